@@ -1,0 +1,67 @@
+/* A context holds what a call runs under: settings, a stream and a tracer.
+ *
+ * Wherever a function takes a `const tn_context *`, NULL means the defaults. Threads may share a
+ * context while none of them changes it. */
+#ifndef TENON_CONTEXT_H
+#define TENON_CONTEXT_H
+
+#include <tenon/dtype.h>
+
+TN_BEGIN_DECLS
+
+typedef struct tn_context tn_context;
+
+TN_CHECKED tn_status tn_context_create(tn_context **context);
+/* A new context that starts as a copy of `original`. */
+TN_CHECKED tn_status tn_context_clone(tn_context **context, const tn_context *original);
+TN_API tn_context *tn_context_retain(tn_context *context);
+TN_API void tn_context_release(tn_context *context);
+
+/* Owned by the library. Later versions may add fields at the end. */
+typedef struct tn_setting_info {
+    const char *name;
+    const char *values; /* the choices between bars, or NULL for a number */
+    const char *summary;
+} tn_setting_info;
+
+/* NULL past the last setting. */
+TN_API const tn_setting_info *tn_setting_at(int index);
+
+/* Settings go by name, as text: tn_context_set(context, "accumulator", "float32"). */
+TN_CHECKED tn_status tn_context_set(tn_context *context, const char *name, const char *value);
+TN_CHECKED tn_status tn_context_get(const tn_context *context, char *value, size_t capacity,
+                                    const char *name);
+
+/* Queues the context's work for the stream's device on `stream`. Other devices, and all of them
+ * after NULL, use their default stream. Ordering work between streams is the caller's job. */
+TN_CHECKED tn_status tn_context_set_stream(tn_context *context, tn_stream *stream);
+
+/* Waits for the work that the context has queued on `device`. */
+TN_CHECKED tn_status tn_synchronize(const tn_context *context, tn_device device);
+
+/* One kernel that ran. The strings are static. Later versions may add fields at the end. */
+typedef struct tn_trace_event {
+    const char *op;
+    const char *kernel;
+    const char *target; /* the instruction set: "scalar", "avx2", "avx512" or "cuda" */
+    const char *math;   /* "ieee", "tf32", "tensor_core" or "tensor_core_reduced" */
+    tn_device device;
+    tn_dtype accumulator;
+} tn_trace_event;
+
+typedef void tn_tracer(const tn_trace_event *event, void *user);
+
+/* Calls `tracer` on the calling thread after each kernel is run or queued. NULL stops it. */
+TN_CHECKED tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *user);
+
+/* A stopwatch on the device's own clock: it times the work queued between start and stop. */
+typedef struct tn_timer tn_timer;
+
+TN_CHECKED tn_status tn_timer_create(tn_timer **timer, tn_device device);
+TN_CHECKED tn_status tn_timer_start(const tn_context *context, tn_timer *timer);
+TN_CHECKED tn_status tn_timer_stop(const tn_context *context, double *seconds, tn_timer *timer);
+TN_API void tn_timer_release(tn_timer *timer);
+
+TN_END_DECLS
+
+#endif

@@ -1,0 +1,62 @@
+/* Devices, their memory caches and their streams. */
+#ifndef TENON_DEVICE_H
+#define TENON_DEVICE_H
+
+#include <tenon/base.h>
+
+TN_BEGIN_DECLS
+
+typedef enum tn_device_type { TN_DEVICE_CPU = 0, TN_DEVICE_CUDA = 1 } tn_device_type;
+
+typedef struct tn_device {
+    tn_device_type type;
+    int index;
+} tn_device;
+
+static inline tn_device tn_cpu(void) {
+    const tn_device device = {TN_DEVICE_CPU, 0};
+    return device;
+}
+
+static inline tn_device tn_cuda(int index) {
+    const tn_device device = {TN_DEVICE_CUDA, index};
+    return device;
+}
+
+/* Reads "cpu", "cuda" or "cuda:N". The device need not be present. */
+TN_CHECKED tn_status tn_device_parse(tn_device *device, const char *name);
+
+/* Counts the devices of a type. Fails, saying why, where there are none. */
+TN_CHECKED tn_status tn_device_count(int *count, tn_device_type type);
+
+/* Owned by the library. Later versions may add fields at the end. */
+typedef struct tn_device_info {
+    const char *name;     /* as tn_device_parse reads it */
+    const char *model;    /* as its maker calls it */
+    const char *features; /* a CPU's instruction sets or a GPU's tensor-core formats, by spaces */
+    int64_t memory_bytes;
+    int64_t cache_bytes;    /* the last level */
+    int processors;         /* the cores that this process may use, or a GPU's SMs */
+    int compute_capability; /* 90 for CUDA's 9.0; 0 for a CPU */
+    int fp32_per_fp64;      /* peak float32 rate over peak float64 rate, without tensor cores */
+} tn_device_info;
+
+TN_CHECKED tn_status tn_device_describe(const tn_device_info **info, tn_device device);
+
+/* The memory of released tensors is kept for reuse. These count it, and give it back. */
+TN_CHECKED tn_status tn_memory_usage(size_t *live_bytes, size_t *cached_bytes, tn_device device);
+TN_CHECKED tn_status tn_memory_release_cache(tn_device device);
+
+/* A queue of work on a GPU: see tn_context_set_stream. */
+typedef struct tn_stream tn_stream;
+
+TN_CHECKED tn_status tn_stream_create(tn_stream **stream, tn_device device);
+/* Borrows a cudaStream_t, which must outlive the calls that run on it. */
+TN_CHECKED tn_status tn_stream_wrap(tn_stream **stream, tn_device device, void *cuda_stream);
+TN_API void *tn_stream_native(const tn_stream *stream);
+TN_API tn_stream *tn_stream_retain(tn_stream *stream);
+TN_API void tn_stream_release(tn_stream *stream);
+
+TN_END_DECLS
+
+#endif

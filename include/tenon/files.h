@@ -1,0 +1,44 @@
+/* Tensor files (safetensors and .npy) and case files. */
+#ifndef TENON_FILES_H
+#define TENON_FILES_H
+
+#include <tenon/call.h>
+
+TN_BEGIN_DECLS
+
+/* Named tensors in order, with text metadata: what a file holds. */
+typedef struct tn_bundle tn_bundle;
+
+TN_CHECKED tn_status tn_bundle_create(tn_bundle **bundle);
+TN_API tn_bundle *tn_bundle_retain(tn_bundle *bundle);
+TN_API void tn_bundle_release(tn_bundle *bundle);
+
+/* Opens a safetensors or .npy file, told apart by content; an .npy's one tensor is named "0". The
+ * tensors are on the CPU and map the file privately: writing to them leaves it as it is, and it
+ * must not be truncated while they live. */
+TN_CHECKED tn_status tn_bundle_load(tn_bundle **bundle, const char *path);
+
+/* Writes .npy where `path` ends so, and safetensors otherwise. The file appears whole or not at
+ * all. */
+TN_CHECKED tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle,
+                                    const char *path);
+
+TN_API int tn_bundle_count(const tn_bundle *bundle);
+/* These give NULL for what the bundle lacks. */
+TN_API const char *tn_bundle_name(const tn_bundle *bundle, int index);
+TN_API tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name);
+TN_API const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key);
+
+/* Each replaces an entry of the same name. */
+TN_CHECKED tn_status tn_bundle_set_tensor(tn_bundle *bundle, const char *name,
+                                          const tn_tensor *tensor);
+TN_CHECKED tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char *value);
+
+/* Reads a case file as a call whose tensors lie on `device`, laid out as the case says. The case's
+ * flags are set on `context`. */
+TN_CHECKED tn_status tn_case_load(tn_context *context, tn_call **call, const char *path,
+                                  tn_device device);
+
+TN_END_DECLS
+
+#endif

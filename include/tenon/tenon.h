@@ -1,0 +1,9 @@
+/* Tenon's whole public API. */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include <tenon/call.h>
+#include <tenon/files.h>
+#include <tenon/ops.h>
+
+#endif

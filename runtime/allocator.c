@@ -1,0 +1,182 @@
+#include "runtime/allocator.h"
+
+#include "runtime/device.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Sizes are rounded up to eight classes per power of two, which wastes an eighth at most. */
+enum { SMALLEST_BLOCK = 512, CLASS_BITS = 3, CLASS_COUNT = 64 << CLASS_BITS };
+
+/* The host cannot tell when other programs need memory, so a cache holds at most this share. */
+enum { HOST_CACHE_DIVISOR = 8 };
+
+typedef struct Cache {
+    Block *free_lists[CLASS_COUNT];
+    size_t live_bytes;
+    size_t cached_bytes;
+} Cache;
+
+static Cache caches[1 + MAX_GPUS];
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+static void unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
+/* A child of fork must not inherit the lock from a thread that it lacks. */
+__attribute__((constructor)) static void guard_against_fork(void) {
+    pthread_atfork(lock, unlock, unlock);
+}
+
+static Cache *cache_of(tn_device device) {
+    return &caches[device.type == TN_DEVICE_CUDA ? 1 + device.index : 0];
+}
+
+static int class_shift(size_t bytes) {
+    return 63 - __builtin_clzl(bytes) - CLASS_BITS;
+}
+
+static size_t round_to_class(size_t bytes) {
+    if (bytes <= SMALLEST_BLOCK) return SMALLEST_BLOCK;
+    const size_t step = (size_t)1 << class_shift(bytes);
+    return (bytes + step - 1) & ~(step - 1);
+}
+
+static Block **free_list(Cache *cache, size_t class_bytes) {
+    const int shift = class_shift(class_bytes);
+    return &cache->free_lists[((size_t)shift << CLASS_BITS) + (class_bytes >> shift)];
+}
+
+static Block *take_cached(Cache *cache, size_t bytes, StreamId stream) {
+    lock();
+    Block **link = free_list(cache, bytes);
+    while (*link && (*link)->stream != stream)
+        link = &(*link)->next;
+    Block *block = *link;
+    if (block) {
+        *link = block->next;
+        cache->cached_bytes -= bytes;
+        cache->live_bytes += bytes;
+    }
+    unlock();
+    return block;
+}
+
+static void destroy_block(Block *block) {
+    const Driver *driver;
+    if (device_driver(&driver, block->device) == TN_OK)
+        driver->free(block->device.index, block->data);
+    free(block);
+}
+
+/* Frees one stream's cached blocks or, given SEVERAL_STREAMS, all of them. */
+static void evict(Cache *cache, StreamId stream) {
+    Block *evicted = NULL;
+    lock();
+    for (int i = 0; i < CLASS_COUNT; i++) {
+        for (Block **link = &cache->free_lists[i]; *link;) {
+            Block *block = *link;
+            if (stream != SEVERAL_STREAMS && block->stream != stream) {
+                link = &block->next;
+                continue;
+            }
+            *link = block->next;
+            cache->cached_bytes -= block->bytes;
+            block->next = evicted;
+            evicted = block;
+        }
+    }
+    unlock();
+    while (evicted) {
+        Block *next = evicted->next;
+        destroy_block(evicted);
+        evicted = next;
+    }
+}
+
+static tn_status allocate_or_evict(void **data, const Driver *driver, tn_device device,
+                                   size_t bytes) {
+    const tn_device_info *info;
+    TRY(driver->describe(&info, device.index));
+    /* Linux would grant more than there is, and kill the process when it is touched. */
+    tn_status status = TN_ERROR_MEMORY;
+    if (bytes <= (size_t)info->memory_bytes) {
+        status = driver->allocate(data, device.index, bytes);
+        if (status != TN_ERROR_MEMORY) return status;
+        evict(cache_of(device), SEVERAL_STREAMS);
+        status = driver->allocate(data, device.index, bytes);
+    }
+    if (status != TN_ERROR_MEMORY) return status;
+    return FAIL(status, "out of memory on %s: cannot allocate %zu MiB of its %zu MiB", info->name,
+                bytes >> 20, (size_t)info->memory_bytes >> 20);
+}
+
+tn_status block_acquire(Block **block, tn_device device, StreamId stream, size_t bytes) {
+    const Driver *driver;
+    TRY(device_driver(&driver, device));
+    Cache *cache = cache_of(device);
+    bytes = round_to_class(bytes);
+    *block = take_cached(cache, bytes, stream);
+    if (*block) return TN_OK;
+
+    void *data;
+    TRY(allocate_or_evict(&data, driver, device, bytes));
+    *block = malloc(sizeof **block);
+    if (!*block) {
+        driver->free(device.index, data);
+        return OUT_OF_MEMORY();
+    }
+    **block = (Block){.data = data, .bytes = bytes, .device = device, .stream = stream};
+    lock();
+    cache->live_bytes += bytes;
+    unlock();
+    return TN_OK;
+}
+
+static size_t cache_limit(tn_device device) {
+    const tn_device_info *info;
+    if (device.type != TN_DEVICE_CPU || tn_device_describe(&info, device) != TN_OK) return SIZE_MAX;
+    return (size_t)info->memory_bytes / HOST_CACHE_DIVISOR;
+}
+
+void block_release(Block *block) {
+    Cache *cache = cache_of(block->device);
+    const size_t limit = cache_limit(block->device);
+    lock();
+    cache->live_bytes -= block->bytes;
+    const bool keep =
+        block->stream != SEVERAL_STREAMS && cache->cached_bytes + block->bytes <= limit;
+    if (keep) {
+        Block **list = free_list(cache, block->bytes);
+        block->next = *list;
+        *list = block;
+        cache->cached_bytes += block->bytes;
+    }
+    unlock();
+    if (!keep) destroy_block(block);
+}
+
+void allocator_forget_stream(tn_device device, StreamId stream) {
+    evict(cache_of(device), stream);
+}
+
+tn_status tn_memory_usage(size_t *live_bytes, size_t *cached_bytes, tn_device device) {
+    const Driver *driver;
+    TRY(device_driver(&driver, device));
+    lock();
+    if (live_bytes) *live_bytes = cache_of(device)->live_bytes;
+    if (cached_bytes) *cached_bytes = cache_of(device)->cached_bytes;
+    unlock();
+    return TN_OK;
+}
+
+tn_status tn_memory_release_cache(tn_device device) {
+    const Driver *driver;
+    TRY(device_driver(&driver, device));
+    evict(cache_of(device), SEVERAL_STREAMS);
+    return TN_OK;
+}

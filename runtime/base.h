@@ -1,0 +1,50 @@
+/* What every internal file uses: error reporting and a little arithmetic. */
+#pragma once
+
+#include <tenon/base.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const tn_status tried = (call);                                                            \
+        if (tried != TN_OK) return tried;                                                          \
+    } while (0)
+
+/* Marks a formula that C and CUDA both compile. */
+#ifdef __CUDACC__
+#define FORMULA static __host__ __device__ __forceinline__
+#else
+#define FORMULA static inline __attribute__((always_inline))
+#endif
+
+TN_BEGIN_DECLS
+
+void set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Puts "`subject`: " before the message if `status` is a failure, and passes the status on. */
+tn_status blame(tn_status status, const char *subject);
+
+TN_END_DECLS
+
+/* Sets this thread's message and yields `status`. A macro, so that analysers see which status. */
+#define FAIL(status, ...) (set_error(__VA_ARGS__), (tn_status)(status))
+#define OUT_OF_MEMORY() FAIL(TN_ERROR_MEMORY, "out of memory")
+#define REQUIRE(pointer) ((pointer) ? TN_OK : FAIL(TN_ERROR_ARGUMENT, "'%s' is NULL", #pointer))
+
+FORMULA int64_t min_i64(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+FORMULA int64_t max_i64(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+FORMULA int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
+    return max_i64(low, min_i64(x, high));
+}
+FORMULA int64_t ceil_div(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+FORMULA int64_t round_up(int64_t a, int64_t multiple) {
+    return ceil_div(a, multiple) * multiple;
+}

@@ -1,0 +1,175 @@
+#include "runtime/context.h"
+
+#include "runtime/device.h"
+#include "runtime/parallel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const tn_context default_context = {
+    .settings = {.conv_tf32 = true, .cudnn = true, .reduced_precision_reduction = true}};
+
+typedef struct Setting {
+    tn_setting_info info;
+    size_t offset;
+} Setting;
+
+static const char flag[] = "false|true";
+
+/* A choice is stored as its position among the values, which is its enumerator in settings.h. */
+#define SETTING(field, values, summary)                                                            \
+    { {#field, values, summary}, offsetof(Settings, field) }
+
+static const Setting settings[] = {
+    SETTING(profile, "native", "the rules of arithmetic that ops follow"),
+    SETTING(accumulator, "auto|float32|float64", "what floating sums accumulate in"),
+    SETTING(threads, NULL, "CPU threads; 0 means every core"),
+    SETTING(isa, "auto|scalar|avx2|avx512", "the CPU kernels' instruction set"),
+    SETTING(gemm, "cublas|wmma", "what runs float16, bfloat16 and TF32 products on CUDA"),
+    SETTING(batch_norm, "own|cudnn", "what runs the forward batch norm on CUDA"),
+    SETTING(matmul_tf32, flag, "permits TF32 in float32 products on CUDA"),
+    SETTING(conv_tf32, flag, "permits TF32 in float32 convolutions on CUDA"),
+    SETTING(cudnn, flag, "permits cuDNN"),
+    SETTING(reduced_precision_reduction, flag, "permits cuBLAS to add partial sums in 16 bits"),
+};
+
+const tn_setting_info *tn_setting_at(int index) {
+    return index >= 0 && index < COUNT_OF(settings) ? &settings[index].info : NULL;
+}
+
+static tn_status find_setting(const Setting **setting, const char *name) {
+    TRY(REQUIRE(name));
+    Suggestion suggestion = {.typed = name};
+    for (*setting = settings; *setting < settings + COUNT_OF(settings); ++*setting) {
+        if (strcmp((*setting)->info.name, name) == 0) return TN_OK;
+        suggestion_offer(&suggestion, (*setting)->info.name);
+    }
+    return fail_unknown("setting", &suggestion);
+}
+
+/* Empty past the last choice. */
+static Text choice_at(const char *choices, int position) {
+    for (; position > 0 && *choices; position--) {
+        choices += strcspn(choices, "|");
+        choices += *choices == '|';
+    }
+    Text choice = {""};
+    text_append(&choice, "%.*s", (int)strcspn(choices, "|"), choices);
+    return choice;
+}
+
+static tn_status parse_choice(int *position, const char *choices, const char *text) {
+    tn_dtype dtype;
+    bool truth;
+    const char *canonical = text;
+    if (tn_dtype_parse(&dtype, text) == TN_OK) canonical = tn_dtype_name(dtype);
+    if (parse_bool(&truth, text) == TN_OK) canonical = truth ? "true" : "false";
+    for (*position = 0; choice_at(choices, *position).chars[0]; ++*position)
+        if (strcmp(choice_at(choices, *position).chars, canonical) == 0) return TN_OK;
+    return FAIL(TN_ERROR_ARGUMENT, "expected one of %s, not '%s'", choices, text);
+}
+
+static tn_status parse_thread_count(int *count, const char *text) {
+    int64_t number;
+    TRY(parse_int(&number, text));
+    if (number < 0 || number > MAX_THREADS)
+        return FAIL(TN_ERROR_ARGUMENT, "expected 0 to %d, not %s", MAX_THREADS, text);
+    *count = (int)number;
+    return TN_OK;
+}
+
+tn_status tn_context_set(tn_context *context, const char *name, const char *value) {
+    TRY(REQUIRE(context));
+    TRY(REQUIRE(value));
+    const Setting *setting;
+    TRY(find_setting(&setting, name));
+    const char *choices = setting->info.values;
+    int parsed;
+    TRY(blame(choices ? parse_choice(&parsed, choices, value) : parse_thread_count(&parsed, value),
+              name));
+    memcpy((char *)&context->settings + setting->offset, &parsed, sizeof parsed);
+    return TN_OK;
+}
+
+tn_status tn_context_get(const tn_context *context, char *value, size_t capacity,
+                         const char *name) {
+    TRY(REQUIRE(value));
+    const Setting *setting;
+    TRY(find_setting(&setting, name));
+    int stored;
+    memcpy(&stored, (const char *)&context_or_default(context)->settings + setting->offset,
+           sizeof stored);
+    Text text = {""};
+    if (setting->info.values)
+        text = choice_at(setting->info.values, stored);
+    else
+        text_append(&text, "%d", stored);
+    const size_t needed = strlen(text.chars) + 1;
+    if (needed > capacity)
+        return FAIL(TN_ERROR_ARGUMENT, "the value of %s needs %zu bytes, not %zu", name, needed,
+                    capacity);
+    memcpy(value, text.chars, needed);
+    return TN_OK;
+}
+
+const tn_context *context_or_default(const tn_context *context) {
+    return context ? context : &default_context;
+}
+
+tn_status tn_context_clone(tn_context **context, const tn_context *original) {
+    TRY(REQUIRE(context));
+    original = context_or_default(original);
+    tn_context *copy = malloc(sizeof *copy);
+    if (!copy) return OUT_OF_MEMORY();
+    *copy = (tn_context){.references = 1,
+                         .settings = original->settings,
+                         .stream = tn_stream_retain(original->stream),
+                         .tracer = original->tracer,
+                         .tracer_user = original->tracer_user};
+    *context = copy;
+    return TN_OK;
+}
+
+tn_status tn_context_create(tn_context **context) {
+    return tn_context_clone(context, NULL);
+}
+
+tn_context *tn_context_retain(tn_context *context) {
+    if (context) ref_acquire(&context->references);
+    return context;
+}
+
+void tn_context_release(tn_context *context) {
+    if (!context || !ref_drop(&context->references)) return;
+    tn_stream_release(context->stream);
+    free(context);
+}
+
+tn_status tn_context_set_stream(tn_context *context, tn_stream *stream) {
+    TRY(REQUIRE(context));
+    tn_stream *previous = context->stream;
+    context->stream = tn_stream_retain(stream);
+    tn_stream_release(previous);
+    return TN_OK;
+}
+
+tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *user) {
+    TRY(REQUIRE(context));
+    context->tracer = tracer;
+    context->tracer_user = user;
+    return TN_OK;
+}
+
+Queue context_queue(const tn_context *context, tn_device device) {
+    if (context && context->stream && same_device(context->stream->device, device))
+        return context->stream->queue;
+    return (Queue){.id = DEFAULT_STREAM};
+}
+
+tn_status tn_synchronize(const tn_context *context, tn_device device) {
+    DeviceScope scope;
+    TRY(device_enter(&scope, device));
+    if (!scope.driver->stream_wait) return device_leave(&scope, TN_OK);
+    return device_leave(&scope, scope.driver->stream_wait(context_queue(context, device).native));
+}

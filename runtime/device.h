@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/driver.h"
+#include "runtime/text.h"
+
+static inline bool same_device(tn_device a, tn_device b) {
+    return a.type == b.type && a.index == b.index;
+}
+
+Text device_text(tn_device device);
+
+/* Fails, saying why, if the device is not there. */
+tn_status device_driver(const Driver **driver, tn_device device);
+
+/* Keeps a device current for a while, and then restores the caller's. */
+typedef struct DeviceScope {
+    const Driver *driver;
+    int index;
+    int previous;
+} DeviceScope;
+
+tn_status device_enter(DeviceScope *scope, tn_device device);
+/* Passes `status` on, to wrap the work: return device_leave(&scope, work()); */
+tn_status device_leave(const DeviceScope *scope, tn_status status);

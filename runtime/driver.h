@@ -1,0 +1,40 @@
+/* What the runtime needs from a kind of device. The CPU fills in only the first four. */
+#pragma once
+
+#include "runtime/base.h"
+
+#include <tenon/device.h>
+
+enum { MAX_GPUS = 64 };
+
+typedef struct Driver {
+    tn_status (*count)(int *count);
+    tn_status (*describe)(const tn_device_info **info, int index);
+    tn_status (*allocate)(void **data, int index, size_t bytes);
+    /* Waits for any work that still uses the memory. */
+    void (*free)(int index, void *data);
+
+    /* Makes a device current on this thread, and then the one that was current before. */
+    tn_status (*enter)(int *previous, int index);
+    void (*leave)(int previous, int index);
+
+    /* The rest act on the current device. A transfer is complete on return. */
+    tn_status (*transfer)(void *to, const void *from, size_t bytes, void *stream);
+    tn_status (*stream_create)(void **stream);
+    void (*stream_destroy)(void *stream);
+    tn_status (*stream_wait)(void *stream);
+    tn_status (*event_create)(void **event);
+    void (*event_destroy)(void *event);
+    tn_status (*event_record)(void *event, void *stream);
+    tn_status (*event_elapsed)(double *seconds, void *start, void *stop);
+} Driver;
+
+/* A backend built as a shared object. It links nothing of the library, so that it serves static
+ * and shared builds alike. */
+typedef struct Module {
+    const char *version; /* the tables are private: only the same version fits */
+    const Driver *driver;
+    const struct Backend *backend;
+} Module;
+
+typedef const Module *ModuleEntry(void (*report_error)(const char *message));

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef atomic_long RefCount;
+
+static inline void ref_acquire(RefCount *count) {
+    atomic_fetch_add_explicit(count, 1, memory_order_relaxed);
+}
+
+/* True when that was the last reference. A sole owner races with nobody, and skips the lock. */
+static inline bool ref_drop(RefCount *count) {
+    return atomic_load_explicit(count, memory_order_acquire) == 1 ||
+           atomic_fetch_sub_explicit(count, 1, memory_order_acq_rel) == 1;
+}

@@ -1,0 +1,27 @@
+/* The settings that a call runs under. context.c gives each its name and default. */
+#pragma once
+
+#include "runtime/host.h"
+
+typedef enum Profile { PROFILE_NATIVE } Profile;
+typedef enum AccumulatorChoice {
+    ACCUMULATE_AUTO,
+    ACCUMULATE_FLOAT32,
+    ACCUMULATE_FLOAT64
+} AccumulatorChoice;
+typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA } GemmEngine;
+typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngine;
+
+/* All are ints, so that one table can address them. */
+typedef struct Settings {
+    int profile;     /* Profile */
+    int accumulator; /* AccumulatorChoice */
+    int threads;     /* 0 for every core */
+    int isa;         /* Isa */
+    int gemm;        /* GemmEngine */
+    int batch_norm;  /* BatchNormEngine */
+    int matmul_tf32;
+    int conv_tf32;
+    int cudnn;
+    int reduced_precision_reduction;
+} Settings;

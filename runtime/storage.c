@@ -1,0 +1,51 @@
+#include "runtime/storage.h"
+
+#include "runtime/context.h"
+#include "runtime/device.h"
+
+#include <stdlib.h>
+
+/* Host memory this small shares its header's allocation, which is quicker than the cache. */
+enum { INLINE_BYTES = 512, INLINE_ALIGNMENT = 64 };
+
+static tn_status storage_create(Storage **storage, tn_device device, int64_t bytes, size_t extra) {
+    *storage = malloc(sizeof **storage + extra);
+    if (!*storage) return OUT_OF_MEMORY();
+    **storage = (Storage){.references = 1, .bytes = bytes, .device = device};
+    return TN_OK;
+}
+
+tn_status storage_allocate(Storage **storage, const tn_context *context, tn_device device,
+                           int64_t bytes) {
+    if (same_device(device, tn_cpu()) && bytes <= INLINE_BYTES) {
+        TRY(storage_create(storage, device, bytes, (size_t)bytes + INLINE_ALIGNMENT));
+        char *tail = (char *)(*storage + 1);
+        (*storage)->data = tail + (-(uintptr_t)tail % INLINE_ALIGNMENT);
+        return TN_OK;
+    }
+    Block *block;
+    TRY(block_acquire(&block, device, context_queue(context, device).id, (size_t)bytes));
+    const tn_status status = storage_create(storage, device, bytes, 0);
+    if (status != TN_OK) {
+        block_release(block);
+        return status;
+    }
+    (*storage)->block = block;
+    (*storage)->data = block->data;
+    return TN_OK;
+}
+
+tn_status storage_wrap(Storage **storage, tn_device device, void *data, int64_t bytes) {
+    const Driver *driver;
+    TRY(device_driver(&driver, device));
+    TRY(storage_create(storage, device, bytes, 0));
+    (*storage)->data = data;
+    return TN_OK;
+}
+
+void storage_release(Storage *storage) {
+    if (!ref_drop(&storage->references)) return;
+    if (storage->block) block_release(storage->block);
+    if (storage->deleter) storage->deleter(storage->owner);
+    free(storage);
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/view.h"
+
+/* A view that owns a reference to its storage. */
+struct tn_tensor {
+    View view;
+    RefCount references;
+};
+
+/* A new handle on the same storage. */
+tn_status tensor_from_view(tn_tensor **tensor, const View *view);
+
+/* A new tensor with no gaps, laid out in `order`. */
+tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const Shape *shape,
+                          DimOrder order, tn_dtype dtype, tn_device device);

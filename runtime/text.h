@@ -1,0 +1,32 @@
+/* Reading and writing values as text, the same in every locale. */
+#pragma once
+
+#include "runtime/base.h"
+
+/* A short string by value, for use within one expression: FAIL(..., "%s", ints_text(shape).chars)
+ */
+typedef struct Text {
+    char chars[320];
+} Text;
+
+/* Appends as much as fits. */
+void text_append(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+Text ints_text(tn_ints ints);
+
+bool is_none(const char *text);
+tn_status parse_bool(bool *value, const char *text);
+tn_status parse_int(int64_t *value, const char *text);
+tn_status parse_float(double *value, const char *text);
+/* Reads "2", "0,2", "[0, 2]" or "(3,)". The words true and false count as 1 and 0. */
+tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text);
+
+/* Finds the known name nearest to a misspelt one. Offer it each candidate in turn. */
+typedef struct Suggestion {
+    const char *typed;
+    const char *best;
+    int distance;
+} Suggestion;
+
+void suggestion_offer(Suggestion *suggestion, const char *candidate);
+/* Fails with "unknown `what` 'typed'", and the suggestion if it is near enough. */
+tn_status fail_unknown(const char *what, const Suggestion *suggestion);

@@ -1,0 +1,5 @@
+#include <tenon/base.h>
+
+const char *tn_version(void) {
+    return TENON_VERSION;
+}
