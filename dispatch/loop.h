@@ -1,0 +1,22 @@
+/* A loop nest over several operands at once: what the iterator hands to kernels. */
+#pragma once
+
+#include "runtime/dtype.h"
+#include "runtime/shape.h"
+
+enum { MAX_OPERANDS = 4 };
+
+typedef struct Operand {
+    char *data;
+    tn_dtype dtype;
+    int64_t strides[MAX_DIMS]; /* in bytes; 0 where it is broadcast */
+} Operand;
+
+/* Dim 0 is the innermost, and there always is one. Dims that could be merged have been. */
+typedef struct Loop {
+    int rank;
+    int operand_count;
+    int64_t count; /* the product of the sizes */
+    int64_t sizes[MAX_DIMS];
+    Operand operands[MAX_OPERANDS];
+} Loop;

@@ -1,0 +1,91 @@
+/* An op's schema and definition, and what the dispatcher offers a definition while it runs. */
+#pragma once
+
+#include "dispatch/kernel.h"
+#include "runtime/context.h"
+#include "runtime/tensor.h"
+
+#include <tenon/call.h>
+
+enum { MAX_PARAMS = 12, MAX_RESULTS = 3, MAX_TEMPORARIES = 12 };
+
+/* Each op has a struct of arguments. A Param ties a name and a default to one of its fields. */
+typedef struct Param {
+    tn_param_info info;
+    size_t offset;
+} Param;
+
+#define PARAM(Args, field, type, default_value)                                                    \
+    { {#field, TN_PARAM_##type, default_value}, offsetof(Args, field) }
+#define REQUIRED NULL
+
+typedef struct Call Call;
+
+/* Checks the arguments, asks for the results, and launches kernels. */
+typedef tn_status Definition(Call *call, const void *arguments);
+
+typedef struct Op {
+    tn_op_info info;
+    Definition *define;
+    const Param *params;
+    int param_count;
+    /* Whether these arguments have the op write into its UPDATED_TENSORs. NULL means always. */
+    bool (*updates)(const void *arguments);
+} Op;
+
+#define PARAMS(array) .params = (array), .param_count = COUNT_OF(array)
+
+static inline bool is_updated(const Op *op, const Param *param, const void *arguments) {
+    return param->info.type == TN_PARAM_UPDATED_TENSOR && (!op->updates || op->updates(arguments));
+}
+
+static inline bool takes_tensor(const Param *param) {
+    return param->info.type <= TN_PARAM_OPERAND;
+}
+
+/* One run of an op. Definitions read the first three fields; the rest are the dispatcher's. */
+struct Call {
+    const tn_context *context;
+    const Settings *settings;
+    tn_device device;
+
+    const Op *op;
+    const void *arguments;
+    const View *inputs[MAX_PARAMS];
+    int input_count;
+    tn_tensor **const *slots;        /* the caller's pointers */
+    tn_tensor *results[MAX_RESULTS]; /* those that are new, or stand in for the caller's */
+    tn_tensor *temporaries[MAX_TEMPORARIES];
+    int temporary_count;
+};
+
+/* Runs an op. `slots` has a pointer per result, which may be NULL for one that is masked out. */
+tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *slots,
+                   const void *arguments);
+
+/* What a kernel can cope with when the caller supplies the result's tensor. Where that tensor asks
+ * for more, the kernel writes a stand-in and the dispatcher copies it over. */
+typedef enum Tolerance {
+    NEEDS_DENSE,      /* no gaps, in the stated order */
+    TAKES_STRIDES,    /* any strides */
+    TAKES_OWN_INPUTS, /* any strides, and an input's very elements */
+} Tolerance;
+
+typedef struct ResultSpec {
+    const Shape *shape;
+    tn_dtype dtype;
+    DimOrder order;
+    Tolerance tolerance;
+} ResultSpec;
+
+tn_status call_result(Call *call, View *result, int index, ResultSpec spec);
+
+/* A dense tensor that lasts until the call ends. */
+tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder order,
+                         tn_dtype dtype);
+
+/* Finds the kernel of `family` that computes in `value_dtype` on the call's device, and runs it. */
+tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem);
+
+/* Copies between views of one dtype that do not overlap, broadcasting the source. */
+tn_status call_copy(const Call *call, const View *destination, const View *source);

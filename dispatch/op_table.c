@@ -1,0 +1,25 @@
+#include "dispatch/op_table.h"
+
+#include <string.h>
+
+#define ADDRESS_OF_OP(name) &op_##name,
+static const Op *const ops[] = {OP_TABLE(ADDRESS_OF_OP)};
+
+const tn_op_info *tn_op_at(int index) {
+    return index >= 0 && index < COUNT_OF(ops) ? &ops[index]->info : NULL;
+}
+
+const tn_param_info *tn_op_param(const tn_op_info *op, int index) {
+    const Op *whole = (const Op *)op;
+    return whole && index >= 0 && index < whole->param_count ? &whole->params[index].info : NULL;
+}
+
+tn_status find_op(const Op **op, const char *name) {
+    Suggestion suggestion = {.typed = name};
+    for (int i = 0; i < COUNT_OF(ops); i++) {
+        *op = ops[i];
+        if (strcmp(ops[i]->info.name, name) == 0) return TN_OK;
+        suggestion_offer(&suggestion, ops[i]->info.name);
+    }
+    return fail_unknown("op", &suggestion);
+}

@@ -1,0 +1,273 @@
+/* batch_norm, native_batch_norm and native_batch_norm_backward. */
+#include "dispatch/op_table.h"
+#include "dispatch/promotion.h"
+#include "ops/batch_norm/problem.h"
+#include "ops/pointwise/launch.h"
+
+#include <inttypes.h>
+#include <tenon/ops.h>
+
+typedef struct ForwardArgs {
+    const tn_tensor *input, *weight, *bias, *running_mean, *running_var;
+    bool training;
+    double momentum, eps;
+} ForwardArgs;
+
+static const Param forward_params[] = {
+    PARAM(ForwardArgs, input, TENSOR, REQUIRED),
+    PARAM(ForwardArgs, running_mean, UPDATED_TENSOR, "none"),
+    PARAM(ForwardArgs, running_var, UPDATED_TENSOR, "none"),
+    PARAM(ForwardArgs, weight, TENSOR, "none"),
+    PARAM(ForwardArgs, bias, TENSOR, "none"),
+    PARAM(ForwardArgs, training, BOOL, "false"),
+    PARAM(ForwardArgs, momentum, FLOAT, "0.1"),
+    PARAM(ForwardArgs, eps, FLOAT, "1e-5"),
+};
+
+static const Param native_params[] = {
+    PARAM(ForwardArgs, input, TENSOR, REQUIRED),
+    PARAM(ForwardArgs, weight, TENSOR, "none"),
+    PARAM(ForwardArgs, bias, TENSOR, "none"),
+    PARAM(ForwardArgs, running_mean, UPDATED_TENSOR, "none"),
+    PARAM(ForwardArgs, running_var, UPDATED_TENSOR, "none"),
+    PARAM(ForwardArgs, training, BOOL, "false"),
+    PARAM(ForwardArgs, momentum, FLOAT, "0.1"),
+    PARAM(ForwardArgs, eps, FLOAT, "1e-5"),
+};
+
+typedef struct BackwardArgs {
+    const tn_tensor *grad_out, *input, *weight, *running_mean, *running_var, *save_mean,
+        *save_invstd;
+    bool train;
+    double eps;
+    tn_ints output_mask;
+} BackwardArgs;
+
+static const Param backward_params[] = {
+    PARAM(BackwardArgs, grad_out, TENSOR, REQUIRED),
+    PARAM(BackwardArgs, input, TENSOR, REQUIRED),
+    PARAM(BackwardArgs, weight, TENSOR, "none"),
+    PARAM(BackwardArgs, running_mean, TENSOR, "none"),
+    PARAM(BackwardArgs, running_var, TENSOR, "none"),
+    PARAM(BackwardArgs, save_mean, TENSOR, "none"),
+    PARAM(BackwardArgs, save_invstd, TENSOR, "none"),
+    PARAM(BackwardArgs, train, BOOL, REQUIRED),
+    PARAM(BackwardArgs, eps, FLOAT, "1e-5"),
+    PARAM(BackwardArgs, output_mask, INTS, "[true, true, true]"),
+};
+
+/* Checks the input and settles the geometry, and with it the order that the big tensors lie in. */
+static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *input, bool training,
+                               double eps) {
+    if (!is_floating(input->dtype))
+        return FAIL(TN_ERROR_DTYPE, "expected a floating input, not %s", view_text(input).chars);
+    if (input->shape.rank < 2)
+        return FAIL(TN_ERROR_SHAPE, "expected an input of shape [batch, channels, ...], not %s",
+                    view_text(input).chars);
+    if (!(eps >= 0)) return FAIL(TN_ERROR_ARGUMENT, "eps is %g, not zero or more", eps);
+
+    const bool channels_last =
+        !view_is_contiguous(input, TN_CONTIGUOUS) && view_format(input) == TN_CHANNELS_LAST;
+    *order = format_order(input->shape.rank, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
+    const int64_t batch = input->shape.sizes[0];
+    int64_t plane = 1;
+    for (int d = 2; d < input->shape.rank; d++)
+        plane *= input->shape.sizes[d];
+    *norm = (BatchNorm){
+        .batch = batch,
+        .outer = channels_last ? batch * plane : batch,
+        .channels = input->shape.sizes[1],
+        .inner = channels_last ? 1 : plane,
+        .dtype = input->dtype,
+        .training = training,
+        .eps = eps,
+    };
+    return TN_OK;
+}
+
+static PerChannel per_channel(const View *view) {
+    return (PerChannel){view_data(view), view->dtype, view->strides[0] * dtype_size(view->dtype)};
+}
+
+static tn_status take_per_channel(PerChannel *values, const BatchNorm *norm,
+                                  const tn_tensor *tensor, const char *name) {
+    if (!tensor) return TN_OK;
+    const View *view = &tensor->view;
+    if (view->shape.rank != 1 || view->shape.sizes[0] != norm->channels)
+        return FAIL(TN_ERROR_SHAPE, "'%s' is %s, but the input has %" PRId64 " channels", name,
+                    view_text(view).chars, norm->channels);
+    if (view->dtype != norm->dtype && view->dtype != value_type(norm->dtype))
+        return FAIL(TN_ERROR_DTYPE, "'%s' is %s, which does not go with a %s input", name,
+                    tn_dtype_name(view->dtype), tn_dtype_name(norm->dtype));
+    *values = per_channel(view);
+    return TN_OK;
+}
+
+static tn_status take_running(BatchNorm *norm, const tn_tensor *mean, const tn_tensor *var) {
+    if (!norm->training && (!mean || !var))
+        return FAIL(TN_ERROR_ARGUMENT,
+                    "outside training, 'running_mean' and 'running_var' are needed");
+    TRY(take_per_channel(&norm->running_mean, norm, mean, "running_mean"));
+    return take_per_channel(&norm->running_var, norm, var, "running_var");
+}
+
+static tn_status give_per_channel(Call *call, PerChannel *values, int result, const BatchNorm *norm,
+                                  tn_dtype dtype) {
+    const Shape shape = {1, {norm->channels}};
+    View view;
+    TRY(call_result(call, &view, result,
+                    (ResultSpec){&shape, dtype, format_order(1, TN_CONTIGUOUS), TAKES_STRIDES}));
+    *values = per_channel(&view);
+    /* With no elements no kernel runs, and these are sums of nothing. */
+    Pointwise zero = {.function = POINTWISE_CONVERT};
+    return norm->outer * norm->inner > 0
+               ? TN_OK
+               : launch_pointwise(call, &zero, value_type(dtype), &view, (const View *[]){NULL}, 1);
+}
+
+static tn_status give_output(Call *call, BatchNorm *norm, const View *input, DimOrder order) {
+    View output;
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){&input->shape, input->dtype, order, NEEDS_DENSE}));
+    norm->output = view_data(&output);
+    return TN_OK;
+}
+
+static tn_status take_dense(Call *call, const char **data, View view, DimOrder order) {
+    TRY(ensure_dense(call, &view, order));
+    *data = view_data(&view);
+    return TN_OK;
+}
+
+/* Statistics and gradients that are kept in float32 beside a 16-bit input are float32 results, and
+ * deserve float32's accumulator. */
+static tn_dtype widest_result(const BatchNorm *norm, Family family) {
+    const PerChannel *forward[] = {&norm->running_mean, &norm->running_var, &norm->save_mean, NULL};
+    const PerChannel *backward[] = {&norm->grad_weight, &norm->grad_bias, NULL};
+    if (family == FAMILY_BATCH_NORM && !norm->training) return norm->dtype;
+    for (const PerChannel **result = family == FAMILY_BATCH_NORM ? forward : backward; *result;
+         result++)
+        if ((*result)->data && (*result)->dtype != norm->dtype) return (*result)->dtype;
+    return norm->dtype;
+}
+
+static tn_status run_problem(const Call *call, Family family, const BatchNorm *norm) {
+    if (norm->outer * norm->channels * norm->inner == 0) return TN_OK;
+    const tn_dtype accumulator =
+        accumulator_type(widest_result(norm, family), call->device, call->settings);
+    return call_kernel(call, family, accumulator, norm);
+}
+
+static tn_status run_forward(Call *call, const ForwardArgs *args, bool saves_statistics) {
+    const View *input = &args->input->view;
+    BatchNorm norm;
+    DimOrder order;
+    TRY(start_problem(&norm, &order, input, args->training, args->eps));
+    if (norm.training && norm.outer * norm.inner == 1)
+        return FAIL(TN_ERROR_SHAPE, "training needs more than one value per channel, not %s",
+                    view_text(input).chars);
+    if (!args->running_mean != !args->running_var)
+        return FAIL(TN_ERROR_ARGUMENT, "give both 'running_mean' and 'running_var', or neither");
+    norm.momentum = args->momentum;
+    TRY(take_running(&norm, args->running_mean, args->running_var));
+    TRY(take_per_channel(&norm.weight, &norm, args->weight, "weight"));
+    TRY(take_per_channel(&norm.bias, &norm, args->bias, "bias"));
+    TRY(give_output(call, &norm, input, order));
+    if (saves_statistics) {
+        TRY(give_per_channel(call, &norm.save_mean, 1, &norm, value_type(norm.dtype)));
+        TRY(give_per_channel(call, &norm.save_invstd, 2, &norm, value_type(norm.dtype)));
+    }
+    TRY(take_dense(call, &norm.input, *input, order));
+    return run_problem(call, FAMILY_BATCH_NORM, &norm);
+}
+
+static bool is_training(const void *arguments) {
+    return ((const ForwardArgs *)arguments)->training;
+}
+
+static tn_status define_forward(Call *call, const void *arguments) {
+    return run_forward(call, arguments, false);
+}
+static tn_status define_native(Call *call, const void *arguments) {
+    return run_forward(call, arguments, true);
+}
+
+static tn_status take_saved(BatchNorm *norm, const BackwardArgs *args) {
+    if (!args->save_mean || !args->save_invstd)
+        return FAIL(TN_ERROR_ARGUMENT, "in training, 'save_mean' and 'save_invstd' are needed");
+    TRY(take_per_channel(&norm->save_mean, norm, args->save_mean, "save_mean"));
+    return take_per_channel(&norm->save_invstd, norm, args->save_invstd, "save_invstd");
+}
+
+static tn_status define_backward(Call *call, const void *arguments) {
+    const BackwardArgs *args = arguments;
+    const View *input = &args->input->view, *grad_out = &args->grad_out->view;
+    BatchNorm norm;
+    DimOrder order;
+    TRY(start_problem(&norm, &order, input, args->train, args->eps));
+    if (grad_out->dtype != input->dtype || !same_shape(&grad_out->shape, &input->shape))
+        return FAIL(grad_out->dtype != input->dtype ? TN_ERROR_DTYPE : TN_ERROR_SHAPE,
+                    "'grad_out' is %s but 'input' is %s", view_text(grad_out).chars,
+                    view_text(input).chars);
+    if (args->output_mask.count != 3)
+        return FAIL(TN_ERROR_ARGUMENT, "'output_mask' needs 3 entries, not %d",
+                    args->output_mask.count);
+    TRY(norm.training ? take_saved(&norm, args)
+                      : take_running(&norm, args->running_mean, args->running_var));
+    TRY(take_per_channel(&norm.weight, &norm, args->weight, "weight"));
+
+    const int64_t *wanted = args->output_mask.values;
+    const tn_dtype parameter_dtype = args->weight ? norm.weight.dtype : value_type(norm.dtype);
+    if (wanted[0]) TRY(give_output(call, &norm, input, order));
+    if (wanted[1]) TRY(give_per_channel(call, &norm.grad_weight, 1, &norm, parameter_dtype));
+    if (wanted[2]) TRY(give_per_channel(call, &norm.grad_bias, 2, &norm, parameter_dtype));
+    TRY(take_dense(call, &norm.input, *input, order));
+    TRY(take_dense(call, &norm.grad_out, *grad_out, order));
+    return run_problem(call, FAMILY_BATCH_NORM_BACKWARD, &norm);
+}
+
+const Op op_batch_norm = {{"batch_norm", "normalises each channel", 1},
+                          define_forward,
+                          PARAMS(forward_params),
+                          .updates = is_training};
+const Op op_native_batch_norm = {
+    {"native_batch_norm", "batch_norm, with its mean and inverse deviation", 3},
+    define_native,
+    PARAMS(native_params),
+    .updates = is_training};
+const Op op_native_batch_norm_backward = {
+    {"native_batch_norm_backward", "the gradients of input, weight and bias", 3},
+    define_backward,
+    PARAMS(backward_params)};
+
+tn_status tn_batch_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                        tn_tensor *running_mean, tn_tensor *running_var, const tn_tensor *weight,
+                        const tn_tensor *bias, bool training, double momentum, double eps) {
+    const ForwardArgs args = {input,       weight,   bias,     running_mean,
+                              running_var, training, momentum, eps};
+    return dispatch(&op_batch_norm, context, &out, &args);
+}
+
+tn_status tn_native_batch_norm(const tn_context *context, tn_tensor **out, tn_tensor **save_mean,
+                               tn_tensor **save_invstd, const tn_tensor *input,
+                               const tn_tensor *weight, const tn_tensor *bias,
+                               tn_tensor *running_mean, tn_tensor *running_var, bool training,
+                               double momentum, double eps) {
+    const ForwardArgs args = {input,       weight,   bias,     running_mean,
+                              running_var, training, momentum, eps};
+    return dispatch(&op_native_batch_norm, context, (tn_tensor * *[]){out, save_mean, save_invstd},
+                    &args);
+}
+
+tn_status tn_native_batch_norm_backward(const tn_context *context, tn_tensor **grad_input,
+                                        tn_tensor **grad_weight, tn_tensor **grad_bias,
+                                        const tn_tensor *grad_out, const tn_tensor *input,
+                                        const tn_tensor *weight, const tn_tensor *running_mean,
+                                        const tn_tensor *running_var, const tn_tensor *save_mean,
+                                        const tn_tensor *save_invstd, bool train, double eps) {
+    const tn_ints mask = TN_INTS(grad_input != NULL, grad_weight != NULL, grad_bias != NULL);
+    const BackwardArgs args = {grad_out,  input,       weight, running_mean, running_var,
+                               save_mean, save_invstd, train,  eps,          mask};
+    return dispatch(&op_native_batch_norm_backward, context,
+                    (tn_tensor * *[]){grad_input, grad_weight, grad_bias}, &args);
+}

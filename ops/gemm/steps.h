@@ -1,0 +1,15 @@
+/* A product's epilogue, for every backend. */
+#pragma once
+
+#include "ops/gemm/problem.h"
+#include "ops/value.h"
+
+FORMULA Value addend_at(const Gemm *gemm, int64_t batch, int64_t row, int64_t column) {
+    const int64_t offset = matrix_offset(&gemm->addend, batch, row, column);
+    return load_value(gemm->addend.data + offset * dtype_size(gemm->output_dtype),
+                      gemm->output_dtype);
+}
+
+FORMULA Value epilogue(Value sum, Value alpha, Value addend, Value beta) {
+    return fma(alpha, sum, beta * addend);
+}

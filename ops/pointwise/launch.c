@@ -1,0 +1,48 @@
+#include "ops/pointwise/launch.h"
+
+#include "dispatch/iterator.h"
+#include "dispatch/promotion.h"
+#include "runtime/rounding.h"
+
+Scalar scalar_of_double(double value) {
+    return (Scalar){value, truncate_to_int64(value)};
+}
+
+tn_status launch_pointwise(const Call *call, Pointwise *problem, tn_dtype value_dtype,
+                           const View *output, const View *const *inputs, int count) {
+    const View *views[MAX_OPERANDS] = {output};
+    for (int i = 0; i < count; i++)
+        views[1 + i] = inputs[i];
+    loop_build(&problem->loop, &output->shape, stride_order_of(output), views, 1 + count);
+    return problem->loop.count == 0 ? TN_OK
+                                    : call_kernel(call, FAMILY_POINTWISE, value_dtype, problem);
+}
+
+tn_status launch_convert(const Call *call, const View *destination, const View *source) {
+    if (destination->dtype == source->dtype) return call_copy(call, destination, source);
+    Pointwise problem = {.function = POINTWISE_CONVERT};
+    return launch_pointwise(call, &problem, value_type(source->dtype), destination, &source, 1);
+}
+
+static tn_status replace_with_copy(Call *call, View *view, DimOrder order, tn_dtype dtype) {
+    const View original = *view;
+    TRY(call_temporary(call, view, &original.shape, order, dtype));
+    return launch_convert(call, view, &original);
+}
+
+tn_status ensure_dtype(Call *call, View *view, tn_dtype dtype) {
+    return view->dtype == dtype ? TN_OK
+                                : replace_with_copy(call, view, stride_order_of(view), dtype);
+}
+
+tn_status ensure_dense(Call *call, View *view, DimOrder order) {
+    return view_is_dense_in(view, order) ? TN_OK
+                                         : replace_with_copy(call, view, order, view->dtype);
+}
+
+tn_status ensure_shape(Call *call, View *view, const Shape *shape) {
+    if (view_reshape(view, view, shape)) return TN_OK;
+    TRY(ensure_dense(call, view, format_order(view->shape.rank, TN_CONTIGUOUS)));
+    view_reshape(view, view, shape);
+    return TN_OK;
+}

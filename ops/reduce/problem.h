@@ -1,0 +1,37 @@
+/* A reduction, as kernels see it: out = finish(fold(term(x) for each reduced x)). */
+#pragma once
+
+#include "dispatch/loop.h"
+
+typedef enum Fold {
+    FOLD_SUM,
+    FOLD_MAX,
+    FOLD_MIN,
+    FOLD_ARGMAX,
+    FOLD_MOMENTS,  /* the mean, and the squared deviations from it */
+    FOLD_SUM_PAIR, /* two sums side by side, for backward passes */
+} Fold;
+
+typedef enum Term { TERM_ITSELF, TERM_SQUARE, TERM_MAGNITUDE, TERM_NONZERO, TERM_POWER } Term;
+
+typedef struct Formula {
+    Fold fold;
+    Term term;
+    double power;   /* of TERM_POWER */
+    double divisor; /* the finish divides by this, */
+    double root;    /* and then takes this root */
+} Formula;
+
+typedef struct Reduction {
+    Formula formula;
+    Loop kept;    /* over the outputs: the output, then the input */
+    Loop reduced; /* over one output's inputs, maybe none; for FOLD_ARGMAX in row-major order */
+} Reduction;
+
+/* Whether neighbours in memory belong to different outputs, as when summing a matrix's columns. */
+FORMULA bool reduces_across(const Reduction *reduction) {
+    const int64_t between_outputs = reduction->kept.operands[1].strides[0];
+    const int64_t within_output = reduction->reduced.operands[0].strides[0];
+    return reduction->kept.count > 1 &&
+           (reduction->reduced.count <= 1 || between_outputs < within_output);
+}

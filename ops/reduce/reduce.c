@@ -1,0 +1,270 @@
+/* sum, mean, var, std, vector_norm, amax, amin and argmax. */
+#include "dispatch/iterator.h"
+#include "dispatch/op_table.h"
+#include "dispatch/promotion.h"
+#include "ops/pointwise/launch.h"
+#include "ops/reduce/problem.h"
+
+#include <math.h>
+#include <tenon/ops.h>
+
+typedef struct ReduceArgs {
+    const tn_tensor *input;
+    tn_ints dim;
+    bool keepdim;
+    tn_dtype dtype;
+    double correction;
+    double ord;
+} ReduceArgs;
+
+static const Param sum_params[] = {
+    PARAM(ReduceArgs, input, TENSOR, REQUIRED),
+    PARAM(ReduceArgs, dim, INTS, "none"),
+    PARAM(ReduceArgs, keepdim, BOOL, "false"),
+    PARAM(ReduceArgs, dtype, DTYPE, "none"),
+};
+
+static const Param variance_params[] = {
+    PARAM(ReduceArgs, input, TENSOR, REQUIRED),
+    PARAM(ReduceArgs, dim, INTS, "none"),
+    PARAM(ReduceArgs, correction, FLOAT, "1"),
+    PARAM(ReduceArgs, keepdim, BOOL, "false"),
+};
+
+static const Param norm_params[] = {
+    PARAM(ReduceArgs, input, TENSOR, REQUIRED), PARAM(ReduceArgs, ord, FLOAT, "2"),
+    PARAM(ReduceArgs, dim, INTS, "none"),       PARAM(ReduceArgs, keepdim, BOOL, "false"),
+    PARAM(ReduceArgs, dtype, DTYPE, "none"),
+};
+
+static const Param extreme_params[] = {
+    PARAM(ReduceArgs, input, TENSOR, REQUIRED),
+    PARAM(ReduceArgs, dim, INTS, "none"),
+    PARAM(ReduceArgs, keepdim, BOOL, "false"),
+};
+
+/* A reduction on its way from arguments to a problem. */
+typedef struct Request {
+    View input;
+    tn_dtype output_dtype;
+    unsigned reduced_dims; /* a bit for each */
+    int64_t count;         /* elements per output */
+    bool keepdim;
+    Formula formula;
+} Request;
+
+static bool reduces(const Request *request, int dim) {
+    return request->reduced_dims >> dim & 1;
+}
+
+static tn_status start_request(Request *request, const ReduceArgs *args, Fold fold) {
+    *request = (Request){
+        .input = args->input->view,
+        .output_dtype = args->dtype ? args->dtype : args->input->view.dtype,
+        .reduced_dims = args->dim.count == 0 ? ~0U : 0,
+        .count = 1,
+        .keepdim = args->keepdim,
+        .formula = {.fold = fold, .divisor = 1, .root = 1},
+    };
+    const Shape *shape = &request->input.shape;
+    for (int i = 0; i < args->dim.count; i++) {
+        int dim;
+        TRY(wrap_dim(&dim, args->dim.values[i], shape));
+        if (reduces(request, dim))
+            return FAIL(TN_ERROR_SHAPE, "dim %d appears twice in %s", dim,
+                        ints_text(args->dim).chars);
+        request->reduced_dims |= 1U << dim;
+    }
+    for (int dim = 0; dim < shape->rank; dim++)
+        if (reduces(request, dim)) request->count *= shape->sizes[dim];
+    return TN_OK;
+}
+
+/* Drops from `view` the reduced dims, or all the others. */
+static View without(View view, const Request *request, bool reduced) {
+    for (int dim = view.shape.rank - 1; dim >= 0; dim--)
+        if (reduces(request, dim) == reduced) view_remove_dim(&view, dim);
+    return view;
+}
+
+static Shape result_shape(const Request *request) {
+    if (!request->keepdim) return without(request->input, request, true).shape;
+    Shape shape = request->input.shape;
+    for (int dim = 0; dim < shape.rank; dim++)
+        if (reduces(request, dim)) shape.sizes[dim] = 1;
+    return shape;
+}
+
+/* A `dtype` argument converts the input first. Kernels do that as they read, if nothing is lost. */
+static tn_status convert_input(Call *call, Request *request) {
+    const tn_dtype from = request->input.dtype, to = request->output_dtype;
+    const bool lossless =
+        is_floating(from) ? is_floating(to) && dtype_size(from) < dtype_size(to) : to == TN_INT64;
+    return lossless || request->formula.fold == FOLD_ARGMAX
+               ? TN_OK
+               : ensure_dtype(call, &request->input, to);
+}
+
+static tn_status run_request(Call *call, Request *request) {
+    const Fold fold = request->formula.fold;
+    const Shape shape = result_shape(request);
+    View output;
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){&shape, request->output_dtype,
+                                 format_order(shape.rank, TN_CONTIGUOUS), TAKES_STRIDES}));
+    if (view_numel(&output) == 0) return TN_OK;
+    TRY(convert_input(call, request));
+    if (request->keepdim) output = without(output, request, true);
+
+    const View kept = without(request->input, request, true);
+    const View reduced = without(request->input, request, false);
+    const DimOrder reduced_order = fold == FOLD_ARGMAX
+                                       ? format_order(reduced.shape.rank, TN_CONTIGUOUS)
+                                       : stride_order_of(&reduced);
+    Reduction problem = {.formula = request->formula};
+    loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
+               2);
+    loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);
+
+    const bool accumulates = fold == FOLD_SUM || fold == FOLD_MOMENTS;
+    const tn_dtype value_dtype =
+        accumulates ? accumulator_type(request->output_dtype, call->device, call->settings)
+                    : value_type(request->input.dtype);
+    return call_kernel(call, FAMILY_REDUCE, value_dtype, &problem);
+}
+
+static tn_status require_floating(tn_dtype dtype) {
+    return is_floating(dtype)
+               ? TN_OK
+               : FAIL(TN_ERROR_DTYPE, "expected a floating dtype, not %s", tn_dtype_name(dtype));
+}
+
+static tn_status require_elements(const Request *request) {
+    if (request->count > 0) return TN_OK;
+    return FAIL(TN_ERROR_SHAPE, "there is no answer over the empty dims of %s",
+                view_text(&request->input).chars);
+}
+
+static tn_status define_sum(Call *call, const void *arguments) {
+    const ReduceArgs *args = arguments;
+    Request request;
+    TRY(start_request(&request, args, FOLD_SUM));
+    if (!args->dtype && !is_floating(request.input.dtype)) request.output_dtype = TN_INT64;
+    return run_request(call, &request);
+}
+
+static tn_status define_mean(Call *call, const void *arguments) {
+    Request request;
+    TRY(start_request(&request, arguments, FOLD_SUM));
+    TRY(require_floating(request.output_dtype));
+    request.formula.divisor = (double)request.count;
+    return run_request(call, &request);
+}
+
+static tn_status run_variance(Call *call, const ReduceArgs *args, double root) {
+    Request request;
+    TRY(start_request(&request, args, FOLD_MOMENTS));
+    TRY(require_floating(request.input.dtype));
+    request.formula.divisor =
+        request.count == 0 ? 0 : fmax((double)request.count - args->correction, 0);
+    request.formula.root = root;
+    return run_request(call, &request);
+}
+
+static tn_status define_var(Call *call, const void *arguments) {
+    return run_variance(call, arguments, 1);
+}
+static tn_status define_std(Call *call, const void *arguments) {
+    return run_variance(call, arguments, 2);
+}
+
+static Formula norm_formula(double ord) {
+    if (isinf(ord))
+        return (Formula){ord > 0 ? FOLD_MAX : FOLD_MIN, TERM_MAGNITUDE, .divisor = 1, .root = 1};
+    if (ord == 0) return (Formula){FOLD_SUM, TERM_NONZERO, .divisor = 1, .root = 1};
+    const Term term = ord == 1 ? TERM_MAGNITUDE : ord == 2 ? TERM_SQUARE : TERM_POWER;
+    return (Formula){FOLD_SUM, term, .power = ord, .divisor = 1, .root = ord};
+}
+
+static tn_status define_vector_norm(Call *call, const void *arguments) {
+    const ReduceArgs *args = arguments;
+    Request request;
+    TRY(start_request(&request, args, FOLD_SUM));
+    TRY(require_floating(request.input.dtype));
+    TRY(require_floating(request.output_dtype));
+    if (args->ord < 0 || isinf(args->ord)) TRY(require_elements(&request));
+    request.formula = norm_formula(args->ord);
+    return run_request(call, &request);
+}
+
+static tn_status run_extreme(Call *call, const ReduceArgs *args, Fold fold) {
+    Request request;
+    TRY(start_request(&request, args, fold));
+    TRY(require_elements(&request));
+    if (fold == FOLD_ARGMAX) request.output_dtype = TN_INT64;
+    return run_request(call, &request);
+}
+
+static tn_status define_amax(Call *call, const void *arguments) {
+    return run_extreme(call, arguments, FOLD_MAX);
+}
+static tn_status define_amin(Call *call, const void *arguments) {
+    return run_extreme(call, arguments, FOLD_MIN);
+}
+static tn_status define_argmax(Call *call, const void *arguments) {
+    return run_extreme(call, arguments, FOLD_ARGMAX);
+}
+
+const Op op_sum = {{"sum", "the sum; integers give int64", 1}, define_sum, PARAMS(sum_params)};
+const Op op_mean = {{"mean", "the mean", 1}, define_mean, PARAMS(sum_params)};
+const Op op_var = {{"var", "the variance", 1}, define_var, PARAMS(variance_params)};
+const Op op_std = {{"std", "the standard deviation", 1}, define_std, PARAMS(variance_params)};
+const Op op_vector_norm = {
+    {"vector_norm", "the ord-norm", 1}, define_vector_norm, PARAMS(norm_params)};
+const Op op_amax = {{"amax", "the largest element", 1}, define_amax, PARAMS(extreme_params)};
+const Op op_amin = {{"amin", "the smallest element", 1}, define_amin, PARAMS(extreme_params)};
+const Op op_argmax = {
+    {"argmax", "the first largest element's index", 1}, define_argmax, PARAMS(extreme_params)};
+
+tn_status tn_sum(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                 bool keepdim, tn_dtype dtype) {
+    return dispatch(&op_sum, context, &out, &(ReduceArgs){input, dim, keepdim, .dtype = dtype});
+}
+
+tn_status tn_mean(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                  bool keepdim, tn_dtype dtype) {
+    return dispatch(&op_mean, context, &out, &(ReduceArgs){input, dim, keepdim, .dtype = dtype});
+}
+
+tn_status tn_var(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                 double correction, bool keepdim) {
+    return dispatch(&op_var, context, &out,
+                    &(ReduceArgs){input, dim, keepdim, .correction = correction});
+}
+
+tn_status tn_std(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                 double correction, bool keepdim) {
+    return dispatch(&op_std, context, &out,
+                    &(ReduceArgs){input, dim, keepdim, .correction = correction});
+}
+
+tn_status tn_vector_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                         double ord, tn_ints dim, bool keepdim, tn_dtype dtype) {
+    return dispatch(&op_vector_norm, context, &out,
+                    &(ReduceArgs){input, dim, keepdim, dtype, .ord = ord});
+}
+
+tn_status tn_amax(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                  bool keepdim) {
+    return dispatch(&op_amax, context, &out, &(ReduceArgs){input, dim, .keepdim = keepdim});
+}
+
+tn_status tn_amin(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                  bool keepdim) {
+    return dispatch(&op_amin, context, &out, &(ReduceArgs){input, dim, .keepdim = keepdim});
+}
+
+tn_status tn_argmax(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                    bool keepdim) {
+    return dispatch(&op_argmax, context, &out, &(ReduceArgs){input, dim, .keepdim = keepdim});
+}

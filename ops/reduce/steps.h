@@ -1,0 +1,90 @@
+/* The steps of a reduction, for every backend. Kernels choose only their order. */
+#pragma once
+
+#include "ops/reduce/problem.h"
+#include "ops/value.h"
+
+/* The fold of some of the elements. */
+typedef struct Partial {
+    Value value;  /* the sum, the extreme or the mean */
+    Value second; /* the squared deviations, or a pair's other sum */
+    int64_t n;    /* the count behind the moments, or the extreme's index */
+} Partial;
+
+FORMULA Partial fold_identity(Fold fold) {
+    Partial partial = {0, 0, 0};
+    if (fold == FOLD_MAX || fold == FOLD_ARGMAX) partial.value = VALUE_LOWEST;
+    if (fold == FOLD_MIN) partial.value = VALUE_HIGHEST;
+    if (fold == FOLD_ARGMAX) partial.n = INT64_MAX;
+    return partial;
+}
+
+FORMULA Value term_of(Term term, Value x, Value power) {
+#ifdef VALUE_INT64
+    (void)term, (void)power;
+    return x;
+#else
+    switch (term) {
+    case TERM_SQUARE: return x * x;
+    case TERM_MAGNITUDE: return fabs(x);
+    case TERM_NONZERO: return (Value)(x != 0);
+    case TERM_POWER: return pow(fabs(x), power);
+    default: return x;
+    }
+#endif
+}
+
+/* The folds that need only `value`. NaN wins over any extreme. */
+FORMULA Value combine(Fold fold, Value a, Value b) {
+    if (fold == FOLD_MAX) return (b > a) | is_nan(b) ? b : a;
+    if (fold == FOLD_MIN) return (b < a) | is_nan(b) ? b : a;
+    return plus(a, b);
+}
+
+/* For argmax: whether `later` displaces `earlier`. */
+FORMULA bool beats(Value later, Value earlier) {
+    return (later > earlier) | (is_nan(later) & !is_nan(earlier));
+}
+
+/* Welford's update. `weight` is 1 over the count with `x`, which lanes in step can share. */
+FORMULA void moments_add(Value *mean, Value *deviations, Value x, Value weight) {
+    const Value delta = x - *mean;
+    *mean += delta * weight;
+    *deviations += delta * (x - *mean);
+}
+
+/* Chan, Golub and LeVeque's merge. */
+FORMULA Partial moments_merge(Partial a, Partial b) {
+    if (a.n == 0) return b;
+    if (b.n == 0) return a;
+    const Value delta = b.value - a.value;
+    const Value share = (Value)b.n / (Value)(a.n + b.n);
+    const Partial merged = {a.value + delta * share,
+                            a.second + b.second + delta * delta * (Value)a.n * share, a.n + b.n};
+    return merged;
+}
+
+FORMULA Partial fold_merge(Fold fold, Partial a, Partial b) {
+    if (fold == FOLD_MOMENTS) return moments_merge(a, b);
+    if (fold == FOLD_ARGMAX)
+        return (a.n < b.n ? beats(b.value, a.value) : !beats(a.value, b.value)) ? b : a;
+    a.value = combine(fold, a.value, b.value);
+    if (fold == FOLD_SUM_PAIR) a.second += b.second;
+    return a;
+}
+
+FORMULA void fold_store(void *output, tn_dtype dtype, const Formula *formula, Partial partial) {
+    if (formula->fold == FOLD_ARGMAX) {
+        *(int64_t *)output = partial.n;
+        return;
+    }
+    Value result = formula->fold == FOLD_MOMENTS ? partial.second : partial.value;
+#ifndef VALUE_INT64
+    if (formula->divisor != 1) result /= (Value)formula->divisor;
+    if (formula->root == 2)
+        result = sqrt(result);
+    else if (formula->root != 1)
+        result = pow(result, 1 / (Value)formula->root);
+#endif
+    store_value(output, dtype, result);
+}

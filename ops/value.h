@@ -1,0 +1,111 @@
+/* The type that a kernel computes in.
+ *
+ * Each kernel file is compiled once for float32, once for float64 and, where that has a meaning,
+ * once for int64. So kernels are plain code over `Value`, whatever their tensors' dtypes, and the
+ * choice of accumulator is the dispatcher's choice among those builds. */
+#pragma once
+
+#include "runtime/dtype.h"
+#include "runtime/rounding.h"
+
+#ifndef __cplusplus
+#include <tgmath.h>
+#endif
+
+#if defined(VALUE_FLOAT32)
+typedef float Value;
+#define VALUE_DTYPE TN_FLOAT32
+#define VALUE_NAME float32
+#elif defined(VALUE_FLOAT64)
+typedef double Value;
+#define VALUE_DTYPE TN_FLOAT64
+#define VALUE_NAME float64
+#elif defined(VALUE_INT64)
+typedef int64_t Value;
+#define VALUE_DTYPE TN_INT64
+#define VALUE_NAME int64
+#else
+#error "the build must choose a value type"
+#endif
+
+#define JOIN_TOKENS(a, b) a##_##b
+#define JOIN(a, b) JOIN_TOKENS(a, b)
+
+/* Integers wrap round on overflow, which in C only unsigned ones do. */
+#ifdef VALUE_INT64
+#define VALUE_HIGHEST INT64_MAX
+#define VALUE_LOWEST INT64_MIN
+FORMULA Value plus(Value a, Value b) {
+    return (Value)((uint64_t)a + (uint64_t)b);
+}
+FORMULA Value times(Value a, Value b) {
+    return (Value)((uint64_t)a * (uint64_t)b);
+}
+FORMULA Value times_plus(Value a, Value b, Value c) {
+    return plus(times(a, b), c);
+}
+FORMULA bool is_nan(Value x) {
+    (void)x;
+    return false;
+}
+FORMULA int64_t value_to_int64(Value x) {
+    return x;
+}
+FORMULA int32_t value_to_int32(Value x) {
+    return (int32_t)x;
+}
+#else
+#define VALUE_HIGHEST ((Value)INFINITY)
+#define VALUE_LOWEST (-VALUE_HIGHEST)
+FORMULA Value plus(Value a, Value b) {
+    return a + b;
+}
+FORMULA Value times(Value a, Value b) {
+    return a * b;
+}
+FORMULA Value times_plus(Value a, Value b, Value c) {
+    return fma(a, b, c);
+}
+FORMULA bool is_nan(Value x) {
+    return x != x;
+}
+FORMULA int64_t value_to_int64(Value x) {
+    return truncate_to_int64((double)x);
+}
+FORMULA int32_t value_to_int32(Value x) {
+    return truncate_to_int32((double)x);
+}
+#endif
+
+/* A float that rounds to 16 bits as `x` itself would. */
+FORMULA float before_16_bits(Value x) {
+    return VALUE_DTYPE == TN_FLOAT32 ? (float)x : round_to_odd_float((double)x);
+}
+
+FORMULA Value load_value(const void *at, tn_dtype dtype) {
+    switch (dtype) {
+    case TN_FLOAT64: return (Value) * (const double *)at;
+    case TN_FLOAT32: return (Value) * (const float *)at;
+    case TN_FLOAT16: return (Value)widen_float16(*(const uint16_t *)at);
+    case TN_BFLOAT16: return (Value)widen_bfloat16(*(const uint16_t *)at);
+    case TN_INT64: return (Value) * (const int64_t *)at;
+    case TN_INT32: return (Value) * (const int32_t *)at;
+    case TN_INT8: return (Value) * (const int8_t *)at;
+    case TN_UINT8: return (Value) * (const uint8_t *)at;
+    default: return (Value)(*(const uint8_t *)at != 0);
+    }
+}
+
+FORMULA void store_value(void *at, tn_dtype dtype, Value x) {
+    switch (dtype) {
+    case TN_FLOAT64: *(double *)at = (double)x; break;
+    case TN_FLOAT32: *(float *)at = (float)x; break;
+    case TN_FLOAT16: *(uint16_t *)at = round_to_float16(before_16_bits(x)); break;
+    case TN_BFLOAT16: *(uint16_t *)at = round_to_bfloat16(before_16_bits(x)); break;
+    case TN_INT64: *(int64_t *)at = value_to_int64(x); break;
+    case TN_INT32: *(int32_t *)at = value_to_int32(x); break;
+    case TN_INT8:
+    case TN_UINT8: *(uint8_t *)at = (uint8_t)value_to_int64(x); break;
+    default: *(uint8_t *)at = x != 0; break;
+    }
+}
