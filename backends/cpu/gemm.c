@@ -1,0 +1,41 @@
+#include "backends/cpu/gemm.h"
+
+const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int64_t stride,
+                          int64_t count) {
+    if (!gemm->is_mma || gemm->dtype != TN_FLOAT32)
+        return read_run(buffer, data, gemm->dtype, stride, count);
+    for (int64_t i = 0; i < count; i++)
+        buffer[i] = (Value)truncate_to_tf32(*(const float *)(data + i * stride));
+    return buffer;
+}
+
+void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_t count) {
+    const int64_t size = dtype_size(gemm->output_dtype);
+    const Value alpha = (Value)gemm->alpha, beta = (Value)gemm->beta;
+    if (gemm->addend.data) {
+        const Matrix *matrix = &gemm->addend;
+        const char *data =
+            matrix->data + matrix_offset(matrix, start.batch, start.row, start.column) * size;
+        RunBuffer buffer;
+        const Value *addend =
+            read_run(buffer.values, data, gemm->output_dtype,
+                     (down ? matrix->row_stride : matrix->column_stride) * size, count);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] = epilogue(sums[i], alpha, addend[i], beta);
+    } else if (alpha != 1) {
+        for (int64_t i = 0; i < count; i++)
+            sums[i] *= alpha;
+    }
+    char *output =
+        gemm->output + ((start.batch * gemm->m + start.row) * gemm->n + start.column) * size;
+    write_run(output, gemm->output_dtype, down ? gemm->n * size : size, sums, count);
+}
+
+tn_status cpu_gemm(Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
+    const bool thin = gemm->m <= THIN || gemm->n <= THIN;
+    launch->kernel = thin ? "gemm_thin" : "gemm_packed";
+    if (!thin) return multiply_packed(launch, gemm);
+    multiply_thin(launch, gemm);
+    return TN_OK;
+}

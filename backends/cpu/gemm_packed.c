@@ -1,0 +1,174 @@
+/* The blocked product. A task owns a tile of the output and keeps its sums as Values until the
+ * end, so that they are rounded once. It packs its own operands, and waits for no other task. */
+#include "backends/cpu/gemm.h"
+#include "backends/cpu/vector.h"
+#include "runtime/parallel.h"
+
+enum {
+    /* A patch of sums fills three quarters of the registers. */
+    PATCH_VECTORS = 2,
+    PATCH_ROWS = VECTOR_REGISTERS * 3 / 4 / PATCH_VECTORS,
+    PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LANES,
+    PATCH = PATCH_ROWS * PATCH_COLUMNS,
+    /* A block of a stays in the second-level cache while panels of b pass through the first. */
+    BLOCK_ROWS = 96,
+    TILE_ROWS = 8 * BLOCK_ROWS,
+    TILE_COLUMNS = 512,
+    SMALLEST_TILE = 64,
+    SERIAL_WORK = 1 << 19, /* multiply-adds that are done before a helper would wake */
+};
+
+typedef struct Job {
+    const Gemm *gemm;
+    int64_t tile_rows, tile_columns;
+    int64_t tiles_down, tiles_across;
+    int64_t depth;
+    int64_t workspace_size; /* per worker: sums, packed b, packed a */
+    Value *workspaces;
+} Job;
+
+static void multiply_patch(Value *restrict sums, const Value *restrict a, const Value *restrict b,
+                           int64_t depth, bool first) {
+    Vector patch[PATCH_ROWS][PATCH_VECTORS] = {{{0}}};
+    for (size_t i = 0; i < PATCH; i += CACHE_LINE / sizeof(Value))
+        __builtin_prefetch(sums + i, 1);
+#pragma GCC unroll 4
+    for (int64_t p = 0; p < depth; p++, a += PATCH_ROWS, b += PATCH_COLUMNS) {
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < PATCH_ROWS; i++)
+            for (int64_t j = 0; j < PATCH_VECTORS; j++)
+                patch[i][j] = vector_multiply_add(vector_broadcast(a[i]),
+                                                  vector_load(b + j * VECTOR_LANES), patch[i][j]);
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < PATCH_ROWS; i++) {
+        for (int64_t j = 0; j < PATCH_VECTORS; j++) {
+            Value *at = sums + i * PATCH_COLUMNS + j * VECTOR_LANES;
+            vector_store(at, first ? patch[i][j] : patch[i][j] + vector_load(at));
+        }
+    }
+}
+
+/* Both lay `count` lines out as panels of `width`, each [depth][width] and padded with zeros. */
+SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const Gemm *gemm,
+                                  Lines lines, int64_t count, int64_t depth) {
+    static const Value zeros[DEPTH];
+    _Alignas(CACHE_LINE) Value buffers[PATCH_ROWS + PATCH_COLUMNS][DEPTH];
+    const Value *values[PATCH_ROWS + PATCH_COLUMNS];
+    for (int64_t first = 0; first < count; first += width, packed += width * depth) {
+        for (int64_t i = 0; i < width; i++)
+            values[i] = first + i < count
+                            ? read_operand(buffers[i], gemm, line_at(lines, first + i, 0),
+                                           lines.depth_stride, depth)
+                            : zeros;
+        for (int64_t p = 0; p < depth; p++) {
+#pragma GCC unroll 32
+            for (int64_t i = 0; i < width; i++)
+                packed[p * width + i] = values[i][p];
+        }
+    }
+}
+
+SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed, const Gemm *gemm,
+                                        Lines lines, int64_t count, int64_t depth) {
+    RunBuffer buffer;
+    const int64_t whole = count / width * width;
+    for (int64_t p = 0; p < depth; p++) {
+        const Value *values =
+            read_operand(buffer.values, gemm, line_at(lines, 0, p), lines.line_stride, count);
+        for (int64_t first = 0; first < whole; first += width)
+            memcpy(packed + first * depth + p * width, values + first,
+                   (size_t)width * sizeof(Value));
+        for (int64_t i = 0; whole < count && i < width; i++)
+            packed[whole * depth + p * width + i] = whole + i < count ? values[whole + i] : 0;
+    }
+}
+
+SPECIALISED void pack(int64_t width, Value *packed, const Gemm *gemm, Lines lines, int64_t first,
+                      int64_t count, int64_t start, int64_t depth) {
+    lines.data = line_at(lines, first, start);
+    if (lines.depth_stride < lines.line_stride)
+        pack_whole_lines(width, packed, gemm, lines, count, depth);
+    else
+        pack_interleaved_lines(width, packed, gemm, lines, count, depth);
+}
+
+/* A tile's sums lie patch by patch, each column of patches after the last. */
+static Value *patch_at(Value *sums, const Job *job, int64_t row, int64_t column) {
+    return sums + column * job->tile_rows + row * PATCH_COLUMNS;
+}
+
+static void finish_tile(const Job *job, Value *sums, Position corner, int64_t rows,
+                        int64_t columns) {
+    RunBuffer line;
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
+            memcpy(line.values + column, patch_at(sums, job, row, column),
+                   PATCH_COLUMNS * sizeof(Value));
+        finish_run(job->gemm, (Position){corner.batch, corner.row + row, corner.column}, false,
+                   line.values, columns);
+    }
+}
+
+static void multiply_tile(const void *context, int64_t task, int worker) {
+    const Job *job = context;
+    const Gemm *gemm = job->gemm;
+    const Position corner = {task / job->tiles_across / job->tiles_down,
+                             task / job->tiles_across % job->tiles_down * job->tile_rows,
+                             task % job->tiles_across * job->tile_columns};
+    const int64_t rows = min_i64(job->tile_rows, gemm->m - corner.row),
+                  columns = min_i64(job->tile_columns, gemm->n - corner.column);
+    Value *sums = job->workspaces + worker * job->workspace_size;
+    Value *packed_b = sums + job->tile_rows * job->tile_columns;
+    Value *packed_a = packed_b + job->depth * job->tile_columns;
+
+    for (int64_t start = 0; start < gemm->k; start += DEPTH) {
+        const int64_t depth = min_i64(DEPTH, gemm->k - start);
+        pack(PATCH_COLUMNS, packed_b, gemm, columns_of_b(gemm, corner.batch), corner.column,
+             columns, start, depth);
+        for (int64_t block = 0; block < rows; block += BLOCK_ROWS) {
+            const int64_t block_rows = min_i64(BLOCK_ROWS, rows - block);
+            pack(PATCH_ROWS, packed_a, gemm, rows_of_a(gemm, corner.batch), corner.row + block,
+                 block_rows, start, depth);
+            for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
+                for (int64_t row = 0; row < block_rows; row += PATCH_ROWS)
+                    multiply_patch(patch_at(sums, job, block + row, column), packed_a + row * depth,
+                                   packed_b + column * depth, depth, start == 0);
+        }
+    }
+    finish_tile(job, sums, corner, rows, columns);
+}
+
+static bool shares_out_evenly(int64_t tasks, int threads) {
+    return 10 * tasks >= 9 * round_up(tasks, threads);
+}
+
+/* Large tiles pack the least; they are cut further only to keep every thread busy. */
+static void choose_tiles(Job *job, int threads) {
+    const Gemm *gemm = job->gemm;
+    int64_t down = ceil_div(gemm->m, TILE_ROWS), across = ceil_div(gemm->n, TILE_COLUMNS);
+    for (;;) {
+        job->tile_rows = round_up(ceil_div(gemm->m, down), PATCH_ROWS);
+        job->tile_columns = round_up(ceil_div(gemm->n, across), PATCH_COLUMNS);
+        job->tiles_down = ceil_div(gemm->m, job->tile_rows);
+        job->tiles_across = ceil_div(gemm->n, job->tile_columns);
+        if (shares_out_evenly(gemm->batch * job->tiles_down * job->tiles_across, threads)) return;
+        if (max_i64(job->tile_rows, job->tile_columns) <= SMALLEST_TILE) return;
+        ++*(job->tile_rows > job->tile_columns ? &down : &across);
+    }
+}
+
+tn_status multiply_packed(Launch *launch, const Gemm *gemm) {
+    const bool small = gemm->batch * gemm->m * gemm->n < SERIAL_WORK / gemm->k;
+    Job job = {.gemm = gemm, .depth = min_i64(gemm->k, DEPTH)};
+    choose_tiles(&job, small ? 1 : launch->threads);
+    const int64_t tasks = gemm->batch * job.tiles_down * job.tiles_across;
+    const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
+    job.workspace_size = round_up(
+        (job.tile_rows + job.depth) * job.tile_columns + BLOCK_ROWS * job.depth, CACHE_LINE);
+    void *memory;
+    TRY(launch->scratch(launch, &memory, threads * job.workspace_size * (int64_t)sizeof(Value)));
+    job.workspaces = memory;
+    parallel_for(threads, tasks, multiply_tile, &job);
+    return TN_OK;
+}

@@ -1,0 +1,104 @@
+#include "backends/cpu/run.h"
+
+#include <immintrin.h>
+
+/* Converts whole vectors of float16 in hardware, and returns how many elements that covered. */
+#if defined(__F16C__) && !defined(VALUE_INT64)
+enum { F16C_LANES = 8 };
+
+static int64_t read_float16_vectors(Value *values, const char *data, int64_t count) {
+    int64_t i = 0;
+    for (; i + F16C_LANES <= count; i += F16C_LANES) {
+        const __m256 floats = _mm256_cvtph_ps(_mm_loadu_si128((const void *)(data + 2 * i)));
+#ifdef VALUE_FLOAT32
+        _mm256_storeu_ps(values + i, floats);
+#else
+        _mm256_storeu_pd(values + i, _mm256_cvtps_pd(_mm256_castps256_ps128(floats)));
+        _mm256_storeu_pd(values + i + F16C_LANES / 2,
+                         _mm256_cvtps_pd(_mm256_extractf128_ps(floats, 1)));
+#endif
+    }
+    return i;
+}
+
+static int64_t write_float16_vectors(char *data, const Value *values, int64_t count) {
+#ifdef VALUE_FLOAT32
+    const float *floats = values;
+#else
+    float floats[RUN];
+    for (int64_t i = 0; i < count; i++) floats[i] = before_16_bits(values[i]);
+#endif
+    int64_t i = 0;
+    for (; i + F16C_LANES <= count; i += F16C_LANES)
+        _mm_storeu_si128((void *)(data + 2 * i),
+                         _mm256_cvtps_ph(_mm256_loadu_ps(floats + i), _MM_FROUND_TO_NEAREST_INT));
+    return i;
+}
+#else
+#define read_float16_vectors(values, data, count) 0
+#define write_float16_vectors(data, values, count) 0
+#endif
+
+SPECIALISED void read_as(tn_dtype dtype, Value *restrict values, const char *restrict data,
+                         int64_t stride, int64_t count) {
+    if (stride != dtype_size(dtype)) {
+        for (int64_t i = 0; i < count; i++)
+            values[i] = load_value(data + i * stride, dtype);
+        return;
+    }
+    for (int64_t i = dtype == TN_FLOAT16 ? read_float16_vectors(values, data, count) : 0; i < count;
+         i++)
+        values[i] = load_value(data + i * dtype_size(dtype), dtype);
+}
+
+const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t stride,
+                      int64_t count) {
+    if (dtype == VALUE_DTYPE && stride == sizeof(Value)) return (const Value *)data;
+    if (stride == 0) {
+        const Value x = load_value(data, dtype);
+        for (int64_t i = 0; i < count; i++)
+            buffer[i] = x;
+        return buffer;
+    }
+    switch (dtype) {
+#ifndef VALUE_INT64
+    case TN_FLOAT64: read_as(TN_FLOAT64, buffer, data, stride, count); break;
+    case TN_FLOAT32: read_as(TN_FLOAT32, buffer, data, stride, count); break;
+    case TN_FLOAT16: read_as(TN_FLOAT16, buffer, data, stride, count); break;
+    case TN_BFLOAT16: read_as(TN_BFLOAT16, buffer, data, stride, count); break;
+#endif
+    case TN_INT64: read_as(TN_INT64, buffer, data, stride, count); break;
+    case TN_INT32: read_as(TN_INT32, buffer, data, stride, count); break;
+    case TN_INT8: read_as(TN_INT8, buffer, data, stride, count); break;
+    case TN_UINT8: read_as(TN_UINT8, buffer, data, stride, count); break;
+    default: read_as(TN_BOOL, buffer, data, stride, count); break;
+    }
+    return buffer;
+}
+
+SPECIALISED void write_as(tn_dtype dtype, char *restrict data, int64_t stride,
+                          const Value *restrict values, int64_t count) {
+    if (stride != dtype_size(dtype)) {
+        for (int64_t i = 0; i < count; i++)
+            store_value(data + i * stride, dtype, values[i]);
+        return;
+    }
+    for (int64_t i = dtype == TN_FLOAT16 ? write_float16_vectors(data, values, count) : 0;
+         i < count; i++)
+        store_value(data + i * dtype_size(dtype), dtype, values[i]);
+}
+
+void write_run(char *data, tn_dtype dtype, int64_t stride, const Value *values, int64_t count) {
+    if ((const char *)values == data) return;
+    switch (dtype) {
+    case TN_FLOAT64: write_as(TN_FLOAT64, data, stride, values, count); break;
+    case TN_FLOAT32: write_as(TN_FLOAT32, data, stride, values, count); break;
+    case TN_FLOAT16: write_as(TN_FLOAT16, data, stride, values, count); break;
+    case TN_BFLOAT16: write_as(TN_BFLOAT16, data, stride, values, count); break;
+    case TN_INT64: write_as(TN_INT64, data, stride, values, count); break;
+    case TN_INT32: write_as(TN_INT32, data, stride, values, count); break;
+    case TN_INT8:
+    case TN_UINT8: write_as(TN_UINT8, data, stride, values, count); break;
+    default: write_as(TN_BOOL, data, stride, values, count); break;
+    }
+}

@@ -1,0 +1,23 @@
+/* The CPU kernels are compiled once per instruction set and value type. Each build gets its own
+ * names for the functions that its files share. */
+#pragma once
+
+#include "dispatch/kernel.h"
+#include "ops/value.h"
+
+#define VARIANT(name) JOIN(JOIN(name, ISA_NAME), VALUE_NAME)
+
+#define cpu_copy VARIANT(cpu_copy)
+#define cpu_pointwise VARIANT(cpu_pointwise)
+#define cpu_reduce VARIANT(cpu_reduce)
+#define cpu_batch_norm VARIANT(cpu_batch_norm)
+#define cpu_batch_norm_backward VARIANT(cpu_batch_norm_backward)
+#define cpu_gemm VARIANT(cpu_gemm)
+
+Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm;
+
+/* For a loop that is written once and specialised by its constant arguments. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+/* The elements in a task: fewer are not worth another thread's attention. */
+enum { GRAIN = 1 << 15 };

@@ -1,0 +1,46 @@
+/* The instruction set's vector of Values. Arithmetic on it is the compiler's. */
+#pragma once
+
+#include "backends/cpu/variant.h"
+
+#include <immintrin.h>
+
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
+#define INTRINSIC_PREFIX _mm512
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32, VECTOR_REGISTERS = 16 };
+#define INTRINSIC_PREFIX _mm256
+#else
+enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 16 };
+#define INTRINSIC_PREFIX _mm
+#endif
+
+#ifdef VALUE_FLOAT32
+#define INTRINSIC(name) JOIN(JOIN(INTRINSIC_PREFIX, name), ps)
+#else
+#define INTRINSIC(name) JOIN(JOIN(INTRINSIC_PREFIX, name), pd)
+#endif
+
+enum { VECTOR_LANES = VECTOR_BYTES / sizeof(Value) };
+
+typedef Value Vector __attribute__((vector_size(VECTOR_BYTES)));
+
+SPECIALISED Vector vector_load(const Value *values) {
+    return INTRINSIC(loadu)(values);
+}
+SPECIALISED void vector_store(Value *values, Vector vector) {
+    INTRINSIC(storeu)(values, vector);
+}
+SPECIALISED Vector vector_broadcast(Value x) {
+    return INTRINSIC(set1)(x);
+}
+
+/* Fused where the processor can. */
+SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
+#ifdef __FMA__
+    return INTRINSIC(fmadd)(a, b, c);
+#else
+    return a * b + c;
+#endif
+}

@@ -1,0 +1,49 @@
+/* Walking a loop nest in stretches along its innermost dim. */
+#pragma once
+
+#include "dispatch/kernel.h"
+#include "dispatch/loop.h"
+
+typedef struct Cursor {
+    const Loop *loop;
+    int64_t index[MAX_DIMS];
+    int64_t offsets[MAX_OPERANDS]; /* in bytes */
+} Cursor;
+
+static inline void cursor_step(Cursor *cursor, int dim, int64_t steps) {
+    cursor->index[dim] += steps;
+    for (int i = 0; i < cursor->loop->operand_count; i++)
+        cursor->offsets[i] += steps * cursor->loop->operands[i].strides[dim];
+}
+
+static inline void cursor_start(Cursor *cursor, const Loop *loop, int64_t position) {
+    cursor->loop = loop;
+    cursor->index[0] = 0;
+    for (int dim = 1; dim < loop->rank; dim++)
+        cursor->index[dim] = 0;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        cursor->offsets[i] = 0;
+    for (int dim = 0; position > 0; position /= loop->sizes[dim++])
+        cursor_step(cursor, dim, position % loop->sizes[dim]);
+}
+
+/* How many elements lie ahead in the innermost dim, up to `limit`. */
+static inline int64_t cursor_stretch(const Cursor *cursor, int64_t limit) {
+    return min_i64(limit, cursor->loop->sizes[0] - cursor->index[0]);
+}
+
+/* By a stretch at most. */
+static inline void cursor_advance(Cursor *cursor, int64_t count) {
+    const Loop *loop = cursor->loop;
+    cursor_step(cursor, 0, count);
+    for (int dim = 0; dim + 1 < loop->rank && cursor->index[dim] == loop->sizes[dim]; dim++) {
+        cursor_step(cursor, dim, -loop->sizes[dim]);
+        cursor_step(cursor, dim + 1, 1);
+    }
+}
+
+typedef void Visit(const void *job, const int64_t *offsets, int64_t count);
+
+/* Visits every element once, on any thread and in any order, `grain` of them to a task. */
+void walk_in_parallel(const Launch *launch, const Loop *loop, int64_t grain, Visit *visit,
+                      const void *job);
