@@ -1,0 +1,50 @@
+if(NOT TENON_CUDA)
+  message(STATUS "Tenon: the CUDA backend is left out (TENON_CUDA is off)")
+  return()
+endif()
+find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
+  message(STATUS "Tenon: the CUDA backend is left out (no CUDA toolkit 12 or later was found)")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  # sm_80's code also runs on 8.6 to 8.9, and sm_90's PTX on whatever comes later.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+endif()
+enable_language(CUDA)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+
+tenon_add_kernels(tenon_cuda_float32 float32 batch_norm.cu pointwise.cu reduce.cu wmma.cu)
+tenon_add_kernels(tenon_cuda_float64 float64 batch_norm.cu pointwise.cu reduce.cu)
+tenon_add_kernels(tenon_cuda_int64 int64 copy.cu pointwise.cu reduce.cu)
+
+add_library(tenon_cuda MODULE cublas.c driver.c module.c
+  ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/text.c)
+target_link_libraries(tenon_cuda PRIVATE tenon_conventions
+  tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64
+  CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
+target_link_options(tenon_cuda PRIVATE
+  LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION})
+
+# cuDNN often comes as a Python wheel, which has the versioned library's name and no other.
+execute_process(
+  COMMAND python3 -c "import nvidia.cudnn as wheel; print(*wheel.__path__, sep=';', end='')"
+  OUTPUT_VARIABLE cudnn_wheel ERROR_QUIET)
+set(cudnn_hints ${CUDNN_ROOT} ${CUDAToolkit_BIN_DIR}/.. ${cudnn_wheel})
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${cudnn_hints} PATH_SUFFIXES include)
+find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${cudnn_hints} PATH_SUFFIXES lib lib64)
+if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+  get_filename_component(cudnn_directory ${CUDNN_LIBRARY} DIRECTORY)
+  target_sources(tenon_cuda PRIVATE cudnn_batch_norm.c cudnn_library.c)
+  target_include_directories(tenon_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  target_compile_definitions(tenon_cuda PRIVATE TENON_HAS_CUDNN)
+  set_property(TARGET tenon_cuda APPEND PROPERTY BUILD_RPATH ${cudnn_directory})
+else()
+  message(STATUS "Tenon: cuDNN 9 was not found (set CUDNN_ROOT); batch_norm=cudnn is left out")
+endif()

@@ -1,0 +1,68 @@
+// Copies that keep every bit.
+#include "backends/cuda/grid.cuh"
+
+namespace {
+
+constexpr int WORDS_PER_THREAD = 4;
+
+struct Job {
+    char *to;
+    const char *from;
+    int64_t count;
+    Indexer<2> indexer;
+};
+
+template <typename Word>
+__global__ void copy_words(const __grid_constant__ Job job) {
+    const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * WORDS_PER_THREAD + threadIdx.x;
+    Word words[WORDS_PER_THREAD];
+    int64_t destinations[WORDS_PER_THREAD];
+#pragma unroll
+    for (int i = 0; i < WORDS_PER_THREAD; i++) {
+        const auto offsets = job.indexer.at(min_i64(first + i * BLOCK_THREADS, job.count - 1));
+        destinations[i] = offsets.of[0];
+        words[i] = *reinterpret_cast<const Word *>(job.from + offsets.of[1]);
+    }
+#pragma unroll
+    for (int i = 0; i < WORDS_PER_THREAD; i++)
+        if (first + i * BLOCK_THREADS < job.count)
+            *reinterpret_cast<Word *>(job.to + destinations[i]) = words[i];
+}
+
+// Pairs neighbouring words up for as long as both sides allow. Returns the words' size.
+int64_t widen_words(Loop &loop, int64_t size) {
+    for (; size < PACK_BYTES && loop.sizes[0] % 2 == 0; size *= 2) {
+        for (int i = 0; i < 2; i++)
+            if (loop.operands[i].strides[0] != size ||
+                !rows_are_aligned(loop, loop.operands[i], 2 * size))
+                return size;
+        loop.sizes[0] /= 2;
+        loop.count /= 2;
+        for (int i = 0; i < 2; i++)
+            loop.operands[i].strides[0] *= 2;
+    }
+    return size;
+}
+
+} // namespace
+
+tn_status cuda_copy(Launch *launch, const void *problem) {
+    Loop loop = *static_cast<const Loop *>(problem);
+    const Operand &to = loop.operands[0], &from = loop.operands[1];
+    const int64_t element = dtype_size(to.dtype);
+    launch->kernel = "copy";
+    if (loop.rank == 1 && to.strides[0] == element && from.strides[0] == element)
+        return cuda_status(cudaMemcpyAsync(to.data, from.data, loop.count * element,
+                                           cudaMemcpyDeviceToDevice, cudaStream_t(launch->stream)),
+                           "copy");
+
+    const int64_t word = widen_words(loop, element);
+    const auto kernel = word == 16  ? copy_words<uint4>
+                        : word == 8 ? copy_words<uint64_t>
+                        : word == 4 ? copy_words<uint32_t>
+                        : word == 2 ? copy_words<uint16_t>
+                                    : copy_words<uint8_t>;
+    return launch_kernel(launch, kernel, ceil_div(loop.count, BLOCK_THREADS * WORDS_PER_THREAD), 1,
+                         BLOCK_THREADS,
+                         Job{to.data, from.data, loop.count, Indexer<2>::over(loop)});
+}

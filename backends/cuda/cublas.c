@@ -1,0 +1,239 @@
+/* Products through cuBLAS, and through cuBLASLt where it can add a bias on the way out.
+ *
+ * Both are column-major, so they are asked for the transposed product: b^T @ a^T. */
+#include "backends/cuda/kernels.h"
+#include "dispatch/loop.h"
+#include "ops/gemm/problem.h"
+
+#include <cublasLt.h>
+#include <cublas_v2.h>
+#include <pthread.h>
+
+enum { WORKSPACE_BYTES = 32 << 20, STRICTEST_ALIGNMENT = 256 };
+
+typedef struct Side {
+    const void *data;
+    cublasOperation_t operation;
+    int64_t leading, batch_stride;
+    int64_t stored_rows, stored_columns;
+} Side;
+
+typedef union Factor {
+    float in_float;
+    double in_double;
+} Factor;
+
+typedef struct Request {
+    const Gemm *gemm;
+    Side first, second;
+    cudaDataType type;
+    cublasComputeType_t compute;
+    bool reduced_precision;
+    void *workspace;
+    cublasHandle_t handle;
+} Request;
+
+static tn_status blas_status(cublasStatus_t status) {
+    if (status == CUBLAS_STATUS_SUCCESS) return TN_OK;
+    const tn_status kind = status == CUBLAS_STATUS_ALLOC_FAILED    ? TN_ERROR_MEMORY
+                           : status == CUBLAS_STATUS_NOT_SUPPORTED ? TN_ERROR_UNSUPPORTED
+                                                                   : TN_ERROR_DEVICE;
+    return FAIL(kind, "cuBLAS failed: %s", cublasGetStatusString(status));
+}
+
+static Side side_of(const Matrix *matrix, int64_t rows, int64_t columns) {
+    if (is_row_major(matrix, columns))
+        return (Side){matrix->data,         CUBLAS_OP_N, matrix->row_stride,
+                      matrix->batch_stride, columns,     rows};
+    return (Side){matrix->data,         CUBLAS_OP_T, matrix->column_stride,
+                  matrix->batch_stride, rows,        columns};
+}
+
+static cudaDataType type_of(tn_dtype dtype) {
+    switch (dtype) {
+    case TN_FLOAT64: return CUDA_R_64F;
+    case TN_FLOAT16: return CUDA_R_16F;
+    case TN_BFLOAT16: return CUDA_R_16BF;
+    default: return CUDA_R_32F;
+    }
+}
+
+static Factor factor(const Request *request, double value) {
+    return request->type == CUDA_R_64F ? (Factor){.in_double = value}
+                                       : (Factor){.in_float = (float)value};
+}
+
+static tn_status copy_addend_to_output(Launch *launch, const Gemm *gemm) {
+    const int64_t size = dtype_size(gemm->dtype);
+    const Matrix *addend = &gemm->addend;
+    const Loop loop = {
+        .rank = 3,
+        .operand_count = 2,
+        .count = gemm->n * gemm->m * gemm->batch,
+        .sizes = {gemm->n, gemm->m, gemm->batch},
+        .operands =
+            {
+                {gemm->output, gemm->dtype, {size, gemm->n * size, gemm->m * gemm->n * size}},
+                {(char *)addend->data,
+                 gemm->dtype,
+                 {addend->column_stride * size, addend->row_stride * size,
+                  addend->batch_stride * size}},
+            },
+    };
+    return cuda_copy(launch, &loop);
+}
+
+static tn_status multiply_plainly(Launch *launch, const Request *request) {
+    const Gemm *gemm = request->gemm;
+    const Side *first = &request->first, *second = &request->second;
+    const Factor alpha = factor(request, gemm->alpha), beta = factor(request, gemm->beta);
+    cublasHandle_t handle = request->handle;
+    TRY(blas_status(cublasSetStream(handle, launch->stream)));
+    TRY(blas_status(cublasSetWorkspace(handle, request->workspace, WORKSPACE_BYTES)));
+    TRY(blas_status(cublasSetMathMode(
+        handle, request->reduced_precision ? CUBLAS_DEFAULT_MATH
+                                           : CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
+    if (gemm->addend.data) TRY(copy_addend_to_output(launch, gemm));
+    launch->kernel = "gemm_cublas";
+    if (gemm->batch == 1)
+        return blas_status(cublasGemmEx_64(handle, first->operation, second->operation, gemm->n,
+                                           gemm->m, gemm->k, &alpha, first->data, request->type,
+                                           first->leading, second->data, request->type,
+                                           second->leading, &beta, gemm->output, request->type,
+                                           gemm->n, request->compute, CUBLAS_GEMM_DEFAULT));
+    return blas_status(cublasGemmStridedBatchedEx_64(
+        handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha, first->data,
+        request->type, first->leading, first->batch_stride, second->data, request->type,
+        second->leading, second->batch_stride, &beta, gemm->output, request->type, gemm->n,
+        gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
+}
+
+/* cuBLASLt's descriptors, in place: these need no destroying. */
+typedef struct Fused {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t first, second, output;
+    cublasLtMatmulHeuristicResult_t choice;
+} Fused;
+
+static bool addend_is_bias(const Gemm *gemm) {
+    const Matrix *addend = &gemm->addend;
+    return addend->data && gemm->batch == 1 && gemm->beta == 1 && addend->column_stride == 1 &&
+           (addend->row_stride == 0 || gemm->m == 1);
+}
+
+static tn_status describe_side(cublasLtMatrixLayout_t layout, const Side *side, cudaDataType type) {
+    return blas_status(cublasLtMatrixLayoutInit(layout, type, (uint64_t)side->stored_rows,
+                                                (uint64_t)side->stored_columns, side->leading));
+}
+
+static tn_status set_attribute(Fused *fused, cublasLtMatmulDescAttributes_t attribute,
+                               const void *value, size_t size) {
+    return blas_status(cublasLtMatmulDescSetAttribute(&fused->operation, attribute, value, size));
+}
+
+static tn_status describe_fused(Fused *fused, const Request *request) {
+    const Gemm *gemm = request->gemm;
+    const cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_BIAS;
+    TRY(blas_status(cublasLtMatmulDescInit(&fused->operation, request->compute,
+                                           request->type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F)));
+    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_TRANSA, &request->first.operation,
+                      sizeof(cublasOperation_t)));
+    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_TRANSB, &request->second.operation,
+                      sizeof(cublasOperation_t)));
+    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue));
+    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &gemm->addend.data,
+                      sizeof(void *)));
+    TRY(describe_side(&fused->first, &request->first, request->type));
+    TRY(describe_side(&fused->second, &request->second, request->type));
+    return describe_side(
+        &fused->output,
+        &(Side){.leading = gemm->n, .stored_rows = gemm->n, .stored_columns = gemm->m},
+        request->type);
+}
+
+static tn_status prefer(cublasLtMatmulPreference_t preference,
+                        cublasLtMatmulPreferenceAttributes_t attribute, uint32_t value) {
+    return blas_status(
+        cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof value));
+}
+
+static uint32_t alignment_of(const void *address) {
+    return 1U << __builtin_ctzl((uintptr_t)address | STRICTEST_ALIGNMENT);
+}
+
+/* Finding nothing is no error: the plain call does the same work. */
+static tn_status find_algorithm(bool *found, Fused *fused, const Request *request) {
+    cublasLtMatmulPreferenceOpaque_t preference;
+    const uint64_t workspace_bytes = WORKSPACE_BYTES;
+    const uint32_t output_alignment = (uint32_t)min_i64(alignment_of(request->gemm->output),
+                                                        alignment_of(request->gemm->addend.data));
+    TRY(blas_status(cublasLtMatmulPreferenceInit(&preference)));
+    TRY(blas_status(
+        cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                                             &workspace_bytes, sizeof workspace_bytes)));
+    TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+               alignment_of(request->first.data)));
+    TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+               alignment_of(request->second.data)));
+    TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, output_alignment));
+    TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, output_alignment));
+    if (!request->reduced_precision)
+        TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                   CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+    int count = 0;
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        (cublasLtHandle_t)request->handle, &fused->operation, &fused->first, &fused->second,
+        &fused->output, &fused->output, &preference, 1, &fused->choice, &count);
+    *found = status == CUBLAS_STATUS_SUCCESS && count > 0;
+    return TN_OK;
+}
+
+static tn_status multiply(Launch *launch, const Request *request) {
+    const Gemm *gemm = request->gemm;
+    Fused fused;
+    bool fuses = addend_is_bias(gemm);
+    if (fuses) {
+        TRY(describe_fused(&fused, request));
+        TRY(find_algorithm(&fuses, &fused, request));
+    }
+    if (!fuses) return multiply_plainly(launch, request);
+    const Factor alpha = factor(request, gemm->alpha), beta = factor(request, 0);
+    launch->kernel = "gemm_cublaslt_bias";
+    return blas_status(cublasLtMatmul((cublasLtHandle_t)request->handle, &fused.operation, &alpha,
+                                      request->first.data, &fused.first, request->second.data,
+                                      &fused.second, &beta, gemm->output, &fused.output,
+                                      gemm->output, &fused.output, &fused.choice.algo,
+                                      request->workspace, WORKSPACE_BYTES, launch->stream));
+}
+
+tn_status cublas_gemm(Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
+    const bool tf32 =
+        gemm->dtype == TN_FLOAT32 && launch->settings->matmul_tf32 && has_tf32_and_bfloat16(launch);
+    Request request = {
+        .gemm = gemm,
+        .first = side_of(&gemm->b, gemm->k, gemm->n),
+        .second = side_of(&gemm->a, gemm->m, gemm->k),
+        .type = type_of(gemm->dtype),
+        .compute = gemm->dtype == TN_FLOAT64 ? CUBLAS_COMPUTE_64F
+                   : tf32                    ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                             : CUBLAS_COMPUTE_32F,
+        .reduced_precision =
+            !is_16_bit_float(gemm->dtype) || launch->settings->reduced_precision_reduction,
+    };
+    if (tf32) launch->math = "tf32";
+    if (is_16_bit_float(gemm->dtype))
+        launch->math = request.reduced_precision ? "tensor_core_reduced" : "tensor_core";
+    TRY(launch->scratch(launch, &request.workspace, WORKSPACE_BYTES));
+
+    /* A handle remembers its stream and workspace, so threads take turns at queueing. */
+    static cublasHandle_t handles[MAX_GPUS];
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    cublasHandle_t *handle = &handles[launch->device_index];
+    pthread_mutex_lock(&mutex);
+    tn_status status = *handle ? TN_OK : blas_status(cublasCreate(handle));
+    request.handle = *handle;
+    if (status == TN_OK) status = multiply(launch, &request);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}

@@ -1,0 +1,146 @@
+/* The forward batch norm through cuDNN. */
+#include "backends/cuda/cudnn_library.h"
+#include "backends/cuda/kernels.h"
+#include "ops/batch_norm/problem.h"
+#include "ops/pointwise/problem.h"
+
+#include <inttypes.h>
+
+/* cuDNN wants every per-channel vector present, dense and of the accumulator's type. Those that
+ * are not so get stand-ins. */
+typedef struct Vectors {
+    PerChannel weight, bias, running_mean, running_var, save_mean, save_invstd;
+} Vectors;
+
+static tn_dtype vector_dtype(const BatchNorm *norm) {
+    return norm->dtype == TN_FLOAT64 ? TN_FLOAT64 : TN_FLOAT32;
+}
+
+/* An absent source reads as `absent`. */
+static tn_status convert(Launch *launch, const BatchNorm *norm, const PerChannel *to,
+                         const PerChannel *from, double absent) {
+    if (!to->data || to->data == from->data) return TN_OK;
+    const Pointwise problem = {
+        .function = POINTWISE_CONVERT,
+        .constants = {{.real = absent}},
+        .loop = {.rank = 1,
+                 .operand_count = 2,
+                 .count = norm->channels,
+                 .sizes = {norm->channels},
+                 .operands = {{to->data, to->dtype, {to->stride}},
+                              {from->data, from->dtype, {from->stride}}}},
+    };
+    return (norm->dtype == TN_FLOAT64 ? cuda_pointwise_float64 : cuda_pointwise_float32)(launch,
+                                                                                         &problem);
+}
+
+static tn_status stand_in(Launch *launch, const BatchNorm *norm, PerChannel *usable,
+                          const PerChannel *given, double absent) {
+    const tn_dtype dtype = vector_dtype(norm);
+    *usable = *given;
+    if (given->data && given->dtype == dtype && given->stride == dtype_size(dtype)) return TN_OK;
+    void *memory;
+    TRY(launch->scratch(launch, &memory, norm->channels * dtype_size(dtype)));
+    *usable = (PerChannel){memory, dtype, dtype_size(dtype)};
+    return convert(launch, norm, usable, given, absent);
+}
+
+static tn_status gather_vectors(Launch *launch, const BatchNorm *norm, Vectors *vectors) {
+    *vectors = (Vectors){0};
+    TRY(stand_in(launch, norm, &vectors->weight, &norm->weight, 1));
+    TRY(stand_in(launch, norm, &vectors->bias, &norm->bias, 0));
+    if (norm->running_mean.data) {
+        TRY(stand_in(launch, norm, &vectors->running_mean, &norm->running_mean, 0));
+        TRY(stand_in(launch, norm, &vectors->running_var, &norm->running_var, 0));
+    }
+    if (norm->save_mean.data) {
+        TRY(stand_in(launch, norm, &vectors->save_mean, &norm->save_mean, 0));
+        TRY(stand_in(launch, norm, &vectors->save_invstd, &norm->save_invstd, 0));
+    }
+    return TN_OK;
+}
+
+static tn_status return_vectors(Launch *launch, const BatchNorm *norm, const Vectors *vectors) {
+    TRY(convert(launch, norm, &norm->running_mean, &vectors->running_mean, 0));
+    TRY(convert(launch, norm, &norm->running_var, &vectors->running_var, 0));
+    TRY(convert(launch, norm, &norm->save_mean, &vectors->save_mean, 0));
+    return convert(launch, norm, &norm->save_invstd, &vectors->save_invstd, 0);
+}
+
+static cudnnDataType_t type_of(tn_dtype dtype) {
+    switch (dtype) {
+    case TN_FLOAT64: return CUDNN_DATA_DOUBLE;
+    case TN_FLOAT16: return CUDNN_DATA_HALF;
+    case TN_BFLOAT16: return CUDNN_DATA_BFLOAT16;
+    default: return CUDNN_DATA_FLOAT;
+    }
+}
+
+typedef struct Descriptors {
+    cudnnTensorDescriptor_t data, vector;
+} Descriptors;
+
+static tn_status describe(Descriptors *descriptors, const BatchNorm *norm) {
+    /* Rows with no plane go in as one tall image, since cuDNN limits the batch. */
+    const int64_t plane = norm->outer * norm->inner / norm->batch;
+    const int images = (int)(plane == 1 ? 1 : norm->batch),
+              height = (int)(plane == 1 ? norm->batch : plane);
+    const cudnnTensorFormat_t format = norm->inner == 1 ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
+    TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->data)));
+    TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->vector)));
+    TRY(cudnn_status(cudnn.SetTensor4dDescriptor(descriptors->data, format, type_of(norm->dtype),
+                                                 images, (int)norm->channels, height, 1)));
+    return cudnn_status(cudnn.DeriveBNTensorDescriptor(descriptors->vector, descriptors->data,
+                                                       CUDNN_BATCHNORM_SPATIAL));
+}
+
+static tn_status normalise(Launch *launch, cudnnHandle_t handle, const BatchNorm *norm,
+                           Descriptors *descriptors) {
+    static const float float_factors[] = {0, 1};
+    static const double double_factors[] = {0, 1};
+    const bool wide = norm->dtype == TN_FLOAT64;
+    const void *zero = wide ? (const void *)&double_factors[0] : &float_factors[0];
+    const void *one = wide ? (const void *)&double_factors[1] : &float_factors[1];
+    Vectors v;
+    TRY(describe(descriptors, norm));
+    TRY(gather_vectors(launch, norm, &v));
+    if (!norm->training)
+        return cudnn_status(cudnn.BatchNormalizationForwardInference(
+            handle, CUDNN_BATCHNORM_SPATIAL, one, zero, descriptors->data, norm->input,
+            descriptors->data, norm->output, descriptors->vector, v.weight.data, v.bias.data,
+            v.running_mean.data, v.running_var.data, norm->eps));
+    TRY(cudnn_status(cudnn.BatchNormalizationForwardTraining(
+        handle, CUDNN_BATCHNORM_SPATIAL, one, zero, descriptors->data, norm->input,
+        descriptors->data, norm->output, descriptors->vector, v.weight.data, v.bias.data,
+        norm->momentum, v.running_mean.data, v.running_var.data, norm->eps, v.save_mean.data,
+        v.save_invstd.data)));
+    return return_vectors(launch, norm, &v);
+}
+
+static tn_status run(Launch *launch, cudnnHandle_t handle, const void *problem) {
+    Descriptors descriptors = {0};
+    const tn_status status = normalise(launch, handle, problem, &descriptors);
+    if (descriptors.data) cudnn.DestroyTensorDescriptor(descriptors.data);
+    if (descriptors.vector) cudnn.DestroyTensorDescriptor(descriptors.vector);
+    return status;
+}
+
+/* Outside training cuDNN reports no statistics. Our kernel derives them, and maps nothing. */
+static tn_status save_running_statistics(Launch *launch, const BatchNorm *norm) {
+    BatchNorm statistics_only = *norm;
+    statistics_only.output = NULL;
+    return (norm->dtype == TN_FLOAT64 ? cuda_batch_norm_float64
+                                      : cuda_batch_norm_float32)(launch, &statistics_only);
+}
+
+tn_status cudnn_batch_norm(Launch *launch, const void *problem) {
+    const BatchNorm *norm = problem;
+    const int64_t count = norm->outer * norm->channels * norm->inner;
+    if (count > INT32_MAX)
+        return FAIL(TN_ERROR_UNSUPPORTED,
+                    "cuDNN takes under 2^31 elements, not %" PRId64 "; use batch_norm=own", count);
+    TRY(with_cudnn(launch, run, norm));
+    if (!norm->training && norm->save_mean.data) TRY(save_running_statistics(launch, norm));
+    launch->kernel = "batch_norm_cudnn";
+    return TN_OK;
+}

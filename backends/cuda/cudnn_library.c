@@ -1,0 +1,53 @@
+#include "backends/cuda/cudnn_library.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+Cudnn cudnn;
+
+static tn_status cannot_load(void) {
+    return FAIL(TN_ERROR_UNSUPPORTED, "cuDNN 9 does not load: %s", dlerror());
+}
+
+static tn_status bind(void *pointer, void *library, const char *name) {
+    void *symbol = dlsym(library, name);
+    memcpy(pointer, &symbol, sizeof symbol);
+    return symbol ? TN_OK : cannot_load();
+}
+
+static tn_status load(void) {
+    static bool loaded;
+    if (loaded) return TN_OK;
+    void *library = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_LOCAL);
+    if (!library) return cannot_load();
+#define BIND(name) TRY(bind(&cudnn.name, library, "cudnn" #name));
+    CUDNN_FUNCTIONS(BIND)
+#undef BIND
+    loaded = true;
+    return TN_OK;
+}
+
+tn_status cudnn_status(cudnnStatus_t status) {
+    if (status == CUDNN_STATUS_SUCCESS) return TN_OK;
+    const bool unsupported = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
+    return FAIL(unsupported ? TN_ERROR_UNSUPPORTED : TN_ERROR_DEVICE, "cuDNN failed: %s",
+                cudnn.GetErrorString(status));
+}
+
+static tn_status run_locked(Launch *launch, CudnnWork *work, const void *problem) {
+    static cudnnHandle_t handles[MAX_GPUS];
+    cudnnHandle_t *handle = &handles[launch->device_index];
+    TRY(load());
+    if (!*handle) TRY(cudnn_status(cudnn.Create(handle)));
+    TRY(cudnn_status(cudnn.SetStream(*handle, launch->stream)));
+    return work(launch, *handle, problem);
+}
+
+tn_status with_cudnn(Launch *launch, CudnnWork *work, const void *problem) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    const tn_status status = run_locked(launch, work, problem);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}

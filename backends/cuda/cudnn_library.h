@@ -1,0 +1,34 @@
+/* cuDNN, loaded at its first use so that everything else works without it. */
+#pragma once
+
+#include "dispatch/kernel.h"
+
+#include <cudnn.h>
+
+// clang-format off
+#define CUDNN_FUNCTIONS(ROW)                \
+    ROW(BatchNormalizationForwardInference) \
+    ROW(BatchNormalizationForwardTraining)  \
+    ROW(Create)                             \
+    ROW(CreateTensorDescriptor)             \
+    ROW(DeriveBNTensorDescriptor)           \
+    ROW(DestroyTensorDescriptor)            \
+    ROW(GetErrorString)                     \
+    ROW(SetStream)                          \
+    ROW(SetTensor4dDescriptor)
+// clang-format on
+
+#define CUDNN_POINTER(name) __typeof__(cudnn##name) *(name);
+typedef struct Cudnn {
+    CUDNN_FUNCTIONS(CUDNN_POINTER)
+} Cudnn;
+#undef CUDNN_POINTER
+
+/* Usable within a CudnnWork. */
+extern Cudnn cudnn;
+
+tn_status cudnn_status(cudnnStatus_t status);
+
+/* Gives `work` the device's handle, set to the launch's stream, and to itself until it returns. */
+typedef tn_status CudnnWork(Launch *launch, cudnnHandle_t handle, const void *problem);
+tn_status with_cudnn(Launch *launch, CudnnWork *work, const void *problem);

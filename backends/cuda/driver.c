@@ -1,0 +1,159 @@
+/* Devices, memory, streams and events, over the CUDA runtime. */
+#include "backends/cuda/driver.h"
+
+#include "backends/cuda/status.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+/* By compute capability; each row holds until the next. */
+static const struct Generation {
+    int since;
+    int fp32_per_fp64;
+    const char *tensor_core_formats;
+} generations[] = {
+    {70, 2, "float16"},
+    {75, 32, "float16 int8"},
+    {80, 2, "float64 tf32 bfloat16 float16 int8"},
+    {86, 64, "tf32 bfloat16 float16 int8"},
+    {89, 64, "tf32 bfloat16 float16 float8 int8"},
+    {90, 2, "float64 tf32 bfloat16 float16 float8 int8"},
+    {103, 64, "tf32 bfloat16 float16 float8 int8"},
+};
+
+typedef struct Gpu {
+    atomic_bool described;
+    tn_device_info info;
+    char name[16];
+    struct cudaDeviceProp properties;
+} Gpu;
+
+static Gpu gpus[MAX_GPUS];
+static int gpu_count;
+static cudaError_t counting_error;
+
+static void count_gpus(void) {
+    counting_error = cudaGetDeviceCount(&gpu_count);
+}
+
+static tn_status count(int *found) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, count_gpus);
+    if (counting_error == cudaErrorInsufficientDriver)
+        return FAIL(TN_ERROR_DEVICE,
+                    "no GPU can be used: the NVIDIA driver is missing, or older than CUDA %d",
+                    CUDART_VERSION / 1000);
+    if (counting_error != cudaSuccess)
+        return FAIL(TN_ERROR_DEVICE, "no GPU can be used: %s", cudaGetErrorString(counting_error));
+    *found = (int)min_i64(gpu_count, MAX_GPUS);
+    return TN_OK;
+}
+
+static tn_status probe(Gpu *gpu, int index) {
+    const struct cudaDeviceProp *properties = &gpu->properties;
+    TRY(cuda_status(cudaGetDeviceProperties(&gpu->properties, index), "describe the GPU"));
+    const int capability = 10 * properties->major + properties->minor;
+    int row = COUNT_OF(generations) - 1;
+    while (row > 0 && generations[row].since > capability)
+        row--;
+    snprintf(gpu->name, sizeof gpu->name, "cuda:%d", index);
+    gpu->info = (tn_device_info){
+        .name = gpu->name,
+        .model = properties->name,
+        .features = generations[row].tensor_core_formats,
+        .memory_bytes = (int64_t)properties->totalGlobalMem,
+        .cache_bytes = properties->l2CacheSize,
+        .processors = properties->multiProcessorCount,
+        .compute_capability = capability,
+        .fp32_per_fp64 = generations[row].fp32_per_fp64,
+    };
+    gpu->described = true;
+    return TN_OK;
+}
+
+static tn_status describe(const tn_device_info **info, int index) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    Gpu *gpu = &gpus[index];
+    *info = &gpu->info;
+    if (gpu->described) return TN_OK;
+    pthread_mutex_lock(&mutex);
+    const tn_status status = gpu->described ? TN_OK : probe(gpu, index);
+    pthread_mutex_unlock(&mutex);
+    return status;
+}
+
+static tn_status enter(int *previous, int index) {
+    TRY(cuda_status(cudaGetDevice(previous), "find the current GPU"));
+    return *previous == index ? TN_OK : cuda_status(cudaSetDevice(index), "select the GPU");
+}
+
+static void leave(int previous, int index) {
+    if (previous != index) cudaSetDevice(previous);
+}
+
+static tn_status allocate(void **data, int index, size_t bytes) {
+    int previous;
+    TRY(enter(&previous, index));
+    const tn_status status = cuda_status(cudaMalloc(data, bytes), "allocate");
+    leave(previous, index);
+    return status;
+}
+
+static void release(int index, void *data) {
+    int previous;
+    if (enter(&previous, index) != TN_OK) return; /* the process is exiting */
+    cudaFree(data);
+    leave(previous, index);
+}
+
+static tn_status stream_wait(void *stream) {
+    return cuda_status(cudaStreamSynchronize(stream), "finish its work");
+}
+
+static tn_status transfer(void *to, const void *from, size_t bytes, void *stream) {
+    TRY(cuda_status(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream), "copy"));
+    return stream_wait(stream);
+}
+
+static tn_status stream_create(void **stream) {
+    return cuda_status(cudaStreamCreateWithFlags((cudaStream_t *)stream, cudaStreamNonBlocking),
+                       "create a stream");
+}
+static void stream_destroy(void *stream) {
+    cudaStreamDestroy(stream);
+}
+static tn_status event_create(void **event) {
+    return cuda_status(cudaEventCreate((cudaEvent_t *)event), "create an event");
+}
+static void event_destroy(void *event) {
+    cudaEventDestroy(event);
+}
+static tn_status event_record(void *event, void *stream) {
+    return cuda_status(cudaEventRecord(event, stream), "record an event");
+}
+
+static tn_status event_elapsed(double *seconds, void *start, void *stop) {
+    float milliseconds;
+    TRY(cuda_status(cudaEventSynchronize(stop), "finish its work"));
+    TRY(cuda_status(cudaEventElapsedTime(&milliseconds, start, stop), "read a timer"));
+    *seconds = 1e-3 * (double)milliseconds;
+    return TN_OK;
+}
+
+const Driver cuda_driver = {
+    .count = count,
+    .describe = describe,
+    .allocate = allocate,
+    .free = release,
+    .enter = enter,
+    .leave = leave,
+    .transfer = transfer,
+    .stream_create = stream_create,
+    .stream_destroy = stream_destroy,
+    .stream_wait = stream_wait,
+    .event_create = event_create,
+    .event_destroy = event_destroy,
+    .event_record = event_record,
+    .event_elapsed = event_elapsed,
+};

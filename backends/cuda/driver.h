@@ -1,0 +1,5 @@
+#pragma once
+
+#include "runtime/driver.h"
+
+extern const Driver cuda_driver;

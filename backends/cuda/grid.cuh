@@ -1,0 +1,107 @@
+// From threads to elements: launch shapes, and offsets within a loop nest.
+#pragma once
+
+#include "backends/cuda/kernels.h"
+#include "backends/cuda/status.h"
+#include "dispatch/loop.h"
+
+constexpr int BLOCK_THREADS = 256;
+constexpr int WARP_THREADS = 32;
+constexpr int PACK_BYTES = 16;
+
+inline int power_of_two_within(int64_t wanted, int limit) {
+    int power = 1;
+    while (power < wanted && power < limit)
+        power *= 2;
+    return power;
+}
+
+// A whole block, `width` threads wide or as near as a power of two up to `limit` comes.
+inline dim3 block_of_width(int64_t width, int limit = BLOCK_THREADS) {
+    const int x = power_of_two_within(width, limit);
+    return dim3(x, BLOCK_THREADS / x);
+}
+
+template <typename Job>
+tn_status launch_kernel(const Launch *launch, void (*kernel)(Job), int64_t blocks, int64_t splits,
+                        dim3 block, const Job &job, size_t shared_bytes = 0) {
+    if (blocks > INT32_MAX)
+        return FAIL(TN_ERROR_UNSUPPORTED, "the tensor is too large for one grid");
+    kernel<<<dim3(unsigned(blocks), unsigned(splits)), block, shared_bytes,
+             cudaStream_t(launch->stream)>>>(job);
+    return launch_status();
+}
+
+inline bool is_aligned(const void *address, int64_t bytes = PACK_BYTES) {
+    return uintptr_t(address) % bytes == 0;
+}
+
+// Whether every row of the loop's innermost dim starts on a multiple of `bytes`.
+inline bool rows_are_aligned(const Loop &loop, const Operand &operand, int64_t bytes) {
+    bool aligned = is_aligned(operand.data, bytes);
+    for (int dim = 1; dim < loop.rank; dim++)
+        aligned &= operand.strides[dim] % bytes == 0;
+    return aligned;
+}
+
+// Divides by multiplying (Granlund and Montgomery), for dividends below 2^63.
+struct Divider {
+    int64_t divisor;
+    uint64_t multiplier;
+    int shift;
+
+    static Divider by(int64_t divisor) {
+        divisor = max_i64(divisor, 1);
+        int shift = 0;
+        while ((int64_t(1) << shift) < divisor)
+            shift++;
+        const __uint128_t excess = (uint64_t(1) << shift) - divisor;
+        return {divisor, uint64_t((excess << 64) / divisor) + 1, shift};
+    }
+
+    __device__ int64_t quotient(int64_t n) const {
+        return int64_t((__umul64hi(n, multiplier) + n) >> shift);
+    }
+    __device__ int64_t remainder(int64_t n) const {
+        return n - quotient(n) * divisor;
+    }
+};
+
+template <int OPERANDS>
+struct Offsets {
+    int64_t of[OPERANDS];
+};
+
+// A Loop's first operands, ready for the device.
+template <int OPERANDS>
+struct Indexer {
+    int rank;
+    Divider sizes[MAX_DIMS];
+    int64_t strides[MAX_DIMS][OPERANDS];
+
+    static Indexer over(const Loop &loop) {
+        Indexer indexer = {};
+        indexer.rank = loop.rank;
+        for (int dim = 0; dim < loop.rank; dim++) {
+            if (dim + 1 < loop.rank) indexer.sizes[dim] = Divider::by(loop.sizes[dim]);
+            for (int i = 0; i < OPERANDS; i++)
+                indexer.strides[dim][i] = loop.operands[i].strides[dim];
+        }
+        return indexer;
+    }
+
+    __device__ Offsets<OPERANDS> at(int64_t position) const {
+        Offsets<OPERANDS> offsets = {};
+#pragma unroll 1
+        for (int dim = 0; dim + 1 < rank; dim++) {
+            const int64_t outer = sizes[dim].quotient(position);
+            const int64_t index = position - outer * sizes[dim].divisor;
+            for (int i = 0; i < OPERANDS; i++)
+                offsets.of[i] += index * strides[dim][i];
+            position = outer;
+        }
+        for (int i = 0; i < OPERANDS; i++)
+            offsets.of[i] += position * strides[rank - 1][i];
+        return offsets;
+    }
+};

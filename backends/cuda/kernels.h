@@ -1,0 +1,22 @@
+/* The CUDA backend's kernels. Those named after a value type are builds of one source file. */
+#pragma once
+
+#include "dispatch/kernel.h"
+
+#define VARIANT(name) JOIN(name, VALUE_NAME)
+
+TN_BEGIN_DECLS
+
+Kernel cuda_copy;
+Kernel cuda_pointwise_float32, cuda_pointwise_float64, cuda_pointwise_int64;
+Kernel cuda_reduce_float32, cuda_reduce_float64, cuda_reduce_int64;
+Kernel cuda_batch_norm_float32, cuda_batch_norm_float64;
+Kernel cuda_batch_norm_backward_float32, cuda_batch_norm_backward_float64;
+Kernel cudnn_batch_norm;
+Kernel cublas_gemm, wmma_gemm;
+
+static inline bool has_tf32_and_bfloat16(const Launch *launch) {
+    return launch->hardware->compute_capability >= 80;
+}
+
+TN_END_DECLS

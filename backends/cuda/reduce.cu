@@ -1,0 +1,141 @@
+// Shapes a reduction's grid. There are no atomics, so the same call always adds in the same order.
+#include "backends/cuda/fold_kernels.cuh"
+
+namespace {
+
+// Whether a pack may be taken wherever the dense dim starts one.
+bool packs_fit(const Reduction &reduction, const FoldJob &job, bool across) {
+    const Loop &dense = across ? reduction.kept : reduction.reduced;
+    const Operand &kept = reduction.kept.operands[1], &reduced = reduction.reduced.operands[0];
+    const int64_t size = dtype_size(job.input_dtype);
+    if ((across ? kept : reduced).strides[0] != size || job.formula.term > TERM_MAGNITUDE)
+        return false;
+    if (!across && dense.rank == 1 && !job.gradient) return true; // the kernel trims the edges
+    const int64_t other_stride = (across ? reduced : kept).strides[0];
+    return dense.sizes[0] * size % PACK_BYTES == 0 && other_stride % PACK_BYTES == 0 &&
+           is_aligned(job.gradient) && rows_are_aligned(reduction.kept, kept, PACK_BYTES) &&
+           rows_are_aligned(reduction.reduced, reduced, PACK_BYTES);
+}
+
+struct Grid {
+    dim3 block;
+    int64_t blocks, splits;
+};
+
+// Splits the outputs' elements among enough blocks to fill the GPU: once over where the numbers
+// allow, and otherwise so many times over that a last, thin wave costs little.
+int64_t choose_splits(const Launch *launch, int64_t blocks, int64_t loads_per_thread) {
+    constexpr int64_t MANY_WAVES = 4;
+    const int64_t wave = launch->hardware->processors * RESIDENT_BLOCKS;
+    const bool fills_one_wave = 4 * (wave / blocks * blocks) >= 3 * wave;
+    const int64_t wanted = fills_one_wave ? wave / blocks : ceil_div(MANY_WAVES * wave, blocks);
+    return clamp_i64(loads_per_thread / (2 * LOADS_IN_FLIGHT), 1, wanted);
+}
+
+Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lanes) {
+    Grid grid;
+    if (across) {
+        const int64_t packs = job.outputs / lanes;
+        const int rows =
+            power_of_two_within(job.length / LOADS_IN_FLIGHT, BLOCK_THREADS / WARP_THREADS);
+        grid.block = block_of_width(packs, BLOCK_THREADS / rows);
+        grid.blocks = ceil_div(packs, grid.block.x);
+        grid.splits = choose_splits(launch, grid.blocks, job.length / grid.block.y);
+    } else {
+        const int64_t packs = job.length / lanes;
+        const int threads = packs > 16 * WARP_THREADS
+                                ? power_of_two_within(packs / 16, BLOCK_THREADS)
+                                : power_of_two_within(packs / LOADS_IN_FLIGHT, WARP_THREADS);
+        grid.block = block_of_width(threads);
+        grid.blocks = ceil_div(job.outputs, grid.block.y);
+        grid.splits = choose_splits(launch, grid.blocks, packs / grid.block.x);
+    }
+    return grid;
+}
+
+using FoldKernel = void (*)(FoldJob);
+
+template <Fold FOLD, typename Access>
+FoldKernel fold_kernel(bool across) {
+    return across ? fold_across<FOLD, Access> : fold_along<FOLD, Access>;
+}
+
+template <typename Access>
+FoldKernel choose_kernel(Fold fold, bool across) {
+    switch (fold) {
+    case FOLD_MAX: return fold_kernel<FOLD_MAX, Access>(across);
+    case FOLD_MIN: return fold_kernel<FOLD_MIN, Access>(across);
+    case FOLD_ARGMAX: return fold_kernel<FOLD_ARGMAX, Access>(across);
+#ifndef VALUE_INT64
+    case FOLD_MOMENTS: return fold_kernel<FOLD_MOMENTS, Access>(across);
+    case FOLD_SUM_PAIR: return fold_kernel<FOLD_SUM_PAIR, Access>(across);
+#endif
+    default: return fold_kernel<FOLD_SUM, Access>(across);
+    }
+}
+
+FoldJob job_for(const Reduction &reduction) {
+    const Operand &input = reduction.reduced.operands[0], &output = reduction.kept.operands[0];
+    FoldJob job = {};
+    job.formula = reduction.formula;
+    job.input = input.data;
+    job.input_dtype = input.dtype;
+    job.output = output.data;
+    job.output_dtype = output.dtype;
+    job.outputs = reduction.kept.count;
+    job.length = reduction.reduced.count;
+    job.kept = Indexer<2>::over(reduction.kept);
+    job.reduced = Indexer<1>::over(reduction.reduced);
+    return job;
+}
+
+// Leaves partials if the job has no output, or if its outputs had to be split.
+tn_status launch_fold(Launch *launch, Partials *partials, const Reduction &reduction, FoldJob job) {
+    const bool across = reduces_across(&reduction);
+    return with_access(job.input_dtype, packs_fit(reduction, job, across), [&](auto access) {
+        using Access = decltype(access);
+        const Grid grid = choose_grid(launch, job, across, Access::LANES);
+        *partials = {nullptr, grid.splits, job.outputs};
+        if (grid.splits > 1 || !job.output)
+            TRY(launch->scratch(launch, &partials->data,
+                                grid.splits * job.outputs * sizeof(Partial)));
+        job.partials = static_cast<Partial *>(partials->data);
+        launch->kernel = Access::LANES > 1
+                             ? (across ? "reduce_across_packed" : "reduce_along_packed")
+                             : (across ? "reduce_across" : "reduce_along");
+        return launch_kernel(launch, choose_kernel<Access>(job.formula.fold, across), grid.blocks,
+                             grid.splits, grid.block, job);
+    });
+}
+
+struct FinishJob {
+    FoldJob fold;
+    Partials partials;
+};
+
+__global__ void finish_outputs(const __grid_constant__ FinishJob job) {
+    const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    const Partial total = merge_partials(job.fold.formula.fold, job.partials, output, 1);
+    if (output < job.fold.outputs && threadIdx.x == 0) store_output(job.fold, output, total);
+}
+
+} // namespace
+
+tn_status VARIANT(fold_to_partials)(Launch *launch, Partials *partials, const Reduction &reduction,
+                                    const char *gradient, const Centres &centres) {
+    FoldJob job = job_for(reduction);
+    job.output = nullptr;
+    job.gradient = gradient;
+    job.centres = centres;
+    return launch_fold(launch, partials, reduction, job);
+}
+
+tn_status VARIANT(cuda_reduce)(Launch *launch, const void *problem) {
+    const Reduction &reduction = *static_cast<const Reduction *>(problem);
+    FinishJob job = {job_for(reduction), {}};
+    TRY(launch_fold(launch, &job.partials, reduction, job.fold));
+    if (!job.partials.data) return TN_OK;
+    const dim3 block = block_of_width(job.partials.splits / 2);
+    return launch_kernel(launch, finish_outputs, ceil_div(job.fold.outputs, block.y), 1, block,
+                         job);
+}

@@ -1,0 +1,290 @@
+// Our own tensor-core product, for float16, bfloat16 and TF32.
+//
+// A block of four warps owns a 128 x 128 tile of the output, and each warp a quarter of it. Slices
+// of a and b pass through a ring of shared-memory stages: while one is multiplied, the next are
+// being copied in asynchronously.
+#include "backends/cuda/grid.cuh"
+#include "ops/gemm/steps.h"
+
+#include <cuda_bf16.h>
+#include <cuda_pipeline.h>
+#include <mma.h>
+#include <type_traits>
+
+namespace {
+
+namespace wmma = nvcuda::wmma;
+
+constexpr int TILE = 128, WARP_TILE = 64, FRAGMENT = 16;
+constexpr int FRAGMENTS = WARP_TILE / FRAGMENT;
+constexpr int THREADS = TILE / WARP_TILE * (TILE / WARP_TILE) * WARP_THREADS;
+constexpr int STAGES = 3;
+constexpr int SLICE_BYTES = 64; // of k; with three stages that fits the 64 KiB of sm_75
+constexpr int BAND_TILES = 8;   // blocks run down bands this tall, so that they share operands
+
+template <typename Element>
+struct Format {
+    static constexpr bool IS_TF32 = std::is_same_v<Element, float>;
+    static constexpr int DEPTH = IS_TF32 ? 8 : 16;
+    static constexpr int SLICE = SLICE_BYTES / sizeof(Element);
+};
+
+// An operand as lines of k elements: a's rows, or b's columns.
+template <typename Element>
+struct Lines {
+    const Element *data;
+    int64_t count, depth; // how many lines are left from `data` on, and how long they are
+    int64_t leading;
+    bool aligned;
+};
+
+// A slice in shared memory, laid out as its operand is. Padding spreads the rows over the banks.
+template <typename Element, bool K_IS_DENSE>
+struct Slice {
+    static constexpr int PACK = PACK_BYTES / sizeof(Element);
+    static constexpr int ROWS = K_IS_DENSE ? TILE : Format<Element>::SLICE;
+    static constexpr int COLUMNS = K_IS_DENSE ? Format<Element>::SLICE : TILE;
+    static constexpr int PITCH = COLUMNS + (K_IS_DENSE ? PACK : 8);
+    static constexpr int ROWS_AT_ONCE = THREADS / (COLUMNS / PACK);
+    alignas(32) Element elements[ROWS][PITCH];
+
+    __device__ const Element *at(int line, int depth) const {
+        return K_IS_DENSE ? &elements[line][depth] : &elements[depth][line];
+    }
+
+    // Whatever lies outside the operand reads as zero.
+    __device__ void fill(const Lines<Element> &lines, int64_t start) {
+        const int top = threadIdx.x / (COLUMNS / PACK),
+                  column = threadIdx.x % (COLUMNS / PACK) * PACK;
+        const Element *source = lines.data + (K_IS_DENSE ? start : start * lines.leading) +
+                                top * lines.leading + column;
+        const int64_t rows = K_IS_DENSE ? lines.count : lines.depth - start,
+                      columns = K_IS_DENSE ? lines.depth - start : lines.count;
+        if (lines.aligned && rows >= ROWS && columns >= COLUMNS) {
+#pragma unroll
+            for (int row = 0; row < ROWS; row += ROWS_AT_ONCE)
+                __pipeline_memcpy_async(&elements[top + row][column], source + row * lines.leading,
+                                        PACK_BYTES);
+            return;
+        }
+#pragma unroll 1
+        for (int row = top; row < ROWS; row += ROWS_AT_ONCE, source += ROWS_AT_ONCE * lines.leading)
+            for (int i = 0; i < PACK; i++)
+                elements[row][column + i] =
+                    row < rows && column + i < columns ? source[i] : Element(0.0F);
+    }
+};
+
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+struct Stage {
+    Slice<Element, A_ROW_MAJOR> a;
+    Slice<Element, !B_ROW_MAJOR> b;
+};
+
+template <typename Element, bool K_IS_DENSE>
+__device__ Lines<Element> lines_from(const Matrix &matrix, int64_t batch, int64_t first,
+                                     int64_t count, int64_t depth, int64_t line_stride,
+                                     int64_t depth_stride) {
+    const Element *data = reinterpret_cast<const Element *>(matrix.data) +
+                          batch * matrix.batch_stride + first * line_stride;
+    const int64_t leading = K_IS_DENSE ? line_stride : depth_stride;
+    return {data, count - first, depth, leading,
+            (uintptr_t(data) | leading * sizeof(Element)) % PACK_BYTES == 0};
+}
+
+struct Corner {
+    int64_t batch, row, column;
+};
+
+__device__ Corner corner_of_block(const Gemm &gemm) {
+    const unsigned down = ceil_div(gemm.m, TILE), across = ceil_div(gemm.n, TILE);
+    const unsigned tile = blockIdx.x % (down * across);
+    const unsigned band_top = tile / (BAND_TILES * across) * BAND_TILES,
+                   in_band = tile - band_top * across;
+    const unsigned height = min(down - band_top, BAND_TILES);
+    return {blockIdx.x / (down * across), int64_t(band_top + in_band % height) * TILE,
+            int64_t(in_band / height) * TILE};
+}
+
+// One warp's sums. A fragment's layout is opaque, so they enter and leave through shared memory.
+template <typename Element>
+struct WarpSums {
+    static constexpr int DEPTH = Format<Element>::DEPTH;
+    wmma::fragment<wmma::accumulator, FRAGMENT, FRAGMENT, DEPTH, float> sums[FRAGMENTS][FRAGMENTS];
+
+    template <typename Visit>
+    __device__ static void for_each_cell(const Gemm &gemm, Corner corner, int i, int j,
+                                         Visit visit) {
+#pragma unroll 1
+        for (int cell = threadIdx.x % WARP_THREADS; cell < FRAGMENT * FRAGMENT;
+             cell += WARP_THREADS) {
+            const int64_t row = corner.row + i * FRAGMENT + cell / FRAGMENT,
+                          column = corner.column + j * FRAGMENT + cell % FRAGMENT;
+            visit(cell, row, column, row < gemm.m && column < gemm.n);
+        }
+        __syncwarp();
+    }
+
+    __device__ void start(const Gemm &gemm, Corner corner, float *cells) {
+#pragma unroll
+        for (int f = 0; f < FRAGMENTS * FRAGMENTS; f++) {
+            const int i = f / FRAGMENTS, j = f % FRAGMENTS;
+            wmma::fill_fragment(sums[i][j], 0.0F);
+            if (!gemm.is_mma) continue;
+            for_each_cell(
+                gemm, corner, i, j, [&](int cell, int64_t row, int64_t column, bool inside) {
+                    cells[cell] =
+                        inside ? reinterpret_cast<const float *>(gemm.addend.data)[matrix_offset(
+                                     &gemm.addend, corner.batch, row, column)]
+                               : 0;
+                });
+            wmma::load_matrix_sync(sums[i][j], cells, FRAGMENT, wmma::mem_row_major);
+            __syncwarp();
+        }
+    }
+
+    // The hardware truncates to TF32, which is what `mma` wants. A product rounds first.
+    template <typename Fragment, typename Source>
+    __device__ static void load(Fragment &fragment, const Source &slice, int line, int depth,
+                                bool rounds) {
+        wmma::load_matrix_sync(fragment, slice.at(line, depth), Source::PITCH);
+        if constexpr (Format<Element>::IS_TF32) {
+            if (rounds)
+                for (int i = 0; i < fragment.num_elements; i++)
+                    fragment.x[i] = round_to_tf32(fragment.x[i]);
+        }
+    }
+
+    template <bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+    __device__ void add(const Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top, int left,
+                        int depth, bool rounds) {
+        using Input = std::conditional_t<Format<Element>::IS_TF32, wmma::precision::tf32, Element>;
+        wmma::fragment<wmma::matrix_a, FRAGMENT, FRAGMENT, DEPTH, Input,
+                       std::conditional_t<A_ROW_MAJOR, wmma::row_major, wmma::col_major>>
+            a[FRAGMENTS];
+        wmma::fragment<wmma::matrix_b, FRAGMENT, FRAGMENT, DEPTH, Input,
+                       std::conditional_t<B_ROW_MAJOR, wmma::row_major, wmma::col_major>>
+            b[FRAGMENTS];
+#pragma unroll
+        for (int i = 0; i < FRAGMENTS; i++) {
+            load(a[i], stage.a, top + i * FRAGMENT, depth, rounds);
+            load(b[i], stage.b, left + i * FRAGMENT, depth, rounds);
+        }
+#pragma unroll
+        for (int f = 0; f < FRAGMENTS * FRAGMENTS; f++) {
+            const int i = f / FRAGMENTS, j = f % FRAGMENTS;
+            wmma::mma_sync(sums[i][j], a[i], b[j], sums[i][j]);
+        }
+    }
+
+    __device__ void finish(const Gemm &gemm, Corner corner, float *cells) const {
+        const float alpha = float(gemm.alpha), beta = float(gemm.beta);
+#pragma unroll
+        for (int f = 0; f < FRAGMENTS * FRAGMENTS; f++) {
+            const int i = f / FRAGMENTS, j = f % FRAGMENTS;
+            wmma::store_matrix_sync(cells, sums[i][j], FRAGMENT, wmma::mem_row_major);
+            __syncwarp();
+            for_each_cell(
+                gemm, corner, i, j, [&](int cell, int64_t row, int64_t column, bool inside) {
+                    if (!inside) return;
+                    const int64_t at = (corner.batch * gemm.m + row) * gemm.n + column;
+                    if (gemm.is_mma) {
+                        reinterpret_cast<float *>(gemm.output)[at] = cells[cell];
+                        return;
+                    }
+                    const Element *addend = reinterpret_cast<const Element *>(gemm.addend.data);
+                    reinterpret_cast<Element *>(gemm.output)[at] =
+                        Element(addend ? epilogue(cells[cell], alpha,
+                                                  float(addend[matrix_offset(
+                                                      &gemm.addend, corner.batch, row, column)]),
+                                                  beta)
+                                       : alpha * cells[cell]);
+                });
+        }
+    }
+};
+
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+__device__ void multiply_tile(const Gemm &gemm) {
+    extern __shared__ __align__(128) char shared[];
+    auto *stages = reinterpret_cast<Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> *>(shared);
+    constexpr int SLICE = Format<Element>::SLICE;
+    const int warp = threadIdx.x / WARP_THREADS;
+    const int top = warp / (TILE / WARP_TILE) * WARP_TILE,
+              left = warp % (TILE / WARP_TILE) * WARP_TILE;
+    const Corner tile = corner_of_block(gemm),
+                 own = {tile.batch, tile.row + top, tile.column + left};
+    const auto a = lines_from<Element, A_ROW_MAJOR>(gemm.a, tile.batch, tile.row, gemm.m, gemm.k,
+                                                    gemm.a.row_stride, gemm.a.column_stride);
+    const auto b = lines_from<Element, !B_ROW_MAJOR>(
+        gemm.b, tile.batch, tile.column, gemm.n, gemm.k, gemm.b.column_stride, gemm.b.row_stride);
+    const auto request = [&](int stage, int64_t start) {
+        if (start < gemm.k) {
+            stages[stage].a.fill(a, start);
+            stages[stage].b.fill(b, start);
+        }
+        __pipeline_commit();
+    };
+
+    float *cells = reinterpret_cast<float *>(shared) + warp * FRAGMENT * FRAGMENT;
+    WarpSums<Element> sums;
+    sums.start(gemm, own, cells);
+    __syncthreads();
+
+    for (int stage = 0; stage + 1 < STAGES; stage++)
+        request(stage, stage * SLICE);
+    int current = 0, spare = STAGES - 1;
+    for (int64_t start = 0; start < gemm.k; start += SLICE) {
+        __pipeline_wait_prior(STAGES - 2);
+        __syncthreads(); // the current stage is whole, and nobody still reads the spare one
+        request(spare, start + (STAGES - 1) * SLICE);
+#pragma unroll
+        for (int depth = 0; depth < SLICE; depth += Format<Element>::DEPTH)
+            sums.add(stages[current], top, left, depth, !gemm.is_mma);
+        spare = current;
+        current = current + 1 == STAGES ? 0 : current + 1;
+    }
+    __syncthreads();
+    sums.finish(gemm, own, cells);
+}
+
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+__global__ void __launch_bounds__(THREADS) multiply(const __grid_constant__ Gemm gemm) {
+#if __CUDA_ARCH__ < 800
+    if constexpr (std::is_same_v<Element, half>) // the others are refused before the launch
+#endif
+        multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR>(gemm);
+}
+
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
+    constexpr int SHARED_BYTES = STAGES * sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
+    const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
+    TRY(cuda_status(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES),
+        "reserve shared memory"));
+    return launch_kernel(launch, kernel,
+                         gemm.batch * ceil_div(gemm.m, TILE) * ceil_div(gemm.n, TILE), 1, THREADS,
+                         gemm, SHARED_BYTES);
+}
+
+template <typename Element>
+tn_status launch_format(const Launch *launch, const Gemm &gemm) {
+    const bool b_row_major = is_row_major(&gemm.b, gemm.n);
+    if (is_row_major(&gemm.a, gemm.k))
+        return (b_row_major ? launch_layouts<Element, true, true>
+                            : launch_layouts<Element, true, false>)(launch, gemm);
+    return (b_row_major ? launch_layouts<Element, false, true>
+                        : launch_layouts<Element, false, false>)(launch, gemm);
+}
+
+} // namespace
+
+tn_status wmma_gemm(Launch *launch, const void *problem) {
+    const Gemm &gemm = *static_cast<const Gemm *>(problem);
+    launch->kernel = "gemm_wmma";
+    launch->math = gemm.dtype == TN_FLOAT32 ? "tf32" : "tensor_core";
+    if (gemm.dtype == TN_FLOAT32) return launch_format<float>(launch, gemm);
+    return gemm.dtype == TN_FLOAT16 ? launch_format<half>(launch, gemm)
+                                    : launch_format<nv_bfloat16>(launch, gemm);
+}
