@@ -1,0 +1,54 @@
+# How every part of Tenon is compiled, and how its dependencies are found.
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+set(c_options
+  -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wdouble-promotion -Wmissing-prototypes -Wvla
+  # Nothing is fused unless the source says so. The other two change no value.
+  -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -fno-semantic-interposition)
+set(cuda_options --fmad=false -Xcompiler=-Wall,-Wextra)
+if(TENON_WERROR)
+  list(APPEND c_options -Werror)
+  list(APPEND cuda_options --Werror=all-warnings)
+endif()
+if(TENON_SANITIZE)
+  list(APPEND c_options -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${TENON_SANITIZE})
+endif()
+
+add_library(tenon_conventions INTERFACE)
+target_include_directories(tenon_conventions INTERFACE
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(tenon_conventions INTERFACE
+  _GNU_SOURCE TENON_VERSION="${PROJECT_VERSION}")
+target_compile_options(tenon_conventions INTERFACE
+  "$<$<COMPILE_LANGUAGE:C>:${c_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+
+# Makes the imported target `name`, from the system or from CMAKE_PREFIX_PATH.
+function(tenon_find_library name header library package)
+  find_path(${name}_INCLUDE_DIR ${header})
+  find_library(${name}_LIBRARY NAMES ${library})
+  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+    message(FATAL_ERROR "${name} was not found. On Debian or Ubuntu, install ${package}.")
+  endif()
+  add_library(${name} UNKNOWN IMPORTED)
+  set_target_properties(${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+
+# Makes the object library `name` from kernel sources that compute in `value_type`.
+function(tenon_add_kernels name value_type)
+  add_library(${name} OBJECT ${ARGN})
+  string(TOUPPER ${value_type} macro)
+  target_compile_definitions(${name} PRIVATE VALUE_${macro})
+  target_link_libraries(${name} PRIVATE tenon_conventions)
+endfunction()

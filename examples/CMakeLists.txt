@@ -1,0 +1,6 @@
+foreach(example accumulators first)
+  add_executable(example_${example} ${example}.c)
+  target_link_libraries(example_${example} PRIVATE tenon tenon_conventions m)
+  set_target_properties(example_${example} PROPERTIES
+    OUTPUT_NAME ${example} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()

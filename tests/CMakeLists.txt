@@ -1,0 +1,36 @@
+tenon_find_library(Check check.h "check_pic;check" check)
+find_library(SUBUNIT_LIBRARY subunit) # Debian's static Check needs it
+if(SUBUNIT_LIBRARY)
+  target_link_libraries(Check INTERFACE ${SUBUNIT_LIBRARY})
+endif()
+
+set(host_suites call command dtype files guest tensor)
+set(backend_suites batch_norm copy gemm memory pointwise reduce)
+
+set(sources ${host_suites} ${backend_suites})
+list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
+add_executable(tenon_tests harness.c main.c scratch_files.c ${sources})
+target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(tenon_tests PRIVATE _GNU_SOURCE)
+target_link_libraries(tenon_tests PRIVATE tenon Check Threads::Threads m)
+add_dependencies(tenon_tests tenon_command)
+if(TARGET tenon_cuda)
+  add_dependencies(tenon_tests tenon_cuda)
+endif()
+
+function(add_suite suite backend)
+  add_test(NAME ${suite}.${backend} COMMAND tenon_tests ${suite} ${backend})
+  set_tests_properties(${suite}.${backend} PROPERTIES
+    SKIP_RETURN_CODE 77 LABELS ${backend} ENVIRONMENT TENON_COMMAND=$<TARGET_FILE:tenon_command>)
+endfunction()
+
+foreach(suite ${host_suites})
+  add_suite(${suite} cpu)
+endforeach()
+foreach(suite ${backend_suites})
+  foreach(backend scalar avx2 avx512 cuda)
+    add_suite(${suite} ${backend})
+  endforeach()
+endforeach()
+add_suite(gemm wmma)
+add_suite(batch_norm cudnn)

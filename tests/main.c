@@ -1,0 +1,82 @@
+/* tenon_tests SUITE BACKEND: runs one suite on one backend, or exits with 77 if that is absent. */
+#include "tests/harness.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_SKIPPED = 77 };
+
+static const struct {
+    const char *name;
+    void (*add)(TCase *);
+} suites[] = {
+    {"batch_norm", add_batch_norm_tests},
+    {"call", add_call_tests},
+    {"command", add_command_tests},
+    {"copy", add_copy_tests},
+    {"dtype", add_dtype_tests},
+    {"files", add_files_tests},
+    {"gemm", add_gemm_tests},
+    {"guest", add_guest_tests},
+    {"memory", add_memory_tests},
+    {"pointwise", add_pointwise_tests},
+    {"reduce", add_reduce_tests},
+    {"tensor", add_tensor_tests},
+};
+
+static const Backend backends[] = {
+    {"cpu", "cpu", "isa", "auto"},
+    {"scalar", "cpu", "isa", "scalar"},
+    {"avx2", "cpu", "isa", "avx2"},
+    {"avx512", "cpu", "isa", "avx512"},
+    {"cuda", "cuda", "gemm", "cublas"},
+    {"wmma", "cuda", "gemm", "wmma"},
+    {"cudnn", "cuda", "batch_norm", "cudnn"},
+};
+
+/* Only absence skips. A backend that is there and fails must fail the suite. */
+static bool backend_is_absent(void) {
+    const tn_device_info *info;
+    if (tn_device_parse(&device, backend->device) != TN_OK ||
+        tn_device_describe(&info, device) != TN_OK)
+        return true;
+    tn_context *probe = NULL;
+    tn_tensor *x = NULL, *y = NULL;
+    tn_status status = tn_context_create(&probe);
+    if (status == TN_OK) status = tn_context_set(probe, backend->setting, backend->value);
+    if (status == TN_OK)
+        status = tn_from_host(probe, &x, (float[]){1, 2}, TN_INTS(2, 1), TN_FLOAT32, device);
+    if (status == TN_OK) status = tn_batch_norm(probe, &y, x, NULL, NULL, NULL, NULL, true, 0, 0);
+    tn_tensor_release(x);
+    tn_tensor_release(y);
+    tn_context_release(probe);
+    return status == TN_ERROR_UNSUPPORTED;
+}
+
+static int run_suite(const char *name, void (*add)(TCase *)) {
+    Suite *suite = suite_create(name);
+    TCase *tests = tcase_create(backend->name);
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    add(tests);
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_set_fork_status(runner, CK_NOFORK); /* CUDA does not survive a fork */
+    srunner_run_all(runner, CK_ENV);
+    const int failures = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failures == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int count, char **arguments) {
+    for (int i = 0; count == 3 && i < COUNT_OF(backends); i++)
+        if (strcmp(backends[i].name, arguments[2]) == 0) backend = &backends[i];
+    for (int i = 0; backend && i < COUNT_OF(suites); i++) {
+        if (strcmp(suites[i].name, arguments[1]) != 0) continue;
+        if (!backend_is_absent()) return run_suite(suites[i].name, suites[i].add);
+        printf("skipped: %s\n", tn_last_error());
+        return EXIT_SKIPPED;
+    }
+    fputs("usage: tenon_tests SUITE BACKEND\n", stderr);
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,92 @@
+/* tenon info */
+#include "tools/options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void print_dtypes(void) {
+    printf("%-9s %5s %8s %8s %9s %15s %10s %10s\n", "dtype", "bytes", "exponent", "mantissa",
+           "epsilon", "smallest normal", "lowest", "highest");
+    const tn_dtype_info *info;
+    for (tn_dtype dtype = TN_FLOAT64; (info = tn_dtype_describe(dtype)); dtype++) {
+        if (info->kind == TN_KIND_FLOAT)
+            printf("%-9s %5d %8d %8d %9.3g %15.3g", info->name, info->size, info->exponent_bits,
+                   info->mantissa_bits, info->epsilon, info->smallest_normal);
+        else
+            printf("%-9s %5d %8s %8s %9s %15s", info->name, info->size, "-", "-", "-", "-");
+        const int digits = info->highest < 1e5 ? 5 : 3;
+        printf(" %10.*g %10.*g\n", digits, info->lowest, digits, info->highest);
+    }
+}
+
+static void print_accumulators(void) {
+    printf("%-9s %-9s %-13s %s\n", "dtype", "opmath", "acc_type cpu", "acc_type cuda");
+    for (tn_dtype dtype = TN_FLOAT64; tn_dtype_describe(dtype); dtype++)
+        printf("%-9s %-9s %-13s %s\n", tn_dtype_name(dtype),
+               tn_dtype_name(tn_dtype_describe(dtype)->opmath),
+               tn_dtype_name(tn_acc_type(dtype, TN_DEVICE_CPU)),
+               tn_dtype_name(tn_acc_type(dtype, TN_DEVICE_CUDA)));
+}
+
+static void print_device(tn_device device) {
+    const tn_device_info *info;
+    check(tn_device_describe(&info, device));
+    const bool is_gpu = device.type == TN_DEVICE_CUDA;
+    printf("%s: %s\n  %d %s, %.1f GiB of memory, %.0f MiB of cache\n", info->name, info->model,
+           info->processors, is_gpu ? "SMs" : "cores", (double)info->memory_bytes / 0x1p30,
+           (double)info->cache_bytes / 0x1p20);
+    if (is_gpu)
+        printf("  compute capability %d.%d, FP64:FP32 rate 1:%d\n", info->compute_capability / 10,
+               info->compute_capability % 10, info->fp32_per_fp64);
+    printf("  %s: %s\n", is_gpu ? "tensor cores" : "features", info->features);
+}
+
+static void print_overview(void) {
+    printf("Tenon %s\n\n", tn_version());
+    print_dtypes();
+    putchar('\n');
+    print_accumulators();
+    putchar('\n');
+    print_device(tn_cpu());
+    int gpus = 0;
+    if (tn_device_count(&gpus, TN_DEVICE_CUDA) != TN_OK) printf("cuda: %s\n", tn_last_error());
+    for (int i = 0; i < gpus; i++)
+        print_device(tn_cuda(i));
+}
+
+static void print_ops(void) {
+    const tn_op_info *op;
+    for (int i = 0; (op = tn_op_at(i)); i++) {
+        printf("%s(", op->name);
+        const tn_param_info *param;
+        for (int p = 0; (param = tn_op_param(op, p)); p++) {
+            printf("%s%s", p ? ", " : "", param->name);
+            if (param->default_value) printf("=%s", param->default_value);
+        }
+        printf(")\n    %s\n", op->summary);
+    }
+}
+
+static void print_settings(void) {
+    const tn_setting_info *setting;
+    for (int i = 0; (setting = tn_setting_at(i)); i++) {
+        Label value;
+        check(tn_context_get(NULL, value.chars, sizeof value.chars, setting->name));
+        printf("%s=%s (default %s)\n    %s\n", setting->name,
+               setting->values ? setting->values : "N", value.chars, setting->summary);
+    }
+}
+
+int command_info(const Options *options) {
+    const char *topic = options->word_count == 1 ? options->words[0] : "";
+    if (options->word_count == 0)
+        print_overview();
+    else if (strcmp(topic, "ops") == 0)
+        print_ops();
+    else if (strcmp(topic, "settings") == 0)
+        print_settings();
+    else
+        die("info takes 'ops', 'settings' or nothing");
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,80 @@
+#include "tools/options.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "Usage:\n"
+    "  tenon run CASE.safetensors [NAME=VALUE]... [OPTION]...   run a stored call\n"
+    "  tenon run OP NAME=VALUE... [OPTION]...                   run an op\n"
+    "  tenon diff A B                                           compare two files' tensors\n"
+    "  tenon bench [OP]... [OPTION]...                          time ops against the ceiling\n"
+    "  tenon info [ops|settings]                                dtypes and devices, or a list\n"
+    "\n"
+    "A tensor is FILE.npy, FILE.safetensors[:NAME], or a float32 list such as [1,2.5].\n"
+    "\n"
+    "Options of run and bench:\n"
+    "  --device cpu|cuda|cuda:N   where to run (cpu)\n"
+    "  --set KEY=VALUE            change a setting; see tenon info settings\n"
+    "  --profile P, --threads N, --isa scalar|avx2|avx512\n"
+    "                             short for --set with those keys\n"
+    "Options of run:\n"
+    "  -o, --output FILE          write .safetensors or .npy, and print nothing\n"
+    "  --trace                    name each kernel on standard error\n"
+    "Options of bench:\n"
+    "  --dtype D                  only this dtype\n"
+    "  --shape 8,64,56,56         this input shape; for products, M,K,N\n"
+    "  --csv                      comma-separated values\n"
+    "\n"
+    "Exit status: 0, or 1 if diff finds a difference, or 2 on an error.\n"
+    "\n"
+    "Example:\n"
+    "  tenon run sum input=x.npy dim=1 --device cuda -o y.npy\n";
+
+static const struct {
+    const char *name;
+    Command command;
+    int (*run)(const Options *options);
+} commands[] = {
+    {"run", RUN, command_run},
+    {"diff", DIFF, command_diff},
+    {"bench", BENCH, command_bench},
+    {"info", INFO, command_info},
+};
+
+static int print_usage(void) {
+    fputs(usage, stdout);
+    return EXIT_SUCCESS;
+}
+
+static int run_command(const char *name, int count, char *const *arguments) {
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0)
+        return print_usage();
+    if (strcmp(name, "--version") == 0) {
+        printf("tenon %s\n", tn_version());
+        return EXIT_SUCCESS;
+    }
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i].name) != 0) continue;
+        Options options = parse_options(commands[i].command, count, arguments);
+        const int status = options.help ? print_usage() : commands[i].run(&options);
+        free_options(&options);
+        return status;
+    }
+    die("unknown command '%s'; expected run, diff, bench or info", name);
+}
+
+int main(int count, char **arguments) {
+    if (count < 2) {
+        fputs(usage, stderr);
+        return EXIT_TROUBLE;
+    }
+    signal(SIGXFSZ, SIG_IGN); /* so that a write past a size limit fails, and is cleaned up */
+    const int status = run_command(arguments[1], count - 2, arguments + 2);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        die("cannot write to standard output: %s", strerror(errno));
+    return status;
+}

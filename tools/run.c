@@ -1,0 +1,115 @@
+/* tenon run */
+#include "tools/options.h"
+#include "tools/print.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool names_an_op(const char *word) {
+    for (int i = 0; tn_op_at(i); i++)
+        if (strcmp(tn_op_at(i)->name, word) == 0) return true;
+    return !strpbrk(word, "./") && access(word, F_OK) != 0; /* then it is a misspelt one */
+}
+
+static const tn_param_info *find_param(const tn_call *call, const char *name) {
+    const tn_param_info *param;
+    for (int i = 0; (param = tn_op_param(tn_call_op(call), i)); i++)
+        if (strcmp(param->name, name) == 0) break;
+    return param;
+}
+
+static tn_tensor *parse_list(const char *text, tn_device device) {
+    float *values = allocate((int64_t)strlen(text), sizeof *values);
+    int64_t count = 0;
+    const char *at = text + 1;
+    for (char *end; values[count] = strtof(at, &end), end != at; count++) {
+        at = end + strspn(end, " ");
+        at += *at == ',';
+    }
+    if (strcmp(at, "]") != 0) die("expected a flat list of numbers, not '%s'", text);
+    tn_tensor *tensor;
+    check(tn_from_host(NULL, &tensor, values, TN_INTS(count), TN_FLOAT32, device));
+    free(values);
+    return tensor;
+}
+
+static tn_tensor *load_tensor(const char *reference, tn_device device) {
+    tn_bundle *bundle = open_tensors(reference);
+    if (tn_bundle_count(bundle) != 1)
+        die("%s holds %d tensors; choose one with %s:NAME", reference, tn_bundle_count(bundle),
+            reference);
+    tn_tensor *tensor;
+    check(tn_to_device(NULL, &tensor, tn_bundle_tensor(bundle, tn_bundle_name(bundle, 0)), device));
+    tn_bundle_release(bundle);
+    return tensor;
+}
+
+static void set_argument(tn_call *call, Assignment argument, tn_device device) {
+    const char *name = argument.name.chars;
+    const tn_status as_text = tn_call_set(call, name, argument.value);
+    const tn_param_info *param = find_param(call, name);
+    if (as_text == TN_OK || !param || param->type > TN_PARAM_OPERAND) {
+        check(as_text);
+        return;
+    }
+    tn_tensor *tensor =
+        (argument.value[0] == '[' ? parse_list : load_tensor)(argument.value, device);
+    check(tn_call_set_tensor(call, name, tensor));
+    tn_tensor_release(tensor);
+}
+
+static void print_event(const tn_trace_event *event, void *user) {
+    (void)user;
+    fprintf(stderr, "%s: kernel %s on %s, accumulator %s, math %s\n", event->op, event->kernel,
+            event->target, tn_dtype_name(event->accumulator), event->math);
+}
+
+/* The results as "0", "1", ..., then the arguments that the op updated. */
+static tn_bundle *run_call(const tn_context *context, const tn_call *call) {
+    const tn_op_info *op = tn_call_op(call);
+    tn_tensor **results = allocate(op->result_count, sizeof(void *));
+    check(tn_call_run(context, results, call));
+    tn_bundle *outputs;
+    check(tn_bundle_create(&outputs));
+    for (int i = 0; i < op->result_count; i++) {
+        Label name = {""};
+        label_append(&name, "%d", i);
+        if (results[i]) check(tn_bundle_set_tensor(outputs, name.chars, results[i]));
+        tn_tensor_release(results[i]);
+    }
+    free(results);
+    const tn_param_info *param;
+    for (int i = 0; (param = tn_op_param(op, i)); i++)
+        if (tn_call_updates(call, param->name))
+            check(tn_bundle_set_tensor(outputs, param->name, tn_call_tensor(call, param->name)));
+    return outputs;
+}
+
+int command_run(const Options *options) {
+    if (options->word_count == 0) die("run needs a case file or an op; see tenon --help");
+    const tn_device device = chosen_device(options);
+    tn_context *context;
+    tn_call *call;
+    check(tn_context_create(&context));
+    const char *subject = options->words[0];
+    check(names_an_op(subject) ? tn_call_create(&call, subject)
+                               : tn_case_load(context, &call, subject, device));
+    apply_settings(context, options);
+    for (int i = 1; i < options->word_count; i++)
+        set_argument(call, parse_assignment(options->words[i]), device);
+    if (options->trace) check(tn_context_set_tracer(context, print_event, NULL));
+
+    tn_bundle *outputs = run_call(context, call);
+    check(tn_context_set_tracer(context, NULL, NULL));
+    if (options->output) check(tn_bundle_save(context, outputs, options->output));
+    for (int i = 0; !options->output && i < tn_bundle_count(outputs); i++) {
+        const char *name = tn_bundle_name(outputs, i);
+        print_tensor(context, name, tn_bundle_tensor(outputs, name));
+    }
+    tn_bundle_release(outputs);
+    tn_call_release(call);
+    tn_context_release(context);
+    return EXIT_SUCCESS;
+}
