@@ -58,7 +58,7 @@ const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key) {
 }
 
 static tn_status append_entry(Entry **entry, tn_bundle *bundle, const char *name) {
-    if (bundle->count == bundle->capacity) {
+    if (!bundle->entries || bundle->count == bundle->capacity) {
         const int capacity = 2 * bundle->capacity + 8;
         Entry *grown = realloc(bundle->entries, (size_t)capacity * sizeof *grown);
         if (!grown) return OUT_OF_MEMORY();

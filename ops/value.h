@@ -79,7 +79,11 @@ FORMULA int32_t value_to_int32(Value x) {
 
 /* A float that rounds to 16 bits as `x` itself would. */
 FORMULA float before_16_bits(Value x) {
-    return VALUE_DTYPE == TN_FLOAT32 ? (float)x : round_to_odd_float((double)x);
+#ifdef VALUE_FLOAT32
+    return x;
+#else
+    return round_to_odd_float((double)x);
+#endif
 }
 
 FORMULA Value load_value(const void *at, tn_dtype dtype) {

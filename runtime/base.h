@@ -23,10 +23,13 @@ TN_BEGIN_DECLS
 
 void set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Puts "`subject`: " before the message if `status` is a failure, and passes the status on. */
-tn_status blame(tn_status status, const char *subject);
-
 TN_END_DECLS
+
+/* Puts "`subject`: " before the message if `status` is a failure, and passes the status on. */
+static inline tn_status blame(tn_status status, const char *subject) {
+    if (status != TN_OK) set_error("%.400s: %s", subject, tn_last_error());
+    return status;
+}
 
 /* Sets this thread's message and yields `status`. A macro, so that analysers see which status. */
 #define FAIL(status, ...) (set_error(__VA_ARGS__), (tn_status)(status))

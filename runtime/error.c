@@ -26,8 +26,3 @@ void set_error(const char *format, ...) {
     }
     message[length] = '\0';
 }
-
-tn_status blame(tn_status status, const char *subject) {
-    if (status != TN_OK) set_error("%.400s: %s", subject, message);
-    return status;
-}

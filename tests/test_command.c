@@ -136,7 +136,7 @@ START_TEST(bench_reports_a_rate_for_its_time) {
     char *rest;
     const double seconds = strtod(strstr(row, "ieee,") + strlen("ieee,"), &rest),
                  rate = strtod(rest + 1, NULL);
-    ck_assert_double_eq_tol(seconds * rate * 1e9, 100 * 250 * sizeof(float), 2);
+    ck_assert_double_eq_tol(seconds * rate * 1e9, sizeof(float) * 100 * 250, 2);
 }
 END_TEST
 

@@ -25,7 +25,8 @@ static void map_stretch(const void *job, const int64_t *offsets, int64_t count) 
     const Pointwise *problem = job;
     const Operand *out = &problem->loop.operands[0];
     RunBuffer buffers[MAX_OPERANDS];
-    const Value *inputs[MAX_INPUTS] = {buffers[1].values, buffers[2].values, buffers[3].values};
+    static const Value unused[RUN];
+    const Value *inputs[MAX_INPUTS] = {unused, unused, unused};
     for (int64_t done = 0; done < count; done += RUN) {
         const int64_t length = min_i64(RUN, count - done);
         for (int i = 1; i < problem->loop.operand_count; i++) {

@@ -26,7 +26,8 @@ static int64_t write_float16_vectors(char *data, const Value *values, int64_t co
     const float *floats = values;
 #else
     float floats[RUN];
-    for (int64_t i = 0; i < count; i++) floats[i] = before_16_bits(values[i]);
+    for (int64_t i = 0; i < count; i++)
+        floats[i] = before_16_bits(values[i]);
 #endif
     int64_t i = 0;
     for (; i + F16C_LANES <= count; i += F16C_LANES)
@@ -41,13 +42,14 @@ static int64_t write_float16_vectors(char *data, const Value *values, int64_t co
 
 SPECIALISED void read_as(tn_dtype dtype, Value *restrict values, const char *restrict data,
                          int64_t stride, int64_t count) {
+    int64_t i = 0;
     if (stride != dtype_size(dtype)) {
-        for (int64_t i = 0; i < count; i++)
+        for (; i < count; i++)
             values[i] = load_value(data + i * stride, dtype);
         return;
     }
-    for (int64_t i = dtype == TN_FLOAT16 ? read_float16_vectors(values, data, count) : 0; i < count;
-         i++)
+    if (dtype == TN_FLOAT16) i = read_float16_vectors(values, data, count);
+    for (; i < count; i++)
         values[i] = load_value(data + i * dtype_size(dtype), dtype);
 }
 
@@ -78,13 +80,14 @@ const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t s
 
 SPECIALISED void write_as(tn_dtype dtype, char *restrict data, int64_t stride,
                           const Value *restrict values, int64_t count) {
+    int64_t i = 0;
     if (stride != dtype_size(dtype)) {
-        for (int64_t i = 0; i < count; i++)
+        for (; i < count; i++)
             store_value(data + i * stride, dtype, values[i]);
         return;
     }
-    for (int64_t i = dtype == TN_FLOAT16 ? write_float16_vectors(data, values, count) : 0;
-         i < count; i++)
+    if (dtype == TN_FLOAT16) i = write_float16_vectors(data, values, count);
+    for (; i < count; i++)
         store_value(data + i * dtype_size(dtype), dtype, values[i]);
 }
 

@@ -5,7 +5,11 @@
 #include "ops/value.h"
 
 FORMULA Value scalar_value(Scalar scalar) {
-    return VALUE_DTYPE == TN_INT64 ? (Value)scalar.integer : (Value)scalar.real;
+#ifdef VALUE_INT64
+    return scalar.integer;
+#else
+    return (Value)scalar.real;
+#endif
 }
 
 FORMULA Value pointwise_apply(PointwiseFunction function, const Value *x, Value alpha) {

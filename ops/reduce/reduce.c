@@ -47,21 +47,16 @@ static const Param extreme_params[] = {
 typedef struct Request {
     View input;
     tn_dtype output_dtype;
-    unsigned reduced_dims; /* a bit for each */
-    int64_t count;         /* elements per output */
+    bool reduces[MAX_DIMS];
+    int64_t count; /* elements per output */
     bool keepdim;
     Formula formula;
 } Request;
-
-static bool reduces(const Request *request, int dim) {
-    return request->reduced_dims >> dim & 1;
-}
 
 static tn_status start_request(Request *request, const ReduceArgs *args, Fold fold) {
     *request = (Request){
         .input = args->input->view,
         .output_dtype = args->dtype ? args->dtype : args->input->view.dtype,
-        .reduced_dims = args->dim.count == 0 ? ~0U : 0,
         .count = 1,
         .keepdim = args->keepdim,
         .formula = {.fold = fold, .divisor = 1, .root = 1},
@@ -70,20 +65,22 @@ static tn_status start_request(Request *request, const ReduceArgs *args, Fold fo
     for (int i = 0; i < args->dim.count; i++) {
         int dim;
         TRY(wrap_dim(&dim, args->dim.values[i], shape));
-        if (reduces(request, dim))
+        if (request->reduces[dim])
             return FAIL(TN_ERROR_SHAPE, "dim %d appears twice in %s", dim,
                         ints_text(args->dim).chars);
-        request->reduced_dims |= 1U << dim;
+        request->reduces[dim] = true;
     }
-    for (int dim = 0; dim < shape->rank; dim++)
-        if (reduces(request, dim)) request->count *= shape->sizes[dim];
+    for (int dim = 0; dim < shape->rank; dim++) {
+        request->reduces[dim] |= args->dim.count == 0;
+        if (request->reduces[dim]) request->count *= shape->sizes[dim];
+    }
     return TN_OK;
 }
 
 /* Drops from `view` the reduced dims, or all the others. */
 static View without(View view, const Request *request, bool reduced) {
     for (int dim = view.shape.rank - 1; dim >= 0; dim--)
-        if (reduces(request, dim) == reduced) view_remove_dim(&view, dim);
+        if (request->reduces[dim] == reduced) view_remove_dim(&view, dim);
     return view;
 }
 
@@ -91,7 +88,7 @@ static Shape result_shape(const Request *request) {
     if (!request->keepdim) return without(request->input, request, true).shape;
     Shape shape = request->input.shape;
     for (int dim = 0; dim < shape.rank; dim++)
-        if (reduces(request, dim)) shape.sizes[dim] = 1;
+        if (request->reduces[dim]) shape.sizes[dim] = 1;
     return shape;
 }
 

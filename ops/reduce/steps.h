@@ -36,14 +36,14 @@ FORMULA Value term_of(Term term, Value x, Value power) {
 
 /* The folds that need only `value`. NaN wins over any extreme. */
 FORMULA Value combine(Fold fold, Value a, Value b) {
-    if (fold == FOLD_MAX) return (b > a) | is_nan(b) ? b : a;
-    if (fold == FOLD_MIN) return (b < a) | is_nan(b) ? b : a;
+    if (fold == FOLD_MAX) return ((b > a) | is_nan(b)) ? b : a;
+    if (fold == FOLD_MIN) return ((b < a) | is_nan(b)) ? b : a;
     return plus(a, b);
 }
 
 /* For argmax: whether `later` displaces `earlier`. */
 FORMULA bool beats(Value later, Value earlier) {
-    return (later > earlier) | (is_nan(later) & !is_nan(earlier));
+    return !(later <= earlier) & !is_nan(earlier);
 }
 
 /* Welford's update. `weight` is 1 over the count with `x`, which lanes in step can share. */

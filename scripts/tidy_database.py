@@ -1,0 +1,23 @@
+"""Copies the compile commands that clang-tidy should read, and prints their files."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+
+def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
+    """One command for each C file and value type; of the instruction sets, AVX2's."""
+    chosen = {}
+    for entry in entries:
+        command = entry["command"]
+        if entry["file"].endswith(".c") and not re.search(r"ISA_NAME=(?!avx2)", command):
+            chosen[(entry["file"], *re.findall(r"-DVALUE_\w+", command))] = entry
+    return list(chosen.values())
+
+
+if __name__ == "__main__":
+    source, destination = map(Path, sys.argv[1:])
+    entries = choose(json.loads(source.read_text()))
+    destination.write_text(json.dumps(entries))
+    print(*sorted({entry["file"] for entry in entries}), sep="\n")
