@@ -15,14 +15,17 @@ endif()
 
 include(cmake/Conventions.cmake)
 find_package(Threads REQUIRED)
-tenon_find_library(Jansson jansson.h jansson libjansson-dev)
+tenon_find_library(jansson jansson.h jansson libjansson-dev)
+tenon_find_library(sleef sleef.h sleef libsleef-dev)
 
-add_library(tenon SHARED
+add_library(tenon_core OBJECT
   runtime/allocator.c
   runtime/context.c
   runtime/device.c
+  runtime/dlpack.c
   runtime/dtype.c
   runtime/error.c
+  runtime/graph.c
   runtime/host.c
   runtime/module.c
   runtime/parallel.c
@@ -35,18 +38,37 @@ add_library(tenon SHARED
   runtime/timer.c
   runtime/version.c
   runtime/view.c
+  dispatch/autocast.c
   dispatch/dispatch.c
+  dispatch/fields.c
   dispatch/iterator.c
   dispatch/launch.c
   dispatch/named_call.c
   dispatch/op_table.c
   dispatch/promotion.c
+  ops/attention/attention.c
   ops/batch_norm/batch_norm.c
+  ops/conv/conv.c
+  ops/conv/geometry.c
   ops/gemm/gemm.c
+  ops/gemm/product.c
+  ops/index/cat.c
+  ops/index/gather.c
+  ops/index/triangle.c
   ops/pointwise/arithmetic.c
+  ops/pointwise/compare.c
   ops/pointwise/copy.c
+  ops/pointwise/elementwise.c
   ops/pointwise/launch.c
+  ops/pointwise/select.c
+  ops/pointwise/unary.c
+  ops/pool/pool.c
   ops/reduce/reduce.c
+  ops/rowwise/norm.c
+  ops/rowwise/norm_backward.c
+  ops/rowwise/softmax.c
+  ops/scan/cumsum.c
+  ops/sequence/sequence.c
   files/bundle.c
   files/case.c
   files/input.c
@@ -54,17 +76,20 @@ add_library(tenon SHARED
   files/npy.c
   files/output.c
   files/safetensors.c)
-add_library(Tenon::tenon ALIAS tenon)
-target_include_directories(tenon PUBLIC include)
-target_link_libraries(tenon PRIVATE tenon_conventions Jansson Threads::Threads ${CMAKE_DL_LIBS} m)
-# The pool's threads run this code until the process ends, so it must never be unloaded.
-target_link_options(tenon PRIVATE LINKER:-z,nodelete)
-set_target_properties(tenon PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+target_link_libraries(tenon_core PRIVATE tenon_conventions Tenon::jansson)
+set_source_files_properties(runtime/module.c PROPERTIES
+  COMPILE_DEFINITIONS TENON_INSTALL_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
+set_property(GLOBAL PROPERTY TENON_OBJECTS $<TARGET_OBJECTS:tenon_core>)
 
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
-add_subdirectory(tools)
-add_subdirectory(examples)
+include(cmake/Libraries.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(tools)
+  add_subdirectory(examples)
+  include(cmake/Install.cmake)
+endif()
 if(TENON_TESTS)
   enable_testing()
   add_subdirectory(tests)

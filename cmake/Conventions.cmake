@@ -1,5 +1,7 @@
 # How every part of Tenon is compiled, and how its dependencies are found.
 
+include(GNUInstallDirs)
+
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -33,16 +35,17 @@ target_compile_definitions(tenon_conventions INTERFACE
 target_compile_options(tenon_conventions INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:${c_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 
-# Makes the imported target `name`, from the system or from CMAKE_PREFIX_PATH.
+# Makes the imported target Tenon::name, from the system or from CMAKE_PREFIX_PATH.
 function(tenon_find_library name header library package)
-  find_path(${name}_INCLUDE_DIR ${header})
-  find_library(${name}_LIBRARY NAMES ${library})
-  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
-    message(FATAL_ERROR "${name} was not found. On Debian or Ubuntu, install ${package}.")
+  find_path(TENON_${name}_INCLUDE_DIR ${header})
+  find_library(TENON_${name}_LIBRARY NAMES ${library})
+  if(NOT TENON_${name}_INCLUDE_DIR OR NOT TENON_${name}_LIBRARY)
+    message(FATAL_ERROR "Tenon needs ${name}. On Debian or Ubuntu, install ${package}.")
   endif()
-  add_library(${name} UNKNOWN IMPORTED)
-  set_target_properties(${name} PROPERTIES
-    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+  add_library(Tenon::${name} UNKNOWN IMPORTED GLOBAL)
+  set_target_properties(Tenon::${name} PROPERTIES
+    IMPORTED_LOCATION ${TENON_${name}_LIBRARY}
+    INTERFACE_INCLUDE_DIRECTORIES ${TENON_${name}_INCLUDE_DIR})
 endfunction()
 
 # Makes the object library `name` from kernel sources that compute in `value_type`.

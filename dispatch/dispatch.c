@@ -1,11 +1,23 @@
 /* The way into every op: what is checked before its definition runs, and delivered after. */
+#include "dispatch/autocast.h"
 #include "dispatch/iterator.h"
 #include "dispatch/op.h"
 #include "runtime/device.h"
+#include "runtime/graph.h"
 
-static void note_use(const Call *call, const View *view) {
+static tn_status note_use(const Call *call, const View *view) {
+    if (is_capturing(call->context, call->device))
+        return graph_hold(call->context->capture, view->storage);
     Block *block = view->storage->block;
     if (block) block_note_use(block, context_queue(call->context, block->device).id);
+    return TN_OK;
+}
+
+/* An argument's tensors, whether it takes one, a list or none. An absent one is NULL. */
+static tn_tensors tensors_of(const Call *call, const Param *param) {
+    const void *field = (const char *)call->arguments + param->offset;
+    if (param->info.type == TN_PARAM_TENSORS) return *(const tn_tensors *)field;
+    return (tn_tensors){field, takes_tensor(param)};
 }
 
 /* Numbers and 0-dim CPU tensors go to any device by value, as in PyTorch. */
@@ -19,34 +31,49 @@ static tn_status admit_tensor(Call *call, const char **leader, const Param *para
                               const tn_tensor *tensor) {
     const char *name = param->info.name;
     if (!tensor)
-        return param->info.default_value ? TN_OK : FAIL(TN_ERROR_ARGUMENT, "'%s' is missing", name);
+        return param->info.default_value ? TN_OK
+                                         : FAIL(TN_ERROR_ARGUMENT, "%s'%s' is missing",
+                                                takes_tensor(param) ? "" : "an entry of ", name);
     const View *view = &tensor->view;
-    if (is_updated(call->op, param, call->arguments) && view_overlaps_itself(view))
-        return FAIL(TN_ERROR_ARGUMENT, "'%s' is written to, but its elements share memory", name);
-    call->inputs[call->input_count++] = view;
+    if (is_updated(call->op, param, call->arguments)) TRY(check_writable(view, name));
     if (follows_others(param, view)) return TN_OK;
     if (*leader && !same_device(call->device, view_device(view)))
         return FAIL(TN_ERROR_DEVICE, "'%s' is on %s but '%s' is on %s", *leader,
                     device_text(call->device).chars, name, device_text(view_device(view)).chars);
     *leader = name;
     call->device = view_device(view);
-    note_use(call, view);
-    return TN_OK;
+    return note_use(call, view);
+}
+
+static tn_status admit_value(Call *call, const Param *param) {
+    const tn_param_info *info = &param->info;
+    const Field field = read_field(call->arguments, param);
+    switch (info->type) {
+    case TN_PARAM_INTS: return check_list(field.list, info->name);
+    case TN_PARAM_DTYPE:
+        return field.dtype == TN_NO_DTYPE && info->default_value ? TN_OK
+                                                                 : check_storable(field.dtype);
+    case TN_PARAM_DEVICE: call->device = field.device; return TN_OK;
+    case TN_PARAM_CHOICE:
+        if (field.choice >= 0 && choice_at(info->choices, field.choice).chars[0]) return TN_OK;
+        return FAIL(TN_ERROR_ARGUMENT, "'%s' is %d, which is none of %s", info->name, field.choice,
+                    info->choices);
+    case TN_PARAM_TENSORS:
+        return field.tensors.count > 0 && field.tensors.values
+                   ? TN_OK
+                   : FAIL(TN_ERROR_ARGUMENT, "'%s' is empty", info->name);
+    default: return TN_OK;
+    }
 }
 
 static tn_status admit_arguments(Call *call) {
     const char *leader = NULL;
     for (const Param *param = call->op->params; param < call->op->params + call->op->param_count;
          param++) {
-        const void *field = (const char *)call->arguments + param->offset;
-        if (takes_tensor(param))
-            TRY(admit_tensor(call, &leader, param, *(const tn_tensor *const *)field));
-        if (param->info.type == TN_PARAM_INTS)
-            TRY(check_list(*(const tn_ints *)field, param->info.name));
-        if (param->info.type == TN_PARAM_DTYPE) {
-            const tn_dtype dtype = *(const tn_dtype *)field;
-            if (dtype != TN_NO_DTYPE || !param->info.default_value) TRY(check_storable(dtype));
-        }
+        if (!takes_tensor(param)) TRY(admit_value(call, param));
+        const tn_tensors tensors = tensors_of(call, param);
+        for (int i = 0; i < tensors.count; i++)
+            TRY(admit_tensor(call, &leader, param, tensors.values[i]));
     }
     return TN_OK;
 }
@@ -55,23 +82,22 @@ static tn_status check_supplied(const Call *call, const View *supplied, const Re
     if (!same_device(view_device(supplied), call->device))
         return FAIL(TN_ERROR_DEVICE, "the result is on %s but the tensor given for it is on %s",
                     device_text(call->device).chars, device_text(view_device(supplied)).chars);
-    if (supplied->dtype != spec->dtype || !same_shape(&supplied->shape, spec->shape))
-        return FAIL(supplied->dtype != spec->dtype ? TN_ERROR_DTYPE : TN_ERROR_SHAPE,
-                    "the result is %s%s but the tensor given for it is %s",
-                    tn_dtype_name(spec->dtype), ints_text(shape_ints(spec->shape)).chars,
-                    view_text(supplied).chars);
-    if (view_overlaps_itself(supplied))
-        return FAIL(TN_ERROR_ARGUMENT,
-                    "the elements of the tensor given for the result share memory");
-    return TN_OK;
+    TRY(check_alike(&(View){.dtype = spec->dtype, .shape = *spec->shape}, "the result", supplied,
+                    "the tensor given for it"));
+    return check_writable(supplied, "the tensor given for the result");
 }
 
 static bool kernel_can_write(const Call *call, const View *supplied, const ResultSpec *spec) {
-    if (spec->tolerance == NEEDS_DENSE && !view_is_dense_in(supplied, spec->order)) return false;
-    for (int i = 0; i < call->input_count; i++) {
-        const View *input = call->inputs[i];
-        const bool in_place = spec->tolerance == TAKES_OWN_INPUTS && same_elements(supplied, input);
-        if (!in_place && views_overlap(supplied, input)) return false;
+    if (!(spec->tolerance & TAKES_STRIDES) && !view_is_dense_in(supplied, spec->order))
+        return false;
+    for (int p = 0; p < call->op->param_count; p++) {
+        const tn_tensors inputs = tensors_of(call, &call->op->params[p]);
+        for (int i = 0; i < inputs.count && inputs.values[i]; i++) {
+            const View *input = &inputs.values[i]->view;
+            const bool in_place =
+                spec->tolerance & WORKS_IN_PLACE && same_elements(supplied, input);
+            if (!in_place && views_overlap(supplied, input)) return false;
+        }
     }
     return true;
 }
@@ -82,7 +108,7 @@ tn_status call_result(Call *call, View *result, int index, ResultSpec spec) {
     const tn_tensor *supplied = *call->slots[index];
     if (supplied) {
         TRY(check_supplied(call, &supplied->view, &spec));
-        note_use(call, &supplied->view);
+        TRY(note_use(call, &supplied->view));
         *result = supplied->view;
         if (kernel_can_write(call, result, &spec)) return TN_OK;
     }
@@ -92,13 +118,17 @@ tn_status call_result(Call *call, View *result, int index, ResultSpec spec) {
     return TN_OK;
 }
 
+/* With none left, whatever is given the NULL fails. */
+tn_tensor **call_slot(Call *call) {
+    return call->temporary_count < MAX_TEMPORARIES ? &call->temporaries[call->temporary_count++]
+                                                   : NULL;
+}
+
 tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder order,
                          tn_dtype dtype) {
-    if (call->temporary_count == MAX_TEMPORARIES)
-        return FAIL(TN_ERROR_UNSUPPORTED, "too many temporaries");
-    tn_tensor **temporary = &call->temporaries[call->temporary_count];
+    tn_tensor **temporary = call_slot(call);
+    TRY(REQUIRE(temporary));
     TRY(tensor_allocate(temporary, call->context, shape, order, dtype, call->device));
-    call->temporary_count++;
     *view = (*temporary)->view;
     return TN_OK;
 }
@@ -124,8 +154,9 @@ static tn_status deliver_results(Call *call) {
     return TN_OK;
 }
 
-static tn_status run(Call *call) {
+static tn_status run(Call *call, Recast *recast) {
     TRY(admit_arguments(call));
+    if (call->settings->autocast != AUTOCAST_OFF) TRY(autocast(call, recast));
     TRY(call->op->define(call, call->arguments));
     return deliver_results(call);
 }
@@ -138,8 +169,9 @@ tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *s
                  .op = op,
                  .arguments = arguments,
                  .slots = slots};
+    Recast recast;
     const unsigned callers_mode = float_mode_enter();
-    const tn_status status = run(&call);
+    const tn_status status = run(&call, &recast);
     float_mode_leave(callers_mode);
     for (int i = 0; i < op->info.result_count; i++)
         tn_tensor_release(call.results[i]);

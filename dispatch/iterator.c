@@ -38,7 +38,7 @@ static Placement place(int inner, int outer, const Shape *shape, const View *con
 
 /* An insertion sort, because it can step over the pairs that no view has an opinion on. */
 DimOrder stride_order(const Shape *shape, const View *const *views, int count) {
-    DimOrder order = format_order(shape->rank, TN_CONTIGUOUS);
+    DimOrder order = row_major(shape->rank);
     for (int next = 1; next < shape->rank; next++) {
         const uint8_t moving = order.dims[next];
         for (int at = next, before = next - 1; before >= 0; before--) {

@@ -12,6 +12,12 @@ typedef enum Family {
     FAMILY_BATCH_NORM,          /* BatchNorm */
     FAMILY_BATCH_NORM_BACKWARD, /* BatchNorm */
     FAMILY_GEMM,                /* Gemm */
+    FAMILY_ROWWISE,             /* Rowwise */
+    FAMILY_SCAN,                /* Scan */
+    FAMILY_CONV,                /* Conv */
+    FAMILY_POOL,                /* Pool */
+    FAMILY_GATHER,              /* Gather */
+    FAMILY_SEQUENCE,            /* Sequence */
     FAMILY_COUNT,
 } Family;
 
@@ -20,6 +26,7 @@ typedef struct Launch {
     const tn_device_info *hardware;
     int device_index; /* already current */
     void *stream;
+    bool capturing; /* the work is going into a graph, and cannot be waited for */
     int threads;
 
     /* Device memory, aligned to 64 bytes or more, that lasts until the kernel's work is done. */
@@ -28,6 +35,7 @@ typedef struct Launch {
     /* For the trace: the kernel names itself, and its math mode if that is not plain IEEE. */
     const char *kernel;
     const char *math;
+    tn_dtype accumulator; /* starts as the value type */
 } Launch;
 
 /* Never given an empty output. It gets all its scratch memory before it writes anything. */

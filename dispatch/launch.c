@@ -7,14 +7,14 @@
 typedef struct LaunchState {
     Launch launch; /* first, so that a kernel's pointer to it leads back here */
     tn_device device;
-    StreamId stream;
+    Queue queue;
     Block *scratch_blocks;
 } LaunchState;
 
 static tn_status provide_scratch(Launch *launch, void **memory, int64_t bytes) {
     LaunchState *state = (LaunchState *)launch;
     Block *block;
-    TRY(block_acquire(&block, state->device, state->stream, (size_t)bytes));
+    TRY(block_acquire(&block, state->device, state->queue, (size_t)bytes));
     block->next = state->scratch_blocks;
     state->scratch_blocks = block;
     *memory = block->data;
@@ -72,11 +72,14 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
         .launch = {.settings = call->settings,
                    .device_index = call->device.index,
                    .stream = queue.native,
+                   .capturing = queue.cache != NULL,
                    .threads = threads,
                    .scratch = provide_scratch,
-                   .math = "ieee"},
+                   .math = "ieee",
+                   .accumulator = family == FAMILY_COPY || family == FAMILY_GATHER ? TN_NO_DTYPE
+                                                                                   : value_dtype},
         .device = call->device,
-        .stream = queue.id,
+        .queue = queue,
     };
     DeviceScope scope;
     TRY(device_enter(&scope, call->device));
@@ -92,7 +95,7 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
             .target = backend->target,
             .math = state.launch.math,
             .device = call->device,
-            .accumulator = family == FAMILY_COPY ? TN_NO_DTYPE : value_dtype,
+            .accumulator = state.launch.accumulator,
         };
         call->context->tracer(&event, call->context->tracer_user);
     }

@@ -1,18 +1,11 @@
 /* Calls by name: fills an op's struct of arguments, going by its schema. */
 #include "dispatch/op_table.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Any argument, as it lies in an op's struct. */
-typedef union Field {
-    tn_tensor *tensor;
-    bool truth;
-    int64_t integer;
-    double real;
-    tn_ints list;
-    tn_dtype dtype;
-} Field;
+enum { LONGEST_LIST = 4096 };
 
 typedef struct Argument {
     bool present;
@@ -26,17 +19,6 @@ struct tn_call {
     Argument arguments[MAX_PARAMS];
 };
 
-static size_t field_size(tn_param_type type) {
-    switch (type) {
-    case TN_PARAM_BOOL: return sizeof(bool);
-    case TN_PARAM_INT: return sizeof(int64_t);
-    case TN_PARAM_FLOAT: return sizeof(double);
-    case TN_PARAM_INTS: return sizeof(tn_ints);
-    case TN_PARAM_DTYPE: return sizeof(tn_dtype);
-    default: return sizeof(void *);
-    }
-}
-
 static tn_status parse_number(tn_tensor **number, const char *text) {
     Field field;
     if (parse_int(&field.integer, text) == TN_OK) return tn_number_int(number, field.integer);
@@ -49,8 +31,9 @@ static tn_status parse_number(tn_tensor **number, const char *text) {
 static tn_status parse_argument(Argument *argument, const tn_param_info *param, const char *text) {
     if (text && is_none(text)) text = param->default_value;
     *argument = (Argument){.present = text != NULL};
-    if (!text || is_none(text)) return TN_OK;
     Field *field = &argument->field;
+    if (param->type == TN_PARAM_FLOAT) field->real = (double)NAN;
+    if (!text || is_none(text)) return TN_OK;
     switch (param->type) {
     case TN_PARAM_OPERAND: return parse_number(&field->tensor, text);
     case TN_PARAM_BOOL: return parse_bool(&field->truth, text);
@@ -59,13 +42,21 @@ static tn_status parse_argument(Argument *argument, const tn_param_info *param, 
     case TN_PARAM_INTS:
         return parse_ints(argument->list_values, &field->list.count, MAX_DIMS, text);
     case TN_PARAM_DTYPE: return tn_dtype_parse(&field->dtype, text);
+    case TN_PARAM_DEVICE: return tn_device_parse(&field->device, text);
+    case TN_PARAM_CHOICE: return parse_choice(&field->choice, param->choices, text);
     default: return FAIL(TN_ERROR_ARGUMENT, "expected a tensor, not '%s'", text);
     }
 }
 
 static void replace_argument(tn_call *call, int index, const Argument *argument) {
-    if (takes_tensor(&call->op->params[index]))
-        tn_tensor_release(call->arguments[index].field.tensor);
+    const Param *param = &call->op->params[index];
+    const Field old = call->arguments[index].field;
+    if (takes_tensor(param)) tn_tensor_release(old.tensor);
+    if (param->info.type == TN_PARAM_TENSORS) {
+        for (int i = 0; i < old.tensors.count; i++)
+            tn_tensor_release((tn_tensor *)old.tensors.values[i]);
+        free((void *)old.tensors.values);
+    }
     call->arguments[index] = *argument;
 }
 
@@ -83,7 +74,11 @@ static tn_status find_param(int *index, const tn_call *call, const char *name) {
     Suggestion suggestion = {.typed = name};
     for (*index = 0; *index < call->op->param_count; ++*index) {
         const char *candidate = call->op->params[*index].info.name;
-        if (strcmp(candidate, name) == 0) return TN_OK;
+        const size_t length = strlen(candidate);
+        const bool is_list = call->op->params[*index].info.type == TN_PARAM_TENSORS;
+        if (strncmp(candidate, name, length) == 0 &&
+            (!name[length] || (is_list && name[length] == '.')))
+            return TN_OK;
         suggestion_offer(&suggestion, candidate);
     }
     return blame(fail_unknown("argument", &suggestion), call->op->info.name);
@@ -130,9 +125,40 @@ tn_status tn_call_set(tn_call *call, const char *name, const char *value) {
     return set_from_text(call, index, value);
 }
 
+/* Reads the 3 of "tensors.3". */
+static tn_status list_position(int *position, const char *name) {
+    const char *dot = strchr(name, '.');
+    int64_t number;
+    if (!dot || parse_int(&number, dot + 1) != TN_OK || number < 0 || number >= LONGEST_LIST)
+        return FAIL(TN_ERROR_ARGUMENT,
+                    "'%s' is no entry of a list: those end in .0, .1 and so on, below %d", name,
+                    LONGEST_LIST);
+    *position = (int)number;
+    return TN_OK;
+}
+
+static tn_status set_list_entry(Argument *argument, const char *name, const tn_tensor *tensor) {
+    tn_tensors *list = &argument->field.tensors;
+    int position;
+    TRY(list_position(&position, name));
+    const int count = (int)max_i64(list->count, position + 1);
+    tn_tensor **entries = realloc((void *)list->values, (size_t)count * sizeof(void *));
+    if (!entries) return OUT_OF_MEMORY();
+    for (int i = list->count; i < count; i++)
+        entries[i] = NULL;
+    tn_tensor *previous = entries[position];
+    entries[position] = tn_tensor_retain(tensor);
+    tn_tensor_release(previous);
+    *list = (tn_tensors){(const tn_tensor *const *)entries, count};
+    argument->present = true;
+    return TN_OK;
+}
+
 tn_status tn_call_set_tensor(tn_call *call, const char *name, const tn_tensor *tensor) {
     int index;
     TRY(find_param(&index, call, name));
+    if (call->op->params[index].info.type == TN_PARAM_TENSORS)
+        return blame(set_list_entry(&call->arguments[index], name, tensor), call->op->info.name);
     if (!takes_tensor(&call->op->params[index]))
         return FAIL(TN_ERROR_ARGUMENT, "%s: '%s' does not take a tensor", call->op->info.name,
                     name);
@@ -141,11 +167,24 @@ tn_status tn_call_set_tensor(tn_call *call, const char *name, const tn_tensor *t
     return TN_OK;
 }
 
+tn_status tn_call_set_device(tn_call *call, tn_device device) {
+    TRY(REQUIRE(call));
+    for (int i = 0; i < call->op->param_count; i++)
+        if (call->op->params[i].info.type == TN_PARAM_DEVICE)
+            call->arguments[i].field.device = device;
+    return TN_OK;
+}
+
 tn_tensor *tn_call_tensor(const tn_call *call, const char *name) {
     int index;
-    if (find_param(&index, call, name) != TN_OK || !takes_tensor(&call->op->params[index]))
-        return NULL;
-    return call->arguments[index].field.tensor;
+    if (find_param(&index, call, name) != TN_OK) return NULL;
+    const Param *param = &call->op->params[index];
+    const Field field = call->arguments[index].field;
+    if (param->info.type != TN_PARAM_TENSORS) return takes_tensor(param) ? field.tensor : NULL;
+    int position;
+    return list_position(&position, name) == TN_OK && position < field.tensors.count
+               ? (tn_tensor *)field.tensors.values[position]
+               : NULL;
 }
 
 static tn_status pack_arguments(Field packed[MAX_PARAMS], const tn_call *call) {
@@ -158,7 +197,7 @@ static tn_status pack_arguments(Field packed[MAX_PARAMS], const tn_call *call) {
             return FAIL(TN_ERROR_ARGUMENT, "%s: '%s' is missing", op->info.name, param->info.name);
         Field field = argument->field;
         if (param->info.type == TN_PARAM_INTS) field.list.values = argument->list_values;
-        memcpy((char *)packed + param->offset, &field, field_size(param->info.type));
+        write_field(packed, param, field);
     }
     return TN_OK;
 }

@@ -7,7 +7,7 @@
 
 #include <tenon/call.h>
 
-enum { MAX_PARAMS = 12, MAX_RESULTS = 3, MAX_TEMPORARIES = 12 };
+enum { MAX_PARAMS = 12, MAX_RESULTS = 3, MAX_TEMPORARIES = 24 };
 
 /* Each op has a struct of arguments. A Param ties a name and a default to one of its fields. */
 typedef struct Param {
@@ -16,8 +16,27 @@ typedef struct Param {
 } Param;
 
 #define PARAM(Args, field, type, default_value)                                                    \
-    { {#field, TN_PARAM_##type, default_value}, offsetof(Args, field) }
+    { {#field, TN_PARAM_##type, default_value, NULL}, offsetof(Args, field) }
+/* The field is an int: the choice's position. */
+#define CHOICE_PARAM(Args, field, choices, default_value)                                          \
+    { {#field, TN_PARAM_CHOICE, default_value, choices}, offsetof(Args, field) }
 #define REQUIRED NULL
+
+/* Any argument, as it lies in an op's struct. MAX_PARAMS of these have room for any such struct. */
+typedef union Field {
+    tn_tensor *tensor;
+    tn_tensors tensors;
+    bool truth;
+    int choice;
+    int64_t integer;
+    double real; /* NaN for "none" */
+    tn_ints list;
+    tn_dtype dtype;
+    tn_device device;
+} Field;
+
+Field read_field(const void *arguments, const Param *param);
+void write_field(void *arguments, const Param *param, Field field);
 
 typedef struct Call Call;
 
@@ -51,8 +70,7 @@ struct Call {
 
     const Op *op;
     const void *arguments;
-    const View *inputs[MAX_PARAMS];
-    int input_count;
+
     tn_tensor **const *slots;        /* the caller's pointers */
     tn_tensor *results[MAX_RESULTS]; /* those that are new, or stand in for the caller's */
     tn_tensor *temporaries[MAX_TEMPORARIES];
@@ -66,9 +84,10 @@ tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *s
 /* What a kernel can cope with when the caller supplies the result's tensor. Where that tensor asks
  * for more, the kernel writes a stand-in and the dispatcher copies it over. */
 typedef enum Tolerance {
-    NEEDS_DENSE,      /* no gaps, in the stated order */
-    TAKES_STRIDES,    /* any strides */
-    TAKES_OWN_INPUTS, /* any strides, and an input's very elements */
+    NEEDS_DENSE = 0,    /* no gaps, in the stated order, and apart from the inputs */
+    TAKES_STRIDES = 1,  /* any strides */
+    WORKS_IN_PLACE = 2, /* an input's very elements */
+    TAKES_ANY = TAKES_STRIDES | WORKS_IN_PLACE,
 } Tolerance;
 
 typedef struct ResultSpec {
@@ -79,6 +98,18 @@ typedef struct ResultSpec {
 } ResultSpec;
 
 tn_status call_result(Call *call, View *result, int index, ResultSpec spec);
+
+/* A backward op's choice among the gradients of input, weight and bias. */
+static inline tn_status check_output_mask(tn_ints mask) {
+    return mask.count == 3
+               ? TN_OK
+               : FAIL(TN_ERROR_ARGUMENT, "'output_mask' needs 3 entries, not %d", mask.count);
+}
+
+/* For ops built from other ops: somewhere to put a result that lasts until the call ends, and a
+ * view passed off as a tensor, for the length of one expression. */
+tn_tensor **call_slot(Call *call);
+#define AS_TENSOR(described) (&(tn_tensor){.view = (described)})
 
 /* A dense tensor that lasts until the call ends. */
 tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder order,

@@ -90,7 +90,7 @@ static tn_status apply_args(const Case *file) {
 }
 
 static tn_status read_layout(View *view, int64_t *bytes, const json_t *layout) {
-    dense_strides(view->strides, &view->shape, format_order(view->shape.rank, TN_CONTIGUOUS));
+    dense_strides(view->strides, &view->shape, row_major(view->shape.rank));
     if (layout) {
         tn_ints strides;
         TRY(json_read_ints(&strides, view->strides, json_object_get(layout, "strides"), "strides"));
@@ -188,6 +188,7 @@ static tn_status read_case(Case *file, const tn_context *context, tn_device devi
     TRY(tn_call_create(&file->call, op));
     TRY(apply_flags(file));
     TRY(apply_args(file));
+    TRY(tn_call_set_device(file->call, device));
     for (int i = 0; i < file->bundle->count; i++)
         TRY(apply_tensor(file, &file->bundle->entries[i], device));
     return TN_OK;

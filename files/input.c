@@ -60,7 +60,7 @@ tn_status file_tensor(tn_tensor **tensor, Storage *file, const StoredArray *arra
                     "the file is cut short: %" PRId64 " bytes of data should start at byte %" PRId64
                     " of its %" PRId64,
                     bytes, array->position, file->bytes);
-    DimOrder order = format_order(array->shape.rank, TN_CONTIGUOUS);
+    DimOrder order = row_major(array->shape.rank);
     for (int d = 0; array->column_major && d < array->shape.rank; d++)
         order.dims[d] = (uint8_t)d;
 

@@ -77,6 +77,14 @@ FORMULA int32_t value_to_int32(Value x) {
 }
 #endif
 
+/* NaN wins. */
+FORMULA Value maximum(Value a, Value b) {
+    return ((b > a) | is_nan(b)) ? b : a;
+}
+FORMULA Value minimum(Value a, Value b) {
+    return ((b < a) | is_nan(b)) ? b : a;
+}
+
 /* A float that rounds to 16 bits as `x` itself would. */
 FORMULA float before_16_bits(Value x) {
 #ifdef VALUE_FLOAT32

@@ -11,11 +11,12 @@ enum { SMALLEST_BLOCK = 512, CLASS_BITS = 3, CLASS_COUNT = 64 << CLASS_BITS };
 /* The host cannot tell when other programs need memory, so a cache holds at most this share. */
 enum { HOST_CACHE_DIVISOR = 8 };
 
-typedef struct Cache {
+struct Cache {
     Block *free_lists[CLASS_COUNT];
     size_t live_bytes;
     size_t cached_bytes;
-} Cache;
+    bool closed;
+};
 
 static Cache caches[1 + MAX_GPUS];
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -115,12 +116,12 @@ static tn_status allocate_or_evict(void **data, const Driver *driver, tn_device 
                 bytes >> 20, (size_t)info->memory_bytes >> 20);
 }
 
-tn_status block_acquire(Block **block, tn_device device, StreamId stream, size_t bytes) {
+tn_status block_acquire(Block **block, tn_device device, Queue queue, size_t bytes) {
     const Driver *driver;
     TRY(device_driver(&driver, device));
-    Cache *cache = cache_of(device);
+    Cache *cache = queue.cache ? queue.cache : cache_of(device);
     bytes = round_to_class(bytes);
-    *block = take_cached(cache, bytes, stream);
+    *block = take_cached(cache, bytes, queue.id);
     if (*block) return TN_OK;
 
     void *data;
@@ -130,7 +131,8 @@ tn_status block_acquire(Block **block, tn_device device, StreamId stream, size_t
         driver->free(device.index, data);
         return OUT_OF_MEMORY();
     }
-    **block = (Block){.data = data, .bytes = bytes, .device = device, .stream = stream};
+    **block =
+        (Block){.data = data, .bytes = bytes, .device = device, .cache = cache, .stream = queue.id};
     lock();
     cache->live_bytes += bytes;
     unlock();
@@ -144,12 +146,15 @@ static size_t cache_limit(tn_device device) {
 }
 
 void block_release(Block *block) {
-    Cache *cache = cache_of(block->device);
+    Cache *cache = block->cache;
+    const bool shared = cache == cache_of(block->device);
     const size_t limit = cache_limit(block->device);
     lock();
     cache->live_bytes -= block->bytes;
     const bool keep =
-        block->stream != SEVERAL_STREAMS && cache->cached_bytes + block->bytes <= limit;
+        shared ? block->stream != SEVERAL_STREAMS && cache->cached_bytes + block->bytes <= limit
+               : !cache->closed;
+    const bool was_last = cache->closed && cache->live_bytes == 0;
     if (keep) {
         Block **list = free_list(cache, block->bytes);
         block->next = *list;
@@ -158,6 +163,23 @@ void block_release(Block *block) {
     }
     unlock();
     if (!keep) destroy_block(block);
+    if (was_last) free(cache);
+}
+
+tn_status private_cache_open(Cache **cache) {
+    *cache = calloc(1, sizeof **cache);
+    return *cache ? TN_OK : OUT_OF_MEMORY();
+}
+
+void private_cache_close(Cache *cache) {
+    for (bool closed = false; !closed;) { /* another thread may release a block meanwhile */
+        evict(cache, SEVERAL_STREAMS);
+        lock();
+        closed = cache->closed = cache->cached_bytes == 0;
+        const bool unused = closed && cache->live_bytes == 0;
+        unlock();
+        if (unused) free(cache);
+    }
 }
 
 void allocator_forget_stream(tn_device device, StreamId stream) {

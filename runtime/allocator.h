@@ -16,15 +16,25 @@ typedef uint64_t StreamId;
 #define DEFAULT_STREAM ((StreamId)0)
 #define SEVERAL_STREAMS UINT64_MAX
 
+typedef struct Cache Cache;
+
+/* Where work is queued, and so where its memory comes from. */
+typedef struct Queue {
+    void *native;
+    StreamId id;  /* never reused, unlike the native handle */
+    Cache *cache; /* a graph's own while it is being captured, and otherwise NULL */
+} Queue;
+
 typedef struct Block {
     void *data;
     size_t bytes;
     tn_device device;
+    Cache *cache;
     _Atomic StreamId stream;
     struct Block *next; /* for whoever holds the block to chain it */
 } Block;
 
-tn_status block_acquire(Block **block, tn_device device, StreamId stream, size_t bytes);
+tn_status block_acquire(Block **block, tn_device device, Queue queue, size_t bytes);
 void block_release(Block *block);
 
 static inline void block_note_use(Block *block, StreamId stream) {
@@ -34,3 +44,8 @@ static inline void block_note_use(Block *block, StreamId stream) {
 
 /* Frees the cached blocks of a stream that is going away. */
 void allocator_forget_stream(tn_device device, StreamId stream);
+
+/* A graph replays the addresses that it captured, so its memory stays in a cache of its own. Once
+ * closed, that frees each block as it comes back, and then itself. */
+tn_status private_cache_open(Cache **cache);
+void private_cache_close(Cache *cache);

@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include "runtime/device.h"
+#include "runtime/graph.h"
 #include "runtime/parallel.h"
 
 #include <stdio.h>
@@ -24,6 +25,7 @@ static const char flag[] = "false|true";
 static const Setting settings[] = {
     SETTING(profile, "native", "the rules of arithmetic that ops follow"),
     SETTING(accumulator, "auto|float32|float64", "what floating sums accumulate in"),
+    SETTING(autocast, "off|float16|bfloat16", "mixed precision, with PyTorch's lists of ops"),
     SETTING(threads, NULL, "CPU threads; 0 means every core"),
     SETTING(isa, "auto|scalar|avx2|avx512", "the CPU kernels' instruction set"),
     SETTING(gemm, "cublas|wmma", "what runs float16, bfloat16 and TF32 products on CUDA"),
@@ -48,26 +50,14 @@ static tn_status find_setting(const Setting **setting, const char *name) {
     return fail_unknown("setting", &suggestion);
 }
 
-/* Empty past the last choice. */
-static Text choice_at(const char *choices, int position) {
-    for (; position > 0 && *choices; position--) {
-        choices += strcspn(choices, "|");
-        choices += *choices == '|';
-    }
-    Text choice = {""};
-    text_append(&choice, "%.*s", (int)strcspn(choices, "|"), choices);
-    return choice;
-}
-
-static tn_status parse_choice(int *position, const char *choices, const char *text) {
+/* Dtypes and flags may go by any of their spellings. */
+static tn_status parse_setting_choice(int *position, const char *choices, const char *text) {
     tn_dtype dtype;
     bool truth;
-    const char *canonical = text;
-    if (tn_dtype_parse(&dtype, text) == TN_OK) canonical = tn_dtype_name(dtype);
-    if (parse_bool(&truth, text) == TN_OK) canonical = truth ? "true" : "false";
-    for (*position = 0; choice_at(choices, *position).chars[0]; ++*position)
-        if (strcmp(choice_at(choices, *position).chars, canonical) == 0) return TN_OK;
-    return FAIL(TN_ERROR_ARGUMENT, "expected one of %s, not '%s'", choices, text);
+    if (parse_choice(position, choices, text) == TN_OK) return TN_OK;
+    if (tn_dtype_parse(&dtype, text) == TN_OK) text = tn_dtype_name(dtype);
+    if (choices == flag && parse_bool(&truth, text) == TN_OK) text = truth ? "true" : "false";
+    return parse_choice(position, choices, text);
 }
 
 static tn_status parse_thread_count(int *count, const char *text) {
@@ -86,7 +76,8 @@ tn_status tn_context_set(tn_context *context, const char *name, const char *valu
     TRY(find_setting(&setting, name));
     const char *choices = setting->info.values;
     int parsed;
-    TRY(blame(choices ? parse_choice(&parsed, choices, value) : parse_thread_count(&parsed, value),
+    TRY(blame(choices ? parse_setting_choice(&parsed, choices, value)
+                      : parse_thread_count(&parsed, value),
               name));
     memcpy((char *)&context->settings + setting->offset, &parsed, sizeof parsed);
     return TN_OK;
@@ -142,6 +133,7 @@ tn_context *tn_context_retain(tn_context *context) {
 
 void tn_context_release(tn_context *context) {
     if (!context || !ref_drop(&context->references)) return;
+    if (context->capture) graph_abandon(context->capture);
     tn_stream_release(context->stream);
     free(context);
 }
@@ -162,14 +154,24 @@ tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *us
 }
 
 Queue context_queue(const tn_context *context, tn_device device) {
+    if (is_capturing(context, device)) return context->capture->queue;
     if (context && context->stream && same_device(context->stream->device, device))
         return context->stream->queue;
     return (Queue){.id = DEFAULT_STREAM};
 }
 
 tn_status tn_synchronize(const tn_context *context, tn_device device) {
+    TRY(refuse_in_capture(context, device, "wait for the GPU"));
     DeviceScope scope;
     TRY(device_enter(&scope, device));
     if (!scope.driver->stream_wait) return device_leave(&scope, TN_OK);
     return device_leave(&scope, scope.driver->stream_wait(context_queue(context, device).native));
+}
+
+void context_borrow(tn_context *copy, const tn_context *original) {
+    *copy = (tn_context){.settings = original->settings,
+                         .stream = original->stream,
+                         .capture = original->capture,
+                         .tracer = original->tracer,
+                         .tracer_user = original->tracer_user};
 }

@@ -4,12 +4,13 @@
 #include "runtime/settings.h"
 #include "runtime/stream.h"
 
-#include <tenon/context.h>
+#include <tenon/graph.h>
 
 struct tn_context {
     RefCount references;
     Settings settings;
     tn_stream *stream;
+    tn_graph *capture; /* the graph being recorded */
     tn_tracer *tracer;
     void *tracer_user;
 };
@@ -18,3 +19,6 @@ const tn_context *context_or_default(const tn_context *context);
 
 /* Where the context's work on `device` is queued. */
 Queue context_queue(const tn_context *context, tn_device device);
+
+/* A copy that holds no references, for use while the original lives. */
+void context_borrow(tn_context *copy, const tn_context *original);

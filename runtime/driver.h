@@ -27,6 +27,11 @@ typedef struct Driver {
     void (*event_destroy)(void *event);
     tn_status (*event_record)(void *event, void *stream);
     tn_status (*event_elapsed)(double *seconds, void *start, void *stop);
+    tn_status (*capture_begin)(void *stream);
+    tn_status (*capture_end)(void **graph, void *stream);
+    tn_status (*graph_launch)(void *graph, void *stream);
+    /* Waits for its launches to finish. */
+    void (*graph_destroy)(void *graph);
 } Driver;
 
 /* A backend built as a shared object. It links nothing of the library, so that it serves static

@@ -72,3 +72,9 @@ tn_status check_storable(tn_dtype dtype) {
     if (!tn_dtype_describe(dtype)) return FAIL(TN_ERROR_DTYPE, "%d is not a dtype", (int)dtype);
     return TN_OK;
 }
+
+tn_status require_floating(tn_dtype dtype) {
+    return is_floating(dtype)
+               ? TN_OK
+               : FAIL(TN_ERROR_DTYPE, "expected a floating dtype, not %s", tn_dtype_name(dtype));
+}

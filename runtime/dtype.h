@@ -28,5 +28,6 @@ TN_BEGIN_DECLS
 
 /* Fails unless tensors can hold `dtype`. */
 tn_status check_storable(tn_dtype dtype);
+tn_status require_floating(tn_dtype dtype);
 
 TN_END_DECLS

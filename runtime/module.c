@@ -17,17 +17,21 @@ static void report_error(const char *message) {
     set_error("%s", message);
 }
 
-/* Looks beside the binary that holds this code, and then along the loader's path. */
+static bool module_is_in(char path[PATH_MAX], const char *directory, int length) {
+    snprintf(path, PATH_MAX, "%.*s/%s", length, directory, module_name);
+    return access(path, F_OK) == 0;
+}
+
+/* Looks beside the binary that holds this code, where it was to be installed (for programs that
+ * link statically), and along the loader's path. */
 static void *open_module(void) {
+    char path[PATH_MAX];
     Dl_info self;
     const char *slash = dladdr(module_name, &self) ? strrchr(self.dli_fname, '/') : NULL;
-    if (slash) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%.*s/%s", (int)(slash - self.dli_fname), self.dli_fname,
-                 module_name);
-        if (access(path, F_OK) == 0) return dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    }
-    return dlopen(module_name, RTLD_NOW | RTLD_LOCAL);
+    const bool found =
+        (slash && module_is_in(path, self.dli_fname, (int)(slash - self.dli_fname))) ||
+        module_is_in(path, TENON_INSTALL_LIBDIR, PATH_MAX);
+    return dlopen(found ? path : module_name, RTLD_NOW | RTLD_LOCAL);
 }
 
 static void load_module(void) {

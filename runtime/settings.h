@@ -9,6 +9,7 @@ typedef enum AccumulatorChoice {
     ACCUMULATE_FLOAT32,
     ACCUMULATE_FLOAT64
 } AccumulatorChoice;
+typedef enum Autocast { AUTOCAST_OFF, AUTOCAST_FLOAT16, AUTOCAST_BFLOAT16 } Autocast;
 typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA } GemmEngine;
 typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngine;
 
@@ -16,6 +17,7 @@ typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngin
 typedef struct Settings {
     int profile;     /* Profile */
     int accumulator; /* AccumulatorChoice */
+    int autocast;    /* Autocast */
     int threads;     /* 0 for every core */
     int isa;         /* Isa */
     int gemm;        /* GemmEngine */

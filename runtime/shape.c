@@ -63,11 +63,15 @@ tn_ints shape_ints(const Shape *shape) {
     return (tn_ints){shape->sizes, shape->rank};
 }
 
+int64_t shape_span(const Shape *shape, int begin, int end) {
+    int64_t span = 1;
+    for (int d = begin; d < end; d++)
+        span *= shape->sizes[d];
+    return span;
+}
+
 int64_t shape_numel(const Shape *shape) {
-    int64_t numel = 1;
-    for (int d = 0; d < shape->rank; d++)
-        numel *= shape->sizes[d];
-    return numel;
+    return shape_span(shape, 0, shape->rank);
 }
 
 bool same_shape(const Shape *a, const Shape *b) {
@@ -96,6 +100,27 @@ tn_status wrap_dim(int *wrapped, int64_t dim, const Shape *shape) {
                     ints_text(shape_ints(shape)).chars);
     *wrapped = (int)(dim < 0 ? dim + rank : dim);
     return TN_OK;
+}
+
+tn_status select_dims(bool selected[MAX_DIMS], tn_ints dims, const Shape *shape) {
+    for (int dim = 0; dim < MAX_DIMS; dim++)
+        selected[dim] = dims.count == 0;
+    for (int i = 0; i < dims.count; i++) {
+        int dim;
+        TRY(wrap_dim(&dim, dims.values[i], shape));
+        if (selected[dim])
+            return FAIL(TN_ERROR_SHAPE, "dim %d appears twice in %s", dim, ints_text(dims).chars);
+        selected[dim] = true;
+    }
+    return TN_OK;
+}
+
+Shape shape_reduced(const Shape *shape, const bool selected[MAX_DIMS], bool keepdim) {
+    Shape reduced = {0};
+    for (int dim = 0; dim < shape->rank; dim++)
+        if (keepdim || !selected[dim])
+            reduced.sizes[reduced.rank++] = selected[dim] ? 1 : shape->sizes[dim];
+    return reduced;
 }
 
 DimOrder format_order(int rank, tn_memory_format format) {

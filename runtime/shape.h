@@ -28,6 +28,8 @@ tn_status shape_infer(Shape *shape, tn_ints sizes, int64_t numel);
 tn_status shape_check(const Shape *shape);
 tn_ints shape_ints(const Shape *shape);
 int64_t shape_numel(const Shape *shape);
+/* The product of the sizes of dims `begin` to `end` - 1. */
+int64_t shape_span(const Shape *shape, int begin, int end);
 bool same_shape(const Shape *a, const Shape *b);
 
 /* Widens `shape` to hold `other` too. False if they do not broadcast. */
@@ -36,7 +38,15 @@ bool shape_broadcast(Shape *shape, const Shape *other);
 /* Resolves a dim that may count from the end. A 0-dim shape accepts 0 and -1. */
 tn_status wrap_dim(int *wrapped, int64_t dim, const Shape *shape);
 
+/* Marks the dims that a list names. The empty list names all. */
+tn_status select_dims(bool selected[MAX_DIMS], tn_ints dims, const Shape *shape);
+/* Without the selected dims, or with them at size 1. */
+Shape shape_reduced(const Shape *shape, const bool selected[MAX_DIMS], bool keepdim);
+
 DimOrder format_order(int rank, tn_memory_format format);
+static inline DimOrder row_major(int rank) {
+    return format_order(rank, TN_CONTIGUOUS);
+}
 void dense_strides(int64_t *strides, const Shape *shape, DimOrder order);
 
 TN_END_DECLS

@@ -24,7 +24,7 @@ tn_status storage_allocate(Storage **storage, const tn_context *context, tn_devi
         return TN_OK;
     }
     Block *block;
-    TRY(block_acquire(&block, device, context_queue(context, device).id, (size_t)bytes));
+    TRY(block_acquire(&block, device, context_queue(context, device), (size_t)bytes));
     const tn_status status = storage_create(storage, device, bytes, 0);
     if (status != TN_OK) {
         block_release(block);

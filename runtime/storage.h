@@ -11,6 +11,7 @@ typedef struct Storage {
     char *data;
     int64_t bytes;
     tn_device device;
+    bool read_only;
     Block *block;        /* where the allocator provided the memory */
     tn_deleter *deleter; /* where someone else did */
     void *owner;

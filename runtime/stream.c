@@ -14,7 +14,7 @@ tn_status tn_stream_wrap(tn_stream **stream, tn_device device, void *cuda_stream
         return FAIL(TN_ERROR_DEVICE, "%s has no streams", device_text(device).chars);
     tn_stream *created = malloc(sizeof *created);
     if (!created) return OUT_OF_MEMORY();
-    const Queue queue = {cuda_stream, cuda_stream ? ++latest_id : DEFAULT_STREAM};
+    const Queue queue = {cuda_stream, .id = cuda_stream ? ++latest_id : DEFAULT_STREAM};
     *created = (tn_stream){.references = 1, .device = device, .queue = queue};
     *stream = created;
     return TN_OK;

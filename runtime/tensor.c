@@ -41,7 +41,7 @@ static tn_status describe_view(View *view, int64_t *bytes, tn_ints shape, tn_int
     TRY(shape_from_ints(&view->shape, shape));
     TRY(check_list(strides, "strides"));
     if (strides.count == 0)
-        dense_strides(view->strides, &view->shape, format_order(shape.count, TN_CONTIGUOUS));
+        dense_strides(view->strides, &view->shape, row_major(shape.count));
     else if (strides.count == shape.count)
         memcpy(view->strides, strides.values, (size_t)strides.count * sizeof *strides.values);
     else

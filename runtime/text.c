@@ -99,6 +99,22 @@ tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text
     return TN_OK;
 }
 
+Text choice_at(const char *choices, int position) {
+    for (; position > 0 && *choices; position--) {
+        choices += strcspn(choices, "|");
+        choices += *choices == '|';
+    }
+    Text choice = {""};
+    text_append(&choice, "%.*s", (int)strcspn(choices, "|"), choices);
+    return choice;
+}
+
+tn_status parse_choice(int *position, const char *choices, const char *text) {
+    for (*position = 0; choice_at(choices, *position).chars[0]; ++*position)
+        if (strcmp(choice_at(choices, *position).chars, text) == 0) return TN_OK;
+    return FAIL(TN_ERROR_ARGUMENT, "expected one of %s, not '%s'", choices, text);
+}
+
 enum { LONGEST_NAME = 47 };
 
 /* Levenshtein's distance, one row at a time. */

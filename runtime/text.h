@@ -20,6 +20,10 @@ tn_status parse_float(double *value, const char *text);
 /* Reads "2", "0,2", "[0, 2]" or "(3,)". The words true and false count as 1 and 0. */
 tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text);
 
+/* `choices` lists words between bars. choice_at is empty past the last. */
+Text choice_at(const char *choices, int position);
+tn_status parse_choice(int *position, const char *choices, const char *text);
+
 /* Finds the known name nearest to a misspelt one. Offer it each candidate in turn. */
 typedef struct Suggestion {
     const char *typed;

@@ -1,5 +1,6 @@
 #include "runtime/context.h"
 #include "runtime/device.h"
+#include "runtime/graph.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -35,6 +36,7 @@ tn_status tn_timer_create(tn_timer **timer, tn_device device) {
 }
 
 static tn_status record(const tn_context *context, const tn_timer *timer, void *event) {
+    TRY(refuse_in_capture(context, timer->device, "use a timer"));
     DeviceScope scope;
     TRY(device_enter(&scope, timer->device));
     return device_leave(

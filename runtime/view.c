@@ -96,6 +96,22 @@ bool same_elements(const View *a, const View *b) {
     return true;
 }
 
+tn_status check_alike(const View *view, const char *name, const View *model,
+                      const char *model_name) {
+    if (view->dtype == model->dtype && same_shape(&view->shape, &model->shape)) return TN_OK;
+    return FAIL(view->dtype != model->dtype ? TN_ERROR_DTYPE : TN_ERROR_SHAPE,
+                "%s is %s but %s is %s", name, view_text(view).chars, model_name,
+                view_text(model).chars);
+}
+
+tn_status check_writable(const View *view, const char *what) {
+    if (view->storage->read_only)
+        return FAIL(TN_ERROR_ARGUMENT, "cannot write to %s: it is read-only", what);
+    if (view_overlaps_itself(view))
+        return FAIL(TN_ERROR_ARGUMENT, "cannot write to %s: its elements share memory", what);
+    return TN_OK;
+}
+
 bool view_broadcast(View *result, const View *view, const Shape *shape) {
     const int added = shape->rank - view->shape.rank;
     if (added < 0) return false;
@@ -133,7 +149,7 @@ bool view_reshape(View *result, const View *view, const Shape *shape) {
     View reshaped = *view;
     reshaped.shape = *shape;
     if (view_numel(view) == 0)
-        dense_strides(reshaped.strides, shape, format_order(shape->rank, TN_CONTIGUOUS));
+        dense_strides(reshaped.strides, shape, row_major(shape->rank));
     else if (!restride(reshaped.strides, view, shape))
         return false;
     *result = reshaped;
@@ -149,6 +165,11 @@ static void swap(int64_t *a, int64_t *b) {
 void view_transpose(View *view, int dim0, int dim1) {
     swap(&view->shape.sizes[dim0], &view->shape.sizes[dim1]);
     swap(&view->strides[dim0], &view->strides[dim1]);
+}
+
+void view_narrow(View *view, int dim, int64_t start, int64_t size) {
+    view->shape.sizes[dim] = size;
+    if (view_numel(view) > 0) view->offset += start * view->strides[dim];
 }
 
 void view_insert_dim(View *view, int dim) {

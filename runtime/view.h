@@ -45,11 +45,17 @@ bool view_overlaps_itself(const View *view);
 bool views_overlap(const View *a, const View *b);
 bool same_elements(const View *a, const View *b);
 
+/* Fails unless the two have one dtype and shape. */
+tn_status check_alike(const View *view, const char *name, const View *model,
+                      const char *model_name);
+tn_status check_writable(const View *view, const char *what);
+
 /* False if the shapes do not broadcast. */
 bool view_broadcast(View *result, const View *view, const Shape *shape);
 /* False if only a copy can have that shape. */
 bool view_reshape(View *result, const View *view, const Shape *shape);
 void view_transpose(View *view, int dim0, int dim1);
+void view_narrow(View *view, int dim, int64_t start, int64_t size);
 /* Needs a rank below MAX_DIMS. */
 void view_insert_dim(View *view, int dim);
 void view_remove_dim(View *view, int dim);

@@ -12,8 +12,11 @@ START_TEST(every_op_in_the_table_names_its_missing_argument) {
     tn_call *call;
     OK(tn_call_create(&call, op->name));
     ck_assert_ptr_eq(tn_call_op(call), op);
+    int required = 0;
+    while (tn_op_param(op, required)->default_value)
+        required++;
     FAILS(tn_call_run(context, zeroed(op->result_count, sizeof(void *)), call), TN_ERROR_ARGUMENT,
-          tn_op_param(op, 0)->name);
+          tn_op_param(op, required)->name);
     tn_call_release(call);
 }
 END_TEST

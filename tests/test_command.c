@@ -45,6 +45,9 @@ START_TEST(run_prints_results) {
     ck_assert_str_eq(shell(0, "tenon run sum input=x.npy dim=1"), "0: float32[2]\n[6, 15]\n");
     ck_assert_str_eq(shell(0, "tenon run mul input=x.npy other=0.5"),
                      "0: float32[2, 3]\n[[0.5, 1, 1.5],\n [2, 2.5, 3]]\n");
+    says(0, "tenon run cat tensors.1=[3] tensors.0=[1,2]", "[1, 2, 3]");
+    says(0, "tenon run full size=2 fill_value=7", "int64[2]\n[7, 7]");
+    says(0, "tenon run gelu input=[1] approximate=tanh", "0.84119");
     says(0, "tenon run sum input=[0x1p24,1,0x1p-26]", "16777218");
     says(0, "tenon run sum input=[0x1p24,1,0x1p-26] --set accumulator=float32", "16777216");
     says(0, "tenon run add input=[$(seq -s, 1 2000)] other=0", "[1, 2, 3, ..., 1998, 1999, 2000]");

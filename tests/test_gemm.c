@@ -185,6 +185,36 @@ START_TEST(linear_matches_a_naive_reference) {
 }
 END_TEST
 
+START_TEST(batched_products_match_a_naive_reference) {
+    const tn_ints shape = TN_INTS(3, 9, 10);
+    const tn_tensor *a = random_tensor(TN_INTS(3, 9, 21), dtypes[_i], DENSE, -1, 1),
+                    *b = random_tensor(TN_INTS(3, 21, 10), dtypes[_i], REVERSED, -1, 1);
+    const tn_tensor *c = random_tensor(TN_INTS(3, 1, 10), dtypes[_i], GAPPED, -1, 1);
+    Truth *truths = true_product(a, b, shape, keep_as_is);
+    tn_tensor **y = slot();
+    round_partial_sums_once();
+    OK(tn_bmm(context, y, a, b));
+    check_product(*y, truths, dtypes[_i], "bmm");
+    OK(tn_baddbmm(context, y, c, a, b, 2, 0.5));
+    check_product(*y, with_addend(truths, 0.5, c, 2, shape), dtypes[_i], "baddbmm");
+    FAILS(tn_bmm(context, y, a, guarded(TN_INTS(1, 21, 10), dtypes[_i], DENSE)), TN_ERROR_SHAPE,
+          "equal batches");
+}
+END_TEST
+
+START_TEST(int8_products_are_exact) {
+    static const int64_t sizes[][3] = {{1, 1, 1}, {2, 3000, 5}, {33, 130, 47}, {32, 64, 16}};
+    const int64_t m = sizes[_i][0], k = sizes[_i][1], n = sizes[_i][2];
+    for (int i = 0; i < COUNT_OF(layout_pairs); i++) {
+        const tn_tensor *a = random_tensor(TN_INTS(m, k), TN_INT8, layout_pairs[i][0], -128, -100),
+                        *b = random_tensor(TN_INTS(k, n), TN_INT8, layout_pairs[i][1], -20, 128);
+        tn_tensor *y = guarded(TN_INTS(m, n), TN_INT32, DENSE);
+        OK(tn_int_mm(context, &y, a, b));
+        check_truths(y, true_product(a, b, TN_INTS(m, n), keep_as_is), 0, "_int_mm");
+    }
+}
+END_TEST
+
 START_TEST(a_beta_of_zero_ignores_nan) {
     const tn_tensor *two = tensor_of(TN_INTS(1, 1), dtypes[_i], (double[]){2});
     tn_tensor **y = slot();
@@ -274,6 +304,8 @@ void add_gemm_tests(TCase *tests) {
         tcase_add_loop_test(tests, mma_matches_a_naive_reference, 0, COUNT_OF(problems) * 3);
     tcase_add_loop_test(tests, addmm_matches_a_naive_reference, 0, 4 * FLOAT_DTYPES);
     tcase_add_loop_test(tests, linear_matches_a_naive_reference, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, batched_products_match_a_naive_reference, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, int8_products_are_exact, 0, 4);
     tcase_add_loop_test(tests, a_beta_of_zero_ignores_nan, 0, FLOAT_DTYPES);
     tcase_add_test(tests, the_output_may_be_an_operand);
     tcase_add_test(tests, tf32_is_off_until_permitted);

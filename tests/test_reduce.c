@@ -142,12 +142,36 @@ START_TEST(whole_outputs_match_a_naive_reference) {
         check_rows(*sum, &rows, true_sum, 1, "sum");
         OK(tn_argmax(context, index, x, dim, false));
         check_rows(*index, &rows, true_argmax, 1, "argmax");
+        OK(tn_argmin(context, index, x, dim, false));
+        check_rows(*index, &rows, true_argmax, -1, "argmin");
         OK(tn_amax(context, extreme, x, dim, false));
         check_rows(*extreme, &rows, true_extreme, 1, "amax");
         OK(tn_amin(context, extreme, x, dim, false));
         check_rows(*extreme, &rows, true_extreme, -1, "amin");
         if (floating) check_floating_ops(x, dim, &rows, layout);
     }
+}
+END_TEST
+
+START_TEST(prod_matches_a_naive_reference) {
+    const Shaped *problem = &problems[_i];
+    const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
+    const tn_tensor *x =
+        random_tensor(ints_of(&problem->shape), dtype, (Layout)(_i % LAYOUTS), -1.01, -0.99);
+    const Rows rows = gather_rows(x, problem);
+    Truth *truths = zeroed(rows.count, sizeof *truths);
+    for (int64_t row = 0; row < rows.count; row++) {
+        long double product = 1;
+        for (int64_t i = 0; i < rows.length; i++)
+            product *= rows.values[row * rows.length + i];
+        truths[row] = (Truth){product, fabsl(product)};
+    }
+    tn_tensor **y = slot(), **whole = slot();
+    OK(tn_prod(context, y, x, ints_of(&problem->dims), false, TN_NO_DTYPE));
+    /* Every factor rounds the whole product, in any order. */
+    check_truths(*y, truths, (double)rows.length * accumulator_epsilon(dtype), "prod");
+    OK(tn_prod(context, whole, VECTOR(TN_INT8, 100, -100, 3), TN_NO_INTS, false, TN_NO_DTYPE));
+    HOLDS(*whole, -30000);
 }
 END_TEST
 
@@ -265,6 +289,7 @@ END_TEST
 void add_reduce_tests(TCase *tests) {
     tcase_add_loop_test(tests, whole_outputs_match_a_naive_reference, 0,
                         COUNT_OF(problems) * ALL_DTYPES);
+    tcase_add_loop_test(tests, prod_matches_a_naive_reference, 0, COUNT_OF(problems));
     tcase_add_test(tests, the_accumulator_decides_a_tie);
     tcase_add_loop_test(tests, sixteen_bit_types_accumulate_in_float, 2, FLOAT_DTYPES);
     tcase_add_loop_test(tests, variance_survives_a_large_mean, 0, 2);

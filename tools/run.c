@@ -16,7 +16,9 @@ static bool names_an_op(const char *word) {
 static const tn_param_info *find_param(const tn_call *call, const char *name) {
     const tn_param_info *param;
     for (int i = 0; (param = tn_op_param(tn_call_op(call), i)); i++)
-        if (strcmp(param->name, name) == 0) break;
+        if (strlen(param->name) == strcspn(name, ".") &&
+            strncmp(param->name, name, strlen(param->name)) == 0)
+            break;
     return param;
 }
 
@@ -50,7 +52,8 @@ static void set_argument(tn_call *call, Assignment argument, tn_device device) {
     const char *name = argument.name.chars;
     const tn_status as_text = tn_call_set(call, name, argument.value);
     const tn_param_info *param = find_param(call, name);
-    if (as_text == TN_OK || !param || param->type > TN_PARAM_OPERAND) {
+    if (as_text == TN_OK || !param ||
+        (param->type > TN_PARAM_OPERAND && param->type != TN_PARAM_TENSORS)) {
         check(as_text);
         return;
     }
@@ -96,6 +99,7 @@ int command_run(const Options *options) {
     const char *subject = options->words[0];
     check(names_an_op(subject) ? tn_call_create(&call, subject)
                                : tn_case_load(context, &call, subject, device));
+    check(tn_call_set_device(call, device));
     apply_settings(context, options);
     for (int i = 1; i < options->word_count; i++)
         set_argument(call, parse_assignment(options->words[i]), device);

@@ -45,7 +45,7 @@ static void spread_coefficients(const Job *job, int64_t channel, Coefficients c)
 }
 
 /* `step` is 1 for coefficients per element, and 0 for one channel's. */
-SPECIALISED void map_run(int64_t step, Job job, Value *restrict y, const Value *x, const Value *dy,
+SPECIALISED void map_run(int64_t step, Job job, Value *y, const Value *x, const Value *dy,
                          int64_t entry, int64_t count) {
     const bool training = job.norm->training;
     for (int64_t i = 0; i < count; i++) {

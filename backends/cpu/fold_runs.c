@@ -56,6 +56,7 @@ static const Value *terms_of(Value *buffer, const Formula *formula, const Run *r
     case TERM_ITSELF: return run->x;
     case TERM_SQUARE: map_terms(TERM_SQUARE, buffer, run->x, 0, run->count); break;
     case TERM_MAGNITUDE: map_terms(TERM_MAGNITUDE, buffer, run->x, 0, run->count); break;
+    case TERM_OPPOSITE: map_terms(TERM_OPPOSITE, buffer, run->x, 0, run->count); break;
     default: map_terms(formula->term, buffer, run->x, (Value)formula->power, run->count); break;
     }
     return buffer;
@@ -87,9 +88,10 @@ Partial fold_along(const Formula *formula, Partial so_far, const Run *run) {
     Partial own = {0};
     switch (formula->fold) {
     case FOLD_SUM: own.value = sum_of(x, run->count); break;
+    case FOLD_PRODUCT: own.value = fold_chains(FOLD_PRODUCT, PLAIN, x, NULL, 0, run->count); break;
     case FOLD_MAX: own.value = max_of(x, run->count); break;
     case FOLD_MIN: own.value = fold_chains(FOLD_MIN, PLAIN, x, NULL, 0, run->count); break;
-    case FOLD_ARGMAX: return argmax_after(so_far, run);
+    case FOLD_ARGMAX: return argmax_after(so_far, &(Run){x, run->count, .index = run->index});
     case FOLD_MOMENTS: own = moments_of(x, run->count); break;
     case FOLD_SUM_PAIR:
         own.value = sum_of(run->gradient, run->count);
@@ -122,6 +124,7 @@ void lanes_add(Lanes *restrict lanes, const Formula *formula, const Run *run) {
     const bool first_row = lanes->rows++ == 0;
     switch (formula->fold) {
     case FOLD_SUM: combine_lanes(FOLD_SUM, value, x, count); break;
+    case FOLD_PRODUCT: combine_lanes(FOLD_PRODUCT, value, x, count); break;
     case FOLD_MAX: combine_lanes(FOLD_MAX, value, x, count); break;
     case FOLD_MIN: combine_lanes(FOLD_MIN, value, x, count); break;
     case FOLD_ARGMAX:

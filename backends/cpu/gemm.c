@@ -31,11 +31,40 @@ void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_
     write_run(output, gemm->output_dtype, down ? gemm->n * size : size, sums, count);
 }
 
+static bool lines_lie_whole(Lines lines) {
+    return lines.depth_stride < lines.line_stride;
+}
+
+static const Value *read_lines(const Gemm *gemm, Lines lines, Value *buffer, int64_t line,
+                               int64_t depth, int64_t count) {
+    return read_operand(buffer, gemm, line_at(lines, line, depth),
+                        lines_lie_whole(lines) ? lines.depth_stride : lines.line_stride, count);
+}
+
+static const Value *read_a(const void *gemm, Value *buffer, int64_t batch, int64_t line,
+                           int64_t depth, int64_t count) {
+    return read_lines(gemm, rows_of_a(gemm, batch), buffer, line, depth, count);
+}
+
+static const Value *read_b(const void *gemm, Value *buffer, int64_t batch, int64_t line,
+                           int64_t depth, int64_t count) {
+    return read_lines(gemm, columns_of_b(gemm, batch), buffer, line, depth, count);
+}
+
+static void finish_row(const void *gemm, Position start, Value *sums, int64_t count) {
+    finish_run(gemm, start, false, sums, count);
+}
+
 tn_status cpu_gemm(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
     const bool thin = gemm->m <= THIN || gemm->n <= THIN;
     launch->kernel = thin ? "gemm_thin" : "gemm_packed";
-    if (!thin) return multiply_packed(launch, gemm);
-    multiply_thin(launch, gemm);
-    return TN_OK;
+    if (thin) {
+        multiply_thin(launch, gemm);
+        return TN_OK;
+    }
+    const Source a = {read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))},
+                 b = {read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
+    return multiply_packed(
+        launch, &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, a, b, finish_row, gemm});
 }

@@ -1,18 +1,14 @@
 /* What the two ways of multiplying share. */
 #pragma once
 
-#include "backends/cpu/run.h"
+#include "backends/cpu/gemm_packed.h"
 #include "ops/gemm/steps.h"
 
 #define read_operand VARIANT(read_operand)
 #define finish_run VARIANT(finish_run)
-#define multiply_packed VARIANT(multiply_packed)
 #define multiply_thin VARIANT(multiply_thin)
 
-/* Products join a sum in chains of this length, which keeps float accumulation accurate. */
-enum { DEPTH = 256 };
-
-/* An operand as lines of k elements: a's rows, or b's columns. Strides are in bytes. */
+/* a's rows, or b's columns. Strides are in bytes. */
 typedef struct Lines {
     const char *data;
     int64_t line_stride, depth_stride;
@@ -38,14 +34,9 @@ static inline const char *line_at(Lines lines, int64_t line, int64_t depth) {
 const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int64_t stride,
                           int64_t count);
 
-typedef struct Position {
-    int64_t batch, row, column;
-} Position;
-
 /* Applies the epilogue to a run of sums, and stores them along a row or down a column. */
 void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_t count);
 
-tn_status multiply_packed(Launch *launch, const Gemm *gemm);
 /* For a few rows or columns, where packing the other operand would cost more than multiplying. */
 enum { THIN = 3 };
 void multiply_thin(const Launch *launch, const Gemm *gemm);

@@ -1,6 +1,7 @@
-/* The blocked product. A task owns a tile of the output and keeps its sums as Values until the
+/* A task owns a tile of the output and keeps its sums as Values until the
  * end, so that they are rounded once. It packs its own operands, and waits for no other task. */
-#include "backends/cpu/gemm.h"
+#include "backends/cpu/gemm_packed.h"
+
 #include "backends/cpu/vector.h"
 #include "runtime/parallel.h"
 
@@ -19,7 +20,7 @@ enum {
 };
 
 typedef struct Job {
-    const Gemm *gemm;
+    const PackedProduct *product;
     int64_t tile_rows, tile_columns;
     int64_t tiles_down, tiles_across;
     int64_t depth;
@@ -49,17 +50,22 @@ static void multiply_patch(Value *restrict sums, const Value *restrict a, const 
     }
 }
 
+/* A stretch of some of an operand's lines. */
+typedef struct Part {
+    int64_t batch, first_line, start;
+} Part;
+
 /* Both lay `count` lines out as panels of `width`, each [depth][width] and padded with zeros. */
-SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const Gemm *gemm,
-                                  Lines lines, int64_t count, int64_t depth) {
+SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const Source *source,
+                                  Part part, int64_t count, int64_t depth) {
     static const Value zeros[DEPTH];
     _Alignas(CACHE_LINE) Value buffers[PATCH_ROWS + PATCH_COLUMNS][DEPTH];
     const Value *values[PATCH_ROWS + PATCH_COLUMNS];
     for (int64_t first = 0; first < count; first += width, packed += width * depth) {
         for (int64_t i = 0; i < width; i++)
             values[i] = first + i < count
-                            ? read_operand(buffers[i], gemm, line_at(lines, first + i, 0),
-                                           lines.depth_stride, depth)
+                            ? source->read(source->operand, buffers[i], part.batch,
+                                           part.first_line + first + i, part.start, depth)
                             : zeros;
         for (int64_t p = 0; p < depth; p++) {
 #pragma GCC unroll 32
@@ -69,13 +75,13 @@ SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const G
     }
 }
 
-SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed, const Gemm *gemm,
-                                        Lines lines, int64_t count, int64_t depth) {
+SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed, const Source *source,
+                                        Part part, int64_t count, int64_t depth) {
     RunBuffer buffer;
     const int64_t whole = count / width * width;
     for (int64_t p = 0; p < depth; p++) {
-        const Value *values =
-            read_operand(buffer.values, gemm, line_at(lines, 0, p), lines.line_stride, count);
+        const Value *values = source->read(source->operand, buffer.values, part.batch,
+                                           part.first_line, part.start + p, count);
         for (int64_t first = 0; first < whole; first += width)
             memcpy(packed + first * depth + p * width, values + first,
                    (size_t)width * sizeof(Value));
@@ -84,13 +90,12 @@ SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed, c
     }
 }
 
-SPECIALISED void pack(int64_t width, Value *packed, const Gemm *gemm, Lines lines, int64_t first,
-                      int64_t count, int64_t start, int64_t depth) {
-    lines.data = line_at(lines, first, start);
-    if (lines.depth_stride < lines.line_stride)
-        pack_whole_lines(width, packed, gemm, lines, count, depth);
+SPECIALISED void pack(int64_t width, Value *packed, const Source *source, Part part, int64_t count,
+                      int64_t depth) {
+    if (source->reads_along)
+        pack_whole_lines(width, packed, source, part, count, depth);
     else
-        pack_interleaved_lines(width, packed, gemm, lines, count, depth);
+        pack_interleaved_lines(width, packed, source, part, count, depth);
 }
 
 /* A tile's sums lie patch by patch, each column of patches after the last. */
@@ -105,31 +110,32 @@ static void finish_tile(const Job *job, Value *sums, Position corner, int64_t ro
         for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
             memcpy(line.values + column, patch_at(sums, job, row, column),
                    PATCH_COLUMNS * sizeof(Value));
-        finish_run(job->gemm, (Position){corner.batch, corner.row + row, corner.column}, false,
-                   line.values, columns);
+        job->product->finish(job->product->problem,
+                             (Position){corner.batch, corner.row + row, corner.column}, line.values,
+                             columns);
     }
 }
 
 static void multiply_tile(const void *context, int64_t task, int worker) {
     const Job *job = context;
-    const Gemm *gemm = job->gemm;
+    const PackedProduct *product = job->product;
     const Position corner = {task / job->tiles_across / job->tiles_down,
                              task / job->tiles_across % job->tiles_down * job->tile_rows,
                              task % job->tiles_across * job->tile_columns};
-    const int64_t rows = min_i64(job->tile_rows, gemm->m - corner.row),
-                  columns = min_i64(job->tile_columns, gemm->n - corner.column);
+    const int64_t rows = min_i64(job->tile_rows, product->m - corner.row),
+                  columns = min_i64(job->tile_columns, product->n - corner.column);
     Value *sums = job->workspaces + worker * job->workspace_size;
     Value *packed_b = sums + job->tile_rows * job->tile_columns;
     Value *packed_a = packed_b + job->depth * job->tile_columns;
 
-    for (int64_t start = 0; start < gemm->k; start += DEPTH) {
-        const int64_t depth = min_i64(DEPTH, gemm->k - start);
-        pack(PATCH_COLUMNS, packed_b, gemm, columns_of_b(gemm, corner.batch), corner.column,
-             columns, start, depth);
+    for (int64_t start = 0; start < product->k; start += DEPTH) {
+        const int64_t depth = min_i64(DEPTH, product->k - start);
+        pack(PATCH_COLUMNS, packed_b, &product->b, (Part){corner.batch, corner.column, start},
+             columns, depth);
         for (int64_t block = 0; block < rows; block += BLOCK_ROWS) {
             const int64_t block_rows = min_i64(BLOCK_ROWS, rows - block);
-            pack(PATCH_ROWS, packed_a, gemm, rows_of_a(gemm, corner.batch), corner.row + block,
-                 block_rows, start, depth);
+            pack(PATCH_ROWS, packed_a, &product->a, (Part){corner.batch, corner.row + block, start},
+                 block_rows, depth);
             for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
                 for (int64_t row = 0; row < block_rows; row += PATCH_ROWS)
                     multiply_patch(patch_at(sums, job, block + row, column), packed_a + row * depth,
@@ -145,24 +151,25 @@ static bool shares_out_evenly(int64_t tasks, int threads) {
 
 /* Large tiles pack the least; they are cut further only to keep every thread busy. */
 static void choose_tiles(Job *job, int threads) {
-    const Gemm *gemm = job->gemm;
-    int64_t down = ceil_div(gemm->m, TILE_ROWS), across = ceil_div(gemm->n, TILE_COLUMNS);
+    const PackedProduct *product = job->product;
+    int64_t down = ceil_div(product->m, TILE_ROWS), across = ceil_div(product->n, TILE_COLUMNS);
     for (;;) {
-        job->tile_rows = round_up(ceil_div(gemm->m, down), PATCH_ROWS);
-        job->tile_columns = round_up(ceil_div(gemm->n, across), PATCH_COLUMNS);
-        job->tiles_down = ceil_div(gemm->m, job->tile_rows);
-        job->tiles_across = ceil_div(gemm->n, job->tile_columns);
-        if (shares_out_evenly(gemm->batch * job->tiles_down * job->tiles_across, threads)) return;
+        job->tile_rows = round_up(ceil_div(product->m, down), PATCH_ROWS);
+        job->tile_columns = round_up(ceil_div(product->n, across), PATCH_COLUMNS);
+        job->tiles_down = ceil_div(product->m, job->tile_rows);
+        job->tiles_across = ceil_div(product->n, job->tile_columns);
+        if (shares_out_evenly(product->batch * job->tiles_down * job->tiles_across, threads))
+            return;
         if (max_i64(job->tile_rows, job->tile_columns) <= SMALLEST_TILE) return;
         ++*(job->tile_rows > job->tile_columns ? &down : &across);
     }
 }
 
-tn_status multiply_packed(Launch *launch, const Gemm *gemm) {
-    const bool small = gemm->batch * gemm->m * gemm->n < SERIAL_WORK / gemm->k;
-    Job job = {.gemm = gemm, .depth = min_i64(gemm->k, DEPTH)};
+tn_status multiply_packed(Launch *launch, const PackedProduct *product) {
+    const bool small = product->batch * product->m * product->n < SERIAL_WORK / product->k;
+    Job job = {.product = product, .depth = min_i64(product->k, DEPTH)};
     choose_tiles(&job, small ? 1 : launch->threads);
-    const int64_t tasks = gemm->batch * job.tiles_down * job.tiles_across;
+    const int64_t tasks = product->batch * job.tiles_down * job.tiles_across;
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
     job.workspace_size = round_up(
         (job.tile_rows + job.depth) * job.tile_columns + BLOCK_ROWS * job.depth, CACHE_LINE);

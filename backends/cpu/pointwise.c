@@ -1,21 +1,29 @@
+#include "backends/cpu/elementary.h"
 #include "backends/cpu/run.h"
 #include "backends/cpu/walk.h"
-#include "ops/pointwise/steps.h"
 
 SPECIALISED void apply(PointwiseFunction function, int arity, Value *output,
                        const Value *const *inputs, Value alpha, int64_t count) {
+    const Value *first = inputs[0], *second = inputs[1], *third = inputs[2], *elementary = first;
+#ifndef VALUE_INT64
+    RunBuffer buffer;
+    if (elementary_of(function) != ELEMENTARY_NONE) {
+        for (int64_t i = 0; i < count; i++)
+            buffer.values[i] = elementary_argument(function, first[i]);
+        elementary_run(elementary_of(function), buffer.values, buffer.values, second, count);
+        elementary = buffer.values;
+    }
+#endif
     for (int64_t i = 0; i < count; i++) {
-        Value x[MAX_INPUTS] = {0};
-        for (int input = 0; input < arity; input++)
-            x[input] = inputs[input][i];
-        output[i] = pointwise_apply(function, x, alpha);
+        const Value x[MAX_INPUTS] = {first[i], arity > 1 ? second[i] : 0, arity > 2 ? third[i] : 0};
+        output[i] = pointwise_finish(function, x, elementary[i], alpha);
     }
 }
 
 static void apply_to_run(const Pointwise *problem, Value *output, const Value *const *inputs,
                          int64_t count) {
     const Value alpha = scalar_value(problem->alpha);
-#define CASE(name, arity)                                                                          \
+#define CASE(name, arity, domain)                                                                  \
     case POINTWISE_##name: apply(POINTWISE_##name, arity, output, inputs, alpha, count); break;
     switch (problem->function) { POINTWISE_FUNCTIONS(CASE) }
 #undef CASE

@@ -16,7 +16,7 @@ typedef struct RunBuffer {
     _Alignas(CACHE_LINE) Value values[RUN];
 } RunBuffer;
 
-/* Strides are in bytes. Returns `buffer` or `data`. */
+/* Strides are in bytes. Returns `buffer` or `data`. With a longer buffer it reads more than RUN. */
 const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t stride,
                       int64_t count);
 

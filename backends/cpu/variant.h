@@ -13,8 +13,15 @@
 #define cpu_batch_norm VARIANT(cpu_batch_norm)
 #define cpu_batch_norm_backward VARIANT(cpu_batch_norm_backward)
 #define cpu_gemm VARIANT(cpu_gemm)
+#define cpu_rowwise VARIANT(cpu_rowwise)
+#define cpu_scan VARIANT(cpu_scan)
+#define cpu_conv VARIANT(cpu_conv)
+#define cpu_pool VARIANT(cpu_pool)
+#define cpu_gather VARIANT(cpu_gather)
+#define cpu_sequence VARIANT(cpu_sequence)
 
-Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm;
+Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm,
+    cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
 
 /* For a loop that is written once and specialised by its constant arguments. */
 #define SPECIALISED static inline __attribute__((always_inline))

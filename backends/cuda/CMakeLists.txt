@@ -19,18 +19,21 @@ enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
-tenon_add_kernels(tenon_cuda_float32 float32 batch_norm.cu pointwise.cu reduce.cu wmma.cu)
-tenon_add_kernels(tenon_cuda_float64 float64 batch_norm.cu pointwise.cu reduce.cu)
-tenon_add_kernels(tenon_cuda_int64 int64 copy.cu pointwise.cu reduce.cu)
+set(common_sources pointwise.cu reduce.cu scan.cu)
+set(floating_sources ${common_sources} batch_norm.cu conv.cu pool.cu rowwise.cu)
+tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} wmma.cu)
+tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
+tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
 
-add_library(tenon_cuda MODULE cublas.c driver.c module.c
+add_library(tenon_cuda MODULE cublas.c driver.c int8_gemm.c module.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
   tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64
   CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
 target_link_options(tenon_cuda PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION})
+set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION}
+  INSTALL_RPATH_USE_LINK_PATH ON)
 
 # cuDNN often comes as a Python wheel, which has the versioned library's name and no other.
 execute_process(
@@ -41,10 +44,11 @@ find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${cudnn_hints} PATH_SUFFIXES inc
 find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${cudnn_hints} PATH_SUFFIXES lib lib64)
 if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
   get_filename_component(cudnn_directory ${CUDNN_LIBRARY} DIRECTORY)
-  target_sources(tenon_cuda PRIVATE cudnn_batch_norm.c cudnn_library.c)
+  target_sources(tenon_cuda PRIVATE cudnn_batch_norm.c cudnn_conv.c cudnn_graph.c cudnn_library.c)
   target_include_directories(tenon_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(tenon_cuda PRIVATE TENON_HAS_CUDNN)
-  set_property(TARGET tenon_cuda APPEND PROPERTY BUILD_RPATH ${cudnn_directory})
+  set_target_properties(tenon_cuda PROPERTIES
+    BUILD_RPATH ${cudnn_directory} INSTALL_RPATH ${cudnn_directory})
 else()
-  message(STATUS "Tenon: cuDNN 9 was not found (set CUDNN_ROOT); batch_norm=cudnn is left out")
+  message(STATUS "Tenon: cuDNN 9 was not found (set CUDNN_ROOT); convolutions will need cudnn=false")
 endif()

@@ -56,13 +56,9 @@ tn_status cuda_copy(Launch *launch, const void *problem) {
                                            cudaMemcpyDeviceToDevice, cudaStream_t(launch->stream)),
                            "copy");
 
-    const int64_t word = widen_words(loop, element);
-    const auto kernel = word == 16  ? copy_words<uint4>
-                        : word == 8 ? copy_words<uint64_t>
-                        : word == 4 ? copy_words<uint32_t>
-                        : word == 2 ? copy_words<uint16_t>
-                                    : copy_words<uint8_t>;
-    return launch_kernel(launch, kernel, ceil_div(loop.count, BLOCK_THREADS * WORDS_PER_THREAD), 1,
-                         BLOCK_THREADS,
-                         Job{to.data, from.data, loop.count, Indexer<2>::over(loop)});
+    return with_word(widen_words(loop, element), [&](auto word) {
+        return launch_threads(launch, copy_words<decltype(word)>,
+                              ceil_div(loop.count, WORDS_PER_THREAD),
+                              Job{to.data, from.data, loop.count, Indexer<2>::over(loop)});
+    });
 }

@@ -21,6 +21,7 @@ typedef struct Side {
 typedef union Factor {
     float in_float;
     double in_double;
+    int32_t in_int32;
 } Factor;
 
 typedef struct Request {
@@ -53,12 +54,15 @@ static cudaDataType type_of(tn_dtype dtype) {
     switch (dtype) {
     case TN_FLOAT64: return CUDA_R_64F;
     case TN_FLOAT16: return CUDA_R_16F;
+    case TN_INT8: return CUDA_R_8I;
+    case TN_INT32: return CUDA_R_32I;
     case TN_BFLOAT16: return CUDA_R_16BF;
     default: return CUDA_R_32F;
     }
 }
 
 static Factor factor(const Request *request, double value) {
+    if (request->type == CUDA_R_8I) return (Factor){.in_int32 = (int32_t)value};
     return request->type == CUDA_R_64F ? (Factor){.in_double = value}
                                        : (Factor){.in_float = (float)value};
 }
@@ -96,16 +100,16 @@ static tn_status multiply_plainly(Launch *launch, const Request *request) {
     if (gemm->addend.data) TRY(copy_addend_to_output(launch, gemm));
     launch->kernel = "gemm_cublas";
     if (gemm->batch == 1)
-        return blas_status(cublasGemmEx_64(handle, first->operation, second->operation, gemm->n,
-                                           gemm->m, gemm->k, &alpha, first->data, request->type,
-                                           first->leading, second->data, request->type,
-                                           second->leading, &beta, gemm->output, request->type,
-                                           gemm->n, request->compute, CUBLAS_GEMM_DEFAULT));
+        return blas_status(cublasGemmEx_64(
+            handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha,
+            first->data, request->type, first->leading, second->data, request->type,
+            second->leading, &beta, gemm->output, type_of(gemm->output_dtype), gemm->n,
+            request->compute, CUBLAS_GEMM_DEFAULT));
     return blas_status(cublasGemmStridedBatchedEx_64(
         handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha, first->data,
         request->type, first->leading, first->batch_stride, second->data, request->type,
-        second->leading, second->batch_stride, &beta, gemm->output, request->type, gemm->n,
-        gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
+        second->leading, second->batch_stride, &beta, gemm->output, type_of(gemm->output_dtype),
+        gemm->n, gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
 }
 
 /* cuBLASLt's descriptors, in place: these need no destroying. */
@@ -216,6 +220,7 @@ tn_status cublas_gemm(Launch *launch, const void *problem) {
         .second = side_of(&gemm->a, gemm->m, gemm->k),
         .type = type_of(gemm->dtype),
         .compute = gemm->dtype == TN_FLOAT64 ? CUBLAS_COMPUTE_64F
+                   : gemm->dtype == TN_INT8  ? CUBLAS_COMPUTE_32I
                    : tf32                    ? CUBLAS_COMPUTE_32F_FAST_TF32
                                              : CUBLAS_COMPUTE_32F,
         .reduced_precision =

@@ -67,15 +67,6 @@ static tn_status return_vectors(Launch *launch, const BatchNorm *norm, const Vec
     return convert(launch, norm, &norm->save_invstd, &vectors->save_invstd, 0);
 }
 
-static cudnnDataType_t type_of(tn_dtype dtype) {
-    switch (dtype) {
-    case TN_FLOAT64: return CUDNN_DATA_DOUBLE;
-    case TN_FLOAT16: return CUDNN_DATA_HALF;
-    case TN_BFLOAT16: return CUDNN_DATA_BFLOAT16;
-    default: return CUDNN_DATA_FLOAT;
-    }
-}
-
 typedef struct Descriptors {
     cudnnTensorDescriptor_t data, vector;
 } Descriptors;
@@ -88,7 +79,7 @@ static tn_status describe(Descriptors *descriptors, const BatchNorm *norm) {
     const cudnnTensorFormat_t format = norm->inner == 1 ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->data)));
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->vector)));
-    TRY(cudnn_status(cudnn.SetTensor4dDescriptor(descriptors->data, format, type_of(norm->dtype),
+    TRY(cudnn_status(cudnn.SetTensor4dDescriptor(descriptors->data, format, cudnn_type(norm->dtype),
                                                  images, (int)norm->channels, height, 1)));
     return cudnn_status(cudnn.DeriveBNTensorDescriptor(descriptors->vector, descriptors->data,
                                                        CUDNN_BATCHNORM_SPATIAL));
@@ -96,11 +87,7 @@ static tn_status describe(Descriptors *descriptors, const BatchNorm *norm) {
 
 static tn_status normalise(Launch *launch, cudnnHandle_t handle, const BatchNorm *norm,
                            Descriptors *descriptors) {
-    static const float float_factors[] = {0, 1};
-    static const double double_factors[] = {0, 1};
-    const bool wide = norm->dtype == TN_FLOAT64;
-    const void *zero = wide ? (const void *)&double_factors[0] : &float_factors[0];
-    const void *one = wide ? (const void *)&double_factors[1] : &float_factors[1];
+    const void *zero = cudnn_zero(), *one = cudnn_one(norm->dtype);
     Vectors v;
     TRY(describe(descriptors, norm));
     TRY(gather_vectors(launch, norm, &v));

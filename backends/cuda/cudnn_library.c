@@ -35,6 +35,26 @@ tn_status cudnn_status(cudnnStatus_t status) {
                 cudnn.GetErrorString(status));
 }
 
+cudnnDataType_t cudnn_type(tn_dtype dtype) {
+    switch (dtype) {
+    case TN_FLOAT64: return CUDNN_DATA_DOUBLE;
+    case TN_FLOAT16: return CUDNN_DATA_HALF;
+    case TN_BFLOAT16: return CUDNN_DATA_BFLOAT16;
+    default: return CUDNN_DATA_FLOAT;
+    }
+}
+
+const void *cudnn_one(tn_dtype dtype) {
+    static const float in_float = 1;
+    static const double in_double = 1;
+    return dtype == TN_FLOAT64 ? (const void *)&in_double : &in_float;
+}
+
+const void *cudnn_zero(void) {
+    static const double in_either = 0;
+    return &in_either;
+}
+
 static tn_status run_locked(Launch *launch, CudnnWork *work, const void *problem) {
     static cudnnHandle_t handles[MAX_GPUS];
     cudnnHandle_t *handle = &handles[launch->device_index];

@@ -7,6 +7,12 @@
 
 // clang-format off
 #define CUDNN_FUNCTIONS(ROW)                \
+    ROW(BackendCreateDescriptor)            \
+    ROW(BackendDestroyDescriptor)           \
+    ROW(BackendExecute)                     \
+    ROW(BackendFinalize)                    \
+    ROW(BackendGetAttribute)                \
+    ROW(BackendSetAttribute)                \
     ROW(BatchNormalizationForwardInference) \
     ROW(BatchNormalizationForwardTraining)  \
     ROW(Create)                             \
@@ -28,6 +34,11 @@ typedef struct Cudnn {
 extern Cudnn cudnn;
 
 tn_status cudnn_status(cudnnStatus_t status);
+cudnnDataType_t cudnn_type(tn_dtype dtype);
+
+/* Scaling factors, which are doubles for float64 tensors and floats for the others. */
+const void *cudnn_one(tn_dtype dtype);
+const void *cudnn_zero(void);
 
 /* Gives `work` the device's handle, set to the launch's stream, and to itself until it returns. */
 typedef tn_status CudnnWork(Launch *launch, cudnnHandle_t handle, const void *problem);

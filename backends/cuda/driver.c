@@ -141,6 +141,29 @@ static tn_status event_elapsed(double *seconds, void *start, void *stop) {
     return TN_OK;
 }
 
+/* Relaxed, because our allocator and NVIDIA's libraries may call cudaMalloc meanwhile. */
+static tn_status capture_begin(void *stream) {
+    return cuda_status(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed),
+                       "begin a graph");
+}
+
+static tn_status capture_end(void **graph, void *stream) {
+    cudaGraph_t recording;
+    TRY(cuda_status(cudaStreamEndCapture(stream, &recording), "end the graph"));
+    const cudaError_t error = cudaGraphInstantiate((cudaGraphExec_t *)graph, recording, 0);
+    cudaGraphDestroy(recording);
+    return cuda_status(error, "prepare the graph");
+}
+
+static tn_status graph_launch(void *graph, void *stream) {
+    return cuda_status(cudaGraphLaunch(graph, stream), "launch the graph");
+}
+
+static void graph_destroy(void *graph) {
+    cudaDeviceSynchronize();
+    cudaGraphExecDestroy(graph);
+}
+
 const Driver cuda_driver = {
     .count = count,
     .describe = describe,
@@ -156,4 +179,8 @@ const Driver cuda_driver = {
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_elapsed = event_elapsed,
+    .capture_begin = capture_begin,
+    .capture_end = capture_end,
+    .graph_launch = graph_launch,
+    .graph_destroy = graph_destroy,
 };

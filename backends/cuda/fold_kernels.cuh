@@ -40,7 +40,7 @@ __device__ inline void deliver(const FoldJob &job, int64_t output, Partial parti
 template <Fold FOLD, typename Access>
 struct Lanes {
     static constexpr int LANES = Access::LANES;
-    static constexpr bool HAS_TERMS = FOLD == FOLD_SUM || FOLD == FOLD_MAX || FOLD == FOLD_MIN;
+    static constexpr bool HAS_TERMS = FOLD != FOLD_MOMENTS && FOLD != FOLD_SUM_PAIR;
     Partial partials[LANES];
     Value centres[LANES];
     int count = 0;
@@ -60,6 +60,9 @@ struct Lanes {
         else if (formula.term == TERM_MAGNITUDE)
             for (Value &lane : x.lane)
                 lane = term_of(TERM_MAGNITUDE, lane, 0);
+        else if (formula.term == TERM_OPPOSITE)
+            for (Value &lane : x.lane)
+                lane = term_of(TERM_OPPOSITE, lane, 0);
     }
 
     __device__ void add(Values<LANES> x, const Values<LANES> &gradient, int64_t index,
@@ -69,7 +72,8 @@ struct Lanes {
 #pragma unroll
         for (int i = 0; i < LANES; i++) {
             Partial &partial = partials[i];
-            if (HAS_TERMS) partial.value = combine(FOLD, partial.value, x.lane[i]);
+            if (HAS_TERMS && FOLD != FOLD_ARGMAX)
+                partial.value = combine(FOLD, partial.value, x.lane[i]);
             if (FOLD == FOLD_MOMENTS)
                 moments_add(&partial.value, &partial.second, x.lane[i], weight);
             if (FOLD == FOLD_ARGMAX && (count == 0 || beats(x.lane[i], partial.value)))

@@ -32,6 +32,29 @@ tn_status launch_kernel(const Launch *launch, void (*kernel)(Job), int64_t block
     return launch_status();
 }
 
+// For kernels with a thread per element, in one-dimensional blocks.
+template <typename Job>
+tn_status launch_threads(const Launch *launch, void (*kernel)(Job), int64_t threads,
+                         const Job &job) {
+    return launch_kernel(launch, kernel, ceil_div(threads, BLOCK_THREADS), 1, BLOCK_THREADS, job);
+}
+
+__device__ inline int64_t thread_in_grid() {
+    return int64_t(blockIdx.x) * BLOCK_THREADS + threadIdx.x;
+}
+
+// Calls `launch` with a value of a plain type of that many bytes.
+template <typename Launcher>
+tn_status with_word(int64_t bytes, Launcher launch) {
+    switch (bytes) {
+    case 16: return launch(uint4());
+    case 8: return launch(uint64_t());
+    case 4: return launch(uint32_t());
+    case 2: return launch(uint16_t());
+    default: return launch(uint8_t());
+    }
+}
+
 inline bool is_aligned(const void *address, int64_t bytes = PACK_BYTES) {
     return uintptr_t(address) % bytes == 0;
 }

@@ -7,13 +7,17 @@
 
 TN_BEGIN_DECLS
 
-Kernel cuda_copy;
+Kernel cuda_copy, cuda_gather, cuda_sequence;
 Kernel cuda_pointwise_float32, cuda_pointwise_float64, cuda_pointwise_int64;
 Kernel cuda_reduce_float32, cuda_reduce_float64, cuda_reduce_int64;
 Kernel cuda_batch_norm_float32, cuda_batch_norm_float64;
 Kernel cuda_batch_norm_backward_float32, cuda_batch_norm_backward_float64;
-Kernel cudnn_batch_norm;
-Kernel cublas_gemm, wmma_gemm;
+Kernel cuda_rowwise_float32, cuda_rowwise_float64;
+Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
+Kernel cuda_conv_float32, cuda_conv_float64;
+Kernel cuda_pool_float32, cuda_pool_float64;
+Kernel cudnn_batch_norm, cudnn_conv;
+Kernel cublas_gemm, cublas_int8_gemm, wmma_gemm;
 
 static inline bool has_tf32_and_bfloat16(const Launch *launch) {
     return launch->hardware->compute_capability >= 80;

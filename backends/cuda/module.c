@@ -2,6 +2,7 @@
 #include "backends/cuda/driver.h"
 #include "backends/cuda/kernels.h"
 #include "ops/batch_norm/problem.h"
+#include "ops/conv/problem.h"
 #include "ops/gemm/problem.h"
 
 #include <stdarg.h>
@@ -26,8 +27,10 @@ static tn_status check_accumulator(const char *engine, tn_dtype dtype, tn_dtype 
                 engine, tn_dtype_name(dtype), tn_dtype_name(accumulator));
 }
 
-static tn_status route_gemm(Launch *launch, const Gemm *gemm, tn_dtype accumulator) {
-    TRY(check_accumulator("a product on CUDA", gemm->dtype, accumulator));
+static tn_status route_gemm(Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
+    if (gemm->dtype == TN_INT8) return cublas_int8_gemm(launch, gemm);
+    TRY(check_accumulator("a product on CUDA", gemm->dtype, launch->accumulator));
     const bool as_tf32 =
         gemm->dtype == TN_FLOAT32 && (gemm->is_mma || launch->settings->matmul_tf32);
     const bool by_wmma = gemm->is_mma || (launch->settings->gemm == GEMM_WMMA &&
@@ -40,51 +43,62 @@ static tn_status route_gemm(Launch *launch, const Gemm *gemm, tn_dtype accumulat
     return (by_wmma ? wmma_gemm : cublas_gemm)(launch, gemm);
 }
 
-static tn_status route_batch_norm(Launch *launch, const BatchNorm *norm, tn_dtype accumulator,
-                                  Kernel *own) {
-    if (launch->settings->batch_norm == BATCH_NORM_OWN || !launch->settings->cudnn)
-        return own(launch, norm);
-    TRY(check_accumulator("cuDNN", norm->dtype, accumulator));
-#ifdef TENON_HAS_CUDNN
-    return cudnn_batch_norm(launch, norm);
-#else
-    return FAIL(TN_ERROR_UNSUPPORTED, "Tenon was built without cuDNN; use batch_norm=own");
+#ifndef TENON_HAS_CUDNN
+static tn_status without_cudnn(Launch *launch, const void *problem) {
+    (void)launch, (void)problem;
+    return FAIL(TN_ERROR_UNSUPPORTED, "Tenon was built without cuDNN; set cudnn=false");
+}
+#define cudnn_batch_norm without_cudnn
+#define cudnn_conv without_cudnn
 #endif
+
+static tn_status route_batch_norm(Launch *launch, const void *problem) {
+    if (launch->settings->batch_norm == BATCH_NORM_OWN || !launch->settings->cudnn)
+        return (launch->accumulator == TN_FLOAT64 ? cuda_batch_norm_float64
+                                                  : cuda_batch_norm_float32)(launch, problem);
+    TRY(check_accumulator("cuDNN", ((const BatchNorm *)problem)->dtype, launch->accumulator));
+    return cudnn_batch_norm(launch, problem);
 }
 
-static tn_status gemm_float32(Launch *launch, const void *problem) {
-    return route_gemm(launch, problem, TN_FLOAT32);
-}
-static tn_status gemm_float64(Launch *launch, const void *problem) {
-    return route_gemm(launch, problem, TN_FLOAT64);
-}
-static tn_status batch_norm_float32(Launch *launch, const void *problem) {
-    return route_batch_norm(launch, problem, TN_FLOAT32, cuda_batch_norm_float32);
-}
-static tn_status batch_norm_float64(Launch *launch, const void *problem) {
-    return route_batch_norm(launch, problem, TN_FLOAT64, cuda_batch_norm_float64);
+static tn_status route_conv(Launch *launch, const void *problem) {
+    if (!launch->settings->cudnn)
+        return (launch->accumulator == TN_FLOAT64 ? cuda_conv_float64 : cuda_conv_float32)(launch,
+                                                                                           problem);
+    TRY(check_accumulator("cuDNN", ((const Conv *)problem)->dtype, launch->accumulator));
+    return cudnn_conv(launch, problem);
 }
 
 static const KernelSet float32_kernels = {{
     [FAMILY_POINTWISE] = cuda_pointwise_float32,
     [FAMILY_REDUCE] = cuda_reduce_float32,
-    [FAMILY_BATCH_NORM] = batch_norm_float32,
+    [FAMILY_BATCH_NORM] = route_batch_norm,
     [FAMILY_BATCH_NORM_BACKWARD] = cuda_batch_norm_backward_float32,
-    [FAMILY_GEMM] = gemm_float32,
+    [FAMILY_GEMM] = route_gemm,
+    [FAMILY_ROWWISE] = cuda_rowwise_float32,
+    [FAMILY_SCAN] = cuda_scan_float32,
+    [FAMILY_CONV] = route_conv,
+    [FAMILY_POOL] = cuda_pool_float32,
 }};
 
 static const KernelSet float64_kernels = {{
     [FAMILY_POINTWISE] = cuda_pointwise_float64,
     [FAMILY_REDUCE] = cuda_reduce_float64,
-    [FAMILY_BATCH_NORM] = batch_norm_float64,
+    [FAMILY_BATCH_NORM] = route_batch_norm,
     [FAMILY_BATCH_NORM_BACKWARD] = cuda_batch_norm_backward_float64,
-    [FAMILY_GEMM] = gemm_float64,
+    [FAMILY_GEMM] = route_gemm,
+    [FAMILY_ROWWISE] = cuda_rowwise_float64,
+    [FAMILY_SCAN] = cuda_scan_float64,
+    [FAMILY_CONV] = route_conv,
+    [FAMILY_POOL] = cuda_pool_float64,
+    [FAMILY_SEQUENCE] = cuda_sequence,
 }};
 
 static const KernelSet int64_kernels = {{
     [FAMILY_COPY] = cuda_copy,
     [FAMILY_POINTWISE] = cuda_pointwise_int64,
     [FAMILY_REDUCE] = cuda_reduce_int64,
+    [FAMILY_SCAN] = cuda_scan_int64,
+    [FAMILY_GATHER] = cuda_gather,
 }};
 
 TN_API ModuleEntry tn_cuda_module;

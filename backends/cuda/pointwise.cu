@@ -15,6 +15,22 @@ struct Job {
     Indexer<1 + ARITY> indexer;
 };
 
+template <PointwiseFunction FUNCTION>
+__device__ Value apply(const Value *x, Value alpha) {
+    Value e = elementary_argument(FUNCTION, x[0]);
+#ifndef VALUE_INT64
+    switch (elementary_of(FUNCTION)) {
+    case ELEMENTARY_EXP: e = exp(e); break;
+    case ELEMENTARY_LOG: e = log(e); break;
+    case ELEMENTARY_TANH: e = tanh(e); break;
+    case ELEMENTARY_ERF: e = erf(e); break;
+    case ELEMENTARY_POW: e = pow(e, x[1]); break;
+    case ELEMENTARY_NONE: break;
+    }
+#endif
+    return pointwise_finish(FUNCTION, x, e, alpha);
+}
+
 // An input that is the same all along the innermost dim.
 template <typename In, int ARITY>
 __device__ Value repeated_input(const Job<ARITY> &job, int input, int64_t offset) {
@@ -30,7 +46,7 @@ __device__ void map_one(const Job<ARITY> &job, int64_t position) {
     for (int i = 0; i < ARITY; i++)
         x[i] = repeated_input<In>(job, i, offsets.of[1 + i]);
     store_value(job.data[0] + offsets.of[0], Out::dtype(job.dtypes[0]),
-                pointwise_apply(FUNCTION, x, job.alpha));
+                apply<FUNCTION>(x, job.alpha));
 }
 
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
@@ -68,7 +84,7 @@ __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
         Values<In::LANES> y;
 #pragma unroll
         for (int lane = 0; lane < In::LANES; lane++)
-            y.lane[lane] = pointwise_apply(FUNCTION, x[lane], job.alpha);
+            y.lane[lane] = apply<FUNCTION>(x[lane], job.alpha);
         Out::store(job.data[0] + offsets[p].of[0], job.dtypes[0], y);
     }
     if constexpr (In::LANES > 1) {
@@ -132,22 +148,29 @@ tn_status launch_conversion(Launch *launch, const Pointwise &problem) {
     return launch_map<POINTWISE_CONVERT, 1, Single, Single>(launch, problem);
 }
 
-template <PointwiseFunction FUNCTION, int ARITY>
+template <PointwiseFunction FUNCTION, int ARITY, Domain DOMAIN>
 tn_status launch_function(Launch *launch, const Pointwise &problem) {
-    const tn_dtype dtype = problem.loop.operands[0].dtype;
-    const bool uniform = has_one_dtype(problem.loop);
-    if (FUNCTION == POINTWISE_CONVERT && !uniform) return launch_conversion(launch, problem);
-    return with_access(dtype, uniform && packs_fit(problem.loop, PACK_BYTES / dtype_size(dtype)),
-                       [&](auto access) {
-                           return launch_map<FUNCTION, ARITY, decltype(access), decltype(access)>(
-                               launch, problem);
-                       });
+    if constexpr (DOMAIN == DOMAIN_FLOATING && VALUE_DTYPE == TN_INT64) {
+        return FAIL(TN_ERROR_DTYPE, "the function is not defined on integers");
+    } else if constexpr (DOMAIN == DOMAIN_WITH_BOOL) {
+        return launch_map<FUNCTION, ARITY, Single, Single>(launch, problem);
+    } else {
+        const tn_dtype dtype = problem.loop.operands[0].dtype;
+        const bool uniform = has_one_dtype(problem.loop);
+        if (FUNCTION == POINTWISE_CONVERT && !uniform) return launch_conversion(launch, problem);
+        return with_access(
+            dtype, uniform && packs_fit(problem.loop, PACK_BYTES / dtype_size(dtype)),
+            [&](auto access) {
+                return launch_map<FUNCTION, ARITY, decltype(access), decltype(access)>(launch,
+                                                                                       problem);
+            });
+    }
 }
 
 } // namespace
 
 tn_status VARIANT(cuda_pointwise)(Launch *launch, const void *problem) {
-#define LAUNCHER(name, arity) launch_function<POINTWISE_##name, arity>,
+#define LAUNCHER(name, arity, domain) launch_function<POINTWISE_##name, arity, DOMAIN_##domain>,
     static constexpr tn_status (*launchers[])(Launch *,
                                               const Pointwise &) = {POINTWISE_FUNCTIONS(LAUNCHER)};
 #undef LAUNCHER

@@ -8,7 +8,7 @@ bool packs_fit(const Reduction &reduction, const FoldJob &job, bool across) {
     const Loop &dense = across ? reduction.kept : reduction.reduced;
     const Operand &kept = reduction.kept.operands[1], &reduced = reduction.reduced.operands[0];
     const int64_t size = dtype_size(job.input_dtype);
-    if ((across ? kept : reduced).strides[0] != size || job.formula.term > TERM_MAGNITUDE)
+    if ((across ? kept : reduced).strides[0] != size || job.formula.term > TERM_OPPOSITE)
         return false;
     if (!across && dense.rank == 1 && !job.gradient) return true; // the kernel trims the edges
     const int64_t other_stride = (across ? reduced : kept).strides[0];
@@ -63,6 +63,7 @@ FoldKernel fold_kernel(bool across) {
 template <typename Access>
 FoldKernel choose_kernel(Fold fold, bool across) {
     switch (fold) {
+    case FOLD_PRODUCT: return fold_kernel<FOLD_PRODUCT, Access>(across);
     case FOLD_MAX: return fold_kernel<FOLD_MAX, Access>(across);
     case FOLD_MIN: return fold_kernel<FOLD_MIN, Access>(across);
     case FOLD_ARGMAX: return fold_kernel<FOLD_ARGMAX, Access>(across);

@@ -15,6 +15,9 @@ typedef enum tn_param_type {
     TN_PARAM_FLOAT = 5,
     TN_PARAM_INTS = 6,
     TN_PARAM_DTYPE = 7,
+    TN_PARAM_DEVICE = 8,
+    TN_PARAM_CHOICE = 9,
+    TN_PARAM_TENSORS = 10, /* a list, whose entries are named "tensors.0", "tensors.1", ... */
 } tn_param_type;
 
 /* These two are owned by the library. Later versions may add fields at the end. */
@@ -22,6 +25,7 @@ typedef struct tn_param_info {
     const char *name;
     tn_param_type type;
     const char *default_value; /* as tn_call_set reads it; NULL where the argument is required */
+    const char *choices;       /* for TN_PARAM_CHOICE: the words, between bars */
 } tn_param_info;
 
 typedef struct tn_op_info {
@@ -45,6 +49,8 @@ TN_API const tn_op_info *tn_call_op(const tn_call *call);
 /* Sets an argument from text: "1e-5", "true", "0,2", "[0, 2]", "float16", "none". */
 TN_CHECKED tn_status tn_call_set(tn_call *call, const char *name, const char *value);
 TN_CHECKED tn_status tn_call_set_tensor(tn_call *call, const char *name, const tn_tensor *tensor);
+/* Where an op with no tensor arguments puts its result. Other ops ignore this. */
+TN_CHECKED tn_status tn_call_set_device(tn_call *call, tn_device device);
 /* NULL where the argument is absent or no tensor. */
 TN_API tn_tensor *tn_call_tensor(const tn_call *call, const char *name);
 /* Whether running the call writes into that argument, as training does into running_mean. */

@@ -20,6 +20,53 @@ TN_CHECKED tn_status tn_mul(const tn_context *context, tn_tensor **out, const tn
                             const tn_tensor *other);
 TN_CHECKED tn_status tn_div(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                             const tn_tensor *other);
+TN_CHECKED tn_status tn_pow(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                            const tn_tensor *exponent);
+TN_CHECKED tn_status tn_addcmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                const tn_tensor *tensor1, const tn_tensor *tensor2, double value);
+TN_CHECKED tn_status tn_maximum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                const tn_tensor *other);
+TN_CHECKED tn_status tn_minimum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                const tn_tensor *other);
+/* Either bound may be NULL. */
+TN_CHECKED tn_status tn_clamp(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                              const tn_tensor *min, const tn_tensor *max);
+TN_CHECKED tn_status tn_where(const tn_context *context, tn_tensor **out,
+                              const tn_tensor *condition, const tn_tensor *input,
+                              const tn_tensor *other);
+TN_CHECKED tn_status tn_masked_fill(const tn_context *context, tn_tensor **out,
+                                    const tn_tensor *input, const tn_tensor *mask,
+                                    const tn_tensor *value);
+
+/* Comparisons, which give bool. */
+TN_CHECKED tn_status tn_eq(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+TN_CHECKED tn_status tn_ne(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+TN_CHECKED tn_status tn_lt(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+TN_CHECKED tn_status tn_le(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+TN_CHECKED tn_status tn_gt(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+TN_CHECKED tn_status tn_ge(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                           const tn_tensor *other);
+
+/* Functions of one tensor. From exp to erf, integers give float32. */
+TN_CHECKED tn_status tn_exp(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_log(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_sqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_rsqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_tanh(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_sigmoid(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_erf(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_neg(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_abs(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_relu(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_silu(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+typedef enum tn_gelu_form { TN_GELU_EXACT = 0, TN_GELU_TANH = 1 } tn_gelu_form;
+TN_CHECKED tn_status tn_gelu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                             tn_gelu_form approximate);
 
 /* A copy of `input` as `dtype`. */
 TN_CHECKED tn_status tn_to(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -29,6 +76,8 @@ TN_CHECKED tn_status tn_to(const tn_context *context, tn_tensor **out, const tn_
 TN_CHECKED tn_status tn_sum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                             tn_ints dim, bool keepdim, tn_dtype dtype);
 TN_CHECKED tn_status tn_mean(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                             tn_ints dim, bool keepdim, tn_dtype dtype);
+TN_CHECKED tn_status tn_prod(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              tn_ints dim, bool keepdim, tn_dtype dtype);
 TN_CHECKED tn_status tn_var(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                             tn_ints dim, double correction, bool keepdim);
@@ -41,38 +90,28 @@ TN_CHECKED tn_status tn_amax(const tn_context *context, tn_tensor **out, const t
                              tn_ints dim, bool keepdim);
 TN_CHECKED tn_status tn_amin(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              tn_ints dim, bool keepdim);
-/* The first largest element, or the first NaN. Over several dims the index is row-major. */
+/* The first extreme element, or the first NaN. Over several dims the index is row-major. */
 TN_CHECKED tn_status tn_argmax(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                tn_ints dim, bool keepdim);
-
-/* Normalises each channel (dim 1). `weight` and `bias` may be NULL. So may the running statistics
- * in training, which otherwise updates them in place. */
-TN_CHECKED tn_status tn_batch_norm(const tn_context *context, tn_tensor **out,
-                                   const tn_tensor *input, tn_tensor *running_mean,
-                                   tn_tensor *running_var, const tn_tensor *weight,
-                                   const tn_tensor *bias, bool training, double momentum,
-                                   double eps);
-/* The same, with the statistics that it normalised by, for the backward pass. */
-TN_CHECKED tn_status tn_native_batch_norm(const tn_context *context, tn_tensor **out,
-                                          tn_tensor **save_mean, tn_tensor **save_invstd,
-                                          const tn_tensor *input, const tn_tensor *weight,
-                                          const tn_tensor *bias, tn_tensor *running_mean,
-                                          tn_tensor *running_var, bool training, double momentum,
-                                          double eps);
-/* Pass NULL for a gradient that is not wanted. */
-TN_CHECKED tn_status tn_native_batch_norm_backward(
-    const tn_context *context, tn_tensor **grad_input, tn_tensor **grad_weight,
-    tn_tensor **grad_bias, const tn_tensor *grad_out, const tn_tensor *input,
-    const tn_tensor *weight, const tn_tensor *running_mean, const tn_tensor *running_var,
-    const tn_tensor *save_mean, const tn_tensor *save_invstd, bool train, double eps);
+TN_CHECKED tn_status tn_argmin(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                               tn_ints dim, bool keepdim);
+TN_CHECKED tn_status tn_logsumexp(const tn_context *context, tn_tensor **out,
+                                  const tn_tensor *input, tn_ints dim, bool keepdim);
+TN_CHECKED tn_status tn_cumsum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                               int64_t dim, tn_dtype dtype);
 
 /* Products of floating tensors of one dtype. */
 TN_CHECKED tn_status tn_matmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *other);
+TN_CHECKED tn_status tn_bmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                            const tn_tensor *mat2);
 /* beta * input + alpha * (mat1 @ mat2). With a beta of 0, `input` is not read. */
 TN_CHECKED tn_status tn_addmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                               const tn_tensor *mat1, const tn_tensor *mat2, double beta,
                               double alpha);
+TN_CHECKED tn_status tn_baddbmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                const tn_tensor *batch1, const tn_tensor *batch2, double beta,
+                                double alpha);
 /* input @ weight^T + bias. `bias` may be NULL. */
 TN_CHECKED tn_status tn_linear(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *weight, const tn_tensor *bias);
@@ -80,6 +119,32 @@ TN_CHECKED tn_status tn_linear(const tn_context *context, tn_tensor **out, const
  * float16, bfloat16, or float32 that is truncated to TF32. */
 TN_CHECKED tn_status tn_mma(const tn_context *context, tn_tensor **out, const tn_tensor *a,
                             const tn_tensor *b, const tn_tensor *c);
+
+/* int8 matrices into int32: PyTorch's _int_mm. */
+TN_CHECKED tn_status tn_int_mm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                               const tn_tensor *mat2);
+
+/* Picking and joining. Indices are int64 or int32; on a GPU, checking them waits for the stream. */
+TN_CHECKED tn_status tn_index_select(const tn_context *context, tn_tensor **out,
+                                     const tn_tensor *input, int64_t dim, const tn_tensor *index);
+TN_CHECKED tn_status tn_embedding(const tn_context *context, tn_tensor **out,
+                                  const tn_tensor *input, const tn_tensor *weight);
+TN_CHECKED tn_status tn_cat(const tn_context *context, tn_tensor **out, tn_tensors tensors,
+                            int64_t dim);
+TN_CHECKED tn_status tn_tril(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                             int64_t diagonal);
+
+/* New values. A random element depends only on the seed and its row-major position. */
+TN_CHECKED tn_status tn_full(const tn_context *context, tn_tensor **out, tn_ints size,
+                             double fill_value, tn_dtype dtype, tn_device device);
+TN_CHECKED tn_status tn_arange(const tn_context *context, tn_tensor **out, double start, double end,
+                               double step, tn_dtype dtype, tn_device device);
+TN_CHECKED tn_status tn_uniform(const tn_context *context, tn_tensor **out, tn_ints size,
+                                double low, double high, int64_t seed, tn_dtype dtype,
+                                tn_device device);
+TN_CHECKED tn_status tn_normal(const tn_context *context, tn_tensor **out, tn_ints size,
+                               double mean, double std, int64_t seed, tn_dtype dtype,
+                               tn_device device);
 
 TN_END_DECLS
 

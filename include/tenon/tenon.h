@@ -3,7 +3,10 @@
 #define TENON_TENON_H
 
 #include <tenon/call.h>
+#include <tenon/dlpack.h>
 #include <tenon/files.h>
+#include <tenon/graph.h>
+#include <tenon/nn.h>
 #include <tenon/ops.h>
 
 #endif

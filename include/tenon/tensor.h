@@ -14,6 +14,12 @@ TN_BEGIN_DECLS
 
 typedef struct tn_tensor tn_tensor;
 
+/* A borrowed list of tensors. */
+typedef struct tn_tensors {
+    const tn_tensor *const *values;
+    int count;
+} tn_tensors;
+
 typedef enum tn_memory_format {
     TN_CONTIGUOUS = 0,    /* row-major */
     TN_CHANNELS_LAST = 1, /* dim 1 varies fastest; for 3 dims or more */

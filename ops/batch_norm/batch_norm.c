@@ -5,7 +5,7 @@
 #include "ops/pointwise/launch.h"
 
 #include <inttypes.h>
-#include <tenon/ops.h>
+#include <tenon/nn.h>
 
 typedef struct ForwardArgs {
     const tn_tensor *input, *weight, *bias, *running_mean, *running_var;
@@ -70,9 +70,7 @@ static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *inp
         !view_is_contiguous(input, TN_CONTIGUOUS) && view_format(input) == TN_CHANNELS_LAST;
     *order = format_order(input->shape.rank, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
     const int64_t batch = input->shape.sizes[0];
-    int64_t plane = 1;
-    for (int d = 2; d < input->shape.rank; d++)
-        plane *= input->shape.sizes[d];
+    const int64_t plane = shape_span(&input->shape, 2, input->shape.rank);
     *norm = (BatchNorm){
         .batch = batch,
         .outer = channels_last ? batch * plane : batch,
@@ -115,27 +113,17 @@ static tn_status give_per_channel(Call *call, PerChannel *values, int result, co
                                   tn_dtype dtype) {
     const Shape shape = {1, {norm->channels}};
     View view;
-    TRY(call_result(call, &view, result,
-                    (ResultSpec){&shape, dtype, format_order(1, TN_CONTIGUOUS), TAKES_STRIDES}));
+    TRY(call_result(call, &view, result, (ResultSpec){&shape, dtype, row_major(1), TAKES_STRIDES}));
     *values = per_channel(&view);
     /* With no elements no kernel runs, and these are sums of nothing. */
-    Pointwise zero = {.function = POINTWISE_CONVERT};
-    return norm->outer * norm->inner > 0
-               ? TN_OK
-               : launch_pointwise(call, &zero, value_type(dtype), &view, (const View *[]){NULL}, 1);
+    return norm->outer * norm->inner > 0 ? TN_OK : launch_fill(call, &view, 0);
 }
 
 static tn_status give_output(Call *call, BatchNorm *norm, const View *input, DimOrder order) {
     View output;
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){&input->shape, input->dtype, order, NEEDS_DENSE}));
+                    (ResultSpec){&input->shape, input->dtype, order, WORKS_IN_PLACE}));
     norm->output = view_data(&output);
-    return TN_OK;
-}
-
-static tn_status take_dense(Call *call, const char **data, View view, DimOrder order) {
-    TRY(ensure_dense(call, &view, order));
-    *data = view_data(&view);
     return TN_OK;
 }
 
@@ -177,7 +165,7 @@ static tn_status run_forward(Call *call, const ForwardArgs *args, bool saves_sta
         TRY(give_per_channel(call, &norm.save_mean, 1, &norm, value_type(norm.dtype)));
         TRY(give_per_channel(call, &norm.save_invstd, 2, &norm, value_type(norm.dtype)));
     }
-    TRY(take_dense(call, &norm.input, *input, order));
+    TRY(dense_data(call, &norm.input, *input, order));
     return run_problem(call, FAMILY_BATCH_NORM, &norm);
 }
 
@@ -205,13 +193,8 @@ static tn_status define_backward(Call *call, const void *arguments) {
     BatchNorm norm;
     DimOrder order;
     TRY(start_problem(&norm, &order, input, args->train, args->eps));
-    if (grad_out->dtype != input->dtype || !same_shape(&grad_out->shape, &input->shape))
-        return FAIL(grad_out->dtype != input->dtype ? TN_ERROR_DTYPE : TN_ERROR_SHAPE,
-                    "'grad_out' is %s but 'input' is %s", view_text(grad_out).chars,
-                    view_text(input).chars);
-    if (args->output_mask.count != 3)
-        return FAIL(TN_ERROR_ARGUMENT, "'output_mask' needs 3 entries, not %d",
-                    args->output_mask.count);
+    TRY(check_alike(grad_out, "grad_out", input, "input"));
+    TRY(check_output_mask(args->output_mask));
     TRY(norm.training ? take_saved(&norm, args)
                       : take_running(&norm, args->running_mean, args->running_var));
     TRY(take_per_channel(&norm.weight, &norm, args->weight, "weight"));
@@ -221,8 +204,8 @@ static tn_status define_backward(Call *call, const void *arguments) {
     if (wanted[0]) TRY(give_output(call, &norm, input, order));
     if (wanted[1]) TRY(give_per_channel(call, &norm.grad_weight, 1, &norm, parameter_dtype));
     if (wanted[2]) TRY(give_per_channel(call, &norm.grad_bias, 2, &norm, parameter_dtype));
-    TRY(take_dense(call, &norm.input, *input, order));
-    TRY(take_dense(call, &norm.grad_out, *grad_out, order));
+    TRY(dense_data(call, &norm.input, *input, order));
+    TRY(dense_data(call, &norm.grad_out, *grad_out, order));
     return run_problem(call, FAMILY_BATCH_NORM_BACKWARD, &norm);
 }
 

@@ -1,24 +1,9 @@
-/* add, sub, mul and div. */
-#include "dispatch/iterator.h"
+/* add, sub, mul, div, pow and addcmul. */
 #include "dispatch/op_table.h"
-#include "dispatch/promotion.h"
-#include "ops/pointwise/launch.h"
+#include "ops/pointwise/elementwise.h"
 
-#define VALUE_FLOAT64
-#include "ops/value.h"
-
+#include <math.h>
 #include <tenon/ops.h>
-
-typedef struct BinaryArgs {
-    const tn_tensor *input;
-    const tn_tensor *other;
-    double alpha;
-} BinaryArgs;
-
-static const Param binary_params[] = {
-    PARAM(BinaryArgs, input, OPERAND, REQUIRED),
-    PARAM(BinaryArgs, other, OPERAND, REQUIRED),
-};
 
 static const Param scaled_params[] = {
     PARAM(BinaryArgs, input, OPERAND, REQUIRED),
@@ -26,52 +11,24 @@ static const Param scaled_params[] = {
     PARAM(BinaryArgs, alpha, FLOAT, "1"),
 };
 
-static bool is_host_scalar(const View *view) {
-    return view->shape.rank == 0 && view_device(view).type == TN_DEVICE_CPU;
-}
+static const Param pow_params[] = {
+    PARAM(BinaryArgs, input, OPERAND, REQUIRED),
+    {{"exponent", TN_PARAM_OPERAND, REQUIRED, NULL}, offsetof(BinaryArgs, other)},
+};
 
-static Scalar read_scalar(const View *view) {
-    Scalar scalar = scalar_of_double(load_value(view_data(view), view->dtype));
-    if (view->dtype == TN_INT64) scalar.integer = *(const int64_t *)view_data(view);
-    return scalar;
-}
-
-static tn_status promoted(tn_dtype *dtype, const BinaryArgs *args) {
-    return result_type(dtype, (const View *[]){&args->input->view, &args->other->view}, 2);
-}
-
-static tn_status run_binary(Call *call, const BinaryArgs *args, tn_dtype dtype,
-                            PointwiseFunction function, double alpha) {
-    View operands[] = {args->input->view, args->other->view};
-    const View *inputs[] = {&operands[0], &operands[1]};
-    Shape shape;
-    View output;
-    TRY(broadcast_shapes(&shape, inputs, COUNT_OF(inputs)));
-    TRY(call_result(call, &output, 0,
-                    (ResultSpec){&shape, dtype, stride_order(&shape, inputs, COUNT_OF(inputs)),
-                                 TAKES_OWN_INPUTS}));
-
-    Pointwise problem = {.function = function, .alpha = scalar_of_double(alpha)};
-    for (int i = 0; i < COUNT_OF(inputs); i++) {
-        if (is_host_scalar(&operands[i])) {
-            problem.constants[i] = read_scalar(&operands[i]);
-            inputs[i] = NULL;
-        } else if (is_16_bit_float(dtype)) {
-            /* Kernels convert straight to float32, which would skip the promotion's rounding. */
-            TRY(ensure_dtype(call, &operands[i], dtype));
-        }
-    }
-    return launch_pointwise(call, &problem, value_type(dtype), &output, inputs, COUNT_OF(inputs));
+static tn_status check_factor(const char *name, double factor, tn_dtype dtype) {
+    if (is_floating(dtype) || factor == trunc(factor)) return TN_OK;
+    return FAIL(TN_ERROR_DTYPE, "%s tensors need a whole number as %s", tn_dtype_name(dtype), name);
 }
 
 static tn_status add_scaled(Call *call, const BinaryArgs *args, double alpha) {
-    tn_dtype dtype;
-    TRY(promoted(&dtype, args));
-    if (!is_floating(dtype) && alpha != trunc(alpha))
-        return FAIL(TN_ERROR_DTYPE, "alpha is %g, but %s tensors need a whole number", args->alpha,
-                    tn_dtype_name(dtype));
-    if (dtype == TN_BOOL) alpha = alpha != 0;
-    return run_binary(call, args, dtype, alpha == 1 ? POINTWISE_ADD : POINTWISE_ADD_SCALED, alpha);
+    Elementwise work = {alpha == 1 ? POINTWISE_ADD : POINTWISE_ADD_SCALED,
+                        {args->input, args->other},
+                        .alpha = alpha};
+    TRY(promote_inputs(&work));
+    TRY(check_factor("alpha", alpha, work.dtype));
+    if (work.dtype == TN_BOOL) work.alpha = alpha != 0;
+    return run_elementwise(call, work);
 }
 
 static tn_status define_add(Call *call, const void *arguments) {
@@ -87,19 +44,59 @@ static tn_status define_sub(Call *call, const void *arguments) {
 }
 
 static tn_status define_mul(Call *call, const void *arguments) {
-    tn_dtype dtype;
-    TRY(promoted(&dtype, arguments));
-    return run_binary(call, arguments, dtype, POINTWISE_MUL, 1);
+    return run_binary(call, arguments, POINTWISE_MUL);
 }
 
 static tn_status define_div(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
-    tn_dtype dtype = TN_FLOAT32;
-    if (is_floating(args->input->view.dtype) || is_floating(args->other->view.dtype))
-        TRY(promoted(&dtype, args));
-    return run_binary(call, args, dtype, POINTWISE_DIV, 1);
+    const bool integral =
+        !is_floating(args->input->view.dtype) && !is_floating(args->other->view.dtype);
+    return run_elementwise(call, (Elementwise){POINTWISE_DIV,
+                                               {args->input, args->other},
+                                               .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
 }
 
+static tn_status define_pow(Call *call, const void *arguments) {
+    const BinaryArgs *args = arguments;
+    Elementwise work = {POINTWISE_POW, .inputs = {args->input, args->other}};
+    TRY(promote_inputs(&work));
+    if (!args->other->view.is_number) return run_elementwise(call, work);
+
+    const double exponent = read_scalar(&args->other->view).real;
+    if (exponent < 0 && !is_floating(work.dtype))
+        return FAIL(TN_ERROR_ARGUMENT, "integers have no negative powers");
+    if (exponent == 2)
+        work = (Elementwise){POINTWISE_MUL, {args->input, args->input}, .dtype = work.dtype};
+    if (fabs(exponent) == 0.5)
+        work = (Elementwise){
+            exponent > 0 ? POINTWISE_SQRT : POINTWISE_RSQRT, {args->input}, .dtype = work.dtype};
+    return run_elementwise(call, work);
+}
+
+typedef struct AddcmulArgs {
+    const tn_tensor *input, *tensor1, *tensor2;
+    double value;
+} AddcmulArgs;
+
+static const Param addcmul_params[] = {
+    PARAM(AddcmulArgs, input, OPERAND, REQUIRED),
+    PARAM(AddcmulArgs, tensor1, OPERAND, REQUIRED),
+    PARAM(AddcmulArgs, tensor2, OPERAND, REQUIRED),
+    PARAM(AddcmulArgs, value, FLOAT, "1"),
+};
+
+static tn_status define_addcmul(Call *call, const void *arguments) {
+    const AddcmulArgs *args = arguments;
+    Elementwise work = {
+        POINTWISE_ADDCMUL, {args->input, args->tensor1, args->tensor2}, .alpha = args->value};
+    TRY(promote_inputs(&work));
+    TRY(check_factor("value", args->value, work.dtype));
+    return run_elementwise(call, work);
+}
+
+const Op op_pow = {{"pow", "input to the power of exponent", 1}, define_pow, PARAMS(pow_params)};
+const Op op_addcmul = {
+    {"addcmul", "input + value * tensor1 * tensor2", 1}, define_addcmul, PARAMS(addcmul_params)};
 const Op op_add = {{"add", "input + alpha * other", 1}, define_add, PARAMS(scaled_params)};
 const Op op_sub = {{"sub", "input - alpha * other", 1}, define_sub, PARAMS(scaled_params)};
 const Op op_mul = {{"mul", "input * other", 1}, define_mul, PARAMS(binary_params)};
@@ -124,4 +121,14 @@ tn_status tn_mul(const tn_context *context, tn_tensor **out, const tn_tensor *in
 tn_status tn_div(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *other) {
     return dispatch(&op_div, context, &out, &(BinaryArgs){.input = input, .other = other});
+}
+
+tn_status tn_pow(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                 const tn_tensor *exponent) {
+    return dispatch(&op_pow, context, &out, &(BinaryArgs){.input = input, .other = exponent});
+}
+
+tn_status tn_addcmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                     const tn_tensor *tensor1, const tn_tensor *tensor2, double value) {
+    return dispatch(&op_addcmul, context, &out, &(AddcmulArgs){input, tensor1, tensor2, value});
 }

@@ -3,6 +3,7 @@
 #include "dispatch/op_table.h"
 #include "ops/pointwise/launch.h"
 #include "runtime/device.h"
+#include "runtime/graph.h"
 
 #include <inttypes.h>
 #include <tenon/ops.h>
@@ -21,7 +22,7 @@ static tn_status convert_into_result(Call *call, const View *source, const Shape
                                      tn_dtype dtype) {
     View output;
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){shape, dtype, stride_order(shape, &source, 1), TAKES_OWN_INPUTS}));
+                    (ResultSpec){shape, dtype, stride_order(shape, &source, 1), TAKES_ANY}));
     return same_elements(&output, source) ? TN_OK : launch_convert(call, &output, source);
 }
 
@@ -73,8 +74,9 @@ static tn_status copy_across(const tn_context *context, tn_tensor *destination,
                              const tn_tensor *source, tn_tensor *stages[2]) {
     const View *to = &destination->view, *from = &source->view;
     const DimOrder order = stride_order_of(to);
-    if (view_overlaps_itself(to))
-        return FAIL(TN_ERROR_ARGUMENT, "copy: the destination's elements share memory");
+    TRY(refuse_in_capture(context, view_device(to), "copy between devices"));
+    TRY(refuse_in_capture(context, view_device(from), "copy between devices"));
+    TRY(blame(check_writable(to, "the destination"), "copy"));
     if (from->dtype != to->dtype || !same_shape(&from->shape, &to->shape) ||
         !view_is_dense_in(from, order)) {
         TRY(tensor_allocate(&stages[0], context, &to->shape, order, to->dtype, view_device(from)));
@@ -158,8 +160,7 @@ tn_status tn_from_host(const tn_context *context, tn_tensor **tensor, const void
                        tn_ints shape, tn_dtype dtype, tn_device device) {
     tn_tensor *host;
     TRY(tn_wrap(&host, (void *)values, shape, TN_NO_INTS, dtype, tn_cpu(), NULL, NULL));
-    const tn_status status =
-        fresh_copy(context, tensor, host, format_order(shape.count, TN_CONTIGUOUS), device);
+    const tn_status status = fresh_copy(context, tensor, host, row_major(shape.count), device);
     tn_tensor_release(host);
     return status;
 }

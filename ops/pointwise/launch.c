@@ -42,7 +42,26 @@ tn_status ensure_dense(Call *call, View *view, DimOrder order) {
 
 tn_status ensure_shape(Call *call, View *view, const Shape *shape) {
     if (view_reshape(view, view, shape)) return TN_OK;
-    TRY(ensure_dense(call, view, format_order(view->shape.rank, TN_CONTIGUOUS)));
+    TRY(ensure_dense(call, view, row_major(view->shape.rank)));
     view_reshape(view, view, shape);
     return TN_OK;
+}
+
+tn_status ensure_readable_as(Call *call, View *view, tn_dtype dtype) {
+    const bool lossless = is_floating(view->dtype)
+                              ? is_floating(dtype) && dtype_size(view->dtype) < dtype_size(dtype)
+                              : dtype == TN_INT64;
+    return lossless ? TN_OK : ensure_dtype(call, view, dtype);
+}
+
+tn_status dense_data(Call *call, const char **data, View view, DimOrder order) {
+    TRY(ensure_dense(call, &view, order));
+    *data = view_data(&view);
+    return TN_OK;
+}
+
+tn_status launch_fill(const Call *call, const View *destination, double value) {
+    Pointwise problem = {.function = POINTWISE_CONVERT, .constants = {scalar_of_double(value)}};
+    return launch_pointwise(call, &problem, value_type(destination->dtype), destination,
+                            (const View *[]){NULL}, 1);
 }

@@ -17,3 +17,12 @@ tn_status launch_convert(const Call *call, const View *destination, const View *
 tn_status ensure_dtype(Call *call, View *view, tn_dtype dtype);
 tn_status ensure_dense(Call *call, View *view, DimOrder order);
 tn_status ensure_shape(Call *call, View *view, const Shape *shape);
+
+/* For an op whose `dtype` argument converts the input first. Kernels do that as they read where
+ * nothing is lost, so this copies only otherwise. */
+tn_status ensure_readable_as(Call *call, View *view, tn_dtype dtype);
+
+/* The address of `view`'s elements laid out in `order`, in a temporary copy if need be. */
+tn_status dense_data(Call *call, const char **data, View view, DimOrder order);
+
+tn_status launch_fill(const Call *call, const View *destination, double value);

@@ -3,17 +3,44 @@
 
 #include "dispatch/loop.h"
 
-/* Each row is a function's name and its number of inputs. Kernels make a loop for each. */
+/* The dtypes that a function meets, which spares kernels the others. */
+typedef enum Domain { DOMAIN_ANY, DOMAIN_FLOATING, DOMAIN_WITH_BOOL } Domain;
+
+/* Each row is a function's name, number of inputs and domain. Kernels make a loop for each. */
 // clang-format off
 #define POINTWISE_FUNCTIONS(ROW) \
-    ROW(CONVERT, 1)              \
-    ROW(ADD, 2)                  \
-    ROW(ADD_SCALED, 2)           \
-    ROW(MUL, 2)                  \
-    ROW(DIV, 2)
+    ROW(CONVERT, 1, ANY)         \
+    ROW(ADD, 2, ANY)             \
+    ROW(ADD_SCALED, 2, ANY)      \
+    ROW(MUL, 2, ANY)             \
+    ROW(DIV, 2, FLOATING)        \
+    ROW(POW, 2, ANY)             \
+    ROW(ADDCMUL, 3, ANY)         \
+    ROW(NEG, 1, ANY)             \
+    ROW(ABS, 1, ANY)             \
+    ROW(EXP, 1, FLOATING)        \
+    ROW(LOG, 1, FLOATING)        \
+    ROW(SQRT, 1, FLOATING)       \
+    ROW(RSQRT, 1, FLOATING)      \
+    ROW(TANH, 1, FLOATING)       \
+    ROW(SIGMOID, 1, FLOATING)    \
+    ROW(ERF, 1, FLOATING)        \
+    ROW(GELU, 1, FLOATING)       \
+    ROW(GELU_TANH, 1, FLOATING)  \
+    ROW(SILU, 1, FLOATING)       \
+    ROW(MAXIMUM, 2, ANY)         \
+    ROW(MINIMUM, 2, ANY)         \
+    ROW(CLAMP, 3, ANY)           \
+    ROW(EQ, 2, WITH_BOOL)        \
+    ROW(NE, 2, WITH_BOOL)        \
+    ROW(LT, 2, WITH_BOOL)        \
+    ROW(LE, 2, WITH_BOOL)        \
+    ROW(GT, 2, WITH_BOOL)        \
+    ROW(GE, 2, WITH_BOOL)        \
+    ROW(WHERE, 3, WITH_BOOL)
 // clang-format on
 
-#define POINTWISE_ENUMERATOR(name, arity) POINTWISE_##name,
+#define POINTWISE_ENUMERATOR(name, arity, domain) POINTWISE_##name,
 typedef enum PointwiseFunction { POINTWISE_FUNCTIONS(POINTWISE_ENUMERATOR) } PointwiseFunction;
 #undef POINTWISE_ENUMERATOR
 

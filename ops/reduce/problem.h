@@ -5,6 +5,7 @@
 
 typedef enum Fold {
     FOLD_SUM,
+    FOLD_PRODUCT,
     FOLD_MAX,
     FOLD_MIN,
     FOLD_ARGMAX,
@@ -12,7 +13,14 @@ typedef enum Fold {
     FOLD_SUM_PAIR, /* two sums side by side, for backward passes */
 } Fold;
 
-typedef enum Term { TERM_ITSELF, TERM_SQUARE, TERM_MAGNITUDE, TERM_NONZERO, TERM_POWER } Term;
+typedef enum Term {
+    TERM_ITSELF,
+    TERM_SQUARE,
+    TERM_MAGNITUDE,
+    TERM_OPPOSITE,
+    /* reverses the order, which makes argmax argmin */ TERM_NONZERO,
+    TERM_POWER
+} Term;
 
 typedef struct Formula {
     Fold fold;

@@ -62,18 +62,9 @@ static tn_status start_request(Request *request, const ReduceArgs *args, Fold fo
         .formula = {.fold = fold, .divisor = 1, .root = 1},
     };
     const Shape *shape = &request->input.shape;
-    for (int i = 0; i < args->dim.count; i++) {
-        int dim;
-        TRY(wrap_dim(&dim, args->dim.values[i], shape));
-        if (request->reduces[dim])
-            return FAIL(TN_ERROR_SHAPE, "dim %d appears twice in %s", dim,
-                        ints_text(args->dim).chars);
-        request->reduces[dim] = true;
-    }
-    for (int dim = 0; dim < shape->rank; dim++) {
-        request->reduces[dim] |= args->dim.count == 0;
+    TRY(select_dims(request->reduces, args->dim, shape));
+    for (int dim = 0; dim < shape->rank; dim++)
         if (request->reduces[dim]) request->count *= shape->sizes[dim];
-    }
     return TN_OK;
 }
 
@@ -84,56 +75,31 @@ static View without(View view, const Request *request, bool reduced) {
     return view;
 }
 
-static Shape result_shape(const Request *request) {
-    if (!request->keepdim) return without(request->input, request, true).shape;
-    Shape shape = request->input.shape;
-    for (int dim = 0; dim < shape.rank; dim++)
-        if (request->reduces[dim]) shape.sizes[dim] = 1;
-    return shape;
-}
-
-/* A `dtype` argument converts the input first. Kernels do that as they read, if nothing is lost. */
-static tn_status convert_input(Call *call, Request *request) {
-    const tn_dtype from = request->input.dtype, to = request->output_dtype;
-    const bool lossless =
-        is_floating(from) ? is_floating(to) && dtype_size(from) < dtype_size(to) : to == TN_INT64;
-    return lossless || request->formula.fold == FOLD_ARGMAX
-               ? TN_OK
-               : ensure_dtype(call, &request->input, to);
-}
-
 static tn_status run_request(Call *call, Request *request) {
     const Fold fold = request->formula.fold;
-    const Shape shape = result_shape(request);
+    const Shape shape = shape_reduced(&request->input.shape, request->reduces, request->keepdim);
     View output;
-    TRY(call_result(call, &output, 0,
-                    (ResultSpec){&shape, request->output_dtype,
-                                 format_order(shape.rank, TN_CONTIGUOUS), TAKES_STRIDES}));
+    TRY(call_result(
+        call, &output, 0,
+        (ResultSpec){&shape, request->output_dtype, row_major(shape.rank), TAKES_STRIDES}));
     if (view_numel(&output) == 0) return TN_OK;
-    TRY(convert_input(call, request));
+    if (fold != FOLD_ARGMAX) TRY(ensure_readable_as(call, &request->input, request->output_dtype));
     if (request->keepdim) output = without(output, request, true);
 
     const View kept = without(request->input, request, true);
     const View reduced = without(request->input, request, false);
-    const DimOrder reduced_order = fold == FOLD_ARGMAX
-                                       ? format_order(reduced.shape.rank, TN_CONTIGUOUS)
-                                       : stride_order_of(&reduced);
+    const DimOrder reduced_order =
+        fold == FOLD_ARGMAX ? row_major(reduced.shape.rank) : stride_order_of(&reduced);
     Reduction problem = {.formula = request->formula};
     loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
                2);
     loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);
 
-    const bool accumulates = fold == FOLD_SUM || fold == FOLD_MOMENTS;
+    const bool accumulates = fold == FOLD_SUM || fold == FOLD_PRODUCT || fold == FOLD_MOMENTS;
     const tn_dtype value_dtype =
         accumulates ? accumulator_type(request->output_dtype, call->device, call->settings)
                     : value_type(request->input.dtype);
     return call_kernel(call, FAMILY_REDUCE, value_dtype, &problem);
-}
-
-static tn_status require_floating(tn_dtype dtype) {
-    return is_floating(dtype)
-               ? TN_OK
-               : FAIL(TN_ERROR_DTYPE, "expected a floating dtype, not %s", tn_dtype_name(dtype));
 }
 
 static tn_status require_elements(const Request *request) {
@@ -142,12 +108,19 @@ static tn_status require_elements(const Request *request) {
                 view_text(&request->input).chars);
 }
 
-static tn_status define_sum(Call *call, const void *arguments) {
-    const ReduceArgs *args = arguments;
+static tn_status run_total(Call *call, const ReduceArgs *args, Fold fold) {
     Request request;
-    TRY(start_request(&request, args, FOLD_SUM));
+    TRY(start_request(&request, args, fold));
     if (!args->dtype && !is_floating(request.input.dtype)) request.output_dtype = TN_INT64;
     return run_request(call, &request);
+}
+
+static tn_status define_sum(Call *call, const void *arguments) {
+    return run_total(call, arguments, FOLD_SUM);
+}
+
+static tn_status define_prod(Call *call, const void *arguments) {
+    return run_total(call, arguments, FOLD_PRODUCT);
 }
 
 static tn_status define_mean(Call *call, const void *arguments) {
@@ -194,25 +167,32 @@ static tn_status define_vector_norm(Call *call, const void *arguments) {
     return run_request(call, &request);
 }
 
-static tn_status run_extreme(Call *call, const ReduceArgs *args, Fold fold) {
+static tn_status run_extreme(Call *call, const ReduceArgs *args, Fold fold, Term term) {
     Request request;
     TRY(start_request(&request, args, fold));
     TRY(require_elements(&request));
+    request.formula.term = term;
     if (fold == FOLD_ARGMAX) request.output_dtype = TN_INT64;
     return run_request(call, &request);
 }
 
 static tn_status define_amax(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_MAX);
+    return run_extreme(call, arguments, FOLD_MAX, TERM_ITSELF);
 }
 static tn_status define_amin(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_MIN);
+    return run_extreme(call, arguments, FOLD_MIN, TERM_ITSELF);
 }
 static tn_status define_argmax(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_ARGMAX);
+    return run_extreme(call, arguments, FOLD_ARGMAX, TERM_ITSELF);
+}
+
+static tn_status define_argmin(Call *call, const void *arguments) {
+    return run_extreme(call, arguments, FOLD_ARGMAX, TERM_OPPOSITE);
 }
 
 const Op op_sum = {{"sum", "the sum; integers give int64", 1}, define_sum, PARAMS(sum_params)};
+const Op op_prod = {
+    {"prod", "the product; integers give int64", 1}, define_prod, PARAMS(sum_params)};
 const Op op_mean = {{"mean", "the mean", 1}, define_mean, PARAMS(sum_params)};
 const Op op_var = {{"var", "the variance", 1}, define_var, PARAMS(variance_params)};
 const Op op_std = {{"std", "the standard deviation", 1}, define_std, PARAMS(variance_params)};
@@ -222,6 +202,8 @@ const Op op_amax = {{"amax", "the largest element", 1}, define_amax, PARAMS(extr
 const Op op_amin = {{"amin", "the smallest element", 1}, define_amin, PARAMS(extreme_params)};
 const Op op_argmax = {
     {"argmax", "the first largest element's index", 1}, define_argmax, PARAMS(extreme_params)};
+const Op op_argmin = {
+    {"argmin", "the first smallest element's index", 1}, define_argmin, PARAMS(extreme_params)};
 
 tn_status tn_sum(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
                  bool keepdim, tn_dtype dtype) {
@@ -264,4 +246,14 @@ tn_status tn_amin(const tn_context *context, tn_tensor **out, const tn_tensor *i
 tn_status tn_argmax(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
                     bool keepdim) {
     return dispatch(&op_argmax, context, &out, &(ReduceArgs){input, dim, .keepdim = keepdim});
+}
+
+tn_status tn_argmin(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                    bool keepdim) {
+    return dispatch(&op_argmin, context, &out, &(ReduceArgs){input, dim, .keepdim = keepdim});
+}
+
+tn_status tn_prod(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
+                  bool keepdim, tn_dtype dtype) {
+    return dispatch(&op_prod, context, &out, &(ReduceArgs){input, dim, keepdim, .dtype = dtype});
 }

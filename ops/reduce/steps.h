@@ -15,18 +15,20 @@ FORMULA Partial fold_identity(Fold fold) {
     Partial partial = {0, 0, 0};
     if (fold == FOLD_MAX || fold == FOLD_ARGMAX) partial.value = VALUE_LOWEST;
     if (fold == FOLD_MIN) partial.value = VALUE_HIGHEST;
+    if (fold == FOLD_PRODUCT) partial.value = 1;
     if (fold == FOLD_ARGMAX) partial.n = INT64_MAX;
     return partial;
 }
 
 FORMULA Value term_of(Term term, Value x, Value power) {
 #ifdef VALUE_INT64
-    (void)term, (void)power;
-    return x;
+    (void)power;
+    return term == TERM_OPPOSITE ? ~x : x; /* -x could overflow */
 #else
     switch (term) {
     case TERM_SQUARE: return x * x;
     case TERM_MAGNITUDE: return fabs(x);
+    case TERM_OPPOSITE: return -x;
     case TERM_NONZERO: return (Value)(x != 0);
     case TERM_POWER: return pow(fabs(x), power);
     default: return x;
@@ -34,11 +36,11 @@ FORMULA Value term_of(Term term, Value x, Value power) {
 #endif
 }
 
-/* The folds that need only `value`. NaN wins over any extreme. */
+/* The folds that need only `value`.  */
 FORMULA Value combine(Fold fold, Value a, Value b) {
-    if (fold == FOLD_MAX) return ((b > a) | is_nan(b)) ? b : a;
-    if (fold == FOLD_MIN) return ((b < a) | is_nan(b)) ? b : a;
-    return plus(a, b);
+    if (fold == FOLD_MAX) return maximum(a, b);
+    if (fold == FOLD_MIN) return minimum(a, b);
+    return fold == FOLD_PRODUCT ? times(a, b) : plus(a, b);
 }
 
 /* For argmax: whether `later` displaces `earlier`. */

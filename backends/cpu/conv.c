@@ -1,0 +1,230 @@
+/* Convolution and its gradients, as products whose operands are gathered while they are packed.
+ *
+ * An image's patches form a matrix with a position (image, y, x) on one side and a tap (channel,
+ * row, column) on the other. Runs follow the positions where channels come first, and the taps,
+ * with the channel fastest, where channels come last. */
+#include "backends/cpu/gemm_packed.h"
+#include "ops/conv/problem.h"
+
+typedef struct Patches {
+    const Conv *conv;
+    const Image *image;
+    const Image *grid; /* whose pixels are the positions */
+    Window vertical, horizontal;
+    bool backward; /* the image is the convolution's output, and the grid its input */
+    bool lines_are_positions;
+} Patches;
+
+static int64_t group_channels(const Conv *conv, const Image *image) {
+    return image->channels / conv->groups;
+}
+
+static int64_t position_count(const Image *grid) {
+    return grid->batch * grid->height * grid->width;
+}
+
+static Pixel position_at(const Image *grid, int64_t position) {
+    return (Pixel){position / grid->width / grid->height, 0, position / grid->width % grid->height,
+                   position % grid->width};
+}
+
+static Pixel tap_at(const Conv *conv, int64_t channels, int64_t height, int64_t width,
+                    int64_t tap) {
+    return pixel_at(&(Image){.channels = channels, .height = height, .width = width},
+                    conv->channels_last, tap);
+}
+
+/* The image's coordinate under a tap, or -1 in the padding. */
+static int64_t source_of(const Patches *patches, const Window *window, int64_t position,
+                         int64_t tap, int64_t size) {
+    if (patches->backward) return window_output(window, position, tap, size);
+    const int64_t source = window_input(window, position, tap);
+    return source >= 0 && source < size ? source : -1;
+}
+
+static void copy_run(Value *values, const char *data, tn_dtype dtype, int64_t step, int64_t count) {
+    const Value *read = read_run(values, data, dtype, step * dtype_size(dtype), count);
+    if (read != values) memcpy(values, read, (size_t)count * sizeof(Value));
+}
+
+/* One tap at `count` positions of one row. `values` starts as zeros. */
+static void read_row(const Patches *patches, Value *values, Pixel position, Pixel tap,
+                     int64_t count) {
+    const Image *image = patches->image;
+    const Window *window = &patches->horizontal;
+    const tn_dtype dtype = patches->conv->dtype;
+    const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
+    int64_t first = 0, last = count - 1;
+    while (first <= last && source_of(patches, window, position.x + first, tap.x, image->width) < 0)
+        first++;
+    if (y < 0 || first > last) return;
+    while (source_of(patches, window, position.x + last, tap.x, image->width) < 0)
+        last--;
+    const char *data =
+        pixel_address(image, dtype, position.image, tap.channel, y,
+                      source_of(patches, window, position.x + first, tap.x, image->width));
+    if (!patches->backward || window->stride == 1) {
+        copy_run(values + first, data, dtype, window->stride, last - first + 1);
+        return;
+    }
+    for (int64_t i = first; i <= last; i += window->stride, data += dtype_size(dtype))
+        values[i] = load_value(data, dtype);
+}
+
+static void read_positions(const Patches *patches, Value *values, int64_t first, Pixel tap,
+                           int64_t count) {
+    const Image *grid = patches->grid;
+    Pixel position = position_at(grid, first);
+    for (int64_t done = 0; done < count; position.x = 0) {
+        const int64_t length = min_i64(count - done, grid->width - position.x);
+        read_row(patches, values + done, position, tap, length);
+        done += length;
+        if (++position.y < grid->height) continue;
+        position.y = 0;
+        position.image++;
+    }
+}
+
+static void read_taps(const Patches *patches, Value *values, Pixel position, int64_t group,
+                      Pixel tap, int64_t count) {
+    const Image *image = patches->image;
+    const int64_t channels = group_channels(patches->conv, image);
+    for (int64_t done = 0; done < count; tap.channel = 0) {
+        const int64_t length = min_i64(count - done, channels - tap.channel);
+        const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
+        const int64_t x = source_of(patches, &patches->horizontal, position.x, tap.x, image->width);
+        if (y >= 0 && x >= 0)
+            copy_run(values + done,
+                     pixel_address(image, patches->conv->dtype, position.image,
+                                   group * channels + tap.channel, y, x),
+                     patches->conv->dtype, 1, length);
+        done += length;
+        if (++tap.x < patches->horizontal.size) continue;
+        tap.x = 0;
+        tap.y++;
+    }
+}
+
+static const Value *read_patches(const void *operand, Value *buffer, int64_t group, int64_t line,
+                                 int64_t depth, int64_t count) {
+    const Patches *patches = operand;
+    const int64_t channels = group_channels(patches->conv, patches->image),
+                  position = patches->lines_are_positions ? line : depth;
+    Pixel tap = tap_at(patches->conv, channels, patches->vertical.size, patches->horizontal.size,
+                       patches->lines_are_positions ? depth : line);
+    memset(buffer, 0, (size_t)count * sizeof(Value));
+    if (patches->conv->channels_last) {
+        read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
+    } else {
+        tap.channel += group * channels;
+        read_positions(patches, buffer, position, tap, count);
+    }
+    return buffer;
+}
+
+static Source patch_source(const Patches *patches) {
+    return (Source){read_patches, patches,
+                    patches->lines_are_positions == patches->conv->channels_last};
+}
+
+/* A line for each output channel: the weight as it lies. */
+static const Value *read_filters(const void *operand, Value *buffer, int64_t group, int64_t line,
+                                 int64_t depth, int64_t count) {
+    const Conv *conv = operand;
+    const int64_t size = dtype_size(conv->dtype);
+    const char *filter = pixel_address(&conv->weight, conv->dtype,
+                                       group * group_channels(conv, &conv->output) + line, 0, 0, 0);
+    return read_run(buffer, filter + depth * size, conv->dtype, size, count);
+}
+
+/* A line for each input channel. */
+static const Value *read_transposed_filters(const void *operand, Value *buffer, int64_t group,
+                                            int64_t line, int64_t depth, int64_t count) {
+    const Conv *conv = operand;
+    const int64_t channels = group_channels(conv, &conv->output);
+    for (int64_t i = 0; i < count; i++) {
+        const Pixel tap =
+            tap_at(conv, channels, conv->weight.height, conv->weight.width, depth + i);
+        buffer[i] = load_value(pixel_address(&conv->weight, conv->dtype,
+                                             group * channels + tap.channel, line, tap.y, tap.x),
+                               conv->dtype);
+    }
+    return buffer;
+}
+
+/* The product's rows are positions with channels last, and channels otherwise. */
+static void finish_image(const void *problem, Position start, Value *sums, int64_t count) {
+    const Conv *conv = problem;
+    const Image *image = conv_target(conv);
+    const int64_t size = dtype_size(conv->dtype), plane = image->height * image->width;
+    const int64_t channel = start.batch * group_channels(conv, image) +
+                            (conv->channels_last ? start.column : start.row);
+    if (conv->bias) {
+        RunBuffer buffer;
+        const Value *bias = read_run(buffer.values, conv->bias + channel * size, conv->dtype,
+                                     conv->channels_last ? size : 0, count);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += bias[i];
+    }
+    for (int64_t done = 0; done < count;) {
+        const int64_t position = conv->channels_last ? start.row : start.column + done;
+        const int64_t length =
+            conv->channels_last ? count : min_i64(count - done, plane - position % plane);
+        const Pixel at = position_at(image, position);
+        write_run(pixel_address(image, conv->dtype, at.image, channel, at.y, at.x), conv->dtype,
+                  size, sums + done, length);
+        done += length;
+    }
+}
+
+static void finish_weight(const void *problem, Position start, Value *sums, int64_t count) {
+    const Conv *conv = problem;
+    const int64_t size = dtype_size(conv->dtype);
+    char *filter =
+        pixel_address(&conv->weight, conv->dtype,
+                      start.batch * group_channels(conv, &conv->output) + start.row, 0, 0, 0);
+    write_run(filter + start.column * size, conv->dtype, size, sums, count);
+}
+
+static tn_status make_image(Launch *launch, const Conv *conv) {
+    const bool backward = conv->pass == CONV_INPUT_GRADIENT;
+    const Image *target = conv_target(conv);
+    const Patches patches = {conv,
+                             backward ? &conv->output : &conv->input,
+                             target,
+                             conv->vertical,
+                             conv->horizontal,
+                             backward,
+                             true};
+    const Source filters = {backward ? read_transposed_filters : read_filters, conv, true};
+    const int64_t channels = group_channels(conv, target),
+                  taps = group_channels(conv, patches.image) * conv->weight.height *
+                         conv->weight.width;
+    if (conv->channels_last)
+        return multiply_packed(launch, &(PackedProduct){conv->groups, position_count(target),
+                                                        channels, taps, patch_source(&patches),
+                                                        filters, finish_image, conv});
+    return multiply_packed(launch,
+                           &(PackedProduct){conv->groups, channels, position_count(target), taps,
+                                            filters, patch_source(&patches), finish_image, conv});
+}
+
+/* The output's gradient is read as the patches of a 1 x 1 window. */
+static tn_status make_weight(Launch *launch, const Conv *conv) {
+    const Window point = {1, 1, 0, 1};
+    const Patches gradient = {conv, &conv->output, &conv->output, point, point, false, false};
+    const Patches input = {conv,  &conv->input, &conv->output, conv->vertical, conv->horizontal,
+                           false, false};
+    const int64_t taps = image_numel(&conv->weight) / conv->weight.batch;
+    return multiply_packed(launch,
+                           &(PackedProduct){conv->groups, group_channels(conv, &conv->output), taps,
+                                            position_count(&conv->output), patch_source(&gradient),
+                                            patch_source(&input), finish_weight, conv});
+}
+
+tn_status cpu_conv(Launch *launch, const void *problem) {
+    const Conv *conv = problem;
+    launch->kernel = "conv_packed";
+    return conv->pass == CONV_WEIGHT_GRADIENT ? make_weight(launch, conv)
+                                              : make_image(launch, conv);
+}

@@ -1,0 +1,36 @@
+/* cuDNN's graph API, in which everything is a descriptor with attributes. */
+#pragma once
+
+#include "backends/cuda/cudnn_library.h"
+
+typedef cudnnBackendDescriptor_t Descriptor;
+
+typedef struct Attribute {
+    cudnnBackendAttributeName_t name;
+    cudnnBackendAttributeType_t type;
+    int64_t count;
+    const void *values;
+} Attribute;
+
+/* Descriptors that are destroyed together. */
+typedef struct Descriptors {
+    Descriptor all[128];
+    int count;
+} Descriptors;
+
+void destroy_descriptors(Descriptors *owner);
+
+/* Makes a finalised descriptor from attributes that end with one of no values. */
+tn_status describe(Descriptors *owner, Descriptor *descriptor, cudnnBackendDescriptorType_t type,
+                   const Attribute *attributes);
+#define ATTRIBUTES(...) ((const Attribute[]){__VA_ARGS__, {.values = NULL}})
+
+typedef struct Plan {
+    Descriptor descriptor;
+    int64_t workspace_bytes;
+} Plan;
+
+/* The first plan that cuDNN's heuristics offer for `operation` that gives the same bits every time
+ * and keeps the precision asked for. The caller owns it. */
+tn_status choose_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle, Descriptor operation,
+                      bool may_use_tensor_cores);

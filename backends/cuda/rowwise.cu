@@ -1,0 +1,207 @@
+// A row of the block takes a row of the tensor. Later passes find it in the cache.
+#include "backends/cuda/access.cuh"
+#include "backends/cuda/folding.cuh"
+#include "ops/rowwise/steps.h"
+
+namespace {
+
+constexpr int PACKS_PER_THREAD = 4;
+
+struct Job {
+    Rowwise rows;
+    Divider plane;
+};
+
+// Merges along threadIdx.x, and gives every thread the result.
+__device__ __forceinline__ Partial merge_for_all(Fold fold, Partial partial) {
+    __shared__ Partial totals[BLOCK_THREADS];
+    partial = merge_across_row(fold, partial);
+    if (threadIdx.x == 0) totals[threadIdx.y] = partial;
+    __syncthreads();
+    partial = totals[threadIdx.y];
+    __syncthreads(); // the next merge reuses the shared memory
+    return partial;
+}
+
+// What one element's formula may need.
+struct Element {
+    Value x, dy, weight, bias;
+};
+
+template <RowFunction FUNCTION, typename Access>
+struct Row {
+    static constexpr int LANES = Access::LANES;
+    static constexpr bool HAS_GRADIENT = FUNCTION >= ROW_SOFTMAX_BACKWARD;
+    const Job &job;
+    int64_t index, length; // the length is 0 past the last row
+
+    __device__ int64_t offset(int64_t i) const {
+        return (index * length + i) * dtype_size(Access::dtype(job.rows.dtype));
+    }
+    __device__ Values<LANES> load(const char *data, int64_t i) const {
+        return Access::unpack(Access::fetch(data + offset(i), job.rows.dtype));
+    }
+
+    __device__ Values<LANES> load_affine(const char *data, int64_t first, Value absent) const {
+        const tn_dtype dtype = Access::dtype(job.rows.affine_dtype);
+        if (data && job.plane.divisor == 1)
+            return Access::unpack(Access::fetch(data + first * dtype_size(dtype), dtype));
+        const Value value =
+            data ? load_value(data + job.plane.quotient(first) * dtype_size(dtype), dtype) : absent;
+        Values<LANES> values;
+        for (Value &lane : values.lane)
+            lane = value;
+        return values;
+    }
+
+    // Calls visit(position, elements) for each of this thread's packs.
+    template <bool WITH_AFFINE, typename Visit>
+    __device__ void for_each_pack(Visit visit) const {
+        const int64_t affine_start =
+            WITH_AFFINE && job.rows.groups > 1 ? index % job.rows.groups * length : 0;
+#pragma unroll 2
+        for (int64_t i = threadIdx.x * LANES; i < length; i += blockDim.x * LANES) {
+            const Values<LANES> x = load(job.rows.input, i),
+                                dy = HAS_GRADIENT ? load(job.rows.gradient, i) : x;
+            const Values<LANES> weight =
+                WITH_AFFINE ? load_affine(job.rows.weight, affine_start + i, 1) : x;
+            const Values<LANES> bias =
+                WITH_AFFINE ? load_affine(job.rows.bias, affine_start + i, 0) : x;
+            Element elements[LANES];
+            for (int lane = 0; lane < LANES; lane++)
+                elements[lane] = {x.lane[lane], dy.lane[lane], weight.lane[lane], bias.lane[lane]};
+            visit(i, elements);
+        }
+    }
+
+    template <Fold FOLD, bool WITH_AFFINE = false, typename Term>
+    __device__ Partial fold(Term term) const {
+        Partial total = fold_identity(FOLD);
+        for_each_pack<WITH_AFFINE>([&](int64_t, const Element(&elements)[LANES]) {
+            Partial pack = term(elements[0]);
+            for (int lane = 1; lane < LANES; lane++)
+                pack = fold_merge(FOLD, pack, term(elements[lane]));
+            total = fold_merge(FOLD, total, pack);
+        });
+        return merge_for_all(FOLD, total);
+    }
+
+    template <typename Term>
+    __device__ Value sum(Term term) const {
+        return fold<FOLD_SUM>([&](Element e) { return Partial{term(e), 0, 0}; }).value;
+    }
+
+    template <bool WITH_AFFINE = false, typename Function>
+    __device__ void map(Function function) const {
+        for_each_pack<WITH_AFFINE>([&](int64_t i, const Element(&elements)[LANES]) {
+            Values<LANES> y;
+            for (int lane = 0; lane < LANES; lane++)
+                y.lane[lane] = function(elements[lane]);
+            Access::store(job.rows.output + offset(i), job.rows.dtype, y);
+        });
+    }
+
+    __device__ void record(char *statistics, Value value) const {
+        if (length > 0 && threadIdx.x == 0) store_statistic(&job.rows, statistics, index, value);
+    }
+};
+
+template <RowFunction FUNCTION, typename Access>
+__device__ void exponentiate(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+    const Value shift = exponent_shift(&rows, row.template fold<FOLD_MAX>([](Element e) {
+                                                     return Partial{e.x, 0, 0};
+                                                 })
+                                                  .value);
+    const Value total = row.sum([&](Element e) { return exp(e.x - shift); });
+    const Value scale = softmax_scale(total), logarithm = log(total);
+    if (rows.function == ROW_SOFTMAX)
+        row.map([&](Element e) { return exp(e.x - shift) * scale; });
+    else if (rows.function == ROW_LOG_SOFTMAX)
+        row.map([&](Element e) { return e.x - shift - logarithm; });
+    else
+        row.record(rows.centre, shift + logarithm);
+}
+
+// The mean comes first, so that the squares are of deviations and nothing cancels. Its sum starts
+// from the row's first element, which keeps a large common offset out of it.
+template <RowFunction FUNCTION, typename Access>
+__device__ void normalise(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+    Value mean = 0;
+    if (rows.function == ROW_LAYER_NORM) {
+        const Value origin = row.length > 0 ? row.load(rows.input, 0).lane[0] : 0;
+        mean = origin + row.sum([&](Element e) { return e.x - origin; }) / Value(rows.length);
+    }
+    const Value rstd =
+        inverse_deviation(&rows, row.sum([&](Element e) { return (e.x - mean) * (e.x - mean); }));
+    row.record(rows.centre, mean);
+    row.record(rows.rstd, rstd);
+    row.template map<true>(
+        [&](Element e) { return normalise_element(e.x, mean, rstd, e.weight, e.bias); });
+}
+
+template <RowFunction FUNCTION, typename Access>
+__device__ void layer_norm_backward(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+    const int64_t index = min_i64(row.index, rows.rows - 1);
+    const Value mean = load_statistic(&rows, rows.centre, index),
+                rstd = load_statistic(&rows, rows.rstd, index), share = 1 / Value(rows.length);
+    const Partial sums = row.template fold<FOLD_SUM_PAIR, true>([&](Element e) {
+        return Partial{e.dy * e.weight, e.dy * e.weight * (e.x - mean), 0};
+    });
+    row.template map<true>([&](Element e) {
+        return layer_norm_gradient(e.x, e.dy * e.weight, mean, rstd, sums, share);
+    });
+}
+
+// ROW_SOFTMAX and ROW_LAYER_NORM stand for their kin too.
+template <RowFunction FUNCTION, typename Access>
+__global__ void __launch_bounds__(BLOCK_THREADS) map_rows(const __grid_constant__ Job job) {
+    const int64_t index = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    const Row<FUNCTION, Access> row = {job, index, index < job.rows.rows ? job.rows.length : 0};
+    if constexpr (FUNCTION == ROW_SOFTMAX) exponentiate(row, job.rows);
+    if constexpr (FUNCTION == ROW_LAYER_NORM) normalise(row, job.rows);
+    if constexpr (FUNCTION == ROW_LAYER_NORM_BACKWARD) layer_norm_backward(row, job.rows);
+    if constexpr (FUNCTION == ROW_SOFTMAX_BACKWARD) {
+        const Value dot = row.sum([](Element e) { return e.x * e.dy; });
+        row.map([&](Element e) { return e.x * (e.dy - dot); });
+    }
+    if constexpr (FUNCTION == ROW_LOG_SOFTMAX_BACKWARD) {
+        const Value total = row.sum([](Element e) { return e.dy; });
+        row.map([&](Element e) { return e.dy - exp(e.x) * total; });
+    }
+}
+
+template <typename Access>
+auto choose_kernel(RowFunction function) {
+    switch (function) {
+    case ROW_LAYER_NORM:
+    case ROW_RMS_NORM: return map_rows<ROW_LAYER_NORM, Access>;
+    case ROW_SOFTMAX_BACKWARD: return map_rows<ROW_SOFTMAX_BACKWARD, Access>;
+    case ROW_LOG_SOFTMAX_BACKWARD: return map_rows<ROW_LOG_SOFTMAX_BACKWARD, Access>;
+    case ROW_LAYER_NORM_BACKWARD: return map_rows<ROW_LAYER_NORM_BACKWARD, Access>;
+    default: return map_rows<ROW_SOFTMAX, Access>;
+    }
+}
+
+bool packs_fit(const Rowwise &rows) {
+    const int64_t lanes = PACK_BYTES / dtype_size(rows.dtype);
+    const bool affine_fits = (!rows.weight && !rows.bias) ||
+                             (rows.affine_dtype == rows.dtype &&
+                              (rows.plane == 1 ? is_aligned(rows.weight) && is_aligned(rows.bias)
+                                               : rows.plane % lanes == 0));
+    return affine_fits && rows.length % lanes == 0 && is_aligned(rows.input) &&
+           is_aligned(rows.gradient) && is_aligned(rows.output);
+}
+
+} // namespace
+
+tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
+    const Rowwise &rows = *static_cast<const Rowwise *>(problem);
+    return with_access(rows.dtype, packs_fit(rows), [&](auto access) {
+        using Access = decltype(access);
+        const dim3 block = block_of_width(ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD));
+        launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
+        return launch_kernel(launch, choose_kernel<Access>(rows.function),
+                             ceil_div(rows.rows, block.y), 1, block,
+                             Job{rows, Divider::by(rows.plane)});
+    });
+}

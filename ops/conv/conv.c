@@ -1,0 +1,193 @@
+/* conv2d and convolution_backward. */
+#include "dispatch/op_table.h"
+#include "dispatch/promotion.h"
+#include "ops/conv/geometry.h"
+#include "ops/conv/problem.h"
+#include "ops/pointwise/launch.h"
+
+#include <inttypes.h>
+#include <tenon/nn.h>
+
+typedef struct ConvArgs {
+    const tn_tensor *input, *weight;
+    tn_ints stride, padding, dilation;
+    int64_t groups;
+    const tn_tensor *bias, *grad_output;
+    tn_ints output_mask;
+    tn_ints bias_sizes, output_padding; /* in ATen's schema, and of no use here */
+    bool transposed;
+} ConvArgs;
+
+static const Param forward_params[] = {
+    PARAM(ConvArgs, input, TENSOR, REQUIRED), PARAM(ConvArgs, weight, TENSOR, REQUIRED),
+    PARAM(ConvArgs, bias, TENSOR, "none"),    PARAM(ConvArgs, stride, INTS, "1"),
+    PARAM(ConvArgs, padding, INTS, "0"),      PARAM(ConvArgs, dilation, INTS, "1"),
+    PARAM(ConvArgs, groups, INT, "1"),
+};
+
+static const Param backward_params[] = {
+    PARAM(ConvArgs, grad_output, TENSOR, REQUIRED),
+    PARAM(ConvArgs, input, TENSOR, REQUIRED),
+    PARAM(ConvArgs, weight, TENSOR, REQUIRED),
+    PARAM(ConvArgs, bias_sizes, INTS, "none"),
+    PARAM(ConvArgs, stride, INTS, "1"),
+    PARAM(ConvArgs, padding, INTS, "0"),
+    PARAM(ConvArgs, dilation, INTS, "1"),
+    PARAM(ConvArgs, transposed, BOOL, "false"),
+    PARAM(ConvArgs, output_padding, INTS, "0"),
+    PARAM(ConvArgs, groups, INT, "1"),
+    PARAM(ConvArgs, output_mask, INTS, "[true, true, true]"),
+};
+
+static tn_status check_operands(const View *input, const View *weight, int64_t groups) {
+    if (!is_floating(input->dtype) || weight->dtype != input->dtype)
+        return FAIL(TN_ERROR_DTYPE,
+                    "expected an input and a weight of one floating dtype, not %s and %s",
+                    view_text(input).chars, view_text(weight).chars);
+    TRY(require_image(input, "input"));
+    const int64_t channels = size_from_end(input, 3);
+    if (weight->shape.rank != 4 || groups <= 0 || channels % groups != 0 ||
+        weight->shape.sizes[1] != channels / groups || weight->shape.sizes[0] % groups != 0)
+        return FAIL(TN_ERROR_SHAPE,
+                    "with groups=%" PRId64 ", the weight %s does not fit the input %s: it must be "
+                    "[out, in / groups, height, width]",
+                    groups, view_text(weight).chars, view_text(input).chars);
+    return TN_OK;
+}
+
+static tn_status start_problem(Conv *conv, Shape *output_shape, const ConvArgs *args) {
+    const View *input = &args->input->view, *weight = &args->weight->view;
+    Window windows[2];
+    int64_t counts[2];
+    TRY(check_operands(input, weight, args->groups));
+    TRY(read_windows(
+        windows,
+        (WindowLists){
+            {weight->shape.sizes + 2, 2}, args->stride, args->padding, args->dilation, false}));
+    TRY(count_windows(counts, windows, input, false));
+    *output_shape = image_shape(input, weight->shape.sizes[0], counts[0], counts[1]);
+    *conv = (Conv){
+        .dtype = input->dtype,
+        .channels_last = input->shape.rank == 4 && (view_format(input) == TN_CHANNELS_LAST ||
+                                                    view_format(weight) == TN_CHANNELS_LAST),
+        .vertical = windows[0],
+        .horizontal = windows[1],
+        .groups = args->groups,
+    };
+    return shape_check(output_shape);
+}
+
+static DimOrder order_for(const Conv *conv, const Shape *shape) {
+    return format_order(shape->rank, conv->channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
+}
+
+/* Dims of size 1 may have had any stride. Libraries want the regular ones. */
+static Image dense_image(const Conv *conv, View view) {
+    dense_strides(view.strides, &view.shape, order_for(conv, &view.shape));
+    return image_of(&view);
+}
+
+static tn_status take_image(Call *call, const Conv *conv, Image *image, const tn_tensor *tensor) {
+    View view = tensor->view;
+    TRY(ensure_dense(call, &view, order_for(conv, &view.shape)));
+    *image = dense_image(conv, view);
+    return TN_OK;
+}
+
+static tn_status give_result(Call *call, View *view, int index, const Conv *conv,
+                             const Shape *shape) {
+    return call_result(call, view, index,
+                       (ResultSpec){shape, conv->dtype, order_for(conv, shape), NEEDS_DENSE});
+}
+
+static bool has_terms(const Conv *conv) {
+    return image_numel(&conv->input) > 0 && image_numel(&conv->weight) > 0;
+}
+
+static tn_status run_pass(const Call *call, Conv conv, ConvPass pass, const View *result) {
+    conv.pass = pass;
+    *(Image *)conv_target(&conv) = dense_image(&conv, *result);
+    if (!has_terms(&conv)) return launch_fill(call, result, 0);
+    return call_kernel(call, FAMILY_CONV,
+                       accumulator_type(conv.dtype, call->device, call->settings), &conv);
+}
+
+static tn_status define_conv2d(Call *call, const void *arguments) {
+    const ConvArgs *args = arguments;
+    Conv conv;
+    Shape shape;
+    View output;
+    TRY(start_problem(&conv, &shape, args));
+    TRY(take_image(call, &conv, &conv.input, args->input));
+    TRY(take_image(call, &conv, &conv.weight, args->weight));
+    TRY(give_result(call, &output, 0, &conv, &shape));
+    if (!args->bias) return run_pass(call, conv, CONV_OUTPUT, &output);
+
+    View bias = args->bias->view;
+    TRY(check_alike(&bias, "bias", &(View){.dtype = conv.dtype, .shape = {1, {conv.weight.batch}}},
+                    "what the weight calls for"));
+    TRY(dense_data(call, &conv.bias, bias, row_major(1)));
+    if (has_terms(&conv)) return run_pass(call, conv, CONV_OUTPUT, &output);
+    view_reshape(&bias, &bias, &(Shape){3, {conv.weight.batch, 1, 1}});
+    return call_copy(call, &output, &bias);
+}
+
+static tn_status define_backward(Call *call, const void *arguments) {
+    const ConvArgs *args = arguments;
+    Conv conv;
+    Shape shape;
+    if (args->transposed)
+        return FAIL(TN_ERROR_UNSUPPORTED, "transposed convolutions are not supported");
+    TRY(check_output_mask(args->output_mask));
+    TRY(start_problem(&conv, &shape, args));
+    TRY(check_alike(&args->grad_output->view, "grad_output",
+                    &(View){.dtype = conv.dtype, .shape = shape}, "the output"));
+    TRY(take_image(call, &conv, &conv.input, args->input));
+    TRY(take_image(call, &conv, &conv.weight, args->weight));
+    TRY(take_image(call, &conv, &conv.output, args->grad_output));
+
+    const int64_t *wanted = args->output_mask.values;
+    const Shape shapes[] = {
+        args->input->view.shape, args->weight->view.shape, {1, {conv.weight.batch}}};
+    View results[COUNT_OF(shapes)];
+    for (int i = 0; i < COUNT_OF(shapes); i++)
+        if (wanted[i]) TRY(give_result(call, &results[i], i, &conv, &shapes[i]));
+    if (wanted[0]) TRY(run_pass(call, conv, CONV_INPUT_GRADIENT, &results[0]));
+    if (wanted[1]) TRY(run_pass(call, conv, CONV_WEIGHT_GRADIENT, &results[1]));
+    if (!wanted[2]) return TN_OK;
+    tn_tensor *grad_bias = AS_TENSOR(results[2]);
+    return tn_sum(call->context, &grad_bias, args->grad_output,
+                  shape.rank == 4 ? TN_INTS(0, 2, 3) : TN_INTS(1, 2), false, TN_NO_DTYPE);
+}
+
+const Op op_conv2d = {
+    {"conv2d", "2-D cross-correlation", 1}, define_conv2d, PARAMS(forward_params)};
+const Op op_convolution_backward = {
+    {"convolution_backward", "the gradients of conv2d's input, weight and bias", 3},
+    define_backward,
+    PARAMS(backward_params)};
+
+tn_status tn_conv2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                    const tn_tensor *weight, const tn_tensor *bias, tn_ints stride, tn_ints padding,
+                    tn_ints dilation, int64_t groups) {
+    return dispatch(&op_conv2d, context, &out,
+                    &(ConvArgs){input, weight, stride, padding, dilation, groups, .bias = bias});
+}
+
+tn_status tn_convolution_backward(const tn_context *context, tn_tensor **grad_input,
+                                  tn_tensor **grad_weight, tn_tensor **grad_bias,
+                                  const tn_tensor *grad_output, const tn_tensor *input,
+                                  const tn_tensor *weight, tn_ints stride, tn_ints padding,
+                                  tn_ints dilation, int64_t groups) {
+    const tn_ints mask = TN_INTS(grad_input != NULL, grad_weight != NULL, grad_bias != NULL);
+    const ConvArgs args = {input,
+                           weight,
+                           stride,
+                           padding,
+                           dilation,
+                           groups,
+                           .grad_output = grad_output,
+                           .output_mask = mask};
+    return dispatch(&op_convolution_backward, context,
+                    (tn_tensor * *[]){grad_input, grad_weight, grad_bias}, &args);
+}

@@ -1,0 +1,136 @@
+/* From a product of tensors to a batch of matrices. */
+#include "ops/gemm/product.h"
+
+#include "dispatch/promotion.h"
+#include "ops/gemm/problem.h"
+#include "ops/pointwise/launch.h"
+
+static tn_dtype output_dtype(const Product *product) {
+    return product->is_mma ? TN_FLOAT32 : product->is_int8 ? TN_INT32 : product->a.dtype;
+}
+
+static tn_status check_dtypes(const Product *product) {
+    const View *a = &product->a, *b = &product->b;
+    if (!(product->is_int8 ? a->dtype == TN_INT8 : is_floating(a->dtype)) || a->dtype != b->dtype)
+        return FAIL(TN_ERROR_DTYPE, "expected operands of %s, not %s and %s",
+                    product->is_int8 ? "int8" : "one floating dtype", view_text(a).chars,
+                    view_text(b).chars);
+    if (product->addend && product->addend->view.dtype != output_dtype(product))
+        return FAIL(TN_ERROR_DTYPE, "cannot add %s to a %s product",
+                    view_text(&product->addend->view).chars, tn_dtype_name(output_dtype(product)));
+    return TN_OK;
+}
+
+static Shape batch_shape(const View *view) {
+    Shape shape = view->shape;
+    shape.rank = (int)max_i64(shape.rank - 2, 0);
+    return shape;
+}
+
+static Shape with_size(Shape shape, int64_t size) {
+    shape.sizes[shape.rank++] = size;
+    return shape;
+}
+
+/* A vector counts as a row on the left and a column on the right, and leaves no dim behind. */
+static tn_status settle_shapes(Product *product, Shape *batch, Shape *result) {
+    View *a = &product->a, *b = &product->b;
+    const Shape b_batch = batch_shape(b);
+    const bool a_is_vector = a->shape.rank == 1, b_is_vector = b->shape.rank == 1;
+    *batch = batch_shape(a);
+    if (a->shape.rank == 0 || b->shape.rank == 0 ||
+        size_from_end(a, 1) != size_from_end(b, b_is_vector ? 1 : 2) ||
+        !shape_broadcast(batch, &b_batch))
+        return FAIL(TN_ERROR_SHAPE, "%s and %s cannot be multiplied", view_text(a).chars,
+                    view_text(b).chars);
+    if (a_is_vector) view_insert_dim(a, 0);
+    if (b_is_vector) view_insert_dim(b, 1);
+    *result = *batch;
+    if (!a_is_vector) *result = with_size(*result, size_from_end(a, 2));
+    if (!b_is_vector) *result = with_size(*result, size_from_end(b, 1));
+    return TN_OK;
+}
+
+static Matrix matrix_of(const View *view) {
+    return (Matrix){view_data(view), view->strides[0], view->strides[1], view->strides[2]};
+}
+
+/* The stride of a dim of size 1 is free to be whatever BLAS wants. */
+static bool as_blas_matrix(Matrix *matrix, const View *view) {
+    const int64_t rows = view->shape.sizes[1], columns = view->shape.sizes[2];
+    *matrix = matrix_of(view);
+    if (columns == 1) matrix->column_stride = 1;
+    if (rows == 1) matrix->row_stride = matrix->column_stride == 1 ? columns : 1;
+    return is_row_major(matrix, columns) ||
+           (matrix->row_stride == 1 && matrix->column_stride >= rows);
+}
+
+/* Brings an operand to `stack`, a [batch, rows, columns] shape, copying it only if need be. */
+static tn_status take_operand(Call *call, Matrix *matrix, View view, const Shape *batch,
+                              const Shape *stack) {
+    const Shape whole =
+        with_size(with_size(*batch, size_from_end(&view, 2)), size_from_end(&view, 1));
+    TRY(shape_check(&whole));
+    view_broadcast(&view, &view, &whole);
+    TRY(ensure_shape(call, &view, stack));
+    if (as_blas_matrix(matrix, &view)) return TN_OK;
+    TRY(ensure_dense(call, &view, row_major(3)));
+    as_blas_matrix(matrix, &view);
+    return TN_OK;
+}
+
+static tn_status launch_gemm(Call *call, const Product *product, const Shape *batch,
+                             const View *output, View *addend) {
+    Gemm gemm = {
+        .batch = shape_numel(batch),
+        .m = size_from_end(&product->a, 2),
+        .n = size_from_end(&product->b, 1),
+        .k = size_from_end(&product->a, 1),
+        .dtype = product->a.dtype,
+        .output_dtype = output->dtype,
+        .output = view_data(output),
+        .alpha = product->alpha,
+        .beta = addend ? product->beta : 0,
+        .is_mma = product->is_mma,
+    };
+    /* Where every matrix meets the same b, one tall product does the work of the batch. */
+    const Shape own_b_batch = batch_shape(&product->b);
+    const bool shares_b = shape_numel(&own_b_batch) == 1;
+    if (shares_b) {
+        gemm.m *= gemm.batch;
+        gemm.batch = 1;
+    }
+    TRY(take_operand(call, &gemm.a, product->a, batch, &(Shape){3, {gemm.batch, gemm.m, gemm.k}}));
+    TRY(take_operand(call, &gemm.b, product->b, shares_b ? &own_b_batch : batch,
+                     &(Shape){3, {gemm.batch, gemm.k, gemm.n}}));
+    if (addend) {
+        TRY(ensure_shape(call, addend, &(Shape){3, {gemm.batch, gemm.m, gemm.n}}));
+        gemm.addend = matrix_of(addend);
+    }
+    /* Doubles hold sums of int8 products exactly, so a backend needs no integer kernel for them. */
+    const tn_dtype accumulator =
+        product->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.dtype, call->device, call->settings);
+    return call_kernel(call, FAMILY_GEMM, accumulator, &gemm);
+}
+
+tn_status run_product(Call *call, Product product) {
+    Shape batch, shape;
+    View output, broadcast;
+    TRY(check_dtypes(&product));
+    TRY(settle_shapes(&product, &batch, &shape));
+    if (product.addend && !view_broadcast(&broadcast, &product.addend->view, &shape))
+        return FAIL(TN_ERROR_SHAPE, "cannot add %s to a product of shape %s",
+                    view_text(&product.addend->view).chars, ints_text(shape_ints(&shape)).chars);
+    View *addend = product.addend && product.beta != 0 ? &broadcast : NULL;
+    TRY(call_result(
+        call, &output, 0,
+        (ResultSpec){&shape, output_dtype(&product), row_major(shape.rank), NEEDS_DENSE}));
+    if (view_numel(&output) > 0 && size_from_end(&product.a, 1) > 0)
+        return launch_gemm(call, &product, &batch, &output, addend);
+
+    /* With nothing to sum, what is left is beta * addend, or 0. */
+    Pointwise scaling = {.function = POINTWISE_MUL,
+                         .constants[1] = scalar_of_double(addend ? product.beta : 0)};
+    return launch_pointwise(call, &scaling, value_type(output.dtype), &output,
+                            (const View *[]){addend, NULL}, 2);
+}

@@ -1,0 +1,81 @@
+#include "ops/pointwise/elementwise.h"
+
+#include "dispatch/iterator.h"
+#include "dispatch/promotion.h"
+
+#define VALUE_FLOAT64
+#include "ops/value.h"
+
+const Param binary_params[2] = {
+    PARAM(BinaryArgs, input, OPERAND, REQUIRED),
+    PARAM(BinaryArgs, other, OPERAND, REQUIRED),
+};
+
+Scalar read_scalar(const View *view) {
+    Scalar scalar = scalar_of_double(load_value(view_data(view), view->dtype));
+    if (view->dtype == TN_INT64) scalar.integer = *(const int64_t *)view_data(view);
+    return scalar;
+}
+
+static int list_views(const View **views, const Elementwise *work) {
+    int count = 0;
+    for (; count < MAX_INPUTS && work->inputs[count]; count++)
+        views[count] = &work->inputs[count]->view;
+    return count;
+}
+
+/* A condition is bool, which leaves any promotion as it is. */
+tn_status promote_inputs(Elementwise *work) {
+    const View *views[MAX_INPUTS];
+    return work->dtype ? TN_OK : result_type(&work->dtype, views, list_views(views, work));
+}
+
+double rounded_to(tn_dtype dtype, double value) {
+    if (dtype == TN_FLOAT16) return (double)widen_float16(round_to_float16(before_16_bits(value)));
+    if (dtype == TN_BFLOAT16)
+        return (double)widen_bfloat16(round_to_bfloat16(before_16_bits(value)));
+    return dtype == TN_FLOAT32 ? (double)(float)value : value;
+}
+
+tn_status run_elementwise(Call *call, Elementwise work) {
+    const View *inputs[MAX_INPUTS];
+    const int count = list_views(inputs, &work);
+    Shape shape;
+    View output, converted[MAX_INPUTS];
+    TRY(promote_inputs(&work));
+    TRY(broadcast_shapes(&shape, inputs, count));
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){&shape, work.compares ? TN_BOOL : work.dtype,
+                                 stride_order(&shape, inputs, count), TAKES_ANY}));
+
+    Pointwise problem = {.function = work.function, .alpha = scalar_of_double(work.alpha)};
+    for (int i = 0; i < count; i++) {
+        if (is_host_scalar(inputs[i])) {
+            Scalar *constant = &problem.constants[i];
+            *constant = read_scalar(inputs[i]);
+            /* A half that was set from 0.1 should equal 0.1. */
+            if (work.compares) constant->real = rounded_to(work.dtype, constant->real);
+            inputs[i] = NULL;
+        } else if (is_16_bit_float(work.dtype) && inputs[i]->dtype != work.dtype &&
+                   inputs[i]->dtype != TN_BOOL) {
+            /* Kernels convert straight to float32, which would skip the promotion's rounding. */
+            converted[i] = *inputs[i];
+            TRY(ensure_dtype(call, &converted[i], work.dtype));
+            inputs[i] = &converted[i];
+        }
+    }
+    return launch_pointwise(call, &problem, value_type(work.dtype), &output, inputs, count);
+}
+
+tn_status run_binary(Call *call, const BinaryArgs *args, PointwiseFunction function) {
+    return run_elementwise(call, (Elementwise){function, .inputs = {args->input, args->other}});
+}
+
+tn_status check_fits(const View *value, tn_dtype dtype) {
+    if (!is_host_scalar(value) || dtype == TN_BOOL) return TN_OK;
+    const double x = read_scalar(value).real;
+    const tn_dtype_info *info = tn_dtype_describe(dtype);
+    if ((x >= info->lowest && x <= info->highest) || (is_floating(dtype) && !isfinite(x)))
+        return TN_OK;
+    return FAIL(TN_ERROR_ARGUMENT, "%g is beyond the range of %s", x, info->name);
+}

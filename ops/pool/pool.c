@@ -1,0 +1,130 @@
+/* max_pool2d, avg_pool2d and adaptive_avg_pool2d. */
+#include "dispatch/op_table.h"
+#include "dispatch/promotion.h"
+#include "ops/conv/geometry.h"
+#include "ops/pool/problem.h"
+
+#include <tenon/nn.h>
+
+typedef struct PoolArgs {
+    const tn_tensor *input;
+    tn_ints kernel_size, stride, padding;
+    bool ceil_mode;
+    tn_ints dilation, output_size;
+    bool count_include_pad;
+    int64_t divisor_override;
+} PoolArgs;
+
+static const Param max_params[] = {
+    PARAM(PoolArgs, input, TENSOR, REQUIRED), PARAM(PoolArgs, kernel_size, INTS, REQUIRED),
+    PARAM(PoolArgs, stride, INTS, "none"),    PARAM(PoolArgs, padding, INTS, "0"),
+    PARAM(PoolArgs, dilation, INTS, "1"),     PARAM(PoolArgs, ceil_mode, BOOL, "false"),
+};
+
+static const Param average_params[] = {
+    PARAM(PoolArgs, input, TENSOR, REQUIRED),
+    PARAM(PoolArgs, kernel_size, INTS, REQUIRED),
+    PARAM(PoolArgs, stride, INTS, "none"),
+    PARAM(PoolArgs, padding, INTS, "0"),
+    PARAM(PoolArgs, ceil_mode, BOOL, "false"),
+    PARAM(PoolArgs, count_include_pad, BOOL, "true"),
+    PARAM(PoolArgs, divisor_override, INT, "none"),
+};
+
+static const Param adaptive_params[] = {
+    PARAM(PoolArgs, input, TENSOR, REQUIRED),
+    PARAM(PoolArgs, output_size, INTS, REQUIRED),
+};
+
+static tn_status run_pool(Call *call, Pool pool, const View *input, const int64_t counts[2]) {
+    TRY(require_floating(input->dtype));
+    const tn_memory_format format = view_format(input);
+    const Shape shape = image_shape(input, size_from_end(input, 3), counts[0], counts[1]);
+    View output;
+    TRY(call_result(
+        call, &output, 0,
+        (ResultSpec){&shape, input->dtype, format_order(shape.rank, format), NEEDS_DENSE}));
+    if (view_numel(&output) == 0) return TN_OK;
+    if (pool.function == POOL_ADAPTIVE_AVERAGE && counts[0] * counts[1] == 1) {
+        tn_tensor *means = AS_TENSOR(output); /* a reduction shares a large plane among threads */
+        return tn_mean(call->context, &means, AS_TENSOR(*input), TN_INTS(-2, -1), true,
+                       TN_NO_DTYPE);
+    }
+    pool.dtype = input->dtype;
+    pool.input = image_of(input);
+    pool.output = image_of(&output);
+    pool.channels_last = format == TN_CHANNELS_LAST;
+    return call_kernel(call, FAMILY_POOL,
+                       pool.function == POOL_MAX
+                           ? value_type(pool.dtype)
+                           : accumulator_type(pool.dtype, call->device, call->settings),
+                       &pool);
+}
+
+static tn_status run_sliding(Call *call, const PoolArgs *args, PoolFunction function) {
+    Window windows[2];
+    int64_t counts[2];
+    TRY(require_image(&args->input->view, "input"));
+    TRY(read_windows(windows, (WindowLists){args->kernel_size, args->stride, args->padding,
+                                            args->dilation, true}));
+    if (windows[0].padding > windows[0].size / 2 || windows[1].padding > windows[1].size / 2)
+        return FAIL(TN_ERROR_ARGUMENT, "padding %s is over half of kernel_size %s",
+                    ints_text(args->padding).chars, ints_text(args->kernel_size).chars);
+    TRY(count_windows(counts, windows, &args->input->view, args->ceil_mode));
+    const Pool pool = {function, .vertical = windows[0], .horizontal = windows[1],
+                       .count_include_pad = args->count_include_pad,
+                       .divisor_override = args->divisor_override};
+    return run_pool(call, pool, &args->input->view, counts);
+}
+
+static tn_status define_max(Call *call, const void *arguments) {
+    return run_sliding(call, arguments, POOL_MAX);
+}
+
+static tn_status define_average(Call *call, const void *arguments) {
+    return run_sliding(call, arguments, POOL_AVERAGE);
+}
+
+static tn_status define_adaptive(Call *call, const void *arguments) {
+    const PoolArgs *args = arguments;
+    int64_t counts[2];
+    TRY(require_image(&args->input->view, "input"));
+    TRY(read_pair(counts, args->output_size, "output_size", 0, NULL));
+    return run_pool(call, (Pool){.function = POOL_ADAPTIVE_AVERAGE}, &args->input->view, counts);
+}
+
+const Op op_max_pool2d = {
+    {"max_pool2d", "the largest in each window", 1}, define_max, PARAMS(max_params)};
+const Op op_avg_pool2d = {
+    {"avg_pool2d", "the mean of each window", 1}, define_average, PARAMS(average_params)};
+const Op op_adaptive_avg_pool2d = {
+    {"adaptive_avg_pool2d", "means over windows that give output_size", 1},
+    define_adaptive,
+    PARAMS(adaptive_params)};
+
+tn_status tn_max_pool2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                        tn_ints kernel_size, tn_ints stride, tn_ints padding, tn_ints dilation,
+                        bool ceil_mode) {
+    return dispatch(
+        &op_max_pool2d, context, &out,
+        &(PoolArgs){input, kernel_size, stride, padding, ceil_mode, .dilation = dilation});
+}
+
+tn_status tn_avg_pool2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                        tn_ints kernel_size, tn_ints stride, tn_ints padding, bool ceil_mode,
+                        bool count_include_pad, int64_t divisor_override) {
+    const PoolArgs args = {input,
+                           kernel_size,
+                           stride,
+                           padding,
+                           ceil_mode,
+                           .count_include_pad = count_include_pad,
+                           .divisor_override = divisor_override};
+    return dispatch(&op_avg_pool2d, context, &out, &args);
+}
+
+tn_status tn_adaptive_avg_pool2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                 tn_ints output_size) {
+    return dispatch(&op_adaptive_avg_pool2d, context, &out,
+                    &(PoolArgs){input, .output_size = output_size});
+}

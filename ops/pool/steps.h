@@ -1,0 +1,56 @@
+/* One output of a pooling, for every backend. */
+#pragma once
+
+#include "ops/pool/problem.h"
+#include "ops/value.h"
+
+/* The inputs that an output reads along one axis, and how many an average counts. */
+typedef struct Span {
+    int64_t begin, end, step, counted;
+} Span;
+
+FORMULA Span span_of(const Pool *pool, const Window *window, int64_t output, int64_t inputs,
+                     int64_t outputs) {
+    Span span = {0, 0, 1, 0};
+    if (pool->function == POOL_ADAPTIVE_AVERAGE) {
+        span.begin = output * inputs / outputs;
+        span.end = ceil_div((output + 1) * inputs, outputs);
+    } else {
+        span.begin = window_input(window, output, 0);
+        span.end =
+            min_i64(window_input(window, output, window->size - 1) + 1, inputs + window->padding);
+        span.step = window->dilation;
+    }
+    span.counted = span.end - span.begin;
+    if (span.begin < 0) span.begin += round_up(-span.begin, span.step);
+    span.end = min_i64(span.end, inputs);
+    if (!pool->count_include_pad) span.counted = span.end - span.begin;
+    return span;
+}
+
+/* `dtype` is the pool's, passed apart so that callers can make it a constant. */
+FORMULA Value pool_window(const Pool *pool, tn_dtype dtype, int64_t image, int64_t channel,
+                          Span rows, Span columns) {
+    const bool takes_maximum = pool->function == POOL_MAX;
+    Value total = takes_maximum ? VALUE_LOWEST : 0;
+    for (int64_t y = rows.begin; y < rows.end; y += rows.step) {
+        Value row = takes_maximum ? VALUE_LOWEST : 0;
+        for (int64_t x = columns.begin; x < columns.end; x += columns.step) {
+            const Value value =
+                load_value(pixel_address(&pool->input, dtype, image, channel, y, x), dtype);
+            row = takes_maximum ? maximum(row, value) : row + value;
+        }
+        total = takes_maximum ? maximum(total, row) : total + row;
+    }
+    return takes_maximum ? total
+                         : total / (Value)(pool->divisor_override ? pool->divisor_override
+                                                                  : rows.counted * columns.counted);
+}
+
+FORMULA Span rows_of(const Pool *pool, int64_t y) {
+    return span_of(pool, &pool->vertical, y, pool->input.height, pool->output.height);
+}
+
+FORMULA Span columns_of(const Pool *pool, int64_t x) {
+    return span_of(pool, &pool->horizontal, x, pool->input.width, pool->output.width);
+}

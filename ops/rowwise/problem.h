@@ -1,0 +1,40 @@
+/* Work on rows, as kernels see it: fold each row, then map its elements by what the fold found. */
+#pragma once
+
+#include "runtime/dtype.h"
+
+typedef enum RowFunction {
+    ROW_SOFTMAX,
+    ROW_LOG_SOFTMAX,
+    ROW_LOGSUMEXP, /* writes only `centre` */
+    ROW_LAYER_NORM,
+    ROW_RMS_NORM,
+    ROW_SOFTMAX_BACKWARD, /* these two take the forward output as their input */
+    ROW_LOG_SOFTMAX_BACKWARD,
+    ROW_LAYER_NORM_BACKWARD,
+} RowFunction;
+
+/* The big tensors are dense [rows, length] arrays of `dtype`. */
+typedef struct Rowwise {
+    RowFunction function;
+    int64_t rows, length;
+    tn_dtype dtype;
+    const char *input, *gradient;
+    char *output;
+
+    /* Dense, or NULL. Element i of a row takes entry ((row % groups) * length + i) / plane. */
+    tn_dtype affine_dtype;
+    const char *weight, *bias;
+    int64_t groups, plane;
+
+    /* A value per row, or NULL: written forward, and read backward. */
+    tn_dtype statistic_dtype;
+    char *centre, *rstd;
+
+    double eps;
+    bool masked_rows_are_zero; /* attention's softmax of a row that is all -inf */
+} Rowwise;
+
+FORMULA bool is_backward(RowFunction function) {
+    return function >= ROW_SOFTMAX_BACKWARD;
+}

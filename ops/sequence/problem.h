@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/dtype.h"
+
+typedef enum Series { SERIES_COUNTING, SERIES_UNIFORM, SERIES_NORMAL } Series;
+
+/* output[i] = offset + scale * series(i), computed in float64. The output is dense. */
+typedef struct Sequence {
+    Series series;
+    double offset, scale;
+    uint64_t seed;
+    double limit; /* which uniform values stay below, as the dtype holds it */
+    int64_t count;
+    tn_dtype dtype;
+    char *output;
+} Sequence;

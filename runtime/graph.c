@@ -1,0 +1,93 @@
+#include "runtime/graph.h"
+
+#include <stdlib.h>
+
+static tn_status start_recording(tn_graph *graph) {
+    TRY(tn_stream_create(&graph->stream, graph->device));
+    graph->queue = graph->stream->queue;
+    TRY(private_cache_open(&graph->queue.cache));
+    DeviceScope scope;
+    TRY(device_enter(&scope, graph->device));
+    return device_leave(&scope, scope.driver->capture_begin(graph->queue.native));
+}
+
+static tn_status stop_recording(tn_graph *graph) {
+    DeviceScope scope;
+    TRY(device_enter(&scope, graph->device));
+    return device_leave(&scope, scope.driver->capture_end(&graph->native, graph->queue.native));
+}
+
+tn_status tn_graph_begin(tn_context *context, tn_device device) {
+    TRY(REQUIRE(context));
+    if (context->capture)
+        return FAIL(TN_ERROR_ARGUMENT, "the context is already recording a graph");
+    if (device.type != TN_DEVICE_CUDA)
+        return FAIL(TN_ERROR_DEVICE, "graphs need a CUDA device, not %s",
+                    device_text(device).chars);
+    tn_graph *graph = malloc(sizeof *graph);
+    if (!graph) return OUT_OF_MEMORY();
+    *graph = (tn_graph){.device = device};
+    const tn_status status = start_recording(graph);
+    if (status == TN_OK)
+        context->capture = graph;
+    else
+        tn_graph_release(graph);
+    return status;
+}
+
+tn_status tn_graph_end(tn_context *context, tn_graph **graph) {
+    TRY(REQUIRE(context));
+    TRY(REQUIRE(graph));
+    tn_graph *recorded = context->capture;
+    if (!recorded) return FAIL(TN_ERROR_ARGUMENT, "the context is not recording a graph");
+    context->capture = NULL;
+    const tn_status status = stop_recording(recorded);
+    if (status == TN_OK)
+        *graph = recorded;
+    else
+        tn_graph_release(recorded);
+    return status;
+}
+
+void graph_abandon(tn_graph *graph) {
+    stop_recording(graph);
+    tn_graph_release(graph);
+}
+
+tn_status graph_hold(tn_graph *graph, Storage *storage) {
+    if (storage->block && storage->block->cache == graph->queue.cache) return TN_OK;
+    if (graph->held_count == graph->held_capacity) {
+        const size_t capacity = 2 * graph->held_capacity + 64;
+        Storage **grown = realloc(graph->held, capacity * sizeof(void *));
+        if (!grown) return OUT_OF_MEMORY();
+        graph->held = grown;
+        graph->held_capacity = capacity;
+    }
+    ref_acquire(&storage->references);
+    graph->held[graph->held_count++] = storage;
+    return TN_OK;
+}
+
+tn_status tn_graph_launch(const tn_context *context, const tn_graph *graph) {
+    TRY(REQUIRE(graph));
+    TRY(refuse_in_capture(context, graph->device, "launch another graph"));
+    DeviceScope scope;
+    TRY(device_enter(&scope, graph->device));
+    return device_leave(&scope, scope.driver->graph_launch(
+                                    graph->native, context_queue(context, graph->device).native));
+}
+
+void tn_graph_release(tn_graph *graph) {
+    if (!graph) return;
+    DeviceScope scope;
+    if (graph->native && device_enter(&scope, graph->device) == TN_OK) {
+        scope.driver->graph_destroy(graph->native);
+        device_leave(&scope, TN_OK);
+    }
+    for (size_t i = 0; i < graph->held_count; i++)
+        storage_release(graph->held[i]);
+    if (graph->queue.cache) private_cache_close(graph->queue.cache);
+    tn_stream_release(graph->stream);
+    free(graph->held);
+    free(graph);
+}
