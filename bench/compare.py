@@ -96,18 +96,24 @@ def torch_work(row: Row, device: str) -> Work | None:
     def random(*shape: int) -> torch.Tensor:
         return torch.randn(shape, dtype=dtype, device=device)
 
-    if row.unit == "TFLOP/s":
+    if row.unit == "TFLOP/s" and row.op != "conv2d":
         return product_work(row, random)
-    x = random(*row.shape)
-    if row.layout == "channels_last":
-        x = x.contiguous(memory_format=torch.channels_last)
+    layout = torch.channels_last if row.layout == "channels_last" else torch.contiguous_format
+    x = random(*row.shape).contiguous(memory_format=layout)
     if "batch_norm" in row.op:
         return norm_work(row, x)
     if row.op == "to":
         return lambda: x.to(torch.float16 if dtype == torch.float32 else torch.float32)
-    function = getattr(torch.linalg if row.op == "vector_norm" else torch, row.op)
-    operands = [x, random(*row.shape)] if row.op in ("add", "sub", "mul", "div") else [x]
-    keywords = row.keywords()
+    modules = (torch.nn.functional, torch, torch.linalg)
+    function = next(getattr(module, row.op) for module in modules if hasattr(module, row.op))
+    operands, keywords = [x], row.keywords()
+    if row.op in ("add", "sub", "mul", "div", "maximum"):
+        operands.append(random(*row.shape))
+    if row.op in ("layer_norm", "rms_norm"):
+        keywords = {"normalized_shape": row.shape[-1:], "weight": random(row.shape[-1])}
+    if row.op == "conv2d":
+        torch.backends.cudnn.allow_tf32 = row.math == "tf32"
+        operands.append(random(row.shape[1], row.shape[1], 3, 3).to(memory_format=layout))
     return lambda: function(*operands, **keywords)
 
 
@@ -174,7 +180,7 @@ def main() -> int:
         # Without hardware for it, one 16-bit product takes PyTorch's CPU code minutes.
         if not (on_cpu_product and "16" in row.dtype) and (work := torch_work(row, device)):
             line += f" {median_seconds(work, time_once) / row.seconds:7.2f}x"
-        if on_cpu_product and row.accumulator == "float64":
+        if on_cpu_product and row.accumulator == "float64" and row.op != "conv2d":
             line += f"  {dgemm_seconds(row, threads) / row.seconds:.2f}x dgemm"
         print(line + ("  wmma" if row.kernel == "gemm_wmma" else ""), flush=True)
     return 0

@@ -88,6 +88,7 @@ static const struct {
     {"tenon run case.safetensors -o out.npy", "holds one tensor"},
     {"tenon diff x.npy --device cpu", "no option '--device'"},
     {"tenon bench sum --shape 3,,4", "expected a shape"},
+    {"tenon bench tril", "no workload for tril"},
     {"tenon info > /dev/full", "cannot write to standard output"},
     {"tenon frobnicate", "unknown command"},
 };

@@ -126,15 +126,15 @@ static const struct Pooling {
     {{3, 2}, {1, 2}, {1, 0}, {2, 3}, {9, 6}, false},
 };
 
-enum { POOL_HEIGHT = 11, POOL_WIDTH = 14 };
+enum { POOL_HEIGHT = 11, POOL_WIDTH = 14, SIGNED_DTYPES = 7 };
 
 START_TEST(sliding_pools_match_a_naive_reference) {
-    const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
-    const struct Pooling *p = &poolings[_i / FLOAT_DTYPES];
+    const tn_dtype dtype = dtypes[_i % SIGNED_DTYPES];
+    const struct Pooling *p = &poolings[_i / SIGNED_DTYPES];
     const tn_ints shape = TN_INTS(2, 3, p->output[0], p->output[1]);
     for (Layout layout = 0; layout < LAYOUTS; layout++) {
         const tn_tensor *x =
-            random_tensor(TN_INTS(2, 3, POOL_HEIGHT, POOL_WIDTH), dtype, layout, -2, 1);
+            random_tensor(TN_INTS(2, 3, POOL_HEIGHT, POOL_WIDTH), dtype, layout, -100, 30);
         const double *xs = values_of(x);
         const bool counts_padding = layout % 2;
         Truth *maxima = zeroed(count_of(shape), sizeof(Truth)),
@@ -164,7 +164,7 @@ START_TEST(sliding_pools_match_a_naive_reference) {
         OK(tn_max_pool2d(context, &y, x, pair(p->kernel), pair(p->stride), pair(p->padding),
                          pair(p->dilation), p->ceil_mode));
         check_truths(y, maxima, 0, "max_pool2d");
-        if (p->dilation[0] > 1) continue;
+        if (p->dilation[0] > 1 || _i % SIGNED_DTYPES >= FLOAT_DTYPES) continue;
         OK(tn_avg_pool2d(context, &y, x, pair(p->kernel), pair(p->stride), pair(p->padding),
                          p->ceil_mode, counts_padding, 0));
         check_truths(y, means, 4 * accumulator_epsilon(dtype), "avg_pool2d");
@@ -208,7 +208,7 @@ void add_conv_tests(TCase *tests) {
     tcase_add_test(tests, convolution_keeps_channels_last_and_permits_tf32);
     if (is_backend("cudnn")) return;
     tcase_add_loop_test(tests, sliding_pools_match_a_naive_reference, 0,
-                        COUNT_OF(poolings) * FLOAT_DTYPES);
+                        COUNT_OF(poolings) * SIGNED_DTYPES);
     tcase_add_loop_test(tests, adaptive_windows_overlap_where_sizes_do_not_divide, 0, FLOAT_DTYPES);
     tcase_add_test(tests, bad_arguments_are_named);
 }

@@ -5,9 +5,9 @@ set(avx2_options -mavx2 -mfma -mf16c)
 set(avx512_options ${avx2_options}
   -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 
-set(common_sources fold_runs.c kernel_set.c pointwise.c reduce.c run.c scan.c)
+set(common_sources fold_runs.c kernel_set.c pointwise.c pool.c reduce.c run.c scan.c)
 set(float32_sources
-  batch_norm.c conv.c elementary.c gemm.c gemm_packed.c gemm_thin.c pool.c rowwise.c)
+  batch_norm.c conv.c elementary.c gemm.c gemm_packed.c gemm_thin.c rowwise.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c gather.c)
 

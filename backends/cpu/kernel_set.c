@@ -4,6 +4,7 @@ const KernelSet VARIANT(cpu_kernels) = {{
     [FAMILY_POINTWISE] = cpu_pointwise,
     [FAMILY_REDUCE] = cpu_reduce,
     [FAMILY_SCAN] = cpu_scan,
+    [FAMILY_POOL] = cpu_pool,
 #ifdef VALUE_INT64
     [FAMILY_COPY] = cpu_copy,
     [FAMILY_GATHER] = cpu_gather,
@@ -13,7 +14,6 @@ const KernelSet VARIANT(cpu_kernels) = {{
     [FAMILY_GEMM] = cpu_gemm,
     [FAMILY_ROWWISE] = cpu_rowwise,
     [FAMILY_CONV] = cpu_conv,
-    [FAMILY_POOL] = cpu_pool,
 #endif
 #ifdef VALUE_FLOAT64
     [FAMILY_SEQUENCE] = cpu_sequence,

@@ -98,6 +98,7 @@ static const KernelSet int64_kernels = {{
     [FAMILY_POINTWISE] = cuda_pointwise_int64,
     [FAMILY_REDUCE] = cuda_reduce_int64,
     [FAMILY_SCAN] = cuda_scan_int64,
+    [FAMILY_POOL] = cuda_pool_int64,
     [FAMILY_GATHER] = cuda_gather,
 }};
 

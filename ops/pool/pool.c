@@ -37,7 +37,7 @@ static const Param adaptive_params[] = {
 };
 
 static tn_status run_pool(Call *call, Pool pool, const View *input, const int64_t counts[2]) {
-    TRY(require_floating(input->dtype));
+    if (pool.function != POOL_MAX) TRY(require_floating(input->dtype));
     const tn_memory_format format = view_format(input);
     const Shape shape = image_shape(input, size_from_end(input, 3), counts[0], counts[1]);
     View output;

@@ -89,7 +89,7 @@ static tn_status define_arange(Call *call, const void *arguments) {
     const bool whole = is_whole(args->start) && is_whole(args->end) && is_whole(args->step);
     const tn_dtype dtype = args->dtype ? args->dtype : whole ? TN_INT64 : TN_FLOAT32;
     if (dtype == TN_BOOL || (!is_floating(dtype) && !whole))
-        return FAIL(TN_ERROR_DTYPE, "%s cannot count from %g to %g in steps of %g",
+        return FAIL(TN_ERROR_DTYPE, "%s cannot count from %.15g to %.15g in steps of %.15g",
                     tn_dtype_name(dtype), args->start, args->end, args->step);
     return run_sequence(call, (Sequence){SERIES_COUNTING, args->start, args->step, .dtype = dtype},
                         TN_INTS(truncate_to_int64(ceil(steps))));

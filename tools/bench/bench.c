@@ -93,7 +93,7 @@ static void print_header(const Bench *bench) {
 
 static void print_row(const Bench *bench, const Workload *workload, const Dims *dims,
                       tn_dtype format, const Result *result, double ceiling) {
-    const bool is_product = workload->pattern == PRODUCT,
+    const bool is_product = counts_flops(workload),
                channels_last = workload->format == TN_CHANNELS_LAST;
     const char *argument = workload->argument ? workload->argument : "",
                *unit = is_product ? "TFLOP/s" : "GB/s";
@@ -122,8 +122,8 @@ static void bench_one(const Bench *bench, const Workload *workload, const Dims *
     tn_context *context = context_for(bench, format);
     const Result result = measure(bench, context, workload, shape, format);
     print_row(bench, workload, shape, format, &result,
-              workload->pattern == PRODUCT ? product_ceiling(bench, context, &result, format)
-                                           : bench->copy_bandwidth);
+              counts_flops(workload) ? product_ceiling(bench, context, &result, format)
+                                     : bench->copy_bandwidth);
     tn_context_release(context);
 }
 
@@ -173,6 +173,10 @@ static void check_request(const Options *options, tn_dtype *only_format) {
         tn_call *call;
         check(tn_call_create(&call, options->words[i]));
         tn_call_release(call);
+        int index = 0;
+        while (workload_at(index) && strcmp(workload_at(index)->op, options->words[i]) != 0)
+            index++;
+        if (!workload_at(index)) die("bench has no workload for %s", options->words[i]);
     }
     if (options->shape && options->word_count == 0) die("--shape needs an op to apply to");
     if (options->shape) parse_shape(options->shape);

@@ -10,6 +10,7 @@ static const Dims short_rows[] = {{2, {262144, 64}}, {2, {2097152, 64}}};
 static const Dims large_planes[] = {{4, {64, 64, 64, 64}}, {4, {128, 64, 112, 112}}};
 static const Dims middling_planes[] = {{4, {64, 256, 28, 28}}, {4, {256, 256, 28, 28}}};
 static const Dims small_planes[] = {{4, {128, 2048, 7, 7}}, {4, {256, 2048, 7, 7}}};
+static const Dims feature_maps[] = {{4, {8, 128, 28, 28}}, {4, {128, 256, 28, 28}}};
 static const Dims cube[] = {{3, {2048, 2048, 2048}}, {3, {4096, 4096, 4096}}};
 
 static const Workload workloads[] = {
@@ -25,6 +26,16 @@ static const Workload workloads[] = {
     {"amax", REDUCTION, "dim=1", matrix, TN_CONTIGUOUS},
     {"amin", REDUCTION, "dim=0", matrix, TN_CONTIGUOUS},
     {"argmax", REDUCTION, "dim=1", matrix, TN_CONTIGUOUS},
+    {"argmin", REDUCTION, "dim=1", matrix, TN_CONTIGUOUS},
+    {"prod", REDUCTION, "dim=1", matrix, TN_CONTIGUOUS},
+    {"logsumexp", REDUCTION, "dim=1", matrix, TN_CONTIGUOUS},
+    {"cumsum", UNARY, "dim=1", matrix, TN_CONTIGUOUS},
+    {"cumsum", UNARY, "dim=0", matrix, TN_CONTIGUOUS},
+    {"softmax", UNARY, "dim=1", matrix, TN_CONTIGUOUS},
+    {"log_softmax", UNARY, "dim=1", matrix, TN_CONTIGUOUS},
+    {"layer_norm", ROW_NORM, NULL, matrix, TN_CONTIGUOUS},
+    {"rms_norm", ROW_NORM, NULL, matrix, TN_CONTIGUOUS},
+    {"group_norm", UNARY, "num_groups=32", large_planes, TN_CONTIGUOUS},
     {"batch_norm", NORM_TRAINING, "training=true", large_planes, TN_CONTIGUOUS},
     {"batch_norm", NORM_TRAINING, "training=true", large_planes, TN_CHANNELS_LAST},
     {"batch_norm", NORM_TRAINING, "training=true", middling_planes, TN_CONTIGUOUS},
@@ -40,11 +51,21 @@ static const Workload workloads[] = {
     {"sub", BINARY, "alpha=2", matrix, TN_CONTIGUOUS},
     {"mul", BINARY, NULL, matrix, TN_CONTIGUOUS},
     {"div", BINARY, NULL, matrix, TN_CONTIGUOUS},
+    {"maximum", BINARY, NULL, matrix, TN_CONTIGUOUS},
+    {"relu", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"exp", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"tanh", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"sigmoid", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"erf", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"gelu", UNARY, NULL, matrix, TN_CONTIGUOUS},
+    {"silu", UNARY, NULL, matrix, TN_CONTIGUOUS},
     {"to", CONVERSION, NULL, matrix, TN_CONTIGUOUS},
     {"matmul", PRODUCT, NULL, cube, TN_CONTIGUOUS},
     {"addmm", PRODUCT, NULL, cube, TN_CONTIGUOUS},
     {"linear", PRODUCT, NULL, cube, TN_CONTIGUOUS},
     {"mma", PRODUCT, NULL, cube, TN_CONTIGUOUS},
+    {"conv2d", CONVOLUTION, "padding=1", feature_maps, TN_CONTIGUOUS},
+    {"conv2d", CONVOLUTION, "padding=1", feature_maps, TN_CHANNELS_LAST},
 };
 
 const Workload *workload_at(int index) {
@@ -128,6 +149,16 @@ static double give_factors(const Builder *builder, const char *op, const Dims *s
     return 2.0 * (double)m * (double)k * (double)n;
 }
 
+/* A 3 x 3 window, with as many channels out as in. */
+static double give_image_and_filters(const Builder *builder, const Dims *shape) {
+    if (shape->rank != 4) die("a convolution needs a shape of N,C,H,W");
+    const int64_t channels = shape->sizes[1];
+    give(builder, "input", (tn_ints){shape->sizes, shape->rank}, builder->dtype);
+    give(builder, "weight", TN_INTS(channels, channels, 3, 3), builder->dtype);
+    return 2.0 * 3 * 3 * (double)channels *
+           (double)tn_tensor_numel(tn_call_tensor(builder->call, "input"));
+}
+
 /* Gives the other arguments. Returns the traffic, in passes over the input. */
 static double give_rest(const Builder *builder, Pattern pattern, const Dims *shape) {
     const tn_ints sizes = {shape->sizes, shape->rank};
@@ -136,6 +167,13 @@ static double give_rest(const Builder *builder, Pattern pattern, const Dims *sha
         const tn_dtype to = builder->dtype == TN_FLOAT32 ? TN_FLOAT16 : TN_FLOAT32;
         check(tn_call_set(builder->call, "dtype", tn_dtype_name(to)));
         return 1 + (double)tn_dtype_describe(to)->size / tn_dtype_describe(builder->dtype)->size;
+    }
+    case UNARY: return 2;
+    case ROW_NORM: {
+        const tn_ints row = {&shape->sizes[shape->rank - 1], 1};
+        check(tn_call_set(builder->call, "normalized_shape", list_label(row).chars));
+        give(builder, "weight", row, builder->dtype);
+        return 2;
     }
     case BINARY: give(builder, "other", sizes, builder->dtype); return 3;
     case NORM_EVAL:
@@ -163,6 +201,8 @@ Prepared prepare_workload(const Workload *workload, const Dims *shape, tn_dtype 
     }
     if (workload->pattern == PRODUCT)
         return (Prepared){builder.call, .flops = give_factors(&builder, workload->op, shape)};
+    if (workload->pattern == CONVOLUTION)
+        return (Prepared){builder.call, .flops = give_image_and_filters(&builder, shape)};
     const double bytes = give(&builder, "input", (tn_ints){shape->sizes, shape->rank}, dtype);
     return (Prepared){builder.call, .bytes = bytes * give_rest(&builder, workload->pattern, shape)};
 }

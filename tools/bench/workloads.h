@@ -14,11 +14,14 @@ typedef struct Dims {
 typedef enum Pattern {
     REDUCTION,
     CONVERSION,
+    UNARY,
+    ROW_NORM,
     BINARY,
     NORM_EVAL,
     NORM_TRAINING,
     NORM_BACKWARD,
-    PRODUCT
+    PRODUCT,
+    CONVOLUTION
 } Pattern;
 
 typedef struct Workload {
@@ -28,6 +31,10 @@ typedef struct Workload {
     const Dims *shapes;   /* on the CPU, then on a GPU */
     tn_memory_format format;
 } Workload;
+
+static inline bool counts_flops(const Workload *workload) {
+    return workload->pattern >= PRODUCT;
+}
 
 /* NULL past the last. */
 const Workload *workload_at(int index);

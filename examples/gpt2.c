@@ -1,0 +1,150 @@
+/* Continues token ids greedily with GPT-2 of any size, from Hugging Face's weights as safetensors.
+ */
+#include "model.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { HEAD_WIDTH = 64, NEW_TOKENS = 32 };
+enum { QUERY, KEY, VALUE, PARTS };
+
+typedef struct Gpt {
+    Model model;
+    const char *prefix; /* some checkpoints put "transformer." before every name */
+    int layers;
+    int64_t width, heads;
+    tn_tensor *cache; /* [layer, key or value, head, position, HEAD_WIDTH] */
+    int64_t cached;   /* positions */
+} Gpt;
+
+static tn_tensor *select_from(const tn_tensor *x, int64_t index) {
+    tn_tensor **part = temporary();
+    check(tn_select(part, x, 0, index));
+    return *part;
+}
+
+static tn_tensor *slice_of(const tn_tensor *x, int64_t dim, int64_t start, int64_t end) {
+    tn_tensor **part = temporary();
+    check(tn_slice(part, x, dim, start, end, 1));
+    return *part;
+}
+
+static tn_tensor *normalise(const Gpt *g, const tn_tensor *x, const char *block, const char *name) {
+    const Model *m = &g->model;
+    tn_tensor **y = temporary();
+    check(tn_layer_norm(m->context, y, x, TN_INTS(g->width), weight(m, "%s%s.weight", block, name),
+                        weight(m, "%s%s.bias", block, name), 1e-5));
+    return *y;
+}
+
+static tn_tensor *project(const Model *m, const tn_tensor *x, const char *block, const char *name) {
+    tn_tensor **y = temporary();
+    check(tn_addmm(m->context, y, weight(m, "%s%s.bias", block, name), x,
+                   weight(m, "%s%s.weight", block, name), 1, 1));
+    return *y;
+}
+
+/* Adds the new positions' keys or values to the layer's cache, and returns all so far. */
+static tn_tensor *remember(const Gpt *g, int layer, const tn_tensor *parts, int part) {
+    const int64_t end = g->cached + tn_tensor_shape(parts).values[2];
+    const tn_tensor *cache = select_from(select_from(g->cache, layer), part - KEY);
+    check(tn_copy(g->model.context, slice_of(cache, 1, g->cached, end), select_from(parts, part)));
+    return slice_of(cache, 1, 0, end);
+}
+
+static tn_tensor *attend(const Gpt *g, int layer, const tn_tensor *projected) {
+    const tn_context *context = g->model.context;
+    tn_tensor **split = temporary(), **parts = temporary(), **by_head = temporary(),
+              **by_position = temporary(), **joined = temporary();
+    check(tn_view(split, projected, TN_INTS(-1, PARTS, g->heads, HEAD_WIDTH)));
+    check(tn_permute(parts, *split, TN_INTS(1, 2, 0, 3)));
+    /* The prompt comes whole and needs the mask. After it, one position sees all before it. */
+    check(tn_scaled_dot_product_attention(
+        context, by_head, select_from(*parts, QUERY), remember(g, layer, *parts, KEY),
+        remember(g, layer, *parts, VALUE), NULL, g->cached == 0, TN_DEFAULT, false));
+    check(tn_transpose(by_position, *by_head, 0, 1));
+    check(tn_reshape(context, joined, *by_position, TN_INTS(-1, g->width)));
+    return *joined;
+}
+
+static void apply_block(const Gpt *g, tn_tensor *x, int layer) {
+    const Model *m = &g->model;
+    char block[48];
+    snprintf(block, sizeof block, "%sh.%d.", g->prefix, layer);
+    const tn_tensor *attended =
+        attend(g, layer, project(m, normalise(g, x, block, "ln_1"), block, "attn.c_attn"));
+    check(tn_add(m->context, &x, x, project(m, attended, block, "attn.c_proj"), 1));
+    tn_tensor *hidden = project(m, normalise(g, x, block, "ln_2"), block, "mlp.c_fc");
+    check(tn_gelu(m->context, &hidden, hidden, TN_GELU_TANH));
+    check(tn_add(m->context, &x, x, project(m, hidden, block, "mlp.c_proj"), 1));
+    release_temporaries();
+}
+
+/* Takes the tokens that the cache lacks, and returns the logits of the one after them. */
+static tn_tensor *predict(Gpt *g, const int64_t *tokens, int64_t count) {
+    const Model *m = &g->model;
+    const tn_tensor *vocabulary = weight(m, "%swte.weight", g->prefix);
+    tn_tensor **ids = temporary(), *x = NULL;
+    check(tn_from_host(m->context, ids, tokens, TN_INTS(count), TN_INT64, m->device));
+    check(tn_embedding(m->context, &x, *ids, vocabulary));
+    check(tn_add(m->context, &x, x,
+                 slice_of(weight(m, "%swpe.weight", g->prefix), 0, g->cached, g->cached + count),
+                 1));
+    for (int layer = 0; layer < g->layers; layer++)
+        apply_block(g, x, layer);
+    g->cached += count;
+    tn_tensor **logits = temporary();
+    check(tn_linear(m->context, logits, normalise(g, select_from(x, -1), g->prefix, "ln_f"),
+                    vocabulary, NULL));
+    tn_tensor_release(x);
+    return *logits;
+}
+
+static bool has_layer(const Gpt *g, int layer) {
+    char name[48];
+    snprintf(name, sizeof name, "%sh.%d.ln_1.weight", g->prefix, layer);
+    return tn_bundle_tensor(g->model.weights, name) != NULL;
+}
+
+static void set_up(Gpt *g, int64_t positions) {
+    g->prefix = tn_bundle_tensor(g->model.weights, "wte.weight") ? "" : "transformer.";
+    const tn_tensor *places = weight(&g->model, "%swpe.weight", g->prefix);
+    const tn_ints shape = tn_tensor_shape(places);
+    if (shape.count != 2 || positions > shape.values[0])
+        die("the prompt is too long for this model");
+    while (has_layer(g, g->layers))
+        g->layers++;
+    g->width = shape.values[1];
+    g->heads = g->width / HEAD_WIDTH;
+    check(tn_empty(g->model.context, &g->cache,
+                   TN_INTS(g->layers, 2, g->heads, positions, HEAD_WIDTH), tn_tensor_dtype(places),
+                   g->model.device));
+}
+
+int main(int count, char **arguments) {
+    Gpt g = {.model = model_open(count, arguments, "gpt2 WEIGHTS.safetensors TOKEN_ID...")};
+    const int prompt = g.model.word_count;
+    set_up(&g, prompt + NEW_TOKENS);
+    int64_t *tokens = calloc((size_t)prompt + NEW_TOKENS, sizeof *tokens);
+    if (!tokens) die("out of memory");
+    for (int i = 0; i < prompt; i++) {
+        char *end;
+        tokens[i] = strtoll(g.model.words[i], &end, 10);
+        if (*end) die("'%s' is not a token id", g.model.words[i]);
+    }
+    for (int known = prompt; known < prompt + NEW_TOKENS; known++) {
+        const tn_tensor *logits = predict(&g, tokens + g.cached, known - g.cached);
+        if (known == prompt) save_logits(&g.model, logits);
+        tn_tensor **best = temporary();
+        check(tn_argmax(g.model.context, best, logits, TN_NO_INTS, false));
+        check(tn_to_host(g.model.context, &tokens[known], sizeof *tokens, *best, TN_INT64));
+        printf("%" PRId64 "%c", tokens[known], known + 1 < prompt + NEW_TOKENS ? ' ' : '\n');
+        fflush(stdout);
+        release_temporaries();
+    }
+    free(tokens);
+    tn_tensor_release(g.cache);
+    model_close(&g.model);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,106 @@
+#include "model.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void die(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(EXIT_FAILURE);
+}
+
+void check(tn_status status) {
+    if (status != TN_OK) die("%s", tn_last_error());
+}
+
+static bool take_option(Model *model, const char *name, char *value) {
+    char *equals = strchr(value, '=');
+    if (strcmp(name, "--device") == 0) {
+        check(tn_device_parse(&model->device, value));
+    } else if (strcmp(name, "--logits") == 0) {
+        model->logits_path = value;
+    } else if (strcmp(name, "--set") == 0 && equals) {
+        *equals = '\0';
+        check(tn_context_set(model->context, value, equals + 1));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+Model model_open(int count, char **arguments, const char *usage) {
+    Model model = {.device = tn_cpu()};
+    check(tn_context_create(&model.context));
+    int words = 0;
+    bool understood = true;
+    for (int i = 1; understood && i < count; i++) {
+        if (strncmp(arguments[i], "--", 2) != 0) {
+            arguments[words++] = arguments[i];
+            continue;
+        }
+        understood = i + 1 < count && take_option(&model, arguments[i], arguments[i + 1]);
+        i++;
+    }
+    if (!understood || words < 2)
+        die("Usage: %s [--device D] [--set KEY=VALUE]... [--logits FILE.npy]", usage);
+    check(tn_bundle_load(&model.weights, arguments[0]));
+    model.words = arguments + 1;
+    model.word_count = words - 1;
+    return model;
+}
+
+void model_close(Model *model) {
+    release_temporaries();
+    tn_bundle_release(model->weights);
+    tn_context_release(model->context);
+}
+
+/* A weight moves at its first use, so those that a model does not need stay in the file. */
+tn_tensor *weight(const Model *model, const char *format, ...) {
+    char name[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(name, sizeof name, format, arguments);
+    va_end(arguments);
+    const tn_tensor *stored = tn_bundle_tensor(model->weights, name);
+    if (!stored) die("the weights have no '%s': are they this model's?", name);
+    if (tn_tensor_device(stored).type != model->device.type) {
+        tn_tensor *moved;
+        check(tn_to_device(model->context, &moved, stored, model->device));
+        check(tn_bundle_set_tensor(model->weights, name, moved));
+        tn_tensor_release(moved);
+    }
+    return tn_bundle_tensor(model->weights, name);
+}
+
+void save_logits(const Model *model, const tn_tensor *logits) {
+    if (!model->logits_path) return;
+    tn_bundle *bundle;
+    tn_tensor **floats = temporary();
+    check(tn_to(model->context, floats, logits, TN_FLOAT32));
+    check(tn_bundle_create(&bundle));
+    check(tn_bundle_set_tensor(bundle, "logits", *floats));
+    check(tn_bundle_save(model->context, bundle, model->logits_path));
+    tn_bundle_release(bundle);
+}
+
+enum { MOST_TEMPORARIES = 64 };
+
+static tn_tensor *temporaries[MOST_TEMPORARIES];
+static int temporary_count;
+
+tn_tensor **temporary(void) {
+    if (temporary_count == MOST_TEMPORARIES) die("too many temporaries");
+    temporaries[temporary_count] = NULL;
+    return &temporaries[temporary_count++];
+}
+
+void release_temporaries(void) {
+    while (temporary_count > 0)
+        tn_tensor_release(temporaries[--temporary_count]);
+}

@@ -1,0 +1,30 @@
+/* What the model examples share: their options, their weights, and tidying up. */
+#pragma once
+
+#include <tenon/tenon.h>
+
+typedef struct Model {
+    tn_context *context;
+    tn_device device;
+    tn_bundle *weights;
+    const char *logits_path; /* or NULL */
+    char **words;            /* the arguments after the weights that are no options */
+    int word_count;
+} Model;
+
+/* Reads WEIGHTS WORD... [--device D] [--set KEY=VALUE]... [--logits FILE]. */
+Model model_open(int count, char **arguments, const char *usage);
+void model_close(Model *model);
+
+/* The weight whose name is made as by printf, on the model's device. */
+tn_tensor *weight(const Model *model, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+void save_logits(const Model *model, const tn_tensor *logits);
+
+/* Somewhere for an intermediate result, until release_temporaries. */
+tn_tensor **temporary(void);
+void release_temporaries(void);
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void check(tn_status status);

@@ -1,0 +1,132 @@
+/* Classifies an image with ResNet-18, from timm's or torchvision's weights as safetensors. */
+#include "model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SIDE = 224, STAGES = 4, BLOCKS_PER_STAGE = 2, SHOWN = 5 };
+
+/* A convolution and its batch norm, named by `block` followed by `conv` and by `norm`. */
+static tn_tensor *conv_norm(const Model *m, const tn_tensor *x, int64_t stride, const char *block,
+                            const char *conv, const char *norm) {
+    const tn_tensor *filters = weight(m, "%s%s.weight", block, conv);
+    const int64_t padding = tn_tensor_shape(filters).values[tn_tensor_shape(filters).count - 1] / 2;
+    tn_tensor **y = temporary();
+    check(tn_conv2d(m->context, y, x, filters, NULL, TN_INTS(stride), TN_INTS(padding), TN_NO_INTS,
+                    1));
+    check(tn_batch_norm(m->context, y, *y, weight(m, "%s%s.running_mean", block, norm),
+                        weight(m, "%s%s.running_var", block, norm),
+                        weight(m, "%s%s.weight", block, norm), weight(m, "%s%s.bias", block, norm),
+                        false, 0, 1e-5));
+    return *y;
+}
+
+static tn_tensor *residual_block(const Model *m, const tn_tensor *x, int stage, int index) {
+    const int64_t stride = stage > 1 && index == 0 ? 2 : 1;
+    char block[32];
+    snprintf(block, sizeof block, "layer%d.%d.", stage, index);
+    tn_tensor *y = conv_norm(m, x, stride, block, "conv1", "bn1");
+    check(tn_relu(m->context, &y, y));
+    y = conv_norm(m, y, 1, block, "conv2", "bn2");
+    check(tn_add(m->context, &y, y,
+                 stride == 1 ? x : conv_norm(m, x, stride, block, "downsample.0", "downsample.1"),
+                 1));
+    check(tn_relu(m->context, &y, y));
+    return y;
+}
+
+static tn_tensor *classify(const Model *m, const tn_tensor *images) {
+    tn_tensor **pooled = temporary(), **features = temporary(), **logits = temporary();
+    tn_tensor *x = conv_norm(m, images, 2, "", "conv1", "bn1");
+    check(tn_relu(m->context, &x, x));
+    check(tn_max_pool2d(m->context, pooled, x, TN_INTS(3), TN_INTS(2), TN_INTS(1), TN_NO_INTS,
+                        false));
+    x = *pooled;
+    for (int stage = 1; stage <= STAGES; stage++)
+        for (int index = 0; index < BLOCKS_PER_STAGE; index++)
+            x = residual_block(m, x, stage, index);
+    check(tn_mean(m->context, features, x, TN_INTS(2, 3), false, TN_NO_DTYPE));
+    check(tn_linear(m->context, logits, *features, weight(m, "fc.weight"), weight(m, "fc.bias")));
+    return *logits;
+}
+
+/* Gives 0 if there is no number. */
+static int64_t read_header_number(FILE *file) {
+    int c = fgetc(file);
+    for (bool in_comment = false; c != EOF && (in_comment || strchr("# \t\r\n", c));
+         c = fgetc(file))
+        in_comment = c == '#' || (in_comment && c != '\n');
+    int64_t number = 0;
+    for (; c >= '0' && c <= '9' && number < 1 << 20; c = fgetc(file))
+        number = 10 * number + (c - '0');
+    return number;
+}
+
+/* A binary PPM's pixels, as uint8 [1, height, width, 3]. */
+static tn_tensor *read_ppm(const char *path) {
+    FILE *file = fopen(path, "rb");
+    if (!file) die("cannot open %s", path);
+    char magic[3] = "";
+    const bool is_ppm = fgets(magic, sizeof magic, file) && strcmp(magic, "P6") == 0;
+    const int64_t width = read_header_number(file), height = read_header_number(file);
+    if (!is_ppm || width == 0 || height == 0 || read_header_number(file) != 255)
+        die("%s is not an 8-bit binary PPM; make one with: convert photo.jpg -depth 8 photo.ppm",
+            path);
+    tn_tensor **pixels = temporary();
+    check(tn_empty(NULL, pixels, TN_INTS(1, height, width, 3), TN_UINT8, tn_cpu()));
+    if (fread(tn_tensor_data(*pixels), 3 * (size_t)width, (size_t)height, file) != (size_t)height)
+        die("%s is cut short", path);
+    fclose(file);
+    return *pixels;
+}
+
+static tn_tensor *per_channel(const Model *m, float red, float green, float blue) {
+    tn_tensor **values = temporary();
+    check(tn_from_host(m->context, values, (float[]){red, green, blue}, TN_INTS(3, 1, 1),
+                       TN_FLOAT32, m->device));
+    return *values;
+}
+
+/* Scales the central square to the network's size, and to ImageNet's mean and deviation. */
+static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
+    const int64_t height = tn_tensor_shape(pixels).values[1],
+                  width = tn_tensor_shape(pixels).values[2];
+    const int64_t side = height < width ? height : width,
+                  corner = (height - side) / 2 * width + (width - side) / 2;
+    tn_tensor **square = temporary(), **floats = temporary(), **image = temporary();
+    check(tn_as_strided(square, pixels, TN_INTS(1, 3, side, side), TN_INTS(0, 1, 3 * width, 3),
+                        3 * corner));
+    check(tn_empty(m->context, floats, tn_tensor_shape(*square), TN_FLOAT32, m->device));
+    check(tn_copy(m->context, *floats, *square));
+    check(tn_adaptive_avg_pool2d(m->context, image, *floats, TN_INTS(SIDE)));
+    check(tn_sub(m->context, image, *image, per_channel(m, 0.485F, 0.456F, 0.406F), 255));
+    check(tn_div(m->context, image, *image,
+                 per_channel(m, 0.229F * 255, 0.224F * 255, 0.225F * 255)));
+    return *image;
+}
+
+static void print_likeliest(const Model *m, const tn_tensor *logits) {
+    const int64_t classes = tn_tensor_numel(logits);
+    tn_tensor **softmax = temporary(), **on_host = temporary();
+    check(tn_softmax(m->context, softmax, logits, 1, TN_FLOAT32));
+    check(tn_to_device(m->context, on_host, *softmax, tn_cpu()));
+    float *chances = tn_tensor_data(*on_host);
+    for (int rank = 0; rank < SHOWN && rank < classes; rank++) {
+        int best = 0;
+        for (int i = 1; i < classes; i++)
+            best = chances[i] > chances[best] ? i : best;
+        printf("ImageNet class %3d  %5.1f%%\n", best, 100 * (double)chances[best]);
+        chances[best] = -1;
+    }
+}
+
+int main(int count, char **arguments) {
+    Model model = model_open(count, arguments, "resnet18 WEIGHTS.safetensors IMAGE.ppm");
+    if (model.word_count != 1) die("expected one image, not %d", model.word_count);
+    const tn_tensor *logits = classify(&model, prepare(&model, read_ppm(model.words[0])));
+    print_likeliest(&model, logits);
+    save_logits(&model, logits);
+    model_close(&model);
+    return EXIT_SUCCESS;
+}

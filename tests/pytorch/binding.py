@@ -1,0 +1,99 @@
+"""Calls Tenon's ops by name on PyTorch tensors, which cross through DLPack."""
+
+import ctypes
+from ctypes import POINTER, byref, c_char_p, c_int, c_void_p, py_object, pythonapi
+from pathlib import Path
+
+import torch
+
+BUILD = Path(__file__).parents[2] / "build"
+
+
+class OpInfo(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("summary", c_char_p), ("result_count", c_int))
+
+
+class ParamInfo(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("type", c_int))
+
+
+class TenonError(Exception):
+    pass
+
+
+library = ctypes.CDLL(str(BUILD / "libtenon.so"))
+library.tn_last_error.restype = c_char_p
+library.tn_op_at.restype = POINTER(OpInfo)
+library.tn_op_param.restype = POINTER(ParamInfo)
+pythonapi.PyCapsule_GetPointer.restype = c_void_p
+pythonapi.PyCapsule_New.restype = py_object
+FRESH, USED = c_char_p(b"dltensor"), c_char_p(b"used_dltensor")
+
+
+def check(status):
+    if status:
+        raise TenonError(library.tn_last_error().decode())
+
+
+def until_null(get):
+    index = 0
+    while item := get(index):
+        yield item
+        index += 1
+
+
+OPS = {op.contents.name.decode(): op for op in until_null(library.tn_op_at)}
+
+
+def param_names(op):
+    params = until_null(lambda index: library.tn_op_param(OPS[op], index))
+    return [param.contents.name.decode() for param in params]
+
+
+def set_tensor(call, name, tensor):
+    capsule = py_object(torch.utils.dlpack.to_dlpack(tensor.detach()))
+    handle = c_void_p()
+    managed = c_void_p(pythonapi.PyCapsule_GetPointer(capsule, FRESH))
+    check(library.tn_from_dlpack_legacy(byref(handle), managed))
+    pythonapi.PyCapsule_SetName(capsule, USED)
+    status = library.tn_call_set_tensor(call, name.encode(), handle)
+    library.tn_tensor_release(handle)
+    check(status)
+
+
+def set_argument(call, name, value):
+    if torch.is_tensor(value):
+        set_tensor(call, name, value)
+    elif name == "tensors":
+        for index, tensor in enumerate(value):
+            set_tensor(call, f"{name}.{index}", tensor)
+    else:
+        text = str(list(value) if isinstance(value, tuple) else value)
+        check(library.tn_call_set(call, name.encode(), text.encode()))
+
+
+def take_result(address):
+    if not address:
+        return None
+    managed = c_void_p()
+    check(library.tn_to_dlpack_legacy(byref(managed), c_void_p(address)))
+    library.tn_tensor_release(c_void_p(address))
+    return torch.utils.dlpack.from_dlpack(pythonapi.PyCapsule_New(managed, FRESH, None))
+
+
+def run(op, arguments, **settings):
+    """Returns the list of results, with None for those that are masked out."""
+    call, context = c_void_p(), c_void_p()
+    results = (c_void_p * OPS[op].contents.result_count)()
+    try:
+        check(library.tn_context_create(byref(context)))
+        for name, value in settings.items():
+            check(library.tn_context_set(context, name.encode(), str(value).encode()))
+        check(library.tn_call_create(byref(call), op.encode()))
+        for name, value in arguments.items():
+            set_argument(call, name, value)
+        check(library.tn_call_run(context, results, call))
+    finally:
+        library.tn_call_release(call)
+        library.tn_context_release(context)
+    return [take_result(address) for address in results]

@@ -1,0 +1,107 @@
+"""Calls to compare, as (Tenon's op, PyTorch's function, its arguments, its keywords).
+
+They are PyTorch's own OpInfo samples. Backward ops that have none get them from their forward op's.
+"""
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
+aten = torch.ops.aten
+FUNCTIONAL = "nn.functional."
+
+# Tenon's name for an OpInfo's op, where it is not the OpInfo's own without its module.
+RENAMED = {"linalg.vector_norm": "vector_norm"}
+VARIANTS = {"div": "no_rounding_mode"}
+# Dtype conversions are methods there.
+CONVERSIONS = {
+    "double": torch.float64,
+    "float": torch.float32,
+    "half": torch.float16,
+    "bfloat16": torch.bfloat16,
+    "long": torch.int64,
+    "int": torch.int32,
+    "char": torch.int8,
+    "byte": torch.uint8,
+    "bool": torch.bool,
+}
+
+
+def to(input, dtype):
+    return input.to(dtype)
+
+
+def direct(info, name, sample):
+    yield name, info.op, (sample.input, *sample.args), sample.kwargs
+
+
+def conversion(info, name, sample):
+    yield "to", to, (sample.input, CONVERSIONS[info.name]), {}
+
+
+def log_softmax_backward(info, name, sample):
+    gradient, (output, *rest) = sample.input, sample.args
+    arguments = (gradient, output.log_softmax(rest[0]), *rest)
+    yield "_log_softmax_backward_data", aten._log_softmax_backward_data, arguments, {}
+
+
+def layer_norm_backward(info, name, sample):
+    x, (shape, weight, bias, eps) = sample.input, sample.args
+    y, mean, rstd = torch.native_layer_norm(x, shape, weight, bias, eps)
+    mask = [True, weight is not None, bias is not None]
+    arguments = (torch.randn_like(y), x, shape, mean, rstd, weight, bias, mask)
+    yield "native_layer_norm_backward", aten.native_layer_norm_backward, arguments, {}
+
+
+def batch_norm_backward(info, name, sample):
+    x, (weight, _, mean, var, training, _, eps) = sample.input, sample.args
+    if x.numel() > 0:
+        y, *saved = torch.native_batch_norm(x, *sample.args)
+        saved = saved if training else (None, None)
+        arguments = (torch.randn_like(y), x, weight, mean, var, *saved, training, eps, [True] * 3)
+        if training or x.device.type == "cpu":
+            yield "native_batch_norm_backward", aten.native_batch_norm_backward, arguments, {}
+
+
+def convolution_backward(info, name, sample):
+    x, weight = sample.input, sample.args[0]
+    if x.dim() == 4 and x.is_floating_point() and not isinstance(sample.kwargs.get("padding"), str):
+        y = info.op(x, *sample.args, **sample.kwargs)
+        stride, padding, dilation = (
+            list(torch.nn.modules.utils._pair(sample.kwargs.get(key, default)))
+            for key, default in (("stride", 1), ("padding", 0), ("dilation", 1))
+        )
+        window = (stride, padding, dilation, False, [0, 0], sample.kwargs.get("groups", 1))
+        arguments = (torch.randn_like(y), x, weight, [len(weight)], *window, [True] * 3)
+        yield "convolution_backward", aten.convolution_backward, arguments, {}
+
+
+DERIVED = {
+    "_softmax_backward_data": log_softmax_backward,
+    "native_layer_norm": layer_norm_backward,
+    "native_batch_norm": batch_norm_backward,
+    "conv2d": convolution_backward,
+}
+
+
+def from_opinfo(ops, device, dtype):
+    for info in op_db:
+        name = RENAMED.get(info.name, info.name.removeprefix(FUNCTIONAL))
+        if info.name in CONVERSIONS:
+            makers = [conversion]
+        elif name in ops and name not in ("to", "normal", "uniform"):
+            makers = [direct, *filter(None, [DERIVED.get(name)])]
+        else:
+            continue
+        if name in VARIANTS and info.variant_test_name != VARIANTS[name]:
+            continue
+        if info.supports_dtype(dtype, device):
+            for sample in info.sample_inputs(device, dtype):
+                for make in makers:
+                    yield from make(info, name, sample)
+
+
+def without_opinfo(device, dtype):
+    if dtype == torch.int8:
+        for m, k, n in ((17, 8, 8), (32, 264, 40), (100, 64, 136)):
+            a, b = (torch.randint(-128, 128, s, device=device).char() for s in ((m, k), (n, k)))
+            yield "_int_mm", torch._int_mm, (a, b.t()), {}
