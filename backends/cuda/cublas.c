@@ -2,7 +2,7 @@
  *
  * Both are column-major, so they are asked for the transposed product: b^T @ a^T. */
 #include "backends/cuda/kernels.h"
-#include "dispatch/loop.h"
+#include "backends/cuda/staging.h"
 #include "ops/gemm/problem.h"
 
 #include <cublasLt.h>
@@ -67,27 +67,22 @@ static Factor factor(const Request *request, double value) {
                                        : (Factor){.in_float = (float)value};
 }
 
-static tn_status copy_addend_to_output(Launch *launch, const Gemm *gemm) {
-    const int64_t size = dtype_size(gemm->dtype);
+static tn_status copy_addend(Launch *launch, const Gemm *gemm, char *sums, tn_dtype dtype) {
+    const int64_t to = dtype_size(dtype), from = dtype_size(gemm->dtype);
     const Matrix *addend = &gemm->addend;
-    const Loop loop = {
-        .rank = 3,
-        .operand_count = 2,
-        .count = gemm->n * gemm->m * gemm->batch,
-        .sizes = {gemm->n, gemm->m, gemm->batch},
-        .operands =
-            {
-                {gemm->output, gemm->dtype, {size, gemm->n * size, gemm->m * gemm->n * size}},
-                {(char *)addend->data,
-                 gemm->dtype,
-                 {addend->column_stride * size, addend->row_stride * size,
-                  addend->batch_stride * size}},
-            },
-    };
-    return cuda_copy(launch, &loop);
+    const Operand output = {sums, dtype, {to, gemm->n * to, gemm->m * gemm->n * to}};
+    const Operand input = {
+        (char *)addend->data,
+        gemm->dtype,
+        {addend->column_stride * from, addend->row_stride * from, addend->batch_stride * from}};
+    return convert_loop(launch, &(Loop){3,
+                                        2,
+                                        gemm->n * gemm->m * gemm->batch,
+                                        {gemm->n, gemm->m, gemm->batch},
+                                        {output, input}});
 }
 
-static tn_status multiply_plainly(Launch *launch, const Request *request) {
+static tn_status multiply_onto(Launch *launch, const Request *request, char *sums, tn_dtype dtype) {
     const Gemm *gemm = request->gemm;
     const Side *first = &request->first, *second = &request->second;
     const Factor alpha = factor(request, gemm->alpha), beta = factor(request, gemm->beta);
@@ -97,19 +92,31 @@ static tn_status multiply_plainly(Launch *launch, const Request *request) {
     TRY(blas_status(cublasSetMathMode(
         handle, request->reduced_precision ? CUBLAS_DEFAULT_MATH
                                            : CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
-    if (gemm->addend.data) TRY(copy_addend_to_output(launch, gemm));
-    launch->kernel = "gemm_cublas";
+    if (gemm->addend.data) TRY(copy_addend(launch, gemm, sums, dtype));
     if (gemm->batch == 1)
-        return blas_status(cublasGemmEx_64(
-            handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha,
-            first->data, request->type, first->leading, second->data, request->type,
-            second->leading, &beta, gemm->output, type_of(gemm->output_dtype), gemm->n,
-            request->compute, CUBLAS_GEMM_DEFAULT));
+        return blas_status(cublasGemmEx_64(handle, first->operation, second->operation, gemm->n,
+                                           gemm->m, gemm->k, &alpha, first->data, request->type,
+                                           first->leading, second->data, request->type,
+                                           second->leading, &beta, sums, type_of(dtype), gemm->n,
+                                           request->compute, CUBLAS_GEMM_DEFAULT));
     return blas_status(cublasGemmStridedBatchedEx_64(
         handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha, first->data,
         request->type, first->leading, first->batch_stride, second->data, request->type,
-        second->leading, second->batch_stride, &beta, gemm->output, type_of(gemm->output_dtype),
-        gemm->n, gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
+        second->leading, second->batch_stride, &beta, sums, type_of(dtype), gemm->n,
+        gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
+}
+
+/* Some of cuBLAS's 16-bit kernels round the product before they add to it, so that sum is taken in
+ * a float32 stand-in. */
+static tn_status multiply_plainly(Launch *launch, const Request *request) {
+    const Gemm *gemm = request->gemm;
+    if (!gemm->addend.data || !is_16_bit_float(gemm->dtype))
+        return multiply_onto(launch, request, gemm->output, gemm->output_dtype);
+    const int64_t count = gemm->batch * gemm->m * gemm->n;
+    char *sums;
+    TRY(stage_dense(launch, &sums, TN_FLOAT32, NULL, TN_NO_DTYPE, count));
+    TRY(multiply_onto(launch, request, sums, TN_FLOAT32));
+    return convert_dense(launch, gemm->output, gemm->output_dtype, sums, TN_FLOAT32, count);
 }
 
 /* cuBLASLt's descriptors, in place: these need no destroying. */
@@ -119,10 +126,20 @@ typedef struct Fused {
     cublasLtMatmulHeuristicResult_t choice;
 } Fused;
 
-static bool addend_is_bias(const Gemm *gemm) {
+static bool is_aligned_side(const Side *side) {
+    return is_pack_aligned(side->data) && side->leading % 8 == 0 && side->stored_rows % 8 == 0;
+}
+
+/* In 16 bits, only the kernels for aligned operands add a bias before they round. */
+static bool can_fuse_bias(const Request *request) {
+    const Gemm *gemm = request->gemm;
     const Matrix *addend = &gemm->addend;
-    return addend->data && gemm->batch == 1 && gemm->beta == 1 && addend->column_stride == 1 &&
-           (addend->row_stride == 0 || gemm->m == 1);
+    const bool is_bias = addend->data && gemm->batch == 1 && gemm->beta == 1 &&
+                         addend->column_stride == 1 && (addend->row_stride == 0 || gemm->m == 1);
+    const bool aligned = is_aligned_side(&request->first) && is_aligned_side(&request->second) &&
+                         is_pack_aligned(addend->data) && is_pack_aligned(gemm->output) &&
+                         gemm->n % 8 == 0;
+    return is_bias && (aligned || !is_16_bit_float(gemm->dtype));
 }
 
 static tn_status describe_side(cublasLtMatrixLayout_t layout, const Side *side, cudaDataType type) {
@@ -195,12 +212,16 @@ static tn_status find_algorithm(bool *found, Fused *fused, const Request *reques
 static tn_status multiply(Launch *launch, const Request *request) {
     const Gemm *gemm = request->gemm;
     Fused fused;
-    bool fuses = addend_is_bias(gemm);
+    bool fuses = can_fuse_bias(request);
     if (fuses) {
         TRY(describe_fused(&fused, request));
         TRY(find_algorithm(&fuses, &fused, request));
     }
-    if (!fuses) return multiply_plainly(launch, request);
+    if (!fuses) {
+        TRY(multiply_plainly(launch, request));
+        launch->kernel = "gemm_cublas";
+        return TN_OK;
+    }
     const Factor alpha = factor(request, gemm->alpha), beta = factor(request, 0);
     launch->kernel = "gemm_cublaslt_bias";
     return blas_status(cublasLtMatmul((cublasLtHandle_t)request->handle, &fused.operation, &alpha,

@@ -1,13 +1,14 @@
 /* The forward batch norm through cuDNN. */
 #include "backends/cuda/cudnn_library.h"
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/staging.h"
 #include "ops/batch_norm/problem.h"
 #include "ops/pointwise/problem.h"
 
 #include <inttypes.h>
 
-/* cuDNN wants every per-channel vector present, dense and of the accumulator's type. Those that
- * are not so get stand-ins. */
+/* cuDNN wants every per-channel vector present, dense, aligned and of the accumulator's type. Those
+ * that are not so get stand-ins. */
 typedef struct Vectors {
     PerChannel weight, bias, running_mean, running_var, save_mean, save_invstd;
 } Vectors;
@@ -38,7 +39,9 @@ static tn_status stand_in(Launch *launch, const BatchNorm *norm, PerChannel *usa
                           const PerChannel *given, double absent) {
     const tn_dtype dtype = vector_dtype(norm);
     *usable = *given;
-    if (given->data && given->dtype == dtype && given->stride == dtype_size(dtype)) return TN_OK;
+    if (given->data && given->dtype == dtype && given->stride == dtype_size(dtype) &&
+        is_pack_aligned(given->data))
+        return TN_OK;
     void *memory;
     TRY(launch->scratch(launch, &memory, norm->channels * dtype_size(dtype)));
     *usable = (PerChannel){memory, dtype, dtype_size(dtype)};
@@ -126,7 +129,17 @@ tn_status cudnn_batch_norm(Launch *launch, const void *problem) {
     if (count > INT32_MAX)
         return FAIL(TN_ERROR_UNSUPPORTED,
                     "cuDNN takes under 2^31 elements, not %" PRId64 "; use batch_norm=own", count);
-    TRY(with_cudnn(launch, run, norm));
+    /* cuDNN takes the alignment on trust, and faults without it. */
+    BatchNorm aligned = *norm;
+    char *input = (char *)norm->input;
+    if (!is_pack_aligned(input))
+        TRY(stage_dense(launch, &input, norm->dtype, norm->input, norm->dtype, count));
+    if (!is_pack_aligned(norm->output))
+        TRY(stage_dense(launch, &aligned.output, norm->dtype, NULL, TN_NO_DTYPE, count));
+    aligned.input = input;
+    TRY(with_cudnn(launch, run, &aligned));
+    if (aligned.output != norm->output)
+        TRY(convert_dense(launch, norm->output, norm->dtype, aligned.output, norm->dtype, count));
     if (!norm->training && norm->save_mean.data) TRY(save_running_statistics(launch, norm));
     launch->kernel = "batch_norm_cudnn";
     return TN_OK;

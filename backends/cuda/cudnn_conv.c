@@ -1,6 +1,7 @@
 /* Convolution and its gradients through cuDNN, with a cache of plans. */
 #include "backends/cuda/cudnn_graph.h"
 #include "backends/cuda/kernels.h"
+#include "backends/cuda/staging.h"
 #include "ops/conv/problem.h"
 #include "ops/pointwise/problem.h"
 
@@ -196,9 +197,31 @@ static tn_status add_bias(Launch *launch, const Conv *conv) {
         launch, &(Pointwise){POINTWISE_ADD, .loop = loop});
 }
 
+/* With channels that do not fill packs, cuDNN's 16-bit input gradient is not always rounded once.
+ */
+static bool needs_widening(const Conv *conv) {
+    return conv->pass == CONV_INPUT_GRADIENT && is_16_bit_float(conv->dtype) &&
+           conv->input.channels % 8 != 0;
+}
+
+/* TF32 holds every 16-bit value, so it makes no difference here whether it is permitted. */
+static tn_status run_widened(Launch *launch, const Conv *conv) {
+    Conv wide = *conv;
+    wide.dtype = TN_FLOAT32;
+    TRY(stage_dense(launch, &wide.input.data, TN_FLOAT32, NULL, TN_NO_DTYPE,
+                    image_numel(&conv->input)));
+    TRY(stage_dense(launch, &wide.weight.data, TN_FLOAT32, conv->weight.data, conv->dtype,
+                    image_numel(&conv->weight)));
+    TRY(stage_dense(launch, &wide.output.data, TN_FLOAT32, conv->output.data, conv->dtype,
+                    image_numel(&conv->output)));
+    TRY(with_cudnn(launch, run, &wide));
+    return convert_dense(launch, conv->input.data, conv->dtype, wide.input.data, TN_FLOAT32,
+                         image_numel(&conv->input));
+}
+
 tn_status cudnn_conv(Launch *launch, const void *problem) {
     const Conv *conv = problem;
-    TRY(with_cudnn(launch, run, conv));
+    TRY(needs_widening(conv) ? run_widened(launch, conv) : with_cudnn(launch, run, conv));
     if (conv->bias) TRY(add_bias(launch, conv));
     launch->kernel = "conv_cudnn";
     if (permits_tf32(launch, conv)) launch->math = "tf32";

@@ -29,7 +29,9 @@ int64_t choose_splits(const Launch *launch, int64_t blocks, int64_t loads_per_th
     const int64_t wave = launch->hardware->processors * RESIDENT_BLOCKS;
     const bool fills_one_wave = 4 * (wave / blocks * blocks) >= 3 * wave;
     const int64_t wanted = fills_one_wave ? wave / blocks : ceil_div(MANY_WAVES * wave, blocks);
-    return clamp_i64(loads_per_thread / (2 * LOADS_IN_FLIGHT), 1, wanted);
+    // Each split ends in a merge, which a GPU that is already full gains little by.
+    const int64_t fewest_loads = (blocks >= wave ? 8 : 2) * LOADS_IN_FLIGHT;
+    return clamp_i64(loads_per_thread / fewest_loads, 1, wanted);
 }
 
 Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lanes) {

@@ -118,7 +118,8 @@ def check_resnet18(path, device, scratch):
             (a - b).abs().max() for a, b in ((ours, theirs), (ours, truth), (theirs, truth))
         )
         print(
-            f"resnet18 {setting}: {apart:.1e} from PyTorch; from float64, Tenon {our_error:.1e} and PyTorch {their_error:.1e}"
+            f"resnet18 {setting}: {apart:.1e} from PyTorch; "
+            f"from float64, Tenon {our_error:.1e} and PyTorch {their_error:.1e}"
         )
         passed &= bool(
             apart <= 1e-4 if setting == "conv_tf32=false" else our_error <= 4 * their_error

@@ -40,9 +40,10 @@ def name_arguments(op, args, kwargs):
         names = ["weight", "input"]
     if op == "arange":
         args = [float(number) for number in args]
-    counts_whole = not (kwargs.get("dtype") or torch.float32).is_floating_point
-    if op == "arange" and counts_whole and any(x % 1 for x in args):
-        raise UnsupportedError("fractions into an integer dtype")
+    if op == "arange" and not (kwargs.get("dtype") or torch.float32).is_floating_point:
+        numbers = (*args, kwargs.get("end", 0), kwargs.get("step", 1))
+        if any(number % 1 for number in numbers):
+            raise UnsupportedError("fractions into an integer dtype")
     if op == "batch_norm" and args[0].dim() < 2:
         raise UnsupportedError("an empty input with no channel dim")
     arguments = dict(zip(names, args, strict=False)) | kwargs
@@ -69,7 +70,7 @@ def tenon_arguments(op, args, kwargs):
         raise UnsupportedError("integer operands")
     values = torch.utils._pytree.tree_leaves(arguments)
     for dtype in (v.dtype if torch.is_tensor(v) else v for v in values):
-        if isinstance(dtype, torch.dtype) and dtype not in DTYPES or isinstance(dtype, complex):
+        if (isinstance(dtype, torch.dtype) and dtype not in DTYPES) or isinstance(dtype, complex):
             raise UnsupportedError("other dtypes")
     return arguments
 
@@ -123,6 +124,26 @@ def compare(op, function, args, kwargs):
         torch.testing.assert_close(args, their_args, equal_nan=True)
 
 
+def compare_autocast(device, tallies):
+    """Each op's first sample that names no dtype must give PyTorch's dtype."""
+    for dtype in (torch.float32, torch.bfloat16):
+        seen = set()
+        for op, function, args, kwargs in samples.from_opinfo(binding.OPS, device, dtype):
+            try:
+                arguments = tenon_arguments(op, args, kwargs)
+            except UnsupportedError:
+                continue
+            if op in seen or arguments.get("dtype"):
+                continue
+            seen.add(op)
+            with torch.autocast(device, torch.bfloat16):
+                theirs = as_list(function(*cloned(args), **kwargs))[0].dtype
+            ours = binding.run(op, arguments, autocast="bfloat16")[0].dtype
+            tallies[op]["passed" if ours == theirs else "failed"] += 1
+            if ours != theirs:
+                print(f"FAILED {op} under autocast: {dtype} gives {ours}, not {theirs}")
+
+
 def compare_random(device, tallies):
     """Another generator cannot give PyTorch's numbers, so these compare distributions."""
     count = 200_000
@@ -160,11 +181,12 @@ def main():
             except UnsupportedError as reason:
                 tallies[op]["unsupported"] += 1
                 reasons[f"{op}: {reason}"] += 1
-            except (AssertionError, binding.TenonError) as failure:
+            except (AssertionError, RuntimeError, binding.TenonError) as failure:
                 tallies[op]["failed"] += 1
                 shown = tree_map_only(torch.Tensor, lambda t: f"{list(t.shape)}", (args, kwargs))
                 print(f"FAILED {op} {dtype} {shown}: {' '.join(str(failure).split())[:240]}")
     compare_random(device, tallies)
+    compare_autocast(device, tallies)
 
     for reason, count in sorted(reasons.items()):
         print(f"unsupported {count:5}  {reason}")

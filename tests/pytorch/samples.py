@@ -56,10 +56,9 @@ def batch_norm_backward(info, name, sample):
     x, (weight, _, mean, var, training, _, eps) = sample.input, sample.args
     if x.numel() > 0:
         y, *saved = torch.native_batch_norm(x, *sample.args)
-        saved = saved if training else (None, None)
-        arguments = (torch.randn_like(y), x, weight, mean, var, *saved, training, eps, [True] * 3)
-        if training or x.device.type == "cpu":
-            yield "native_batch_norm_backward", aten.native_batch_norm_backward, arguments, {}
+        mask = [True, weight is not None, weight is not None]
+        arguments = (torch.randn_like(y), x, weight, mean, var, *saved, training, eps, mask)
+        yield "native_batch_norm_backward", aten.native_batch_norm_backward, arguments, {}
 
 
 def convolution_backward(info, name, sample):
