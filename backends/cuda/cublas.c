@@ -67,7 +67,7 @@ static Factor factor(const Request *request, double value) {
                                        : (Factor){.in_float = (float)value};
 }
 
-static tn_status copy_addend(Launch *launch, const Gemm *gemm, char *sums, tn_dtype dtype) {
+static tn_status copy_addend(Launch *launch, const Gemm *gemm, void *sums, tn_dtype dtype) {
     const int64_t to = dtype_size(dtype), from = dtype_size(gemm->dtype);
     const Matrix *addend = &gemm->addend;
     const Operand output = {sums, dtype, {to, gemm->n * to, gemm->m * gemm->n * to}};

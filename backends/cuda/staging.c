@@ -10,7 +10,7 @@ tn_status convert_loop(Launch *launch, const Loop *loop) {
         launch, &(Pointwise){POINTWISE_CONVERT, .loop = *loop});
 }
 
-tn_status convert_dense(Launch *launch, char *to, tn_dtype to_dtype, const char *from,
+tn_status convert_dense(Launch *launch, void *to, tn_dtype to_dtype, const char *from,
                         tn_dtype from_dtype, int64_t count) {
     const Operand output = {to, to_dtype, {dtype_size(to_dtype)}},
                   input = {(char *)from, from_dtype, {dtype_size(from_dtype)}};

@@ -8,7 +8,7 @@
 tn_status convert_loop(Launch *launch, const Loop *loop);
 
 /* The same for dense arrays. */
-tn_status convert_dense(Launch *launch, char *to, tn_dtype to_dtype, const char *from,
+tn_status convert_dense(Launch *launch, void *to, tn_dtype to_dtype, const char *from,
                         tn_dtype from_dtype, int64_t count);
 
 /* Scratch memory for `count` elements of `dtype`, filled from `from` unless that is NULL. */
