@@ -15,6 +15,12 @@ namespace {
 
 namespace wmma = nvcuda::wmma;
 
+#if __CUDA_ARCH__ >= 800
+using Tf32 = wmma::precision::tf32;
+#else
+using Tf32 = void; // not declared there
+#endif
+
 constexpr int TILE = 128, WARP_TILE = 64, FRAGMENT = 16;
 constexpr int FRAGMENTS = WARP_TILE / FRAGMENT;
 constexpr int THREADS = TILE / WARP_TILE * (TILE / WARP_TILE) * WARP_THREADS;
@@ -158,7 +164,7 @@ struct WarpSums {
     template <bool A_ROW_MAJOR, bool B_ROW_MAJOR>
     __device__ void add(const Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top, int left,
                         int depth, bool rounds) {
-        using Input = std::conditional_t<Format<Element>::IS_TF32, wmma::precision::tf32, Element>;
+        using Input = std::conditional_t<Format<Element>::IS_TF32, Tf32, Element>;
         wmma::fragment<wmma::matrix_a, FRAGMENT, FRAGMENT, DEPTH, Input,
                        std::conditional_t<A_ROW_MAJOR, wmma::row_major, wmma::col_major>>
             a[FRAGMENTS];
