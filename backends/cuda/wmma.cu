@@ -18,7 +18,9 @@ namespace wmma = nvcuda::wmma;
 #if __CUDA_ARCH__ >= 800
 using Tf32 = wmma::precision::tf32;
 #else
-using Tf32 = void; // not declared there
+// Older GPUs' headers do not declare TF32, and their builds leave its and bfloat16's parts unused.
+using Tf32 = void;
+#pragma nv_diag_suppress declared_but_not_referenced
 #endif
 
 constexpr int TILE = 128, WARP_TILE = 64, FRAGMENT = 16;
