@@ -102,6 +102,19 @@ Partial fold_along(const Formula *formula, Partial so_far, const Run *run) {
     return fold_merge(formula->fold, so_far, own);
 }
 
+void fold_short_rows(Partial *totals, const Formula *formula, const Value *x, int64_t rows,
+                     int64_t length) {
+    RunBuffer buffer;
+    const Formula of_terms = {.fold = formula->fold};
+    x = terms_of(buffer.values, formula, &(Run){.x = x, .count = rows * length});
+    for (int64_t row = 0; row < rows; row++, x += length) {
+        if (formula->fold == FOLD_SUM)
+            totals[row].value = fold_chains(FOLD_SUM, PLAIN, x, NULL, 0, length);
+        else
+            totals[row] = fold_along(&of_terms, totals[row], &(Run){.x = x, .count = length});
+    }
+}
+
 void lanes_reset(Lanes *lanes, Fold fold, int64_t count) {
     lanes->rows = 0;
     for (int64_t i = 0; i < count; i++) {

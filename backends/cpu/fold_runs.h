@@ -5,6 +5,7 @@
 #include "ops/reduce/steps.h"
 
 #define fold_along VARIANT(fold_along)
+#define fold_short_rows VARIANT(fold_short_rows)
 #define lanes_reset VARIANT(lanes_reset)
 #define lanes_add VARIANT(lanes_add)
 #define lanes_merge_into VARIANT(lanes_merge_into)
@@ -18,6 +19,10 @@ typedef struct Run {
 } Run;
 
 Partial fold_along(const Formula *formula, Partial so_far, const Run *run);
+
+/* Folds each of `rows` whole rows that lie one after another in `x`. Not for FOLD_SUM_PAIR. */
+void fold_short_rows(Partial *totals, const Formula *formula, const Value *x, int64_t rows,
+                     int64_t length);
 
 typedef struct Lanes {
     RunBuffer value, second;

@@ -61,6 +61,28 @@ static void fold_each_along(Partial *totals, const Folding *folding, Outputs out
     }
 }
 
+static bool has_short_dense_rows(const Folding *folding) {
+    const Loop *reduced = &folding->reduction->reduced;
+    const int64_t row_bytes = reduced->count * reduced->operands[0].strides[0];
+    return !folding->gradient && reduced->rank == 1 && reduced->count > 0 &&
+           reduced->count <= RUN / 2 &&
+           folding->reduction->kept.operands[1].strides[0] == row_bytes;
+}
+
+/* One run holds several such rows, which share the cost of reading it. */
+static void fold_rows_together(Partial *totals, const Folding *folding, Outputs outputs) {
+    const Reduction *reduction = folding->reduction;
+    const int64_t length = reduction->reduced.count,
+                  stride = reduction->reduced.operands[0].strides[0];
+    Buffers buffers;
+    for (int64_t first = 0; first < outputs.count; first += RUN / length) {
+        const int64_t rows = min_i64(RUN / length, outputs.count - first);
+        const Run run = load_run(&buffers, folding, outputs.offsets[1] + first * length * stride,
+                                 stride, rows * length);
+        fold_short_rows(totals + first, &reduction->formula, run.x, rows, length);
+    }
+}
+
 static void fold_all_across(Partial *totals, const Folding *folding, Outputs outputs, int64_t begin,
                             int64_t end) {
     const Reduction *reduction = folding->reduction;
@@ -100,7 +122,12 @@ static void fold_chunk(const Job *job, Outputs outputs, int64_t chunk) {
         own[i] = fold_identity(reduction->formula.fold);
     const int64_t begin = chunk * job->chunk_size,
                   end = min_i64(begin + job->chunk_size, reduction->reduced.count);
-    (job->across ? fold_all_across : fold_each_along)(own, &job->folding, outputs, begin, end);
+    if (job->across)
+        fold_all_across(own, &job->folding, outputs, begin, end);
+    else if (has_short_dense_rows(&job->folding))
+        fold_rows_together(own, &job->folding, outputs);
+    else
+        fold_each_along(own, &job->folding, outputs, begin, end);
     if (job->partials)
         memcpy(job->partials + chunk * reduction->kept.count + outputs.first, own,
                (size_t)outputs.count * sizeof *own);
