@@ -49,6 +49,13 @@ SPECIALISED void read_as(tn_dtype dtype, Value *restrict values, const char *res
         return;
     }
     if (dtype == TN_FLOAT16) i = read_float16_vectors(values, data, count);
+    /* Asking for the next run keeps memory busy while this one is worked on. */
+    for (const int64_t line = CACHE_LINE / dtype_size(dtype); i + line <= count; i += line) {
+        __builtin_prefetch(data + (i + RUN) * dtype_size(dtype));
+#pragma omp simd
+        for (int64_t j = i; j < i + line; j++)
+            values[j] = load_value(data + j * dtype_size(dtype), dtype);
+    }
     for (; i < count; i++)
         values[i] = load_value(data + i * dtype_size(dtype), dtype);
 }
