@@ -1,0 +1,267 @@
+"""Draws random op calls, one JSON line each, in the form of the corpus's cases.jsonl."""
+
+import argparse
+import json
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+Spec = dict[str, Any]
+Drawn = tuple[str, dict[str, Spec], dict[str, Any], dict[str, bool]]  # op, inputs, args, flags
+
+FLOATS = ["float32"] * 5 + ["float16", "float16", "bfloat16", "bfloat16", "float64"]
+FILLS = [{"normal": [0, 1]}, {"normal": [3, 2]}, {"uniform": [0, 1]}, {"normal": [50, 1]}]
+POSITIVE = {"uniform": [0.5, 2]}
+SMALL = {"normal": [0, 0.3]}
+ODDITIES = ["nan", "inf", "-inf", -0.0, 0.0, 1e-40, -3e-42, 3e38, -2e38, 65504, 1, -2, 0.3]
+
+
+def size(low: int, high: int) -> int:
+    """Log-uniform, and half of the time a round number, since kernels treat those apart."""
+    drawn = round(math.exp(random.uniform(math.log(low), math.log(high))))
+    multiple = random.choice([1, 1, 1, 4, 8, 1 << drawn.bit_length() - 1])
+    return max(drawn // multiple * multiple, low)
+
+
+def shape(rank: int, most: int = 1 << 21) -> list[int]:
+    sizes = []
+    for left in range(rank, 0, -1):
+        sizes.append(size(1, max(2, round(most ** (1 / left if random.random() < 0.5 else 0.8)))))
+        most = max(most // sizes[-1], 2)
+    random.shuffle(sizes)
+    return sizes
+
+
+def tensor(sizes: list[int], dtype: str, fill: Spec | None = None) -> Spec:
+    return {"shape": sizes, "dtype": dtype, "fill": fill or random.choice(FILLS)}
+
+
+def scattered(spec: Spec, share: float = 0.2) -> Spec:
+    """Sometimes permuted in memory, sometimes a slice, and now and then full of odd values."""
+    rank = len(spec["shape"])
+    if random.random() < share:
+        spec["dim_order"] = random.sample(range(rank), rank)
+    if random.random() < share:
+        spec["pad"] = [random.randrange(4), random.randrange(4)]
+    if random.random() < share / 5:
+        spec["fill"] = {"values": random.choices(ODDITIES, k=5)}
+    return spec
+
+
+def channels_last(spec: Spec, wanted: bool) -> Spec:
+    rank = len(spec["shape"])
+    return spec | {"dim_order": [0, *range(2, rank), 1]} if wanted and rank > 3 else spec
+
+
+def reduction() -> Drawn:
+    op = random.choice(["sum"] * 5 + ["mean", "var", "vector_norm"] * 2 + ["std", "other"])
+    op = random.choice(["prod", "amax", "argmin", "logsumexp"]) if op == "other" else op
+    rank = random.randint(1, 4)
+    fill = {"normal": [1, 0.01]} if op == "prod" else None
+    dims = sorted(random.sample(range(rank), random.randint(1, rank)))
+    args: dict[str, Any] = {"dim": dims[0] if op in ("prod", "argmin") else dims}
+    if op == "vector_norm":
+        args["ord"] = random.choice([2, 2, 2, 1, 3])
+    if op in ("var", "std") and random.random() < 0.3:
+        args["correction"] = 0
+    source = scattered(tensor(shape(rank), random.choice(FLOATS), fill))
+    if op in ("sum", "mean") and "16" in source["dtype"] and random.random() < 0.5:
+        args["dtype"] = "float32"
+    return op, {"input": source}, args, {}
+
+
+def along_a_dim() -> Drawn:
+    op = random.choice(["softmax", "softmax", "log_softmax", "cumsum"])
+    rank = random.randint(1, 3) if op != "cumsum" else random.randint(2, 3)
+    sizes = shape(rank, 1 << 19) if random.random() < 0.7 else [size(2, 16), size(1024, 60000)]
+    dim = random.choice([len(sizes) - 1, random.randrange(len(sizes))])
+    source = scattered(tensor(sizes, random.choice(FLOATS), {"normal": [0, 3]}), 0.1)
+    args: dict[str, Any] = {"dim": dim}
+    if "16" in source["dtype"] and random.random() < 0.3:
+        args["dtype"] = "float32"
+    return op, {"input": source}, args, {}
+
+
+def activations(dtype: str) -> Spec:
+    side = size(1, 64)
+    spatial = random.choice([[], [size(1, 2000)], [side, side], [side, side], [side, size(1, 64)]])
+    batch = size(2, 32 if spatial else 4096)
+    channels = size(1, max(2, min(512, (1 << 21) // (batch * math.prod(spatial)))))
+    return channels_last(tensor([batch, channels, *spatial], dtype), random.random() < 0.4)
+
+
+def batch_norm() -> Drawn:
+    dtype = random.choice(FLOATS)
+    source = scattered(activations(dtype), 0.06)
+    per_channel = source["shape"][1:2]
+    kept = "float32" if "16" in dtype and random.random() < 0.6 else dtype
+    inputs = {
+        "input": source,
+        "running_mean": tensor(per_channel, kept, SMALL),
+        "running_var": tensor(per_channel, kept, POSITIVE),
+    }
+    if random.random() < 0.85:
+        inputs["weight"] = tensor(per_channel, kept, POSITIVE)
+        inputs["bias"] = tensor(per_channel, kept, SMALL)
+    args = {"training": random.random() < 0.7, "momentum": random.choice([0.1, 0.01]), "eps": 1e-5}
+    return "batch_norm", inputs, args, {"cudnn": random.random() < 0.4}
+
+
+def batch_norm_backward() -> Drawn:
+    dtype = random.choice(FLOATS)
+    source = activations(dtype)
+    kept = "float32" if "16" in dtype else dtype
+    inputs = {"grad_out": source | {"fill": FILLS[0]}, "input": source}
+    for name in ("weight", "running_mean", "running_var", "save_mean", "save_invstd"):
+        inputs[name] = tensor(source["shape"][1:2], kept, SMALL if "mean" in name else POSITIVE)
+    args = {"train": random.random() < 0.8, "eps": 1e-5, "output_mask": [True] * 3}
+    return "native_batch_norm_backward", inputs, args, {}
+
+
+def norm() -> Drawn:
+    op = random.choice(["layer_norm"] * 4 + ["group_norm", "rms_norm"])
+    dtype = random.choice(FLOATS)
+    if op == "group_norm":
+        groups = size(1, 16)
+        sizes = [size(1, 8), groups * size(1, 8), size(1, 40), size(2, 40)]
+        weighted, args = sizes[1:2], {"num_groups": groups, "eps": 1e-5}
+    else:
+        sizes = [size(1, 64), size(2, 10000)]
+        weighted, args = sizes[1:], {"normalized_shape": sizes[1:], "eps": 1e-5}
+    inputs = {"input": scattered(tensor(sizes, dtype), 0.08)}
+    if random.random() < 0.8:
+        inputs["weight"] = tensor(weighted, dtype, POSITIVE)
+    if random.random() < 0.7 and op != "rms_norm":
+        inputs["bias"] = tensor(weighted, dtype, SMALL)
+    return op, inputs, args, {}
+
+
+def row_backward() -> Drawn:
+    op = random.choice(["_softmax_backward_data", "_log_softmax_backward_data", "layer_norm"])
+    dtype = random.choice(FLOATS)
+    sizes = [size(1, 300), size(2, 5000)]
+    if op != "layer_norm":
+        output = tensor(sizes, dtype, {"uniform": [-5, 0] if "log" in op else [0, 0.1]})
+        inputs = {"grad_output": tensor(sizes, dtype, FILLS[0]), "output": output}
+        return op, inputs, {"dim": random.choice([0, 1, 1]), "input_dtype": dtype}, {}
+    kept = "float32" if "16" in dtype else dtype
+    inputs = {
+        "grad_out": tensor(sizes, dtype, FILLS[0]),
+        "input": tensor(sizes, dtype, FILLS[0]),
+        "mean": tensor([sizes[0], 1], kept, SMALL),
+        "rstd": tensor([sizes[0], 1], kept, POSITIVE),
+        "weight": tensor(sizes[1:], dtype, POSITIVE),
+        "bias": tensor(sizes[1:], dtype, SMALL),
+    }
+    args = {"normalized_shape": sizes[1:], "output_mask": [True] * 3}
+    return "native_layer_norm_backward", inputs, args, {}
+
+
+def arithmetic() -> Drawn:
+    op = random.choice(["add", "sub", "mul", "div", "div", "addcmul", "pow", "to"])
+    dtype, sizes = random.choice(FLOATS), shape(random.randint(1, 3), 1 << 16)
+    inputs = {"input": scattered(tensor(sizes, dtype, POSITIVE if op == "pow" else None))}
+    args: dict[str, Any] = {}
+    number = random.choice([round(random.uniform(-20, 20), 3), random.randint(2, 300)])
+    second = tensor(random.choice([sizes, sizes, sizes[-1:]]), dtype)
+    if op == "to":
+        args["dtype"] = random.choice(["float16", "bfloat16", "float32", "int32", "int64"])
+    elif op == "addcmul":
+        inputs |= {"tensor1": tensor(sizes, dtype), "tensor2": second}
+        args["value"] = random.choice([1, number])
+    elif op == "pow" and random.random() < 0.6:
+        args["exponent"] = random.choice([2, 3, -1, -2, 0.5, -0.5, 1.7, 4, -2.5])
+    elif op == "pow":
+        inputs["exponent"] = second | {"fill": FILLS[1]}
+    elif random.random() < 0.5:
+        args["other"] = number
+    else:
+        inputs["other"] = second
+    if op in ("add", "sub") and random.random() < 0.5:
+        args["alpha"] = round(random.uniform(-2, 2), 2)
+    return op, inputs, args, {}
+
+
+def function() -> Drawn:
+    names = ["exp", "log", "sqrt", "rsqrt", "tanh", "sigmoid", "erf", "gelu", "gelu", "silu"]
+    op = random.choice(names)
+    fill = {"uniform": [0.001, 50]} if op in ("log", "sqrt", "rsqrt") else {"normal": [0, 3]}
+    source = scattered(tensor(shape(2, 1 << 16), random.choice(FLOATS), fill))
+    args = {"approximate": "tanh"} if op == "gelu" and random.random() < 0.5 else {}
+    return op, {"input": source}, args, {}
+
+
+def pooling() -> Drawn:
+    op = random.choice(["avg_pool2d", "adaptive_avg_pool2d", "adaptive_avg_pool2d", "max_pool2d"])
+    sizes = [size(1, 4), size(1, 64), size(4, 40), size(4, 40)]
+    source = channels_last(tensor(sizes, random.choice(FLOATS)), random.random() < 0.4)
+    if op == "adaptive_avg_pool2d":
+        return op, {"input": source}, {"output_size": random.choice([[1, 1], [3, 2]])}, {}
+    args = {"kernel_size": [3, 3], "stride": [2, 2], "padding": [random.randrange(2)] * 2}
+    return op, {"input": source}, args, {}
+
+
+def product() -> Drawn:
+    dtype = random.choice(["float32", "float32", "float16", "bfloat16"])
+    flags = {"matmul_tf32": dtype == "float32" and random.random() < 0.5}
+    if random.random() < 0.6:  # a layer of a model
+        m = random.choice([1, 8, 32, 64, 128, 197, 256, 512, 1024])
+        n, k = random.choices([64, 128, 256, 384, 512, 768, 1024, 2048], k=2)
+    else:
+        m, n, k = size(1, 512), size(1, 1024), size(2, 2048)
+    left = tensor([m, k], dtype, FILLS[0])
+    if random.random() < 0.4:
+        return "matmul", {"input": left, "other": tensor([k, n], dtype, FILLS[0])}, {}, flags
+    inputs = {"input": left, "weight": tensor([n, k], dtype, {"normal": [0, 0.05]})}
+    if random.random() < 0.8:
+        inputs["bias"] = tensor([n], dtype, FILLS[0])
+    return "linear", inputs, {}, flags
+
+
+def convolution() -> Drawn:
+    channels, filters = random.choice([3, 16, 32, 64, 128, 256]), random.choice([16, 32, 64, 128])
+    window, side = random.choice([1, 3, 3, 3, 5]), size(8, 56)
+    last = random.random() < 0.45
+    inputs = {
+        "input": channels_last(tensor([size(1, 12), channels, side, side], "float32"), last),
+        "weight": channels_last(tensor([filters, channels, window, window], "float32", SMALL), last),
+    }
+    args = {"stride": [random.choice([1, 1, 2])] * 2, "padding": [window // 2] * 2}
+    return "conv2d", inputs, args, {"conv_tf32": True}
+
+
+SHARES: dict[Callable[[], Drawn], int] = {
+    reduction: 26,
+    along_a_dim: 14,
+    batch_norm: 13,
+    batch_norm_backward: 5,
+    norm: 8,
+    row_backward: 4,
+    arithmetic: 10,
+    function: 6,
+    pooling: 3,
+    product: 8,
+    convolution: 3,
+}
+
+
+def main() -> None:
+    families = {family.__name__: family for family in SHARES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--only", nargs="+", choices=families, default=list(families))
+    options = parser.parse_args()
+
+    random.seed(options.seed)
+    chosen = [families[name] for name in options.only]
+    weights = [SHARES[family] for family in chosen]
+    for i, family in enumerate(random.choices(chosen, weights, k=options.count)):
+        op, inputs, args, flags = family()
+        case = {"op": op, "inputs": inputs, "args": args, "flags": flags}
+        print(json.dumps({"id": f"{op}/{options.seed}-{i:04}"} | case))
+
+
+if __name__ == "__main__":
+    main()
