@@ -70,7 +70,8 @@ static tn_status define_neg(Call *call, const void *arguments) {
 }
 
 static tn_status define_abs(Call *call, const void *arguments) {
-    return run_signed(call, arguments, POINTWISE_ABS, NULL);
+    const UnaryArgs *args = arguments;
+    return run_elementwise(call, (Elementwise){POINTWISE_ABS, .inputs = {args->input}});
 }
 
 static tn_status define_relu(Call *call, const void *arguments) {

@@ -109,7 +109,10 @@ def compare(op, function, args, kwargs):
     arguments = tenon_arguments(op, args, kwargs)
     wide_args, wide_kwargs = torch.utils._pytree.tree_map(widened, (args, kwargs))
     their_args = cloned(args)
-    expected = as_list(function(*their_args, **cloned(kwargs)))
+    try:
+        expected = as_list(function(*their_args, **cloned(kwargs)))
+    except RuntimeError as refusal:
+        raise UnsupportedError("PyTorch refuses its own sample") from refusal
     results = binding.run(op, arguments, **SETTINGS)
     if op == "native_batch_norm" and not arguments["training"]:
         expected = expected[:1]  # PyTorch's devices disagree on the saved statistics

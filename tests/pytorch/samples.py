@@ -3,6 +3,8 @@
 They are PyTorch's own OpInfo samples. Backward ops that have none get them from their forward op's.
 """
 
+import copy
+
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
@@ -53,9 +55,11 @@ def layer_norm_backward(info, name, sample):
 
 
 def batch_norm_backward(info, name, sample):
-    x, (weight, _, mean, var, training, _, eps) = sample.input, sample.args
+    # Samples share their running statistics, which must go on agreeing with the saved ones.
+    x, args = sample.input, copy.deepcopy(sample.args)
+    weight, _, mean, var, training, _, eps = args
     if x.numel() > 0:
-        y, *saved = torch.native_batch_norm(x, *sample.args)
+        y, *saved = torch.native_batch_norm(x, *args)
         mask = [True, weight is not None, weight is not None]
         arguments = (torch.randn_like(y), x, weight, mean, var, *saved, training, eps, mask)
         yield "native_batch_norm_backward", aten.native_batch_norm_backward, arguments, {}
