@@ -17,6 +17,8 @@ include(cmake/Conventions.cmake)
 find_package(Threads REQUIRED)
 tenon_find_library(jansson jansson.h jansson libjansson-dev)
 tenon_find_library(sleef sleef.h sleef libsleef-dev)
+tenon_find_library(mpfr mpfr.h mpfr libmpfr-dev)
+tenon_find_library(gmp gmp.h gmp libgmp-dev)
 
 add_library(tenon_core OBJECT
   runtime/allocator.c
@@ -27,8 +29,11 @@ add_library(tenon_core OBJECT
   runtime/error.c
   runtime/graph.c
   runtime/host.c
+  runtime/machines.c
   runtime/module.c
+  runtime/order.c
   runtime/parallel.c
+  runtime/plan_handle.c
   runtime/shape.c
   runtime/storage.c
   runtime/stream.c
@@ -83,6 +88,7 @@ set_property(GLOBAL PROPERTY TENON_OBJECTS $<TARGET_OBJECTS:tenon_core>)
 
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
+add_subdirectory(backends/exact)
 include(cmake/Libraries.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)

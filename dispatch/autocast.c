@@ -1,6 +1,7 @@
 #include "dispatch/autocast.h"
 
 #include "dispatch/op_table.h"
+#include "runtime/device.h"
 
 #include <string.h>
 #include <tenon/ops.h>
@@ -44,8 +45,27 @@ static Policy policy_of(const Call *call) {
     }
     for (int i = 0; i < COUNT_OF(policies); i++)
         if (policies[i].op == call->op)
-            return call->device.type == TN_DEVICE_CUDA ? policies[i].on_cuda : policies[i].on_cpu;
+            return is_gpu_like(call->device) ? policies[i].on_cuda : policies[i].on_cpu;
     return AS_GIVEN;
+}
+
+static bool is_widening(const Call *call) {
+    return call->settings->exact_float64 && call->device.type == TN_DEVICE_EXACT;
+}
+
+bool needs_recast(const Call *call) {
+    return call->settings->autocast != AUTOCAST_OFF || is_widening(call);
+}
+
+/* TN_NO_DTYPE leaves the arguments as they are. */
+static tn_dtype target_dtype(const Call *call) {
+    if (is_widening(call)) return TN_FLOAT64;
+    switch (policy_of(call)) {
+    case LOW_PRECISION:
+        return call->settings->autocast == AUTOCAST_FLOAT16 ? TN_FLOAT16 : TN_BFLOAT16;
+    case FULL_PRECISION: return TN_FLOAT32;
+    default: return TN_NO_DTYPE;
+    }
 }
 
 static bool needs_cast(const tn_tensor *tensor, tn_dtype dtype) {
@@ -53,27 +73,42 @@ static bool needs_cast(const tn_tensor *tensor, tn_dtype dtype) {
     return is_floating(own) && own != TN_FLOAT64 && own != dtype;
 }
 
-tn_status autocast(Call *call, Recast *recast) {
-    const Policy policy = policy_of(call);
-    const tn_dtype low = call->settings->autocast == AUTOCAST_FLOAT16 ? TN_FLOAT16 : TN_BFLOAT16;
-    const tn_dtype dtype = policy == LOW_PRECISION ? low : TN_FLOAT32;
+static tn_status cast_tensor(Call *call, tn_tensor **tensor, tn_dtype dtype) {
+    if (!needs_cast(*tensor, dtype)) return TN_OK;
+    tn_tensor **cast = call_slot(call);
+    TRY(tn_to(call->context, cast, *tensor, dtype));
+    *tensor = *cast;
+    return TN_OK;
+}
+
+tn_status recast_arguments(Call *call, Recast *recast) {
+    const tn_dtype dtype = target_dtype(call);
     context_borrow(&recast->context, call->context);
     recast->context.settings.autocast = AUTOCAST_OFF;
+    recast->context.settings.exact_float64 = false;
     call->context = &recast->context;
     call->settings = &recast->context.settings;
-    if (policy == AS_GIVEN) return TN_OK;
+    if (!dtype) return TN_OK;
 
     memset(recast->arguments, 0, sizeof recast->arguments);
     for (const Param *param = call->op->params; param < call->op->params + call->op->param_count;
          param++) {
         Field field = read_field(call->arguments, param);
-        if (takes_tensor(param) && needs_cast(field.tensor, dtype)) {
-            tn_tensor **cast = call_slot(call);
-            TRY(tn_to(call->context, cast, field.tensor, dtype));
-            field.tensor = *cast;
-        }
+        if (takes_tensor(param)) TRY(cast_tensor(call, &field.tensor, dtype));
+        if (param->info.type == TN_PARAM_DTYPE && is_floating(field.dtype)) field.dtype = dtype;
         write_field(recast->arguments, param, field);
     }
     call->arguments = recast->arguments;
+    return TN_OK;
+}
+
+tn_status return_updates(const Call *call, const void *original) {
+    for (const Param *param = call->op->params; param < call->op->params + call->op->param_count;
+         param++) {
+        if (!is_updated(call->op, param, original)) continue;
+        tn_tensor *given = read_field(original, param).tensor,
+                  *used = read_field(call->arguments, param).tensor;
+        if (given != used) TRY(tn_copy(call->context, given, used));
+    }
     return TN_OK;
 }

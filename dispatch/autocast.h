@@ -8,6 +8,12 @@ typedef struct Recast {
     tn_context context;
 } Recast;
 
-/* Converts the call's floating tensors as its op's policy says, and turns autocast off for any
- * ops that it is built from. */
-tn_status autocast(Call *call, Recast *recast);
+/* Whether autocast is on, or the exact device is to round to float64. */
+bool needs_recast(const Call *call);
+
+/* Converts the call's floating tensors accordingly, and turns both off for any ops that it is built
+ * from. */
+tn_status recast_arguments(Call *call, Recast *recast);
+
+/* Copies what the op wrote into converted arguments back to the `original` ones. */
+tn_status return_updates(const Call *call, const void *original);

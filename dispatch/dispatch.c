@@ -156,8 +156,10 @@ static tn_status deliver_results(Call *call) {
 
 static tn_status run(Call *call, Recast *recast) {
     TRY(admit_arguments(call));
-    if (call->settings->autocast != AUTOCAST_OFF) TRY(autocast(call, recast));
+    const void *original = call->arguments;
+    if (needs_recast(call)) TRY(recast_arguments(call, recast));
     TRY(call->op->define(call, call->arguments));
+    if (call->arguments != original) TRY(return_updates(call, original));
     return deliver_results(call);
 }
 

@@ -53,4 +53,4 @@ typedef struct Backend {
     const KernelSet *int64;
 } Backend;
 
-extern const Backend cpu_backend_scalar, cpu_backend_avx2, cpu_backend_avx512;
+extern const Backend cpu_backend_scalar, cpu_backend_avx2, cpu_backend_avx512, exact_backend;

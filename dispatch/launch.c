@@ -14,7 +14,7 @@ typedef struct LaunchState {
 static tn_status provide_scratch(Launch *launch, void **memory, int64_t bytes) {
     LaunchState *state = (LaunchState *)launch;
     Block *block;
-    TRY(block_acquire(&block, state->device, state->queue, (size_t)bytes));
+    TRY(block_acquire(&block, memory_of(state->device), state->queue, (size_t)bytes));
     block->next = state->scratch_blocks;
     state->scratch_blocks = block;
     *memory = block->data;
@@ -34,6 +34,10 @@ static tn_status find_backend(const Backend **backend, const Call *call) {
         const Module *module;
         TRY(cuda_module(&module));
         *backend = module->backend;
+        return TN_OK;
+    }
+    if (call->device.type == TN_DEVICE_EXACT) {
+        *backend = &exact_backend;
         return TN_OK;
     }
     static const Backend *const by_isa[] = {[ISA_SCALAR] = &cpu_backend_scalar,

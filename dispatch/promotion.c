@@ -48,14 +48,17 @@ tn_dtype value_type(tn_dtype dtype) {
 
 tn_dtype tn_acc_type(tn_dtype dtype, tn_device_type device) {
     if (!tn_dtype_describe(dtype)) return TN_NO_DTYPE;
-    if (dtype == TN_BOOL) return TN_BOOL;
+    if (dtype == TN_BOOL || dtype == TN_FLOAT80) return dtype;
     if (dtype == TN_TF32) return TN_FLOAT32;
     return dtype == TN_FLOAT32 && device == TN_DEVICE_CPU ? TN_FLOAT64 : value_type(dtype);
 }
 
 tn_dtype accumulator_type(tn_dtype dtype, tn_device device, const Settings *settings) {
     if (!is_floating(dtype)) return TN_INT64;
+    if (device.type == TN_DEVICE_EXACT) return TN_FLOAT64;
     switch (settings->accumulator) {
+    case ACCUMULATE_FLOAT16: return TN_FLOAT16;
+    case ACCUMULATE_FLOAT80: return TN_FLOAT80;
     case ACCUMULATE_FLOAT32: return TN_FLOAT32;
     case ACCUMULATE_FLOAT64: return TN_FLOAT64;
     default: return tn_acc_type(dtype, device.type);

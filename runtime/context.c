@@ -23,8 +23,9 @@ static const char flag[] = "false|true";
     { {#field, values, summary}, offsetof(Settings, field) }
 
 static const Setting settings[] = {
-    SETTING(profile, "native", "the rules of arithmetic that ops follow"),
-    SETTING(accumulator, "auto|float32|float64", "what floating sums accumulate in"),
+    SETTING(profile, "native|torch", "the rules of arithmetic that cpu and cuda follow"),
+    SETTING(accumulator, "auto|float16|float32|float64|float80",
+            "what floating sums accumulate in"),
     SETTING(autocast, "off|float16|bfloat16", "mixed precision, with PyTorch's lists of ops"),
     SETTING(threads, NULL, "CPU threads; 0 means every core"),
     SETTING(isa, "auto|scalar|avx2|avx512", "the CPU kernels' instruction set"),
@@ -34,6 +35,7 @@ static const Setting settings[] = {
     SETTING(conv_tf32, flag, "permits TF32 in float32 convolutions on CUDA"),
     SETTING(cudnn, flag, "permits cuDNN"),
     SETTING(reduced_precision_reduction, flag, "permits cuBLAS to add partial sums in 16 bits"),
+    SETTING(exact_float64, flag, "has the exact device round to float64, not to the op's dtype"),
 };
 
 const tn_setting_info *tn_setting_at(int index) {
@@ -48,16 +50,6 @@ static tn_status find_setting(const Setting **setting, const char *name) {
         suggestion_offer(&suggestion, (*setting)->info.name);
     }
     return fail_unknown("setting", &suggestion);
-}
-
-/* Dtypes and flags may go by any of their spellings. */
-static tn_status parse_setting_choice(int *position, const char *choices, const char *text) {
-    tn_dtype dtype;
-    bool truth;
-    if (parse_choice(position, choices, text) == TN_OK) return TN_OK;
-    if (tn_dtype_parse(&dtype, text) == TN_OK) text = tn_dtype_name(dtype);
-    if (choices == flag && parse_bool(&truth, text) == TN_OK) text = truth ? "true" : "false";
-    return parse_choice(position, choices, text);
 }
 
 static tn_status parse_thread_count(int *count, const char *text) {
@@ -76,7 +68,7 @@ tn_status tn_context_set(tn_context *context, const char *name, const char *valu
     TRY(find_setting(&setting, name));
     const char *choices = setting->info.values;
     int parsed;
-    TRY(blame(choices ? parse_setting_choice(&parsed, choices, value)
+    TRY(blame(choices ? parse_any_spelling(&parsed, choices, value)
                       : parse_thread_count(&parsed, value),
               name));
     memcpy((char *)&context->settings + setting->offset, &parsed, sizeof parsed);
@@ -85,23 +77,13 @@ tn_status tn_context_set(tn_context *context, const char *name, const char *valu
 
 tn_status tn_context_get(const tn_context *context, char *value, size_t capacity,
                          const char *name) {
-    TRY(REQUIRE(value));
     const Setting *setting;
     TRY(find_setting(&setting, name));
     int stored;
     memcpy(&stored, (const char *)&context_or_default(context)->settings + setting->offset,
            sizeof stored);
-    Text text = {""};
-    if (setting->info.values)
-        text = choice_at(setting->info.values, stored);
-    else
-        text_append(&text, "%d", stored);
-    const size_t needed = strlen(text.chars) + 1;
-    if (needed > capacity)
-        return FAIL(TN_ERROR_ARGUMENT, "the value of %s needs %zu bytes, not %zu", name, needed,
-                    capacity);
-    memcpy(value, text.chars, needed);
-    return TN_OK;
+    const Text text = choice_or_number(setting->info.values, stored);
+    return text_deliver(value, capacity, &text, name);
 }
 
 const tn_context *context_or_default(const tn_context *context) {
@@ -115,6 +97,7 @@ tn_status tn_context_clone(tn_context **context, const tn_context *original) {
     if (!copy) return OUT_OF_MEMORY();
     *copy = (tn_context){.references = 1,
                          .settings = original->settings,
+                         .plan = tn_plan_retain(original->plan),
                          .stream = tn_stream_retain(original->stream),
                          .tracer = original->tracer,
                          .tracer_user = original->tracer_user};
@@ -134,8 +117,18 @@ tn_context *tn_context_retain(tn_context *context) {
 void tn_context_release(tn_context *context) {
     if (!context || !ref_drop(&context->references)) return;
     if (context->capture) graph_abandon(context->capture);
+    tn_plan_release(context->plan);
     tn_stream_release(context->stream);
     free(context);
+}
+
+tn_status tn_context_set_plan(tn_context *context, const tn_plan *plan) {
+    TRY(REQUIRE(context));
+    tn_plan *copy = NULL;
+    if (plan) TRY(tn_plan_clone(&copy, plan));
+    tn_plan_release(context->plan);
+    context->plan = copy;
+    return TN_OK;
 }
 
 tn_status tn_context_set_stream(tn_context *context, tn_stream *stream) {
@@ -170,6 +163,7 @@ tn_status tn_synchronize(const tn_context *context, tn_device device) {
 
 void context_borrow(tn_context *copy, const tn_context *original) {
     *copy = (tn_context){.settings = original->settings,
+                         .plan = original->plan,
                          .stream = original->stream,
                          .capture = original->capture,
                          .tracer = original->tracer,

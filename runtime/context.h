@@ -9,6 +9,7 @@
 struct tn_context {
     RefCount references;
     Settings settings;
+    tn_plan *plan;
     tn_stream *stream;
     tn_graph *capture; /* the graph being recorded */
     tn_tracer *tracer;

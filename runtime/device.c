@@ -1,15 +1,33 @@
 #include "runtime/device.h"
 
 #include "runtime/host.h"
+#include "runtime/machines.h"
 #include "runtime/module.h"
 
 #include <string.h>
 
 Text device_text(tn_device device) {
+    static const char *const types[] = {"cpu", "cuda", "sim", "exact"};
     Text text = {""};
-    text_append(&text, "%s", device.type == TN_DEVICE_CUDA ? "cuda" : "cpu");
-    if (!same_device(device, tn_cpu())) text_append(&text, ":%d", device.index);
+    if (device.type == TN_DEVICE_SIM && machine_at(device.index)) {
+        text_append(&text, "%s", machine_at(device.index)->info.name);
+        return text;
+    }
+    text_append(&text, "%s", (unsigned)device.type < COUNT_OF(types) ? types[device.type] : "?");
+    if (device.index != 0 || device.type == TN_DEVICE_CUDA) text_append(&text, ":%d", device.index);
     return text;
+}
+
+/* Lists the devices that it passed over in `others`. */
+static bool find_named(tn_device *device, Text *others, const char *name) {
+    tn_device candidate = tn_cpu();
+    for (int i = 0; strcmp(name, device_text(candidate).chars) != 0; i++) {
+        text_append(others, "%s, ", device_text(candidate).chars);
+        if (candidate.type == TN_DEVICE_EXACT) return false;
+        candidate = machine_at(i) ? tn_sim((tn_sim_gpu)i) : tn_exact();
+    }
+    *device = candidate;
+    return true;
 }
 
 tn_status tn_device_parse(tn_device *device, const char *name) {
@@ -17,28 +35,30 @@ tn_status tn_device_parse(tn_device *device, const char *name) {
     TRY(REQUIRE(name));
     static const char prefix[] = "cuda:";
     int64_t index = 0;
+    Text others = {""};
     const bool numbered = strncmp(name, prefix, strlen(prefix)) == 0 &&
                           parse_int(&index, name + strlen(prefix)) == TN_OK && index >= 0 &&
                           index <= INT32_MAX;
     if (numbered || strcmp(name, "cuda") == 0)
         *device = tn_cuda((int)index);
-    else if (strcmp(name, "cpu") == 0)
-        *device = tn_cpu();
-    else
-        return FAIL(TN_ERROR_DEVICE, "unknown device '%s'; expected cpu, cuda or cuda:N", name);
+    else if (!find_named(device, &others, name))
+        return FAIL(TN_ERROR_DEVICE, "unknown device '%s'; expected %scuda or cuda:N", name,
+                    others.chars);
     return TN_OK;
 }
 
 static tn_status driver_of_type(const Driver **driver, tn_device_type type) {
-    if (type == TN_DEVICE_CPU) {
-        *driver = &host_driver;
-        return TN_OK;
-    }
-    if (type != TN_DEVICE_CUDA) return FAIL(TN_ERROR_DEVICE, "%d is not a device type", (int)type);
     const Module *module;
-    TRY(cuda_module(&module));
-    *driver = module->driver;
-    return TN_OK;
+    switch (type) {
+    case TN_DEVICE_CPU: *driver = &host_driver; return TN_OK;
+    case TN_DEVICE_SIM: *driver = &sim_driver; return TN_OK;
+    case TN_DEVICE_EXACT: *driver = &exact_driver; return TN_OK;
+    case TN_DEVICE_CUDA:
+        TRY(cuda_module(&module));
+        *driver = module->driver;
+        return TN_OK;
+    default: return FAIL(TN_ERROR_DEVICE, "%d is not a device type", (int)type);
+    }
 }
 
 tn_status tn_device_count(int *count, tn_device_type type) {

@@ -7,6 +7,15 @@ static inline bool same_device(tn_device a, tn_device b) {
     return a.type == b.type && a.index == b.index;
 }
 
+static inline bool is_gpu_like(tn_device device) {
+    return device.type == TN_DEVICE_CUDA || device.type == TN_DEVICE_SIM;
+}
+
+/* The device whose memory holds this one's tensors. */
+static inline tn_device memory_of(tn_device device) {
+    return device.type == TN_DEVICE_SIM || device.type == TN_DEVICE_EXACT ? tn_cpu() : device;
+}
+
 Text device_text(tn_device device);
 
 /* Fails, saying why, if the device is not there. */

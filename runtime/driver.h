@@ -1,4 +1,5 @@
-/* What the runtime needs from a kind of device. The CPU fills in only the first four. */
+/* What the runtime needs from a kind of device. The CPU fills in only the first four, and the
+ * devices that borrow its memory only the first two. */
 #pragma once
 
 #include "runtime/base.h"
@@ -39,7 +40,7 @@ typedef struct Driver {
 typedef struct Module {
     const char *version; /* the tables are private: only the same version fits */
     const Driver *driver;
-    const struct Backend *backend;
+    const struct Backend *backend, *executor;
 } Module;
 
 typedef const Module *ModuleEntry(void (*report_error)(const char *message));

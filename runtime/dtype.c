@@ -21,6 +21,8 @@ static const tn_dtype_info dtypes[] = {
     [TN_BOOL] = {"bool", TN_KIND_BOOL, 1, 0, 1, 0, 1, 0, 1, TN_BOOL},
     [TN_TF32] = {"tf32", TN_KIND_FLOAT, 4, 8, 10, 0x1p-10, 0x1p-126, -0x1.ffcp127, 0x1.ffcp127,
                  TN_FLOAT32},
+    [TN_FLOAT80] = {"float80", TN_KIND_FLOAT, 16, 15, 63, 0x1p-63, DBL_MIN, -DBL_MAX, DBL_MAX,
+                    TN_FLOAT80},
 };
 
 static const struct {
@@ -31,6 +33,7 @@ static const struct {
     {"fp32", TN_FLOAT32},   {"f32", TN_FLOAT32},   {"half", TN_FLOAT16}, {"fp16", TN_FLOAT16},
     {"f16", TN_FLOAT16},    {"bf16", TN_BFLOAT16}, {"long", TN_INT64},   {"i64", TN_INT64},
     {"int", TN_INT32},      {"i32", TN_INT32},     {"i8", TN_INT8},      {"u8", TN_UINT8},
+    {"x87", TN_FLOAT80},
 };
 
 const tn_dtype_info *tn_dtype_describe(tn_dtype dtype) {
@@ -69,6 +72,8 @@ tn_status tn_dtype_parse(tn_dtype *dtype, const char *name) {
 tn_status check_storable(tn_dtype dtype) {
     if (dtype == TN_TF32)
         return FAIL(TN_ERROR_DTYPE, "no tensor holds tf32; use float32 and set matmul_tf32");
+    if (dtype == TN_FLOAT80)
+        return FAIL(TN_ERROR_DTYPE, "no tensor holds float80; set accumulator=float80");
     if (!tn_dtype_describe(dtype)) return FAIL(TN_ERROR_DTYPE, "%d is not a dtype", (int)dtype);
     return TN_OK;
 }

@@ -108,7 +108,7 @@ void float_mode_leave(unsigned saved) {
     if (_mm_getcsr() != saved) _mm_setcsr(saved);
 }
 
-static tn_status host_count(int *count) {
+tn_status count_one(int *count) {
     *count = 1;
     return TN_OK;
 }
@@ -134,4 +134,4 @@ static void host_free(int index, void *data) {
 }
 
 const Driver host_driver = {
-    .count = host_count, .describe = host_describe, .allocate = host_allocate, .free = host_free};
+    .count = count_one, .describe = host_describe, .allocate = host_allocate, .free = host_free};

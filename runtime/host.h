@@ -10,6 +10,9 @@ TN_BEGIN_DECLS
 
 extern const Driver host_driver;
 
+/* The `count` of a driver with one device. */
+tn_status count_one(int *count);
+
 Isa host_best_isa(void);
 int host_core_count(void);
 

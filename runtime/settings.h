@@ -3,11 +3,13 @@
 
 #include "runtime/host.h"
 
-typedef enum Profile { PROFILE_NATIVE } Profile;
+typedef enum Profile { PROFILE_NATIVE, PROFILE_TORCH } Profile;
 typedef enum AccumulatorChoice {
     ACCUMULATE_AUTO,
+    ACCUMULATE_FLOAT16,
     ACCUMULATE_FLOAT32,
-    ACCUMULATE_FLOAT64
+    ACCUMULATE_FLOAT64,
+    ACCUMULATE_FLOAT80,
 } AccumulatorChoice;
 typedef enum Autocast { AUTOCAST_OFF, AUTOCAST_FLOAT16, AUTOCAST_BFLOAT16 } Autocast;
 typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA } GemmEngine;
@@ -26,4 +28,5 @@ typedef struct Settings {
     int conv_tf32;
     int cudnn;
     int reduced_precision_reduction;
+    int exact_float64;
 } Settings;

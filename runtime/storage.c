@@ -17,14 +17,16 @@ static tn_status storage_create(Storage **storage, tn_device device, int64_t byt
 
 tn_status storage_allocate(Storage **storage, const tn_context *context, tn_device device,
                            int64_t bytes) {
-    if (same_device(device, tn_cpu()) && bytes <= INLINE_BYTES) {
+    const Driver *driver;
+    if (!same_device(device, memory_of(device))) TRY(device_driver(&driver, device));
+    if (same_device(memory_of(device), tn_cpu()) && bytes <= INLINE_BYTES) {
         TRY(storage_create(storage, device, bytes, (size_t)bytes + INLINE_ALIGNMENT));
         char *tail = (char *)(*storage + 1);
         (*storage)->data = tail + (-(uintptr_t)tail % INLINE_ALIGNMENT);
         return TN_OK;
     }
     Block *block;
-    TRY(block_acquire(&block, device, context_queue(context, device), (size_t)bytes));
+    TRY(block_acquire(&block, memory_of(device), context_queue(context, device), (size_t)bytes));
     const tn_status status = storage_create(storage, device, bytes, 0);
     if (status != TN_OK) {
         block_release(block);

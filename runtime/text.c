@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tenon/dtype.h>
 
 void text_append(Text *text, const char *format, ...) {
     const size_t used = strlen(text->chars);
@@ -146,4 +147,31 @@ tn_status fail_unknown(const char *what, const Suggestion *suggestion) {
     if (suggestion->best && suggestion->distance <= 2 + (int)strlen(suggestion->best) / 8)
         text_append(&hint, "; did you mean '%s'?", suggestion->best);
     return FAIL(TN_ERROR_ARGUMENT, "unknown %s '%.100s'%s", what, suggestion->typed, hint.chars);
+}
+
+tn_status parse_any_spelling(int *position, const char *choices, const char *text) {
+    tn_dtype dtype;
+    bool truth;
+    if (parse_choice(position, choices, text) == TN_OK) return TN_OK;
+    if (tn_dtype_parse(&dtype, text) == TN_OK) text = tn_dtype_name(dtype);
+    if (strcmp(choices, "false|true") == 0 && parse_bool(&truth, text) == TN_OK)
+        text = truth ? "true" : "false";
+    return parse_choice(position, choices, text);
+}
+
+Text choice_or_number(const char *choices, int value) {
+    if (choices) return choice_at(choices, value);
+    Text text = {""};
+    text_append(&text, "%d", value);
+    return text;
+}
+
+tn_status text_deliver(char *value, size_t capacity, const Text *text, const char *name) {
+    TRY(REQUIRE(value));
+    const size_t needed = strlen(text->chars) + 1;
+    if (needed > capacity)
+        return FAIL(TN_ERROR_ARGUMENT, "the value of %s needs %zu bytes, not %zu", name, needed,
+                    capacity);
+    memcpy(value, text->chars, needed);
+    return TN_OK;
 }

@@ -24,6 +24,14 @@ tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text
 Text choice_at(const char *choices, int position);
 tn_status parse_choice(int *position, const char *choices, const char *text);
 
+/* The same, with dtypes and flags going by any of their spellings. */
+tn_status parse_any_spelling(int *position, const char *choices, const char *text);
+/* With no choices, the number itself. */
+Text choice_or_number(const char *choices, int value);
+
+/* Copies the value of `name` into a caller's buffer, if it fits. */
+tn_status text_deliver(char *value, size_t capacity, const Text *text, const char *name);
+
 /* Finds the known name nearest to a misspelt one. Offer it each candidate in turn. */
 typedef struct Suggestion {
     const char *typed;

@@ -32,7 +32,7 @@ install_missing() {
 # Configures and builds in the directory $1, with the CMake options that follow.
 build_in() {
   install_missing cc:gcc c++:g++ stdio.h:libc6-dev make:make cmake:cmake \
-    jansson.h:libjansson-dev sleef.h:libsleef-dev
+    jansson.h:libjansson-dev sleef.h:libsleef-dev mpfr.h:libmpfr-dev
   cmake -S . -B "$@"
   cmake --build "$1" --parallel "$(nproc)"
 }

@@ -92,7 +92,7 @@ START_TEST(settings_have_pytorchs_defaults_and_belong_to_their_context) {
     OK(tn_context_set(context, "matmul_tf32", "on"));
     OK(tn_context_set(context, "accumulator", "double"));
     FAILS(tn_context_set(context, "accumulator", "int8"), TN_ERROR_ARGUMENT,
-          "auto|float32|float64");
+          "auto|float16|float32|float64|float80");
     FAILS(tn_context_set(context, "threads", "-1"), TN_ERROR_ARGUMENT, "threads: expected 0 to");
     FAILS(tn_context_set(context, "thread", "1"), TN_ERROR_ARGUMENT, "did you mean 'threads'?");
     ck_assert_str_eq(setting(context, "matmul_tf32"), "true");

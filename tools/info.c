@@ -32,7 +32,7 @@ static void print_accumulators(void) {
 static void print_device(tn_device device) {
     const tn_device_info *info;
     check(tn_device_describe(&info, device));
-    const bool is_gpu = device.type == TN_DEVICE_CUDA;
+    const bool is_gpu = device.type != TN_DEVICE_CPU;
     printf("%s: %s\n  %d %s, %.1f GiB of memory, %.0f MiB of cache\n", info->name, info->model,
            info->processors, is_gpu ? "SMs" : "cores", (double)info->memory_bytes / 0x1p30,
            (double)info->cache_bytes / 0x1p20);
@@ -53,6 +53,9 @@ static void print_overview(void) {
     if (tn_device_count(&gpus, TN_DEVICE_CUDA) != TN_OK) printf("cuda: %s\n", tn_last_error());
     for (int i = 0; i < gpus; i++)
         print_device(tn_cuda(i));
+    check(tn_device_count(&gpus, TN_DEVICE_SIM));
+    for (int i = 0; i < gpus; i++)
+        print_device(tn_sim((tn_sim_gpu)i));
 }
 
 static void print_ops(void) {

@@ -25,7 +25,7 @@ __device__ Value apply(const Value *x, Value alpha) {
     case ELEMENTARY_TANH: e = tanh(e); break;
     case ELEMENTARY_ERF: e = erf(e); break;
     case ELEMENTARY_POW: e = pow(e, x[1]); break;
-    case ELEMENTARY_NONE: break;
+    default: break;
     }
 #endif
     return pointwise_finish(FUNCTION, x, e, alpha);

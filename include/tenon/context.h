@@ -1,4 +1,4 @@
-/* A context holds what a call runs under: settings, a stream and a tracer.
+/* A context holds what a call runs under: settings, a plan, a stream and a tracer.
  *
  * Wherever a function takes a `const tn_context *`, NULL means the defaults. Threads may share a
  * context while none of them changes it. */
@@ -6,6 +6,7 @@
 #define TENON_CONTEXT_H
 
 #include <tenon/dtype.h>
+#include <tenon/plan.h>
 
 TN_BEGIN_DECLS
 
@@ -32,6 +33,10 @@ TN_CHECKED tn_status tn_context_set(tn_context *context, const char *name, const
 TN_CHECKED tn_status tn_context_get(const tn_context *context, char *value, size_t capacity,
                                     const char *name);
 
+/* Has kernels on `cpu` and on simulated GPUs follow the fields that `plan` holds now. NULL stops
+ * that. */
+TN_CHECKED tn_status tn_context_set_plan(tn_context *context, const tn_plan *plan);
+
 /* Queues the context's work for the stream's device on `stream`. Other devices, and all of them
  * after NULL, use their default stream. Ordering work between streams is the caller's job. */
 TN_CHECKED tn_status tn_context_set_stream(tn_context *context, tn_stream *stream);
@@ -43,10 +48,13 @@ TN_CHECKED tn_status tn_synchronize(const tn_context *context, tn_device device)
 typedef struct tn_trace_event {
     const char *op;
     const char *kernel;
-    const char *target; /* the instruction set: "scalar", "avx2", "avx512" or "cuda" */
+    const char *target; /* the instruction set: "scalar", "avx2", "avx512" or "cuda"; or "mpfr" */
     const char *math;   /* "ieee", "tf32", "tensor_core" or "tensor_core_reduced" */
     tn_device device;
     tn_dtype accumulator;
+    tn_fidelity fidelity;
+    const tn_claim *claim; /* behind the fidelity; NULL where nothing is imitated */
+    const tn_plan *plan;   /* NULL if it followed none. To keep it, clone it. */
 } tn_trace_event;
 
 typedef void tn_tracer(const tn_trace_event *event, void *user);

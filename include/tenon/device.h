@@ -6,7 +6,22 @@
 
 TN_BEGIN_DECLS
 
-typedef enum tn_device_type { TN_DEVICE_CPU = 0, TN_DEVICE_CUDA = 1 } tn_device_type;
+typedef enum tn_device_type {
+    TN_DEVICE_CPU = 0,
+    TN_DEVICE_CUDA = 1,
+    /* These two keep their tensors in the host's memory, and compute on its cores. */
+    TN_DEVICE_SIM = 2,   /* what PyTorch returns on a GPU */
+    TN_DEVICE_EXACT = 3, /* the true result, rounded once */
+} tn_device_type;
+
+/* The indices of the simulated GPUs. */
+typedef enum tn_sim_gpu {
+    TN_SIM_H100 = 0,
+    TN_SIM_V100 = 1,
+    TN_SIM_A100 = 2,
+    TN_SIM_ADA = 3,
+    TN_SIM_B200 = 4,
+} tn_sim_gpu;
 
 typedef struct tn_device {
     tn_device_type type;
@@ -23,7 +38,18 @@ static inline tn_device tn_cuda(int index) {
     return device;
 }
 
-/* Reads "cpu", "cuda" or "cuda:N". The device need not be present. */
+static inline tn_device tn_sim(tn_sim_gpu gpu) {
+    const tn_device device = {TN_DEVICE_SIM, (int)gpu};
+    return device;
+}
+
+static inline tn_device tn_exact(void) {
+    const tn_device device = {TN_DEVICE_EXACT, 0};
+    return device;
+}
+
+/* Reads "cpu", "cuda", "cuda:N", "sim:h100" and the like, or "exact". The device need not be
+ * present. */
 TN_CHECKED tn_status tn_device_parse(tn_device *device, const char *name);
 
 /* Counts the devices of a type. Fails, saying why, where there are none. */

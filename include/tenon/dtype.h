@@ -17,7 +17,9 @@ typedef enum tn_dtype {
     TN_INT8 = 7,
     TN_UINT8 = 8,
     TN_BOOL = 9,
-    TN_TF32 = 10, /* a format that tensor cores compute in; no tensor holds it */
+    /* No tensor holds these two. */
+    TN_TF32 = 10,    /* a format that tensor cores compute in */
+    TN_FLOAT80 = 11, /* the x87's, as an accumulator; its range is given as far as a double goes */
 } tn_dtype;
 
 /* In the order of promotion. */

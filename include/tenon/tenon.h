@@ -8,5 +8,6 @@
 #include <tenon/graph.h>
 #include <tenon/nn.h>
 #include <tenon/ops.h>
+#include <tenon/plan.h>
 
 #endif

@@ -80,9 +80,10 @@ static tn_status define_attention(Call *call, const void *arguments) {
     TRY(check_arguments(args));
     View q = args->query->view, k = args->key->view, v = args->value->view, output;
     const tn_dtype dtype = q.dtype;
-    TRY(ensure_dtype(call, &q, value_type(dtype)));
-    TRY(ensure_dtype(call, &k, value_type(dtype)));
-    TRY(ensure_dtype(call, &v, value_type(dtype)));
+    const tn_dtype wide = call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : value_type(dtype);
+    TRY(ensure_dtype(call, &q, wide));
+    TRY(ensure_dtype(call, &k, wide));
+    TRY(ensure_dtype(call, &v, wide));
     if (args->enable_gqa) {
         TRY(repeat_heads(call, &k, &q));
         TRY(repeat_heads(call, &v, &q));

@@ -6,6 +6,7 @@
 #include "runtime/graph.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <tenon/ops.h>
 
 typedef struct ToArgs {
@@ -59,10 +60,13 @@ static tn_status copy_on_device(const tn_context *context, tn_tensor *destinatio
 
 /* Between views that are laid out alike, without gaps. */
 static tn_status transfer(const tn_context *context, const View *to, const View *from) {
-    const tn_device gpu =
-        view_device(to).type == TN_DEVICE_CPU ? view_device(from) : view_device(to);
-    if (!same_device(gpu, view_device(from))) TRY(tn_synchronize(context, view_device(from)));
     const size_t bytes = (size_t)(view_numel(to) * dtype_size(to->dtype));
+    const tn_device gpu = view_device(view_device(to).type == TN_DEVICE_CUDA ? to : from);
+    if (gpu.type != TN_DEVICE_CUDA) {
+        memmove(view_data(to), view_data(from), bytes);
+        return TN_OK;
+    }
+    if (!same_device(gpu, view_device(from))) TRY(tn_synchronize(context, view_device(from)));
     DeviceScope scope;
     TRY(device_enter(&scope, gpu));
     return device_leave(&scope, scope.driver->transfer(view_data(to), view_data(from), bytes,

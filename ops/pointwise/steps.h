@@ -20,7 +20,8 @@ typedef enum Elementary {
     ELEMENTARY_LOG,
     ELEMENTARY_TANH,
     ELEMENTARY_ERF,
-    ELEMENTARY_POW
+    ELEMENTARY_POW,
+    ELEMENTARY_RSQRT,
 } Elementary;
 
 #ifdef VALUE_INT64
