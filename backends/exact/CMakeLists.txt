@@ -1,2 +1,4 @@
-target_sources(tenon_core PRIVATE backend.c)
+target_sources(tenon_core PRIVATE
+  backend.c batch_norm.c conv.c dots.c gemm.c moments.c pointwise.c pool.c real.c reduce.c
+  rowwise.c scan.c sequence.c sum.c work.c)
 target_link_libraries(tenon_core PRIVATE Tenon::mpfr Tenon::gmp)
