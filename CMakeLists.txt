@@ -44,18 +44,24 @@ add_library(tenon_core OBJECT
   runtime/version.c
   runtime/view.c
   dispatch/autocast.c
+  dispatch/claims.c
   dispatch/dispatch.c
   dispatch/fields.c
   dispatch/iterator.c
   dispatch/launch.c
   dispatch/named_call.c
   dispatch/op_table.c
+  dispatch/planning.c
   dispatch/promotion.c
   ops/attention/attention.c
   ops/batch_norm/batch_norm.c
+  ops/batch_norm/cudnn_plan.c
+  ops/batch_norm/plan.c
   ops/conv/conv.c
   ops/conv/geometry.c
+  ops/conv/plan.c
   ops/gemm/gemm.c
+  ops/gemm/plan.c
   ops/gemm/product.c
   ops/index/cat.c
   ops/index/gather.c
@@ -65,14 +71,23 @@ add_library(tenon_core OBJECT
   ops/pointwise/copy.c
   ops/pointwise/elementwise.c
   ops/pointwise/launch.c
+  ops/pointwise/plan.c
   ops/pointwise/select.c
   ops/pointwise/unary.c
+  ops/pool/plan.c
   ops/pool/pool.c
+  ops/reduce/cpu_order.c
+  ops/reduce/gpu_order.c
+  ops/reduce/layout.c
+  ops/reduce/plan.c
   ops/reduce/reduce.c
   ops/rowwise/norm.c
   ops/rowwise/norm_backward.c
+  ops/rowwise/plan.c
   ops/rowwise/softmax.c
   ops/scan/cumsum.c
+  ops/scan/plan.c
+  ops/sequence/plan.c
   ops/sequence/sequence.c
   files/bundle.c
   files/case.c
@@ -89,6 +104,7 @@ set_property(GLOBAL PROPERTY TENON_OBJECTS $<TARGET_OBJECTS:tenon_core>)
 add_subdirectory(backends/cpu)
 add_subdirectory(backends/cuda)
 add_subdirectory(backends/exact)
+add_subdirectory(backends/replay)
 include(cmake/Libraries.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -55,3 +55,17 @@ function(tenon_add_kernels name value_type)
   target_compile_definitions(${name} PRIVATE VALUE_${macro})
   target_link_libraries(${name} PRIVATE tenon_conventions)
 endfunction()
+
+# Adds kernel sources to the library, as built for one instruction set and value type.
+function(tenon_add_host_kernels backend isa value_type)
+  set(avx2_options -mavx2 -mfma -mf16c)
+  set(avx512_options ${avx2_options}
+    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  set(kernels tenon_${backend}_${isa}_${value_type})
+  tenon_add_kernels(${kernels} ${value_type} ${ARGN})
+  target_compile_definitions(${kernels} PRIVATE ISA_NAME=${isa})
+  # -fopenmp-simd honours `#pragma omp simd` and links no OpenMP runtime.
+  target_compile_options(${kernels} PRIVATE ${${isa}_options} -fopenmp-simd)
+  target_link_libraries(${kernels} PRIVATE Tenon::sleef)
+  set_property(GLOBAL APPEND PROPERTY TENON_OBJECTS $<TARGET_OBJECTS:${kernels}>)
+endfunction()

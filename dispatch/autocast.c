@@ -50,7 +50,13 @@ static Policy policy_of(const Call *call) {
 }
 
 static bool is_widening(const Call *call) {
-    return call->settings->exact_float64 && call->device.type == TN_DEVICE_EXACT;
+    /* In these the dtypes are part of the meaning, and nothing is left to round but by them. */
+    static const Op *const as_given[] = {&op_to, &op_eq, &op_ne, &op_lt, &op_le, &op_gt, &op_ge};
+    bool widens = call->settings->exact_float64 && call->device.type == TN_DEVICE_EXACT &&
+                  !call->op->is_internal;
+    for (int i = 0; widens && i < COUNT_OF(as_given); i++)
+        widens = call->op != as_given[i];
+    return widens;
 }
 
 bool needs_recast(const Call *call) {
@@ -76,6 +82,7 @@ static bool needs_cast(const tn_tensor *tensor, tn_dtype dtype) {
 static tn_status cast_tensor(Call *call, tn_tensor **tensor, tn_dtype dtype) {
     if (!needs_cast(*tensor, dtype)) return TN_OK;
     tn_tensor **cast = call_slot(call);
+    if (!call->given_dtype) call->given_dtype = tn_tensor_dtype(*tensor);
     TRY(tn_to(call->context, cast, *tensor, dtype));
     *tensor = *cast;
     return TN_OK;

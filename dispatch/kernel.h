@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/dtype.h"
+#include "runtime/plan.h"
 #include "runtime/settings.h"
 
 /* A family's kernels all take the same description of their work, their "problem". */
@@ -18,6 +19,9 @@ typedef enum Family {
     FAMILY_POOL,                /* Pool */
     FAMILY_GATHER,              /* Gather */
     FAMILY_SEQUENCE,            /* Sequence */
+    /* The two steps that plans are carried out in. */
+    FAMILY_FOLD, /* Folding */
+    FAMILY_MAP,  /* Map */
     FAMILY_COUNT,
 } Family;
 
@@ -28,6 +32,10 @@ typedef struct Launch {
     void *stream;
     bool capturing; /* the work is going into a graph, and cannot be waited for */
     int threads;
+
+    /* The device's own kernels, and those that follow `plan`, which is NULL for native work. */
+    const struct Backend *native, *executor;
+    const Plan *plan;
 
     /* Device memory, aligned to 64 bytes or more, that lasts until the kernel's work is done. */
     tn_status (*scratch)(struct Launch *launch, void **memory, int64_t bytes);
@@ -51,6 +59,15 @@ typedef struct Backend {
     const KernelSet *float32;
     const KernelSet *float64;
     const KernelSet *int64;
+    const KernelSet *float80;
 } Backend;
 
+/* Runs the backend's kernel of `family` that computes in `value_dtype`. */
+tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
+                    const void *problem);
+
 extern const Backend cpu_backend_scalar, cpu_backend_avx2, cpu_backend_avx512, exact_backend;
+extern const Backend cpu_executor_scalar, cpu_executor_avx2, cpu_executor_avx512;
+
+/* Carries out launch->plan, on any device, through the launch's two backends. */
+Kernel *replay_procedure(Family family);

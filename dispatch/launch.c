@@ -1,5 +1,5 @@
 /* Kernel lookup, scratch memory and the trace. */
-#include "dispatch/op.h"
+#include "dispatch/planning.h"
 #include "runtime/device.h"
 #include "runtime/module.h"
 #include "runtime/parallel.h"
@@ -29,79 +29,107 @@ static void release_scratch(LaunchState *state) {
     }
 }
 
-static tn_status find_backend(const Backend **backend, const Call *call) {
-    if (call->device.type == TN_DEVICE_CUDA) {
-        const Module *module;
-        TRY(cuda_module(&module));
-        *backend = module->backend;
-        return TN_OK;
-    }
-    if (call->device.type == TN_DEVICE_EXACT) {
-        *backend = &exact_backend;
-        return TN_OK;
-    }
-    static const Backend *const by_isa[] = {[ISA_SCALAR] = &cpu_backend_scalar,
-                                            [ISA_AVX2] = &cpu_backend_avx2,
-                                            [ISA_AVX512] = &cpu_backend_avx512};
+static tn_status choose_isa(Isa *isa, const Call *call) {
+    static const char *const names[] = {"auto", "scalar", "avx2", "avx512"};
     const Isa best = host_best_isa();
-    const Isa isa = call->settings->isa == ISA_AUTO ? best : (Isa)call->settings->isa;
-    *backend = by_isa[isa];
-    if (isa > best)
-        return FAIL(TN_ERROR_UNSUPPORTED, "this CPU lacks %s; its best is %s", by_isa[isa]->target,
-                    by_isa[best]->target);
-    return TN_OK;
+    /* Under the torch profile the setting describes the PyTorch, and not this machine. */
+    *isa = call->settings->isa == ISA_AUTO || imitates_cpu(call) ? best : (Isa)call->settings->isa;
+    return *isa <= best ? TN_OK
+                        : FAIL(TN_ERROR_UNSUPPORTED, "this CPU lacks %s; its best is %s",
+                               names[*isa], names[best]);
 }
 
-static tn_status find_kernel(Kernel **kernel, const Backend *backend, Family family,
-                             tn_dtype value_dtype) {
+static tn_status find_backends(Launch *launch, const Call *call) {
+    static const Backend *const by_isa[][2] = {
+        [ISA_SCALAR] = {&cpu_backend_scalar, &cpu_executor_scalar},
+        [ISA_AVX2] = {&cpu_backend_avx2, &cpu_executor_avx2},
+        [ISA_AVX512] = {&cpu_backend_avx512, &cpu_executor_avx512}};
+    const Module *module;
+    Isa isa;
+    switch (call->device.type) {
+    case TN_DEVICE_EXACT: launch->native = &exact_backend; return TN_OK;
+    case TN_DEVICE_CUDA:
+        TRY(cuda_module(&module));
+        launch->native = module->backend;
+        launch->executor = module->executor;
+        return TN_OK;
+    default:
+        TRY(choose_isa(&isa, call));
+        launch->native = by_isa[isa][0];
+        launch->executor = by_isa[isa][1];
+        return TN_OK;
+    }
+}
+
+tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
+                    const void *problem) {
     const KernelSet *set = value_dtype == TN_FLOAT32   ? backend->float32
                            : value_dtype == TN_FLOAT64 ? backend->float64
-                                                       : backend->int64;
-    *kernel = set->kernels[family];
-    if (*kernel) return TN_OK;
+                           : value_dtype == TN_INT64   ? backend->int64
+                           : value_dtype == TN_FLOAT80 ? backend->float80
+                                                       : NULL;
+    if (set && set->kernels[family]) return set->kernels[family](launch, problem);
     return FAIL(TN_ERROR_UNSUPPORTED, "no %s kernel computes this in %s", backend->target,
                 tn_dtype_name(value_dtype));
 }
 
-tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
-    const Backend *backend;
-    Kernel *kernel;
-    TRY(find_backend(&backend, call));
-    TRY(find_kernel(&kernel, backend, family, value_dtype));
+static int thread_count(const Call *call) {
+    const int cores = (int)min_i64(host_core_count(), MAX_THREADS),
+              wanted = call->settings->threads;
+    return wanted == 0 || (imitates_cpu(call) && wanted > cores) ? cores : wanted;
+}
 
+static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call, Family family,
+                            const void *problem) {
+    const tn_dtype value_dtype = launch->accumulator;
+    TRY(plan_launch(planning, call, launch->hardware, family, value_dtype, problem));
+    if (!planning->plan.fields)
+        return launch_on(launch->native, launch, family, value_dtype, problem);
+    launch->plan = &planning->plan.choices;
+    launch->accumulator = (tn_dtype)launch->plan->accumulator;
+    return replay_procedure(family)(launch, problem);
+}
+
+static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
+    const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER;
+    const tn_trace_event event = {
+        .op = call->op->info.name,
+        .kernel = launch->kernel,
+        .target = launch->native->target,
+        .math = launch->math,
+        .device = call->device,
+        .accumulator = computes ? launch->accumulator : TN_NO_DTYPE,
+        .fidelity = planning->fidelity,
+        .claim = planning->claim,
+        .plan = launch->plan ? &planning->plan : NULL,
+    };
+    call->context->tracer(&event, call->context->tracer_user);
+}
+
+tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
     const Queue queue = context_queue(call->context, call->device);
-    const int threads = call->settings->threads ? call->settings->threads
-                                                : (int)min_i64(host_core_count(), MAX_THREADS);
     LaunchState state = {
         .launch = {.settings = call->settings,
                    .device_index = call->device.index,
                    .stream = queue.native,
                    .capturing = queue.cache != NULL,
-                   .threads = threads,
+                   .threads = thread_count(call),
                    .scratch = provide_scratch,
                    .math = "ieee",
-                   .accumulator = family == FAMILY_COPY || family == FAMILY_GATHER ? TN_NO_DTYPE
-                                                                                   : value_dtype},
+                   .accumulator = value_dtype},
         .device = call->device,
         .queue = queue,
     };
+    Planning planning; /* not initialised whole: small ops would pay for that */
+    planning.fidelity = TN_IMITATES_NOTHING;
+    planning.claim = NULL;
     DeviceScope scope;
+    TRY(find_backends(&state.launch, call));
     TRY(device_enter(&scope, call->device));
     tn_status status = scope.driver->describe(&state.launch.hardware, call->device.index);
-    if (status == TN_OK) status = kernel(&state.launch, problem);
+    if (status == TN_OK) status = run_kernel(&state.launch, &planning, call, family, problem);
     release_scratch(&state);
     TRY(device_leave(&scope, status));
-
-    if (call->context->tracer) {
-        const tn_trace_event event = {
-            .op = call->op->info.name,
-            .kernel = state.launch.kernel,
-            .target = backend->target,
-            .math = state.launch.math,
-            .device = call->device,
-            .accumulator = state.launch.accumulator,
-        };
-        call->context->tracer(&event, call->context->tracer_user);
-    }
+    if (call->context->tracer) trace(call, &state.launch, &planning, family);
     return TN_OK;
 }

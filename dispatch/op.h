@@ -50,6 +50,7 @@ typedef struct Op {
     int param_count;
     /* Whether these arguments have the op write into its UPDATED_TENSORs. NULL means always. */
     bool (*updates)(const void *arguments);
+    bool is_internal; /* not in the table: its params need not cover its arguments */
 } Op;
 
 #define PARAMS(array) .params = (array), .param_count = COUNT_OF(array)
@@ -62,11 +63,12 @@ static inline bool takes_tensor(const Param *param) {
     return param->info.type <= TN_PARAM_OPERAND;
 }
 
-/* One run of an op. Definitions read the first three fields; the rest are the dispatcher's. */
+/* One run of an op. Definitions read the first four fields; the rest are the dispatcher's. */
 struct Call {
     const tn_context *context;
     const Settings *settings;
     tn_device device;
+    tn_dtype given_dtype; /* of the first tensor that the dispatcher converted, if any */
 
     const Op *op;
     const void *arguments;

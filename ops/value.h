@@ -1,8 +1,8 @@
 /* The type that a kernel computes in.
  *
  * Each kernel file is compiled once for float32, once for float64 and, where that has a meaning,
- * once for int64. So kernels are plain code over `Value`, whatever their tensors' dtypes, and the
- * choice of accumulator is the dispatcher's choice among those builds. */
+ * once for int64 or the x87's float80. So kernels are plain code over `Value`, whatever their
+ * tensors' dtypes, and the choice of accumulator is the dispatcher's choice among those builds. */
 #pragma once
 
 #include "runtime/dtype.h"
@@ -20,6 +20,10 @@ typedef float Value;
 typedef double Value;
 #define VALUE_DTYPE TN_FLOAT64
 #define VALUE_NAME float64
+#elif defined(VALUE_FLOAT80)
+typedef long double Value;
+#define VALUE_DTYPE TN_FLOAT80
+#define VALUE_NAME float80
 #elif defined(VALUE_INT64)
 typedef int64_t Value;
 #define VALUE_DTYPE TN_INT64
@@ -64,7 +68,11 @@ FORMULA Value times(Value a, Value b) {
     return a * b;
 }
 FORMULA Value times_plus(Value a, Value b, Value c) {
+#ifdef VALUE_FLOAT80
+    return a * b + c; /* the x87 has no FMA */
+#else
     return fma(a, b, c);
+#endif
 }
 FORMULA bool is_nan(Value x) {
     return x != x;
@@ -92,6 +100,20 @@ FORMULA float before_16_bits(Value x) {
 #else
     return round_to_odd_float((double)x);
 #endif
+}
+
+/* `x` as a floating dtype would hold it. */
+FORMULA Value round_as(tn_dtype dtype, Value x) {
+    switch (dtype) {
+    case TN_FLOAT32: return (Value)(float)x;
+    case TN_FLOAT16: return (Value)widen_float16(round_to_float16(before_16_bits(x)));
+    case TN_BFLOAT16: return (Value)widen_bfloat16(round_to_bfloat16(before_16_bits(x)));
+    default: return x;
+    }
+}
+
+FORMULA Value multiply_add(bool fused, Value a, Value b, Value c) {
+    return fused ? times_plus(a, b, c) : plus(times(a, b), c);
 }
 
 FORMULA Value load_value(const void *at, tn_dtype dtype) {

@@ -48,6 +48,22 @@ FORMULA int64_t clamp_i64(int64_t x, int64_t low, int64_t high) {
 FORMULA int64_t ceil_div(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
+FORMULA int64_t round_down(int64_t a, int64_t multiple) {
+    return a / multiple * multiple;
+}
+/* The least exponent whose power of two reaches `n`. */
+FORMULA int ceil_log2(int64_t n) {
+    int exponent = 0;
+    while (INT64_C(1) << exponent < n)
+        exponent++;
+    return exponent;
+}
+FORMULA int64_t power_of_two_above(int64_t n) {
+    return INT64_C(1) << ceil_log2(n);
+}
+FORMULA int64_t power_of_two_below(int64_t n) {
+    return max_i64(power_of_two_above(n + 1) / 2, 1);
+}
 FORMULA int64_t round_up(int64_t a, int64_t multiple) {
     return ceil_div(a, multiple) * multiple;
 }

@@ -1,3 +1,4 @@
+#include "runtime/device.h"
 #include "runtime/dlpack_abi.h"
 #include "runtime/tensor.h"
 
@@ -76,7 +77,7 @@ static DLTensor describe_export(tn_tensor *tensor) {
     return (DLTensor){
         .data = view_numel(view) > 0 ? view_data(view) : NULL,
         .device_type = on_gpu ? DL_CUDA : DL_CPU,
-        .device_id = device.index,
+        .device_id = memory_of(device).index,
         .ndim = view->shape.rank,
         .code = type_codes[view->dtype],
         .bits = (uint8_t)(8 * dtype_size(view->dtype)),

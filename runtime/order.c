@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 Order dealt_order(int64_t slots) {
-    return (Order){ORDER_TREE, .tree = {.slots = slots, .hands = 1, .burst = 1, .pack = 1}};
+    return (Order){ORDER_TREE, .tree = {.slots = slots, .hands = {1, 1}, .burst = 1, .pack = 1}};
 }
 
 void add_stage(Order *order, Merge merge, int64_t count, int64_t stride) {
@@ -13,11 +13,11 @@ void add_stage(Order *order, Merge merge, int64_t count, int64_t stride) {
 
 static void describe_tree(Text *text, const Tree *tree) {
     static const char *const merges[] = {"in turn", "in turn", "by halves", "by pairs"};
-    if (tree->slots * tree->hands == 1) {
+    if (tree->slots * tree->hands.count == 1) {
         text_append(text, "serial");
         return;
     }
-    text_append(text, "%" PRId64 " partial sums, merged", tree->slots * tree->hands);
+    text_append(text, "%" PRId64 " partial sums, merged", tree->slots * tree->hands.count);
     for (int i = 0; i < tree->stage_count; i++)
         text_append(text, "%s %d %s", i ? "," : "", tree->stages[i].count,
                     merges[tree->stages[i].merge]);

@@ -27,18 +27,30 @@ typedef enum Edges {
     EDGES_TAIL_BESIDE, /* they gather in a slot of their own, which absorbs the total */
 } Edges;
 
+/* Rows are shared among several sets of slots. */
+typedef struct Hands {
+    int count;
+    int turn; /* the rows that each takes at a time */
+    /* If `turns` is not 0, so many are followed by a last one of another length. */
+    int64_t turns;
+    int last_turn;
+    int lead; /* the first rows start this far before the first element */
+} Hands;
+
 enum { MAX_STAGES = 7 };
 
 /* Elements are dealt to slots, as cards are, and the slots are merged. A GPU's slots are its
  * threads' accumulators, and a CPU's its vector lanes. One slot makes a serial sum. */
 typedef struct Tree {
     int64_t slots;
-    int hands; /* rows take turns among this many sets of `slots` */
+    Hands hands;
     int burst; /* a slot takes this many elements at a time */
     Edges edges;
     int pack;         /* elements */
     int misalignment; /* how far past a pack's boundary the input starts */
-    int unfused_tail; /* a tail's whole groups of this many are added without an FMA; or 0 */
+    /* If not 0, only a tail has FMAs, and only after its whole groups of this many. Compilers
+     * vectorise the others' products, and add them one by one. */
+    int unfused_group;
     int stage_count;
     Stage stages[MAX_STAGES];
 } Tree;

@@ -46,6 +46,7 @@ static void remember_kernel(const tn_trace_event *event, void *user) {
 /* The harness's own copies run without a context, and so leave last_kernel alone. */
 void set_up(void) {
     random_state = 1;
+    OK(tn_device_parse(&device, backend->device));
     OK(tn_context_create(&context));
     OK(tn_context_set(context, backend->setting, backend->value));
     OK(tn_context_set(context, "threads", "3"));

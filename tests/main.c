@@ -18,13 +18,16 @@ static const struct {
     {"copy", add_copy_tests},
     {"dtype", add_dtype_tests},
     {"engine", add_engine_tests},
+    {"exact", add_exact_tests},
     {"files", add_files_tests},
     {"gemm", add_gemm_tests},
     {"guest", add_guest_tests},
     {"index", add_index_tests},
     {"math", add_math_tests},
     {"memory", add_memory_tests},
+    {"plans", add_plans_tests},
     {"pointwise", add_pointwise_tests},
+    {"recorded", add_recorded_tests},
     {"reduce", add_reduce_tests},
     {"rowwise", add_rowwise_tests},
     {"tensor", add_tensor_tests},
@@ -38,6 +41,7 @@ static const Backend backends[] = {
     {"cuda", "cuda", "gemm", "cublas"},
     {"wmma", "cuda", "gemm", "wmma"},
     {"cudnn", "cuda", "batch_norm", "cudnn"},
+    {"exact", "exact", "isa", "auto"},
 };
 
 /* Only absence skips. A backend that is there and fails must fail the suite. */

@@ -234,7 +234,7 @@ void add_batch_norm_tests(TCase *tests) {
         tcase_add_loop_test(tests, backward_matches_a_naive_reference, 0, cases);
     tcase_add_test(tests, unwanted_gradients_are_left_out);
     tcase_add_test(tests, the_output_keeps_channels_last);
-    tcase_add_test(tests, the_trace_names_engine_and_accumulator);
+    if (!is_backend("exact")) tcase_add_test(tests, the_trace_names_engine_and_accumulator);
     tcase_add_test(tests, an_empty_batch_leaves_the_running_statistics);
     tcase_add_test(tests, bad_arguments_are_named_and_change_nothing);
 }

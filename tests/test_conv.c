@@ -109,7 +109,8 @@ START_TEST(convolution_keeps_channels_last_and_permits_tf32) {
     tn_tensor **y = slot(), **one = slot(), **unbatched = slot();
     OK(tn_conv2d(context, y, x, w, NULL, TN_NO_INTS, TN_NO_INTS, TN_NO_INTS, 1));
     SAME_INTS(tn_tensor_strides(*y), 72, 1, 24, 8);
-    ck_assert_str_eq(last_kernel.math, is_backend("cudnn") ? "tf32" : "ieee");
+    if (!is_backend("exact"))
+        ck_assert_str_eq(last_kernel.math, is_backend("cudnn") ? "tf32" : "ieee");
     OK(tn_select(one, x, 0, 1));
     OK(tn_conv2d(context, unbatched, *one, w, NULL, TN_INTS(2), TN_INTS(1), TN_NO_INTS, 1));
     SAME_INTS(tn_tensor_shape(*unbatched), 8, 3, 3);

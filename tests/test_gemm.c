@@ -308,10 +308,10 @@ void add_gemm_tests(TCase *tests) {
     tcase_add_loop_test(tests, int8_products_are_exact, 0, 4);
     tcase_add_loop_test(tests, a_beta_of_zero_ignores_nan, 0, FLOAT_DTYPES);
     tcase_add_test(tests, the_output_may_be_an_operand);
-    tcase_add_test(tests, tf32_is_off_until_permitted);
+    if (!is_backend("exact")) tcase_add_test(tests, tf32_is_off_until_permitted);
     if (on_gpu())
         tcase_add_test(tests, the_trace_names_engine_and_math_mode);
-    else
+    else if (!is_backend("exact"))
         tcase_add_loop_test(tests, the_cpu_accumulates_in_double_unless_told_otherwise, 0, 2);
     tcase_add_test(tests, bad_arguments_are_named);
 }

@@ -290,8 +290,10 @@ void add_reduce_tests(TCase *tests) {
     tcase_add_loop_test(tests, whole_outputs_match_a_naive_reference, 0,
                         COUNT_OF(problems) * ALL_DTYPES);
     tcase_add_loop_test(tests, prod_matches_a_naive_reference, 0, COUNT_OF(problems));
-    tcase_add_test(tests, the_accumulator_decides_a_tie);
-    tcase_add_loop_test(tests, sixteen_bit_types_accumulate_in_float, 2, FLOAT_DTYPES);
+    if (!is_backend("exact")) {
+        tcase_add_test(tests, the_accumulator_decides_a_tie);
+        tcase_add_loop_test(tests, sixteen_bit_types_accumulate_in_float, 2, FLOAT_DTYPES);
+    }
     tcase_add_loop_test(tests, variance_survives_a_large_mean, 0, 2);
     tcase_add_loop_test(tests, nan_wins_and_the_first_of_equals_is_reported, 0, 2);
     tcase_add_test(tests, empty_inputs_follow_pytorch);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum Form { FLAG, VALUE, ONE_SETTING, ANY_SETTING } Form;
+typedef enum Form { FLAG, VALUE, ONE_SETTING, ANY_SETTING, PLAN_FIELD } Form;
 
 static const struct Option {
     const char *name;
@@ -16,6 +16,7 @@ static const struct Option {
     {"--threads", RUN | BENCH, ONE_SETTING, 0},
     {"--isa", RUN | BENCH, ONE_SETTING, 0},
     {"--set", RUN | BENCH, ANY_SETTING, 0},
+    {"--plan", RUN | BENCH, PLAN_FIELD, 0},
     {"--trace", RUN, FLAG, offsetof(Options, trace)},
     {"--output", RUN, VALUE, offsetof(Options, output)},
     {"-o", RUN, VALUE, offsetof(Options, output)},
@@ -47,6 +48,12 @@ Assignment parse_assignment(const char *text) {
 static void store_option(Options *options, const struct Option *option, const char *value) {
     if (option->form == FLAG || option->form == VALUE) {
         memcpy((char *)options + option->field, &value, sizeof value);
+        return;
+    }
+    if (option->form == PLAN_FIELD) {
+        const Assignment field = parse_assignment(value);
+        if (!options->plan) check(tn_plan_create(&options->plan));
+        check(tn_plan_set(options->plan, field.name.chars, field.value));
         return;
     }
     Assignment setting = {.value = value};
@@ -85,6 +92,7 @@ Options parse_options(Command command, int count, char *const *arguments) {
 void free_options(Options *options) {
     free(options->words);
     free(options->settings);
+    tn_plan_release(options->plan);
 }
 
 tn_device chosen_device(const Options *options) {
@@ -96,6 +104,7 @@ tn_device chosen_device(const Options *options) {
 }
 
 void apply_settings(tn_context *context, const Options *options) {
+    check(tn_context_set_plan(context, options->plan));
     for (int i = 0; i < options->setting_count; i++)
         check(tn_context_set(context, options->settings[i].name.chars, options->settings[i].value));
 }

@@ -17,6 +17,7 @@ typedef struct Options {
     int setting_count;
     /* These are NULL where not given. A flag that is given points at its own name. */
     const char *device, *output, *dtype, *shape, *trace, *csv, *help;
+    tn_plan *plan;
 } Options;
 
 Options parse_options(Command command, int count, char *const *arguments);

@@ -63,10 +63,30 @@ static void set_argument(tn_call *call, Assignment argument, tn_device device) {
     tn_tensor_release(tensor);
 }
 
-static void print_event(const tn_trace_event *event, void *user) {
-    (void)user;
-    fprintf(stderr, "%s: kernel %s on %s, accumulator %s, math %s\n", event->op, event->kernel,
+static void print_event(const tn_trace_event *event) {
+    fprintf(stderr, "%s: kernel %s on %s, accumulator %s, math %s", event->op, event->kernel,
             event->target, tn_dtype_name(event->accumulator), event->math);
+    fprintf(stderr, event->claim ? ", %s\n" : "\n", tn_fidelity_name(event->fidelity));
+    const tn_plan_field_info *field;
+    for (int i = 0; (field = tn_plan_field_at(i)); i++) {
+        char value[400];
+        if (tn_plan_get(event->plan, value, sizeof value, field->name) == TN_OK)
+            fprintf(stderr, "    %s: %s\n", field->name, value);
+    }
+}
+
+typedef struct Watch {
+    bool prints;
+    tn_trace_event weakest;
+} Watch;
+
+/* Among equals, a kernel with a plan says more than a copy does. */
+static void watch_event(const tn_trace_event *event, void *user) {
+    Watch *watch = user;
+    if (watch->prints) print_event(event);
+    if (!watch->weakest.claim || event->fidelity < watch->weakest.fidelity ||
+        (event->fidelity == watch->weakest.fidelity && event->plan))
+        watch->weakest = *event;
 }
 
 /* The results as "0", "1", ..., then the arguments that the op updated. */
@@ -103,10 +123,16 @@ int command_run(const Options *options) {
     apply_settings(context, options);
     for (int i = 1; i < options->word_count; i++)
         set_argument(call, parse_assignment(options->words[i]), device);
-    if (options->trace) check(tn_context_set_tracer(context, print_event, NULL));
+    Watch watch = {.prints = options->trace};
+    check(tn_context_set_tracer(context, watch_event, &watch));
 
     tn_bundle *outputs = run_call(context, call);
     check(tn_context_set_tracer(context, NULL, NULL));
+    const char *fidelity = tn_fidelity_name(watch.weakest.fidelity);
+    if (watch.weakest.claim) {
+        fprintf(stderr, "PyTorch's bits: %s (%s)\n", fidelity, watch.weakest.claim->calls);
+        check(tn_bundle_set_metadata(outputs, "fidelity", fidelity));
+    }
     if (options->output) check(tn_bundle_save(context, outputs, options->output));
     for (int i = 0; !options->output && i < tn_bundle_count(outputs); i++) {
         const char *name = tn_bundle_name(outputs, i);

@@ -186,7 +186,7 @@ static void finish_weight(const void *problem, Position start, Value *sums, int6
     write_run(filter + start.column * size, conv->dtype, size, sums, count);
 }
 
-static tn_status make_image(Launch *launch, const Conv *conv) {
+static tn_status make_image(Launch *launch, const Conv *conv, Multiplier *multiply) {
     const bool backward = conv->pass == CONV_INPUT_GRADIENT;
     const Image *target = conv_target(conv);
     const Patches patches = {conv,
@@ -201,30 +201,28 @@ static tn_status make_image(Launch *launch, const Conv *conv) {
                   taps = group_channels(conv, patches.image) * conv->weight.height *
                          conv->weight.width;
     if (conv->channels_last)
-        return multiply_packed(launch, &(PackedProduct){conv->groups, position_count(target),
-                                                        channels, taps, patch_source(&patches),
-                                                        filters, finish_image, conv});
-    return multiply_packed(launch,
-                           &(PackedProduct){conv->groups, channels, position_count(target), taps,
-                                            filters, patch_source(&patches), finish_image, conv});
+        return multiply(launch, &(PackedProduct){conv->groups, position_count(target), channels,
+                                                 taps, patch_source(&patches), filters,
+                                                 finish_image, conv, NULL});
+    return multiply(launch,
+                    &(PackedProduct){conv->groups, channels, position_count(target), taps, filters,
+                                     patch_source(&patches), finish_image, conv, NULL});
 }
 
 /* The output's gradient is read as the patches of a 1 x 1 window. */
-static tn_status make_weight(Launch *launch, const Conv *conv) {
+static tn_status make_weight(Launch *launch, const Conv *conv, Multiplier *multiply) {
     const Window point = {1, 1, 0, 1};
     const Patches gradient = {conv, &conv->output, &conv->output, point, point, false, false};
     const Patches input = {conv,  &conv->input, &conv->output, conv->vertical, conv->horizontal,
                            false, false};
     const int64_t taps = image_numel(&conv->weight) / conv->weight.batch;
-    return multiply_packed(launch,
-                           &(PackedProduct){conv->groups, group_channels(conv, &conv->output), taps,
-                                            position_count(&conv->output), patch_source(&gradient),
-                                            patch_source(&input), finish_weight, conv});
+    return multiply(launch,
+                    &(PackedProduct){conv->groups, group_channels(conv, &conv->output), taps,
+                                     position_count(&conv->output), patch_source(&gradient),
+                                     patch_source(&input), finish_weight, conv, NULL});
 }
 
-tn_status cpu_conv(Launch *launch, const void *problem) {
+tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply) {
     const Conv *conv = problem;
-    launch->kernel = "conv_packed";
-    return conv->pass == CONV_WEIGHT_GRADIENT ? make_weight(launch, conv)
-                                              : make_image(launch, conv);
+    return (conv->pass == CONV_WEIGHT_GRADIENT ? make_weight : make_image)(launch, conv, multiply);
 }

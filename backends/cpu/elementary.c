@@ -25,6 +25,7 @@ static Vector evaluate(Elementary function, const Value *x, const Value *exponen
     case ELEMENTARY_LOG: return SLEEF(log)(vector_load(x));
     case ELEMENTARY_TANH: return SLEEF(tanh)(vector_load(x));
     case ELEMENTARY_ERF: return SLEEF(erf)(vector_load(x));
+    case ELEMENTARY_RSQRT: return 1 / INTRINSIC(sqrt)(vector_load(x));
     default: return SLEEF(pow)(vector_load(x), vector_load(exponents));
     }
 }

@@ -55,16 +55,10 @@ static void finish_row(const void *gemm, Position start, Value *sums, int64_t co
     finish_run(gemm, start, false, sums, count);
 }
 
-tn_status cpu_gemm(Launch *launch, const void *problem) {
+tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply) {
     const Gemm *gemm = problem;
-    const bool thin = gemm->m <= THIN || gemm->n <= THIN;
-    launch->kernel = thin ? "gemm_thin" : "gemm_packed";
-    if (thin) {
-        multiply_thin(launch, gemm);
-        return TN_OK;
-    }
     const Source a = {read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))},
                  b = {read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
-    return multiply_packed(
-        launch, &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, a, b, finish_row, gemm});
+    return multiply(launch, &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, a, b,
+                                             finish_row, gemm, NULL});
 }

@@ -2,15 +2,9 @@
  * end, so that they are rounded once. It packs its own operands, and waits for no other task. */
 #include "backends/cpu/gemm_packed.h"
 
-#include "backends/cpu/vector.h"
 #include "runtime/parallel.h"
 
 enum {
-    /* A patch of sums fills three quarters of the registers. */
-    PATCH_VECTORS = 2,
-    PATCH_ROWS = VECTOR_REGISTERS * 3 / 4 / PATCH_VECTORS,
-    PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LANES,
-    PATCH = PATCH_ROWS * PATCH_COLUMNS,
     /* A block of a stays in the second-level cache while panels of b pass through the first. */
     BLOCK_ROWS = 96,
     TILE_ROWS = 8 * BLOCK_ROWS,
@@ -21,34 +15,13 @@ enum {
 
 typedef struct Job {
     const PackedProduct *product;
+    Unit unit;
     int64_t tile_rows, tile_columns;
     int64_t tiles_down, tiles_across;
     int64_t depth;
     int64_t workspace_size; /* per worker: sums, packed b, packed a */
     Value *workspaces;
 } Job;
-
-static void multiply_patch(Value *restrict sums, const Value *restrict a, const Value *restrict b,
-                           int64_t depth, bool first) {
-    Vector patch[PATCH_ROWS][PATCH_VECTORS] = {{{0}}};
-    for (size_t i = 0; i < PATCH; i += CACHE_LINE / sizeof(Value))
-        __builtin_prefetch(sums + i, 1);
-#pragma GCC unroll 4
-    for (int64_t p = 0; p < depth; p++, a += PATCH_ROWS, b += PATCH_COLUMNS) {
-#pragma GCC unroll 16
-        for (int64_t i = 0; i < PATCH_ROWS; i++)
-            for (int64_t j = 0; j < PATCH_VECTORS; j++)
-                patch[i][j] = vector_multiply_add(vector_broadcast(a[i]),
-                                                  vector_load(b + j * VECTOR_LANES), patch[i][j]);
-    }
-#pragma GCC unroll 16
-    for (int64_t i = 0; i < PATCH_ROWS; i++) {
-        for (int64_t j = 0; j < PATCH_VECTORS; j++) {
-            Value *at = sums + i * PATCH_COLUMNS + j * VECTOR_LANES;
-            vector_store(at, first ? patch[i][j] : patch[i][j] + vector_load(at));
-        }
-    }
-}
 
 /* A stretch of some of an operand's lines. */
 typedef struct Part {
@@ -103,6 +76,20 @@ static Value *patch_at(Value *sums, const Job *job, int64_t row, int64_t column)
     return sums + column * job->tile_rows + row * PATCH_COLUMNS;
 }
 
+static void start_tile(const Job *job, Value *sums, Position corner, int64_t rows,
+                       int64_t columns) {
+    RunBuffer line = {{0}};
+    for (int64_t row = 0; row < round_up(rows, PATCH_ROWS); row++) {
+        if (row < rows)
+            job->product->start(job->product->problem,
+                                (Position){corner.batch, corner.row + row, corner.column},
+                                line.values, columns);
+        for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
+            memcpy(patch_at(sums, job, row, column), line.values + column,
+                   PATCH_COLUMNS * sizeof(Value));
+    }
+}
+
 static void finish_tile(const Job *job, Value *sums, Position corner, int64_t rows,
                         int64_t columns) {
     RunBuffer line;
@@ -128,6 +115,7 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     Value *packed_b = sums + job->tile_rows * job->tile_columns;
     Value *packed_a = packed_b + job->depth * job->tile_columns;
 
+    if (product->start) start_tile(job, sums, corner, rows, columns);
     for (int64_t start = 0; start < product->k; start += DEPTH) {
         const int64_t depth = min_i64(DEPTH, product->k - start);
         pack(PATCH_COLUMNS, packed_b, &product->b, (Part){corner.batch, corner.column, start},
@@ -138,8 +126,9 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
                  block_rows, depth);
             for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
                 for (int64_t row = 0; row < block_rows; row += PATCH_ROWS)
-                    multiply_patch(patch_at(sums, job, block + row, column), packed_a + row * depth,
-                                   packed_b + column * depth, depth, start == 0);
+                    job->unit.multiply(&job->unit, patch_at(sums, job, block + row, column),
+                                       packed_a + row * depth, packed_b + column * depth, depth,
+                                       start == 0 && !product->start);
         }
     }
     finish_tile(job, sums, corner, rows, columns);
@@ -165,9 +154,9 @@ static void choose_tiles(Job *job, int threads) {
     }
 }
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product) {
+tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit) {
     const bool small = product->batch * product->m * product->n < SERIAL_WORK / product->k;
-    Job job = {.product = product, .depth = min_i64(product->k, DEPTH)};
+    Job job = {.product = product, .unit = unit, .depth = min_i64(product->k, DEPTH)};
     choose_tiles(&job, small ? 1 : launch->threads);
     const int64_t tasks = product->batch * job.tiles_down * job.tiles_across;
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);

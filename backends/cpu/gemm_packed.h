@@ -3,11 +3,23 @@
 #pragma once
 
 #include "backends/cpu/run.h"
+#include "backends/cpu/vector.h"
 
 #define multiply_packed VARIANT(multiply_packed)
 
+#define multiply_matrices VARIANT(multiply_matrices)
+#define convolve VARIANT(convolve)
+
 /* Products join a sum in chains of this length, which keeps float accumulation accurate. */
 enum { DEPTH = 256 };
+
+/* A patch of sums fills three quarters of the registers. */
+enum {
+    PATCH_VECTORS = 2,
+    PATCH_ROWS = VECTOR_REGISTERS * 3 / 4 / PATCH_VECTORS,
+    PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LANES,
+    PATCH = PATCH_ROWS * PATCH_COLUMNS,
+};
 
 /* An operand as lines of k elements: a's rows, or b's columns. */
 typedef struct Source {
@@ -28,6 +40,23 @@ typedef struct PackedProduct {
     /* Takes a run of finished sums along a row, and may change them. */
     void (*finish)(const void *problem, Position start, Value *sums, int64_t count);
     const void *problem;
+    /* If not NULL, reads the run of values that sums start from. */
+    void (*start)(const void *problem, Position start, Value *sums, int64_t count);
 } PackedProduct;
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product);
+/* What multiplies: it takes panels, [depth][PATCH_ROWS] of a and [depth][PATCH_COLUMNS] of b, into
+ * a patch of sums, which holds nothing yet if they are the `first`. */
+typedef struct Unit {
+    void (*multiply)(const struct Unit *unit, Value *sums, const Value *a, const Value *b,
+                     int64_t depth, bool first);
+    const Plan *plan; /* or NULL */
+    tn_dtype dtype;   /* of the operands */
+} Unit;
+
+tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit);
+
+typedef tn_status Multiplier(Launch *launch, const PackedProduct *product);
+
+/* A Gemm and a Conv, as products. */
+tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply);
+tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply);

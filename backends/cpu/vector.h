@@ -24,6 +24,7 @@ enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 16 };
 
 enum { VECTOR_LANES = VECTOR_BYTES / sizeof(Value) };
 
+#ifndef VALUE_FLOAT80
 typedef Value Vector __attribute__((vector_size(VECTOR_BYTES)));
 
 SPECIALISED Vector vector_load(const Value *values) {
@@ -44,3 +45,4 @@ SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
     return a * b + c;
 #endif
 }
+#endif

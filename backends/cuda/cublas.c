@@ -9,7 +9,11 @@
 #include <cublas_v2.h>
 #include <pthread.h>
 
-enum { WORKSPACE_BYTES = 32 << 20, STRICTEST_ALIGNMENT = 256 };
+enum {
+    WORKSPACE_BYTES = 32 << 20,
+    PYTORCH_LT_WORKSPACE_BYTES = 1 << 20,
+    STRICTEST_ALIGNMENT = 256
+};
 
 typedef struct Side {
     const void *data;
@@ -30,6 +34,7 @@ typedef struct Request {
     cudaDataType type;
     cublasComputeType_t compute;
     bool reduced_precision;
+    bool as_pytorch; /* the heuristics see every detail of a call */
     void *workspace;
     cublasHandle_t handle;
 } Request;
@@ -82,6 +87,30 @@ static tn_status copy_addend(Launch *launch, const Gemm *gemm, void *sums, tn_dt
                                         {output, input}});
 }
 
+/* PyTorch asks for float32 and float64 by name, and permits TF32 through the handle. */
+static tn_status multiply_by_name(const Request *request, void *sums) {
+    const Gemm *gemm = request->gemm;
+    const Side *first = &request->first, *second = &request->second;
+    const Factor alpha = factor(request, gemm->alpha), beta = factor(request, gemm->beta);
+    const int m = (int)gemm->n, n = (int)gemm->m, k = (int)gemm->k;
+    if (request->type == CUDA_R_64F)
+        return blas_status(cublasDgemm(request->handle, first->operation, second->operation, m, n,
+                                       k, &alpha.in_double, first->data, (int)first->leading,
+                                       second->data, (int)second->leading, &beta.in_double, sums,
+                                       m));
+    if (request->compute == CUBLAS_COMPUTE_32F_FAST_TF32)
+        TRY(blas_status(cublasSetMathMode(request->handle, CUBLAS_TF32_TENSOR_OP_MATH)));
+    return blas_status(cublasSgemm(request->handle, first->operation, second->operation, m, n, k,
+                                   &alpha.in_float, first->data, (int)first->leading, second->data,
+                                   (int)second->leading, &beta.in_float, sums, m));
+}
+
+static bool fits_int(const Request *request) {
+    const Gemm *gemm = request->gemm;
+    return (gemm->m | gemm->n | gemm->k | request->first.leading | request->second.leading) <=
+           INT32_MAX;
+}
+
 static tn_status multiply_onto(Launch *launch, const Request *request, char *sums, tn_dtype dtype) {
     const Gemm *gemm = request->gemm;
     const Side *first = &request->first, *second = &request->second;
@@ -93,24 +122,28 @@ static tn_status multiply_onto(Launch *launch, const Request *request, char *sum
         handle, request->reduced_precision ? CUBLAS_DEFAULT_MATH
                                            : CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION)));
     if (gemm->addend.data) TRY(copy_addend(launch, gemm, sums, dtype));
+    if (request->as_pytorch && gemm->batch == 1 && !is_16_bit_float(dtype) && fits_int(request))
+        return multiply_by_name(request, sums);
+    const cublasGemmAlgo_t algorithm = request->as_pytorch && is_16_bit_float(dtype)
+                                           ? CUBLAS_GEMM_DEFAULT_TENSOR_OP
+                                           : CUBLAS_GEMM_DEFAULT;
     if (gemm->batch == 1)
-        return blas_status(cublasGemmEx_64(handle, first->operation, second->operation, gemm->n,
-                                           gemm->m, gemm->k, &alpha, first->data, request->type,
-                                           first->leading, second->data, request->type,
-                                           second->leading, &beta, sums, type_of(dtype), gemm->n,
-                                           request->compute, CUBLAS_GEMM_DEFAULT));
+        return blas_status(cublasGemmEx_64(
+            handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha,
+            first->data, request->type, first->leading, second->data, request->type,
+            second->leading, &beta, sums, type_of(dtype), gemm->n, request->compute, algorithm));
     return blas_status(cublasGemmStridedBatchedEx_64(
         handle, first->operation, second->operation, gemm->n, gemm->m, gemm->k, &alpha, first->data,
         request->type, first->leading, first->batch_stride, second->data, request->type,
         second->leading, second->batch_stride, &beta, sums, type_of(dtype), gemm->n,
-        gemm->m * gemm->n, gemm->batch, request->compute, CUBLAS_GEMM_DEFAULT));
+        gemm->m * gemm->n, gemm->batch, request->compute, algorithm));
 }
 
 /* Some of cuBLAS's 16-bit kernels round the product before they add to it, so that sum is taken in
  * a float32 stand-in. */
 static tn_status multiply_plainly(Launch *launch, const Request *request) {
     const Gemm *gemm = request->gemm;
-    if (!gemm->addend.data || !is_16_bit_float(gemm->dtype))
+    if (!gemm->addend.data || !is_16_bit_float(gemm->dtype) || request->as_pytorch)
         return multiply_onto(launch, request, gemm->output, gemm->output_dtype);
     const int64_t count = gemm->batch * gemm->m * gemm->n;
     char *sums;
@@ -136,6 +169,7 @@ static bool can_fuse_bias(const Request *request) {
     const Matrix *addend = &gemm->addend;
     const bool is_bias = addend->data && gemm->batch == 1 && gemm->beta == 1 &&
                          addend->column_stride == 1 && (addend->row_stride == 0 || gemm->m == 1);
+    if (request->as_pytorch) return is_bias && gemm->addend_is_vector && gemm->n > 1 && gemm->k > 1;
     const bool aligned = is_aligned_side(&request->first) && is_aligned_side(&request->second) &&
                          is_pack_aligned(addend->data) && is_pack_aligned(gemm->output) &&
                          gemm->n % 8 == 0;
@@ -182,10 +216,14 @@ static uint32_t alignment_of(const void *address) {
     return 1U << __builtin_ctzl((uintptr_t)address | STRICTEST_ALIGNMENT);
 }
 
+static size_t lt_workspace_bytes(const Request *request) {
+    return request->as_pytorch ? PYTORCH_LT_WORKSPACE_BYTES : WORKSPACE_BYTES;
+}
+
 /* Finding nothing is no error: the plain call does the same work. */
 static tn_status find_algorithm(bool *found, Fused *fused, const Request *request) {
     cublasLtMatmulPreferenceOpaque_t preference;
-    const uint64_t workspace_bytes = WORKSPACE_BYTES;
+    const uint64_t workspace_bytes = lt_workspace_bytes(request);
     const uint32_t output_alignment = (uint32_t)min_i64(alignment_of(request->gemm->output),
                                                         alignment_of(request->gemm->addend.data));
     TRY(blas_status(cublasLtMatmulPreferenceInit(&preference)));
@@ -224,11 +262,11 @@ static tn_status multiply(Launch *launch, const Request *request) {
     }
     const Factor alpha = factor(request, gemm->alpha), beta = factor(request, 0);
     launch->kernel = "gemm_cublaslt_bias";
-    return blas_status(cublasLtMatmul((cublasLtHandle_t)request->handle, &fused.operation, &alpha,
-                                      request->first.data, &fused.first, request->second.data,
-                                      &fused.second, &beta, gemm->output, &fused.output,
-                                      gemm->output, &fused.output, &fused.choice.algo,
-                                      request->workspace, WORKSPACE_BYTES, launch->stream));
+    return blas_status(cublasLtMatmul(
+        (cublasLtHandle_t)request->handle, &fused.operation, &alpha, request->first.data,
+        &fused.first, request->second.data, &fused.second, &beta, gemm->output, &fused.output,
+        gemm->output, &fused.output, &fused.choice.algo, request->workspace,
+        lt_workspace_bytes(request), launch->stream));
 }
 
 tn_status cublas_gemm(Launch *launch, const void *problem) {
@@ -246,6 +284,7 @@ tn_status cublas_gemm(Launch *launch, const void *problem) {
                                              : CUBLAS_COMPUTE_32F,
         .reduced_precision =
             !is_16_bit_float(gemm->dtype) || launch->settings->reduced_precision_reduction,
+        .as_pytorch = launch->plan != NULL,
     };
     if (tf32) launch->math = "tf32";
     if (is_16_bit_float(gemm->dtype))

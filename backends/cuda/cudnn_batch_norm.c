@@ -74,12 +74,14 @@ typedef struct Descriptors {
     cudnnTensorDescriptor_t data, vector;
 } Descriptors;
 
-static tn_status describe(Descriptors *descriptors, const BatchNorm *norm) {
+static tn_status describe(Descriptors *descriptors, const BatchNorm *norm, bool as_pytorch) {
     /* Rows with no plane go in as one tall image, since cuDNN limits the batch. */
     const int64_t plane = norm->outer * norm->inner / norm->batch;
-    const int images = (int)(plane == 1 ? 1 : norm->batch),
-              height = (int)(plane == 1 ? norm->batch : plane);
-    const cudnnTensorFormat_t format = norm->inner == 1 ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
+    const bool as_one = plane == 1 && !as_pytorch,
+               last = as_pytorch ? norm->resembles_channels_last : norm->inner == 1;
+    const int images = (int)(as_one ? 1 : norm->batch),
+              height = (int)(as_one ? norm->batch : plane);
+    const cudnnTensorFormat_t format = last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->data)));
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->vector)));
     TRY(cudnn_status(cudnn.SetTensor4dDescriptor(descriptors->data, format, cudnn_type(norm->dtype),
@@ -92,18 +94,28 @@ static tn_status normalise(Launch *launch, cudnnHandle_t handle, const BatchNorm
                            Descriptors *descriptors) {
     const void *zero = cudnn_zero(), *one = cudnn_one(norm->dtype);
     Vectors v;
-    TRY(describe(descriptors, norm));
+    TRY(describe(descriptors, norm, launch->plan != NULL));
     TRY(gather_vectors(launch, norm, &v));
     if (!norm->training)
         return cudnn_status(cudnn.BatchNormalizationForwardInference(
             handle, CUDNN_BATCHNORM_SPATIAL, one, zero, descriptors->data, norm->input,
             descriptors->data, norm->output, descriptors->vector, v.weight.data, v.bias.data,
             v.running_mean.data, v.running_var.data, norm->eps));
-    TRY(cudnn_status(cudnn.BatchNormalizationForwardTraining(
-        handle, CUDNN_BATCHNORM_SPATIAL, one, zero, descriptors->data, norm->input,
+
+    const cudnnBatchNormMode_t mode = launch->plan && norm->resembles_channels_last
+                                          ? CUDNN_BATCHNORM_SPATIAL_PERSISTENT
+                                          : CUDNN_BATCHNORM_SPATIAL;
+    size_t bytes;
+    void *workspace;
+    TRY(cudnn_status(cudnn.GetBatchNormalizationForwardTrainingExWorkspaceSize(
+        handle, mode, CUDNN_BATCHNORM_OPS_BN, descriptors->data, descriptors->data,
+        descriptors->data, descriptors->vector, NULL, &bytes)));
+    TRY(launch->scratch(launch, &workspace, (int64_t)bytes));
+    TRY(cudnn_status(cudnn.BatchNormalizationForwardTrainingEx(
+        handle, mode, CUDNN_BATCHNORM_OPS_BN, one, zero, descriptors->data, norm->input, NULL, NULL,
         descriptors->data, norm->output, descriptors->vector, v.weight.data, v.bias.data,
         norm->momentum, v.running_mean.data, v.running_var.data, norm->eps, v.save_mean.data,
-        v.save_invstd.data)));
+        v.save_invstd.data, NULL, workspace, bytes, NULL, 0)));
     return return_vectors(launch, norm, &v);
 }
 

@@ -12,7 +12,7 @@ enum { STRICTEST_ALIGNMENT = 32, CACHED_PLANS = 512 };
 
 /* All that a plan depends on. Every field is 64 bits wide, so there is no padding to compare. */
 typedef struct Key {
-    int64_t device, pass, dtype, may_use_tensor_cores;
+    int64_t device, pass, dtype, may_use_tensor_cores, as_pytorch;
     int64_t strides[2], padding[2], dilation[2];
     struct {
         int64_t sizes[4], strides[4], alignment;
@@ -21,7 +21,7 @@ typedef struct Key {
 
 typedef struct CachedPlan {
     Key key;
-    Plan plan;
+    ExecutionPlan plan;
     uint64_t last_use;
 } CachedPlan;
 
@@ -38,6 +38,7 @@ static Key key_of(const Launch *launch, const Conv *conv) {
         .pass = conv->pass,
         .dtype = conv->dtype,
         .may_use_tensor_cores = conv->dtype != TN_FLOAT32 || permits_tf32(launch, conv),
+        .as_pytorch = launch->plan != NULL,
         .strides = {conv->vertical.stride, conv->horizontal.stride},
         .padding = {conv->vertical.padding, conv->horizontal.padding},
         .dilation = {conv->vertical.dilation, conv->horizontal.dilation},
@@ -112,7 +113,8 @@ static const struct PassNames {
                               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 };
 
-static tn_status make_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle, const Key *key) {
+static tn_status make_plan(ExecutionPlan *plan, Descriptors *owner, cudnnHandle_t handle,
+                           const Key *key) {
     Descriptor tensors[ROLES], windows, operation;
     for (int role = 0; role < ROLES; role++)
         TRY(describe_tensor(owner, &tensors[role], key, role));
@@ -127,11 +129,12 @@ static tn_status make_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle,
                             {names->windows, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &windows},
                             {names->alpha, factor, 1, cudnn_one((tn_dtype)key->dtype)},
                             {names->beta, factor, 1, cudnn_zero()})));
-    return choose_plan(plan, owner, handle, operation, key->may_use_tensor_cores);
+    return choose_plan(plan, owner, handle, operation,
+                       (Leeway){key->may_use_tensor_cores, key->as_pytorch});
 }
 
 /* with_cudnn's lock guards the cache. The plan used longest ago makes room. */
-static tn_status find_plan(const Plan **plan, Descriptors *owner, cudnnHandle_t handle,
+static tn_status find_plan(const ExecutionPlan **plan, Descriptors *owner, cudnnHandle_t handle,
                            const Key *key) {
     static CachedPlan cache[CACHED_PLANS];
     static uint64_t uses;
@@ -139,7 +142,7 @@ static tn_status find_plan(const Plan **plan, Descriptors *owner, cudnnHandle_t 
     for (; entry < cache + CACHED_PLANS && memcmp(&entry->key, key, sizeof *key) != 0; entry++)
         if (entry->last_use < oldest->last_use) oldest = entry;
     if (entry == cache + CACHED_PLANS) {
-        Plan made;
+        ExecutionPlan made;
         TRY(make_plan(&made, owner, handle, key));
         if (oldest->plan.descriptor) cudnn.BackendDestroyDescriptor(oldest->plan.descriptor);
         entry = oldest;
@@ -153,7 +156,7 @@ static tn_status find_plan(const Plan **plan, Descriptors *owner, cudnnHandle_t 
 static tn_status execute(Launch *launch, Descriptors *owner, cudnnHandle_t handle,
                          const Conv *conv) {
     const Key key = key_of(launch, conv);
-    const Plan *plan;
+    const ExecutionPlan *plan;
     void *workspace, *addresses[ROLES] = {conv->input.data, conv->weight.data, conv->output.data};
     Descriptor arguments;
     TRY(find_plan(&plan, owner, handle, &key));
@@ -221,7 +224,8 @@ static tn_status run_widened(Launch *launch, const Conv *conv) {
 
 tn_status cudnn_conv(Launch *launch, const void *problem) {
     const Conv *conv = problem;
-    TRY(needs_widening(conv) ? run_widened(launch, conv) : with_cudnn(launch, run, conv));
+    TRY(needs_widening(conv) && !launch->plan ? run_widened(launch, conv)
+                                              : with_cudnn(launch, run, conv));
     if (conv->bias) TRY(add_bias(launch, conv));
     launch->kernel = "conv_cudnn";
     if (permits_tf32(launch, conv)) launch->math = "tf32";

@@ -30,8 +30,7 @@ static tn_status get(Descriptor descriptor, cudnnBackendAttributeName_t name,
     return cudnn_status(cudnn.BackendGetAttribute(descriptor, name, type, *count, count, values));
 }
 
-static tn_status check_numerics(Descriptors *owner, Descriptor configuration,
-                                bool may_use_tensor_cores) {
+static tn_status check_numerics(Descriptors *owner, Descriptor configuration, Leeway leeway) {
     Descriptor engine;
     cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
     int64_t count = COUNT_OF(notes);
@@ -40,18 +39,19 @@ static tn_status check_numerics(Descriptors *owner, Descriptor configuration,
             &(int64_t){1}, &engine));
     TRY(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, &count, notes));
     for (int64_t i = 0; i < count; i++) {
-        const bool unfit = notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
-                           notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-                           notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
-                           (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !may_use_tensor_cores);
+        const bool loose = notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+                           notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
+        const bool unfit = notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+                           (loose && !leeway.looseness) ||
+                           (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !leeway.tensor_cores);
         if (unfit) return TN_ERROR_UNSUPPORTED;
     }
     return TN_OK;
 }
 
-static tn_status try_candidate(Plan *plan, Descriptors *trial, cudnnHandle_t handle,
-                               Descriptor configuration, bool may_use_tensor_cores) {
-    TRY(check_numerics(trial, configuration, may_use_tensor_cores));
+static tn_status try_candidate(ExecutionPlan *plan, Descriptors *trial, cudnnHandle_t handle,
+                               Descriptor configuration, Leeway leeway) {
+    TRY(check_numerics(trial, configuration, leeway));
     TRY(describe(trial, &plan->descriptor, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
                  ATTRIBUTES({CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle},
                             {CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -76,8 +76,8 @@ static tn_status list_candidates(Descriptors *owner, Descriptor *candidates, int
                candidates);
 }
 
-tn_status choose_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle, Descriptor operation,
-                      bool may_use_tensor_cores) {
+tn_status choose_plan(ExecutionPlan *plan, Descriptors *owner, cudnnHandle_t handle,
+                      Descriptor operation, Leeway leeway) {
     Descriptor graph;
     TRY(describe(
         owner, &graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
@@ -91,8 +91,7 @@ tn_status choose_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle, Desc
         if (list_candidates(owner, candidates, &count, graph, modes[mode]) != TN_OK) continue;
         for (int64_t i = 0; i < min_i64(count, MOST_CANDIDATES); i++) {
             Descriptors trial = {0};
-            const tn_status status =
-                try_candidate(plan, &trial, handle, candidates[i], may_use_tensor_cores);
+            const tn_status status = try_candidate(plan, &trial, handle, candidates[i], leeway);
             destroy_descriptors(&trial);
             if (status == TN_OK) return TN_OK;
         }

@@ -25,12 +25,18 @@ tn_status describe(Descriptors *owner, Descriptor *descriptor, cudnnBackendDescr
                    const Attribute *attributes);
 #define ATTRIBUTES(...) ((const Attribute[]){__VA_ARGS__, {.values = NULL}})
 
-typedef struct Plan {
+typedef struct ExecutionPlan {
     Descriptor descriptor;
     int64_t workspace_bytes;
-} Plan;
+} ExecutionPlan;
 
-/* The first plan that cuDNN's heuristics offer for `operation` that gives the same bits every time
- * and keeps the precision asked for. The caller owns it. */
-tn_status choose_plan(Plan *plan, Descriptors *owner, cudnnHandle_t handle, Descriptor operation,
-                      bool may_use_tensor_cores);
+/* What an engine may do. None may narrow its inputs. */
+typedef struct Leeway {
+    bool tensor_cores;
+    bool looseness; /* giving other bits each time, or adding partial sums in 16 bits */
+} Leeway;
+
+/* The first plan that cuDNN's heuristics offer for `operation` within the leeway. The caller owns
+ * it. */
+tn_status choose_plan(ExecutionPlan *plan, Descriptors *owner, cudnnHandle_t handle,
+                      Descriptor operation, Leeway leeway);

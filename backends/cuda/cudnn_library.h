@@ -6,21 +6,22 @@
 #include <cudnn.h>
 
 // clang-format off
-#define CUDNN_FUNCTIONS(ROW)                \
-    ROW(BackendCreateDescriptor)            \
-    ROW(BackendDestroyDescriptor)           \
-    ROW(BackendExecute)                     \
-    ROW(BackendFinalize)                    \
-    ROW(BackendGetAttribute)                \
-    ROW(BackendSetAttribute)                \
-    ROW(BatchNormalizationForwardInference) \
-    ROW(BatchNormalizationForwardTraining)  \
-    ROW(Create)                             \
-    ROW(CreateTensorDescriptor)             \
-    ROW(DeriveBNTensorDescriptor)           \
-    ROW(DestroyTensorDescriptor)            \
-    ROW(GetErrorString)                     \
-    ROW(SetStream)                          \
+#define CUDNN_FUNCTIONS(ROW)                                 \
+    ROW(BackendCreateDescriptor)                             \
+    ROW(BackendDestroyDescriptor)                            \
+    ROW(BackendExecute)                                      \
+    ROW(BackendFinalize)                                     \
+    ROW(BackendGetAttribute)                                 \
+    ROW(BackendSetAttribute)                                 \
+    ROW(BatchNormalizationForwardInference)                  \
+    ROW(BatchNormalizationForwardTrainingEx)                 \
+    ROW(Create)                                              \
+    ROW(CreateTensorDescriptor)                              \
+    ROW(DeriveBNTensorDescriptor)                            \
+    ROW(DestroyTensorDescriptor)                             \
+    ROW(GetBatchNormalizationForwardTrainingExWorkspaceSize) \
+    ROW(GetErrorString)                                      \
+    ROW(SetStream)                                           \
     ROW(SetTensor4dDescriptor)
 // clang-format on
 

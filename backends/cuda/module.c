@@ -33,7 +33,7 @@ static tn_status route_gemm(Launch *launch, const void *problem) {
     TRY(check_accumulator("a product on CUDA", gemm->dtype, launch->accumulator));
     const bool as_tf32 =
         gemm->dtype == TN_FLOAT32 && (gemm->is_mma || launch->settings->matmul_tf32);
-    const bool by_wmma = gemm->is_mma || (launch->settings->gemm == GEMM_WMMA &&
+    const bool by_wmma = gemm->is_mma || (launch->settings->gemm == GEMM_WMMA && !launch->plan &&
                                           (as_tf32 || is_16_bit_float(gemm->dtype)));
     const int capability = launch->hardware->compute_capability;
     if ((gemm->dtype == TN_BFLOAT16 || (as_tf32 && by_wmma)) && !has_tf32_and_bfloat16(launch))
@@ -53,7 +53,8 @@ static tn_status without_cudnn(Launch *launch, const void *problem) {
 #endif
 
 static tn_status route_batch_norm(Launch *launch, const void *problem) {
-    if (launch->settings->batch_norm == BATCH_NORM_OWN || !launch->settings->cudnn)
+    if (!launch->plan &&
+        (launch->settings->batch_norm == BATCH_NORM_OWN || !launch->settings->cudnn))
         return (launch->accumulator == TN_FLOAT64 ? cuda_batch_norm_float64
                                                   : cuda_batch_norm_float32)(launch, problem);
     TRY(check_accumulator("cuDNN", ((const BatchNorm *)problem)->dtype, launch->accumulator));
@@ -102,11 +103,34 @@ static const KernelSet int64_kernels = {{
     [FAMILY_GATHER] = cuda_gather,
 }};
 
+/* Given a plan, the libraries are called as PyTorch calls them. */
+static const KernelSet float32_executor = {{
+    [FAMILY_FOLD] = cuda_replay_fold_float32,
+    [FAMILY_MAP] = cuda_replay_map_float32,
+    [FAMILY_SCAN] = cuda_replay_scan_float32,
+    [FAMILY_POOL] = cuda_pool_float32,
+    [FAMILY_BATCH_NORM] = route_batch_norm,
+    [FAMILY_GEMM] = route_gemm,
+    [FAMILY_CONV] = route_conv,
+}};
+
+static const KernelSet float64_executor = {{
+    [FAMILY_FOLD] = cuda_replay_fold_float64,
+    [FAMILY_MAP] = cuda_replay_map_float64,
+    [FAMILY_SCAN] = cuda_replay_scan_float64,
+    [FAMILY_POOL] = cuda_pool_float64,
+    [FAMILY_BATCH_NORM] = route_batch_norm,
+    [FAMILY_GEMM] = route_gemm,
+    [FAMILY_CONV] = route_conv,
+}};
+
 TN_API ModuleEntry tn_cuda_module;
 
 const Module *tn_cuda_module(void (*report)(const char *message)) {
-    static const Backend backend = {"cuda", &float32_kernels, &float64_kernels, &int64_kernels};
-    static const Module module = {TENON_VERSION, &cuda_driver, &backend};
+    static const Backend backend = {"cuda", &float32_kernels, &float64_kernels, &int64_kernels,
+                                    NULL};
+    static const Backend executor = {"cuda", &float32_executor, &float64_executor, NULL, NULL};
+    static const Module module = {TENON_VERSION, &cuda_driver, &backend, &executor};
     report_error = report;
     return &module;
 }

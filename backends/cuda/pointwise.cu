@@ -1,5 +1,5 @@
 #include "backends/cuda/access.cuh"
-#include "ops/pointwise/steps.h"
+#include "backends/cuda/elementary.cuh"
 
 namespace {
 
@@ -17,17 +17,7 @@ struct Job {
 
 template <PointwiseFunction FUNCTION>
 __device__ Value apply(const Value *x, Value alpha) {
-    Value e = elementary_argument(FUNCTION, x[0]);
-#ifndef VALUE_INT64
-    switch (elementary_of(FUNCTION)) {
-    case ELEMENTARY_EXP: e = exp(e); break;
-    case ELEMENTARY_LOG: e = log(e); break;
-    case ELEMENTARY_TANH: e = tanh(e); break;
-    case ELEMENTARY_ERF: e = erf(e); break;
-    case ELEMENTARY_POW: e = pow(e, x[1]); break;
-    default: break;
-    }
-#endif
+    const Value e = evaluate(elementary_of(FUNCTION), elementary_argument(FUNCTION, x[0]), x[1]);
     return pointwise_finish(FUNCTION, x, e, alpha);
 }
 

@@ -1,5 +1,7 @@
 /* batch_norm, native_batch_norm and native_batch_norm_backward. */
+#include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
+#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/batch_norm/problem.h"
 #include "ops/pointwise/launch.h"
@@ -57,8 +59,8 @@ static const Param backward_params[] = {
 };
 
 /* Checks the input and settles the geometry, and with it the order that the big tensors lie in. */
-static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *input, bool training,
-                               double eps) {
+static tn_status start_problem(const Call *call, BatchNorm *norm, DimOrder *order,
+                               const View *input, bool training, double eps) {
     if (!is_floating(input->dtype))
         return FAIL(TN_ERROR_DTYPE, "expected a floating input, not %s", view_text(input).chars);
     if (input->shape.rank < 2)
@@ -66,8 +68,10 @@ static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *inp
                     view_text(input).chars);
     if (!(eps >= 0)) return FAIL(TN_ERROR_ARGUMENT, "eps is %g, not zero or more", eps);
 
-    const bool channels_last =
-        !view_is_contiguous(input, TN_CONTIGUOUS) && view_format(input) == TN_CHANNELS_LAST;
+    /* PyTorch knows no channels-last of three dims, and gives cuDNN a contiguous copy. */
+    const bool channels_last = (input->shape.rank > 3 || !imitates_gpu(call)) &&
+                               !view_is_contiguous(input, TN_CONTIGUOUS) &&
+                               view_format(input) == TN_CHANNELS_LAST;
     *order = format_order(input->shape.rank, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
     const int64_t batch = input->shape.sizes[0];
     const int64_t plane = shape_span(&input->shape, 2, input->shape.rank);
@@ -79,8 +83,28 @@ static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *inp
         .dtype = input->dtype,
         .training = training,
         .eps = eps,
+        .rank = input->shape.rank,
+        .channels_are_adjacent = input->strides[1] == 1,
+        .resembles_channels_last = input->shape.rank > 3 && view_format(input) == TN_CHANNELS_LAST,
     };
     return TN_OK;
+}
+
+/* PyTorch reduces an input where it lies if it is dense in no format that it knows. */
+static void note_scattering(BatchNorm *norm, Reduction *reduction, const View *input) {
+    if (view_is_contiguous(input, TN_CONTIGUOUS) ||
+        (input->shape.rank > 3 && view_is_contiguous(input, TN_CHANNELS_LAST)))
+        return;
+    const int64_t size = dtype_size(input->dtype);
+    View others = *input;
+    view_remove_dim(&others, 1);
+    *reduction = column_reduction(norm, FOLD_SUM, norm->inner);
+    reduction->kept.operands[0] = (Operand){NULL, input->dtype, {size}};
+    reduction->kept.operands[1] =
+        (Operand){view_data(input), input->dtype, {input->strides[1] * size}};
+    loop_build(&reduction->reduced, &others.shape, stride_order_of(&others),
+               (const View *[]){&others}, 1);
+    norm->scattered = reduction;
 }
 
 static PerChannel per_channel(const View *view) {
@@ -150,7 +174,7 @@ static tn_status run_forward(Call *call, const ForwardArgs *args, bool saves_sta
     const View *input = &args->input->view;
     BatchNorm norm;
     DimOrder order;
-    TRY(start_problem(&norm, &order, input, args->training, args->eps));
+    TRY(start_problem(call, &norm, &order, input, args->training, args->eps));
     if (norm.training && norm.outer * norm.inner == 1)
         return FAIL(TN_ERROR_SHAPE, "training needs more than one value per channel, not %s",
                     view_text(input).chars);
@@ -165,6 +189,8 @@ static tn_status run_forward(Call *call, const ForwardArgs *args, bool saves_sta
         TRY(give_per_channel(call, &norm.save_mean, 1, &norm, value_type(norm.dtype)));
         TRY(give_per_channel(call, &norm.save_invstd, 2, &norm, value_type(norm.dtype)));
     }
+    Reduction scattered;
+    note_scattering(&norm, &scattered, input);
     TRY(dense_data(call, &norm.input, *input, order));
     return run_problem(call, FAMILY_BATCH_NORM, &norm);
 }
@@ -192,7 +218,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     const View *input = &args->input->view, *grad_out = &args->grad_out->view;
     BatchNorm norm;
     DimOrder order;
-    TRY(start_problem(&norm, &order, input, args->train, args->eps));
+    TRY(start_problem(call, &norm, &order, input, args->train, args->eps));
     TRY(check_alike(grad_out, "grad_out", input, "input"));
     TRY(check_output_mask(args->output_mask));
     TRY(norm.training ? take_saved(&norm, args)
@@ -204,6 +230,8 @@ static tn_status define_backward(Call *call, const void *arguments) {
     if (wanted[0]) TRY(give_output(call, &norm, input, order));
     if (wanted[1]) TRY(give_per_channel(call, &norm.grad_weight, 1, &norm, parameter_dtype));
     if (wanted[2]) TRY(give_per_channel(call, &norm.grad_bias, 2, &norm, parameter_dtype));
+    Reduction scattered;
+    note_scattering(&norm, &scattered, input);
     TRY(dense_data(call, &norm.input, *input, order));
     TRY(dense_data(call, &norm.grad_out, *grad_out, order));
     return run_problem(call, FAMILY_BATCH_NORM_BACKWARD, &norm);

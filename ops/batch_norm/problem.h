@@ -28,6 +28,12 @@ typedef struct BatchNorm {
     PerChannel grad_weight, grad_bias;
     bool training;
     double momentum, eps;
+
+    /* What PyTorch chooses its kernels by, of the input as it was given. */
+    int rank;
+    bool channels_are_adjacent;
+    bool resembles_channels_last;
+    const Reduction *scattered; /* down to its channels, if it was dense in neither format */
 } BatchNorm;
 
 /* The input seen as [outer, columns, inner], and folded down to its columns. */

@@ -81,6 +81,7 @@ static tn_status take_operand(Call *call, Matrix *matrix, View view, const Shape
 
 static tn_status launch_gemm(Call *call, const Product *product, const Shape *batch,
                              const View *output, View *addend) {
+    const bool keeps_two_dims = output->shape.rank == 2 && batch->rank == 0;
     Gemm gemm = {
         .batch = shape_numel(batch),
         .m = size_from_end(&product->a, 2),
@@ -92,6 +93,8 @@ static tn_status launch_gemm(Call *call, const Product *product, const Shape *ba
         .alpha = product->alpha,
         .beta = addend ? product->beta : 0,
         .is_mma = product->is_mma,
+        .is_of_matrices = keeps_two_dims,
+        .addend_is_vector = addend && product->addend->view.shape.rank == 1,
     };
     /* Where every matrix meets the same b, one tall product does the work of the batch. */
     const Shape own_b_batch = batch_shape(&product->b);

@@ -11,5 +11,5 @@ FORMULA Value addend_at(const Gemm *gemm, int64_t batch, int64_t row, int64_t co
 }
 
 FORMULA Value epilogue(Value sum, Value alpha, Value addend, Value beta) {
-    return fma(alpha, sum, beta * addend);
+    return times_plus(alpha, sum, beta * addend);
 }

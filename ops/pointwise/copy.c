@@ -53,7 +53,7 @@ static tn_status define_copy(Call *call, const void *arguments) {
 static tn_status copy_on_device(const tn_context *context, tn_tensor *destination,
                                 const tn_tensor *source) {
     static const Param params[] = {PARAM(CopyArgs, source, TENSOR, REQUIRED)};
-    static const Op op_copy = {{"copy", "", 1}, define_copy, PARAMS(params)};
+    static const Op op_copy = {{"copy", "", 1}, define_copy, PARAMS(params), .is_internal = true};
     tn_tensor **slot = &destination;
     return dispatch(&op_copy, context, &slot, &(CopyArgs){source, &destination->view});
 }

@@ -31,10 +31,7 @@ tn_status promote_inputs(Elementwise *work) {
 }
 
 double rounded_to(tn_dtype dtype, double value) {
-    if (dtype == TN_FLOAT16) return (double)widen_float16(round_to_float16(before_16_bits(value)));
-    if (dtype == TN_BFLOAT16)
-        return (double)widen_bfloat16(round_to_bfloat16(before_16_bits(value)));
-    return dtype == TN_FLOAT32 ? (double)(float)value : value;
+    return round_as(dtype, value);
 }
 
 tn_status run_elementwise(Call *call, Elementwise work) {

@@ -13,4 +13,8 @@ typedef struct Pool {
     Window vertical, horizontal; /* unless adaptive */
     bool count_include_pad;
     int64_t divisor_override; /* or 0 */
+
+    /* Under a plan, an average is one serial sum in this dtype. */
+    tn_dtype serial_accumulator;
+    bool reciprocal;
 } Pool;

@@ -28,9 +28,30 @@ FORMULA Span span_of(const Pool *pool, const Window *window, int64_t output, int
     return span;
 }
 
+FORMULA Value window_divisor(const Pool *pool, Span rows, Span columns) {
+    return (Value)(pool->divisor_override ? pool->divisor_override
+                                          : rows.counted * columns.counted);
+}
+
+FORMULA Value serial_average(const Pool *pool, int64_t image, int64_t channel, Span rows,
+                             Span columns) {
+    Value total = 0;
+    for (int64_t y = rows.begin; y < rows.end; y++)
+        for (int64_t x = columns.begin; x < columns.end; x++)
+            total = round_as(
+                pool->serial_accumulator,
+                total + load_value(pixel_address(&pool->input, pool->dtype, image, channel, y, x),
+                                   pool->dtype));
+    if (pool->reciprocal) return total * (1 / window_divisor(pool, rows, columns));
+    return pool->function == POOL_ADAPTIVE_AVERAGE
+               ? total / (Value)rows.counted / (Value)columns.counted
+               : total / window_divisor(pool, rows, columns);
+}
+
 /* `dtype` is the pool's, passed apart so that callers can make it a constant. */
 FORMULA Value pool_window(const Pool *pool, tn_dtype dtype, int64_t image, int64_t channel,
                           Span rows, Span columns) {
+    if (pool->serial_accumulator) return serial_average(pool, image, channel, rows, columns);
     const bool takes_maximum = pool->function == POOL_MAX;
     Value total = takes_maximum ? VALUE_LOWEST : 0;
     for (int64_t y = rows.begin; y < rows.end; y += rows.step) {
@@ -42,9 +63,7 @@ FORMULA Value pool_window(const Pool *pool, tn_dtype dtype, int64_t image, int64
         }
         total = takes_maximum ? maximum(total, row) : total + row;
     }
-    return takes_maximum ? total
-                         : total / (Value)(pool->divisor_override ? pool->divisor_override
-                                                                  : rows.counted * columns.counted);
+    return takes_maximum ? total : total / window_divisor(pool, rows, columns);
 }
 
 FORMULA Span rows_of(const Pool *pool, int64_t y) {

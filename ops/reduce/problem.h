@@ -17,9 +17,9 @@ typedef enum Term {
     TERM_ITSELF,
     TERM_SQUARE,
     TERM_MAGNITUDE,
-    TERM_OPPOSITE,
-    /* reverses the order, which makes argmax argmin */ TERM_NONZERO,
-    TERM_POWER
+    TERM_OPPOSITE, /* reverses the order, which makes argmax argmin */
+    TERM_NONZERO,
+    TERM_POWER,
 } Term;
 
 typedef struct Formula {
@@ -28,6 +28,7 @@ typedef struct Formula {
     double power;   /* of TERM_POWER */
     double divisor; /* the finish divides by this, */
     double root;    /* and then takes this root */
+    bool is_mean;
 } Formula;
 
 typedef struct Reduction {

@@ -128,6 +128,7 @@ static tn_status define_mean(Call *call, const void *arguments) {
     TRY(start_request(&request, arguments, FOLD_SUM));
     TRY(require_floating(request.output_dtype));
     request.formula.divisor = (double)request.count;
+    request.formula.is_mean = true;
     return run_request(call, &request);
 }
 

@@ -128,8 +128,8 @@ static tn_status define_layer_norm(Call *call, const void *arguments) {
 
 static tn_status define_rms_norm(Call *call, const void *arguments) {
     const NormArgs *args = arguments;
-    return run_trailing(call, args, ROW_RMS_NORM,
-                        tn_dtype_describe(value_type(args->input->view.dtype))->epsilon);
+    const tn_dtype dtype = call->given_dtype ? call->given_dtype : args->input->view.dtype;
+    return run_trailing(call, args, ROW_RMS_NORM, tn_dtype_describe(value_type(dtype))->epsilon);
 }
 
 static tn_status define_group_norm(Call *call, const void *arguments) {
@@ -148,6 +148,7 @@ static tn_status define_group_norm(Call *call, const void *arguments) {
                     input->dtype,
                     .groups = groups,
                     .plane = plane,
+                    .is_group_norm = true,
                     .eps = isnan(args->eps) ? DEFAULT_EPS : args->eps};
     return normalise_rows(call, &rows, args, &(Shape){1, {channels}}, view_format(input));
 }

@@ -32,6 +32,11 @@ typedef struct Rowwise {
     char *centre, *rstd;
 
     double eps;
+    /* What PyTorch chooses its kernels by. */
+    bool is_group_norm, has_later_dims;
+    int64_t inner;        /* a softmax's elements in later dims, before its rows were gathered */
+    tn_dtype given_dtype; /* a softmax's, before its `dtype` argument */
+
     bool masked_rows_are_zero; /* attention's softmax of a row that is all -inf */
 } Rowwise;
 

@@ -33,18 +33,25 @@ static tn_status launch_rows(const Call *call, const Rowwise *rows) {
 static tn_status map_along(Call *call, RowFunction function, View input, const View *gradient,
                            int64_t dim, tn_dtype result_dtype) {
     const Shape shape = input.shape;
+    const tn_dtype given_dtype = input.dtype;
+    int along;
+    if (!gradient) TRY(ensure_dtype(call, &input, result_dtype));
     bool in_row[MAX_DIMS];
     View result, output;
     DimOrder order;
     TRY(require_floating(input.dtype));
     TRY(select_dims(in_row, TN_INTS(dim), &shape));
+    TRY(wrap_dim(&along, dim, &shape));
     TRY(call_result(call, &result, 0,
                     (ResultSpec){&shape, result_dtype, row_major(shape.rank), TAKES_ANY}));
     if (view_numel(&result) == 0) return TN_OK;
 
     Rowwise rows = {.function = function,
                     .length = rows_innermost(&order, &shape, in_row),
-                    .dtype = input.dtype};
+                    .dtype = input.dtype,
+                    .has_later_dims = along + 1 < shape.rank,
+                    .inner = shape_span(&shape, along + 1, shape.rank),
+                    .given_dtype = given_dtype};
     rows.rows = shape_numel(&shape) / rows.length;
     TRY(dense_data(call, &rows.input, input, order));
     if (gradient) TRY(dense_data(call, &rows.gradient, *gradient, order));
@@ -76,9 +83,9 @@ static const Param softmax_params[] = {
 };
 
 static tn_status run_forward(Call *call, const SoftmaxArgs *args, RowFunction function) {
-    View input = args->input->view;
-    if (args->dtype) TRY(ensure_dtype(call, &input, args->dtype));
-    return map_along(call, function, input, NULL, args->dim, input.dtype);
+    const View input = args->input->view;
+    return map_along(call, function, input, NULL, args->dim,
+                     args->dtype ? args->dtype : input.dtype);
 }
 
 static tn_status define_softmax(Call *call, const void *arguments) {

@@ -36,7 +36,8 @@ static tn_status define_cumsum(Call *call, const void *arguments) {
                  shape_span(&shape, dim + 1, shape.rank),
                  input.dtype,
                  dtype,
-                 .output = view_data(&output)};
+                 .output = view_data(&output),
+                 .is_last_dim = dim >= shape.rank - 1};
     TRY(dense_data(call, &scan.input, input, row_major(shape.rank)));
     return call_kernel(call, FAMILY_SCAN, accumulator_type(dtype, call->device, call->settings),
                        &scan);

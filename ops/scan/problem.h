@@ -8,4 +8,5 @@ typedef struct Scan {
     tn_dtype input_dtype, output_dtype;
     const char *input;
     char *output;
+    bool is_last_dim;
 } Scan;

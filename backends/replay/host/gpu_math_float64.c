@@ -1,7 +1,7 @@
 /* CUDA's double functions. Every rounding is the GPU's, so no expression may be rearranged. */
-#include "backends/replay/gpu_math.h"
+#include "backends/replay/host/gpu_math.h"
 
-#include "backends/replay/special_unit.h"
+#include "backends/replay/host/special_unit.h"
 
 #include <float.h>
 

@@ -1,8 +1,8 @@
 /* CUDA's float functions. Every rounding is the GPU's, so no expression may be rearranged. Each
  * function computes all its cases and then selects, which lets the loops vectorise. */
-#include "backends/replay/gpu_math.h"
+#include "backends/replay/host/gpu_math.h"
 
-#include "backends/replay/special_unit.h"
+#include "backends/replay/host/special_unit.h"
 
 #include <float.h>
 

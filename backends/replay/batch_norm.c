@@ -1,0 +1,76 @@
+/* The forward batch norm, and the formulas of PyTorch's own GPU kernels. */
+#include "backends/replay/channels.h"
+
+Statistics running_statistics(Replay r, const BatchNorm *norm) {
+    const Elements variance = per_channel(norm, &norm->running_var);
+    return (Statistics){per_channel(norm, &norm->running_mean),
+                        .invstd = inverse_root(r, added(r, variance, number(norm->eps)))};
+}
+
+static Folded moments_of(Replay r, const BatchNorm *norm) {
+    static const Rule planes = {STEP_WELFORD, STEP_WELFORD, BLEND_PLANES, BLEND_PLANES, 3};
+    static const Rule columns = {STEP_WELFORD_HALF_FUSED, STEP_WELFORD_HALF_FUSED, BLEND_COLUMNS,
+                                 BLEND_OWN_COLUMNS, 3};
+    if (r.plan->formula != RECIPE_GPU_STRIDED)
+        return folded(
+            r, channel_folding(r, r.plan->formula == RECIPE_GPU_COLUMNS ? columns : planes, norm));
+    return folded(r, norm->scattered ? folding_of(r, welford_rule, norm->scattered)
+                                     : channel_folding(r, welford_rule, norm));
+}
+
+static Elements updated(Replay r, const BatchNorm *norm, const PerChannel *running, Elements x) {
+    const Elements momentum = number(norm->momentum), old = or_else(per_channel(norm, running), 0);
+    return multiplied_and_added(r, x, momentum,
+                                multiplied(r, subtracted(r, number(1), momentum), old));
+}
+
+static Statistics batch_statistics(Replay r, const BatchNorm *norm) {
+    const double count = (double)channel_length(norm);
+    Folded moments = moments_of(r, norm);
+    if (r.plan->formula == RECIPE_GPU_STRIDED && norm->dtype == TN_FLOAT16)
+        moments.first = rounded(r, TN_FLOAT16, moments.first);
+    const Elements variance = divided(r, moments.second, number(count));
+    return (Statistics){
+        moments.first, inverse_root(r, added(r, variance, number(norm->eps))),
+        updated(r, norm, &norm->running_mean, moments.first),
+        updated(r, norm, &norm->running_var, multiplied(r, variance, number(count / (count - 1))))};
+}
+
+Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
+    *statistics = (norm->training ? batch_statistics : running_statistics)(r, norm);
+    return (Transform){MAP_NORMALISE, .coefficients = {statistics->mean, weight_of(norm),
+                                                       statistics->invstd, bias_of(norm)}};
+}
+
+static void write_results(Replay r, const BatchNorm *norm, const Statistics *statistics,
+                          const Transform *transform) {
+    Elements inputs[1 + COUNT_OF(transform->coefficients)] = {whole(norm, norm->input)};
+    for (int i = 0; i < COUNT_OF(transform->coefficients); i++)
+        inputs[1 + i] = spread(norm, transform->coefficients[i]);
+    map_into(transform->unfused ? unfused(r) : r, whole(norm, norm->output), transform->function,
+             inputs);
+    store(r, per_channel(norm, &norm->save_mean), statistics->mean);
+    store(r, per_channel(norm, &norm->save_invstd), statistics->invstd);
+    if (!norm->training) return;
+    store(r, per_channel(norm, &norm->running_mean), statistics->running_mean);
+    store(r, per_channel(norm, &norm->running_var), statistics->running_var);
+}
+
+tn_status replay_batch_norm(Launch *launch, const void *problem) {
+    const BatchNorm *norm = problem;
+    const bool by_cudnn = launch->plan->formula >= RECIPE_CUDNN;
+    if (by_cudnn &&
+        launch->executor->float32->kernels[FAMILY_BATCH_NORM]) /* the real one is at hand */
+        return launch_on(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm);
+
+    tn_status status;
+    const Replay r = replay_start(launch, &status, norm->dtype);
+    Statistics statistics;
+    const Transform transform = by_cudnn ? cudnn_batch_norm_steps(r, &statistics, norm)
+                                : is_gpu_recipe(r.plan->formula)
+                                    ? gpu_batch_norm_steps(r, &statistics, norm)
+                                    : cpu_batch_norm_steps(r, &statistics, norm);
+    write_results(r, norm, &statistics, &transform);
+    launch->kernel = by_cudnn ? "replay_batch_norm_cudnn" : "replay_batch_norm";
+    return status;
+}

@@ -1,0 +1,85 @@
+#include "backends/replay/channels.h"
+
+/* For each channel: its statistics, and the sums of dy and of dy * (x - mean). */
+typedef struct Channels {
+    Elements mean, invstd, weight, sum, dot;
+} Channels;
+
+static Elements running_invstd(Replay r, const BatchNorm *norm) {
+    const Elements variance = per_channel(norm, &norm->running_var);
+    if (r.plan->formula == RECIPE_GPU_COLUMNS) return running_statistics(r, norm).invstd;
+    const Replay wide = is_gpu_recipe(r.plan->formula) ? r : in_dtype(r, TN_FLOAT64);
+    const Elements padded = added(wide, variance, number(norm->eps));
+    return rounded(r, r.dtype, divided(wide, number(1), mapped(wide, MAP_SQRT, &padded)));
+}
+
+static Channels channels_of(Replay r, const BatchNorm *norm) {
+    Folding folding = channel_folding(r, pair_rule, norm);
+    folding.gradient = norm->grad_out;
+    folding.centres = per_channel(norm, norm->training ? &norm->save_mean : &norm->running_mean);
+    if (r.plan->formula == RECIPE_GPU && is_16_bit_float(norm->dtype))
+        folding.narrowing = norm->dtype;
+    const Folded sums = folded(r, folding);
+    Channels c = {folding.centres,
+                  norm->training ? per_channel(norm, &norm->save_invstd) : running_invstd(r, norm),
+                  weight_of(norm), sums.first, sums.second};
+    if (r.plan->formula == RECIPE_CPU_COLUMNS) {
+        c.sum = rounded(r, r.dtype, c.sum);
+        c.dot = rounded(r, r.dtype, c.dot);
+    }
+    return c;
+}
+
+static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
+                   x = whole(norm, norm->input);
+    const Elements share = divided(r, number(1), number((double)channel_length(norm)));
+    const Elements scale = spread(norm, multiplied(r, c->weight, c->invstd));
+    if (!norm->training) {
+        map_into(r, dx, MAP_MULTIPLY, INPUTS(dy, scale));
+    } else if (r.plan->formula == RECIPE_GPU_COLUMNS) {
+        const Elements slope =
+            multiplied(r, multiplied(r, multiplied(r, c->invstd, c->invstd), c->dot), share);
+        map_into(r, dx, MAP_CENTRE_THEN_PROJECT,
+                 INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, c->sum),
+                        negated(r, share), scale, number(1)));
+    } else {
+        const Elements slope =
+            multiplied(r, multiplied(r, multiplied(r, c->dot, share), c->invstd), c->invstd);
+        map_into(r, dx, MAP_PROJECT_THEN_CENTRE,
+                 INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope),
+                        spread(norm, multiplied(r, c->sum, share)), scale));
+    }
+}
+
+static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
+                   x = whole(norm, norm->input);
+    const Elements count = number((double)channel_length(norm));
+    const Elements invstd = spread(norm, c->invstd), weight = spread(norm, c->weight);
+    if (!norm->training) {
+        map_into(unfused(r), dx, MAP_NORMALISE,
+                 INPUTS(dy, number(0), invstd, weight, number(-0.0)));
+        return;
+    }
+    const Elements slope =
+        divided(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd), count);
+    const Elements centre = rounded(r, r.dtype, divided(in_dtype(r, c->sum.dtype), c->sum, count));
+    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&dx));)
+        map_into(within(s.is_tail ? unfused(r) : r, s, 1), dx, MAP_CENTRE_THEN_PROJECT,
+                 INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, centre),
+                        number(-1), invstd, weight));
+}
+
+tn_status replay_batch_norm_backward(Launch *launch, const void *problem) {
+    const BatchNorm *norm = problem;
+    tn_status status;
+    const Replay r = replay_start(launch, &status, norm->dtype);
+    const Channels c = channels_of(r, norm);
+    (is_gpu_recipe(r.plan->formula) ? gpu_input_gradient : cpu_input_gradient)(r, norm, &c);
+    map_into(in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight), MAP_MULTIPLY,
+             INPUTS(c.dot, c.invstd));
+    store(r, per_channel(norm, &norm->grad_bias), c.sum);
+    launch->kernel = "replay_batch_norm_backward";
+    return status;
+}

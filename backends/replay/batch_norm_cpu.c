@@ -1,0 +1,94 @@
+/* The formulas of PyTorch's CPU batch norm, which is double in some steps only. */
+#include "backends/replay/channels.h"
+#include "dispatch/promotion.h"
+
+#include <math.h>
+
+static tn_dtype parameter_dtype(const BatchNorm *norm) {
+    return norm->weight.data         ? norm->weight.dtype
+           : norm->running_mean.data ? norm->running_mean.dtype
+                                     : norm->dtype;
+}
+
+static Elements inverse_deviation(Replay r, const BatchNorm *norm, Elements variance) {
+    const Replay wide = in_dtype(r, TN_FLOAT64);
+    const Elements invstd = inverse_root(wide, added(wide, variance, number(norm->eps)));
+    /* No variance and no eps give 0. */
+    return mapped(
+        wide, MAP_REPLACE_OUTLIERS,
+        INPUTS(invstd, number((double)INFINITY), number(0), number(0), number((double)NAN)));
+}
+
+static Elements old_share(Replay r, const BatchNorm *norm, const PerChannel *running,
+                          Elements momentum) {
+    return multiplied(r, subtracted(r, number(1), momentum),
+                      or_else(per_channel(norm, running), 0));
+}
+
+static Statistics dense_statistics(Replay r, const BatchNorm *norm) {
+    const tn_dtype parameters = parameter_dtype(norm);
+    const Replay wide = in_dtype(r, tn_acc_type(norm->dtype, TN_DEVICE_CPU));
+    const Replay stored = in_dtype(r, parameters == TN_BFLOAT16 ? parameters : r.dtype);
+    const double count = (double)channel_length(norm);
+
+    Folding sums = channel_folding(r, sum_rule, norm),
+            deviations = channel_folding(r, squares_rule, norm);
+    sums.order = r.plan->mean_order;
+    deviations.centres = rounded(r, r.dtype, divided(wide, folded(r, sums).first, number(count)));
+    if (norm->dtype == TN_FLOAT32) deviations.narrowing = TN_FLOAT32;
+    const Elements mean = rounded(r, stored.dtype, deviations.centres);
+    if (r.plan->formula == RECIPE_CPU_COLUMNS) deviations.centres = mean;
+    const Elements squares = rounded(r, stored.dtype, folded(r, deviations).first);
+
+    const Elements momentum = rounded(r, stored.dtype, number(norm->momentum));
+    const Elements variance = divided(stored, squares, rounded(r, stored.dtype, number(count)));
+    const Elements unbiased = divided(stored, squares, rounded(r, stored.dtype, number(count - 1)));
+    return (Statistics){rounded(r, parameters, mean),
+                        rounded(r, parameters, inverse_deviation(r, norm, variance)),
+                        added(stored, multiplied(stored, momentum, mean),
+                              old_share(stored, norm, &norm->running_mean, momentum)),
+                        added(wide, multiplied(wide, momentum, unbiased),
+                              old_share(stored, norm, &norm->running_var, momentum))};
+}
+
+/* The mean is the op's, and the rest is double. */
+static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
+    const tn_dtype parameters = parameter_dtype(norm);
+    const Replay wide = in_dtype(r, tn_acc_type(norm->dtype, TN_DEVICE_CPU)),
+                 doubles = in_dtype(r, TN_FLOAT64);
+    const Reduction reduction =
+        norm->scattered ? *norm->scattered : column_reduction(norm, FOLD_SUM, norm->inner);
+    const double count = (double)channel_length(norm);
+
+    Folding sums = folding_of(r, sum_rule, &reduction),
+            deviations = folding_of(r, squares_rule, &reduction);
+    sums.order = r.plan->mean_order;
+    sums.accumulator = r.dtype;
+    const Elements mean = deviations.centres =
+        rounded(r, parameters, divided(r, folded(r, sums).first, number(count)));
+    const Elements squares = folded(r, deviations).first, momentum = number(norm->momentum);
+    const Elements unbiased = divided(wide, squares, number(count - 1));
+    return (Statistics){
+        mean,
+        rounded(r, parameters, inverse_deviation(r, norm, divided(wide, squares, number(count)))),
+        added(doubles, multiplied(doubles, momentum, mean),
+              old_share(doubles, norm, &norm->running_mean, momentum)),
+        added(doubles, multiplied(doubles, momentum, unbiased),
+              old_share(doubles, norm, &norm->running_var, momentum))};
+}
+
+Transform cpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
+    const bool strided = r.plan->formula == RECIPE_CPU_STRIDED;
+    *statistics = (!norm->training ? running_statistics
+                   : strided       ? strided_statistics
+                                   : dense_statistics)(r, norm);
+    if (strided)
+        return (Transform){MAP_NORMALISE,
+                           {statistics->mean, statistics->invstd, weight_of(norm), bias_of(norm)},
+                           true};
+    const Elements scale = multiplied(r, statistics->invstd, weight_of(norm));
+    const Elements shift =
+        multiplied_and_added(parameter_dtype(norm) == TN_FLOAT16 ? unfused(r) : r,
+                             negated(r, statistics->mean), scale, bias_of(norm));
+    return (Transform){MAP_MULTIPLY_ADD, .coefficients = {scale, shift}};
+}

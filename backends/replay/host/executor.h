@@ -1,0 +1,21 @@
+/* The kernels that follow plans on the host. They are built as the CPU's own are, and give the same
+ * bits with every instruction set. */
+#pragma once
+
+#include "backends/cpu/run.h"
+#include "backends/replay/elements.h"
+
+#define host_fold VARIANT(host_fold)
+#define host_map VARIANT(host_map)
+#define host_scan VARIANT(host_scan)
+#define host_gemm VARIANT(host_gemm)
+#define host_conv VARIANT(host_conv)
+#define read_elements VARIANT(read_elements)
+#define write_elements VARIANT(write_elements)
+
+Kernel host_fold, host_map, host_scan, host_gemm, host_conv;
+
+/* Up to RUN of them, with `data` in place of theirs. Returns `buffer`, or where they lie. */
+const Value *read_elements(Value *buffer, const Elements *elements, const char *data,
+                           int64_t position, int64_t count);
+void write_elements(const Elements *elements, int64_t position, const Value *values, int64_t count);

@@ -1,0 +1,12 @@
+#include "backends/replay/host/executor.h"
+
+const KernelSet VARIANT(host_kernels) = {{
+    [FAMILY_FOLD] = host_fold,
+    [FAMILY_SCAN] = host_scan,
+    [FAMILY_GEMM] = host_gemm,
+    [FAMILY_CONV] = host_conv,
+    [FAMILY_POOL] = cpu_pool,
+#ifndef VALUE_FLOAT80
+    [FAMILY_MAP] = host_map,
+#endif
+}};

@@ -1,0 +1,17 @@
+/* What a plan's products are multiplied by. */
+#pragma once
+
+#include "backends/cpu/gemm_packed.h"
+
+#define multiply_in_chain VARIANT(multiply_in_chain)
+
+void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Value *b, int64_t depth,
+                       bool first);
+
+#ifdef VALUE_FLOAT32
+#define multiply_in_blocks VARIANT(multiply_in_blocks)
+
+/* As tensor cores do. The depth is a multiple of their block. */
+void multiply_in_blocks(const Unit *unit, Value *sums, const Value *a, const Value *b,
+                        int64_t depth, bool first);
+#endif

@@ -1,0 +1,90 @@
+/* layer_norm with its backward op, group_norm and rms_norm. */
+#include "backends/replay/rows.h"
+
+static Elements affine(const Rowwise *rows, const char *data, double absent) {
+    return or_else(dense(data, rows->affine_dtype, rows->groups * rows->length / rows->plane),
+                   absent);
+}
+
+static Rule moments_rule(int recipe) {
+    static const Rule on_cpu = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_UNFUSED, BLEND_VECTORS,
+                                BLEND_LANES, 3};
+    static const Rule packed = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_RECIPROCAL, BLEND_SHARES,
+                                BLEND_SHARES, 3};
+    return !is_gpu_recipe(recipe) ? on_cpu : recipe == RECIPE_GPU_PACKED ? packed : welford_rule;
+}
+
+static Elements inverse_deviation(Replay r, const Rowwise *rows, Elements squares) {
+    return inverse_root(
+        r, added(r, divided(r, squares, number((double)rows->length)), number(rows->eps)));
+}
+
+/* Each plane gets one scale and one shift. */
+static void scale_planes(Replay r, const Rowwise *rows, Elements mean, Elements rstd) {
+    const int64_t planes = rows->length / rows->plane;
+    const Elements scale = multiplied(r, repeated(rstd, planes), affine(rows, rows->weight, 1));
+    const Elements shift = multiplied_and_added(r, negated(r, scale), repeated(mean, planes),
+                                                affine(rows, rows->bias, 0));
+    map_into(r, all_rows(rows, rows->output), MAP_MULTIPLY_ADD,
+             INPUTS(all_rows(rows, rows->input), repeated(scale, rows->plane),
+                    repeated(shift, rows->plane)));
+}
+
+void replay_layer_norm(Replay r, const Rowwise *rows) {
+    const Elements x = all_rows(rows, rows->input), y = all_rows(rows, rows->output);
+    const Elements weight = affine(rows, rows->weight, 1), bias = affine(rows, rows->bias, -0.0);
+    const bool on_gpu = is_gpu_recipe(r.plan->formula), is_half = is_16_bit_float(rows->dtype);
+    const Folded moments =
+        folded(r, folding_of_rows(r, moments_rule(r.plan->formula), x, rows->length));
+    const Elements mean = moments.first, rstd = inverse_deviation(r, rows, moments.second);
+    if (rows->is_group_norm) {
+        const tn_dtype stored = on_gpu && is_half ? rows->dtype : r.dtype;
+        scale_planes(r, rows, rounded(r, stored, mean), rounded(r, stored, rstd));
+    } else if (is_half && !on_gpu) {
+        const Elements shift = multiplied(r, negated(r, rstd), mean);
+        map_into(r, y, MAP_MULTIPLY_ADD_TWICE,
+                 INPUTS(x, along(rows, rstd), along(rows, shift), weight, bias));
+    } else if (rows->weight) {
+        map_into(r, y, MAP_NORMALISE,
+                 INPUTS(x, along(rows, mean), along(rows, rstd), weight, bias));
+    } else {
+        map_into(r, y, MAP_NORMALISE,
+                 INPUTS(x, along(rows, mean), number(1), along(rows, rstd), bias));
+    }
+    store(r, row_statistic(rows, rows->centre), mean);
+    store(r, row_statistic(rows, rows->rstd), rstd);
+}
+
+static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {
+    const Elements count = number((double)rows->length);
+    if (!is_gpu_recipe(r.plan->formula))
+        return divided(r, row_sums(r, rows, multiplied(r, x, x)), count);
+    if (r.plan->formula == RECIPE_GPU_PACKED)
+        return divided(r, folded(r, folding_of_rows(r, squares_rule, x, rows->length)).first,
+                       count);
+    const Folded moments = folded(r, folding_of_rows(r, welford_rule, x, rows->length));
+    return multiplied_and_added(r, moments.first, moments.first, divided(r, moments.second, count));
+}
+
+void replay_rms_norm(Replay r, const Rowwise *rows) {
+    const Elements x = all_rows(rows, rows->input);
+    const Elements rstd = inverse_root(r, added(r, mean_square(r, rows, x), number(rows->eps)));
+    map_into(r, all_rows(rows, rows->output), MAP_NORMALISE,
+             INPUTS(x, number(0), along(rows, rstd), affine(rows, rows->weight, 1), number(-0.0)));
+}
+
+void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
+    const Elements x = rounded(r, r.dtype, all_rows(rows, rows->input)),
+                   count = number((double)rows->length);
+    const Elements dy =
+        multiplied(r, all_rows(rows, rows->gradient), affine(rows, rows->weight, 1));
+    const Elements mean = row_statistic(rows, rows->centre), rstd = row_statistic(rows, rows->rstd);
+    Folding folding = folding_of_rows(r, pair_rule, x, rows->length);
+    folding.gradient = dy.data;
+    folding.centres = mean;
+    const Folded sums = folded(r, folding);
+    const Elements slope = multiplied(r, multiplied(r, divided(r, sums.second, count), rstd), rstd);
+    map_into(r, all_rows(rows, rows->output), MAP_PROJECT_THEN_CENTRE,
+             INPUTS(dy, x, along(rows, mean), along(rows, slope),
+                    along(rows, divided(r, sums.first, count)), along(rows, rstd)));
+}

@@ -1,0 +1,114 @@
+/* The words that procedures are written in.
+ *
+ * A procedure carries out a plan as a few folds and maps, which the device's executor runs. So one
+ * procedure serves a simulated GPU and a real one. Steps return their results in scratch memory,
+ * and after a failure they do nothing, which lets a procedure read like its formula. Only steps
+ * that are given an output write the caller's tensors; they need no memory, and come last. */
+#pragma once
+
+#include "backends/replay/fold.h"
+#include "backends/replay/map.h"
+#include "dispatch/kernel.h"
+
+typedef struct Replay {
+    Launch *launch;
+    const Plan *plan;
+    tn_status *status;
+    tn_dtype dtype; /* that maps round to */
+    bool fused;
+    MathLibrary math;
+    int64_t begin, end; /* the positions that maps keep to, unless `end` is 0 */
+} Replay;
+
+/* Maps work in what `dtype` computes in; for a GPU's formulas, in double if the sums do. */
+Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype);
+
+static inline Replay in_dtype(Replay replay, tn_dtype dtype) {
+    replay.dtype = dtype;
+    return replay;
+}
+
+static inline Replay unfused(Replay replay) {
+    replay.fused = false;
+    return replay;
+}
+
+static inline Elements number(double value) {
+    return (Elements){.rank = 1, .sizes = {1}, .constant = value};
+}
+static inline Elements spaced(const char *data, tn_dtype dtype, int64_t count, int64_t stride) {
+    return (Elements){(char *)data, dtype, 1, {count}, {stride}, 0};
+}
+static inline Elements dense(const char *data, tn_dtype dtype, int64_t count) {
+    return spaced(data, dtype, count, dtype_size(dtype));
+}
+/* `absent` stands in for elements that have no data. */
+static inline Elements or_else(Elements elements, double absent) {
+    return elements.data ? elements : number(absent);
+}
+Elements operand_elements(const Loop *loop, int operand);
+/* Each element so many times running. */
+Elements repeated(Elements elements, int64_t times);
+Elements temporary(Replay replay, int64_t count);
+
+#define INPUTS(...) ((const Elements[]){__VA_ARGS__})
+
+/* Does nothing if the output has no data. */
+void map_into(Replay replay, Elements output, MapFunction function, const Elements *inputs);
+/* As long as the longest input. */
+Elements mapped(Replay replay, MapFunction function, const Elements *inputs);
+
+static inline void store(Replay replay, Elements output, Elements x) {
+    map_into(replay, output, MAP_COPY, &x);
+}
+static inline Elements rounded(Replay replay, tn_dtype dtype, Elements x) {
+    return x.data && x.dtype == dtype ? x : mapped(in_dtype(replay, dtype), MAP_COPY, &x);
+}
+static inline Elements added(Replay replay, Elements a, Elements b) {
+    return mapped(replay, MAP_ADD, INPUTS(a, b));
+}
+static inline Elements subtracted(Replay replay, Elements a, Elements b) {
+    return mapped(replay, MAP_SUBTRACT, INPUTS(a, b));
+}
+static inline Elements multiplied(Replay replay, Elements a, Elements b) {
+    return mapped(replay, MAP_MULTIPLY, INPUTS(a, b));
+}
+static inline Elements divided(Replay replay, Elements a, Elements b) {
+    return mapped(replay, MAP_DIVIDE, INPUTS(a, b));
+}
+static inline Elements negated(Replay replay, Elements x) {
+    return multiplied(replay, x, number(-1));
+}
+static inline Elements multiplied_and_added(Replay replay, Elements a, Elements b, Elements c) {
+    return mapped(replay, MAP_MULTIPLY_ADD, INPUTS(a, b, c));
+}
+static inline Elements inverse_root(Replay replay, Elements x) {
+    return mapped(replay, MAP_RSQRT, &x);
+}
+
+/* Cuts `count` positions into the stretches that vector code takes and those that scalar code does:
+ *     for (Stretch s = {0}; next_stretch(&s, tails, count);) */
+typedef struct Stretch {
+    int64_t begin, end;
+    bool is_tail;
+} Stretch;
+
+bool next_stretch(Stretch *stretch, Tails tails, int64_t count);
+
+/* Keeps to a stretch of positions, or of rows of `length`. A tail has the C library's functions. */
+Replay within(Replay replay, Stretch stretch, int64_t length);
+
+typedef struct Folded {
+    Elements first, second, count;
+} Folded;
+
+extern const Rule sum_rule, squares_rule, pair_rule, welford_rule;
+
+/* These have the plan's order, accumulator and fusion. The caller may change any field. */
+Folding folding_of(Replay replay, Rule rule, const Reduction *reduction);
+Folding folding_of_rows(Replay replay, Rule rule, Elements dense_rows, int64_t length);
+
+Folded folded(Replay replay, Folding folding);
+
+/* The procedures. */
+Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward;

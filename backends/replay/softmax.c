@@ -1,0 +1,118 @@
+/* softmax, log_softmax, their backward ops, and logsumexp. */
+#include "backends/replay/rows.h"
+#include "dispatch/promotion.h"
+
+#include <math.h>
+
+/* No order changes a maximum, so the device's own kernel finds it. */
+static Elements row_maxima(Replay r, const Rowwise *rows) {
+    const Elements maxima = temporary(r, rows->rows);
+    const int64_t size = dtype_size(rows->dtype);
+    const Operand output = {maxima.data, maxima.dtype, {maxima.strides[0]}};
+    const Reduction reduction = {
+        {FOLD_MAX, .divisor = 1, .root = 1},
+        {1,
+         2,
+         rows->rows,
+         {rows->rows},
+         {output, {(char *)rows->input, rows->dtype, {rows->length * size}}}},
+        {1, 1, rows->length, {rows->length}, {{(char *)rows->input, rows->dtype, {size}}}},
+    };
+    if (*r.status == TN_OK)
+        *r.status = launch_on(r.launch->native, r.launch, FAMILY_REDUCE, value_type(rows->dtype),
+                              &reduction);
+    return maxima;
+}
+
+static Elements clamped(Replay r, Elements x, double low, double high) {
+    return mapped(r, MAP_CLAMP, INPUTS(x, number(low), number(high)));
+}
+
+/* Across rows a CPU's lanes are rows, so its tails are whole rows too. */
+static int64_t tail_unit(Replay r, const Rowwise *rows) {
+    return r.plan->formula == RECIPE_CPU_COLUMNS ? rows->length : 1;
+}
+
+static Elements exponentials(Replay r, const Rowwise *rows, Elements shifts) {
+    const int64_t count = rows->rows * rows->length, unit = tail_unit(r, rows);
+    const Elements result = temporary(r, count);
+    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, count / unit);)
+        map_into(within(r, s, unit), result, MAP_EXP_OF_DIFFERENCE,
+                 INPUTS(all_rows(rows, rows->input), along(rows, shifts)));
+    return result;
+}
+
+void replay_softmax(Replay r, const Rowwise *rows) {
+    const tn_dtype_info *range = tn_dtype_describe(r.dtype);
+    const Elements y = all_rows(rows, rows->output);
+    Elements shifts = row_maxima(r, rows);
+    if (rows->masked_rows_are_zero) shifts = clamped(r, shifts, range->lowest, (double)INFINITY);
+    const Elements terms = exponentials(r, rows, shifts);
+    Elements totals = row_sums(r, rows, terms);
+    if (rows->masked_rows_are_zero) totals = clamped(r, totals, 1, (double)INFINITY);
+
+    if (r.plan->reciprocal) {
+        map_into(r, y, MAP_MULTIPLY, INPUTS(terms, along(rows, divided(r, number(1), totals))));
+        return;
+    }
+    const int64_t unit = tail_unit(r, rows);
+    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, rows->rows * rows->length / unit);) {
+        /* Scalar code keeps its terms in the output meanwhile, which rounds them. */
+        if (s.is_tail) store(within(r, s, unit), y, terms);
+        map_into(within(r, s, unit), y, MAP_DIVIDE,
+                 INPUTS(s.is_tail ? y : terms, along(rows, totals)));
+    }
+}
+
+static Elements logarithms(Replay r, const Rowwise *rows, Elements totals) {
+    if (r.plan->formula != RECIPE_CPU_COLUMNS) {
+        const Replay stored = is_gpu_recipe(r.plan->formula) ? r : in_dtype(r, rows->dtype);
+        return mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, totals)));
+    }
+    const Elements result = temporary(r, rows->rows);
+    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, rows->rows);)
+        map_into(within(r, s, 1), result, MAP_LOG, &totals);
+    return result;
+}
+
+void replay_log_softmax(Replay r, const Rowwise *rows) {
+    const Elements shifts = row_maxima(r, rows);
+    const Elements logs = logarithms(r, rows, row_sums(r, rows, exponentials(r, rows, shifts)));
+    map_into(r, all_rows(rows, rows->output), MAP_SUBTRACT_TWICE,
+             INPUTS(all_rows(rows, rows->input), along(rows, shifts), along(rows, logs)));
+}
+
+/* PyTorch composes this from ops, each of which rounds. */
+void replay_logsumexp(Replay r, const Rowwise *rows) {
+    const Replay stored = is_16_bit_float(rows->dtype) ? in_dtype(r, rows->dtype) : r;
+    const tn_dtype_info *range = tn_dtype_describe(rows->dtype);
+    const Elements shifts = clamped(r, row_maxima(r, rows), range->lowest, range->highest);
+    const Elements terms = subtracted(stored, all_rows(rows, rows->input), along(rows, shifts));
+    map_into(r, terms, MAP_EXP_OF_DIFFERENCE, INPUTS(terms, number(0)));
+    const Elements logs =
+        mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, row_sums(r, rows, terms))));
+    map_into(r, row_statistic(rows, rows->centre), MAP_ADD, INPUTS(logs, shifts));
+}
+
+void replay_softmax_backward(Replay r, const Rowwise *rows) {
+    const Elements y = all_rows(rows, rows->input), dy = all_rows(rows, rows->gradient),
+                   dx = all_rows(rows, rows->output);
+    if (is_gpu_recipe(r.plan->formula)) {
+        const Elements products =
+            multiplied(is_16_bit_float(rows->dtype) ? in_dtype(r, rows->dtype) : r, dy, y);
+        map_into(r, dx, MAP_MULTIPLY_ADD,
+                 INPUTS(y, along(rows, negated(r, row_sums(r, rows, products))), products));
+        return;
+    }
+    Folding folding = folding_of_rows(r, pair_rule, y, rows->length);
+    folding.gradient = dy.data;
+    map_into(unfused(r), dx, MAP_NORMALISE,
+             INPUTS(dy, along(rows, folded(r, folding).second), y, number(1), number(-0.0)));
+}
+
+void replay_log_softmax_backward(Replay r, const Rowwise *rows) {
+    const Elements dy = all_rows(rows, rows->gradient);
+    const Elements totals = along(rows, negated(r, row_sums(r, rows, dy)));
+    map_into(r, all_rows(rows, rows->output), MAP_MULTIPLY_ADD,
+             INPUTS(exponentials(r, rows, number(0)), totals, dy));
+}

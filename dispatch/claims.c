@@ -1,0 +1,76 @@
+#include "dispatch/claims.h"
+
+#include <tenon/plan.h>
+
+/* Each row has the calls, and their labels on the CPU, on a simulated H100 and on a real one. */
+static const tn_claim claims[CLAIM_COUNT] = {
+    [CLAIM_UNROUNDED] = {"copies, indexing, comparisons, extremes, and work on integers",
+                         TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_ARITHMETIC] = {"add, sub, mul, div, addcmul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_CAST] = {"conversions to integers, and from float64 to 16 bits", TN_VERIFIED,
+                    TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_SQUARE_ROOT] = {"sqrt", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_RSQRT] = {"rsqrt", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_FUNCTION] = {"exp, log, tanh, erf, gelu", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_LOGISTIC] = {"sigmoid, silu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_POWER] = {"pow", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_MOMENTS] = {"var, std", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_NORM] = {"vector_norm of order 0, 1 or 2", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_OTHER_REDUCTION] = {"prod, other norms; on a GPU, reductions of 2 GiB or more, or to "
+                               "float64 from another dtype",
+                               TN_ASSUMED, TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_CUMSUM] = {"cumsum", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_FLAT_CUMSUM] = {"cumsum of a single row or column, which a GPU leaves to CUB",
+                           TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE},
+    [CLAIM_SOFTMAX] = {"softmax, log_softmax", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_SOFTMAX_BACKWARD] = {"the backward ops of softmax and log_softmax", TN_ASSUMED,
+                                TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_LAYER_NORM] = {"layer_norm", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_RMS_NORM] = {"rms_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_OTHER_ROWWISE] =
+        {"group_norm, logsumexp, layer_norm's backward op, layer_norm with a bias and no weight",
+         TN_ASSUMED, TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_ATTENTION] = {"scaled_dot_product_attention, which PyTorch fuses", TN_APPROXIMATE,
+                         TN_APPROXIMATE, TN_APPROXIMATE},
+    [CLAIM_BATCH_NORM] = {"batch_norm in PyTorch's own kernels", TN_VERIFIED, TN_VERIFIED,
+                          TN_VERIFIED},
+    [CLAIM_STRIDED_BATCH_NORM] = {"the same, of an input that is dense in neither format",
+                                  TN_ASSUMED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_CUDNN_BATCH_NORM] = {"batch_norm in cuDNN: float32, up to four dims",
+                                TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_OTHER_CUDNN_BATCH_NORM] = {"batch_norm in cuDNN: the rest", TN_IMITATES_NOTHING,
+                                      TN_ASSUMED, TN_VERIFIED},
+    [CLAIM_BATCH_NORM_BACKWARD] =
+        {"batch_norm's backward op: training, dense, with the input's gradient", TN_VERIFIED,
+         TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_OTHER_BATCH_NORM_BACKWARD] = {"batch_norm's backward op: the rest", TN_ASSUMED,
+                                         TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_POOL] = {"avg_pool2d", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_ADAPTIVE_POOL] =
+        {"adaptive_avg_pool2d to more than one pixel, which is otherwise a mean", TN_ASSUMED,
+         TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_CPU_ODDITY] =
+        {"add of a number with alpha; in 16 bits, rsqrt and batch_norm's backward op", TN_ASSUMED,
+         TN_IMITATES_NOTHING, TN_IMITATES_NOTHING},
+    [CLAIM_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED},
+    [CLAIM_PRODUCT] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
+                       TN_VERIFIED},
+    [CLAIM_OTHER_PRODUCT] = {"products of vectors and of batches", TN_APPROXIMATE, TN_ASSUMED,
+                             TN_ASSUMED},
+    [CLAIM_CONVOLUTION] = {"conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED},
+    [CLAIM_OTHER_CONVOLUTION] = {"depthwise conv2d, conv2d without cuDNN, and the backward op",
+                                 TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE},
+    [CLAIM_ARANGE] = {"arange of floats", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_RANDOM] = {"uniform, normal: the same distribution from another generator",
+                      TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE},
+};
+
+const tn_claim *tn_claim_at(int index) {
+    return index >= 0 && index < CLAIM_COUNT ? &claims[index] : NULL;
+}
+
+const char *tn_fidelity_name(tn_fidelity fidelity) {
+    static const char *const names[] = {"none", "approximate", "assumed", "verified"};
+    return names[(unsigned)fidelity <= TN_VERIFIED ? fidelity : TN_IMITATES_NOTHING];
+}

@@ -1,0 +1,114 @@
+#include "dispatch/planning.h"
+
+#include "dispatch/planner.h"
+#include "runtime/parallel.h"
+
+#define FIELD(name) (1U << FIELD_##name)
+
+enum {
+    SUM_FIELDS = FIELD(ACCUMULATOR) | FIELD(ORDER),
+    NORM_FIELDS = SUM_FIELDS | FIELD(FMA) | FIELD(FORMULA) | FIELD(MATH_FUNCTION),
+    PRODUCT_FIELDS = FIELD(ACCUMULATOR) | FIELD(FMA) | (FIELD(COUNT) - FIELD(TF32)),
+    POINTWISE_FIELDS =
+        FIELD(FMA) | FIELD(FORMULA) | FIELD(MATH_FUNCTION) | FIELD(RECIPROCAL) | FIELD(CAST),
+};
+
+static const struct {
+    Planner *planner;
+    FieldSet fields;
+} families[FAMILY_COUNT] = {
+    [FAMILY_POINTWISE] = {plan_pointwise, POINTWISE_FIELDS},
+    [FAMILY_REDUCE] = {plan_reduction, NORM_FIELDS | FIELD(RECIPROCAL)},
+    [FAMILY_BATCH_NORM] = {plan_batch_norm, NORM_FIELDS},
+    [FAMILY_BATCH_NORM_BACKWARD] = {plan_batch_norm_backward, NORM_FIELDS},
+    [FAMILY_GEMM] = {plan_gemm, PRODUCT_FIELDS},
+    [FAMILY_ROWWISE] = {plan_rowwise, NORM_FIELDS | FIELD(RECIPROCAL)},
+    [FAMILY_SCAN] = {plan_scan, SUM_FIELDS},
+    [FAMILY_CONV] = {plan_conv, PRODUCT_FIELDS},
+    [FAMILY_POOL] = {plan_pool, FIELD(ACCUMULATOR) | FIELD(RECIPROCAL)},
+    [FAMILY_SEQUENCE] = {plan_sequence, 0},
+};
+
+static Original original_of(const Call *call, const tn_device_info *hardware) {
+    const Settings *settings = call->settings;
+    const Isa isa = settings->isa == ISA_AUTO ? host_best_isa() : (Isa)settings->isa;
+    return (Original){
+        .side = imitates_gpu(call)   ? SIDE_GPU
+                : imitates_cpu(call) ? SIDE_CPU
+                                     : SIDE_NONE,
+        .settings = settings,
+        .threads =
+            settings->threads ? settings->threads : (int)min_i64(host_core_count(), MAX_THREADS),
+        .isa = isa,
+        .gpu = hardware,
+        .machine = call->device.type == TN_DEVICE_SIM ? machine_at(call->device.index) : NULL,
+    };
+}
+
+/* What planners start from: serial sums, and the simpler side's formulas. */
+static Plan plain_plan(Side side, tn_dtype value_dtype) {
+    return (Plan){
+        .accumulator = (int)value_dtype,
+        .order = serial_order(),
+        .mean_order = serial_order(),
+        .fma = FUSES_ALL,
+        .formula = side == SIDE_CPU ? RECIPE_CPU : RECIPE_GPU,
+        .math_function = side == SIDE_GPU ? MATH_CUDA : MATH_SLEEF,
+        .cast = side == SIDE_GPU   ? CAST_CUDA
+                : side == SIDE_CPU ? CAST_X86
+                                   : CAST_SATURATING,
+        .tensor_core = machine_at(TN_SIM_H100)->sixteen_bits,
+        .slices = 1,
+        .slice_multiple = 1,
+    };
+}
+
+/* The recordings are of an H100, and of CPUs with FMA, which SLEEF's functions need here too. */
+static bool is_recorded(const Original *original, Claim claim) {
+    const tn_device_info *h100 = &machine_at(TN_SIM_H100)->info;
+    if (claim == CLAIM_UNROUNDED || claim == CLAIM_MMA) return true;
+    if (original->side == SIDE_CPU) return original->isa >= ISA_AVX2 && host_best_isa() >= ISA_AVX2;
+    return original->gpu->compute_capability == h100->compute_capability &&
+           original->gpu->processors == h100->processors;
+}
+
+static void label(Planning *planning, const Original *original, Claim claim, bool overruled) {
+    const tn_claim *row = planning->claim = tn_claim_at((int)claim);
+    planning->fidelity = original->side == SIDE_CPU ? row->on_cpu
+                         : original->machine        ? row->on_sim
+                                                    : row->on_cuda;
+    if (planning->fidelity == TN_VERIFIED && (overruled || !is_recorded(original, claim)))
+        planning->fidelity = TN_ASSUMED;
+}
+
+tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
+                      Family family, tn_dtype value_dtype, const void *problem) {
+    const tn_plan *given = call->context->plan;
+    const bool has_kernels = value_dtype != TN_FLOAT16 && value_dtype != TN_FLOAT80;
+    planning->plan.fields = 0;
+    if (!imitates_cpu(call) && !imitates_gpu(call) && has_kernels && !given) return TN_OK;
+    if (call->device.type == TN_DEVICE_EXACT) return TN_OK;
+    if (call->device.type == TN_DEVICE_CUDA &&
+        (!has_kernels || (given && given->fields & families[family].fields)))
+        return FAIL(TN_ERROR_UNSUPPORTED, "%s needs the cpu or a simulated GPU, not cuda",
+                    has_kernels ? "a plan of your own" : "this accumulator");
+
+    const Original original = original_of(call, hardware);
+    Plan *plan = &planning->plan.choices;
+    Claim claim = CLAIM_UNROUNDED;
+    *plan = plain_plan(original.side, value_dtype);
+    plan->tensor_core.block = 0;
+    if (families[family].planner && value_dtype != TN_INT64)
+        TRY(families[family].planner(plan, &claim, &original, problem));
+    if (claim != CLAIM_UNROUNDED) planning->plan.fields = families[family].fields;
+
+    const bool accumulator_is_set = call->settings->accumulator != ACCUMULATE_AUTO &&
+                                    planning->plan.fields & FIELD(ACCUMULATOR);
+    if (accumulator_is_set) plan->accumulator = (int)value_dtype;
+    const bool overruled = plan_overrule(&planning->plan, given);
+    if (original.side != SIDE_NONE)
+        label(planning, &original, claim, overruled || accumulator_is_set);
+    else if (has_kernels && !overruled)
+        planning->plan.fields = 0;
+    return TN_OK;
+}

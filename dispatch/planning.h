@@ -1,0 +1,24 @@
+/* Whether a kernel follows a plan, which, and how far its bits can be trusted. */
+#pragma once
+
+#include "dispatch/op.h"
+#include "runtime/plan_handle.h"
+
+static inline bool imitates_cpu(const Call *call) {
+    return call->device.type == TN_DEVICE_CPU && call->settings->profile == PROFILE_TORCH;
+}
+
+static inline bool imitates_gpu(const Call *call) {
+    return call->device.type == TN_DEVICE_SIM ||
+           (call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_TORCH);
+}
+
+typedef struct Planning {
+    tn_plan plan; /* with no fields, the native kernel runs */
+    tn_fidelity fidelity;
+    const tn_claim *claim;
+} Planning;
+
+/* Leaves the last two as they are where nothing is imitated. */
+tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
+                      Family family, tn_dtype value_dtype, const void *problem);

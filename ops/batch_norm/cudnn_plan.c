@@ -1,0 +1,88 @@
+/* cuDNN's batch norm, as it shows itself from outside. docs/fidelity.md has the method. */
+#include "ops/batch_norm/cudnn_plan.h"
+
+enum { BLOCK = 512, BLOCKS_PER_SM = 2 };
+
+bool goes_to_cudnn(const BatchNorm *norm, const Settings *settings) {
+    enum { LARGEST_TRAINING_BATCH = 880801, LARGEST_BATCH = 65535 };
+    const bool is_native_op = norm->save_mean.data;
+    return settings->cudnn && !is_native_op && norm->rank >= 3 && norm->weight.data &&
+           norm->bias.data && norm->dtype != TN_BFLOAT16 && !is_16_bit_float(norm->weight.dtype) &&
+           norm->batch <= (norm->training ? LARGEST_TRAINING_BATCH : LARGEST_BATCH) &&
+           norm->outer * norm->channels * norm->inner < INT32_MAX;
+}
+
+static Order large_order(int64_t plane) {
+    const int width = plane >= 4096 ? BLOCK : plane >= 1024 ? 128 : WARP;
+    Order order = block_order(width, BLOCK / width, MERGE_HALVES);
+    order.row = plane;
+    return order;
+}
+
+static void add_column_stages(Order *order) {
+    if (order->tree.slots == WARP) {
+        add_stage(order, MERGE_PAIRS, 2, 1);
+        add_stage(order, MERGE_IN_TURN, 8, 2);
+        add_stage(order, MERGE_PAIRS, 2, 1);
+    } else {
+        add_stage(order, MERGE_HALVES, 8, 1);
+        add_stage(order, MERGE_HALVES, 16, 1);
+    }
+}
+
+/* All blocks are resident at once. A thread keeps some values in registers, round after round, and
+ * as few as will do in shared memory. */
+static Order column_order(const BatchNorm *norm, int64_t resident_blocks) {
+    enum { MOST_SHARED = 7 };
+    const int64_t count = norm->outer * norm->inner;
+    const int across = norm->channels < 4 ? 4 : 16, down = BLOCK / across;
+    const int in_registers = norm->dtype == TN_FLOAT16 ? 5 : 2;
+    const int64_t fewest_blocks = ceil_div(count, (int64_t)down * (in_registers + MOST_SHARED));
+
+    Order order = dealt_order(down);
+    Hands *hands = &order.tree.hands;
+    order.row = down;
+    add_column_stages(&order);
+    if (fewest_blocks > resident_blocks) {
+        const int64_t threads = down * resident_blocks;
+        const int64_t turns = ceil_div(count - MOST_SHARED * threads, in_registers * threads);
+        const int64_t spare = threads * (in_registers * turns + MOST_SHARED) - count;
+        *hands = (Hands){(int)resident_blocks, in_registers, turns, MOST_SHARED,
+                         (int)round_down(spare, WARP)};
+        return order;
+    }
+    const int64_t channel_blocks =
+        min_i64(ceil_div(norm->channels, across * (norm->channels % 4 ? 1L : 4L)),
+                resident_blocks / fewest_blocks);
+    *hands = (Hands){.turn = in_registers, .turns = 1};
+    while (ceil_div(count, (int64_t)down * (in_registers + hands->last_turn)) * channel_blocks >
+           resident_blocks)
+        hands->last_turn++;
+    hands->count = (int)ceil_div(count, (int64_t)down * (in_registers + hands->last_turn));
+    return order;
+}
+
+Claim plan_cudnn_batch_norm(Plan *plan, const BatchNorm *norm, const tn_device_info *gpu) {
+    /* A channel that fits in shared memory is read once, and passed over twice. */
+    enum { MOST_FLOATS = 28672, MOST_PAIRED_HALVES = 77824 };
+    const int64_t count = norm->outer * norm->inner, plane = count / norm->batch;
+    const bool last = norm->resembles_channels_last && norm->channels > 1;
+    const bool in_pairs = norm->dtype == TN_FLOAT16 && plane % 2 == 0;
+    if (!norm->training) {
+        plan->formula = last && plane > 1 ? RECIPE_CUDNN_COLUMNS : RECIPE_CUDNN_LARGE;
+    } else if (last && norm->dtype != TN_FLOAT64) {
+        plan->formula = RECIPE_CUDNN_COLUMNS;
+        plan->order = column_order(norm, BLOCKS_PER_SM * (int64_t)gpu->processors);
+    } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
+               norm->dtype != TN_FLOAT64) {
+        plan->formula = RECIPE_CUDNN;
+        plan->order = block_order(BLOCK, 1, MERGE_HALVES);
+        plan->order.tree.burst = in_pairs ? 2 : 1;
+    } else {
+        plan->formula = RECIPE_CUDNN_LARGE;
+        plan->order = large_order(plane);
+    }
+    plan->mean_order = plan->order;
+    return norm->dtype == TN_FLOAT32 && norm->rank <= 4 ? CLAIM_CUDNN_BATCH_NORM
+                                                        : CLAIM_OTHER_CUDNN_BATCH_NORM;
+}

@@ -1,0 +1,26 @@
+#include "ops/gemm/plan.h"
+#include "ops/conv/problem.h"
+
+static bool cudnn_takes_tf32(const Conv *conv) {
+    return conv->weight.channels >= 16;
+}
+
+tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const void *problem) {
+    const Conv *conv = problem;
+    const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
+    const bool by_cudnn = original->settings->cudnn && !is_depthwise;
+    *claim = conv->pass == CONV_OUTPUT && by_cudnn ? CLAIM_CONVOLUTION : CLAIM_OTHER_CONVOLUTION;
+    if (original->side == SIDE_CPU)
+        plan_cpu_product(plan, conv->dtype,
+                         conv->pass == CONV_WEIGHT_GRADIENT
+                             ? image_numel(&conv->output) / conv->output.channels
+                             : image_numel(&conv->weight) / conv->weight.batch);
+    if (original->side != SIDE_GPU || is_depthwise) return TN_OK;
+
+    plan->rounded_before_bias = by_cudnn;
+    const bool permits_tf32 = by_cudnn ? original->settings->conv_tf32 && cudnn_takes_tf32(conv)
+                                       : original->settings->matmul_tf32;
+    const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(original) && permits_tf32;
+    return as_tf32 || is_16_bit_float(conv->dtype) ? plan_tensor_cores(plan, original, conv->dtype)
+                                                   : TN_OK;
+}

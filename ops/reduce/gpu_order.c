@@ -1,0 +1,90 @@
+/* The tree of PyTorch's GPU reductions. */
+#include "ops/reduce/plan.h"
+
+enum {
+    BLOCK_THREADS = 512,
+    SHORTEST_PACKED_ROW = 128,
+    FEWEST_PER_THREAD = 16,
+    MOST_PER_THREAD = 256,
+};
+
+static int64_t threads_per_sm(const tn_device_info *gpu) {
+    const int capability = gpu->compute_capability;
+    const bool is_data_centre = capability % 10 == 0 && capability < 110;
+    return is_data_centre ? 2048 : capability == 75 ? 1024 : 1536;
+}
+
+/* Whether a block's neighbouring threads work on one output. */
+static bool is_inner(const Layout *layout) {
+    return layout->reduced_rank == layout->rank ||
+           (layout->reduced_rank > 0 &&
+            layout->dims[0].stride < layout->dims[layout->reduced_rank].stride);
+}
+
+/* Otherwise a thread takes up to four outputs, as the alignment allows. */
+static int64_t outputs_per_thread(const Layout *layout) {
+    const struct Dim *first_kept = &layout->dims[layout->reduced_rank];
+    if (first_kept->stride != 1) return 1;
+    int64_t bits = 4 | layout->address | first_kept->size;
+    for (const struct Dim *dim = layout->dims; dim < layout->dims + layout->rank; dim++)
+        if (dim != first_kept) bits |= dim->stride;
+    return bits & -bits;
+}
+
+/* The threads that share an output: along a block's two axes, and the blocks. */
+typedef struct Team {
+    int64_t x, y, blocks;
+} Team;
+
+static Team choose_team(const Layout *layout, const tn_device_info *gpu, int64_t loaded) {
+    const bool inner = is_inner(layout);
+    const int64_t count = layout->per_output, shared = inner ? 1 : outputs_per_thread(layout);
+    const int64_t threads = BLOCK_THREADS / shared;
+    const int64_t across = power_of_two_below(inner ? count / loaded : layout->outputs / shared);
+    const int64_t down = power_of_two_below(inner ? layout->outputs : count);
+    const int64_t height = min_i64(down, threads / min_i64(across, WARP));
+    const int64_t width = min_i64(across, threads / height);
+
+    Team team = {inner ? width : 1, 1, 1};
+    if (ceil_div(count, team.x) < min_i64(FEWEST_PER_THREAD * height, MOST_PER_THREAD)) return team;
+    team.y = height;
+    const int64_t per_thread = ceil_div(count, team.x * team.y);
+    const int64_t grid = inner ? layout->outputs : ceil_div(layout->outputs, shared * width);
+    const int64_t full_grid = gpu->processors * (threads_per_sm(gpu) / (width * height));
+    if (per_thread >= MOST_PER_THREAD && grid <= full_grid)
+        team.blocks =
+            max_i64(min_i64(ceil_div(full_grid, grid), ceil_div(per_thread, FEWEST_PER_THREAD)),
+                    ceil_div(per_thread, MOST_PER_THREAD));
+    return team;
+}
+
+Order gpu_reduction_order(const Layout *layout, const tn_device_info *gpu, int depth, int pack) {
+    const bool packed = is_inner(layout) && layout->reduced_rank == 1 &&
+                        layout->dims[0].stride == 1 && layout->per_output >= SHORTEST_PACKED_ROW;
+    const Team team = choose_team(layout, gpu, packed ? pack : 1);
+    const int64_t block = team.x * team.y, threads = block * team.blocks;
+    Order order = dealt_order(threads * (packed ? pack : depth));
+    if (packed) {
+        order.tree.edges = EDGES_TO_THREADS;
+        order.tree.pack = pack;
+        order.tree.misalignment = (int)(layout->address % pack);
+    }
+    add_stage(&order, MERGE_IN_TURN, packed ? pack : depth, packed ? 1 : threads);
+    add_stage(&order, MERGE_HALVES, team.x, 1);
+    add_stage(&order, MERGE_HALVES, team.y, 1);
+    if (team.blocks == 1) return order;
+
+    /* The last block to finish is dealt the blocks' results. */
+    add_stage(&order, MERGE_IN_TURN, ceil_div(team.blocks, block), block);
+    add_stage(&order, MERGE_HALVES, team.y, team.x);
+    add_stage(&order, MERGE_HALVES, team.x, 1);
+    return order;
+}
+
+Order gpu_sum_order(const Layout *layout, const tn_device_info *gpu) {
+    return gpu_reduction_order(layout, gpu, 4, is_16_bit_float(layout->dtype) ? 8 : 4);
+}
+
+Order gpu_moments_order(const Layout *layout, const tn_device_info *gpu) {
+    return gpu_reduction_order(layout, gpu, 2, 2);
+}

@@ -1,0 +1,364 @@
+/* Plans, labels, the simulated GPUs, and the accumulators that only plans have. */
+#include "tests/harness.h"
+
+#include <stdio.h>
+
+static tn_plan *last_plan;
+
+static void keep_plan(const tn_trace_event *event, void *user) {
+    (void)user;
+    last_kernel = *event;
+    if (!event->plan) return;
+    tn_plan_release(last_plan);
+    OK(tn_plan_clone(&last_plan, event->plan));
+}
+
+/* The caller owns it. */
+static tn_plan *take_last_plan(void) {
+    tn_plan *plan = last_plan;
+    last_plan = NULL;
+    ck_assert_ptr_nonnull(plan);
+    return plan;
+}
+
+/* Takes names and values in turn, up to a NULL. */
+static void give_plan(const char *const *words) {
+    tn_plan *plan;
+    OK(tn_plan_create(&plan));
+    for (; *words; words += 2)
+        OK(tn_plan_set(plan, words[0], words[1]));
+    OK(tn_context_set_plan(context, plan));
+    tn_plan_release(plan);
+}
+#define GIVE_PLAN(...) give_plan((const char *[]){__VA_ARGS__, NULL})
+
+static const tn_tensor *sum_of(const tn_tensor *x) {
+    tn_tensor **sum = slot();
+    OK(tn_sum(context, sum, x, TN_NO_INTS, false, TN_NO_DTYPE));
+    return *sum;
+}
+
+static const tn_tensor *dot(const tn_tensor *a, const tn_tensor *b) {
+    tn_tensor **product = slot();
+    OK(tn_matmul(context, product, a, b));
+    return *product;
+}
+
+START_TEST(every_simulated_gpu_has_a_name_and_keeps_its_tensors) {
+    int count;
+    const tn_device_info *info;
+    OK(tn_device_count(&count, TN_DEVICE_SIM));
+    ck_assert_int_eq(count, 5);
+    for (int i = 0; i < count; i++) {
+        OK(tn_device_describe(&info, tn_sim((tn_sim_gpu)i)));
+        OK(tn_device_parse(&device, info->name));
+        ck_assert_int_eq(device.index, i);
+        const tn_tensor *sum = sum_of(VECTOR(TN_FLOAT32, 0x1p24, 1, 0x1p-26));
+        HOLDS(sum, 0x1p24);
+        ck_assert_int_eq(tn_tensor_device(sum).type, TN_DEVICE_SIM);
+        ck_assert_int_eq(last_kernel.fidelity, i == TN_SIM_H100 ? TN_VERIFIED : TN_ASSUMED);
+    }
+    FAILS(tn_device_parse(&device, "sim:t4"), TN_ERROR_DEVICE, "sim:h100, sim:v100");
+    FAILS(tn_empty(context, slot(), TN_INTS(1), TN_FLOAT32, tn_sim((tn_sim_gpu)count)),
+          TN_ERROR_DEVICE, "no device");
+}
+END_TEST
+
+START_TEST(only_imitations_have_labels_and_overruling_costs_theirs) {
+    const tn_tensor *x = VECTOR(TN_FLOAT32, 1, 2);
+    sum_of(x);
+    ck_assert(last_kernel.fidelity == TN_IMITATES_NOTHING && !last_kernel.claim &&
+              !last_kernel.plan);
+    OK(tn_context_set(context, "profile", "torch"));
+    dot(x, x);
+    ck_assert_int_eq(last_kernel.fidelity, TN_APPROXIMATE);
+
+    device = tn_sim(TN_SIM_H100);
+    x = VECTOR(TN_FLOAT32, 1, 2);
+    dot(x, x);
+    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
+    GIVE_PLAN("slices", "2"); /* which a sum does not read */
+    sum_of(x);
+    ck_assert_int_eq(last_kernel.fidelity, TN_VERIFIED);
+    GIVE_PLAN("order", "serial");
+    sum_of(x);
+    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
+}
+END_TEST
+
+START_TEST(the_torch_profile_describes_a_machine_that_need_not_be_this_one) {
+    const tn_tensor *x = random_tensor(TN_INTS(1 << 20), TN_FLOAT32, DENSE, 0, 1);
+    OK(tn_context_set(context, "profile", "torch"));
+    OK(tn_context_set(context, "isa", "avx512"));
+    OK(tn_context_set(context, "threads", "1024"));
+    OK(tn_context_set_tracer(context, keep_plan, NULL));
+    sum_of(x);
+    tn_plan *plan = take_last_plan();
+    char order[100];
+    OK(tn_plan_get(plan, order, sizeof order, "order"));
+    ck_assert_str_eq(order, "cascades, 8 wide; for each thread's 32768");
+    tn_plan_release(plan);
+}
+END_TEST
+
+START_TEST(plans_check_their_fields) {
+    tn_plan *plan;
+    char value[20];
+    OK(tn_plan_create(&plan));
+    FAILS(tn_plan_set(plan, "slice", "2"), TN_ERROR_ARGUMENT, "'slices'");
+    FAILS(tn_plan_set(plan, "slices", "0"), TN_ERROR_ARGUMENT, "expected 1 to");
+    FAILS(tn_plan_set(plan, "tensor_core", "12"), TN_ERROR_ARGUMENT, "power of two");
+    FAILS(tn_plan_set(plan, "accumulator", "int8"), TN_ERROR_ARGUMENT, "float80");
+    FAILS(tn_plan_get(plan, value, sizeof value, "slices"), TN_ERROR_ARGUMENT, "holds no");
+    OK(tn_plan_set(plan, "accumulator", "half"));
+    OK(tn_plan_get(plan, value, sizeof value, "accumulator"));
+    ck_assert_str_eq(value, "float16");
+    ck_assert(tn_plan_has(plan, "accumulator") && !tn_plan_has(plan, "slices"));
+    tn_plan_release(plan);
+}
+END_TEST
+
+START_TEST(each_accumulator_loses_what_it_cannot_hold) {
+    static const struct {
+        const char *name;
+        double big;
+    } accumulators[] = {
+        {"float16", 0x1p11}, {"float32", 0x1p24}, {"float64", 0x1p53}, {"float80", 0x1p64}};
+    OK(tn_context_set(context, "accumulator", accumulators[_i].name));
+    GIVE_PLAN("order", "serial", "slices", "1");
+    for (int kept = 0; kept < 2; kept++) {
+        const double big = accumulators[_i].big / (1 + kept);
+        const tn_tensor *x = VECTOR(TN_FLOAT32, big, 1, -big);
+        tn_tensor **sums = slot();
+        HOLDS(sum_of(x), kept);
+        HOLDS(dot(x, VECTOR(TN_FLOAT32, 1, 1, 1)), kept);
+        OK(tn_cumsum(context, sums, x, 0, TN_NO_DTYPE));
+        ck_assert_double_eq(values_of(*sums)[2], kept);
+        ck_assert_str_eq(tn_dtype_name(last_kernel.accumulator), accumulators[_i].name);
+    }
+}
+END_TEST
+
+START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
+    device = tn_sim(TN_SIM_H100);
+    const tn_tensor *x = VECTOR(TN_FLOAT32, 0x1p24, 1, 1, 1, 1, -0x1p24),
+                    *ones = VECTOR(TN_FLOAT32, 1, 1, 1, 1, 1, 1);
+    HOLDS(dot(x, ones), 0);
+    GIVE_PLAN("slices", "2");
+    HOLDS(dot(x, ones), 2);
+    GIVE_PLAN("slices", "2", "slice_multiple", "4");
+    HOLDS(dot(x, ones), 1);
+    GIVE_PLAN("slices", "5", "dealt", "1");
+    HOLDS(dot(x, ones), 4);
+    GIVE_PLAN("tf32", "nearest");
+    HOLDS(dot(VECTOR(TN_FLOAT32, 1 + 0x3p-12), VECTOR(TN_FLOAT32, 1)), 1 + 0x1p-10);
+
+    /* Two small terms survive in the large one's block, and are truncated in the next. */
+    x = VECTOR(TN_BFLOAT16, 0x1p24, 1, 1, -0x1p24, 0, 0),
+    ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1, 1, 1);
+    GIVE_PLAN("tensor_core", "2");
+    HOLDS(dot(x, ones), 1);
+    GIVE_PLAN("tensor_core", "4");
+    HOLDS(dot(x, ones), 2);
+    GIVE_PLAN("tensor_core", "4", "short_tile", "4");
+    HOLDS(dot(x, ones), 1);
+
+    x = VECTOR(TN_BFLOAT16, 256, 1, -256, 0), ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1);
+    GIVE_PLAN("slices", "2");
+    HOLDS(dot(x, ones), 1);
+    GIVE_PLAN("slices", "2", "partial_sums", "rounded");
+    HOLDS(dot(x, ones), 0);
+}
+END_TEST
+
+static double mma_of(tn_dtype dtype, const double a[2], const double b[2], double c) {
+    tn_tensor **result = slot();
+    OK(tn_mma(context, result, tensor_of(TN_INTS(1, 2), dtype, a),
+              tensor_of(TN_INTS(2, 1), dtype, b), VECTOR(TN_FLOAT32, c)));
+    return values_of(*result)[0];
+}
+
+/* A real H100 must agree. */
+START_TEST(tensor_cores_at_the_edges) {
+    static const struct {
+        tn_dtype dtype;
+        double a[2], b[2], c, expected;
+    } cases[] = {
+        {TN_BFLOAT16, {0, 0x1p-15}, {0x1p127, 0x1p-15}, 0, 0x1p-30},  /* zeros do not align */
+        {TN_FLOAT16, {0x1p-24, 0}, {0x1p-24, 0}, 0, 0x1p-48},         /* subnormals go in */
+        {TN_BFLOAT16, {0x1p-70, 0}, {0x1p-70, 0}, 0, 0x1p-140},       /* and come out, */
+        {TN_FLOAT16, {0x1p-24, 0}, {1, 0}, 0x1p-40, 0x1p-24},         /* but align as 2^-14 */
+        {TN_BFLOAT16, {0x1p100, 0x1p100}, {0x1p100, -0x1p100}, 0, 0}, /* no product overflows, */
+        {TN_BFLOAT16, {0x1p64, 0}, {0x1p64, 0}, 0, (double)INFINITY}, /* but a sum does */
+        {TN_FLOAT16, {0, 1}, {(double)INFINITY, 1}, 0, (double)NAN},
+        {TN_FLOAT16, {1, 0}, {(double)INFINITY, 0}, -(double)INFINITY, (double)NAN},
+        {TN_FLOAT32, {0x1.003p0, 0}, {1, 0}, 0, 1},                /* TF32 truncates, */
+        {TN_FLOAT16, {0x1p-12, 0}, {-0x1p-13, 0}, 1, 1 - 0x1p-24}, /* and so do sums */
+    };
+    const tn_device_info *info;
+    OK(tn_device_describe(&info, device));
+    if (info->compute_capability != 90) device = tn_sim(TN_SIM_H100);
+    const double result = mma_of(cases[_i].dtype, cases[_i].a, cases[_i].b, cases[_i].c);
+    ck_assert_msg(result == cases[_i].expected || (isnan(result) && isnan(cases[_i].expected)),
+                  "%a", result);
+}
+END_TEST
+
+START_TEST(a_simulated_gpu_refuses_the_formats_that_it_lacks) {
+    device = tn_sim(TN_SIM_V100);
+    const tn_tensor *x = VECTOR(TN_BFLOAT16, 1);
+    FAILS(tn_matmul(context, slot(), x, x), TN_ERROR_UNSUPPORTED, "compute capability 8.0");
+}
+END_TEST
+
+START_TEST(casts_beyond_the_range_are_the_processors) {
+    OK(tn_context_set(context, "profile", "torch"));
+    for (int side = 0; side < 2; side++) {
+        tn_tensor **wide = slot(), **narrow = slot();
+        const tn_tensor *x = VECTOR(TN_FLOAT32, (double)NAN, 3e9, -3e9, 300.7);
+        OK(tn_to(context, wide, x, TN_INT32));
+        OK(tn_to(context, narrow, x, TN_INT8));
+        const bool on_cpu = device.type == TN_DEVICE_CPU;
+        HOLDS(*wide, on_cpu ? INT32_MIN : 0, on_cpu ? INT32_MIN : INT32_MAX, INT32_MIN, 300);
+        HOLDS(*narrow, 0, on_cpu ? 0 : -1, 0, 44);
+        device = tn_sim(TN_SIM_H100);
+    }
+}
+END_TEST
+
+static const char *const mixed_ops[] = {
+    "sum dim=0,2",
+    "mean dim=0",
+    "var",
+    "std dim=3",
+    "vector_norm dim=2,3",
+    "cumsum dim=3",
+    "cumsum dim=1",
+    "softmax dim=3",
+    "log_softmax dim=1",
+    "logsumexp dim=3",
+    "layer_norm normalized_shape=17,70",
+    "rms_norm normalized_shape=70",
+    "group_norm num_groups=2",
+    "batch_norm training=true",
+    "gelu",
+};
+
+/* Runs "op name=value" on a copy of `x`, with a weight and a bias if that brings cuDNN in. */
+static const tn_tensor *run_on(tn_device where, const char *words, const tn_tensor *x) {
+    char op[20] = "", name[20] = "", value[20] = "";
+    tn_call *call;
+    tn_tensor **input = slot(), **ones = slot(), **result = slot();
+    const int found = sscanf(words, "%19s %19[^=]=%19s", op, name, value);
+    OK(tn_call_create(&call, op));
+    if (found > 1) OK(tn_call_set(call, name, value));
+    OK(tn_to_device(context, input, x, where));
+    OK(tn_call_set_tensor(call, "input", *input));
+    if (strcmp(op, "batch_norm") == 0) {
+        OK(tn_full(NULL, ones, TN_INTS(tn_tensor_shape(x).values[1]), 1, TN_FLOAT32, where));
+        OK(tn_call_set_tensor(call, "weight", *ones));
+        OK(tn_call_set_tensor(call, "bias", *ones));
+    }
+    OK(tn_call_run(context, result, call));
+    tn_call_release(call);
+    return *result;
+}
+
+static void check_near(const tn_tensor *result, const tn_tensor *truth, double tolerance,
+                       const char *what) {
+    const double *ours = values_of(result), *wanted = values_of(truth);
+    double largest = 0, error = 0;
+    for (int64_t i = 0; i < count_of(tn_tensor_shape(truth)); i++) {
+        largest = fmax(largest, fabs(wanted[i]));
+        error = isnan(ours[i]) ? (double)INFINITY : fmax(error, fabs(ours[i] - wanted[i]));
+    }
+    ck_assert_msg(error <= tolerance * largest, "%s is off by %g of %g", what, error, largest);
+}
+
+/* Every step of the way is a sound result, and the last has the other side's very bits. */
+static void walk(tn_device from, tn_device to, const char *words, const tn_tensor *x,
+                 bool backwards) {
+    const tn_tensor *goal = run_on(to, words, x);
+    tn_plan *theirs = take_last_plan(), *mixed;
+    const tn_tensor *result = NULL;
+    int fields = 0;
+    while (tn_plan_field_at(fields))
+        fields++;
+    OK(tn_plan_create(&mixed));
+    for (int i = 0; i < fields; i++) {
+        const char *field = tn_plan_field_at(backwards ? fields - 1 - i : i)->name;
+        if (!tn_plan_has(theirs, field)) continue;
+        OK(tn_plan_take(mixed, theirs, field));
+        OK(tn_context_set_plan(context, mixed));
+        result = run_on(from, words, x);
+        check_near(result, goal, tn_tensor_dtype(x) == TN_FLOAT32 ? 1e-4 : 2e-2, field);
+    }
+    ck_assert_msg(result && same_bits(result, goal), "%s does not end on the other side's bits",
+                  words);
+    OK(tn_context_set_plan(context, NULL));
+    tn_plan_release(take_last_plan());
+    tn_plan_release(theirs);
+    tn_plan_release(mixed);
+}
+
+START_TEST(every_mixture_of_two_plans_runs) {
+    const char *words = mixed_ops[_i / 3];
+    const tn_tensor *x = random_tensor(TN_INTS(5, 6, 17, 70), _i % 3 == 2 ? TN_FLOAT16 : TN_FLOAT32,
+                                       _i % 3 == 1 ? CHANNELS_LAST : DENSE, -1, 2);
+    OK(tn_context_set(context, "profile", "torch"));
+    OK(tn_context_set(context, "threads", "3"));
+    OK(tn_context_set_tracer(context, keep_plan, NULL));
+    for (int backwards = 0; backwards < 2; backwards++) {
+        walk(tn_cpu(), tn_sim(TN_SIM_H100), words, x, backwards);
+        walk(tn_sim(TN_SIM_H100), tn_cpu(), words, x, backwards);
+    }
+}
+END_TEST
+
+START_TEST(the_x87s_accumulator_serves_every_family) {
+    const tn_tensor *x = random_tensor(TN_INTS(2, 4, 17, 70), TN_FLOAT32, DENSE, -1, 2);
+    const tn_tensor *native = run_on(device, mixed_ops[_i], x);
+    OK(tn_context_set(context, "accumulator", "float80"));
+    check_near(run_on(device, mixed_ops[_i], x), native, 0x1p-23, mixed_ops[_i]);
+}
+END_TEST
+
+/* On an H100, its kernels and the simulator carry out the same plans. */
+START_TEST(the_gpu_agrees_with_its_simulation) {
+    const tn_tensor *x = random_tensor(TN_INTS(9, 6, 17, 70), dtypes[_i % 2 ? 1 : 2],
+                                       _i % 4 < 2 ? DENSE : CHANNELS_LAST, -1, 2);
+    const char *words = mixed_ops[_i / 4];
+    const tn_tensor *simulated = run_on(tn_sim(TN_SIM_H100), words, x);
+    OK(tn_context_set(context, "profile", "torch"));
+    const tn_tensor *real = run_on(device, words, x);
+    check_near(real, simulated, 2e-2, words);
+    if (last_kernel.fidelity == TN_VERIFIED) ck_assert_msg(same_bits(real, simulated), "%s", words);
+}
+END_TEST
+
+START_TEST(the_gpu_takes_no_plan_but_pytorchs) {
+    const tn_tensor *x = VECTOR(TN_FLOAT32, 1);
+    GIVE_PLAN("order", "serial");
+    FAILS(tn_sum(context, slot(), x, TN_NO_INTS, false, TN_NO_DTYPE), TN_ERROR_UNSUPPORTED,
+          "simulated GPU");
+}
+END_TEST
+
+void add_plans_tests(TCase *tests) {
+    tcase_add_loop_test(tests, tensor_cores_at_the_edges, 0, 10);
+    tcase_add_test(tests, casts_beyond_the_range_are_the_processors);
+    if (strcmp(backend->device, "cuda") == 0) {
+        tcase_add_loop_test(tests, the_gpu_agrees_with_its_simulation, 0, 4 * COUNT_OF(mixed_ops));
+        tcase_add_test(tests, the_gpu_takes_no_plan_but_pytorchs);
+        return;
+    }
+    tcase_add_test(tests, every_simulated_gpu_has_a_name_and_keeps_its_tensors);
+    tcase_add_test(tests, only_imitations_have_labels_and_overruling_costs_theirs);
+    tcase_add_test(tests, the_torch_profile_describes_a_machine_that_need_not_be_this_one);
+    tcase_add_test(tests, plans_check_their_fields);
+    tcase_add_loop_test(tests, each_accumulator_loses_what_it_cannot_hold, 0, 4);
+    tcase_add_test(tests, a_products_plan_cuts_and_rounds_as_it_says);
+    tcase_add_test(tests, a_simulated_gpu_refuses_the_formats_that_it_lacks);
+    tcase_add_loop_test(tests, every_mixture_of_two_plans_runs, 0, 3 * COUNT_OF(mixed_ops));
+    tcase_add_loop_test(tests, the_x87s_accumulator_serves_every_family, 0, COUNT_OF(mixed_ops));
+}

@@ -1,0 +1,132 @@
+/* Calls that PyTorch ran, with a checksum of its results. tests/pytorch/check_labels.py records
+ * them. */
+#include "tests/harness.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+static uint32_t crc_of(uint32_t crc, const tn_tensor *tensor) {
+    const int64_t count = count_of(tn_tensor_shape(tensor));
+    const double *values = values_of(tensor);
+    uint32_t table[256];
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        table[byte] = byte;
+        for (int bit = 0; bit < 8; bit++)
+            table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320 : 0);
+    }
+    crc = ~crc;
+    for (int64_t i = 0; i < count; i++) {
+        const double value = isnan(values[i]) ? (double)NAN : values[i];
+        for (size_t byte = 0; byte < sizeof value; byte++)
+            crc = crc >> 8 ^ table[(crc ^ ((const uint8_t *)&value)[byte]) & 0xff];
+    }
+    return ~crc;
+}
+
+static const char *text_of(const json_t *value, char *buffer, size_t capacity) {
+    if (json_is_string(value)) return json_string_value(value);
+    buffer[json_dumpb(value, buffer, capacity - 1, JSON_ENCODE_ANY)] = '\0';
+    return buffer;
+}
+
+static tn_call *call_of(const char *op, json_t *arguments) {
+    tn_call *call;
+    const char *name;
+    json_t *value;
+    char buffer[200];
+    OK(tn_call_create(&call, op));
+    OK(tn_call_set_device(call, device));
+    json_object_foreach (arguments, name, value)
+        OK(tn_call_set(call, name, text_of(value, buffer, sizeof buffer)));
+    return call;
+}
+
+static tn_ints read_ints(Dims *dims, const json_t *list) {
+    for (dims->rank = 0; dims->rank < (int)json_array_size(list); dims->rank++)
+        dims->sizes[dims->rank] = json_integer_value(json_array_get(list, (size_t)dims->rank));
+    return ints_of(dims);
+}
+
+static const tn_tensor *input_of(json_t *view) {
+    tn_tensor **storage = slot(), **input = slot();
+    tn_call *uniform = call_of("uniform", json_object_get(view, "storage"));
+    Dims shape, strides;
+    OK(tn_call_run(NULL, storage, uniform));
+    tn_call_release(uniform);
+    OK(tn_as_strided(input, *storage, read_ints(&shape, json_object_get(view, "shape")),
+                     read_ints(&strides, json_object_get(view, "strides")),
+                     json_integer_value(json_object_get(view, "offset"))));
+    return *input;
+}
+
+static json_t *read_line(const char *file, int wanted) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s.jsonl", RECORDED_DIRECTORY, file);
+    FILE *stream = fopen(path, "re");
+    char *line = NULL;
+    size_t capacity = 0;
+    bool found = stream != NULL;
+    for (int i = 0; found && i <= wanted; i++)
+        found = getline(&line, &capacity, stream) > 0;
+    json_t *recording = found ? json_loads(line, 0, NULL) : NULL;
+    free(line);
+    if (stream) fclose(stream);
+    return recording;
+}
+
+static int count_lines(const char *file) {
+    int count = 0;
+    for (json_t *recording; (recording = read_line(file, count)); count++)
+        json_decref(recording);
+    return count;
+}
+
+static void check_recording(const char *file, int line) {
+    json_t *recording = read_line(file, line), *value;
+    const char *op = json_string_value(json_object_get(recording, "op")), *name;
+    char buffer[200];
+    ck_assert_ptr_nonnull(op);
+    tn_call *call = call_of(op, json_object_get(recording, "args"));
+    json_object_foreach (json_object_get(recording, "settings"), name, value)
+        OK(tn_context_set(context, name, text_of(value, buffer, sizeof buffer)));
+    json_object_foreach (json_object_get(recording, "inputs"), name, value)
+        OK(tn_call_set_tensor(call, name, input_of(value)));
+
+    tn_tensor *results[3] = {NULL};
+    uint32_t crc = 0;
+    OK(tn_call_run(context, results, call));
+    ck_assert_int_ge(last_kernel.fidelity, TN_ASSUMED);
+    const bool is_claimed = last_kernel.fidelity == TN_VERIFIED || !on_gpu(); /* of this very GPU */
+    const tn_tensor *all[] = {results[0], results[1], results[2],
+                              tn_call_tensor(call, "running_mean"),
+                              tn_call_tensor(call, "running_var")};
+    for (int i = 0; i < COUNT_OF(all); i++)
+        if (all[i]) crc = crc_of(crc, all[i]);
+    ck_assert_msg(!is_claimed || crc == json_integer_value(json_object_get(recording, "crc")),
+                  "%s in line %d of %s has other bits than PyTorch's", op, line + 1, file);
+    for (int i = 0; i < COUNT_OF(results); i++)
+        tn_tensor_release(results[i]);
+    tn_call_release(call);
+    json_decref(recording);
+}
+
+START_TEST(a_gpu_gives_the_h100s_bits) {
+    if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
+    OK(tn_context_set(context, "profile", "torch"));
+    check_recording("h100", _i);
+}
+END_TEST
+
+START_TEST(the_cpu_gives_pytorchs_bits) {
+    check_recording("cpu", _i);
+}
+END_TEST
+
+/* With no file there is still a first line, to fail. */
+void add_recorded_tests(TCase *tests) {
+    const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu");
+    if (is_backend("cpu"))
+        tcase_add_loop_test(tests, the_cpu_gives_pytorchs_bits, 0, on_cpu ? on_cpu : 1);
+    else
+        tcase_add_loop_test(tests, a_gpu_gives_the_h100s_bits, 0, on_h100 ? on_h100 : 1);
+}
