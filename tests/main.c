@@ -41,6 +41,8 @@ static const Backend backends[] = {
     {"cuda", "cuda", "gemm", "cublas"},
     {"wmma", "cuda", "gemm", "wmma"},
     {"cudnn", "cuda", "batch_norm", "cudnn"},
+    {"torch", "cpu", "profile", "torch"},
+    {"sim", "sim:h100", "isa", "auto"},
     {"exact", "exact", "isa", "auto"},
 };
 

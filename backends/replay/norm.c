@@ -6,9 +6,10 @@ static Elements affine(const Rowwise *rows, const char *data, double absent) {
                    absent);
 }
 
-static Rule moments_rule(int recipe) {
-    static const Rule on_cpu = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_UNFUSED, BLEND_VECTORS,
-                                BLEND_LANES, 3};
+static Rule moments_rule(int recipe, tn_dtype dtype) {
+    const Rule on_cpu = {STEP_WELFORD_RECIPROCAL,
+                         dtype == TN_FLOAT16 ? STEP_WELFORD : STEP_WELFORD_UNFUSED, BLEND_VECTORS,
+                         BLEND_LANES, 3};
     static const Rule packed = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_RECIPROCAL, BLEND_SHARES,
                                 BLEND_SHARES, 3};
     return !is_gpu_recipe(recipe) ? on_cpu : recipe == RECIPE_GPU_PACKED ? packed : welford_rule;
@@ -32,14 +33,20 @@ static void scale_planes(Replay r, const Rowwise *rows, Elements mean, Elements 
 
 void replay_layer_norm(Replay r, const Rowwise *rows) {
     const Elements x = all_rows(rows, rows->input), y = all_rows(rows, rows->output);
-    const Elements weight = affine(rows, rows->weight, 1), bias = affine(rows, rows->bias, -0.0);
+    const Elements weight = affine(rows, rows->weight, 1),
+                   bias = affine(rows, rows->bias, r.plan->formula == RECIPE_GPU_PACKED ? -0.0 : 0);
     const bool on_gpu = is_gpu_recipe(r.plan->formula), is_half = is_16_bit_float(rows->dtype);
     const Folded moments =
-        folded(r, folding_of_rows(r, moments_rule(r.plan->formula), x, rows->length));
+        folded(r, folding_of_rows(r, moments_rule(r.plan->formula, rows->dtype), x, rows->length));
     const Elements mean = moments.first, rstd = inverse_deviation(r, rows, moments.second);
+    /* PyTorch keeps the statistics in 16 bits in the GPU's group norm and in the CPU's layer norm.
+     */
+    const bool narrows =
+        is_half && on_gpu == rows->is_group_norm && (on_gpu || rows->affine_dtype != TN_FLOAT32);
+    const Elements kept_mean = rounded(r, narrows ? rows->dtype : r.dtype, mean),
+                   kept_rstd = rounded(r, kept_mean.dtype, rstd);
     if (rows->is_group_norm) {
-        const tn_dtype stored = on_gpu && is_half ? rows->dtype : r.dtype;
-        scale_planes(r, rows, rounded(r, stored, mean), rounded(r, stored, rstd));
+        scale_planes(r, rows, kept_mean, kept_rstd);
     } else if (is_half && !on_gpu) {
         const Elements shift = multiplied(r, negated(r, rstd), mean);
         map_into(r, y, MAP_MULTIPLY_ADD_TWICE,
@@ -51,8 +58,8 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
         map_into(r, y, MAP_NORMALISE,
                  INPUTS(x, along(rows, mean), number(1), along(rows, rstd), bias));
     }
-    store(r, row_statistic(rows, rows->centre), mean);
-    store(r, row_statistic(rows, rows->rstd), rstd);
+    store(r, row_statistic(rows, rows->centre), kept_mean);
+    store(r, row_statistic(rows, rows->rstd), kept_rstd);
 }
 
 static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {

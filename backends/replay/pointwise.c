@@ -44,7 +44,9 @@ static void add_product(Replay r, Elements y, const Elements *x, Elements alpha)
 
 static void power(Replay r, Elements y, Elements base, Elements exponent) {
     const Replay narrow = in_dtype(r, y.dtype);
-    const double constant = exponent.data ? (double)NAN : exponent.constant;
+    const bool has_shortcuts =
+        !exponent.data && (is_gpu_recipe(r.plan->formula) || y.dtype != TN_FLOAT16);
+    const double constant = has_shortcuts ? exponent.constant : (double)NAN;
     if (constant == 3)
         map_into(r, y, MAP_MULTIPLY, INPUTS(multiplied(narrow, base, base), base));
     else if (constant == -1 || constant == -2)

@@ -58,24 +58,36 @@ static Order cpu_half_order(const BatchNorm *norm) {
 }
 
 /* Serial, with an FMA only for the last element of an odd plane. */
-static Order cpu_double_order(const BatchNorm *norm) {
+static Order cpu_double_order(int64_t plane) {
     Order order = serial_order();
-    order.row = norm->inner;
+    order.row = plane;
     order.tree.edges = EDGES_TAIL_BESIDE;
     order.tree.pack = INT32_MAX;
     order.tree.unfused_group = 2;
     return order;
 }
 
+/* With no more rows than threads, the threads share the channels instead. */
+static void plan_few_rows(Plan *plan, const BatchNorm *norm) {
+    enum { TILE = 16, MOST_SINGLE_CHANNELS = 2048 };
+    plan->formula = RECIPE_CPU_COLUMNS;
+    if (norm->channels <= TILE || norm->channels > MOST_SINGLE_CHANNELS)
+        plan->accumulator = (int)norm->dtype;
+    else if (norm->dtype == TN_FLOAT64)
+        plan->order = cpu_double_order(norm->outer);
+}
+
 static void plan_for_cpu(Plan *plan, const BatchNorm *norm, const Original *original) {
     plan->accumulator = (int)tn_acc_type(norm->dtype, TN_DEVICE_CPU);
-    if (norm->inner == 1) {
+    if (norm->inner == 1 && norm->outer <= original->threads && !is_16_bit_float(norm->dtype)) {
+        plan_few_rows(plan, norm);
+    } else if (norm->inner == 1) {
         plan_cpu_columns(plan, norm, original);
     } else if (is_16_bit_float(norm->dtype)) {
         plan->order = cpu_half_order(norm);
         plan->fma = FUSES_RESULTS;
     } else if (norm->dtype == TN_FLOAT64) {
-        plan->order = cpu_double_order(norm);
+        plan->order = cpu_double_order(norm->inner);
     }
     plan->mean_order = plan->order;
 }

@@ -1,8 +1,12 @@
 #include "ops/gemm/plan.h"
 #include "ops/conv/problem.h"
 
+/* TF32 is only a permission. cuDNN's heuristics mostly take it up where the sums are long enough to
+ * repay their set-up, which with channels first includes changing the layout. */
 static bool cudnn_takes_tf32(const Conv *conv) {
-    return conv->weight.channels >= 16;
+    const int64_t channels = conv->weight.channels, taps = conv->weight.height * conv->weight.width;
+    if (conv->channels_last) return channels >= 16 && channels * taps >= 32;
+    return channels * taps >= (taps == 1 ? 64 : 384);
 }
 
 tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const void *problem) {
@@ -21,6 +25,6 @@ tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const vo
     const bool permits_tf32 = by_cudnn ? original->settings->conv_tf32 && cudnn_takes_tf32(conv)
                                        : original->settings->matmul_tf32;
     const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(original) && permits_tf32;
-    return as_tf32 || is_16_bit_float(conv->dtype) ? plan_tensor_cores(plan, original, conv->dtype)
-                                                   : TN_OK;
+    const bool fills_blocks = is_16_bit_float(conv->dtype) && conv->weight.channels >= 8;
+    return as_tf32 || fills_blocks ? plan_tensor_cores(plan, original, conv->dtype) : TN_OK;
 }

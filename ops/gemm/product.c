@@ -1,9 +1,10 @@
 /* From a product of tensors to a batch of matrices. */
 #include "ops/gemm/product.h"
 
+#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/gemm/problem.h"
-#include "ops/pointwise/launch.h"
+#include "ops/pointwise/elementwise.h"
 
 static tn_dtype output_dtype(const Product *product) {
     return product->is_mma ? TN_FLOAT32 : product->is_int8 ? TN_INT32 : product->a.dtype;
@@ -131,7 +132,9 @@ tn_status run_product(Call *call, Product product) {
     if (view_numel(&output) > 0 && size_from_end(&product.a, 1) > 0)
         return launch_gemm(call, &product, &batch, &output, addend);
 
-    /* With nothing to sum, what is left is beta * addend, or 0. */
+    /* With nothing to sum, what is left is beta * addend, or 0. PyTorch narrows beta first. */
+    if (imitates_cpu(call) || imitates_gpu(call))
+        product.beta = rounded_to(output.dtype, product.beta);
     Pointwise scaling = {.function = POINTWISE_MUL,
                          .constants[1] = scalar_of_double(addend ? product.beta : 0)};
     return launch_pointwise(call, &scaling, value_type(output.dtype), &output,

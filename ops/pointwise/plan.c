@@ -58,11 +58,10 @@ tn_status plan_pointwise(Plan *plan, Claim *claim, const Original *original, con
         plan->reciprocal = work->function == POINTWISE_DIV && is_constant(work, 1);
     if (original->side != SIDE_CPU) return TN_OK;
 
-    if (*claim == CLAIM_LOGISTIC)
+    if (*claim == CLAIM_LOGISTIC || *claim == CLAIM_POWER)
         plan->tails = cpu_tails(&work->loop, original, original->isa == ISA_AVX512 ? 64 : 32);
     const bool rounds_product = work->function == POINTWISE_ADD_SCALED && is_16_bit_float(dtype);
-    if (rounds_product || work->function == POINTWISE_POW ||
-        (*claim == CLAIM_RSQRT && is_16_bit_float(dtype)))
+    if (rounds_product || (*claim == CLAIM_RSQRT && is_16_bit_float(dtype)))
         plan->tails = cpu_tails(&work->loop, original, 32);
     if ((work->function == POINTWISE_ADD_SCALED &&
          (is_constant(work, 0) || is_constant(work, 1))) ||

@@ -66,9 +66,10 @@ static Result measure(const Bench *bench, tn_context *context, const Workload *w
  * makes of a large product in the same format. */
 static double product_ceiling(const Bench *bench, tn_context *context, const Result *result,
                               tn_dtype format) {
-    if (bench->device.type == TN_DEVICE_CPU)
+    const tn_dtype accumulator = result->kernel.accumulator; /* the exact device has none */
+    if (bench->device.type != TN_DEVICE_CUDA)
         return cpu_peak_flops(&bench->stopwatch, context, result->kernel.target,
-                              result->kernel.accumulator);
+                              accumulator == TN_FLOAT32 ? accumulator : TN_FLOAT64);
     check(tn_context_set(context, "gemm", "cublas"));
     check(tn_context_set(context, "matmul_tf32",
                          strcmp(result->kernel.math, "tf32") == 0 ? "true" : "false"));
@@ -86,7 +87,8 @@ static void print_header(const Bench *bench) {
     }
     printf("%s: %s\n", info->name, info->model);
     printf("Ceilings: a copy, at %.1f GB/s; for products, %s.\n\n", bench->copy_bandwidth / 1e9,
-           bench->device.type == TN_DEVICE_CPU ? "multiply-adds on registers" : "cuBLAS at 8192^3");
+           bench->device.type != TN_DEVICE_CUDA ? "multiply-adds on registers"
+                                                : "cuBLAS at 8192^3");
     printf("%-38s %-8s %-20s %-20s %-7s %9s %15s %7s\n", "op", "dtype", "shape", "kernel", "acc",
            "ms", "rate", "ceiling");
 }
@@ -197,7 +199,7 @@ int command_bench(const Options *options) {
     for (int i = 0; (workload = workload_at(i)); i++) {
         if (!is_chosen(options, i)) continue;
         const Dims shape = options->shape ? parse_shape(options->shape)
-                                          : workload->shapes[bench.device.type != TN_DEVICE_CPU];
+                                          : workload->shapes[bench.device.type == TN_DEVICE_CUDA];
         for (tn_dtype format = TN_FLOAT64; tn_dtype_describe(format); format++)
             if (only_format ? format == only_format
                             : is_floating(format) && is_default_format(&bench, workload, format))

@@ -18,7 +18,7 @@ static void run_copy(const void *job) {
 }
 
 double copy_bandwidth(const Stopwatch *stopwatch, const tn_context *context, tn_device device) {
-    const int64_t count = device.type == TN_DEVICE_CPU ? 1 << 26 : 1 << 28;
+    const int64_t count = device.type != TN_DEVICE_CUDA ? 1 << 26 : 1 << 28;
     Copy copy = {context, .from = random_tensor(TN_INTS(count), TN_FLOAT32, device)};
     check(tn_empty(context, &copy.to, TN_INTS(count), TN_FLOAT32, device));
     const double seconds = median_seconds(stopwatch, run_copy, &copy);

@@ -10,7 +10,7 @@ static const double ENOUGH_SECONDS = 1;
 Stopwatch stopwatch_create(tn_device device) {
     Stopwatch stopwatch = {0};
     check(tn_timer_create(&stopwatch.timer, device));
-    if (device.type == TN_DEVICE_CPU) return stopwatch;
+    if (device.type != TN_DEVICE_CUDA) return stopwatch;
     const tn_device_info *info;
     check(tn_device_describe(&info, device));
     check(tn_empty(NULL, &stopwatch.flush_from, TN_INTS(4 * info->cache_bytes), TN_UINT8, device));

@@ -6,6 +6,7 @@ enum {
     TOTAL, /* the slots before FREE_SLOT */
     PIECE,
     TRANSPOSED_WIDTH = 16,
+    NARROWEST_ACROSS = 64,
     SHORT_ROW = 512,
     ROOMY_WORKSPACE = 1 << 18, /* Values in a plane, if strips can be that narrow */
 };
@@ -176,7 +177,7 @@ static int64_t choose_width(const Job *job, int64_t slots, int threads) {
     const int64_t widest = is_tree ? RUN / order->tree.burst : lanes > 1 ? TRANSPOSED_WIDTH : RUN;
     const bool shares_slots = is_tree && job->levels.capacity >= 4 * threads;
     const int64_t share = shares_slots ? run : ceil_div(element_count(&folding->starts), threads);
-    return min_i64(widest, max_i64(min_i64(share, ROOMY_WORKSPACE / slots), TRANSPOSED_WIDTH));
+    return min_i64(widest, max_i64(min_i64(share, ROOMY_WORKSPACE / slots), NARROWEST_ACROSS));
 }
 
 tn_status host_fold(Launch *launch, const void *problem) {
