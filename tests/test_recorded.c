@@ -117,6 +117,42 @@ START_TEST(a_gpu_gives_the_h100s_bits) {
 }
 END_TEST
 
+/* Recorded on an H100, for one float of every 2^18. */
+static const struct {
+    const char *op, *arguments;
+    uint32_t crc;
+} functions[] = {
+    {"exp", "{}", 0xc6122196},
+    {"log", "{}", 0x4f46a378},
+    {"sqrt", "{}", 0x4b4e55ce},
+    {"rsqrt", "{}", 0x871fb43f},
+    {"tanh", "{}", 0x0159f670},
+    {"sigmoid", "{}", 0xb5c0f91e},
+    {"erf", "{}", 0x6b5a0819},
+    {"gelu", "{}", 0xb79fd940},
+    {"silu", "{}", 0x9a3ed9c3},
+    {"gelu", "{\"approximate\": \"tanh\"}", 0x56f8304e},
+    {"pow", "{\"exponent\": \"1.7\"}", 0x1cb9db51},
+    {"pow", "{\"exponent\": \"-5\"}", 0xd4c048d2},
+};
+
+START_TEST(functions_give_the_h100s_bits_across_all_floats) {
+    enum { COUNT = 1 << 14, OFFSET = 77777 };
+    uint32_t *bits = zeroed(COUNT, sizeof *bits);
+    for (uint32_t i = 0; i < COUNT; i++)
+        bits[i] = (i << 18) + OFFSET;
+    tn_tensor **x = slot(), **y = slot();
+    json_t *arguments = json_loads(functions[_i].arguments, 0, NULL);
+    tn_call *call = call_of(functions[_i].op, arguments);
+    OK(tn_from_host(context, x, bits, TN_INTS(COUNT), TN_FLOAT32, tn_sim(TN_SIM_H100)));
+    OK(tn_call_set_tensor(call, "input", *x));
+    OK(tn_call_run(context, y, call));
+    ck_assert_uint_eq(crc_of(0, *y), functions[_i].crc);
+    tn_call_release(call);
+    json_decref(arguments);
+}
+END_TEST
+
 START_TEST(the_cpu_gives_pytorchs_bits) {
     check_recording("cpu", _i);
 }
@@ -125,6 +161,8 @@ END_TEST
 /* With no file there is still a first line, to fail. */
 void add_recorded_tests(TCase *tests) {
     const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu");
+    tcase_add_loop_test(tests, functions_give_the_h100s_bits_across_all_floats, 0,
+                        COUNT_OF(functions));
     if (is_backend("cpu"))
         tcase_add_loop_test(tests, the_cpu_gives_pytorchs_bits, 0, on_cpu ? on_cpu : 1);
     else

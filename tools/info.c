@@ -81,6 +81,24 @@ static void print_settings(void) {
     }
 }
 
+static const char *label_of(tn_fidelity fidelity) {
+    return fidelity == TN_IMITATES_NOTHING ? "-" : tn_fidelity_name(fidelity);
+}
+
+static void print_fidelity(void) {
+    printf("%-12s %-12s %-12s %s\n", "cpu", "sim:h100", "cuda", "calls");
+    const tn_claim *claim;
+    for (int i = 0; (claim = tn_claim_at(i)); i++)
+        printf("%-12s %-12s %-12s %s\n", label_of(claim->on_cpu), label_of(claim->on_sim),
+               label_of(claim->on_cuda), claim->calls);
+}
+
+static void print_plan_fields(void) {
+    const tn_plan_field_info *field;
+    for (int i = 0; (field = tn_plan_field_at(i)); i++)
+        printf("%s=%s\n    %s\n", field->name, field->values ? field->values : "N", field->summary);
+}
+
 int command_info(const Options *options) {
     const char *topic = options->word_count == 1 ? options->words[0] : "";
     if (options->word_count == 0)
@@ -89,7 +107,11 @@ int command_info(const Options *options) {
         print_ops();
     else if (strcmp(topic, "settings") == 0)
         print_settings();
+    else if (strcmp(topic, "plans") == 0)
+        print_plan_fields();
+    else if (strcmp(topic, "fidelity") == 0)
+        print_fidelity();
     else
-        die("info takes 'ops', 'settings' or nothing");
+        die("info takes 'ops', 'settings', 'plans', 'fidelity' or nothing");
     return EXIT_SUCCESS;
 }

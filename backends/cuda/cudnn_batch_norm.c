@@ -56,7 +56,7 @@ static tn_status gather_vectors(Launch *launch, const BatchNorm *norm, Vectors *
         TRY(stand_in(launch, norm, &vectors->running_mean, &norm->running_mean, 0));
         TRY(stand_in(launch, norm, &vectors->running_var, &norm->running_var, 0));
     }
-    if (norm->save_mean.data) {
+    if (norm->save_mean.data || launch->plan) { /* PyTorch always asks for them */
         TRY(stand_in(launch, norm, &vectors->save_mean, &norm->save_mean, 0));
         TRY(stand_in(launch, norm, &vectors->save_invstd, &norm->save_invstd, 0));
     }
@@ -81,11 +81,13 @@ static tn_status describe(Descriptors *descriptors, const BatchNorm *norm, bool 
                last = as_pytorch ? norm->resembles_channels_last : norm->inner == 1;
     const int images = (int)(as_one ? 1 : norm->batch),
               height = (int)(as_one ? norm->batch : plane);
+    const int width = as_pytorch && norm->rank > 3 ? (int)norm->width : 1;
     const cudnnTensorFormat_t format = last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->data)));
     TRY(cudnn_status(cudnn.CreateTensorDescriptor(&descriptors->vector)));
     TRY(cudnn_status(cudnn.SetTensor4dDescriptor(descriptors->data, format, cudnn_type(norm->dtype),
-                                                 images, (int)norm->channels, height, 1)));
+                                                 images, (int)norm->channels, height / width,
+                                                 width)));
     return cudnn_status(cudnn.DeriveBNTensorDescriptor(descriptors->vector, descriptors->data,
                                                        CUDNN_BATCHNORM_SPATIAL));
 }

@@ -120,7 +120,7 @@ Transform cudnn_batch_norm_steps(Replay r, Statistics *statistics, const BatchNo
                                                  : column_statistics(r, norm);
     const Elements mean = statistics->mean, invstd = statistics->invstd, weight = weight_of(norm),
                    bias = bias_of(norm);
-    if (recipe == RECIPE_CUDNN_LARGE || (recipe == RECIPE_CUDNN_COLUMNS && r.dtype == TN_FLOAT64))
+    if (recipe == RECIPE_CUDNN_LARGE)
         return (Transform){MAP_NORMALISE, .coefficients = {mean, weight, invstd, bias}};
     const Elements scale = multiplied(r, weight, invstd);
     if (recipe == RECIPE_CUDNN_COLUMNS && norm->training)

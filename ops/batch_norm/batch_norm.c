@@ -84,6 +84,7 @@ static tn_status start_problem(const Call *call, BatchNorm *norm, DimOrder *orde
         .training = training,
         .eps = eps,
         .rank = input->shape.rank,
+        .width = size_from_end(input, 1),
         .channels_are_adjacent = input->strides[1] == 1,
         .resembles_channels_last = input->shape.rank > 3 && view_format(input) == TN_CHANNELS_LAST,
     };

@@ -19,15 +19,12 @@ static Order large_order(int64_t plane) {
     return order;
 }
 
+/* Each warp merges its rows of threads. The first is then dealt all warps' results. */
 static void add_column_stages(Order *order) {
-    if (order->tree.slots == WARP) {
-        add_stage(order, MERGE_PAIRS, 2, 1);
-        add_stage(order, MERGE_IN_TURN, 8, 2);
-        add_stage(order, MERGE_PAIRS, 2, 1);
-    } else {
-        add_stage(order, MERGE_HALVES, 8, 1);
-        add_stage(order, MERGE_HALVES, 16, 1);
-    }
+    const int64_t warps = BLOCK / WARP, rows = order->tree.slots / warps;
+    add_stage(order, MERGE_PAIRS, rows, 1);
+    add_stage(order, MERGE_IN_TURN, warps / rows, rows);
+    add_stage(order, MERGE_PAIRS, rows, 1);
 }
 
 /* All blocks are resident at once. A thread keeps some values in registers, round after round, and
@@ -83,6 +80,5 @@ Claim plan_cudnn_batch_norm(Plan *plan, const BatchNorm *norm, const tn_device_i
         plan->order = large_order(plane);
     }
     plan->mean_order = plan->order;
-    return norm->dtype == TN_FLOAT32 && norm->rank <= 4 ? CLAIM_CUDNN_BATCH_NORM
-                                                        : CLAIM_OTHER_CUDNN_BATCH_NORM;
+    return last && norm->training ? CLAIM_CUDNN_CHANNELS_LAST : CLAIM_CUDNN_BATCH_NORM;
 }

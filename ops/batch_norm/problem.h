@@ -31,6 +31,7 @@ typedef struct BatchNorm {
 
     /* What PyTorch chooses its kernels by, of the input as it was given. */
     int rank;
+    int64_t width; /* the last dim */
     bool channels_are_adjacent;
     bool resembles_channels_last;
     const Reduction *scattered; /* down to its channels, if it was dense in neither format */

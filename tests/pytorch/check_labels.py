@@ -71,7 +71,10 @@ def in_pytorch(op, arguments, flags):
 def imitations(device):
     """Each has a name, where its tensors lie, and how it is asked for."""
     if device == "cuda":
-        return [("sim:h100", "cpu", {"simulated": "sim:h100"}), ("cuda", "cuda", {"profile": "torch"})]
+        return [
+            ("sim:h100", "cpu", {"simulated": "sim:h100"}),
+            ("cuda", "cuda", {"profile": "torch"}),
+        ]
     isa = torch.backends.cpu.get_cpu_capability().lower()
     return [("cpu", "cpu", {"profile": "torch", "isa": isa, "threads": torch.get_num_threads()})]
 

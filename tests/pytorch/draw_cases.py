@@ -225,7 +225,9 @@ def convolution() -> Drawn:
     last = random.random() < 0.45
     inputs = {
         "input": channels_last(tensor([size(1, 12), channels, side, side], "float32"), last),
-        "weight": channels_last(tensor([filters, channels, window, window], "float32", SMALL), last),
+        "weight": channels_last(
+            tensor([filters, channels, window, window], "float32", SMALL), last
+        ),
     }
     args = {"stride": [random.choice([1, 1, 2])] * 2, "padding": [window // 2] * 2}
     return "conv2d", inputs, args, {"conv_tf32": True}
