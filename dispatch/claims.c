@@ -51,9 +51,9 @@ static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_ADAPTIVE_POOL] =
         {"adaptive_avg_pool2d to more than one pixel, which is otherwise a mean", TN_ASSUMED,
          TN_ASSUMED, TN_ASSUMED},
-    [CLAIM_CPU_ODDITY] =
-        {"add of a number with alpha; in 16 bits, rsqrt and batch_norm's backward op", TN_ASSUMED,
-         TN_IMITATES_NOTHING, TN_IMITATES_NOTHING},
+    [CLAIM_CPU_ODDITY] = {"add with alpha, of an operand that repeats along the innermost dim; in "
+                          "16 bits, rsqrt and batch_norm's backward op",
+                          TN_ASSUMED, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING},
     [CLAIM_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_PRODUCT] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
                        TN_VERIFIED},

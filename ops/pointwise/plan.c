@@ -5,6 +5,11 @@ static bool is_constant(const Pointwise *problem, int input) {
     return !problem->loop.operands[1 + input].data;
 }
 
+/* Along the innermost dim. */
+static bool is_repeated(const Pointwise *problem, int input) {
+    return problem->loop.operands[1 + input].strides[0] == 0;
+}
+
 static Claim conversion_claim(const Pointwise *problem) {
     const tn_dtype to = problem->loop.operands[0].dtype, from = problem->loop.operands[1].dtype;
     const bool rounds_twice = from == TN_FLOAT64 && is_16_bit_float(to);
@@ -64,7 +69,7 @@ tn_status plan_pointwise(Plan *plan, Claim *claim, const Original *original, con
     if (rounds_product || (*claim == CLAIM_RSQRT && is_16_bit_float(dtype)))
         plan->tails = cpu_tails(&work->loop, original, 32);
     if ((work->function == POINTWISE_ADD_SCALED &&
-         (is_constant(work, 0) || is_constant(work, 1))) ||
+         (is_repeated(work, 0) || is_repeated(work, 1))) ||
         (*claim == CLAIM_RSQRT && is_16_bit_float(dtype)))
         *claim = CLAIM_CPU_ODDITY;
     /* MKL's and oneDNN's functions are closed. They are mostly, not always, correctly rounded. */
