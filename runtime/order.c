@@ -1,6 +1,7 @@
 #include "runtime/order.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 Order dealt_order(int64_t slots) {
     return (Order){ORDER_TREE, .tree = {.slots = slots, .hands = {1, 1}, .burst = 1, .pack = 1}};
@@ -34,4 +35,31 @@ Text order_text(const Order *order) {
     if (order->rows_apart) text_append(&text, "; for each row of %" PRId64, order->row);
     if (order->piece) text_append(&text, "; for each thread's %" PRId64, order->piece);
     return text;
+}
+
+tn_status order_parse(Order *order, const char *text) {
+    enum { IN_TURN, HALVES, PAIRS, WARPS, WARP_SLOTS = 32, MOST_SLOTS = 1 << 16 };
+    *order = serial_order();
+    if (strcmp(text, "serial") == 0) return TN_OK;
+    const size_t length = strcspn(text, ":");
+    Text name = {""};
+    int way;
+    int64_t slots;
+    text_append(&name, "%.*s", (int)min_i64((int64_t)length, sizeof name.chars), text);
+    if (!text[length] || parse_choice(&way, "in_turn|halves|pairs|warps", name.chars) != TN_OK ||
+        parse_int(&slots, text + length + 1) != TN_OK || slots < 1 || slots > MOST_SLOTS ||
+        slots & (slots - 1))
+        return FAIL(TN_ERROR_ARGUMENT,
+                    "expected serial, or in_turn:N, halves:N, pairs:N or warps:N with a power of "
+                    "two up to %d, not '%s'",
+                    MOST_SLOTS, text);
+    *order = dealt_order(slots);
+    const int64_t first = way == WARPS ? min_i64(slots, WARP_SLOTS) : slots;
+    add_stage(order,
+              way == IN_TURN ? MERGE_IN_TURN
+              : way == PAIRS ? MERGE_PAIRS
+                             : MERGE_HALVES,
+              first, 1);
+    add_stage(order, MERGE_HALVES, slots / first, 1);
+    return TN_OK;
 }

@@ -106,5 +106,7 @@ static inline Order serial_order(void) {
 void add_stage(Order *order, Merge merge, int64_t count, int64_t stride);
 
 Text order_text(const Order *order);
+/* Reads "serial", or a way of merging with a number of slots: "halves:256". */
+tn_status order_parse(Order *order, const char *text);
 
 TN_END_DECLS

@@ -19,7 +19,10 @@ static const char recipes[] = "cpu|cpu_columns|cpu_strided|cpu_two_pass|gpu|gpu_
 /* Other choices are stored as their position among the values, which is their enumerator. */
 static const FieldRow rows[FIELD_COUNT] = {
     {{"accumulator", accumulators, "what sums are kept in"}, CHOICE(accumulator)},
-    {{"order", "serial", "the order of additions"}, SPAN(order, mean_order), 0, 0},
+    {{"order", "serial|in_turn:N|halves:N|pairs:N|warps:N", "the order of additions"},
+     SPAN(order, mean_order),
+     0,
+     0},
     {{"fma", "none|sums|results|all", "where a multiplication fuses with an addition"},
      CHOICE(fma)},
     {{"formula", recipes, "which of the algebraically equal ways"}, SPAN(formula, tails), 0, 0},
@@ -126,11 +129,13 @@ tn_status tn_plan_set(tn_plan *plan, const char *name, const char *value) {
     TRY(REQUIRE(plan));
     TRY(REQUIRE(value));
     PlanField field;
-    int parsed;
+    Plan source = {0};
     TRY(find_field(&field, name));
-    TRY(blame(parse_field(&parsed, field, value), name));
-    Plan source = {.order = serial_order(), .mean_order = serial_order()};
-    if (field != FIELD_ORDER) memcpy((char *)&source + rows[field].begin, &parsed, sizeof parsed);
+    TRY(blame(field == FIELD_ORDER
+                  ? order_parse(&source.order, value)
+                  : parse_field((int *)((char *)&source + rows[field].begin), field, value),
+              name));
+    source.mean_order = source.order;
     copy_field(plan, &source, field);
     return TN_OK;
 }

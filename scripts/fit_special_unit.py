@@ -2,7 +2,8 @@
 
 The measurements are int8[4][2^23], compressed with xz: the hardware's bits minus the correctly
 rounded bits of ex2(f), rcp(1 + f), rsqrt(1 + f) and rsqrt(2 + 2f), for f = i / 2^23. The model is
-the one in backends/replay/host/special_unit.h. Nothing is printed unless it matches every measurement.
+the one in backends/replay/host/special_unit.h. Nothing is printed unless it matches every
+measurement.
 """
 
 import argparse

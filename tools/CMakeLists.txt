@@ -1,14 +1,34 @@
+add_library(tenon_explain STATIC
+  explain/advice.c
+  explain/explain.c
+  explain/fault.c
+  explain/gap.c
+  explain/html.c
+  explain/json.c
+  explain/outcome.c
+  explain/search.c
+  explain/search_product.c
+  explain/setup.c
+  explain/spread.c
+  explain/study.c
+  explain/text.c
+  explain/walk.c
+  label.c)
+target_link_libraries(tenon_explain PRIVATE tenon tenon_conventions Tenon::jansson m)
+
 add_executable(tenon_command
   bench/bench.c
   bench/ceilings.c
   bench/stopwatch.c
   bench/workloads.c
   diff.c
+  explain.c
   info.c
   main.c
   options.c
   print.c
   run.c
+  subject.c
   support.c)
-target_link_libraries(tenon_command PRIVATE tenon tenon_conventions Threads::Threads m)
+target_link_libraries(tenon_command PRIVATE tenon tenon_explain tenon_conventions Threads::Threads m)
 set_target_properties(tenon_command PROPERTIES OUTPUT_NAME tenon)

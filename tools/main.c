@@ -10,6 +10,7 @@ static const char usage[] =
     "Usage:\n"
     "  tenon run CASE.safetensors [NAME=VALUE]... [OPTION]...   run a stored call\n"
     "  tenon run OP NAME=VALUE... [OPTION]...                   run an op\n"
+    "  tenon explain CASE [--a SIDE] [--b SIDE] [OPTION]...     say why two results differ\n"
     "  tenon diff A B                                           compare two files' tensors\n"
     "  tenon bench [OP]... [OPTION]...                          time ops against the ceiling\n"
     "  tenon info [ops|settings|plans|fidelity]                 dtypes and devices, or a list\n"
@@ -26,12 +27,17 @@ static const char usage[] =
     "Options of run:\n"
     "  -o, --output FILE          write .safetensors or .npy, and print nothing\n"
     "  --trace                    name each kernel, with its plan, on standard error\n"
+    "Options of explain:\n"
+    "  --a SIDE, --b SIDE         a file of results, or a device with settings, such as\n"
+    "                             sim:a100,matmul_tf32=true (PyTorch on a CPU, and sim:h100)\n"
+    "  --set KEY=VALUE            change a setting on both sides\n"
+    "  --json, --html FILE        print JSON; also write a page\n"
     "Options of bench:\n"
     "  --dtype D                  only this dtype\n"
     "  --shape 8,64,56,56         this input shape; for products, M,K,N\n"
     "  --csv                      comma-separated values\n"
     "\n"
-    "Exit status: 0, or 1 if diff finds a difference, or 2 on an error.\n"
+    "Exit status: 0, or 1 if diff finds a difference or explain a fault, or 2 on an error.\n"
     "\n"
     "Example:\n"
     "  tenon run sum input=x.npy dim=1 --device cuda -o y.npy\n";
@@ -41,9 +47,8 @@ static const struct {
     Command command;
     int (*run)(const Options *options);
 } commands[] = {
-    {"run", RUN, command_run},
-    {"diff", DIFF, command_diff},
-    {"bench", BENCH, command_bench},
+    {"run", RUN, command_run},    {"explain", EXPLAIN, command_explain},
+    {"diff", DIFF, command_diff}, {"bench", BENCH, command_bench},
     {"info", INFO, command_info},
 };
 
@@ -66,7 +71,7 @@ static int run_command(const char *name, int count, char *const *arguments) {
         free_options(&options);
         return status;
     }
-    die("unknown command '%s'; expected run, diff, bench or info", name);
+    die("unknown command '%s'; expected run, explain, diff, bench or info", name);
 }
 
 int main(int count, char **arguments) {

@@ -15,16 +15,20 @@ static const struct Option {
     {"--profile", RUN | BENCH, ONE_SETTING, 0},
     {"--threads", RUN | BENCH, ONE_SETTING, 0},
     {"--isa", RUN | BENCH, ONE_SETTING, 0},
-    {"--set", RUN | BENCH, ANY_SETTING, 0},
+    {"--set", RUN | BENCH | EXPLAIN, ANY_SETTING, 0},
     {"--plan", RUN | BENCH, PLAN_FIELD, 0},
     {"--trace", RUN, FLAG, offsetof(Options, trace)},
     {"--output", RUN, VALUE, offsetof(Options, output)},
     {"-o", RUN, VALUE, offsetof(Options, output)},
+    {"--a", EXPLAIN, VALUE, offsetof(Options, side_a)},
+    {"--b", EXPLAIN, VALUE, offsetof(Options, side_b)},
+    {"--json", EXPLAIN, FLAG, offsetof(Options, json)},
+    {"--html", EXPLAIN, VALUE, offsetof(Options, html)},
     {"--dtype", BENCH, VALUE, offsetof(Options, dtype)},
     {"--shape", BENCH, VALUE, offsetof(Options, shape)},
     {"--csv", BENCH, FLAG, offsetof(Options, csv)},
-    {"--help", RUN | DIFF | BENCH | INFO, FLAG, offsetof(Options, help)},
-    {"-h", RUN | DIFF | BENCH | INFO, FLAG, offsetof(Options, help)},
+    {"--help", ~0U, FLAG, offsetof(Options, help)},
+    {"-h", ~0U, FLAG, offsetof(Options, help)},
 };
 
 static const struct Option *find_option(Command command, const char *argument) {

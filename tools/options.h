@@ -3,7 +3,7 @@
 
 #include "tools/support.h"
 
-typedef enum Command { RUN = 1, DIFF = 2, BENCH = 4, INFO = 8 } Command;
+typedef enum Command { RUN = 1, DIFF = 2, BENCH = 4, INFO = 8, EXPLAIN = 16 } Command;
 
 typedef struct Assignment {
     Label name;
@@ -17,6 +17,7 @@ typedef struct Options {
     int setting_count;
     /* These are NULL where not given. A flag that is given points at its own name. */
     const char *device, *output, *dtype, *shape, *trace, *csv, *help;
+    const char *side_a, *side_b, *json, *html;
     tn_plan *plan;
 } Options;
 
@@ -29,6 +30,7 @@ void apply_settings(tn_context *context, const Options *options);
 
 /* Each returns the exit status. */
 int command_run(const Options *options);
+int command_explain(const Options *options);
 int command_diff(const Options *options);
 int command_bench(const Options *options);
 int command_info(const Options *options);

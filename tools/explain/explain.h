@@ -1,0 +1,88 @@
+/* The explainer: why two results of one call differ. It uses only the public API, and neither
+ * prints nor exits. docs/explain.md describes its method. */
+#pragma once
+
+#include "tools/label.h"
+
+#include <stdio.h>
+
+/* Makes the call afresh with its tensors on `device`, and may change the context's settings. */
+typedef tn_status CallSource(const void *user, tn_context *context, tn_call **call,
+                             tn_device device);
+
+typedef struct Question {
+    CallSource *source;
+    const void *user;
+    /* Each is a device with settings and plan fields, "sim:h100,matmul_tf32=true,plan.slices=4"; or
+     * only a name for `observed` results. NULL means the default. */
+    const char *sides[2];
+    const tn_bundle *observed[2];
+    void (*progress)(const char *activity); /* or NULL */
+} Question;
+
+typedef enum Verdict { VERDICT_IDENTICAL, VERDICT_ROUNDING, VERDICT_RANGE, VERDICT_FAULT } Verdict;
+typedef enum Closer { CLOSER_A, CLOSER_B, CLOSER_TIE } Closer;
+
+enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12 };
+
+/* How far some values lie from others. */
+typedef struct Gap {
+    int64_t count, differing;
+    int64_t non_finite; /* of those that differ: where either is not finite */
+    double largest_ulps, mean_ulps;
+    double relative; /* the largest difference over the largest value, in the worst output */
+    double distance; /* the root mean square, likewise scaled */
+    int64_t histogram[ULP_BINS]; /* up to 1/2 ULP, up to 1, 2, 4 ... and beyond */
+} Gap;
+
+typedef struct SideReport {
+    Label name;
+    Label origin; /* its label, or the plan that gives an observed result's bits */
+    tn_fidelity fidelity;
+    bool reproduced, faulty;
+    Gap error; /* from the exact result */
+} SideReport;
+
+typedef struct Cause {
+    const char *name;
+    Label change;
+    double share;
+    int step;         /* its place in the walk, from 1; 0 if it is no step */
+    double remaining; /* of the gap, after it */
+} Cause;
+
+/* The first output as a matrix, shrunk: the largest difference in each cell, over the largest of
+ * all. */
+typedef struct ErrorMap {
+    int rows, columns;
+    float cells[MAP_SIDE][MAP_SIDE];
+} ErrorMap;
+
+typedef struct Explanation {
+    Label call;
+    Verdict verdict;
+    Label reason;
+    Gap gap;
+    SideReport sides[2];
+    Closer closer;
+    double condition;          /* NaN where it has no meaning */
+    Cause causes[MOST_CAUSES]; /* the largest first */
+    int cause_count;
+    bool proved;                 /* the walk led from one side's very bits to the other's */
+    Label advice, advice_effect; /* the first is a line of PyTorch, or empty */
+    double rtol, atol;
+    ErrorMap map;
+} Explanation;
+
+/* On failure, `error` says why. */
+bool explain(Explanation *explanation, Label *error, const Question *question);
+
+const char *verdict_name(Verdict verdict);
+const char *closer_name(Closer closer);
+static inline bool is_reproduced(const Explanation *explanation) {
+    return explanation->sides[0].reproduced && explanation->sides[1].reproduced;
+}
+
+void write_text(FILE *file, const Explanation *explanation);
+bool write_json(FILE *file, const Explanation *explanation);
+void write_html(FILE *file, const Explanation *explanation);

@@ -1,0 +1,143 @@
+#include "tools/explain/gap.h"
+
+#include <float.h>
+#include <string.h>
+
+static double largest_finite(const Output *output) {
+    double largest = 0;
+    for (int64_t i = 0; i < output->count; i++) {
+        const double magnitude = fabs(value_at(output, i));
+        if (magnitude > largest && magnitude <= DBL_MAX) largest = magnitude;
+    }
+    return largest;
+}
+
+Truth find_truth(Study *study, const Outcome *model) {
+    const Setup unrounded = with_setting(exact_setup, "exact_float64=true");
+    Truth truth;
+    if (!try_setup(study, &truth.outcome, &unrounded))
+        truth.outcome = run_setup(study, &exact_setup);
+    for (int o = 0; o < truth.outcome.count; o++) {
+        const double largest = largest_finite(&truth.outcome.outputs[o]);
+        truth.formats[o] = tn_dtype_describe(model->outputs[o].dtype);
+        truth.scales[o] = largest > 0 ? fmin(largest, truth.formats[o]->highest) : 1;
+    }
+    return truth;
+}
+
+double ulp_at(double x, const tn_dtype_info *format) {
+    if (format->kind != TN_KIND_FLOAT) return 1;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits &= UINT64_C(0x7ff) << 52;
+    memcpy(&x, &bits, sizeof x);
+    return (x > format->smallest_normal ? x : format->smallest_normal) * format->epsilon;
+}
+
+static double as_held(double x, const tn_dtype_info *format) {
+    const bool overflows = fabs(x) > format->highest && format->kind == TN_KIND_FLOAT &&
+                           fabs(x) - format->highest >= ulp_at(format->highest, format) / 2;
+    return overflows ? copysign((double)INFINITY, x) : x;
+}
+
+double true_value(const Truth *truth, int output, int64_t i) {
+    return as_held(value_at(&truth->outcome.outputs[output], i), truth->formats[output]);
+}
+
+bool same_bits(const Outcome *a, const Outcome *b) {
+    for (const Output *x = a->outputs; x < a->outputs + a->count; x++) {
+        const Output *y = output_named(b, &x->name);
+        for (int64_t i = 0; y && i < x->count; i++)
+            if (!same_value(value_at(x, i), value_at(y, i))) return false;
+    }
+    return true;
+}
+
+static int bin_of(double ulps) {
+    int bin = 0;
+    while (bin + 1 < ULP_BINS && ulps > (double)(1 << bin) / 2)
+        bin++;
+    return bin;
+}
+
+/* A difference of kind counts as much as the largest value, and one of a zero's sign as a trifle.
+ */
+static double squared_difference(double x, double y, double scale) {
+    const double difference = (x - y) / scale;
+    if (fabs(difference) <= 1) return difference * difference + 1e-60;
+    return 1;
+}
+
+static void add_to_gap(Gap *gap, const Output *a, const Output *b, const tn_dtype_info *format,
+                       double scale) {
+    double squares = 0, largest = 0;
+    for (int64_t i = 0; i < a->count; i++) {
+        const double x = as_held(value_at(a, i), format), y = as_held(value_at(b, i), format);
+        if (same_value(x, y)) {
+            gap->histogram[0]++;
+            continue;
+        }
+        gap->differing++;
+        squares += squared_difference(x, y, scale);
+        if (!isfinite(x) || !isfinite(y)) {
+            gap->non_finite++;
+            gap->histogram[ULP_BINS - 1]++;
+            continue;
+        }
+        const double difference = fabs(x - y), ulps = difference / ulp_at(y, format);
+        if (difference > largest) largest = difference;
+        if (ulps > gap->largest_ulps) gap->largest_ulps = ulps;
+        gap->mean_ulps += ulps;
+        gap->histogram[bin_of(ulps)]++;
+    }
+    gap->count += a->count;
+    gap->relative = fmax(gap->relative, largest / scale);
+    if (a->count > 0) gap->distance = hypot(gap->distance, sqrt(squares / (double)a->count));
+}
+
+Gap gap_between(const Truth *truth, const Outcome *a, const Outcome *b) {
+    Gap gap = {0};
+    for (int o = 0; o < truth->outcome.count; o++) {
+        const Label *name = &truth->outcome.outputs[o].name;
+        const Output *x = output_named(a, name), *y = output_named(b, name);
+        if (x && y) add_to_gap(&gap, x, y, truth->formats[o], truth->scales[o]);
+    }
+    if (gap.count > 0) gap.mean_ulps /= (double)gap.count;
+    return gap;
+}
+
+double distance_between(const Truth *truth, const Outcome *a, const Outcome *b) {
+    double distance = 0;
+    for (int o = 0; o < truth->outcome.count; o++) {
+        const Label *name = &truth->outcome.outputs[o].name;
+        const Output *x = output_named(a, name), *y = output_named(b, name);
+        double squares = 0;
+        for (int64_t i = 0; x && y && i < x->count; i++)
+            if (!same_value(value_at(x, i), value_at(y, i)))
+                squares += squared_difference(value_at(x, i), value_at(y, i), truth->scales[o]);
+        if (squares > 0) distance = hypot(distance, sqrt(squares / (double)x->count));
+    }
+    return distance;
+}
+
+void map_gap(ErrorMap *map, const Outcome *a, const Outcome *b) {
+    const Output *x = a->outputs, *y = NULL;
+    while (x < a->outputs + a->count && !(y = output_named(b, &x->name)))
+        x++;
+    if (!y || x->count == 0) return;
+    const int64_t columns = x->shape.count ? x->shape.values[x->shape.count - 1] : 1,
+                  rows = x->count / columns;
+    double cells[MAP_SIDE][MAP_SIDE] = {{0}}, largest = DBL_MIN;
+    map->rows = rows < MAP_SIDE ? (int)rows : MAP_SIDE;
+    map->columns = columns < MAP_SIDE ? (int)columns : MAP_SIDE;
+    for (int64_t i = 0; i < x->count; i++) {
+        if (same_value(value_at(x, i), value_at(y, i))) continue;
+        const double difference = fabs(value_at(x, i) - value_at(y, i));
+        double *cell = &cells[i / columns * map->rows / rows][i % columns * map->columns / columns];
+        *cell = fmax(*cell, isfinite(difference) ? difference : (double)INFINITY);
+        if (isfinite(difference)) largest = fmax(largest, difference);
+    }
+    for (int row = 0; row < map->rows; row++)
+        for (int column = 0; column < map->columns; column++)
+            map->cells[row][column] = (float)fmin(cells[row][column] / largest, 1);
+}

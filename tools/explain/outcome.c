@@ -1,0 +1,122 @@
+#include "tools/explain/outcome.h"
+
+#include <string.h>
+
+static void add_output(Study *study, Outcome *outcome, const char *name, const tn_tensor *tensor) {
+    const tn_dtype dtype = tn_tensor_dtype(tensor);
+    const bool fits_floats = is_floating(dtype) && dtype != TN_FLOAT64;
+    const size_t size = fits_floats ? sizeof(float) : sizeof(double);
+    const tn_ints shape = tn_tensor_shape(tensor);
+    const int64_t count = tn_tensor_numel(tensor);
+    int64_t *sizes = new_memory(study, shape.count, sizeof *sizes);
+    void *values = new_memory(study, count, size);
+    for (int d = 0; d < shape.count; d++)
+        sizes[d] = shape.values[d];
+    require(study, tn_to_host(NULL, values, (size_t)count * size, tensor,
+                              fits_floats ? TN_FLOAT32 : TN_FLOAT64));
+    Output *output = &outcome->outputs[outcome->count++];
+    *output = (Output){{""},
+                       dtype,
+                       {sizes, shape.count},
+                       count,
+                       fits_floats ? values : NULL,
+                       fits_floats ? NULL : values};
+    label_append(&output->name, "%s", name);
+}
+
+typedef struct Watch {
+    Outcome *outcome;
+    tn_plan *plan;
+} Watch;
+
+static void watch_kernel(const tn_trace_event *event, void *user) {
+    const Watch *watch = user;
+    Outcome *outcome = watch->outcome;
+    if (!outcome->fidelity || event->fidelity < outcome->fidelity)
+        outcome->fidelity = event->fidelity;
+    if (event->accumulator) outcome->accumulator = event->accumulator;
+    const tn_plan_field_info *field;
+    for (int i = 0; (field = tn_plan_field_at(i)); i++)
+        if (tn_plan_has(event->plan, field->name) &&
+            tn_plan_take(watch->plan, event->plan, field->name) == TN_OK)
+            outcome->plan = watch->plan;
+}
+
+bool try_prepared(Study *study, Outcome *outcome, Prepared prepared) {
+    const tn_op_info *op = tn_call_op(prepared.call);
+    *outcome = (Outcome){.begin = mark_holdings(study)};
+    Watch watch = {outcome, new_plan(study, NULL)};
+    const Mark slots_begin = mark_holdings(study);
+    tn_tensor **slots[MOST_OUTPUTS], *results[MOST_OUTPUTS] = {NULL};
+    for (int i = 0; i < MOST_OUTPUTS; i++)
+        slots[i] = new_tensor_slot(study);
+    const Mark slots_end = outcome->end = mark_holdings(study);
+    require(study, tn_context_set_tracer(prepared.context, watch_kernel, &watch));
+    if (tn_call_run(prepared.context, results, prepared.call) != TN_OK) return false;
+
+    for (int i = 0; i < MOST_OUTPUTS; i++)
+        *slots[i] = results[i];
+    for (int i = 0; i < op->result_count; i++)
+        if (results[i]) add_output(study, outcome, (char[]){(char)('0' + i), '\0'}, results[i]);
+    const tn_param_info *param;
+    for (int i = 0; (param = tn_op_param(op, i)); i++)
+        if (tn_call_updates(prepared.call, param->name))
+            add_output(study, outcome, param->name, tn_call_tensor(prepared.call, param->name));
+    drop_holdings(study, slots_begin, slots_end);
+    outcome->end = mark_holdings(study);
+    return true;
+}
+
+bool try_setup(Study *study, Outcome *outcome, const Setup *setup) {
+    const Mark begin = mark_holdings(study);
+    const bool ran = try_prepared(study, outcome, prepare(study, setup));
+    drop_holdings(study, begin, outcome->begin);
+    return ran;
+}
+
+Outcome run_setup(Study *study, const Setup *setup) {
+    Outcome outcome;
+    if (!try_setup(study, &outcome, setup)) abandon(study, "%s", tn_last_error());
+    return outcome;
+}
+
+const Output *output_named(const Outcome *outcome, const Label *name) {
+    for (int i = 0; i < outcome->count; i++)
+        if (strcmp(outcome->outputs[i].name.chars, name->chars) == 0) return &outcome->outputs[i];
+    return NULL;
+}
+
+static bool same_shape(tn_ints a, tn_ints b) {
+    bool same = a.count == b.count;
+    for (int d = 0; same && d < a.count; d++)
+        same = a.values[d] == b.values[d];
+    return same;
+}
+
+/* A file's only tensor is the first result, whatever its name, unless it is named as another. */
+static const tn_tensor *observed_tensor(const tn_bundle *bundle, const Outcome *model, int index) {
+    const tn_tensor *named = tn_bundle_tensor(bundle, model->outputs[index].name.chars);
+    if (named || index > 0 || tn_bundle_count(bundle) != 1) return named;
+    for (int i = 1; i < model->count; i++)
+        if (tn_bundle_tensor(bundle, model->outputs[i].name.chars)) return NULL;
+    return tn_bundle_tensor(bundle, tn_bundle_name(bundle, 0));
+}
+
+Outcome read_observed(Study *study, const tn_bundle *bundle, const Outcome *model,
+                      const char *name) {
+    Outcome outcome = {.begin = mark_holdings(study)};
+    for (int i = 0; i < model->count; i++) {
+        const Output *expected = &model->outputs[i];
+        const tn_tensor *tensor = observed_tensor(bundle, model, i);
+        if (!tensor) continue;
+        if (!same_shape(tn_tensor_shape(tensor), expected->shape))
+            abandon(study, "%s holds %s, but result %s has the shape %s", name,
+                    tensor_label(tensor).chars, expected->name.chars,
+                    list_label(expected->shape).chars);
+        add_output(study, &outcome, expected->name.chars, tensor);
+    }
+    if (outcome.count == 0)
+        abandon(study, "%s holds none of the call's results, which are named 0, 1 and so on", name);
+    outcome.end = mark_holdings(study);
+    return outcome;
+}

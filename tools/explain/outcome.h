@@ -1,0 +1,71 @@
+/* Running the call in some way, and what comes of it. */
+#pragma once
+
+#include "tools/explain/study.h"
+
+enum { MOST_OUTPUTS = 5 };
+
+/* Row-major values, as floats where those hold them. */
+typedef struct Output {
+    Label name;
+    tn_dtype dtype;
+    tn_ints shape;
+    int64_t count;
+    const float *floats;
+    const double *doubles;
+} Output;
+
+static inline double value_at(const Output *output, int64_t i) {
+    return output->floats ? (double)output->floats[i] : output->doubles[i];
+}
+
+typedef struct Outcome {
+    Output outputs[MOST_OUTPUTS];
+    int count;
+    tn_plan *plan;        /* the fields of all its kernels; NULL if they followed none */
+    tn_dtype accumulator; /* its last kernel's */
+    tn_fidelity fidelity;
+    Mark begin, end;
+} Outcome;
+
+/* A way of running the call. */
+typedef struct Setup {
+    Label words; /* a device and its settings, as a Question has them */
+    const tn_plan *plan;
+    /* What is done to the inputs first. */
+    tn_dtype widened;
+    bool contiguous;
+    double jitter; /* the largest share by which each is changed at random */
+} Setup;
+
+extern const Setup default_cpu, default_gpu, exact_setup;
+
+Setup setup_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+Setup with_setting(Setup setup, const char *assignment);
+tn_device device_of(Study *study, const Setup *setup);
+
+typedef struct Prepared {
+    tn_context *context;
+    tn_call *call;
+} Prepared;
+
+Prepared prepare(Study *study, const Setup *setup);
+
+/* False, with the library's message, if the call is refused. */
+bool try_prepared(Study *study, Outcome *outcome, Prepared prepared);
+bool try_setup(Study *study, Outcome *outcome, const Setup *setup);
+Outcome run_setup(Study *study, const Setup *setup);
+
+/* A file's tensors, as those of `model`'s outputs that it has. */
+Outcome read_observed(Study *study, const tn_bundle *bundle, const Outcome *model,
+                      const char *name);
+
+/* NULL if it has none of that name. */
+const Output *output_named(const Outcome *outcome, const Label *name);
+
+static inline void drop_outcome(Study *study, const Outcome *outcome) {
+    drop_holdings(study, outcome->begin, outcome->end);
+}
+
+/* The call's floating tensors, one for each `*index` from 0 on. NULL after the last. */
+const char *next_floating_input(const tn_call *call, int *index);

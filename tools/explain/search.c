@@ -1,0 +1,99 @@
+/* Which known machine, or usual hand-written order, gives an observed result? */
+#include "tools/explain/side.h"
+
+#include <inttypes.h>
+
+Label plan_value(const tn_plan *plan, const char *field) {
+    Label value;
+    if (tn_plan_get(plan, value.chars, sizeof value.chars, field) != TN_OK) value.chars[0] = '\0';
+    return value;
+}
+
+bool try_candidate(Study *study, const Truth *truth, Side *side, Setup setup) {
+    if (side->fits) return true;
+    Outcome outcome;
+    announce(study, setup.words.chars);
+    if (try_setup(study, &outcome, &setup)) {
+        const double distance = distance_between(truth, &outcome, &side->outcome);
+        if (distance < side->misfit) {
+            side->misfit = distance;
+            side->fits = distance == 0;
+            side->setup = setup;
+            side->plan = outcome.plan ? new_plan(study, outcome.plan) : NULL;
+        }
+    }
+    drop_outcome(study, &outcome);
+    return side->fits;
+}
+
+static void search_machines(Study *study, const Truth *truth, Side *side) {
+    static const int threads[] = {1,  4,  2,  8,  16, 3,  6,  10, 12, 14,
+                                  20, 24, 28, 32, 48, 56, 64, 96, 128};
+    int gpus;
+    require(study, tn_device_count(&gpus, TN_DEVICE_SIM));
+    for (int i = 0; i < 2 * gpus; i++) {
+        const tn_device_info *gpu;
+        require(study, tn_device_describe(&gpu, tn_sim((tn_sim_gpu)(i % gpus))));
+        try_candidate(study, truth, side,
+                      setup_of("%s%s", gpu->name, i < gpus ? "" : ",cudnn=false"));
+    }
+    for (int i = 0; i < 2 * COUNT_OF(threads); i++)
+        try_candidate(study, truth, side,
+                      setup_of("cpu,profile=torch,isa=%s,threads=%d", i % 2 ? "avx512" : "avx2",
+                               threads[i / 2]));
+}
+
+/* These divide as they should, and come with and without FMAs. */
+static void search_hand_written(Study *study, const Truth *truth, Side *side) {
+    static const char *const ways[] = {"halves", "in_turn", "pairs", "warps"};
+    static const char *const accumulators[] = {"float32", "float64", "float16", "bfloat16",
+                                               "float80"};
+    static const char base[] = "sim:h100,cudnn=false,plan.reciprocal=false";
+    for (int unfused = 0; unfused < 2; unfused++) {
+        const char *fma = unfused ? ",plan.fma=none" : "";
+        for (int i = 0; i < COUNT_OF(accumulators); i++)
+            try_candidate(
+                study, truth, side,
+                setup_of("%s%s,plan.order=serial,plan.accumulator=%s", base, fma, accumulators[i]));
+        for (int slots = 2; slots <= 1024; slots *= 2)
+            for (int way = 0; way < (slots > 32 ? 4 : slots > 2 ? 3 : 1); way++)
+                try_candidate(study, truth, side,
+                              setup_of("%s%s,plan.order=%s:%d", base, fma, ways[way], slots));
+    }
+}
+
+static void search_functions(Study *study, const Truth *truth, Side *side) {
+    static const char *const choices[] = {"math_function=libm", "math_function=sleef",
+                                          "math_function=rounded", "fma=none"};
+    for (int i = 0; i < COUNT_OF(choices); i++)
+        try_candidate(study, truth, side,
+                      setup_of("sim:h100,plan.reciprocal=false,plan.%s", choices[i]));
+}
+
+Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome *simulated) {
+    const bool is_product = tn_plan_has(simulated->plan, "slices");
+    side->misfit = (double)INFINITY;
+    try_candidate(study, truth, side, default_gpu);
+    if (is_product) {
+        search_product_plans(study, truth, side);
+    } else {
+        search_machines(study, truth, side);
+        search_functions(study, truth, side);
+        if (tn_plan_has(simulated->plan, "order")) search_hand_written(study, truth, side);
+    }
+    try_candidate(study, truth, side, setup_of("cpu"));
+    try_candidate(study, truth, side, setup_of("cpu,accumulator=float32"));
+
+    const Gap error = error_of(truth, &side->outcome);
+    if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5)
+        try_candidate(study, truth, side, exact_setup);
+    Label found = {""};
+    if (!side->fits)
+        label_append(&found, "no known plan gives these bits");
+    else
+        label_append(&found, "%s: %s %" PRId64 " element%s reproduced",
+                     tn_plan_has(side->plan, "slices") ? describe_product_plan(side->plan).chars
+                                                       : side->setup.words.chars,
+                     error.count == 1 ? "its" : "all", error.count, error.count == 1 ? "" : "s");
+    return found;
+}

@@ -1,0 +1,37 @@
+/* An explanation in progress. It owns all that is made for it, so a failure simply jumps out. */
+#pragma once
+
+#include "tools/explain/explain.h"
+
+#include <math.h>
+#include <setjmp.h>
+
+typedef struct Study {
+    const Question *question;
+    struct Holding *holdings;
+    int64_t made;
+    jmp_buf failure;
+    Label *error;
+} Study;
+
+_Noreturn void abandon(Study *study, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void require(Study *study, tn_status status);
+void announce(const Study *study, const char *activity);
+
+/* All last until they are dropped or the study ends. */
+void *new_memory(Study *study, int64_t count, size_t size);
+tn_tensor **new_tensor_slot(Study *study);
+tn_plan **new_plan_slot(Study *study);
+tn_call **new_call_slot(Study *study);
+tn_context *new_context(Study *study);
+tn_plan *new_plan(Study *study, const tn_plan *original_or_null);
+
+/* What is made between two marks can be dropped together, whatever was made later. */
+typedef int64_t Mark;
+static inline Mark mark_holdings(const Study *study) {
+    return study->made;
+}
+void drop_holdings(Study *study, Mark from, Mark to);
+static inline void drop_since(Study *study, Mark from) {
+    drop_holdings(study, from, INT64_MAX);
+}

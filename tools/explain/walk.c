@@ -1,0 +1,214 @@
+/* From one side's plan to the other's, a cause at a time. Each step is the one that comes closest
+ * to the goal, which keeps the walk from detours through plans that are worse than either side. */
+#include "tools/explain/side.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum Kind {
+    TF32,
+    ORDER,
+    FORMULA,
+    RECIPROCAL,
+    MATH_FUNCTION,
+    FMA,
+    CAST,
+    ACCUMULATOR,
+    TENSOR_CORE,
+    PARTIAL_SUMS,
+    KINDS
+} Kind;
+
+static const struct {
+    const char *name;
+    const char *fields[5];
+    const char *ideal[5]; /* for a side with no plan: the values that add the least error */
+    unsigned needs;       /* it may have no effect before these */
+} kinds[KINDS] = {
+    [TF32] = {"tf32", {"tf32"}, {"off"}, 0},
+    [ORDER] = {"order", {"order", "slices", "slice_multiple", "dealt", "short_tile"}, {NULL}, 0},
+    [FORMULA] = {"formula", {"formula", "bias"}, {NULL, "before_rounding"}, 0},
+    [RECIPROCAL] = {"reciprocal", {"reciprocal"}, {"false"}, 0},
+    [MATH_FUNCTION] = {"math_function", {"math_function"}, {"rounded"}, 0},
+    [FMA] = {"fma", {"fma"}, {NULL}, 0},
+    [CAST] = {"cast", {"cast"}, {"saturating"}, 0},
+    [ACCUMULATOR] = {"accumulator", {"accumulator"}, {"float64"}, 0},
+    [TENSOR_CORE] = {"tensor_core",
+                     {"tensor_core", "tensor_core_bits"},
+                     {"0"},
+                     1 << TF32 | 1 << ACCUMULATOR},
+    [PARTIAL_SUMS] = {"partial_sums", {"partial_sums"}, {"wide"}, 1 << ORDER},
+};
+
+typedef struct Walk {
+    Study *study;
+    const Truth *truth;
+    const Side *goal;
+    const tn_plan *plan; /* where it stands */
+    Outcome outcome;
+    unsigned left;
+} Walk;
+
+static bool differs(const tn_plan *a, const tn_plan *b, const char *field) {
+    return strcmp(plan_value(a, field).chars, plan_value(b, field).chars) != 0;
+}
+
+/* Orders and formulas can differ in more than their descriptions show. */
+static bool may_matter(const Walk *walk, Kind kind) {
+    const tn_plan *goal = walk->goal->plan;
+    bool matters = (kind == ORDER || kind == FORMULA) && tn_plan_has(goal, kinds[kind].name);
+    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
+        matters |= tn_plan_has(goal, kinds[kind].fields[i]) &&
+                   differs(walk->plan, goal, kinds[kind].fields[i]);
+    return matters;
+}
+
+static Label describe_change(const tn_plan *from, const tn_plan *to, Kind kind) {
+    Label change = {""};
+    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++) {
+        const char *field = kinds[kind].fields[i];
+        if (!differs(from, to, field)) continue;
+        const bool is_named = strcmp(field, kinds[kind].name) == 0;
+        label_append(&change, "%s%s%s%s -> %s", change.chars[0] ? "; " : "", is_named ? "" : field,
+                     is_named ? "" : " ", plan_value(from, field).chars,
+                     plan_value(to, field).chars);
+    }
+    if (!change.chars[0]) label_append(&change, "which elements go where");
+    return change;
+}
+
+static Outcome run_plan(const Walk *walk, const tn_plan *plan) {
+    Setup setup = walk->goal->setup;
+    setup.plan = plan;
+    return run_setup(walk->study, &setup);
+}
+
+static tn_plan *stepped(const Walk *walk, Kind kind) {
+    tn_plan *plan = new_plan(walk->study, walk->plan);
+    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
+        if (tn_plan_has(walk->goal->plan, kinds[kind].fields[i]))
+            require(walk->study, tn_plan_take(plan, walk->goal->plan, kinds[kind].fields[i]));
+    return plan;
+}
+
+typedef struct Step {
+    Kind kind;
+    const tn_plan *plan;
+    Outcome outcome;
+    double remaining;
+} Step;
+
+static Step best_step(const Walk *walk) {
+    Step best = {.remaining = (double)INFINITY};
+    for (Kind kind = 0; kind < KINDS && best.remaining > 0; kind++) {
+        if (!(walk->left >> kind & 1)) continue;
+        announce(walk->study, kinds[kind].name);
+        Step step = {kind, .plan = stepped(walk, kind)};
+        step.outcome = run_plan(walk, step.plan);
+        step.remaining = distance_between(walk->truth, &step.outcome, &walk->goal->outcome);
+        const bool is_early =
+            walk->left & kinds[kind].needs && same_bits(&step.outcome, &walk->outcome);
+        const bool is_better = !is_early && step.remaining < best.remaining;
+        drop_outcome(walk->study, is_better ? &best.outcome : &step.outcome);
+        if (is_better) best = step;
+    }
+    return best;
+}
+
+static Cause *cause_named(Explanation *explanation, const char *name) {
+    Cause *cause = explanation->causes;
+    while (cause < explanation->causes + explanation->cause_count && strcmp(cause->name, name) != 0)
+        cause++;
+    if (cause == explanation->causes + explanation->cause_count) {
+        *cause = (Cause){.name = name};
+        explanation->cause_count++;
+    }
+    return cause;
+}
+
+static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
+    for (Kind kind = 0; kind < KINDS; kind++)
+        walk->left |= (unsigned)may_matter(walk, kind) << kind;
+    while (walk->left && !same_bits(&walk->outcome, &walk->goal->outcome)) {
+        const Step step = best_step(walk);
+        const double length = distance_between(walk->truth, &step.outcome, &walk->outcome);
+        if (length > 0) {
+            Cause *cause = cause_named(explanation, kinds[step.kind].name);
+            cause->change = backwards ? describe_change(step.plan, walk->plan, step.kind)
+                                      : describe_change(walk->plan, step.plan, step.kind);
+            cause->share = length;
+            cause->step = explanation->cause_count;
+            cause->remaining = step.remaining / explanation->gap.distance;
+        }
+        drop_outcome(walk->study, &walk->outcome);
+        walk->outcome = step.outcome;
+        walk->plan = step.plan;
+        walk->left &= ~(1U << step.kind);
+    }
+}
+
+static const tn_plan *ideal_plan(Study *study, const Side *side, const tn_plan *goal) {
+    tn_plan *plan = new_plan(study, goal);
+    for (Kind kind = 0; kind < KINDS; kind++)
+        for (int i = 0; i < COUNT_OF(kinds[kind].fields); i++)
+            if (kinds[kind].ideal[i] && tn_plan_has(goal, kinds[kind].fields[i]))
+                require(study, tn_plan_set(plan, kinds[kind].fields[i], kinds[kind].ideal[i]));
+    if (side->outcome.accumulator == TN_FLOAT32 && tn_plan_has(goal, "accumulator"))
+        require(study, tn_plan_set(plan, "accumulator", "float32"));
+    return plan;
+}
+
+/* What no step accounts for. Where there are sums, that is mostly their order. */
+static void add_unproved(Explanation *explanation, const char *name, double length,
+                         const char *why) {
+    if (length == 0) return;
+    Cause *cause = cause_named(explanation, name);
+    cause->share += length;
+    if (!cause->step) cause->change = (Label){""}, label_append(&cause->change, "%s", why);
+}
+
+static int by_share(const void *a, const void *b) {
+    const double x = ((const Cause *)a)->share, y = ((const Cause *)b)->share;
+    return (x < y) - (x > y);
+}
+
+static void rank_causes(Explanation *explanation) {
+    double total = 0;
+    for (int i = 0; i < explanation->cause_count; i++)
+        total += explanation->causes[i].share;
+    for (int i = 0; i < explanation->cause_count; i++)
+        explanation->causes[i].share /= total;
+    qsort(explanation->causes, (size_t)explanation->cause_count, sizeof(Cause), by_share);
+}
+
+static void walk_between(Study *study, Explanation *explanation, const Truth *truth,
+                         const Side *start, const Side *goal, bool backwards) {
+    const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
+    Walk walk = {study, truth, goal,
+                 .plan = start->plan ? start->plan : ideal_plan(study, start, goal->plan)};
+    walk.outcome = run_plan(&walk, walk.plan);
+    const double before = distance_between(truth, &start->outcome, &walk.outcome);
+    take_steps(&walk, explanation, backwards);
+    const double after = distance_between(truth, &walk.outcome, &goal->outcome);
+    const bool starts_unknown = start->is_observed && !start->fits;
+    add_unproved(explanation, sums ? "order" : "formula", after,
+                 "presumably: no known plan has these bits");
+    add_unproved(explanation,
+                 sums && (starts_unknown || start->outcome.accumulator) ? "order" : "formula",
+                 before,
+                 starts_unknown ? "presumably: no known plan has these bits"
+                                : "a kernel's own, which no plan states");
+    explanation->proved = before == 0 && after == 0;
+}
+
+void find_causes(Study *study, Explanation *explanation, const Truth *truth, const Side sides[2]) {
+    const tn_dtype first = sides[0].outcome.accumulator, second = sides[1].outcome.accumulator;
+    if (sides[0].plan || sides[1].plan) {
+        const bool backwards = !sides[1].plan;
+        walk_between(study, explanation, truth, &sides[backwards], &sides[!backwards], backwards);
+    } else {
+        add_unproved(explanation, first != second ? "accumulator" : "order", 1,
+                     "presumably: neither side follows a plan");
+    }
+    rank_causes(explanation);
+}

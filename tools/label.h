@@ -1,0 +1,20 @@
+/* Short texts by value. */
+#pragma once
+
+#include <tenon/tenon.h>
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+typedef struct Label {
+    char chars[384];
+} Label;
+
+void label_append(Label *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* "[2, 3]" */
+Label list_label(tn_ints list);
+/* "float32[2, 3]" */
+Label tensor_label(const tn_tensor *tensor);
+/* A name from a file, with what could steer a terminal replaced. */
+Label printable(const char *name);
+
+bool is_floating(tn_dtype dtype);
