@@ -17,10 +17,19 @@ add_library(tenon_explain STATIC
 target_link_libraries(tenon_explain PRIVATE tenon tenon_conventions Tenon::jansson m)
 
 add_executable(tenon_command
+  audit/audit.c
+  audit/listing.c
+  audit/ptx.c
+  audit/reason.c
+  audit/report.c
+  audit/span.c
+  audit/table.c
+  audit/x86.c
   bench/bench.c
   bench/ceilings.c
   bench/stopwatch.c
   bench/workloads.c
+  compiler.c
   diff.c
   explain.c
   info.c

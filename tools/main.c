@@ -14,6 +14,7 @@ static const char usage[] =
     "  tenon diff A B                                           compare two files' tensors\n"
     "  tenon bench [OP]... [OPTION]...                          time ops against the ceiling\n"
     "  tenon info [ops|settings|plans|fidelity]                 dtypes and devices, or a list\n"
+    "  tenon audit FILE.cu|.ptx|.c [-- COMPILER OPTION...]      find float code done in double\n"
     "\n"
     "A tensor is FILE.npy, FILE.safetensors[:NAME], or a float32 list such as [1,2.5].\n"
     "\n"
@@ -37,7 +38,8 @@ static const char usage[] =
     "  --shape 8,64,56,56         this input shape; for products, M,K,N\n"
     "  --csv                      comma-separated values\n"
     "\n"
-    "Exit status: 0, or 1 if diff finds a difference or explain a fault, or 2 on an error.\n"
+    "Exit status: 0; 1 if diff finds a difference, explain a fault or audit a line; 2 on an "
+    "error.\n"
     "\n"
     "Example:\n"
     "  tenon run sum input=x.npy dim=1 --device cuda -o y.npy\n";
@@ -49,7 +51,7 @@ static const struct {
 } commands[] = {
     {"run", RUN, command_run},    {"explain", EXPLAIN, command_explain},
     {"diff", DIFF, command_diff}, {"bench", BENCH, command_bench},
-    {"info", INFO, command_info},
+    {"info", INFO, command_info}, {"audit", AUDIT, command_audit},
 };
 
 static int print_usage(void) {
@@ -71,7 +73,7 @@ static int run_command(const char *name, int count, char *const *arguments) {
         free_options(&options);
         return status;
     }
-    die("unknown command '%s'; expected run, explain, diff, bench or info", name);
+    die("unknown command '%s'; expected run, explain, diff, bench, info or audit", name);
 }
 
 int main(int count, char **arguments) {

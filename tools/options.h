@@ -3,7 +3,15 @@
 
 #include "tools/support.h"
 
-typedef enum Command { RUN = 1, DIFF = 2, BENCH = 4, INFO = 8, EXPLAIN = 16 } Command;
+typedef enum Command {
+    RUN = 1,
+    DIFF = 2,
+    BENCH = 4,
+    INFO = 8,
+    EXPLAIN = 16,
+    DEMO = 32,
+    AUDIT = 64
+} Command;
 
 typedef struct Assignment {
     Label name;
@@ -34,3 +42,4 @@ int command_explain(const Options *options);
 int command_diff(const Options *options);
 int command_bench(const Options *options);
 int command_info(const Options *options);
+int command_audit(const Options *options);
