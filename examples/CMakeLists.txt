@@ -1,4 +1,4 @@
-foreach(example accumulators first gpt2 resnet18)
+foreach(example first gpt2 resnet18)
   add_executable(example_${example} ${example}.c)
   target_link_libraries(example_${example} PRIVATE tenon tenon_conventions m)
   set_target_properties(example_${example} PROPERTIES

@@ -30,6 +30,20 @@ add_executable(tenon_command
   bench/stopwatch.c
   bench/workloads.c
   compiler.c
+  demo/autocast.c
+  demo/batchnorm.c
+  demo/chain.c
+  demo/demo.c
+  demo/fp64.c
+  demo/gpu_code.c
+  demo/half.c
+  demo/host_loop.c
+  demo/intermediate.c
+  demo/literal.c
+  demo/reduced_reduction.c
+  demo/stage.c
+  demo/tf32.c
+  demo/x87.c
   diff.c
   explain.c
   info.c

@@ -14,6 +14,7 @@ static const char usage[] =
     "  tenon diff A B                                           compare two files' tensors\n"
     "  tenon bench [OP]... [OPTION]...                          time ops against the ceiling\n"
     "  tenon info [ops|settings|plans|fidelity]                 dtypes and devices, or a list\n"
+    "  tenon demo [NAME|all]                                    show a classic effect, live\n"
     "  tenon audit FILE.cu|.ptx|.c [-- COMPILER OPTION...]      find float code done in double\n"
     "\n"
     "A tensor is FILE.npy, FILE.safetensors[:NAME], or a float32 list such as [1,2.5].\n"
@@ -49,9 +50,10 @@ static const struct {
     Command command;
     int (*run)(const Options *options);
 } commands[] = {
-    {"run", RUN, command_run},    {"explain", EXPLAIN, command_explain},
-    {"diff", DIFF, command_diff}, {"bench", BENCH, command_bench},
-    {"info", INFO, command_info}, {"audit", AUDIT, command_audit},
+    {"run", RUN, command_run},       {"explain", EXPLAIN, command_explain},
+    {"diff", DIFF, command_diff},    {"bench", BENCH, command_bench},
+    {"info", INFO, command_info},    {"demo", DEMO, command_demo},
+    {"audit", AUDIT, command_audit},
 };
 
 static int print_usage(void) {
@@ -73,7 +75,7 @@ static int run_command(const char *name, int count, char *const *arguments) {
         free_options(&options);
         return status;
     }
-    die("unknown command '%s'; expected run, explain, diff, bench, info or audit", name);
+    die("unknown command '%s'; expected run, explain, diff, bench, info, demo or audit", name);
 }
 
 int main(int count, char **arguments) {

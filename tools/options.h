@@ -42,4 +42,5 @@ int command_explain(const Options *options);
 int command_diff(const Options *options);
 int command_bench(const Options *options);
 int command_info(const Options *options);
+int command_demo(const Options *options);
 int command_audit(const Options *options);

@@ -1,0 +1,133 @@
+#include "tools/bench/stopwatch.h"
+#include "tools/demo/demos.h"
+#include "tools/demo/gpu_code.h"
+
+#include <stdio.h>
+
+typedef struct Operands {
+    const tn_context *context;
+    tn_tensor *x, *y;
+} Operands;
+
+static void run_matmul(const void *job) {
+    Operands operands = *(const Operands *)job;
+    check(tn_matmul(operands.context, &operands.y, operands.x, operands.x));
+}
+
+static void run_negation(const void *job) {
+    Operands operands = *(const Operands *)job;
+    check(tn_neg(operands.context, &operands.y, operands.x));
+}
+
+/* Each dtype accumulates in itself, as on a GPU. */
+static double seconds_of(Stage *stage, void (*work)(const void *), int64_t side, tn_dtype dtype,
+                         tn_device device) {
+    Label settings = {"accumulator="};
+    label_append(&settings, "%s", tn_dtype_name(dtype));
+    Operands operands = {.context = stage_context(stage, settings.chars)};
+    check(tn_full(NULL, &operands.x, TN_INTS(side, side), 0.3, dtype, device));
+    check(tn_empty(NULL, &operands.y, TN_INTS(side, side), dtype, device));
+    Stopwatch stopwatch = stopwatch_create(device);
+    const double seconds = median_seconds(&stopwatch, work, &operands);
+    stopwatch_release(&stopwatch);
+    tn_tensor_release(operands.x);
+    tn_tensor_release(operands.y);
+    return seconds;
+}
+
+static void print_speed_row(Stage *stage, tn_dtype dtype, tn_device device) {
+    const bool on_gpu = device.type == TN_DEVICE_CUDA;
+    const int64_t product_side = on_gpu ? 2048 : 128, stream_side = on_gpu ? 4096 : 1024;
+    const double flops = 2 * (double)(product_side * product_side * product_side) /
+                         seconds_of(stage, run_matmul, product_side, dtype, device),
+                 elements = (double)(stream_side * stream_side) /
+                            seconds_of(stage, run_negation, stream_side, dtype, device);
+    printf("  %-17s %16.1f %20.2f %12.1f\n", tn_dtype_name(dtype), flops / 1e9, elements / 1e9,
+           2 * elements * tn_dtype_describe(dtype)->size / 1e9);
+}
+
+/* A simulator's speed says nothing of a GPU's. */
+static void print_speeds(Stage *stage) {
+    const tn_device device = stage_is_real(stage) ? stage->gpu : tn_cpu();
+    if (stage_is_real(stage))
+        print_paragraph("A float64 matmul can pass that ratio on GPUs whose tensor cores take "
+                        "float64. Measured on this GPU:");
+    else
+        print_paragraph("Timing these needs a real GPU. In its place, measured on this CPU:");
+    printf("\n  %-17s %16s %20s %12s\n", "dtype", "matmul, GFLOP/s", "neg, G elements/s",
+           "neg, GB/s");
+    print_speed_row(stage, TN_FLOAT32, device);
+    print_speed_row(stage, TN_FLOAT64, device);
+}
+
+/* The heart of a matrix product: each thread keeps a tile of sums in registers. */
+static const char kernels[] =
+    "template <typename T> __device__ void tile(T *c, const T *a, const T *b, int depth) {\n"
+    "    T sums[6][6] = {};\n"
+    "#pragma unroll 1\n"
+    "    for (a += 6 * threadIdx.x; depth > 0; depth--, a += 6 * blockDim.x, b += 6)\n"
+    "        for (int i = 0; i < 6; i++)\n"
+    "            for (int j = 0; j < 6; j++) sums[i][j] += a[i] * b[j];\n"
+    "    for (int i = 0; i < 36; i++) c[36 * threadIdx.x + i] = sums[i / 6][i % 6];\n"
+    "}\n"
+    "extern \"C\" __global__ void float32(float *c, float *a, float *b, int depth) {\n"
+    "    tile(c, a, b, depth);\n"
+    "}\n"
+    "extern \"C\" __global__ void float64(double *c, double *a, double *b, int depth) {\n"
+    "    tile(c, a, b, depth);\n"
+    "}\n";
+
+static int most_warps(int compute_capability) {
+    switch (compute_capability) {
+    case 75: return 32;
+    case 80:
+    case 90:
+    case 100:
+    case 103: return 64;
+    default: return 48;
+    }
+}
+
+/* An SM has four quarters, each with its own registers, which it grants to a thread in eights. */
+static int warps_that_fit(int registers, int most) {
+    enum { QUARTERS = 4, QUARTER_REGISTERS = 16384, WARP = 32, GRANT = 8 };
+    const int granted = (registers + GRANT - 1) / GRANT * GRANT;
+    const int warps = QUARTERS * (QUARTER_REGISTERS / (WARP * granted));
+    return warps < most ? warps : most;
+}
+
+static void print_register_row(const Stage *stage, const Compilation *cubin, const char *kernel) {
+    const int registers = registers_of_kernel(cubin, kernel),
+              most = most_warps(stage->gpu_info->compute_capability);
+    if (registers <= 0) {
+        printf("  %-17s not in ptxas's report\n", kernel);
+        return;
+    }
+    const int warps = warps_that_fit(registers, most);
+    printf("  %s %-9s %16d %20d %11.0f%%\n", kernel, "tile", registers, warps,
+           100.0 * warps / most);
+}
+
+static void print_registers(const Stage *stage) {
+    print_paragraph("Registers: a double fills two. An SM then holds fewer warps, and has less "
+                    "other work to turn to while one waits for memory.");
+    Compilation cubin;
+    if (!compile_for_gpu(&cubin, stage, "-cubin", kernels, "Registers and occupancy")) return;
+    printf("\n  %-17s %16s %20s %12s\n", "6x6 sums a thread", "registers", "warps that fit",
+           "occupancy");
+    print_register_row(stage, &cubin, "float32");
+    print_register_row(stage, &cubin, "float64");
+    print_paragraph("The registers are ptxas's count for this GPU, and the rest follows from it.");
+    compilation_release(&cubin);
+}
+
+void demo_fp64(Stage *stage) {
+    const tn_device_info *ada;
+    check(tn_device_describe(&ada, tn_sim(TN_SIM_ADA)));
+    print_paragraph("Rate: by its specification, this GPU computes float64 at 1/%d of its float32 "
+                    "rate. An %s, like most GPUs made for graphics, has 1/%d. Bandwidth: a double "
+                    "has twice the bytes, so the same memory moves half as many.",
+                    stage->gpu_info->fp32_per_fp64, ada->model, ada->fp32_per_fp64);
+    print_speeds(stage);
+    print_registers(stage);
+}
