@@ -81,11 +81,12 @@ FORMULA float round_to_tf32(float x) {
     return float_of_bits(x != x ? 0x7fc00000 : shift_nearest_even(bits_of_float(x), 13) << 13);
 }
 
-/* C leaves these casts undefined out of range. Here they saturate, and NaN becomes 0. */
+/* C leaves these casts undefined out of range. Here they saturate, and NaN becomes 0. A float
+ * widens exactly, so one function serves both. */
 FORMULA int64_t truncate_to_int64(double x) {
-    if (x >= 0x1p63) return INT64_MAX;
-    if (x <= -0x1p63) return INT64_MIN;
-    return x != x ? 0 : (int64_t)x;
+    if (x >= 0x1p63) return INT64_MAX;  /* audit: deliberate */
+    if (x <= -0x1p63) return INT64_MIN; /* audit: deliberate */
+    return x != x ? 0 : (int64_t)x;     /* audit: deliberate */
 }
 
 FORMULA int32_t truncate_to_int32(double x) {
