@@ -4,13 +4,13 @@ if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
 endif()
 
-set(host_suites call command dtype files guest tensor)
+set(host_suites audit call command demo dtype files guest tensor)
 set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise recorded reduce rowwise)
 
 set(sources exact ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
-add_executable(tenon_tests harness.c main.c scratch_files.c ${sources})
+add_executable(tenon_tests harness.c main.c scratch_files.c shell.c ${sources})
 target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tenon_tests PRIVATE
   _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded")
@@ -39,6 +39,7 @@ endforeach()
 foreach(suite conv index math pointwise)
   add_suite(${suite} sim)
 endforeach()
+add_suite(demo cudnn)
 add_suite(recorded cpu)
 add_suite(gemm wmma)
 add_suite(batch_norm cudnn)

@@ -82,11 +82,13 @@ void check_truths(const tn_tensor *tensor, const Truth *truths, double error, co
 /* One rounding in what `dtype` accumulates in on this device. */
 double accumulator_epsilon(tn_dtype dtype);
 
+void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);
 void add_call_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_conv_tests(TCase *tests);
 void add_copy_tests(TCase *tests);
+void add_demo_tests(TCase *tests);
 void add_dtype_tests(TCase *tests);
 void add_engine_tests(TCase *tests);
 void add_exact_tests(TCase *tests);

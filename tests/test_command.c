@@ -1,31 +1,7 @@
 /* The tenon command, run through a shell as its users run it. */
 #include "tests/harness.h"
 #include "tests/scratch_files.h"
-
-#include <stdio.h>
-#include <sys/wait.h>
-
-enum { OUTPUT_CAPACITY = 1 << 14 };
-
-/* Runs `script`, which must exit with `status`, and returns all that it printed. */
-static const char *shell(int status, const char *script) {
-    ck_assert_msg(getenv("TENON_COMMAND"), "set TENON_COMMAND to the tenon executable's full path");
-    char line[1024];
-    snprintf(line, sizeof line, "tenon() { \"$TENON_COMMAND\" \"$@\"; }; exec 2>&1; %s", script);
-    FILE *pipe = popen(line, "r");
-    ck_assert_ptr_nonnull(pipe);
-    char *output = zeroed(OUTPUT_CAPACITY, 1);
-    output[fread(output, 1, OUTPUT_CAPACITY, pipe)] = '\0';
-    const int ending = pclose(pipe);
-    ck_assert_msg(WIFEXITED(ending) && WEXITSTATUS(ending) == status, "%s\n%.1000s", script,
-                  output);
-    return output;
-}
-
-static void says(int status, const char *script, const char *words) {
-    const char *output = shell(status, script);
-    ck_assert_msg(strstr(output, words), "%s\n%.1000s", script, output);
-}
+#include "tests/shell.h"
 
 static void write_inputs(void) {
     enter_scratch_directory();
