@@ -92,6 +92,7 @@ void add_demo_tests(TCase *tests);
 void add_dtype_tests(TCase *tests);
 void add_engine_tests(TCase *tests);
 void add_exact_tests(TCase *tests);
+void add_explain_tests(TCase *tests);
 void add_files_tests(TCase *tests);
 void add_gemm_tests(TCase *tests);
 void add_guest_tests(TCase *tests);

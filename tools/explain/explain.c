@@ -102,7 +102,8 @@ static Side take_side(Study *study, SideReport *report, const Ground *ground, in
 static bool follows_nearest(const Ground *ground, const Side *side, const Gap *error) {
     const double noise = fmax(error_of(&ground->truth, &ground->defaults[0]).distance,
                               error_of(&ground->truth, &ground->defaults[1]).distance);
-    return side->misfit <= 16 * noise && side->misfit <= error->distance / 16;
+    const double near = 16 * noise;
+    return error->distance > near && side->misfit <= fmin(near, error->distance / 16);
 }
 
 static bool find_faults(Explanation *explanation, const Ground *ground, Spread *spread,

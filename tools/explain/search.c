@@ -46,8 +46,9 @@ static void search_machines(Study *study, const Truth *truth, Side *side) {
 /* These divide as they should, and come with and without FMAs. */
 static void search_hand_written(Study *study, const Truth *truth, Side *side) {
     static const char *const ways[] = {"halves", "in_turn", "pairs", "warps"};
-    static const char *const accumulators[] = {"float32", "float64", "float16", "bfloat16",
-                                               "float80"};
+    /* Nothing narrower than the result counts as sound. */
+    const char *const accumulators[] = {
+        truth->formats[0]->name, truth->formats[0]->size == 2 ? "float32" : "float80", "float64"};
     static const char base[] = "sim:h100,cudnn=false,plan.reciprocal=false";
     for (int unfused = 0; unfused < 2; unfused++) {
         const char *fma = unfused ? ",plan.fma=none" : "";

@@ -25,6 +25,9 @@ Label closer_sentence(const Explanation *explanation) {
         label_append(&text, "Neither is closer to the exact result.");
     else
         label_append(&text, "%s is closer to the exact result.", closer_name(explanation->closer));
+    const Gap *error = &explanation->sides[1].error;
+    if (error->largest_ulps > 1e4 && error->relative < 1e-2)
+        label_append(&text, " The largest counts of ULPs are of values near zero.");
     if (!isnan(condition))
         label_append(&text, " The problem is %s: it scales random errors in the inputs by %.2g.",
                      condition < 10     ? "well-conditioned"
