@@ -6,7 +6,7 @@
 
 FORMULA int64_t dtype_size(tn_dtype dtype) {
     switch (dtype) {
-    case TN_FLOAT80: return 16;
+
     case TN_FLOAT64:
     case TN_INT64: return 8;
     case TN_FLOAT32:

@@ -4,7 +4,9 @@
 #include <string.h>
 
 Order dealt_order(int64_t slots) {
-    return (Order){ORDER_TREE, .tree = {.slots = slots, .hands = {1, 1}, .burst = 1, .pack = 1}};
+    return (Order){
+        ORDER_TREE,
+        .tree = {.slots = slots, .hands = {.count = 1, .turn = 1}, .burst = 1, .pack = 1}};
 }
 
 void add_stage(Order *order, Merge merge, int64_t count, int64_t stride) {

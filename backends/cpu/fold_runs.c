@@ -106,6 +106,8 @@ void fold_short_rows(Partial *totals, const Formula *formula, const Value *x, in
                      int64_t length) {
     RunBuffer buffer;
     const Formula of_terms = {.fold = formula->fold};
+    if (of_terms.fold == FOLD_SUM_PAIR)
+        __builtin_unreachable(); /* only backward passes have pairs */
     x = terms_of(buffer.values, formula, &(Run){.x = x, .count = rows * length});
     for (int64_t row = 0; row < rows; row++, x += length) {
         if (formula->fold == FOLD_SUM)

@@ -9,7 +9,7 @@ const Rule welford_rule = {STEP_WELFORD, STEP_WELFORD, BLEND_CHAN, BLEND_CHAN, 3
 
 Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype) {
     const Plan *plan = launch->plan;
-    const bool sums_are_wide = dtype_size((tn_dtype)plan->accumulator) >= dtype_size(TN_FLOAT64);
+    const bool sums_are_wide = plan->accumulator == TN_FLOAT64 || plan->accumulator == TN_FLOAT80;
     *status = TN_OK;
     return (Replay){launch,
                     plan,

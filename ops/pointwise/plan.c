@@ -42,7 +42,7 @@ static Claim claim_of(const Pointwise *problem) {
 }
 
 /* PyTorch's CPU takes two vectors at a time, where all operands are dense but for one scalar. */
-static Tails cpu_tails(const Loop *loop, const Original *original, int vector_bytes) {
+static Tails cpu_tails(const Loop *loop, const Original *original, int64_t vector_bytes) {
     bool dense = true;
     int scalars = 0;
     for (const Operand *operand = loop->operands; operand < loop->operands + loop->operand_count;

@@ -116,8 +116,9 @@ static void plan_for_cpu(Plan *plan, const Rowwise *rows, const Original *origin
     plan->accumulator = (int)layout.dtype;
     switch (rows->function) {
     case ROW_LAYER_NORM:
-        plan->order = (Order){ORDER_CARRIES,
-                              .cascade = {cpu_lanes(rows->dtype), is_16_bit_float(rows->dtype)}};
+        plan->order =
+            (Order){ORDER_CARRIES, .cascade = {.lanes = cpu_lanes(rows->dtype),
+                                               .adds_halves = is_16_bit_float(rows->dtype)}};
         break;
     case ROW_RMS_NORM:
     case ROW_LOGSUMEXP: plan->order = cpu_sum_order(&layout, original); break;

@@ -111,8 +111,9 @@ double distance_between(const Truth *truth, const Outcome *a, const Outcome *b) 
     for (int o = 0; o < truth->outcome.count; o++) {
         const Label *name = &truth->outcome.outputs[o].name;
         const Output *x = output_named(a, name), *y = output_named(b, name);
+        if (!x || !y) continue;
         double squares = 0;
-        for (int64_t i = 0; x && y && i < x->count; i++)
+        for (int64_t i = 0; i < x->count; i++)
             if (!same_value(value_at(x, i), value_at(y, i)))
                 squares += squared_difference(value_at(x, i), value_at(y, i), truth->scales[o]);
         if (squares > 0) distance = hypot(distance, sqrt(squares / (double)x->count));

@@ -13,6 +13,13 @@
 #define read_elements VARIANT(read_elements)
 #define write_elements VARIANT(write_elements)
 
+/* Before a loop whose iterations share no memory that one of them writes. */
+#ifdef __clang__
+#define INDEPENDENT_ITERATIONS
+#else
+#define INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
 Kernel host_fold, host_map, host_scan, host_gemm, host_conv;
 
 /* Up to RUN of them, with `data` in place of theirs. Returns `buffer`, or where they lie. */

@@ -175,7 +175,7 @@ static int64_t choose_width(const Job *job, int64_t slots, int threads) {
     if (!job->reads_across)
         return lanes < 8 || element_count(&folding->input) <= SHORT_ROW ? TRANSPOSED_WIDTH : 1;
     const int64_t widest = is_tree ? RUN / order->tree.burst : lanes > 1 ? TRANSPOSED_WIDTH : RUN;
-    const bool shares_slots = is_tree && job->levels.capacity >= 4 * threads;
+    const bool shares_slots = is_tree && job->levels.capacity >= 4L * threads;
     const int64_t share = shares_slots ? run : ceil_div(element_count(&folding->starts), threads);
     return min_i64(widest, max_i64(min_i64(share, ROOMY_WORKSPACE / slots), NARROWEST_ACROSS));
 }
@@ -196,7 +196,7 @@ tn_status host_fold(Launch *launch, const void *problem) {
 
     /* Few strips of many slots share out their slots instead. */
     const int64_t tasks = outputs / folding.starts.sizes[0] * job.strips_per_run;
-    const bool shares_slots = tasks < 4 * threads && job.levels.capacity * job.width >= 2 * RUN;
+    const bool shares_slots = tasks < 4L * threads && job.levels.capacity * job.width >= 2L * RUN;
     const int workers = shares_slots ? 1 : (int)min_i64(threads, tasks);
     job.inner_threads = shares_slots ? threads : 1;
     void *memory;

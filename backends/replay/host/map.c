@@ -37,7 +37,7 @@ SPECIALISED void apply(MapFunction function, int arity, bool fused, MathLibrary 
         elementary = buffer.values;
     }
     /* The output is apart from an input, or its very elements. */
-#pragma GCC ivdep
+    INDEPENDENT_ITERATIONS
     for (int64_t i = 0; i < count; i++) {
         const Value x[] = {inputs[0][i], inputs[1][i], inputs[2][i], inputs[3][i],
                            inputs[4][i], inputs[5][i], inputs[6][i], inputs[7][i]};

@@ -58,6 +58,8 @@ SPECIALISED void set(Planes planes, int parts, int64_t i, Slot slot) {
     if (parts > 2) planes.count[i] = slot.count;
 }
 
+/* The analyser cannot tell that a run is filled as far as it is read. */
+// NOLINTBEGIN(clang-analyzer-core.CallAndMessage)
 SPECIALISED void take_as(Step step, int parts, Manner manner, const Strip *strip, int64_t first,
                          int64_t round, const Value *x, const Value *dy, int64_t count) {
     const Planes planes = planes_at(strip, parts, first);
@@ -71,7 +73,7 @@ SPECIALISED void take_as(Step step, int parts, Manner manner, const Strip *strip
     }
     for (; count > 0; count -= round, x += round, dy += round) {
         const int64_t length = min_i64(round, count);
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (int64_t i = 0; i < length; i++)
             set(planes, parts, i,
                 fold_step(step, manner, get(planes, parts, i), x[i], dy[i], centres[i]));
@@ -111,6 +113,8 @@ void take_run(const Strip *strip, Step step, bool fused, int64_t first, int64_t 
     else
         take_in(manner, step, strip, first, round, x, dy, length);
 }
+
+// NOLINTEND(clang-analyzer-core.CallAndMessage)
 
 /* Picks the elements that are at `place` in their bursts. */
 static const Value *thin_out(Value *buffer, const Value *x, int64_t width, int64_t burst,
@@ -177,14 +181,14 @@ SPECIALISED void blend_as(Blend blend, int parts, Manner manner, const Strip *st
                  right = planes_at(strip, parts, b.first);
     const int64_t width = strip->width;
     if (length * width == 1 && to.pitch == 1 && a.pitch == 2 && b.pitch == 2) {
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (int64_t g = 0; g < groups; g++)
             set(out, parts, g,
                 fold_blend(blend, manner, get(left, parts, 2 * g), get(right, parts, 2 * g)));
         return;
     }
     if (length * width == 1) {
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (int64_t g = 0; g < groups; g++)
             set(out, parts, g * to.pitch,
                 fold_blend(blend, manner, get(left, parts, g * a.pitch),
@@ -192,7 +196,7 @@ SPECIALISED void blend_as(Blend blend, int parts, Manner manner, const Strip *st
         return;
     }
     for (int64_t g = 0; g < groups; g++) {
-#pragma GCC ivdep
+        INDEPENDENT_ITERATIONS
         for (int64_t i = 0; i < length * width; i++)
             set(out, parts, g * to.pitch * width + i,
                 fold_blend(blend, manner, get(left, parts, g * a.pitch * width + i),

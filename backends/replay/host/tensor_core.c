@@ -40,8 +40,8 @@ SPECIALISED float truncated(double total, int32_t exponent) {
     memcpy(&scale, &scale_bits, sizeof scale);
     const double exact = total * scale;
     const float nearest = (float)exact;
-    const bool overshoots = (fabs((double)nearest) > fabs(exact)) & (fabs(exact) < 0x1p128);
-    return float_of_bits(bits_of_float(nearest) - overshoots) + 0.0F;
+    const uint32_t grew = fabs((double)nearest) > fabs(exact), in_range = fabs(exact) < 0x1p128;
+    return float_of_bits(bits_of_float(nearest) - (grew & in_range)) + 0.0F;
 }
 
 typedef struct Operands {
@@ -107,7 +107,7 @@ SPECIALISED void multiply_as(int block, const Unit *unit, float *sums, const flo
                              const float *b, int64_t depth) {
     const TensorCore core = unit->plan->tensor_core;
     const int32_t lowest = unit->dtype == TN_FLOAT16 ? -14 : 1 - BIAS;
-    Operands operands;
+    Operands operands = {.a = {0}};
     float before[PATCH];
     for (int64_t p = 0; p < depth;
          p += block, a += (int64_t)block * PATCH_ROWS, b += (int64_t)block * PATCH_COLUMNS) {
