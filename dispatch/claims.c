@@ -17,8 +17,8 @@ static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_MOMENTS] = {"var, std", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_NORM] = {"vector_norm of order 0, 1 or 2", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_OTHER_REDUCTION] = {"prod, other norms; on a GPU, reductions of 2 GiB or more, or to "
-                               "float64 from another dtype",
+    [CLAIM_OTHER_REDUCTION] = {"prod, other norms, reductions of an expanded tensor; on a GPU, "
+                               "those of 2 GiB or more, or to float64 from another dtype",
                                TN_ASSUMED, TN_ASSUMED, TN_ASSUMED},
     [CLAIM_CUMSUM] = {"cumsum", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_FLAT_CUMSUM] = {"cumsum of a single row or column, which a GPU leaves to CUB",

@@ -77,6 +77,10 @@ START_TEST(only_imitations_have_labels_and_overruling_costs_theirs) {
     x = VECTOR(TN_FLOAT32, 1, 2);
     dot(x, x);
     ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
+    tn_tensor **expanded = slot();
+    OK(tn_expand(expanded, x, TN_INTS(3, 2)));
+    sum_of(*expanded);
+    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
     GIVE_PLAN("slices", "2"); /* which a sum does not read */
     sum_of(x);
     ck_assert_int_eq(last_kernel.fidelity, TN_VERIFIED);
@@ -168,6 +172,19 @@ START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
     HOLDS(dot(x, ones), 1);
     GIVE_PLAN("slices", "2", "partial_sums", "rounded");
     HOLDS(dot(x, ones), 0);
+}
+END_TEST
+
+START_TEST(slices_share_their_scratch_memory) {
+    const tn_tensor *x = random_tensor(TN_INTS(64, 2048), TN_FLOAT32, DENSE, -1, 1);
+    size_t held[2];
+    for (int many = 0; many < 2; many++) {
+        GIVE_PLAN("slices", many ? "512" : "2");
+        OK(tn_memory_release_cache(device));
+        OK(tn_linear(context, slot(), x, x, NULL));
+        OK(tn_memory_usage(NULL, &held[many], device));
+    }
+    ck_assert_uint_le(held[1], held[0]);
 }
 END_TEST
 
@@ -358,6 +375,7 @@ void add_plans_tests(TCase *tests) {
     tcase_add_test(tests, plans_check_their_fields);
     tcase_add_loop_test(tests, each_accumulator_loses_what_it_cannot_hold, 0, 4);
     tcase_add_test(tests, a_products_plan_cuts_and_rounds_as_it_says);
+    tcase_add_test(tests, slices_share_their_scratch_memory);
     tcase_add_test(tests, a_simulated_gpu_refuses_the_formats_that_it_lacks);
     tcase_add_loop_test(tests, every_mixture_of_two_plans_runs, 0, 3 * COUNT_OF(mixed_ops));
     tcase_add_loop_test(tests, the_x87s_accumulator_serves_every_family, 0, COUNT_OF(mixed_ops));

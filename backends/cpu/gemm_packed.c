@@ -154,7 +154,8 @@ static void choose_tiles(Job *job, int threads) {
     }
 }
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit) {
+tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit,
+                          Workspace *workspace) {
     const bool small = product->batch * product->m * product->n < SERIAL_WORK / product->k;
     Job job = {.product = product, .unit = unit, .depth = min_i64(product->k, DEPTH)};
     choose_tiles(&job, small ? 1 : launch->threads);
@@ -162,9 +163,12 @@ tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit uni
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
     job.workspace_size = round_up(
         (job.tile_rows + job.depth) * job.tile_columns + BLOCK_ROWS * job.depth, CACHE_LINE);
-    void *memory;
-    TRY(launch->scratch(launch, &memory, threads * job.workspace_size * (int64_t)sizeof(Value)));
-    job.workspaces = memory;
+    const int64_t bytes = threads * job.workspace_size * (int64_t)sizeof(Value);
+    if (bytes > workspace->bytes) {
+        TRY(launch->scratch(launch, &workspace->memory, bytes));
+        workspace->bytes = bytes;
+    }
+    job.workspaces = workspace->memory;
     parallel_for(threads, tasks, multiply_tile, &job);
     return TN_OK;
 }

@@ -53,7 +53,14 @@ typedef struct Unit {
     tn_dtype dtype;   /* of the operands */
 } Unit;
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit);
+/* Scratch memory lasts until a launch ends, so its products pass theirs on. */
+typedef struct Workspace {
+    void *memory;
+    int64_t bytes;
+} Workspace;
+
+tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit,
+                          Workspace *workspace);
 
 typedef tn_status Multiplier(Launch *launch, const PackedProduct *product);
 

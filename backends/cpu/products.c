@@ -25,7 +25,7 @@ static void multiply_patch(const Unit *unit, Value *restrict sums, const Value *
 }
 
 static tn_status multiply_natively(Launch *launch, const PackedProduct *product) {
-    return multiply_packed(launch, product, (Unit){.multiply = multiply_patch});
+    return multiply_packed(launch, product, (Unit){.multiply = multiply_patch}, &(Workspace){0});
 }
 
 tn_status cpu_gemm(Launch *launch, const void *problem) {

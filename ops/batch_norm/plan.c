@@ -92,8 +92,10 @@ static void plan_for_cpu(Plan *plan, const BatchNorm *norm, const Original *orig
     plan->mean_order = plan->order;
 }
 
-static void plan_scattered(Plan *plan, const BatchNorm *norm, const Original *original) {
+static void plan_scattered(Plan *plan, Claim *claim, const BatchNorm *norm,
+                           const Original *original) {
     Layout layout = layout_of(norm->scattered);
+    if (is_expanded(&layout)) *claim = CLAIM_OTHER_REDUCTION;
     if (original->side == SIDE_GPU) {
         if (norm->dtype == TN_BFLOAT16) layout = converted(layout, TN_FLOAT32);
         plan->formula = RECIPE_GPU_STRIDED;
@@ -114,7 +116,7 @@ tn_status plan_batch_norm(Plan *plan, Claim *claim, const Original *original, co
     if (original->side == SIDE_GPU && goes_to_cudnn(norm, original->settings))
         *claim = plan_cudnn_batch_norm(plan, norm, original->gpu);
     else if (norm->scattered)
-        plan_scattered(plan, norm, original);
+        plan_scattered(plan, claim, norm, original);
     else if (original->side == SIDE_GPU)
         plan_for_gpu(plan, norm, gpu_takes_columns(norm), MERGE_PAIRS);
     else

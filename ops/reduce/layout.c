@@ -35,6 +35,12 @@ Layout row_layout(int64_t rows, int64_t length, tn_dtype dtype) {
     return layout;
 }
 
+bool is_expanded(const Layout *layout) {
+    for (int d = 0; d < layout->rank; d++)
+        if (layout->dims[d].stride == 0) return true;
+    return false;
+}
+
 static int64_t dense_stride(const Layout *layout, int d) {
     int64_t stride = 1;
     for (int other = 0; other < layout->rank; other++)

@@ -72,6 +72,7 @@ tn_status plan_reduction(Plan *plan, Claim *claim, const Original *original, con
     if (*claim == CLAIM_UNROUNDED || original->side == SIDE_NONE) return TN_OK;
 
     Layout layout = layout_of(reduction);
+    if (is_expanded(&layout)) *claim = CLAIM_OTHER_REDUCTION;
     const bool reads_directly =
         layout.dtype == result || (original->side == SIDE_GPU && result == TN_FLOAT32);
     if (!reads_directly) layout = converted(layout, result);

@@ -21,6 +21,8 @@ typedef struct Layout {
 Layout layout_of(const Reduction *reduction);
 /* Dense rows, each reduced to one value. */
 Layout row_layout(int64_t rows, int64_t length, tn_dtype dtype);
+/* PyTorch lists dims with a stride of 0 in an order that is not modelled. */
+bool is_expanded(const Layout *layout);
 /* After PyTorch has converted the input, which closes its gaps. */
 Layout converted(Layout layout, tn_dtype dtype);
 

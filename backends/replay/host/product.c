@@ -128,6 +128,7 @@ static tn_status multiply_slices(Launch *launch, Work work) {
     if (slices > 1)
         TRY(launch->scratch(launch, &totals,
                             whole->batch * whole->m * whole->n * (int64_t)sizeof(Value)));
+    Workspace workspace = {0};
     work.plan = plan;
     work.totals = totals;
     const View a = {&work, &whole->a}, b = {&work, &whole->b};
@@ -145,7 +146,7 @@ static tn_status multiply_slices(Launch *launch, Work work) {
                                              finish_slice,
                                              &work,
                                              work.started && i == 0 ? start_sums : NULL},
-                            unit));
+                            unit, &workspace));
     }
     if (plan->tf32 != TF32_OFF && work.dtype == TN_FLOAT32)
         launch->math = "tf32";
