@@ -32,8 +32,9 @@ static void release_scratch(LaunchState *state) {
 static tn_status choose_isa(Isa *isa, const Call *call) {
     static const char *const names[] = {"auto", "scalar", "avx2", "avx512"};
     const Isa best = host_best_isa();
-    /* Under the torch profile the setting describes the PyTorch, and not this machine. */
-    *isa = call->settings->isa == ISA_AUTO || imitates_cpu(call) ? best : (Isa)call->settings->isa;
+    const Isa wanted = (Isa)call->settings->isa;
+    /* Under the torch profile the setting describes the PyTorch, which may have a better CPU. */
+    *isa = wanted == ISA_AUTO || (imitates_cpu(call) && wanted > best) ? best : wanted;
     return *isa <= best ? TN_OK
                         : FAIL(TN_ERROR_UNSUPPORTED, "this CPU lacks %s; its best is %s",
                                names[*isa], names[best]);

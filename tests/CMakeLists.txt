@@ -4,7 +4,7 @@ if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
 endif()
 
-set(host_suites audit call command demo dtype explain files guest tensor)
+set(host_suites audit bench call command demo dtype explain files guest tensor)
 set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise recorded reduce rowwise)
 

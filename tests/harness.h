@@ -84,6 +84,7 @@ double accumulator_epsilon(tn_dtype dtype);
 
 void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);
+void add_bench_tests(TCase *tests);
 void add_call_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_conv_tests(TCase *tests);

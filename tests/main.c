@@ -11,18 +11,18 @@ static const struct {
     const char *name;
     void (*add)(TCase *);
 } suites[] = {
-    {"audit", add_audit_tests},         {"batch_norm", add_batch_norm_tests},
-    {"call", add_call_tests},           {"command", add_command_tests},
-    {"conv", add_conv_tests},           {"copy", add_copy_tests},
-    {"demo", add_demo_tests},           {"dtype", add_dtype_tests},
-    {"engine", add_engine_tests},       {"exact", add_exact_tests},
-    {"explain", add_explain_tests},     {"files", add_files_tests},
-    {"gemm", add_gemm_tests},           {"guest", add_guest_tests},
-    {"index", add_index_tests},         {"math", add_math_tests},
-    {"memory", add_memory_tests},       {"plans", add_plans_tests},
-    {"pointwise", add_pointwise_tests}, {"recorded", add_recorded_tests},
-    {"reduce", add_reduce_tests},       {"rowwise", add_rowwise_tests},
-    {"tensor", add_tensor_tests},
+    {"audit", add_audit_tests},       {"batch_norm", add_batch_norm_tests},
+    {"bench", add_bench_tests},       {"call", add_call_tests},
+    {"command", add_command_tests},   {"conv", add_conv_tests},
+    {"copy", add_copy_tests},         {"demo", add_demo_tests},
+    {"dtype", add_dtype_tests},       {"engine", add_engine_tests},
+    {"exact", add_exact_tests},       {"explain", add_explain_tests},
+    {"files", add_files_tests},       {"gemm", add_gemm_tests},
+    {"guest", add_guest_tests},       {"index", add_index_tests},
+    {"math", add_math_tests},         {"memory", add_memory_tests},
+    {"plans", add_plans_tests},       {"pointwise", add_pointwise_tests},
+    {"recorded", add_recorded_tests}, {"reduce", add_reduce_tests},
+    {"rowwise", add_rowwise_tests},   {"tensor", add_tensor_tests},
 };
 
 static const Backend backends[] = {

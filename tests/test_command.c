@@ -63,8 +63,6 @@ static const struct {
     {"tenon run sum input=x.npy --threads", "needs a value"},
     {"tenon run case.safetensors -o out.npy", "holds one tensor"},
     {"tenon diff x.npy --device cpu", "no option '--device'"},
-    {"tenon bench sum --shape 3,,4", "expected a shape"},
-    {"tenon bench tril", "no workload for tril"},
     {"tenon info > /dev/full", "cannot write to standard output"},
     {"tenon frobnicate", "unknown command"},
 };
@@ -109,17 +107,6 @@ START_TEST(info_lists_dtypes_ops_and_settings) {
 }
 END_TEST
 
-START_TEST(bench_reports_a_rate_for_its_time) {
-    const char *row = strstr(shell(0, "tenon bench sum --shape 100,250 --dtype float32 --csv"),
-                             "sum,dim=1,float32,100x250,contiguous,reduce_along,float64,ieee,");
-    ck_assert_ptr_nonnull(row);
-    char *rest;
-    const double seconds = strtod(strstr(row, "ieee,") + strlen("ieee,"), &rest),
-                 rate = strtod(rest + 1, NULL);
-    ck_assert_double_eq_tol(seconds * rate * 1e9, sizeof(float) * 100 * 250, 2);
-}
-END_TEST
-
 void add_command_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, write_inputs, NULL);
     tcase_add_test(tests, run_prints_results);
@@ -128,5 +115,4 @@ void add_command_tests(TCase *tests) {
     tcase_add_test(tests, a_failed_write_leaves_the_old_file_whole);
     tcase_add_test(tests, diff_counts_measures_and_locates);
     tcase_add_test(tests, info_lists_dtypes_ops_and_settings);
-    tcase_add_test(tests, bench_reports_a_rate_for_its_time);
 }

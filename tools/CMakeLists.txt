@@ -1,21 +1,3 @@
-add_library(tenon_explain STATIC
-  explain/advice.c
-  explain/explain.c
-  explain/fault.c
-  explain/gap.c
-  explain/html.c
-  explain/json.c
-  explain/outcome.c
-  explain/search.c
-  explain/search_product.c
-  explain/setup.c
-  explain/spread.c
-  explain/study.c
-  explain/text.c
-  explain/walk.c
-  label.c)
-target_link_libraries(tenon_explain PRIVATE tenon tenon_conventions Tenon::jansson m)
-
 add_executable(tenon_command
   audit/audit.c
   audit/listing.c
@@ -25,10 +7,6 @@ add_executable(tenon_command
   audit/span.c
   audit/table.c
   audit/x86.c
-  bench/bench.c
-  bench/ceilings.c
-  bench/stopwatch.c
-  bench/workloads.c
   compiler.c
   demo/autocast.c
   demo/batchnorm.c
@@ -55,3 +33,6 @@ add_executable(tenon_command
   support.c)
 target_link_libraries(tenon_command PRIVATE tenon tenon_explain tenon_conventions Threads::Threads m)
 set_target_properties(tenon_command PROPERTIES OUTPUT_NAME tenon)
+
+add_subdirectory(bench)
+add_subdirectory(explain)

@@ -1,0 +1,11 @@
+target_sources(tenon_core PRIVATE
+  autocast.c
+  claims.c
+  dispatch.c
+  fields.c
+  iterator.c
+  launch.c
+  named_call.c
+  op_table.c
+  planning.c
+  promotion.c)

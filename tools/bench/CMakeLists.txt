@@ -1,0 +1,5 @@
+target_sources(tenon_command PRIVATE
+  bench.c
+  ceilings.c
+  stopwatch.c
+  workloads.c)
