@@ -1,5 +1,6 @@
 target_sources(tenon_core PRIVATE
   allocator.c
+  allowance.c
   context.c
   device.c
   dlpack.c
