@@ -4,6 +4,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES C)
 option(TENON_CUDA "Build the CUDA backend if a toolkit is found" ON)
 option(TENON_TESTS "Build the tests (needs Check)" OFF)
 option(TENON_WERROR "Treat warnings as errors" OFF)
+set(TENON_ISAS "scalar;avx2;avx512" CACHE STRING "The instruction sets to build CPU kernels for")
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -32,6 +32,11 @@ target_include_directories(tenon_conventions INTERFACE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_conventions INTERFACE
   _GNU_SOURCE TENON_VERSION="${PROJECT_VERSION}")
+if(NOT TENON_ISAS MATCHES "^scalar(;avx2(;avx512)?)?$")
+  message(FATAL_ERROR "TENON_ISAS must be scalar;avx2;avx512, or a beginning of that")
+endif()
+list(LENGTH TENON_ISAS isa_count)
+target_compile_definitions(tenon_conventions INTERFACE TENON_ISA_COUNT=${isa_count})
 target_compile_options(tenon_conventions INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:${c_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 
@@ -58,6 +63,9 @@ endfunction()
 
 # Adds kernel sources to the library, as built for one instruction set and value type.
 function(tenon_add_host_kernels backend isa value_type)
+  if(NOT isa IN_LIST TENON_ISAS)
+    return()
+  endif()
   set(avx2_options -mavx2 -mfma -mf16c)
   set(avx512_options ${avx2_options}
     -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)

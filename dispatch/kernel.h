@@ -66,8 +66,8 @@ typedef struct Backend {
 tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
                     const void *problem);
 
-extern const Backend cpu_backend_scalar, cpu_backend_avx2, cpu_backend_avx512, exact_backend;
-extern const Backend cpu_executor_scalar, cpu_executor_avx2, cpu_executor_avx512;
+extern const Backend cpu_backends[], cpu_executors[]; /* by Isa, up to the best that was built */
+extern const Backend exact_backend;
 
 /* Carries out launch->plan, on any device, through the launch's two backends. */
 Kernel *replay_procedure(Family family);

@@ -36,15 +36,11 @@ static tn_status choose_isa(Isa *isa, const Call *call) {
     /* Under the torch profile the setting describes the PyTorch, which may have a better CPU. */
     *isa = wanted == ISA_AUTO || (imitates_cpu(call) && wanted > best) ? best : wanted;
     return *isa <= best ? TN_OK
-                        : FAIL(TN_ERROR_UNSUPPORTED, "this CPU lacks %s; its best is %s",
+                        : FAIL(TN_ERROR_UNSUPPORTED, "this CPU or build lacks %s; the best is %s",
                                names[*isa], names[best]);
 }
 
 static tn_status find_backends(Launch *launch, const Call *call) {
-    static const Backend *const by_isa[][2] = {
-        [ISA_SCALAR] = {&cpu_backend_scalar, &cpu_executor_scalar},
-        [ISA_AVX2] = {&cpu_backend_avx2, &cpu_executor_avx2},
-        [ISA_AVX512] = {&cpu_backend_avx512, &cpu_executor_avx512}};
     const Module *module;
     Isa isa;
     switch (call->device.type) {
@@ -56,8 +52,8 @@ static tn_status find_backends(Launch *launch, const Call *call) {
         return TN_OK;
     default:
         TRY(choose_isa(&isa, call));
-        launch->native = by_isa[isa][0];
-        launch->executor = by_isa[isa][1];
+        launch->native = &cpu_backends[isa];
+        launch->executor = &cpu_executors[isa];
         return TN_OK;
     }
 }

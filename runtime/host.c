@@ -76,7 +76,7 @@ static int probe_cores(void) {
 }
 
 static void probe_host(void) {
-    host.isa = probe_isa();
+    host.isa = (Isa)min_i64(probe_isa(), ISA_AUTO + TENON_ISA_COUNT);
     host.info = (tn_device_info){
         .name = "cpu",
         .model = probe_model(),
