@@ -8,8 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const tn_context default_context = {
-    .settings = {.conv_tf32 = true, .cudnn = true, .reduced_precision_reduction = true}};
+static const tn_context default_context = {.settings = {.conv_tf32 = true,
+                                                        .cudnn = true,
+                                                        .reduced_precision_reduction = true,
+                                                        .element_allowance = 16}};
 
 typedef struct Setting {
     tn_setting_info info;
@@ -36,6 +38,9 @@ static const Setting settings[] = {
     SETTING(cudnn, flag, "permits cuDNN"),
     SETTING(reduced_precision_reduction, flag, "permits cuBLAS to add partial sums in 16 bits"),
     SETTING(exact_float64, flag, "has the exact device round to float64, not to the op's dtype"),
+    SETTING(
+        element_allowance, NULL,
+        "what an untrusted call may allocate beyond 64 times its own elements, in units of 2^20"),
 };
 
 const tn_setting_info *tn_setting_at(int index) {
@@ -52,11 +57,12 @@ static tn_status find_setting(const Setting **setting, const char *name) {
     return fail_unknown("setting", &suggestion);
 }
 
-static tn_status parse_thread_count(int *count, const char *text) {
+static tn_status parse_count(int *count, const Setting *setting, const char *text) {
+    const int most = setting->offset == offsetof(Settings, threads) ? MAX_THREADS : INT32_MAX;
     int64_t number;
     TRY(parse_int(&number, text));
-    if (number < 0 || number > MAX_THREADS)
-        return FAIL(TN_ERROR_ARGUMENT, "expected 0 to %d, not %s", MAX_THREADS, text);
+    if (number < 0 || number > most)
+        return FAIL(TN_ERROR_ARGUMENT, "expected 0 to %d, not %s", most, text);
     *count = (int)number;
     return TN_OK;
 }
@@ -69,7 +75,7 @@ tn_status tn_context_set(tn_context *context, const char *name, const char *valu
     const char *choices = setting->info.values;
     int parsed;
     TRY(blame(choices ? parse_any_spelling(&parsed, choices, value)
-                      : parse_thread_count(&parsed, value),
+                      : parse_count(&parsed, setting, value),
               name));
     memcpy((char *)&context->settings + setting->offset, &parsed, sizeof parsed);
     return TN_OK;
@@ -167,5 +173,6 @@ void context_borrow(tn_context *copy, const tn_context *original) {
                          .stream = original->stream,
                          .capture = original->capture,
                          .tracer = original->tracer,
-                         .tracer_user = original->tracer_user};
+                         .tracer_user = original->tracer_user,
+                         .allowance = original->allowance};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/allowance.h"
 #include "runtime/refcount.h"
 #include "runtime/settings.h"
 #include "runtime/stream.h"
@@ -14,6 +15,7 @@ struct tn_context {
     tn_graph *capture; /* the graph being recorded */
     tn_tracer *tracer;
     void *tracer_user;
+    Allowance *allowance; /* while an untrusted call runs */
 };
 
 const tn_context *context_or_default(const tn_context *context);

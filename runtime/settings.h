@@ -29,4 +29,5 @@ typedef struct Settings {
     int cudnn;
     int reduced_precision_reduction;
     int exact_float64;
+    int element_allowance; /* in units of 2^20 */
 } Settings;

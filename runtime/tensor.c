@@ -1,6 +1,8 @@
 /* Creating tensors, and asking about them. */
 #include "runtime/tensor.h"
 
+#include "runtime/context.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,6 +29,7 @@ tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const S
                           DimOrder order, tn_dtype dtype, tn_device device) {
     TRY(REQUIRE(tensor));
     TRY(shape_check(shape));
+    if (context && context->allowance) TRY(allowance_spend(context->allowance, shape_numel(shape)));
     View view = {.dtype = dtype, .shape = *shape};
     dense_strides(view.strides, shape, order);
     TRY(storage_allocate(&view.storage, context, device, shape_numel(shape) * dtype_size(dtype)));

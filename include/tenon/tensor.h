@@ -77,6 +77,10 @@ TN_CHECKED tn_status tn_expand(tn_tensor **view, const tn_tensor *input, tn_ints
 TN_CHECKED tn_status tn_as_strided(tn_tensor **view, const tn_tensor *input, tn_ints shape,
                                    tn_ints strides, int64_t offset);
 
+/* The same elements as a tensor of another device that shares their memory, as the CPU, the
+ * simulated GPUs and `exact` do. */
+TN_CHECKED tn_status tn_view_on(tn_tensor **view, const tn_tensor *input, tn_device device);
+
 /* These give a view where one will do, and a copy otherwise. */
 TN_CHECKED tn_status tn_reshape(const tn_context *context, tn_tensor **result,
                                 const tn_tensor *input, tn_ints shape);
