@@ -1,4 +1,5 @@
 /* The public functions that make views. */
+#include "runtime/device.h"
 #include "runtime/tensor.h"
 
 #include <inttypes.h>
@@ -125,4 +126,25 @@ tn_status tn_as_strided(tn_tensor **view, const tn_tensor *input, tn_ints shape,
                     result.storage->bytes);
     if (bytes == 0) result.offset = 0;
     return tensor_from_view(view, &result);
+}
+
+static void release_owner(void *tensor) {
+    tn_tensor_release(tensor);
+}
+
+tn_status tn_view_on(tn_tensor **view, const tn_tensor *input, tn_device device) {
+    View result;
+    TRY(start_view(&result, input));
+    const Storage *shared = result.storage;
+    if (same_device(shared->device, device)) return tensor_from_view(view, &result);
+    if (!same_device(memory_of(shared->device), memory_of(device)))
+        return FAIL(TN_ERROR_DEVICE, "view_on: %s and %s do not share their memory",
+                    device_text(shared->device).chars, device_text(device).chars);
+    TRY(storage_wrap(&result.storage, device, shared->data, shared->bytes));
+    result.storage->read_only = shared->read_only;
+    result.storage->deleter = release_owner;
+    result.storage->owner = tn_tensor_retain(input);
+    const tn_status status = tensor_from_view(view, &result);
+    storage_release(result.storage);
+    return status;
 }
