@@ -6,6 +6,7 @@ target_sources(tenon_core PRIVATE
   dlpack.c
   dtype.c
   error.c
+  float_mode.c
   graph.c
   host.c
   machines.c

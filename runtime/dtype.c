@@ -29,11 +29,11 @@ static const struct {
     const char *name;
     tn_dtype dtype;
 } aliases[] = {
-    {"double", TN_FLOAT64}, {"fp64", TN_FLOAT64},  {"f64", TN_FLOAT64},  {"float", TN_FLOAT32},
-    {"fp32", TN_FLOAT32},   {"f32", TN_FLOAT32},   {"half", TN_FLOAT16}, {"fp16", TN_FLOAT16},
-    {"f16", TN_FLOAT16},    {"bf16", TN_BFLOAT16}, {"long", TN_INT64},   {"i64", TN_INT64},
-    {"int", TN_INT32},      {"i32", TN_INT32},     {"i8", TN_INT8},      {"u8", TN_UINT8},
-    {"x87", TN_FLOAT80},
+    {"double", TN_FLOAT64}, {"fp64", TN_FLOAT64},   {"f64", TN_FLOAT64},  {"float", TN_FLOAT32},
+    {"fp32", TN_FLOAT32},   {"f32", TN_FLOAT32},    {"half", TN_FLOAT16}, {"fp16", TN_FLOAT16},
+    {"f16", TN_FLOAT16},    {"bf16", TN_BFLOAT16},  {"long", TN_INT64},   {"i64", TN_INT64},
+    {"int", TN_INT32},      {"i32", TN_INT32},      {"i8", TN_INT8},      {"u8", TN_UINT8},
+    {"x87", TN_FLOAT80},    {"single", TN_FLOAT32},
 };
 
 const tn_dtype_info *tn_dtype_describe(tn_dtype dtype) {
@@ -48,24 +48,23 @@ const char *tn_dtype_name(tn_dtype dtype) {
 tn_status tn_dtype_parse(tn_dtype *dtype, const char *name) {
     TRY(REQUIRE(dtype));
     TRY(REQUIRE(name));
-    static const char prefix[] = "torch.";
-    const char *bare = strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : name;
+    const char *bare = unqualified(name);
     char lower[16] = "";
     for (size_t i = 0; bare[i] && i + 1 < sizeof lower; i++)
-        lower[i] = (char)(bare[i] >= 'A' && bare[i] <= 'Z' ? bare[i] - 'A' + 'a' : bare[i]);
+        lower[i] = lower_case(bare[i]);
 
     const char *canonical = lower;
     for (int i = 0; i < COUNT_OF(aliases); i++)
         if (strcmp(lower, aliases[i].name) == 0) canonical = dtypes[aliases[i].dtype].name;
 
-    Suggestion suggestion = {.typed = name};
     for (tn_dtype candidate = TN_FLOAT64; tn_dtype_describe(candidate); candidate++) {
-        if (strcmp(canonical, dtypes[candidate].name) == 0) {
-            *dtype = candidate;
-            return TN_OK;
-        }
-        suggestion_offer(&suggestion, dtypes[candidate].name);
+        if (strcmp(canonical, dtypes[candidate].name) != 0) continue;
+        *dtype = candidate;
+        return TN_OK;
     }
+    Suggestion suggestion = {.typed = name};
+    for (tn_dtype candidate = TN_FLOAT64; tn_dtype_describe(candidate); candidate++)
+        suggestion_offer(&suggestion, dtypes[candidate].name);
     return fail_unknown("dtype", &suggestion);
 }
 

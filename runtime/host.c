@@ -10,9 +10,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, DEFAULT_MXCSR = 0x1f80 };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 static struct {
     tn_device_info info;
@@ -96,16 +95,6 @@ Isa host_best_isa(void) {
 int host_core_count(void) {
     pthread_once(&host_probed, probe_host);
     return host.info.processors;
-}
-
-unsigned float_mode_enter(void) {
-    const unsigned saved = _mm_getcsr();
-    if ((saved & ~(unsigned)_MM_EXCEPT_MASK) != DEFAULT_MXCSR) _mm_setcsr(DEFAULT_MXCSR);
-    return saved;
-}
-
-void float_mode_leave(unsigned saved) {
-    if (_mm_getcsr() != saved) _mm_setcsr(saved);
 }
 
 tn_status count_one(int *count) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/driver.h"
+#include "runtime/float_mode.h"
 
 /* Each includes the ones before it. */
 typedef enum Isa { ISA_AUTO, ISA_SCALAR, ISA_AVX2, ISA_AVX512 } Isa;
@@ -15,9 +16,5 @@ tn_status count_one(int *count);
 
 Isa host_best_isa(void);
 int host_core_count(void);
-
-/* Kernels need round-to-nearest, subnormals and no traps, whatever the caller has set. */
-unsigned float_mode_enter(void);
-void float_mode_leave(unsigned saved);
 
 TN_END_DECLS

@@ -1,5 +1,7 @@
 #include "runtime/text.h"
 
+#include "runtime/float_mode.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -36,8 +38,10 @@ bool is_none(const char *text) {
 }
 
 tn_status parse_bool(bool *value, const char *text) {
-    const bool yes = is_one_of(text, (const char *[]){"true", "True", "on", "1", NULL});
-    if (!yes && !is_one_of(text, (const char *[]){"false", "False", "off", "0", NULL}))
+    const bool yes =
+        is_one_of(text, (const char *[]){"true", "True", "TRUE", "yes", "on", "1", NULL});
+    if (!yes &&
+        !is_one_of(text, (const char *[]){"false", "False", "FALSE", "no", "off", "0", NULL}))
         return FAIL(TN_ERROR_ARGUMENT, "expected true or false, not '%s'", text);
     *value = yes;
     return TN_OK;
@@ -57,7 +61,9 @@ tn_status parse_float(double *value, const char *text) {
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     if (!plain) return OUT_OF_MEMORY();
     char *end;
+    const unsigned callers_mode = float_mode_enter();
     const double parsed = strtod_l(text, &end, plain);
+    float_mode_leave(callers_mode);
     freelocale(plain);
     if (end == text || *end) return FAIL(TN_ERROR_ARGUMENT, "expected a number, not '%s'", text);
     *value = parsed;
@@ -65,7 +71,7 @@ tn_status parse_float(double *value, const char *text) {
 }
 
 static const char *skip_spaces(const char *text) {
-    return text + strspn(text, " ");
+    return text + strspn(text, " \t");
 }
 
 /* Returns the text after the item and its spaces, or NULL if no item starts here. */
@@ -118,6 +124,16 @@ tn_status parse_choice(int *position, const char *choices, const char *text) {
 
 enum { LONGEST_NAME = 47 };
 
+char lower_case(char c) {
+    return (char)(c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c);
+}
+
+const char *unqualified(const char *name) {
+    for (const char *at = name; *at; at++)
+        if ((*at == '.' || *at == ':') && at[1]) name = at + 1;
+    return name;
+}
+
 /* Levenshtein's distance, one row at a time. */
 static int edit_distance(const char *typed, const char *name) {
     const int length = (int)strnlen(name, LONGEST_NAME);
@@ -127,7 +143,7 @@ static int edit_distance(const char *typed, const char *name) {
     for (int i = 0; typed[i] && i < LONGEST_NAME; i++) {
         int diagonal = row[0]++;
         for (int j = 1; j <= length; j++) {
-            const int substitution = diagonal + (typed[i] != name[j - 1]);
+            const int substitution = diagonal + (lower_case(typed[i]) != name[j - 1]);
             diagonal = row[j];
             row[j] = (int)min_i64(substitution, min_i64(row[j], row[j - 1]) + 1);
         }
@@ -136,15 +152,20 @@ static int edit_distance(const char *typed, const char *name) {
 }
 
 void suggestion_offer(Suggestion *suggestion, const char *candidate) {
-    const int distance = edit_distance(suggestion->typed, candidate);
+    const int distance = (int)min_i64(edit_distance(suggestion->typed, candidate),
+                                      edit_distance(unqualified(suggestion->typed), candidate));
     if (suggestion->best && distance >= suggestion->distance) return;
     suggestion->best = candidate;
     suggestion->distance = distance;
 }
 
+bool suggestion_is_near(const Suggestion *suggestion) {
+    return suggestion->best && suggestion->distance <= 2 + (int)strlen(suggestion->best) / 8;
+}
+
 tn_status fail_unknown(const char *what, const Suggestion *suggestion) {
     Text hint = {""};
-    if (suggestion->best && suggestion->distance <= 2 + (int)strlen(suggestion->best) / 8)
+    if (suggestion_is_near(suggestion))
         text_append(&hint, "; did you mean '%s'?", suggestion->best);
     return FAIL(TN_ERROR_ARGUMENT, "unknown %s '%.100s'%s", what, suggestion->typed, hint.chars);
 }

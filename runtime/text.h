@@ -13,6 +13,11 @@ typedef struct Text {
 void text_append(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 Text ints_text(tn_ints ints);
 
+/* Of ASCII only. */
+char lower_case(char c);
+/* The "sum" of "torch.sum" and of "aten::sum". */
+const char *unqualified(const char *name);
+
 bool is_none(const char *text);
 tn_status parse_bool(bool *value, const char *text);
 tn_status parse_int(int64_t *value, const char *text);
@@ -40,5 +45,6 @@ typedef struct Suggestion {
 } Suggestion;
 
 void suggestion_offer(Suggestion *suggestion, const char *candidate);
+bool suggestion_is_near(const Suggestion *suggestion);
 /* Fails with "unknown `what` 'typed'", and the suggestion if it is near enough. */
 tn_status fail_unknown(const char *what, const Suggestion *suggestion);

@@ -27,7 +27,8 @@ tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
 
 add_library(tenon_cuda MODULE cublas.c driver.c int8_gemm.c module.c staging.c
-  ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/text.c)
+  ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/float_mode.c
+  ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
   tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64
   CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
