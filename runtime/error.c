@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { MESSAGE_CAPACITY = 1024 };
 
@@ -11,6 +12,26 @@ const char *tn_last_error(void) {
     return message;
 }
 
+/* The length of the UTF-8 character here, or 0 if it is ill-formed or could steer a terminal. */
+static int printable_length(const unsigned char *bytes) {
+    static const unsigned least_of_length[] = {0, ' ', 0xa0, 0x800, 0x10000};
+    const int leading_ones = __builtin_clz(~((unsigned)bytes[0] << 24)),
+              length = leading_ones ? leading_ones : 1;
+    if (leading_ones == 1 || length > 4) return 0;
+    unsigned code = bytes[0] & 0x7fU >> leading_ones;
+    for (int i = 1; i < length; i++) {
+        if (bytes[i] >> 6 != 2) return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    const bool is_surrogate = code >= 0xd800 && code <= 0xdfff,
+               moves_text =
+                   (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < least_of_length[length] || code == 0x7f || code > 0x10ffff || is_surrogate ||
+                   moves_text
+               ? 0
+               : length;
+}
+
 void set_error(const char *format, ...) {
     char text[MESSAGE_CAPACITY]; /* the arguments may quote the current message */
     va_list arguments;
@@ -18,11 +39,11 @@ void set_error(const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    /* Messages quote names from files, which must not be able to steer a terminal. */
-    size_t length = 0;
-    for (; text[length]; length++) {
-        const unsigned char byte = (unsigned char)text[length];
-        message[length] = (char)(byte < ' ' || byte == 0x7f ? '?' : byte);
+    /* Messages quote bytes from files, and cut them short anywhere. */
+    for (char *at = text; *at;) {
+        const int length = printable_length((unsigned char *)at);
+        if (length == 0) *at++ = '?';
+        at += length;
     }
-    message[length] = '\0';
+    memcpy(message, text, strlen(text) + 1);
 }
