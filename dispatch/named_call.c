@@ -16,13 +16,17 @@ typedef struct Argument {
 struct tn_call {
     RefCount references;
     const Op *op;
+    bool trusted;
     Argument arguments[MAX_PARAMS];
 };
 
 static tn_status parse_number(tn_tensor **number, const char *text) {
     Field field;
-    if (parse_int(&field.integer, text) == TN_OK) return tn_number_int(number, field.integer);
-    if (parse_bool(&field.truth, text) == TN_OK) return tn_number_bool(number, field.truth);
+    const bool has_point = strchr(text, '.'); /* which saves the others writing their messages */
+    if (!has_point && parse_int(&field.integer, text) == TN_OK)
+        return tn_number_int(number, field.integer);
+    if (!has_point && parse_bool(&field.truth, text) == TN_OK)
+        return tn_number_bool(number, field.truth);
     TRY(parse_float(&field.real, text));
     return tn_number_float(number, field.real);
 }
@@ -68,10 +72,20 @@ static tn_status set_from_text(tn_call *call, int index, const char *text) {
     return TN_OK;
 }
 
+static tn_status fail_unknown_param(const Op *op, const char *name) {
+    Suggestion suggestion = {.typed = name};
+    Text names = {""};
+    for (int i = 0; i < op->param_count; i++) {
+        suggestion_offer(&suggestion, op->params[i].info.name);
+        text_append(&names, "%s%s", i ? ", " : "", op->params[i].info.name);
+    }
+    if (suggestion_is_near(&suggestion)) return fail_unknown("argument", &suggestion);
+    return FAIL(TN_ERROR_ARGUMENT, "unknown argument '%.100s'; it takes %s", name, names.chars);
+}
+
 static tn_status find_param(int *index, const tn_call *call, const char *name) {
     TRY(REQUIRE(call));
     TRY(REQUIRE(name));
-    Suggestion suggestion = {.typed = name};
     for (*index = 0; *index < call->op->param_count; ++*index) {
         const char *candidate = call->op->params[*index].info.name;
         const size_t length = strlen(candidate);
@@ -79,9 +93,8 @@ static tn_status find_param(int *index, const tn_call *call, const char *name) {
         if (strncmp(candidate, name, length) == 0 &&
             (!name[length] || (is_list && name[length] == '.')))
             return TN_OK;
-        suggestion_offer(&suggestion, candidate);
     }
-    return blame(fail_unknown("argument", &suggestion), call->op->info.name);
+    return blame(fail_unknown_param(call->op, name), call->op->info.name);
 }
 
 tn_status tn_call_create(tn_call **call, const char *op) {
@@ -91,7 +104,7 @@ tn_status tn_call_create(tn_call **call, const char *op) {
     TRY(find_op(&found, op));
     tn_call *created = malloc(sizeof *created);
     if (!created) return OUT_OF_MEMORY();
-    *created = (tn_call){.references = 1, .op = found};
+    *created = (tn_call){.references = 1, .op = found, .trusted = true};
     tn_status status = TN_OK;
     for (int i = 0; status == TN_OK && i < found->param_count; i++)
         status = set_from_text(created, i, "none");
@@ -175,6 +188,12 @@ tn_status tn_call_set_device(tn_call *call, tn_device device) {
     return TN_OK;
 }
 
+tn_status tn_call_set_trusted(tn_call *call, bool trusted) {
+    TRY(REQUIRE(call));
+    call->trusted = trusted;
+    return TN_OK;
+}
+
 tn_tensor *tn_call_tensor(const tn_call *call, const char *name) {
     int index;
     if (find_param(&index, call, name) != TN_OK) return NULL;
@@ -210,6 +229,18 @@ bool tn_call_updates(const tn_call *call, const char *name) {
            is_updated(call->op, &call->op->params[index], packed);
 }
 
+static int64_t elements_given(const tn_call *call) {
+    int64_t elements = 0;
+    for (int p = 0; p < call->op->param_count; p++) {
+        const Param *param = &call->op->params[p];
+        const Field *field = &call->arguments[p].field;
+        if (takes_tensor(param)) elements += tn_tensor_numel(field->tensor);
+        for (int i = 0; param->info.type == TN_PARAM_TENSORS && i < field->tensors.count; i++)
+            elements = min_i64(elements + tn_tensor_numel(field->tensors.values[i]), INT64_MAX / 4);
+    }
+    return elements;
+}
+
 tn_status tn_call_run(const tn_context *context, tn_tensor **results, const tn_call *call) {
     TRY(REQUIRE(results));
     TRY(REQUIRE(call));
@@ -218,5 +249,11 @@ tn_status tn_call_run(const tn_context *context, tn_tensor **results, const tn_c
     tn_tensor **slots[MAX_RESULTS] = {NULL};
     for (int i = 0; i < call->op->info.result_count; i++)
         slots[i] = &results[i];
-    return dispatch(call->op, context, slots, packed);
+    if (call->trusted) return dispatch(call->op, context, slots, packed);
+
+    tn_context limited;
+    context_borrow(&limited, context_or_default(context));
+    limited.allowance =
+        &(Allowance){elements_given(call), .extra = limited.settings.element_allowance};
+    return dispatch(call->op, &limited, slots, packed);
 }

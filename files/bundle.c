@@ -2,6 +2,7 @@
 
 #include "files/formats.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,6 +58,12 @@ const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key) {
     return bundle ? json_string_value(json_object_get(bundle->metadata, key)) : NULL;
 }
 
+/* Jansson gives one answer to both faults. */
+static tn_status not_stored(const char *what, const char *name) {
+    return errno == ENOMEM ? OUT_OF_MEMORY()
+                           : FAIL(TN_ERROR_ARGUMENT, "the %s '%s' is not UTF-8", what, name);
+}
+
 static tn_status append_entry(Entry **entry, tn_bundle *bundle, const char *name) {
     if (!bundle->entries || bundle->count == bundle->capacity) {
         const int capacity = 2 * bundle->capacity + 8;
@@ -65,10 +72,11 @@ static tn_status append_entry(Entry **entry, tn_bundle *bundle, const char *name
         bundle->entries = grown;
         bundle->capacity = capacity;
     }
+    errno = 0;
     char *copy = strdup(name);
     if (!copy || json_object_set_new(bundle->positions, name, json_integer(bundle->count)) != 0) {
         free(copy);
-        return FAIL(TN_ERROR_ARGUMENT, "the name '%s' is not UTF-8, or memory ran out", name);
+        return not_stored("name", name);
     }
     *entry = &bundle->entries[bundle->count++];
     **entry = (Entry){.name = copy};
@@ -93,17 +101,31 @@ tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char 
     TRY(REQUIRE(bundle));
     TRY(REQUIRE(key));
     TRY(REQUIRE(value));
+    errno = 0;
     if (json_object_set_new(bundle->metadata, key, json_string(value)) == 0) return TN_OK;
-    return FAIL(TN_ERROR_ARGUMENT, "the metadata '%s' is not UTF-8, or memory ran out", key);
+    return not_stored("metadata", key);
 }
+
+/* What users take for tensor files. */
+static const struct {
+    const char *magic, *advice;
+} other_formats[] = {
+    {"PK\x03\x04",
+     "this is a zip archive, such as a .pt or .npz file; open it in Python with torch.load or "
+     "numpy.load, and write it with safetensors' save_file or numpy.save"},
+    {"\x80\x02\x8a\x0a", "this is a .pt file of the old kind; open it in Python with torch.load, "
+                         "and write it with safetensors' save_file"},
+    {"\x1f\x8b\x08", "this is compressed with gzip; unpack it first"},
+    {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with git lfs pull"},
+};
 
 static tn_status read_by_content(tn_bundle *bundle, Storage *file) {
     if (file_starts_with(file, NPY_MAGIC)) return npy_read(bundle, file);
-    if (file_starts_with(file, "PK\x03\x04"))
-        return FAIL(TN_ERROR_FORMAT,
-                    "this is a zip archive, such as a .pt or .npz file; load it in Python and "
-                    "write it with safetensors' save_file or numpy.save");
-    return safetensors_read(bundle, file);
+    if (is_safetensors(file)) return safetensors_read(bundle, file);
+    for (int i = 0; i < COUNT_OF(other_formats); i++)
+        if (file_starts_with(file, other_formats[i].magic))
+            return FAIL(TN_ERROR_FORMAT, "%s", other_formats[i].advice);
+    return FAIL(TN_ERROR_FORMAT, "this is neither a safetensors nor a .npy file");
 }
 
 tn_status tn_bundle_load(tn_bundle **bundle, const char *path) {
@@ -122,11 +144,17 @@ tn_status tn_bundle_load(tn_bundle **bundle, const char *path) {
     return blame(status, path);
 }
 
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
 tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle, const char *path) {
     TRY(REQUIRE(bundle));
     TRY(REQUIRE(path));
-    const char *extension = strrchr(path, '.');
-    const bool as_npy = extension && strcmp(extension, ".npy") == 0;
+    if (has_extension(path, ".npz") || has_extension(path, ".pt") || has_extension(path, ".pth"))
+        return FAIL(TN_ERROR_ARGUMENT, "%s: only .safetensors and .npy files can be written", path);
+    const bool as_npy = has_extension(path, ".npy");
     Output output;
     TRY(blame(output_open(&output, path), path));
     return blame(

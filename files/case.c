@@ -3,12 +3,10 @@
 #include "files/json.h"
 #include "runtime/context.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A layout may spread a tensor over this much more memory than its elements need. */
-enum { MAX_SPREAD = 64, SPARE_BYTES = 64 << 20 };
+enum { MAX_SECTION_BYTES = 1 << 20 };
 
 typedef struct Case {
     tn_bundle *bundle;
@@ -41,6 +39,9 @@ static void quote_non_finite(char *quoted, const char *text) {
 static tn_status read_section(json_t **section, const tn_bundle *bundle, const char *key) {
     const char *text = tn_bundle_metadata(bundle, key);
     if (!text) text = "{}";
+    if (strlen(text) > MAX_SECTION_BYTES)
+        return FAIL(TN_ERROR_FORMAT, "%s has %zu bytes; the limit is %d", key, strlen(text),
+                    MAX_SECTION_BYTES);
     char *quoted = malloc(2 * strlen(text) + 1);
     if (!quoted) return OUT_OF_MEMORY();
     quote_non_finite(quoted, text);
@@ -55,7 +56,8 @@ static tn_status value_text(Text *text, const json_t *value) {
     if (json_is_string(value))
         text_append(text, "%s", json_string_value(value));
     else
-        length = json_dumpb(value, text->chars, sizeof text->chars - 1, JSON_ENCODE_ANY);
+        length = json_write(text->chars, sizeof text->chars - 1, value);
+    if (length == 0 && !json_is_string(value)) return OUT_OF_MEMORY();
     return length < sizeof text->chars ? TN_OK : FAIL(TN_ERROR_FORMAT, "the value is too long");
 }
 
@@ -89,26 +91,42 @@ static tn_status apply_args(const Case *file) {
     return TN_OK;
 }
 
-static tn_status read_layout(View *view, int64_t *bytes, const json_t *layout) {
+static tn_status read_strides(View *view, const json_t *layout) {
+    tn_ints strides;
+    TRY(json_read_ints(&strides, view->strides, json_object_get(layout, "strides"), "strides"));
+    if (strides.count != view->shape.rank)
+        return FAIL(TN_ERROR_FORMAT, "strides %s do not match %s", ints_text(strides).chars,
+                    view_text(view).chars);
+    const json_t *offset = json_object_get(layout, "offset");
+    if (offset && !json_is_integer(offset))
+        return FAIL(TN_ERROR_FORMAT, "'offset' is not an integer");
+    view->offset = json_integer_value(offset);
+    return TN_OK;
+}
+
+/* The view that the case asks for, and the size of the storage that it needs. */
+static tn_status read_layout(View *view, int64_t *bytes, const Case *file, const Entry *entry) {
+    const json_t *layout = json_object_get(file->layouts, entry->name);
+    *view = (View){.dtype = entry->tensor->view.dtype, .shape = entry->tensor->view.shape};
     dense_strides(view->strides, &view->shape, row_major(view->shape.rank));
-    if (layout) {
-        tn_ints strides;
-        TRY(json_read_ints(&strides, view->strides, json_object_get(layout, "strides"), "strides"));
-        if (strides.count != view->shape.rank)
-            return FAIL(TN_ERROR_FORMAT, "strides %s do not match %s", ints_text(strides).chars,
-                        view_text(view).chars);
-        const json_t *offset = json_object_get(layout, "offset");
-        if (offset && !json_is_integer(offset))
-            return FAIL(TN_ERROR_FORMAT, "'offset' is not an integer");
-        view->offset = json_integer_value(offset);
-    }
-    TRY(view_reach(bytes, view));
+    if (layout) TRY(blame(read_strides(view, layout), entry->name));
+    TRY(blame(view_reach(bytes, view), entry->name));
     if (*bytes == 0) view->offset = 0;
-    if ((*bytes - SPARE_BYTES) / MAX_SPREAD > view_numel(view) * dtype_size(view->dtype))
-        return FAIL(TN_ERROR_FORMAT,
-                    "the layout spreads %s over %" PRId64
-                    " MiB; the limit is %d times its size plus %d MiB",
-                    view_text(view).chars, *bytes >> 20, MAX_SPREAD, SPARE_BYTES >> 20);
+    return TN_OK;
+}
+
+/* All the layouts together must fit the allowance before any is carried out. */
+static tn_status check_spread(const Case *file) {
+    const Entry *entries = file->bundle->entries;
+    Allowance allowance = {.extra = file->context->settings.element_allowance};
+    for (int i = 0; i < file->bundle->count; i++)
+        allowance.given += tn_tensor_numel(entries[i].tensor);
+    for (int i = 0; i < file->bundle->count; i++) {
+        View view;
+        int64_t bytes;
+        TRY(read_layout(&view, &bytes, file, &entries[i]));
+        TRY(blame(allowance_spend(&allowance, bytes / dtype_size(view.dtype)), "layout"));
+    }
     return TN_OK;
 }
 
@@ -130,29 +148,27 @@ static void scatter(const View *view, const char *row_major) {
 
 /* Lays the whole storage out on the host, in `stages[0]`, and moves it to the device, in
  * `stages[1]`. */
-static tn_status lay_out(tn_tensor *stages[3], const tn_context *context, const View *stored,
-                         const json_t *layout, tn_device device) {
-    View view = {.dtype = stored->dtype, .shape = stored->shape};
+static tn_status lay_out(tn_tensor *stages[3], const Case *file, const Entry *entry,
+                         tn_device device) {
+    View view;
     int64_t bytes;
-    TRY(read_layout(&view, &bytes, layout));
-    TRY(tn_empty(context, &stages[0], TN_INTS(bytes), TN_UINT8, tn_cpu()));
+    TRY(read_layout(&view, &bytes, file, entry));
+    TRY(tn_empty(file->context, &stages[0], TN_INTS(bytes), TN_UINT8, tn_cpu()));
     view.storage = stages[0]->view.storage;
-    if (layout) {
+    if (json_object_get(file->layouts, entry->name)) {
         memset(view.storage->data, 0, (size_t)bytes);
-        scatter(&view, view_data(stored));
+        scatter(&view, tn_tensor_data(entry->tensor));
     } else {
-        memcpy(view.storage->data, view_data(stored), (size_t)bytes);
+        memcpy(view.storage->data, tn_tensor_data(entry->tensor), (size_t)bytes);
     }
-    TRY(tn_to_device(context, &stages[1], stages[0], device));
+    TRY(tn_to_device(file->context, &stages[1], stages[0], device));
     view.storage = stages[1]->view.storage;
     return tensor_from_view(&stages[2], &view);
 }
 
 static tn_status apply_tensor(const Case *file, const Entry *entry, tn_device device) {
     tn_tensor *stages[3] = {NULL};
-    tn_status status = blame(lay_out(stages, file->context, &entry->tensor->view,
-                                     json_object_get(file->layouts, entry->name), device),
-                             entry->name);
+    tn_status status = lay_out(stages, file, entry, device);
     if (status == TN_OK) status = tn_call_set_tensor(file->call, entry->name, stages[2]);
     for (int i = 0; i < COUNT_OF(stages); i++)
         tn_tensor_release(stages[i]);
@@ -185,7 +201,9 @@ static tn_status read_case(Case *file, const tn_context *context, tn_device devi
     TRY(read_section(&file->layouts, file->bundle, "layout"));
     TRY(check_layout_names(file));
     TRY(tn_context_clone(&file->context, context));
+    TRY(check_spread(file));
     TRY(tn_call_create(&file->call, op));
+    TRY(tn_call_set_trusted(file->call, false));
     TRY(apply_flags(file));
     TRY(apply_args(file));
     TRY(tn_call_set_device(file->call, device));

@@ -32,7 +32,10 @@ static tn_status parse_type(StoredArray *array, const char *description) {
     const char *code = description + (strspn(description, "<>|=") > 0);
     for (array->dtype = TN_FLOAT64; array->dtype < COUNT_OF(type_codes); array->dtype++)
         if (type_codes[array->dtype] && strcmp(type_codes[array->dtype], code) == 0) return TN_OK;
-    return FAIL(TN_ERROR_DTYPE, "NumPy's type '%.40s' is not supported", description);
+    if (description[0] == '[')
+        return FAIL(TN_ERROR_DTYPE, "this is an array of records; save each field by itself");
+    return FAIL(TN_ERROR_DTYPE, "NumPy's type '%.40s' is not supported; convert it with astype",
+                description);
 }
 
 static tn_status parse_header(StoredArray *array, const char *header) {

@@ -22,10 +22,16 @@ static tn_status read_dtype(tn_dtype *dtype, const char *tag) {
     return FAIL(TN_ERROR_DTYPE, "dtype '%.40s' is not supported", tag);
 }
 
+typedef struct Extent {
+    int64_t begin, end;
+} Extent;
+
 typedef struct Reader {
     Storage *file;
     int64_t data_start;
     int64_t unclaimed; /* tensors that shared bytes could make a small file cost much memory */
+    Extent *extents;
+    size_t extent_count;
 } Reader;
 
 static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name,
@@ -50,6 +56,7 @@ static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name
     if (bytes > reader->unclaimed)
         return FAIL(TN_ERROR_FORMAT, "its data overlaps another tensor's");
     reader->unclaimed -= bytes;
+    if (bytes > 0) reader->extents[reader->extent_count++] = (Extent){values[0], values[1]};
     array.position = reader->data_start + values[0];
 
     tn_tensor *tensor;
@@ -66,8 +73,26 @@ static tn_status read_metadata(tn_bundle *bundle, json_t *metadata) {
     json_t *value;
     json_object_foreach (metadata, key, value) {
         if (!json_is_string(value)) return FAIL(TN_ERROR_FORMAT, "'%.100s' is not a string", key);
-        TRY(tn_bundle_set_metadata(bundle, key, json_string_value(value)));
+        if (json_object_set(bundle->metadata, key, value) != 0) return OUT_OF_MEMORY();
     }
+    return TN_OK;
+}
+
+static int compare_extents(const void *first, const void *second) {
+    const Extent *a = first, *b = second;
+    return (a->begin > b->begin) - (a->begin < b->begin);
+}
+
+/* The tensors must cover the data exactly once. */
+static tn_status check_extents(const Reader *reader) {
+    if (reader->unclaimed > 0)
+        return FAIL(TN_ERROR_FORMAT, "%" PRId64 " bytes of data belong to no tensor",
+                    reader->unclaimed);
+    qsort(reader->extents, reader->extent_count, sizeof(Extent), compare_extents);
+    for (size_t i = 1; i < reader->extent_count; i++)
+        if (reader->extents[i].begin < reader->extents[i - 1].end)
+            return FAIL(TN_ERROR_FORMAT, "two tensors' data overlaps at offset %" PRId64,
+                        reader->extents[i].begin);
     return TN_OK;
 }
 
@@ -79,15 +104,17 @@ static tn_status read_entries(tn_bundle *bundle, Reader *reader, json_t *header)
                                                   : read_tensor(bundle, reader, name, entry),
                   name));
     }
-    if (reader->unclaimed > 0)
-        return FAIL(TN_ERROR_FORMAT, "%" PRId64 " bytes of data belong to no tensor",
-                    reader->unclaimed);
-    return TN_OK;
+    return check_extents(reader);
+}
+
+/* The format has no magic number, but a header's length is under 2^32 and it starts with a brace.
+ */
+bool is_safetensors(const Storage *file) {
+    return file->bytes > LENGTH_BYTES && file_number(file, 0, LENGTH_BYTES) <= UINT32_MAX &&
+           file->data[LENGTH_BYTES] == '{';
 }
 
 tn_status safetensors_read(tn_bundle *bundle, Storage *file) {
-    if (file->bytes <= LENGTH_BYTES || file->data[LENGTH_BYTES] != '{')
-        return FAIL(TN_ERROR_FORMAT, "this is neither a safetensors nor a .npy file");
     const uint64_t length = file_number(file, 0, LENGTH_BYTES);
     if (length > (uint64_t)(file->bytes - LENGTH_BYTES))
         return FAIL(TN_ERROR_FORMAT,
@@ -99,7 +126,10 @@ tn_status safetensors_read(tn_bundle *bundle, Storage *file) {
     TRY(json_parse_object(&header, file->data + LENGTH_BYTES, length, "the header"));
     Reader reader = {file, .data_start = LENGTH_BYTES + (int64_t)length};
     reader.unclaimed = file->bytes - reader.data_start;
-    const tn_status status = read_entries(bundle, &reader, header);
+    reader.extents = malloc((json_object_size(header) + 1) * sizeof(Extent));
+    const tn_status status =
+        reader.extents ? read_entries(bundle, &reader, header) : OUT_OF_MEMORY();
+    free(reader.extents);
     json_decref(header);
     return status;
 }
@@ -144,7 +174,13 @@ static char *header_text(const tn_bundle *bundle) {
                     header, entry->name,
                     describe_tensor(&entry->tensor->view, &positions[element_size(entry)])) == 0;
     }
-    char *text = whole ? json_dumps(header, JSON_COMPACT) : NULL;
+    /* Not json_dumps, which can lose part of a key when memory runs out. */
+    const size_t length = whole ? json_write(NULL, 0, header) : 0;
+    char *text = length ? calloc(length + 1, 1) : NULL;
+    if (text && json_write(text, length, header) != length) {
+        free(text);
+        text = NULL;
+    }
     json_decref(header);
     return text;
 }
@@ -155,6 +191,7 @@ static tn_status write_header(Output *output, const char *text) {
     if (padded > MAX_HEADER_BYTES)
         return FAIL(TN_ERROR_ARGUMENT, "the header would have %zu bytes; the limit is %d", length,
                     MAX_HEADER_BYTES);
+    TRY(json_check_limits(text, length, "the header"));
     TRY(output_write(output, &padded, LENGTH_BYTES));
     TRY(output_write(output, text, length));
     return output_write(output, "        ", padded - length);

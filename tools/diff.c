@@ -125,7 +125,8 @@ static bool report_unmatched(const tn_bundle *bundle, const char *path, const tn
     bool any = false;
     for (int i = 0; i < tn_bundle_count(bundle); i++) {
         if (tn_bundle_tensor(other, tn_bundle_name(bundle, i))) continue;
-        printf("%s: only in %s\n", printable(tn_bundle_name(bundle, i)).chars, path);
+        printf("%s: only in %s\n", printable(tn_bundle_name(bundle, i)).chars,
+               printable(path).chars);
         any = true;
     }
     return any;

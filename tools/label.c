@@ -28,11 +28,17 @@ Label tensor_label(const tn_tensor *tensor) {
     return label;
 }
 
+void mask_controls(char *text) {
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) at[0] = at[1] = '?'; /* C1, in UTF-8 */
+        if (*at < ' ' || *at == 0x7f) *at = '?';
+    }
+}
+
 Label printable(const char *name) {
     Label label = {""};
     label_append(&label, "%s", name);
-    for (char *at = label.chars; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f) *at = '?';
+    mask_controls(label.chars);
     return label;
 }
 

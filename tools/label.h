@@ -14,7 +14,8 @@ void label_append(Label *label, const char *format, ...) __attribute__((format(p
 Label list_label(tn_ints list);
 /* "float32[2, 3]" */
 Label tensor_label(const tn_tensor *tensor);
-/* A name from a file, with what could steer a terminal replaced. */
+/* Replaces what could steer a terminal: in place, or in a copy of a name from a file. */
+void mask_controls(char *text);
 Label printable(const char *name);
 
 bool is_floating(tn_dtype dtype);

@@ -58,7 +58,6 @@ int command_run(const Options *options) {
     tn_context *context;
     check(tn_context_create(&context));
     tn_call *call = load_subject(options, context, device);
-    apply_settings(context, options);
     Watch watch = {.prints = options->trace};
     check(tn_context_set_tracer(context, watch_event, &watch));
 

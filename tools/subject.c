@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool names_an_op(const char *word) {
     for (int i = 0; tn_op_at(i); i++)
         if (strcmp(tn_op_at(i)->name, word) == 0) return true;
-    return !strpbrk(word, "./") && access(word, F_OK) != 0; /* then it is a misspelt one */
+    /* A misspelt op, or one with its module, gets a suggestion. */
+    const bool has_module = strncmp(word, "torch.", 6) == 0 || strncmp(word, "F.", 2) == 0;
+    return !strpbrk(word, has_module ? "/" : "./") && !file_exists(word);
 }
 
 static const tn_param_info *find_param(const tn_call *call, const char *name) {
@@ -37,8 +38,8 @@ static tn_tensor *parse_list(const char *text, tn_device device) {
 static tn_tensor *load_tensor(const char *reference, tn_device device) {
     tn_bundle *bundle = open_tensors(reference);
     if (tn_bundle_count(bundle) != 1)
-        die("%s holds %d tensors; choose one with %s:NAME", reference, tn_bundle_count(bundle),
-            reference);
+        die("%s holds %d tensors (%s); choose one with %s:NAME", reference, tn_bundle_count(bundle),
+            tensor_names(bundle).chars, reference);
     tn_tensor *tensor;
     check(tn_to_device(NULL, &tensor, tn_bundle_tensor(bundle, tn_bundle_name(bundle, 0)), device));
     tn_bundle_release(bundle);
@@ -54,8 +55,8 @@ static void set_argument(tn_call *call, Assignment argument, tn_device device) {
         check(as_text);
         return;
     }
-    tn_tensor *tensor =
-        (argument.value[0] == '[' ? parse_list : load_tensor)(argument.value, device);
+    const bool is_list = argument.value[0] == '[' && !file_exists(argument.value);
+    tn_tensor *tensor = (is_list ? parse_list : load_tensor)(argument.value, device);
     check(tn_call_set_tensor(call, name, tensor));
     tn_tensor_release(tensor);
 }
@@ -63,8 +64,11 @@ static void set_argument(tn_call *call, Assignment argument, tn_device device) {
 tn_call *load_subject(const Options *options, tn_context *context, tn_device device) {
     const char *subject = options->words[0];
     tn_call *call;
+    apply_settings(context, options); /* for element_allowance, which loading heeds */
     check(names_an_op(subject) ? tn_call_create(&call, subject)
                                : tn_case_load(context, &call, subject, device));
+    apply_settings(context, options); /* over the case's flags */
+    check(tn_call_set_trusted(call, false));
     check(tn_call_set_device(call, device));
     for (int i = 1; i < options->word_count; i++)
         set_argument(call, parse_assignment(options->words[i]), device);

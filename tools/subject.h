@@ -3,5 +3,5 @@
 
 #include "tools/options.h"
 
-/* The case's flags are set on `context`. */
+/* The case's flags, and over them the options' settings, are set on `context`. */
 tn_call *load_subject(const Options *options, tn_context *context, tn_device device);

@@ -7,13 +7,14 @@
 #include <unistd.h>
 
 void die(const char *format, ...) {
-    fflush(stdout);
-    fputs("tenon: ", stderr);
+    char message[4096];
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    mask_controls(message);
+    fflush(stdout);
+    fprintf(stderr, "tenon: %s\n", message);
     _Exit(EXIT_TROUBLE);
 }
 
@@ -35,20 +36,45 @@ Element *read_elements(const tn_context *context, const tn_tensor *tensor) {
     return elements;
 }
 
+bool file_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+Label tensor_names(const tn_bundle *bundle) {
+    enum { MOST_NAMES = 6 };
+    Label names = {""};
+    for (int i = 0; i < tn_bundle_count(bundle) && i < MOST_NAMES; i++)
+        label_append(&names, "%s%.50s", i ? ", " : "", tn_bundle_name(bundle, i));
+    if (tn_bundle_count(bundle) > MOST_NAMES) label_append(&names, ", ...");
+    return names;
+}
+
+/* Paths and tensors' names may both have colons, so the path is the longest that exists. Returns
+ * the name, or NULL. */
+static const char *cut_off_name(char *reference) {
+    char *cut = NULL;
+    for (char *colon; !file_exists(reference) && (colon = strrchr(reference, ':')); cut = colon) {
+        if (cut) *cut = ':';
+        *colon = '\0';
+    }
+    return cut ? cut + 1 : NULL;
+}
+
 tn_bundle *open_tensors(const char *reference) {
     tn_bundle *whole, *chosen;
-    const char *colon = strrchr(reference, ':');
-    if (!colon || access(reference, F_OK) == 0) {
-        check(tn_bundle_load(&whole, reference));
+    char *path = strdup(reference);
+    if (!path) die("out of memory");
+    const char *name = cut_off_name(path);
+    check(tn_bundle_load(&whole, file_exists(path) ? path : reference));
+    if (!name) {
+        free(path);
         return whole;
     }
-    char *path = allocate(colon - reference + 1, 1);
-    memcpy(path, reference, (size_t)(colon - reference));
-    check(tn_bundle_load(&whole, path));
-    const tn_tensor *tensor = tn_bundle_tensor(whole, colon + 1);
-    if (!tensor) die("%s has no tensor named '%s'", path, colon + 1);
+    const tn_tensor *tensor = tn_bundle_tensor(whole, name);
+    if (!tensor)
+        die("%s has no tensor named '%s'; it holds %s", path, name, tensor_names(whole).chars);
     check(tn_bundle_create(&chosen));
-    check(tn_bundle_set_tensor(chosen, colon + 1, tensor));
+    check(tn_bundle_set_tensor(chosen, name, tensor));
     tn_bundle_release(whole);
     free(path);
     return chosen;

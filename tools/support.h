@@ -17,5 +17,8 @@ typedef union Element {
 
 Element *read_elements(const tn_context *context, const tn_tensor *tensor);
 
+bool file_exists(const char *path);
+/* The first few, for a message. */
+Label tensor_names(const tn_bundle *bundle);
 /* Opens "FILE", or "FILE:NAME" for one tensor of it. */
 tn_bundle *open_tensors(const char *reference);

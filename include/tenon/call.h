@@ -51,6 +51,9 @@ TN_CHECKED tn_status tn_call_set(tn_call *call, const char *name, const char *va
 TN_CHECKED tn_status tn_call_set_tensor(tn_call *call, const char *name, const tn_tensor *tensor);
 /* Where an op with no tensor arguments puts its result. Other ops ignore this. */
 TN_CHECKED tn_status tn_call_set_device(tn_call *call, tn_device device);
+/* A call that is not trusted may allocate only in proportion to its own tensors, plus the setting
+ * element_allowance. Calls start trusted, except those from case files. */
+TN_CHECKED tn_status tn_call_set_trusted(tn_call *call, bool trusted);
 /* NULL where the argument is absent or no tensor. */
 TN_API tn_tensor *tn_call_tensor(const tn_call *call, const char *name);
 /* Whether running the call writes into that argument, as training does into running_mean. */

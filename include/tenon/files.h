@@ -35,7 +35,7 @@ TN_CHECKED tn_status tn_bundle_set_tensor(tn_bundle *bundle, const char *name,
 TN_CHECKED tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char *value);
 
 /* Reads a case file as a call whose tensors lie on `device`, laid out as the case says. The case's
- * flags are set on `context`. */
+ * flags are set on `context`. The call is not trusted: see tn_call_set_trusted. */
 TN_CHECKED tn_status tn_case_load(tn_context *context, tn_call **call, const char *path,
                                   tn_device device);
 
