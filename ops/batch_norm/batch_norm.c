@@ -171,20 +171,47 @@ static tn_status run_problem(const Call *call, Family family, const BatchNorm *n
     return call_kernel(call, family, accumulator, norm);
 }
 
-static tn_status run_forward(Call *call, const ForwardArgs *args, bool saves_statistics) {
-    const View *input = &args->input->view;
+/* Two columns of one matrix span the same addresses, yet share no element. */
+static bool are_interleaved(const View *a, const View *b) {
+    const int64_t row_bytes = a->strides[0] * dtype_size(a->dtype);
+    return a->shape.rank == 1 && b->shape.rank == 1 && a->dtype == b->dtype &&
+           a->strides[0] == b->strides[0] && row_bytes > 0 &&
+           (view_data(a) - view_data(b)) % row_bytes != 0;
+}
+
+/* Kernels update the running statistics midway, so an input that overlaps them is copied first. */
+static tn_status separate_from_running(Call *call, ForwardArgs *args) {
+    const View *mean = &args->running_mean->view, *var = &args->running_var->view;
+    if (views_overlap(mean, var) && !are_interleaved(mean, var))
+        return FAIL(TN_ERROR_ARGUMENT, "'running_mean' and 'running_var' share memory");
+    const tn_tensor **inputs[] = {&args->input, &args->weight, &args->bias};
+    for (int i = 0; i < COUNT_OF(inputs); i++) {
+        const tn_tensor *input = *inputs[i];
+        if (!input || !(views_overlap(&input->view, mean) || views_overlap(&input->view, var)))
+            continue;
+        tn_tensor **copy = call_slot(call);
+        TRY(tn_to(call->context, copy, input, input->view.dtype));
+        *inputs[i] = *copy;
+    }
+    return TN_OK;
+}
+
+static tn_status run_forward(Call *call, ForwardArgs args, bool saves_statistics) {
+    if (args.training && args.running_mean && args.running_var)
+        TRY(separate_from_running(call, &args));
+    const View *input = &args.input->view;
     BatchNorm norm;
     DimOrder order;
-    TRY(start_problem(call, &norm, &order, input, args->training, args->eps));
+    TRY(start_problem(call, &norm, &order, input, args.training, args.eps));
     if (norm.training && norm.outer * norm.inner == 1)
         return FAIL(TN_ERROR_SHAPE, "training needs more than one value per channel, not %s",
                     view_text(input).chars);
-    if (!args->running_mean != !args->running_var)
+    if (!args.running_mean != !args.running_var)
         return FAIL(TN_ERROR_ARGUMENT, "give both 'running_mean' and 'running_var', or neither");
-    norm.momentum = args->momentum;
-    TRY(take_running(&norm, args->running_mean, args->running_var));
-    TRY(take_per_channel(&norm.weight, &norm, args->weight, "weight"));
-    TRY(take_per_channel(&norm.bias, &norm, args->bias, "bias"));
+    norm.momentum = args.momentum;
+    TRY(take_running(&norm, args.running_mean, args.running_var));
+    TRY(take_per_channel(&norm.weight, &norm, args.weight, "weight"));
+    TRY(take_per_channel(&norm.bias, &norm, args.bias, "bias"));
     TRY(give_output(call, &norm, input, order));
     if (saves_statistics) {
         TRY(give_per_channel(call, &norm.save_mean, 1, &norm, value_type(norm.dtype)));
@@ -201,10 +228,10 @@ static bool is_training(const void *arguments) {
 }
 
 static tn_status define_forward(Call *call, const void *arguments) {
-    return run_forward(call, arguments, false);
+    return run_forward(call, *(const ForwardArgs *)arguments, false);
 }
 static tn_status define_native(Call *call, const void *arguments) {
-    return run_forward(call, arguments, true);
+    return run_forward(call, *(const ForwardArgs *)arguments, true);
 }
 
 static tn_status take_saved(BatchNorm *norm, const BackwardArgs *args) {

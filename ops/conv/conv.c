@@ -152,12 +152,23 @@ static tn_status define_backward(Call *call, const void *arguments) {
     View results[COUNT_OF(shapes)];
     for (int i = 0; i < COUNT_OF(shapes); i++)
         if (wanted[i]) TRY(give_result(call, &results[i], i, &conv, &shapes[i]));
+
+    /* A later pass may run out of memory, so only the last writes straight into its result. */
+    View grad_weight;
+    tn_tensor **grad_bias = call_slot(call);
+    if (wanted[2])
+        TRY(tn_sum(call->context, grad_bias, args->grad_output,
+                   shape.rank == 4 ? TN_INTS(0, 2, 3) : TN_INTS(1, 2), false, TN_NO_DTYPE));
+    if (wanted[0] && wanted[1]) {
+        TRY(call_temporary(call, &grad_weight, &shapes[1], order_for(&conv, &shapes[1]),
+                           conv.dtype));
+        TRY(run_pass(call, conv, CONV_WEIGHT_GRADIENT, &grad_weight));
+    }
     if (wanted[0]) TRY(run_pass(call, conv, CONV_INPUT_GRADIENT, &results[0]));
-    if (wanted[1]) TRY(run_pass(call, conv, CONV_WEIGHT_GRADIENT, &results[1]));
-    if (!wanted[2]) return TN_OK;
-    tn_tensor *grad_bias = AS_TENSOR(results[2]);
-    return tn_sum(call->context, &grad_bias, args->grad_output,
-                  shape.rank == 4 ? TN_INTS(0, 2, 3) : TN_INTS(1, 2), false, TN_NO_DTYPE);
+    if (wanted[1])
+        TRY(wanted[0] ? call_copy(call, &results[1], &grad_weight)
+                      : run_pass(call, conv, CONV_WEIGHT_GRADIENT, &results[1]));
+    return wanted[2] ? call_copy(call, &results[2], &(*grad_bias)->view) : TN_OK;
 }
 
 const Op op_conv2d = {
