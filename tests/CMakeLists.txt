@@ -4,18 +4,30 @@ if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
 endif()
 
-set(host_suites audit bench call command demo dtype explain files guest tensor)
+set(host_suites audit bench call command demo dtype explain files guest limits tensor)
 set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise recorded reduce rowwise)
 
-set(sources exact ${host_suites} ${backend_suites})
+set(sources allocation exact properties ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
-add_executable(tenon_tests harness.c main.c scratch_files.c shell.c ${sources})
-target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR})
+
+# The tests link a copy of the static library whose allocations can be made to fail: see scarcity.c.
+set(scarce_library ${CMAKE_CURRENT_BINARY_DIR}/libtenon_scarce.a)
+set(renamings calloc dlsym free malloc posix_memalign realloc strdup)
+list(TRANSFORM renamings REPLACE "(.+)" "--redefine-sym=\\1=scarce_\\1")
+add_custom_command(OUTPUT ${scarce_library}
+  COMMAND ${CMAKE_OBJCOPY} ${renamings} $<TARGET_FILE:tenon_static> ${scarce_library}
+  DEPENDS tenon_static VERBATIM)
+
+add_executable(tenon_tests ${sources} ${scarce_library}
+  draw.c harness.c main.c recipes.c sample_call.c scarcity.c scratch_files.c shell.c)
+target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_tests PRIVATE
-  _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded")
+  _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded"
+  SAMPLES_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(tenon_tests PRIVATE
-  tenon Tenon::check Tenon::jansson Tenon::mpfr Threads::Threads m)
+  ${scarce_library} $<TARGET_PROPERTY:tenon_static,INTERFACE_LINK_LIBRARIES>
+  Tenon::check Tenon::jansson Tenon::mpfr Threads::Threads m)
 add_dependencies(tenon_tests tenon_command)
 if(TARGET tenon_cuda)
   add_dependencies(tenon_tests tenon_cuda)
@@ -39,6 +51,12 @@ endforeach()
 foreach(suite conv index math pointwise)
   add_suite(${suite} sim)
 endforeach()
+foreach(backend scalar avx2 avx512 cuda wmma cudnn torch sim exact)
+  add_suite(properties ${backend})
+endforeach()
+foreach(backend cpu cuda cudnn torch sim exact)
+  add_suite(allocation ${backend})
+endforeach()
 add_suite(demo cudnn)
 add_suite(recorded cpu)
 add_suite(gemm wmma)
@@ -47,3 +65,5 @@ add_suite(conv cudnn)
 foreach(suite exact batch_norm conv copy engine gemm index math pointwise reduce rowwise)
   add_suite(${suite} exact)
 endforeach()
+
+add_subdirectory(fuzz)

@@ -77,11 +77,11 @@ static void check_guards(const tn_tensor *tensor, const tn_tensor *surroundings)
         memset(first + (size_t)offset * size, GUARD_BYTE, size);
     }
     const size_t length = (size_t)tn_tensor_numel(surroundings) * size;
-    ck_assert_msg(bytes[0] == GUARD_BYTE && memcmp(bytes, bytes + 1, length - 1) == 0,
-                  "a kernel wrote outside its tensor");
+    if (bytes[0] != GUARD_BYTE || memcmp(bytes, bytes + 1, length - 1) != 0)
+        ck_abort_msg("a kernel wrote outside its tensor");
 }
 
-void tear_down(void) {
+void release_kept(void) {
     for (const Kept *entry = kept; entry; entry = entry->next)
         if (entry->surroundings) check_guards(entry->tensor, entry->surroundings);
     while (kept) {
@@ -92,6 +92,10 @@ void tear_down(void) {
         free(entry->memory);
         free(entry);
     }
+}
+
+void tear_down(void) {
+    release_kept();
     tn_context_release(context);
     remove_scratch_files();
 }
@@ -144,8 +148,7 @@ tn_tensor *number(double value) {
     return *tensor;
 }
 
-/* Returns the elements that the strides span. */
-static int64_t lay_out(int64_t *strides, tn_ints shape, Layout layout) {
+int64_t lay_out(int64_t *strides, tn_ints shape, Layout layout) {
     int64_t stride = layout == GAPPED ? 2 : 1;
     for (int i = 0; i < shape.count; i++) {
         int dim = layout == REVERSED ? i : shape.count - 1 - i;
@@ -156,19 +159,25 @@ static int64_t lay_out(int64_t *strides, tn_ints shape, Layout layout) {
     return stride;
 }
 
-tn_tensor *guarded(tn_ints shape, tn_dtype dtype, Layout layout) {
-    int64_t strides[MAX_RANK];
-    const int64_t span = lay_out(strides, shape, layout) + 2 * (int64_t)GUARD_ELEMENTS;
+tn_tensor *guarded_strided(tn_ints shape, const int64_t *strides, int64_t span, int64_t offset,
+                           tn_dtype dtype) {
+    span += 2 * (int64_t)GUARD_ELEMENTS;
     const size_t size = (size_t)tn_dtype_describe(dtype)->size;
     const void *guards = memset(zeroed(span, size), GUARD_BYTE, (size_t)span * size);
     Kept *entry = keep();
     OK(tn_from_host(NULL, &entry->surroundings, guards, TN_INTS(span), dtype, device));
     OK(tn_as_strided(&entry->tensor, entry->surroundings, shape, (tn_ints){strides, shape.count},
-                     GUARD_ELEMENTS + (layout == MISALIGNED)));
+                     GUARD_ELEMENTS + offset));
     return entry->tensor;
 }
 
-static tn_tensor *filled(tn_tensor *tensor, const double *values) {
+tn_tensor *guarded(tn_ints shape, tn_dtype dtype, Layout layout) {
+    int64_t strides[MAX_RANK];
+    const int64_t span = lay_out(strides, shape, layout);
+    return guarded_strided(shape, strides, span, layout == MISALIGNED, dtype);
+}
+
+tn_tensor *filled(tn_tensor *tensor, const double *values) {
     tn_tensor **host = slot();
     OK(tn_wrap(host, (void *)values, tn_tensor_shape(tensor), TN_NO_INTS, TN_FLOAT64, tn_cpu(),
                NULL, NULL));

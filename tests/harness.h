@@ -42,6 +42,8 @@ typedef enum Layout { DENSE, MISALIGNED, REVERSED, GAPPED, CHANNELS_LAST, LAYOUT
 
 void set_up(void);
 void tear_down(void);
+/* Checks the guards and releases everything made so far, as the end of the test would. */
+void release_kept(void);
 
 void check_ok(tn_status status, const char *file, int line);
 void check_fails(tn_status status, tn_status expected, const char *words, const char *file,
@@ -62,6 +64,12 @@ tn_tensor *number(double value);
 
 /* A tensor on the backend's device, amid guard values that must be intact when the test ends. */
 tn_tensor *guarded(tn_ints shape, tn_dtype dtype, Layout layout);
+tn_tensor *guarded_strided(tn_ints shape, const int64_t *strides, int64_t span, int64_t offset,
+                           tn_dtype dtype);
+/* Returns the elements that the strides span. */
+int64_t lay_out(int64_t *strides, tn_ints shape, Layout layout);
+/* Writes row-major values into the tensor, and returns it. */
+tn_tensor *filled(tn_tensor *tensor, const double *values);
 tn_tensor *tensor_of(tn_ints shape, tn_dtype dtype, const double *values);
 /* Uniform in [low, high). */
 tn_tensor *random_tensor(tn_ints shape, tn_dtype dtype, Layout layout, double low, double high);
@@ -82,6 +90,7 @@ void check_truths(const tn_tensor *tensor, const Truth *truths, double error, co
 /* One rounding in what `dtype` accumulates in on this device. */
 double accumulator_epsilon(tn_dtype dtype);
 
+void add_allocation_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);
 void add_bench_tests(TCase *tests);
@@ -98,10 +107,12 @@ void add_files_tests(TCase *tests);
 void add_gemm_tests(TCase *tests);
 void add_guest_tests(TCase *tests);
 void add_index_tests(TCase *tests);
+void add_limits_tests(TCase *tests);
 void add_math_tests(TCase *tests);
 void add_memory_tests(TCase *tests);
 void add_plans_tests(TCase *tests);
 void add_pointwise_tests(TCase *tests);
+void add_properties_tests(TCase *tests);
 void add_recorded_tests(TCase *tests);
 void add_reduce_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);

@@ -1,11 +1,4 @@
-#include "tests/harness.h"
-
-static int op_count(void) {
-    int count = 0;
-    while (tn_op_at(count))
-        count++;
-    return count;
-}
+#include "tests/sample_call.h"
 
 START_TEST(every_op_in_the_table_names_its_missing_argument) {
     const tn_op_info *op = tn_op_at(_i);

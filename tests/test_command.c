@@ -54,7 +54,15 @@ static const struct {
     {"tenon run sum input=x.npy --device tpu -o out", "unknown device 'tpu'"},
     {"CUDA_VISIBLE_DEVICES= tenon run sum input=x.npy --device cuda -o out", "no GPU"},
     {"tenon run sum input=absent.npy -o out", "absent.npy: cannot open it"},
-    {"tenon run sum input=case.safetensors -o out", "holds 3 tensors"},
+    {"tenon run sum input=case.safetensors -o out",
+     "holds 3 tensors (input, running_mean, running_var)"},
+    {"tenon run sum input=case.safetensors:inptu", "no tensor named 'inptu'; it holds input, "},
+    {"tenon run sum input=absent:x", "absent:x: cannot open it"},
+    {"tenon run torch.nn.functional.softmax input=x.npy", "did you mean 'softmax'?"},
+    {"tenon run aten::Sum input=x.npy", "did you mean 'sum'?"},
+    {"tenon run sum input=x.npy axis=0",
+     "unknown argument 'axis'; it takes input, dim, keepdim, dtype"},
+    {"tenon run sum \"$(printf '\\033[2J')\"", "not '?[2J'"},
     {"tenon run x.npy -o out", "not a case file"},
     {"tenon run summ input=x.npy -o out", "did you mean 'sum'?"},
     {"tenon run sum x.npy", "expected NAME=VALUE"},
@@ -70,6 +78,16 @@ static const struct {
 START_TEST(a_mistake_is_explained_and_leaves_no_file) {
     says(2, mistakes[_i].script, mistakes[_i].complaint);
     ck_assert_int_eq(count_scratch_files(), 2);
+}
+END_TEST
+
+START_TEST(paths_and_names_may_hold_anything) {
+    write_safetensors("a:b é.st",
+                      "{`dense/kernel:0`:{`dtype`:`F32`,`shape`:[],`data_offsets`:[0,4]}}",
+                      (float[]){7}, 4);
+    says(0, "tenon run neg 'input=a:b é.st:dense/kernel:0'", "-7");
+    says(0, "cp x.npy '[1] = x.npy'; tenon run sum 'input=[1] = x.npy' dtype=np.float64",
+         "float64[]\n21");
 }
 END_TEST
 
@@ -112,6 +130,7 @@ void add_command_tests(TCase *tests) {
     tcase_add_test(tests, run_prints_results);
     tcase_add_test(tests, run_writes_results_and_updated_arguments);
     tcase_add_loop_test(tests, a_mistake_is_explained_and_leaves_no_file, 0, COUNT_OF(mistakes));
+    tcase_add_test(tests, paths_and_names_may_hold_anything);
     tcase_add_test(tests, a_failed_write_leaves_the_old_file_whole);
     tcase_add_test(tests, diff_counts_measures_and_locates);
     tcase_add_test(tests, info_lists_dtypes_ops_and_settings);

@@ -1,8 +1,11 @@
 #include "tests/harness.h"
 #include "tests/scratch_files.h"
 
+#include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const float six[] = {1, 2, 3, 4, 5, 6};
@@ -90,6 +93,62 @@ START_TEST(saving_writes_through_links_and_keeps_permissions) {
 }
 END_TEST
 
+START_TEST(a_writer_that_is_killed_leaves_the_old_file_whole) {
+    OK(save("x.npy", VECTOR(TN_FLOAT32, 1, 2)));
+    const tn_tensor *large = guarded(TN_INTS(1000), TN_FLOAT64, DENSE);
+    const pid_t child = fork();
+    if (child == 0) { /* the system kills it at its 4096th byte */
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, 4096});
+        signal(SIGXFSZ, SIG_DFL);
+        tn_bundle *bundle;
+        _exit(tn_bundle_create(&bundle) || tn_bundle_set_tensor(bundle, "0", large) ||
+              tn_bundle_save(NULL, bundle, "x.npy"));
+    }
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+              WTERMSIG(status) == SIGXFSZ);
+    HOLDS(load("x.npy", "0"), 1, 2);
+}
+END_TEST
+
+START_TEST(the_extension_decides_what_is_written) {
+    size_t length;
+    OK(save("X.NPY", number(1)));
+    ck_assert_mem_eq(read_file("X.NPY", &length), "\x93NUMPY", 6);
+    FAILS(save("x.pt", number(1)), TN_ERROR_ARGUMENT, "only .safetensors and .npy");
+    FAILS(save("/dev/full", number(1)), TN_ERROR_IO, "No space left");
+}
+END_TEST
+
+/* tests/samples holds files that others wrote, which every later version must read. */
+#define SAMPLE(name) SAMPLES_DIRECTORY "/" name
+
+START_TEST(the_sample_files_open) {
+    static const char *const arrays[] = {SAMPLE("version1.npy"), SAMPLE("version2.npy"),
+                                         SAMPLE("version3.npy"), SAMPLE("fortran.npy"),
+                                         SAMPLE("big_endian.npy")};
+    for (int i = 0; i < COUNT_OF(arrays); i++)
+        HOLDS(load(arrays[i], "0"), 1, 2, 3, 4, 5, 6);
+    for (int i = 0; i < ALL_DTYPES; i++) {
+        const double *values =
+            dtypes[i] == TN_BOOL ? (double[]){1, 0, 1, 0, 1, 1} : (double[]){1, 2, 3, 4, 5, 6};
+        ck_assert(same_bits(load(SAMPLE("torch.safetensors"), tn_dtype_name(dtypes[i])),
+                            tensor_of(TN_INTS(2, 3), dtypes[i], values)));
+    }
+    HOLDS(load(SAMPLE("tenon.safetensors"), "0"), 6, 15);
+    HOLDS(load(SAMPLE("tenon.npy"), "0"), 6, 15);
+
+    tn_call *call;
+    tn_tensor **y = slot();
+    OK(tn_case_load(context, &call, SAMPLE("case1.safetensors"), device));
+    OK(tn_call_run(context, y, call));
+    tn_call_release(call);
+    HOLDS(*y, 3, 6);
+    SAME_INTS(tn_tensor_shape(*y), 2, 1);
+}
+END_TEST
+
 START_TEST(a_file_cut_anywhere_is_refused) {
     const char *path = _i ? "x.npy" : "x.safetensors";
     OK(save(path, VECTOR(TN_FLOAT32, 1, 2, 3)));
@@ -117,6 +176,11 @@ static const struct {
     {"{`x`:{`dtype`:`F32`,`shape`:[6],`data_offsets`:[0,24]},`y`:{`dtype`:`F32`,`shape`:[1],`data_"
      "offsets`:[0,4]}}",
      "overlaps"},
+    {"{`x`:{`dtype`:`F32`,`shape`:[3],`data_offsets`:[0,12]},"
+     "`y`:{`dtype`:`F32`,`shape`:[3],`data_offsets`:[8,20]}}",
+     "overlaps at offset 8"},
+    {"{},{}", "not a JSON object"},
+    {"{`\\u009b2J \\u202e é`:3}", "??2J ??? é"},
     {"{`__metadata__`:{`op`:1}}", "not a string"},
     {"{`\\u001b[2J`:3}", "?[2J"},
 };
@@ -131,10 +195,17 @@ END_TEST
 
 START_TEST(other_things_than_tensor_files_are_explained) {
     tn_bundle *bundle;
-    write_file("model.pt", "PK\3\4 and so on", 14);
+    write_file("pointer", "version https://git-lfs.github.com/spec/v1", 42);
+    write_npy("bytes.npy", 1, "{'descr': '\xff\xc3', 'fortran_order': False, 'shape': (), }\n", "",
+              0);
     write_npy("objects.npy", 1, "{'descr': '|O', 'fortran_order': False, 'shape': (1,), }\n", six,
               8);
-    FAILS(tn_bundle_load(&bundle, "model.pt"), TN_ERROR_FORMAT, "save_file");
+    FAILS(tn_bundle_load(&bundle, SAMPLE("archive.pt")), TN_ERROR_FORMAT, "torch.load");
+    FAILS(tn_bundle_load(&bundle, SAMPLE("pickle.pt")), TN_ERROR_FORMAT, "torch.load");
+    FAILS(tn_bundle_load(&bundle, SAMPLE("archive.npz")), TN_ERROR_FORMAT, "numpy.load");
+    FAILS(tn_bundle_load(&bundle, SAMPLE("records.npy")), TN_ERROR_DTYPE, "array of records");
+    FAILS(tn_bundle_load(&bundle, "pointer"), TN_ERROR_FORMAT, "git lfs pull");
+    FAILS(tn_bundle_load(&bundle, "bytes.npy"), TN_ERROR_DTYPE, "type '?\?'");
     FAILS(tn_bundle_load(&bundle, "objects.npy"), TN_ERROR_DTYPE, "'|O'");
     FAILS(tn_bundle_load(&bundle, "absent"), TN_ERROR_IO, "absent: cannot open it");
     FAILS(tn_bundle_load(&bundle, "."), TN_ERROR_IO, "not a regular file");
@@ -184,7 +255,7 @@ static const struct {
     {"`tenon_case`:`1`,`op`:`sum`,`layout`:`{\\`other\\`: {}}`", "no tensor of the case"},
     {"`tenon_case`:`1`,`op`:`sum`,`layout`:`{\\`input\\`: {\\`strides\\`: [1]}}`", "do not match"},
     {"`tenon_case`:`1`,`op`:`sum`,`layout`:`{\\`input\\`: {\\`strides\\`: [1, 1000000000]}}`",
-     "the limit is"},
+     "element_allowance"},
 };
 
 START_TEST(a_damaged_case_is_explained_and_sets_no_flag) {
@@ -204,6 +275,9 @@ void add_files_tests(TCase *tests) {
     tcase_add_loop_test(tests, npy_reads_every_version_order_and_byte_order, 1, 4);
     tcase_add_test(tests, writing_to_a_loaded_tensor_leaves_the_file);
     tcase_add_test(tests, saving_writes_through_links_and_keeps_permissions);
+    tcase_add_test(tests, a_writer_that_is_killed_leaves_the_old_file_whole);
+    tcase_add_test(tests, the_extension_decides_what_is_written);
+    tcase_add_test(tests, the_sample_files_open);
     tcase_add_loop_test(tests, a_file_cut_anywhere_is_refused, 0, 2);
     tcase_add_loop_test(tests, a_damaged_header_is_explained, 0, COUNT_OF(damaged_headers));
     tcase_add_test(tests, other_things_than_tensor_files_are_explained);

@@ -1,3 +1,4 @@
+#include "runtime/dlpack_abi.h"
 #include "tests/harness.h"
 
 static tn_tensor *counting(tn_ints shape) {
@@ -109,7 +110,29 @@ START_TEST(impossible_tensors_are_refused) {
 }
 END_TEST
 
+START_TEST(a_view_on_another_host_device_shares_the_memory) {
+    tn_tensor *original, **view = slot();
+    OK(tn_from_host(context, &original, (float[]){1, 2}, TN_INTS(2), TN_FLOAT32, device));
+    OK(tn_view_on(view, original, tn_exact()));
+    ck_assert(tn_tensor_data(*view) == tn_tensor_data(original) &&
+              tn_tensor_device(*view).type == TN_DEVICE_EXACT);
+    tn_tensor_release(original);
+    HOLDS(*view, 1, 2);
+    FAILS(tn_view_on(slot(), *view, tn_cuda(0)), TN_ERROR_DEVICE, "do not share their memory");
+
+    static float value;
+    static DLManagedTensorVersioned managed = {
+        DL_MAJOR_VERSION, .flags = DL_FLAG_READ_ONLY,
+        .dl_tensor = {&value, DL_CPU, .code = DL_FLOAT, .bits = 32, .lanes = 1}};
+    tn_tensor **read_only = slot(), **simulated = slot();
+    OK(tn_from_dlpack(read_only, &managed));
+    OK(tn_view_on(simulated, *read_only, tn_sim(TN_SIM_H100)));
+    FAILS(tn_neg(context, simulated, *simulated), TN_ERROR_ARGUMENT, "read-only");
+}
+END_TEST
+
 void add_tensor_tests(TCase *tests) {
+    tcase_add_test(tests, a_view_on_another_host_device_shares_the_memory);
     tcase_add_test(tests, views_rearrange_without_copying);
     tcase_add_test(tests, reshape_copies_only_when_it_must);
     tcase_add_loop_test(tests, every_reshape_keeps_row_major_order, 0, LAYOUTS);

@@ -1,0 +1,66 @@
+#include "tests/sample_call.h"
+
+#include <stdio.h>
+
+int op_count(void) {
+    int count = 0;
+    while (tn_op_at(count))
+        count++;
+    return count;
+}
+
+int draws_per_op(int usual) {
+    const char *wanted = getenv("TENON_DRAWS");
+    return wanted ? (int)strtol(wanted, NULL, 10) : usual;
+}
+
+SampleCall copy_sample(const SampleCall *sample, tn_device to) {
+    SampleCall copy = *sample;
+    for (SampleArgument *argument = copy.arguments; argument < copy.arguments + copy.count;
+         argument++) {
+        const tn_tensor *original = argument->tensor;
+        if (!original) continue;
+        tn_tensor **dense = slot();
+        OK(tn_empty(NULL, dense, tn_tensor_shape(original), tn_tensor_dtype(original), to));
+        OK(tn_copy(NULL, *dense, original));
+        argument->tensor = *dense;
+    }
+    return copy;
+}
+
+tn_call *make_call(const SampleCall *sample, tn_device on) {
+    tn_call *call;
+    OK(tn_call_create(&call, sample->op->name));
+    OK(tn_call_set_device(call, on));
+    for (int i = 0; i < sample->count; i++) {
+        const SampleArgument *argument = &sample->arguments[i];
+        OK(argument->tensor ? tn_call_set_tensor(call, argument->name, argument->tensor)
+                            : tn_call_set(call, argument->name, argument->text));
+    }
+    return call;
+}
+
+static void print_ints(FILE *stream, const char *before, tn_ints list) {
+    fprintf(stream, "%s[", before);
+    for (int i = 0; i < list.count; i++)
+        fprintf(stream, i ? ",%ld" : "%ld", list.values[i]);
+    fputc(']', stream);
+}
+
+const char *describe_sample(const SampleCall *sample) {
+    enum { CAPACITY = 800 };
+    char *text = zeroed(CAPACITY, 1);
+    FILE *stream = fmemopen(text, CAPACITY, "w");
+    if (!stream) abort();
+    fputs(sample->op->name, stream);
+    for (int i = 0; i < sample->count; i++) {
+        const SampleArgument *argument = &sample->arguments[i];
+        fprintf(stream, " %s=%s", argument->name, argument->text);
+        if (!argument->tensor) continue;
+        print_ints(stream, tn_dtype_name(tn_tensor_dtype(argument->tensor)),
+                   tn_tensor_shape(argument->tensor));
+        print_ints(stream, "@", tn_tensor_strides(argument->tensor));
+    }
+    fclose(stream);
+    return text;
+}

@@ -1,0 +1,117 @@
+/* In the tests' copy of the library, calls to malloc and its kin come to the scarce_ functions
+ * here. The allocations of libc, MPFR and NVIDIA's libraries are left alone. */
+#include "tests/scarcity.h"
+
+#include "runtime/driver.h"
+#include "tests/harness.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <jansson.h>
+#include <stdatomic.h>
+
+static atomic_bool scarce, lasts, refused;
+static atomic_int successes_left;
+static _Atomic int64_t held;
+
+void begin_scarcity(int successes, bool lasting) {
+    successes_left = successes;
+    lasts = lasting;
+    refused = false;
+    scarce = true;
+}
+
+bool end_scarcity(void) {
+    scarce = false;
+    return refused;
+}
+
+void empty_caches(void) {
+    OK(tn_memory_release_cache(tn_cpu()));
+    OK(tn_memory_release_cache(device));
+}
+
+int64_t allocations_held(void) {
+    empty_caches();
+    return held;
+}
+
+static bool grants(void) {
+    if (!scarce || successes_left-- > 0) return true;
+    scarce = lasts;
+    refused = true;
+    errno = ENOMEM;
+    return false;
+}
+
+static void *counted(void *memory) {
+    held += memory != NULL;
+    return memory;
+}
+
+static const Driver *real_driver;
+static ModuleEntry *real_entry;
+
+static tn_status allocate_on_gpu(void **data, int index, size_t bytes) {
+    const tn_status status = grants() ? real_driver->allocate(data, index, bytes) : TN_ERROR_MEMORY;
+    held += status == TN_OK;
+    return status;
+}
+
+static void free_on_gpu(int index, void *data) {
+    held--;
+    real_driver->free(index, data);
+}
+
+static const Module *enter_module(void (*report_error)(const char *message)) {
+    static Module module;
+    static Driver driver;
+    module = *real_entry(report_error);
+    real_driver = module.driver;
+    driver = *real_driver;
+    driver.allocate = allocate_on_gpu;
+    driver.free = free_on_gpu;
+    module.driver = &driver;
+    return &module;
+}
+
+void *scarce_malloc(size_t size) {
+    return grants() ? counted(malloc(size)) : NULL;
+}
+
+void *scarce_calloc(size_t count, size_t size) {
+    return grants() ? counted(calloc(count, size)) : NULL;
+}
+
+void *scarce_realloc(void *old, size_t size) {
+    if (!old) return scarce_malloc(size);
+    return grants() ? realloc(old, size) : NULL;
+}
+
+char *scarce_strdup(const char *text) {
+    return grants() ? counted(strdup(text)) : NULL;
+}
+
+int scarce_posix_memalign(void **memory, size_t alignment, size_t size) {
+    const int error = grants() ? posix_memalign(memory, alignment, size) : ENOMEM;
+    held += error == 0;
+    return error;
+}
+
+void scarce_free(void *memory) {
+    held -= memory != NULL;
+    free(memory);
+}
+
+/* The CUDA module is given a driver that can refuse. */
+void *scarce_dlsym(void *library, const char *name) {
+    void *symbol = dlsym(library, name);
+    if (!symbol || strcmp(name, "tn_cuda_module") != 0) return symbol;
+    memcpy(&real_entry, &symbol, sizeof symbol);
+    memcpy(&symbol, &(ModuleEntry *){enter_module}, sizeof symbol);
+    return symbol;
+}
+
+__attribute__((constructor)) static void include_jansson(void) {
+    json_set_alloc_funcs(scarce_malloc, scarce_free);
+}
