@@ -29,10 +29,14 @@ install_missing() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Configures and builds in the directory $1, with the CMake options that follow.
-build_in() {
+install_build_tools() {
   install_missing cc:gcc c++:g++ stdio.h:libc6-dev make:make cmake:cmake \
     jansson.h:libjansson-dev sleef.h:libsleef-dev mpfr.h:libmpfr-dev
+}
+
+# Configures and builds in the directory $1, with the CMake options that follow.
+build_in() {
+  install_build_tools
   cmake -S . -B "$@"
   cmake --build "$1" --parallel "$(nproc)"
 }

@@ -71,6 +71,16 @@ static void search_functions(Study *study, const Truth *truth, Side *side) {
                       setup_of("sim:h100,plan.reciprocal=false,plan.%s", choices[i]));
 }
 
+/* Where no plan accounts for a result's error, the nearest is merely the most accurate. Its wide
+ * accumulator would be blamed for what an unknown order of float additions did. */
+static void drop_empty_likeness(const Truth *truth, Side *side, const Gap *error) {
+    const bool sums_in_float =
+        truth->formats[0] == tn_dtype_describe(TN_FLOAT32) && error->mean_ulps > 0.5;
+    if (side->fits || side->misfit < error->distance / 2 || !sums_in_float) return;
+    side->plan = NULL;
+    side->outcome.accumulator = TN_FLOAT32;
+}
+
 Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome *simulated) {
     const bool is_product = tn_plan_has(simulated->plan, "slices");
     side->misfit = (double)INFINITY;
@@ -88,6 +98,7 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
     const Gap error = error_of(truth, &side->outcome);
     if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5)
         try_candidate(study, truth, side, exact_setup);
+    drop_empty_likeness(truth, side, &error);
     Label found = {""};
     if (!side->fits)
         label_append(&found, "no known plan gives these bits");

@@ -1,0 +1,93 @@
+/* The module, its exception, and conversions of small values. python/tenon/_core.pyi documents it.
+ */
+#include "python/extension/core.h"
+
+PyTypeObject *tensor_type, *context_type;
+PyObject *error_type;
+
+bool succeeded(tn_status status) {
+    if (status == TN_OK) return true;
+    const char *text = tn_last_error();
+    PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
+    if (message) PyErr_SetObject(error_type, message);
+    Py_XDECREF(message);
+    return false;
+}
+
+void free_instance(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
+}
+
+const char *text_of(PyObject **holder, PyObject *value) {
+    PyObject *plain =
+        PyList_Check(value) || PyTuple_Check(value) ? PySequence_List(value) : Py_NewRef(value);
+    *holder = plain ? PyObject_Str(plain) : NULL;
+    Py_XDECREF(plain);
+    return *holder ? PyUnicode_AsUTF8AndSize(*holder, NULL) : NULL;
+}
+
+PyObject *device_name(tn_device device) {
+    const tn_device_info *info;
+    return succeeded(tn_device_describe(&info, device)) ? PyUnicode_FromString(info->name) : NULL;
+}
+
+PyObject *tuple_of_ints(tn_ints ints) {
+    PyObject *tuple = PyTuple_New(ints.count);
+    for (int i = 0; tuple && i < ints.count; i++) {
+        PyObject *item = PyLong_FromLongLong(ints.values[i]);
+        if (!item || PyTuple_SetItem(tuple, i, item) < 0) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *synchronize(PyObject *module, PyObject *args) {
+    const char *name;
+    tn_device device;
+    if (!PyArg_ParseTuple(args, "s", &name) || !succeeded(tn_device_parse(&device, name)))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const tn_status status = tn_synchronize(NULL, device);
+    PyEval_RestoreThread(thread);
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"synchronize", synchronize, METH_VARARGS, NULL},
+    {"from_capsule", core_from_capsule, METH_O, NULL},
+    {"from_bytes", core_from_bytes, METH_VARARGS, NULL},
+    {"op_names", core_op_names, METH_NOARGS, NULL},
+    {"load", core_load, METH_VARARGS, NULL},
+    {"save", core_save, METH_VARARGS, NULL},
+    {"load_case", core_load_case, METH_VARARGS, NULL},
+    {"explain", core_explain, METH_VARARGS, NULL},
+    {"compare", core_compare, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tenon._core", .m_size = -1,
+                                 .m_methods = functions};
+
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec) {
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+static bool fill_module(PyObject *module) {
+    error_type = PyErr_NewExceptionWithDoc("tenon.Error",
+                                           "A call that Tenon refused, or could not carry out.",
+                                           PyExc_RuntimeError, NULL);
+    if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) < 0) return false;
+    tensor_type = add_type(module, &tensor_spec);
+    context_type = tensor_type ? add_type(module, &context_spec) : NULL;
+    return context_type && add_type(module, &op_spec) &&
+           PyModule_AddStringConstant(module, "version", tn_version()) == 0;
+}
+
+PyMODINIT_FUNC PyInit__core(void);
+PyMODINIT_FUNC PyInit__core(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill_module(module)) Py_CLEAR(module);
+    return module;
+}

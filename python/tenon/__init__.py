@@ -1,0 +1,36 @@
+"""Tenon reproduces and explains the differences between PyTorch's CPU and GPU results."""
+
+from tenon import ops, testing
+from tenon._case import Case
+from tenon._context import Context, Kernel
+from tenon._core import Error, Tensor
+from tenon._core import version as __version__
+from tenon._entry import explain, record, simulate
+from tenon._exchange import tensor
+from tenon._explanation import Explanation
+from tenon._files import load, save
+from tenon._gap import Gap
+from tenon._report import Report
+from tenon._step import Step
+from tenon.ops import *  # noqa: F403
+
+__all__ = [
+    "Case",
+    "Context",
+    "Error",
+    "Explanation",
+    "Gap",
+    "Kernel",
+    "Report",
+    "Step",
+    "Tensor",
+    "__version__",
+    "explain",
+    "load",
+    "ops",
+    "record",
+    "save",
+    "simulate",
+    "tensor",
+    "testing",
+]

@@ -1,0 +1,119 @@
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tenon import _core
+from tenon._core import Tensor
+from tenon._explanation import Explanation
+from tenon._files import PathLike, load, named_tensors, names_a_file
+from tenon._op import OPS, Kind, find_op
+from tenon._progress import advance, stage
+from tenon._side import FLAGS, Observed, Side
+
+FORMAT = "1"
+ALIGNMENT = 64  # of fresh storage, in bytes
+
+
+@dataclass(frozen=True)
+class Case:
+    """One call of one op: what a case file holds."""
+
+    op: str
+    arguments: Mapping[str, Any]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    trusted: bool = field(default=True, repr=False)
+    """A case from a file is not, and may allocate only in proportion to its size."""
+
+    def __post_init__(self) -> None:
+        given = {name: value for name, value in self.arguments.items() if value is not None}
+        object.__setattr__(self, "arguments", find_op(self.op).borrow_tensors(given))
+
+    @staticmethod
+    def load(path: PathLike, **settings: Any) -> "Case":
+        op, tensors, args, flags = _core.load_case(os.fsencode(path), settings)
+        arguments = json.loads(args or "{}")
+        for name in sorted(tensors, key=lambda name: (len(name), name)):
+            if "." in name:
+                arguments.setdefault(name.partition(".")[0], []).append(tensors[name])
+            else:
+                arguments[name] = tensors[name]
+        for name, value in arguments.items():
+            if isinstance(value, str) and OPS[op].kinds[name] == Kind.OPERAND:
+                arguments[name] = float(value)
+        return Case(op, arguments, {**json.loads(flags or "{}"), **settings}, trusted=False)
+
+    def save(self, path: PathLike) -> None:
+        """Writes a case file. Of the settings, that holds PyTorch's own flags."""
+        tensors = dict(named_tensors(self.arguments))
+        holders = {name.partition(".")[0] for name in tensors}
+        args = {name: value for name, value in self.arguments.items() if name not in holders}
+        flags = {name: self.settings[name] for name in FLAGS if name in self.settings}
+        layouts = {name: layout for name, x in tensors.items() if (layout := _layout_of(x))}
+        sections = {"args": args, "flags": flags, "layout": layouts}
+        metadata = {name: json.dumps(section, default=str) for name, section in sections.items()}
+        _core.save(os.fsencode(path), tensors, {"tenon_case": FORMAT, "op": self.op, **metadata})
+
+    def run(self, side: str | Side = "cpu,profile=native") -> dict[str, Tensor]:
+        """The results, named "0", "1" and so on. The arguments stay as they are."""
+        context = _as_tenon(side).context(self.settings)
+        results = OPS[self.op](**self._arguments_on(context.device or "cpu"), context=context)
+        return dict(named_tensors(results))
+
+    def explain(self, a: Any = None, b: Any = None) -> Explanation:
+        """A side is a device with its settings, observed results, or a file of those."""
+
+        def source(device: str) -> tuple[str, dict[str, Any], dict[str, Any], bool]:
+            advance(f"running on {device}")
+            return self.op, self._arguments_on(device), dict(self.settings), self.trusted
+
+        with stage(f"explaining {self.op}"):
+            return Explanation(*_core.explain(source, _as_question(a), _as_question(b)))
+
+    def having(self, **settings: Any) -> "Case":
+        return replace(self, settings={**self.settings, **settings})
+
+    def _arguments_on(self, device: str) -> dict[str, Any]:
+        def place(name: str, value: Any) -> Any:
+            if OPS[self.op].kinds.get(name) == Kind.TENSORS:
+                return [tensor.on(device) for tensor in value]
+            if OPS[self.op].kinds.get(name) == Kind.UPDATED_TENSOR:
+                value = OPS["to"](value, value.dtype)
+            return value.on(device) if isinstance(value, Tensor) else value
+
+        return {name: place(name, value) for name, value in self.arguments.items()}
+
+
+def _layout_of(tensor: Tensor) -> dict[str, Any] | None:
+    """None for what is row-major and aligned."""
+    row_major = tuple(math.prod(tensor.shape[d + 1 :]) for d in range(len(tensor.shape)))
+    offset = tensor.address % ALIGNMENT // tensor.itemsize
+    is_plain = 0 in tensor.shape or (tensor.strides == row_major and offset == 0)
+    return None if is_plain else {"strides": tensor.strides, "offset": offset}
+
+
+def _as_tenon(side: str | Side) -> Side:
+    """With only a case at hand, PyTorch's results are those of the `torch` profile."""
+    side = Side.parse(side) if isinstance(side, str) else side
+    return side.having(profile="torch") if side.is_pytorch else side
+
+
+def as_side(value: Any) -> Side | Observed:
+    if isinstance(value, Side | Observed):
+        return value
+    if names_a_file(value):
+        return Observed(os.fspath(value), load(value))
+    if isinstance(value, str):
+        return Side.parse(value)
+    if results := dict(named_tensors(value)):
+        return Observed("the result given", results)
+    raise TypeError(f"a side is a device, tensors or a file, not {type(value).__name__}")
+
+
+def _as_question(value: Any) -> tuple[str | None, dict[str, Tensor]]:
+    if value is None:
+        return None, {}
+    side = as_side(value)
+    return (side.name, side.results) if isinstance(side, Observed) else (str(_as_tenon(side)), {})

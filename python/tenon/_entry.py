@@ -1,0 +1,116 @@
+"""The front doors, which tell from their arguments what is asked. PyTorch is imported late."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from tenon._case import Case, as_side
+from tenon._core import Error
+from tenon._exchange import borrow, is_array, is_torch
+from tenon._explanation import Explanation
+from tenon._files import PathLike, load_one, names_a_file
+from tenon._op import OPS, Op, find_op
+from tenon._recording import read_recording
+from tenon._report import Report
+from tenon._side import Side
+
+
+def explain(
+    subject: Callable[..., Any] | Case | PathLike,
+    /,
+    *args: Any,
+    a: Any = None,
+    b: Any = None,
+    settings: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Says why `subject(*args, **kwargs)` differs between two sides.
+
+    One op gets an Explanation: a PyTorch function, one of Tenon's ops or its name, or a case. A
+    module, a longer function or a recording's folder gets a Report.
+
+    A side is a device with its settings, such as "sim:a100,matmul_tf32=true"; for one op it can
+    also be observed results, or a file of them. By default `a` is PyTorch on the CPU and `b` a
+    simulated H100. `settings` go to both. An argument may be a file that holds one tensor.
+    """
+    settings = dict(settings or {})
+    if isinstance(subject, os.PathLike) or (isinstance(subject, str) and _is_path(subject)):
+        if args or kwargs:
+            raise TypeError(f"{subject} holds its own arguments")
+        return _explain_stored(Path(subject), a, b, settings)
+    if isinstance(subject, Case):
+        return subject.having(**settings).explain(a, b)
+    args = tuple(map(_loaded, args))
+    kwargs = {name: _loaded(value) for name, value in kwargs.items()}
+    if isinstance(subject, str | Op):
+        op = find_op(subject) if isinstance(subject, str) else subject
+        arguments = {name: _as_if_fresh(value) for name, value in op.bind(args, kwargs).items()}
+        return Case(op.__name__, arguments, settings).explain(a, b)
+    from tenon._torch.explain import explain_function
+    from tenon._torch.subject import Subject
+
+    sides = as_side("cpu" if a is None else a), as_side("sim:h100" if b is None else b)
+    return explain_function(Subject.of(subject, args, kwargs), *sides, settings)
+
+
+def _is_path(word: str) -> bool:
+    return word not in OPS and (os.path.exists(word) or "." in word or os.sep in word)
+
+
+def _loaded(value: Any) -> Any:
+    return _as_if_fresh(load_one(value), copies=True) if names_a_file(value) else value
+
+
+def _as_if_fresh(value: Any, copies: bool = False) -> Any:
+    """Where NumPy or a file happens to have put an array says nothing of its place on a GPU."""
+    if not is_array(value) or is_torch(value) or (borrow(value) is value and not copies):
+        return value
+    tensor = borrow(value)
+    return OPS["to"](tensor, tensor.dtype)
+
+
+def _explain_stored(path: Path, a: Any, b: Any, settings: dict[str, Any]) -> Explanation | Report:
+    if not path.is_dir():
+        return Case.load(path, **settings).explain(a, b)
+    if b is not None or not (a is None or isinstance(a, str)):
+        raise Error("a recording is side b; only side a can be chosen, as a device")
+    return read_recording(path, None if a is None else Side.parse(a), settings)
+
+
+def simulate(gpu: str = "h100", /, **settings: Any) -> AbstractContextManager[Any]:
+    """Within this block, PyTorch's ops on CPU tensors have the arithmetic of that GPU.
+
+    PyTorch's own flags count, as they would there, unless `settings` say otherwise. The block's
+    value counts the calls by label, and those that Tenon lacks; they also get a warning.
+    """
+    from tenon._torch.takeover import Takeover
+
+    return Takeover(Side(f"sim:{gpu.removeprefix('sim:').lower()}", settings))
+
+
+def record(
+    subject: Callable[..., Any],
+    /,
+    *args: Any,
+    folder: PathLike | None = None,
+    b: str = "cuda",
+    settings: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Report:
+    """`record(model, x, folder)` saves each call that rounds, with PyTorch's result on the GPU.
+
+    `explain(folder)` then gives the same report on any machine. The folder must be new or empty.
+    """
+    if folder is None:
+        if not args or not isinstance(args[-1], str | os.PathLike):
+            raise TypeError("record needs a folder, after the model's arguments")
+        *rest, folder = args
+        args = tuple(rest)
+    from tenon._torch.explain import record_function
+    from tenon._torch.subject import Subject
+
+    assert folder is not None
+    inputs = Subject.of(subject, tuple(map(_loaded, args)), kwargs)
+    return record_function(inputs, Path(folder), Side.parse(b), dict(settings or {}))

@@ -1,0 +1,76 @@
+"""The op table, as functions."""
+
+import enum
+from typing import Any
+
+from tenon import _core
+from tenon._exchange import borrow, converter_like, is_array
+
+
+class Kind(enum.IntEnum):
+    """Those of tn_param_type that hold tensors."""
+
+    TENSOR = 0
+    UPDATED_TENSOR = 1
+    OPERAND = 2
+    TENSORS = 10
+
+
+_TENSOR_KINDS = frozenset(Kind)
+
+
+class Op(_core.Op):
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        self.__doc__, self.result_count, params = self._describe()
+        self.kinds = {param: kind for param, kind, _ in params}
+        self.defaults = {param: default for param, _, default in params}
+
+    def __repr__(self) -> str:
+        words = (k if v is None else f"{k}={v}" for k, v in self.defaults.items())
+        return f"tenon.{self.__name__}({', '.join(words)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Op, (self.__name__,)
+
+    def bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+        """All arguments by name."""
+        if len(args) > len(self.kinds):
+            raise TypeError(f"{self.__name__} takes {len(self.kinds)} arguments, not {len(args)}")
+        return dict(**dict(zip(self.kinds, args, strict=False)), **keywords)
+
+    def borrow_tensors(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._borrow(name, value) for name, value in arguments.items()}
+
+    def _borrow(self, name: str, value: Any) -> Any:
+        kind = Kind.TENSOR if name == "out" else self.kinds.get(name)
+        is_number = kind == Kind.OPERAND and isinstance(value, int | float)
+        if value is None or is_number or kind not in _TENSOR_KINDS:
+            return value
+        try:
+            return [*map(borrow, value)] if kind == Kind.TENSORS else borrow(value)
+        except (TypeError, BufferError) as error:
+            raise TypeError(f"{self.__name__}: '{name}': {error}") from None
+
+    def _call_foreign(self, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
+        """The results are of the first foreign tensor's library."""
+        arguments = self.bind(args, keywords or {})
+        results = self(**self.borrow_tensors(arguments))
+        tensors = results if self.result_count > 1 else (results,)
+        # The other library may reuse the inputs' memory on a stream that does not wait for ours.
+        for device in {tensor.device for tensor in tensors if tensor} - {"cpu"}:
+            _core.synchronize(device)
+        if arguments.get("out") is not None:
+            return arguments["out"]
+        given = [x for v in arguments.values() for x in (v if isinstance(v, list | tuple) else [v])]
+        foreign = (x for x in given if is_array(x) and not isinstance(x, _core.Tensor))
+        convert = converter_like(next(foreign, None))
+        converted = tuple(tensor and convert(tensor) for tensor in tensors)
+        return converted if self.result_count > 1 else converted[0]
+
+
+OPS = {name: Op(name) for name in _core.op_names()}
+
+
+def find_op(name: str) -> Op:
+    return OPS.get(name) or Op(name)  # which fails, with a suggestion

@@ -1,0 +1,75 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenon._context import Context, Kernel
+from tenon._core import Error, Tensor
+
+# The settings that stand for PyTorch's own switches.
+FLAGS = ("matmul_tf32", "conv_tf32", "cudnn", "reduced_precision_reduction")
+
+
+@dataclass(frozen=True)
+class Side:
+    """A way of computing: a device with settings, written "sim:h100,matmul_tf32=true"."""
+
+    device: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def parse(words: str) -> "Side":
+        device, *assignments = (word.strip() for word in words.split(","))
+        if stray := [word for word in assignments if "=" not in word]:
+            raise Error(f"expected NAME=VALUE after a side's device, not '{stray[0]}'")
+        side = Side(device, dict(word.split("=", 1) for word in assignments))
+        side.check()
+        return side
+
+    def __str__(self) -> str:
+        return ",".join([self.device, *(f"{k}={v}".lower() for k, v in self.settings.items())])
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.partition(":")[0] == "cuda"
+
+    @property
+    def is_pytorch(self) -> bool:
+        """`cpu` and `cuda` mean PyTorch itself, unless one of Tenon's profiles is named."""
+        return (self.device == "cpu" or self.on_gpu) and "profile" not in self.settings
+
+    def having(self, **settings: Any) -> "Side":
+        return Side(self.device, {**self.settings, **settings})
+
+    def check(self) -> None:
+        if not self.is_pytorch:
+            self.context()
+        elif strays := set(self.settings) - {*FLAGS, "threads"}:
+            raise Error(f"'{self.device}' is PyTorch, which has no '{strays.pop()}'; add a profile")
+
+    def context(
+        self, flags: Mapping[str, Any] | None = None, tracer: Callable[[Kernel], Any] | None = None
+    ) -> Context:
+        """Its own settings have the last word over `flags`."""
+        settings = {**(flags or {}), **self.settings}
+        fields = [name for name in settings if name.startswith("plan.")]
+        plan = {name.removeprefix("plan."): settings.pop(name) for name in fields}
+        return Context(self.device, plan=plan, tracer=tracer, **settings)
+
+
+@dataclass(frozen=True)
+class Observed:
+    """Results that came from elsewhere, named "0", "1" and so on."""
+
+    name: str
+    results: dict[str, Tensor]
+
+
+class SeveralOpsError(Error):
+    """Observed results were given for more than one op, so that no plan can explain them."""
+
+    def __init__(self, judge: Callable[[Observed], str | None]) -> None:
+        super().__init__(
+            "observed results can be explained for one op that Tenon has, and this function is "
+            "not that; tenon.testing.assert_close can still judge them"
+        )
+        self.judge = judge

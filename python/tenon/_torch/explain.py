@@ -1,0 +1,149 @@
+"""Explaining, recording and judging PyTorch functions."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tenon import _core
+from tenon._core import Error
+from tenon._explanation import Explanation
+from tenon._gap import gap_between
+from tenon._output import draft_of
+from tenon._recording import read_call, write_call, write_manifest
+from tenon._report import Report
+from tenon._side import FLAGS, Observed, SeveralOpsError, Side
+from tenon._step import Evidence, Step
+from tenon._torch.aten import AtenCall, tensors_in
+from tenon._torch.evidence import case_under, gather_evidence, observe
+from tenon._torch.flags import current_flags, describe_machine, is_true
+from tenon._torch.memory import faithful_copy
+from tenon._torch.model import report_on
+from tenon._torch.runner import Runner, as_list
+from tenon._torch.subject import Subject
+from tenon._torch.translation import translate
+
+CPU, H100 = Side("cpu"), Side("sim:h100")
+
+
+def _with_settings(side: Side, settings: dict[str, Any]) -> Side:
+    """PyTorch itself takes only those that it has."""
+    takes = [k for k in settings if not side.is_pytorch or k in (*FLAGS, "threads")]
+    return Side(side.device, {**{k: settings[k] for k in takes}, **side.settings})
+
+
+def explain_function(
+    subject: Subject, a: Side | Observed, b: Side | Observed, settings: dict[str, Any]
+) -> Explanation | Report:
+    Side("exact", settings).check()
+    a, b = (_with_settings(x, settings) if isinstance(x, Side) else x for x in (a, b))
+    if isinstance(a, Side) and isinstance(b, Side) and subject.is_module:
+        return report_on(subject, a, b)
+    if found := _only_call(subject, b if isinstance(b, Side) and b.on_gpu else H100):
+        call, shapes = found
+        case, *sides = gather_evidence(call, _reshaped(a, shapes), _reshaped(b, shapes))
+        return case.explain(*sides)
+    if isinstance(a, Side) and isinstance(b, Side):
+        return report_on(subject, a, b)
+    raise SeveralOpsError(lambda observed: _judge_by_spread(subject, observed))
+
+
+class _SecondCall(BaseException):
+    pass
+
+
+def _only_call(subject: Subject, route: Side) -> tuple[AtenCall, tuple[Any, Any]] | None:
+    """If the function's result is that of one op: its call, and the two results' shapes."""
+    calls: list[tuple[AtenCall, Any]] = []
+
+    def handle(call: AtenCall) -> Any:
+        only_copies = call.name in ("clone", "_to_copy") and not call.rounds
+        if call.is_bookkeeping or only_copies or not call.has_floats:
+            return call.run()
+        if calls or not translate(call):
+            raise _SecondCall
+        kept = call.map(faithful_copy)
+        calls.append((kept, call.run()))
+        return calls[0][1]
+
+    try:
+        with subject.running(Runner(route), handle) as run:
+            outputs = run.results
+    except _SecondCall:
+        return None
+    if not calls or not outputs:
+        return None
+    output, result = outputs[0], next(tensors_in(calls[0][1]))
+    same_order = output.is_contiguous() and result.is_contiguous()
+    same_view = (output.shape, output.stride()) == (result.shape, result.stride())
+    same_memory = output.data_ptr() == result.data_ptr() and output.numel() == result.numel()
+    is_result = same_memory and (same_order or same_view)
+    return (calls[0][0], (output.shape, result.shape)) if is_result else None
+
+
+def _reshaped(side: Side | Observed, shapes: tuple[Any, Any]) -> Side | Observed:
+    """`linear` gives a view of its product, and the user has seen the view."""
+    if isinstance(side, Side):
+        return side
+    seen, own = shapes
+    results = {k: x.reshape(*own) if x.shape == seen else x for k, x in side.results.items()}
+    return Observed(side.name, results)
+
+
+def _judge_by_spread(subject: Subject, observed: Observed) -> str | None:
+    """With no plan to search for, a result may err by some times what PyTorch's devices do."""
+    leeway = 16
+    sides = [subject.results_on(Runner(side)) for side in (CPU, H100)]
+    try:
+        truths = subject.widened(torch.float64).results_on(Runner(Side("exact")))
+    except RuntimeError as error:
+        raise Error(
+            f"the reference must run in float64; pass it all its tensors: {error}"
+        ) from error
+    if len(observed.results) > len(truths):
+        return f"{len(observed.results)} results are given, but the reference has {len(truths)}"
+    for index, (actual, truth) in enumerate(zip(observed.results.values(), truths, strict=False)):
+        if actual.shape != truth.shape:
+            return f"result {index} has the shape {list(actual.shape)}, not {list(truth.shape)}"
+        dtype = sides[0][index].dtype
+        floor = torch.finfo(dtype).eps / 2 if dtype.is_floating_point else 0
+        sound = max(floor, *(gap_between([(truth, side[index])]).largest for side in sides))
+        off = gap_between([(truth, actual)]).largest
+        if off > leeway * sound and gap_between([(sides[0][index], actual)]).differing:
+            return (
+                f"Verdict: fault. Result {index} is off by up to {off:.2g} of its largest value, "
+                f"where PyTorch on a CPU or an H100 is off by {sound:.2g}."
+            )
+    return None
+
+
+def record_function(subject: Subject, folder: Path, b: Side, settings: dict[str, Any]) -> Report:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Error(f"{folder} is there already; a recording needs a new or empty folder")
+    Side("exact", settings).check()
+    b = _with_settings(b, settings)
+    runner = Runner(b)
+    flags = current_flags() | {k: is_true(k, v) for k, v in b.settings.items() if k in FLAGS}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with draft_of(folder) as draft:
+
+        def keep(index: int, call: AtenCall) -> Callable[[Any], None]:
+            case = case_under(call, b)
+
+            def write(results: Any) -> None:
+                assert case
+                write_call(draft, index, case, observe("", as_list(results), case))
+
+            return write
+
+        def fetch(step: Step) -> Evidence:
+            home = draft if draft.exists() else folder
+            case, observed = read_call(home, step.index, runner.describe(), {})
+            return Evidence(case, None, observed)
+
+        draft.mkdir()
+        report = report_on(subject, _with_settings(CPU, settings), b, keep, fetch)
+        machine = {"tenon": _core.version, **describe_machine(runner.device), **flags}
+        write_manifest(draft, report, machine)
+    return report

@@ -1,0 +1,41 @@
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from tenon._torch.memory import view_in
+
+
+class Shadows:
+    """The values that a model's tensors would have on another side.
+
+    A shadow belongs to a storage. So views need no work, and it is freed with its original, which
+    keeps memory from growing with the model's depth.
+    """
+
+    def __init__(self, device: Any) -> None:
+        self._device = device
+        self._storages = WeakIdKeyDictionary()
+
+    def has(self, tensor: Any) -> bool:
+        storage = tensor.untyped_storage()
+        return storage in self._storages and self._storages[storage].nbytes() == storage.nbytes()
+
+    def of(self, tensor: Any) -> Any:
+        """The tensor itself, if it has none."""
+        return (
+            view_in(self._storages[tensor.untyped_storage()], tensor)
+            if self.has(tensor)
+            else tensor
+        )
+
+    def for_writing(self, tensor: Any) -> Any:
+        if not self.has(tensor):
+            storage = tensor.untyped_storage()
+            whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+            self._storages[storage] = whole.to(self._device, copy=True).untyped_storage()
+        return self.of(tensor)
+
+    def assign(self, tensor: Any, values: Any) -> None:
+        if tensor.shape == values.shape:
+            self.for_writing(tensor).copy_(values)

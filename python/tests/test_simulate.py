@@ -1,0 +1,109 @@
+import pytest
+import tenon
+import torch
+from torch import nn
+from torch.nn import functional as f
+
+H100 = tenon.Context("sim:h100")
+
+
+def test_calls_get_the_simulators_bits_in_every_mode():
+    x = torch.randn(16, 3000)
+    expected = tenon.sum(x, 1, context=H100)
+    assert not torch.equal(expected, x.sum(1))
+    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with mode(), tenon.simulate("h100") as simulation:
+            assert torch.equal(x.sum(1), expected)
+        assert simulation.fidelity == {"verified": 1}
+
+
+def test_batch_norm_takes_the_gpus_route():
+    x, norm = torch.randn(8, 4, 30, 30), nn.BatchNorm2d(4)
+    results = []
+    for cudnn in (True, False):
+        mean, var = torch.zeros(4), torch.ones(4)
+        context = tenon.Context("sim:h100", cudnn=cudnn)
+        expected = tenon.batch_norm(x, mean, var, norm.weight, norm.bias, True, context=context)
+        norm.reset_running_stats()
+        with torch.backends.cudnn.flags(enabled=cudnn), tenon.simulate():
+            results.append(norm(x))
+        assert torch.equal(results[-1], expected)
+        assert torch.equal(norm.running_var, var)
+    assert not torch.equal(*results)
+
+
+def test_autocast_has_the_gpus_lists():
+    x = torch.randn(4, 64)
+
+    def dtypes():
+        y = x @ x.t()
+        results = y, y.softmax(1), f.layer_norm(y, [4]), y.sum(), y**2, y.exp(), f.gelu(y)
+        return [result.dtype == torch.float32 for result in results]
+
+    with torch.autocast("cpu", torch.bfloat16):
+        assert not any(dtypes())
+        with tenon.simulate():
+            assert dtypes() == [False, True, True, True, True, True, False]
+    with tenon.simulate(autocast="float16"):
+        assert dtypes() == [False, True, True, True, True, True, False]
+
+
+FUNCTIONS = [
+    lambda x: 1 - x / 3,
+    lambda x: 2 / x.abs().add(1).rsqrt(),
+    lambda x: x.clone().mul_(3).add_(x, alpha=2).sigmoid_(),
+    lambda x: x.var(1, correction=0) + x.std((0, 1)) + x.norm(dim=1),
+    lambda x: x.log_softmax(1) + x.cumsum(2) + x.logsumexp(1, keepdim=True),
+    lambda x: x.half().softmax(2, dtype=torch.float32),
+    lambda x: x[0] @ x[0, 0] + x[0, 0] @ x[0, 1] + (x @ x.mT).sum((0, 1)),
+    lambda x: f.conv1d(x, x[:, :, :3], x[0, 0, :4], stride=2, padding=1),
+    lambda x: f.avg_pool2d(x, 2) + f.adaptive_avg_pool2d(x, (3, 4)),
+    lambda x: f.group_norm(x, 2) + f.layer_norm(x, [8], x[0, 0]) + f.rms_norm(x, [8], x[0, 1]),
+    lambda x: f.batch_norm(x, None, None, x[0, :, 0], x[1, :, 0], training=True),
+    lambda x: f.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
+    lambda x: f.scaled_dot_product_attention(x, x, x, torch.eye(6) > torch.arange(6)[:, None] % 2),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Tenon lacks these")
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_translated_calls_mean_the_same_forward_and_backward(function):
+    def run():
+        torch.manual_seed(0)
+        x = torch.randn(4, 6, 8, requires_grad=True)
+        y = function(x)
+        return y, torch.autograd.grad(y, x, torch.randn(y.shape))
+
+    with tenon.simulate() as simulation:
+        with torch.no_grad():
+            function(torch.randn(4, 6, 8))
+        assert not simulation.uncovered
+        assert simulation.fidelity
+        simulated = run()
+    torch.testing.assert_close(simulated, run(), rtol=1e-3, atol=1e-4)
+
+
+def test_an_op_that_tenon_lacks_runs_in_pytorch_and_is_named():
+    x = torch.randn(5)
+    with pytest.warns(UserWarning, match="sin, div"), tenon.simulate() as simulation:
+        y, z = x.sin(), x.div(0.3, rounding_mode="floor")
+    assert torch.equal(y, x.sin())
+    assert torch.equal(z, x.div(0.3, rounding_mode="floor"))
+    assert simulation.uncovered == {"sin": 1, "div": 1}
+
+
+def test_pytorchs_errors_stay_its_own():
+    with tenon.simulate():
+        with pytest.raises(RuntimeError, match="cannot be multiplied"):
+            torch.ones(2, 3) @ torch.ones(2, 3)
+        with pytest.raises(RuntimeError, match="can't be cast"):
+            torch.ones(2, dtype=torch.int64).add_(torch.ones(2))
+    with pytest.raises(tenon.Error, match="sim:h100"):
+        tenon.simulate("h1000")
+
+
+def test_a_weight_that_lies_misaligned_counts_as_moved_to_the_gpu():
+    x = torch.randn(4, 1024)
+    mapped = torch.frombuffer(bytearray(4 + 4 * x.numel()), dtype=torch.float32, offset=4)
+    with tenon.simulate():
+        assert torch.equal(mapped.view_as(x).copy_(x).sum(1), x.sum(1))
