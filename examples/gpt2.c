@@ -101,6 +101,22 @@ static tn_tensor *predict(Gpt *g, const int64_t *tokens, int64_t count) {
     return *logits;
 }
 
+static int64_t likeliest(const Model *m, const tn_tensor *logits) {
+    int64_t token;
+    tn_tensor **best = temporary();
+    check(tn_argmax(m->context, best, logits, TN_NO_INTS, false));
+    check(tn_to_host(m->context, &token, sizeof token, *best, TN_INT64));
+    release_temporaries();
+    return token;
+}
+
+/* Predicts from the last position, and then forgets it again. */
+static void run_pass(void *state) {
+    Gpt *g = state;
+    likeliest(&g->model, predict(g, (int64_t[]){0}, 1));
+    g->cached--;
+}
+
 static bool has_layer(const Gpt *g, int layer) {
     char name[48];
     snprintf(name, sizeof name, "%sh.%d.ln_1.weight", g->prefix, layer);
@@ -136,13 +152,11 @@ int main(int count, char **arguments) {
     for (int known = prompt; known < prompt + NEW_TOKENS; known++) {
         const tn_tensor *logits = predict(&g, tokens + g.cached, known - g.cached);
         if (known == prompt) save_logits(&g.model, logits);
-        tn_tensor **best = temporary();
-        check(tn_argmax(g.model.context, best, logits, TN_NO_INTS, false));
-        check(tn_to_host(g.model.context, &tokens[known], sizeof *tokens, *best, TN_INT64));
+        tokens[known] = likeliest(&g.model, logits);
         printf("%" PRId64 "%c", tokens[known], known + 1 < prompt + NEW_TOKENS ? ' ' : '\n');
         fflush(stdout);
-        release_temporaries();
     }
+    if (g.model.timed_passes) time_passes(&g.model, run_pass, &g, 1, "a token");
     free(tokens);
     tn_tensor_release(g.cache);
     model_close(&g.model);

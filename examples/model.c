@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MOST_PASSES = 1000 };
+
 void die(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -24,6 +26,11 @@ static bool take_option(Model *model, const char *name, char *value) {
         check(tn_device_parse(&model->device, value));
     } else if (strcmp(name, "--logits") == 0) {
         model->logits_path = value;
+    } else if (strcmp(name, "--time") == 0) {
+        const long passes = strtol(value, &value, 10);
+        if (*value || passes < 1 || passes > MOST_PASSES)
+            die("--time takes from 1 to %d passes", MOST_PASSES);
+        model->timed_passes = (int)passes;
     } else if (strcmp(name, "--set") == 0 && equals) {
         *equals = '\0';
         check(tn_context_set(model->context, value, equals + 1));
@@ -47,7 +54,8 @@ Model model_open(int count, char **arguments, const char *usage) {
         i++;
     }
     if (!understood || words < 2)
-        die("Usage: %s [--device D] [--set KEY=VALUE]... [--logits FILE.npy]", usage);
+        die("Usage: %s [--device D] [--set KEY=VALUE]... [--logits FILE.npy] [--time PASSES]",
+            usage);
     check(tn_bundle_load(&model.weights, arguments[0]));
     model.words = arguments + 1;
     model.word_count = words - 1;
@@ -87,6 +95,27 @@ void save_logits(const Model *model, const tn_tensor *logits) {
     check(tn_bundle_set_tensor(bundle, "logits", *floats));
     check(tn_bundle_save(model->context, bundle, model->logits_path));
     tn_bundle_release(bundle);
+}
+
+static int ascending(const void *a, const void *b) {
+    const double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+void time_passes(const Model *model, void (*pass)(void *state), void *state, int units,
+                 const char *unit) {
+    double seconds[1 + MOST_PASSES];
+    tn_timer *clock;
+    check(tn_timer_create(&clock, tn_cpu()));
+    for (int i = 0; i <= model->timed_passes; i++) {
+        check(tn_timer_start(NULL, clock));
+        pass(state);
+        check(tn_synchronize(model->context, model->device));
+        check(tn_timer_stop(NULL, &seconds[i], clock));
+    }
+    tn_timer_release(clock);
+    qsort(seconds + 1, (size_t)model->timed_passes, sizeof *seconds, ascending);
+    printf("%.4g seconds %s\n", seconds[1 + model->timed_passes / 2] / units, unit);
 }
 
 enum { MOST_TEMPORARIES = 64 };

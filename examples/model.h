@@ -1,4 +1,4 @@
-/* What the model examples share: their options, their weights, and tidying up. */
+/* What the model examples share: their options, their weights, timing, and tidying up. */
 #pragma once
 
 #include <tenon/tenon.h>
@@ -8,11 +8,12 @@ typedef struct Model {
     tn_device device;
     tn_bundle *weights;
     const char *logits_path; /* or NULL */
+    int timed_passes;        /* or 0 */
     char **words;            /* the arguments after the weights that are no options */
     int word_count;
 } Model;
 
-/* Reads WEIGHTS WORD... [--device D] [--set KEY=VALUE]... [--logits FILE]. */
+/* Reads WEIGHTS WORD... [--device D] [--set KEY=VALUE]... [--logits FILE] [--time PASSES]. */
 Model model_open(int count, char **arguments, const char *usage);
 void model_close(Model *model);
 
@@ -21,6 +22,10 @@ tn_tensor *weight(const Model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 void save_logits(const Model *model, const tn_tensor *logits);
+
+/* Warms up, and prints the median time of the model's timed passes, over the `units` in each. */
+void time_passes(const Model *model, void (*pass)(void *state), void *state, int units,
+                 const char *unit);
 
 /* Somewhere for an intermediate result, until release_temporaries. */
 tn_tensor **temporary(void);

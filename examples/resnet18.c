@@ -88,7 +88,8 @@ static tn_tensor *per_channel(const Model *m, float red, float green, float blue
     return *values;
 }
 
-/* Scales the central square to the network's size, and to ImageNet's mean and deviation. */
+/* Scales the central square to the network's size, and to ImageNet's mean and deviation.
+ * The caller releases the result. */
 static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
     const int64_t height = tn_tensor_shape(pixels).values[1],
                   width = tn_tensor_shape(pixels).values[2];
@@ -103,7 +104,9 @@ static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
     check(tn_sub(m->context, image, *image, per_channel(m, 0.485F, 0.456F, 0.406F), 255));
     check(tn_div(m->context, image, *image,
                  per_channel(m, 0.229F * 255, 0.224F * 255, 0.225F * 255)));
-    return *image;
+    tn_tensor *converted = NULL;
+    check(tn_to(m->context, &converted, *image, tn_tensor_dtype(weight(m, "conv1.weight"))));
+    return converted;
 }
 
 static void print_likeliest(const Model *m, const tn_tensor *logits) {
@@ -121,12 +124,43 @@ static void print_likeliest(const Model *m, const tn_tensor *logits) {
     }
 }
 
+typedef struct Pass {
+    const Model *model;
+    const tn_tensor *image;
+    tn_graph *graph;
+} Pass;
+
+static void run_pass(void *state) {
+    const Pass *pass = state;
+    if (pass->graph)
+        check(tn_graph_launch(pass->model->context, pass->graph));
+    else
+        classify(pass->model, pass->image);
+    release_temporaries();
+}
+
+/* A GPU would wait for the host between such small kernels, so there a pass is one graph. */
+static void time_network(const Model *m, const tn_tensor *image) {
+    Pass pass = {m, image, NULL};
+    release_temporaries();
+    if (m->device.type == TN_DEVICE_CUDA) {
+        check(tn_graph_begin(m->context, m->device));
+        classify(m, image);
+        check(tn_graph_end(m->context, &pass.graph));
+    }
+    time_passes(m, run_pass, &pass, 1, "an image");
+    tn_graph_release(pass.graph);
+}
+
 int main(int count, char **arguments) {
     Model model = model_open(count, arguments, "resnet18 WEIGHTS.safetensors IMAGE.ppm");
     if (model.word_count != 1) die("expected one image, not %d", model.word_count);
-    const tn_tensor *logits = classify(&model, prepare(&model, read_ppm(model.words[0])));
+    tn_tensor *image = prepare(&model, read_ppm(model.words[0]));
+    const tn_tensor *logits = classify(&model, image);
     print_likeliest(&model, logits);
     save_logits(&model, logits);
+    if (model.timed_passes) time_network(&model, image);
+    tn_tensor_release(image);
     model_close(&model);
     return EXIT_SUCCESS;
 }

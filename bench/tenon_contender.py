@@ -1,0 +1,112 @@
+"""Tenon's side: ops through its C API, and programs as its examples."""
+
+import re
+import subprocess
+import tempfile
+from ctypes import byref, c_double, c_void_p
+from pathlib import Path
+
+from contender import NETWORK_PASSES, Contender, Setup, digest_step
+from libtenon import CONTIGUOUS, Library, TenonError
+from networks import IMAGE_SIDE, PIXELS, PROMPT
+from workloads import PROGRAMS, Data, Workload
+
+
+class Tenon(Contender):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.library = library = Library(setup.build, setup.device)
+        self.scratch = tempfile.TemporaryDirectory()
+        self.command: list[str] = []
+        if setup.on_gpu:
+            self.timer = library.make("timer", "tn_timer_create", ..., library.device)
+            self.flush = [library.random(Data((library.info.cache_bytes,)), i) for i in (0, 1)]
+        self.lasting = len(library.owned)
+
+    def describe(self) -> str:
+        version, model = self.library.c.tn_version(), self.library.info.model
+        return f"Tenon {version.decode()} on {model.decode()}"
+
+    def prepare(self, workload: Workload) -> list[float]:
+        library = self.library
+        library.release(self.lasting)
+        library.do("tn_memory_release_cache", library.device)
+        settings = {"threads": str(self.setup.threads), **workload.settings}
+        tensors = {
+            name: library.random(data, seed)
+            for seed, (name, data) in enumerate(workload.tensors.items())
+        }
+        self.command = []
+        prepare = self.prepare_program if workload.op in PROGRAMS else self.prepare_op
+        result = prepare(workload, settings, tensors)
+        if not result:
+            return []
+        return library.values(result, digest_step(library.c.tn_tensor_numel(result)))
+
+    def prepare_op(
+        self, workload: Workload, settings: dict[str, str], tensors: dict[str, c_void_p]
+    ) -> c_void_p:
+        library, result = self.library, c_void_p()
+        context = library.make("context", "tn_context_create", ...)
+        for name, value in settings.items():
+            library.do("tn_context_set", context, name, value)
+        rest: tuple[object, ...]
+        if workload.op == "contiguous":
+            name, rest = "tn_contiguous", (tensors["input"], CONTIGUOUS)
+        elif workload.op == "clone":
+            name, rest = "tn_to", (tensors["input"], library.c.tn_tensor_dtype(tensors["input"]))
+        else:
+            arguments = {**workload.arguments, **tensors}
+            name, rest = "tn_call_run", (library.call(workload.op, **arguments),)
+        run, release, slot = getattr(library.c, name), library.c.tn_tensor_release, byref(result)
+
+        def work() -> None:
+            if status := run(context, slot, *rest):
+                library.check(status)
+            release(result)
+            result.value = None
+
+        self.work = work
+        return library.make("tensor", name, context, ..., *rest)
+
+    def prepare_program(
+        self, workload: Workload, settings: dict[str, str], tensors: dict[str, c_void_p]
+    ) -> c_void_p:
+        library, scratch = self.library, Path(self.scratch.name)
+        self.command = [str(self.setup.build / "examples" / workload.op)]
+        if workload.op == "overhead":
+            self.command += ["--device", self.setup.device]
+            return c_void_p()
+        weights, image, logits = (str(scratch / name) for name in ("weights", "image", "logits"))
+        bundle = library.make("bundle", "tn_bundle_create", ...)
+        for name, tensor in tensors.items():
+            library.do("tn_bundle_set_tensor", bundle, name, tensor)
+        library.do("tn_bundle_save", None, bundle, weights)
+        library.release(self.lasting)
+        Path(image).write_bytes(b"P6 %d %d 255\n" % (IMAGE_SIDE, IMAGE_SIDE) + PIXELS)
+        self.command += [weights, *([image] if workload.op == "resnet18" else map(str, PROMPT))]
+        self.command += ["--device", self.setup.device, "--time", str(NETWORK_PASSES)]
+        for setting in settings.items():
+            self.command += ["--set", "=".join(setting)]
+        self.run_program("--logits", logits)
+        library.c.tn_bundle_tensor.restype = c_void_p
+        saved = library.make("bundle", "tn_bundle_load", ..., logits)
+        return c_void_p(library.c.tn_bundle_tensor(saved, b"logits"))
+
+    def run_program(self, *options: str) -> float:
+        ran = subprocess.run([*self.command, *options], capture_output=True, text=True, check=False)
+        median = re.search(r"^(\S+) seconds", ran.stdout, re.MULTILINE)
+        if ran.returncode != 0 or not median:
+            raise TenonError(f"{self.command[0]} failed: {ran.stderr.strip()}")
+        return float(median[1])
+
+    def take_turn(self) -> list[float]:
+        return [self.run_program()] if self.command else super().take_turn()
+
+    def gpu_seconds(self) -> float:
+        seconds = c_double()
+        self.library.do("tn_copy", None, *self.flush)
+        self.library.do("tn_timer_start", None, self.timer)
+        self.work()
+        self.library.do("tn_timer_stop", None, byref(seconds), self.timer)
+        return seconds.value

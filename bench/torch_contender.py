@@ -1,0 +1,102 @@
+"""PyTorch's side, eager and compiled."""
+
+import functools
+import statistics
+from collections.abc import Callable
+
+import torch
+import torch_networks
+from contender import (
+    NETWORK_PASSES,
+    OVERHEAD_CALLS,
+    Contender,
+    Setup,
+    digest_step,
+    wall_seconds,
+)
+from libtenon import Library
+from workloads import PROGRAMS, Data, Workload
+
+
+class Eager(Contender):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.library = Library(setup.build, setup.device)
+        torch.set_num_threads(setup.threads)
+        torch.set_grad_enabled(False)
+        if setup.on_gpu:
+            torch.cuda.set_device(self.library.device.index)
+            self.flush = torch.randn(2, self.library.info.cache_bytes, device=setup.device)
+            self.events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+
+    def describe(self) -> str:
+        return f"PyTorch {torch.__version__}"
+
+    def random(self, data: Data, seed: int) -> torch.Tensor:
+        """Tenon's numbers, in PyTorch's own memory."""
+        tensor = torch.from_dlpack(self.library.capsule(self.library.random(data, seed))).clone()
+        self.synchronize()
+        self.library.release()
+        return tensor
+
+    def function(self, op: str) -> Callable[..., torch.Tensor]:
+        """Without a wrapper in Python where possible. torch.batch_norm takes other arguments."""
+        homes = (torch, torch.nn.functional, torch.Tensor)[op == "batch_norm" :]
+        found: Callable[..., torch.Tensor] = next(getattr(h, op) for h in homes if hasattr(h, op))
+        return found
+
+    def prepare(self, workload: Workload) -> list[float]:
+        self.op, self.work = workload.op, lambda: None  # lets the last workload's tensors go
+        tensors = {
+            name: self.random(data, seed)
+            for seed, (name, data) in enumerate(workload.tensors.items())
+        }
+        self.library.do("tn_memory_release_cache", self.library.device)
+        torch.backends.cuda.matmul.allow_tf32 = "matmul_tf32" in workload.settings
+        if workload.op == "overhead":
+            x = torch.ones(16, device=self.setup.device)
+            self.work = functools.partial(torch.add, x, x)
+            return []
+        if workload.op in PROGRAMS:
+            result, self.work = getattr(torch_networks, workload.op)(tensors)
+        else:
+            arguments = {**workload.arguments, **tensors}.values()
+            self.work = functools.partial(self.function(workload.op), *arguments)
+            result = self.work()
+        return list(result.flatten()[:: digest_step(result.numel())].double().tolist())
+
+    def synchronize(self) -> None:
+        if self.setup.on_gpu:
+            torch.cuda.synchronize()
+
+    def take_turn(self) -> list[float]:
+        if self.op not in PROGRAMS:
+            return super().take_turn()
+        calls = OVERHEAD_CALLS if self.op == "overhead" else 1
+        passes = [
+            wall_seconds(self.work, calls) + wall_seconds(self.synchronize) / calls
+            for _ in range(1 + NETWORK_PASSES)
+        ]
+        return [statistics.median(passes[1:])]
+
+    def gpu_seconds(self) -> float:
+        start, stop = self.events
+        self.flush[0].copy_(self.flush[1])
+        start.record()
+        self.work()
+        stop.record()
+        stop.synchronize()
+        return float(start.elapsed_time(stop)) / 1e3
+
+
+class Compiled(Eager):
+    def describe(self) -> str:
+        return f"torch.compile {torch.__version__}"
+
+    def function(self, op: str) -> Callable[..., torch.Tensor]:
+        eager = super().function(op)
+        torch.compiler.reset()
+        compiled: Callable[..., torch.Tensor] = torch.compile(
+            lambda *arguments: eager(*arguments), dynamic=False
+        )
+        return compiled

@@ -1,0 +1,72 @@
+"""Gives each contender a process, so that its allocator and its threads meet no other's."""
+
+import importlib
+import multiprocessing
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from contender import Contender, Setup
+
+CONTENDERS = {
+    "tenon": ("tenon_contender", "Tenon"),
+    "eager": ("torch_contender", "Eager"),
+    "compile": ("torch_contender", "Compiled"),
+    "dgemm": ("openblas_contender", "Dgemm"),
+    "sgemm": ("openblas_contender", "Sgemm"),
+}
+
+resident: Contender
+
+
+def move_in(name: str, setup: Setup) -> None:
+    global resident
+    module, contender = CONTENDERS[name]
+    resident = getattr(importlib.import_module(module), contender)(setup)
+
+
+def wait_until_idle() -> None:
+    """Thread pools spin for a while after their work, on cores that the next contender needs."""
+    for _ in range(250):
+        used = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used < 0.001:
+            return
+
+
+def serve(method: str, *arguments: object) -> Any:
+    answer = getattr(resident, method)(*arguments)
+    wait_until_idle()
+    return answer
+
+
+def environment_of(name: str, setup: Setup) -> Mapping[str, str]:
+    """Each peer at its best: PyTorch keeps freed memory, and OpenBLAS picks its own kernel."""
+    forced = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {key: value for key, value in os.environ.items() if key not in forced}
+    environment["OPENBLAS_NUM_THREADS"] = str(setup.threads)
+    if name in ("eager", "compile"):
+        environment |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+    return environment
+
+
+def replace_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+
+
+class Worker:
+    """Raises ImportError if the contender is not installed."""
+
+    def __init__(self, name: str, setup: Setup) -> None:
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        own = dict(os.environ)
+        replace_environment(environment_of(name, setup))
+        started = self.pool.submit(move_in, name, setup)
+        replace_environment(own)
+        started.result()
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        return self.pool.submit(serve, method, *arguments).result()

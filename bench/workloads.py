@@ -1,0 +1,219 @@
+"""What is timed, described apart from any library."""
+
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+DTYPE_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
+FLOAT_SUMS = {"accumulator": "float32"}
+
+Shape = tuple[int, ...]
+CHANNELS_LAST: Shape = (0, 2, 3, 1)
+TRANSPOSED: Shape = (1, 0)
+
+
+@dataclass(frozen=True)
+class Data:
+    """A tensor of normally distributed numbers. `order` lists its dims as they lie in memory."""
+
+    shape: Shape
+    dtype: str = "float32"
+    order: Shape | None = None
+    mean: float = 0
+    std: float = 1
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * DTYPE_BYTES[self.dtype]
+
+    def __str__(self) -> str:
+        layout = {None: "", CHANNELS_LAST: " nhwc", TRANSPOSED: " transposed"}[self.order]
+        return f"{'x'.join(map(str, self.shape))}{layout} {self.dtype}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    """An op, with its arguments under their names and in PyTorch's order; or one of PROGRAMS."""
+
+    title: str
+    op: str
+    arguments: Mapping[str, object]
+    bytes: float = 0  # the traffic that it cannot avoid
+    flops: float = 0
+    settings: Mapping[str, str] = field(default_factory=dict)
+    peers: tuple[str, ...] = ("eager",)
+
+    @property
+    def tensors(self) -> dict[str, Data]:
+        return {name: x for name, x in self.arguments.items() if isinstance(x, Data)}
+
+    @property
+    def label(self) -> str:
+        subject = "" if self.op in PROGRAMS else str(next(iter(self.tensors.values())))
+        return " ".join(filter(None, (self.title, subject, *map("=".join, self.settings.items()))))
+
+    def also_compiled(self, wanted: bool = True) -> "Workload":
+        return replace(self, peers=(*self.peers, "compile")) if wanted else self
+
+
+# Tenon runs these from C, as the examples of the same names.
+PROGRAMS = ("overhead", "resnet18", "gpt2")
+
+
+def streaming(op: str, x: Data, passes: int, title: str = "", **rest: object) -> Workload:
+    title = title or " ".join([op, *(f"{name}={value}" for name, value in rest.items())])
+    return Workload(title, op, {"input": x, **rest}, bytes=passes * x.bytes)
+
+
+def add(x: Data) -> Workload:
+    return streaming("add", x, 3, "add", other=x)
+
+
+def add_row(x: Data) -> Workload:
+    return streaming("add", x, 2, "add a row", other=Data(x.shape[-1:], x.dtype))
+
+
+def transpose(x: Data) -> Workload:
+    return streaming("contiguous", Data(x.shape[::-1], x.dtype, TRANSPOSED), 2)
+
+
+def layer_norm(x: Data) -> Workload:
+    row = Data(x.shape[-1:], x.dtype)
+    return streaming(
+        "layer_norm", x, 2, "layer_norm", normalized_shape=row.shape, weight=row, bias=row
+    )
+
+
+def batch_norm(x: Data, training: bool) -> Workload:
+    channels = Data(x.shape[1:2], mean=1, std=0.1)
+    vectors = dict.fromkeys(("running_mean", "running_var", "weight", "bias"), channels)
+    title = "batch_norm " + ("training" if training else "eval")
+    return streaming("batch_norm", x, 3 if training else 2, title, **vectors, training=training)
+
+
+def product(op: str, size: int, dtype: str, **settings: str) -> Workload:
+    matrix, bias = Data((size, size), dtype), Data((size,), dtype)
+    arguments = {
+        "matmul": {"input": matrix, "other": matrix},
+        "addmm": {"input": bias, "mat1": matrix, "mat2": matrix},
+        "linear": {"input": matrix, "weight": matrix, "bias": bias},
+    }[op]
+    return Workload(op, op, arguments, flops=2 * size**3, settings=settings)
+
+
+def convolution(x: Data, **settings: str) -> Workload:
+    """A 3 x 3 window, with as many channels out as in."""
+    channels = x.shape[1]
+    weight = replace(x, shape=(channels, channels, 3, 3))
+    arguments = {"input": x, "weight": weight, "bias": None, "stride": 1, "padding": 1}
+    flops = 2 * 9 * channels * math.prod(x.shape)
+    return Workload("conv2d", "conv2d", arguments, flops=flops, settings=settings)
+
+
+def copy(on_gpu: bool) -> Workload:
+    """The ceiling of the memory-bound workloads."""
+    return streaming("clone", Data((1 << (28 if on_gpu else 24),)), 2, "copy")
+
+
+def cpu_memory(scale: int = 1) -> Iterator[Workload]:
+    x, images = Data((4096 * scale, 4096)), Data((64 * scale, 64, 64, 64))
+    yield from (add(x), transpose(x), streaming("gelu", x, 2), streaming("sum", x, 1))
+    yield from (streaming("sum", x, 1, dim=dim) for dim in (1, 0))
+    yield streaming("sum", replace(x, dtype="bfloat16"), 1, dim=1)
+    yield from (streaming(op, x, 1, dim=1) for op in ("var", "argmax"))
+    yield from (streaming(op, x, 2, dim=1) for op in ("cumsum", "softmax"))
+    yield layer_norm(x)
+    yield batch_norm(images, training=True)
+    yield batch_norm(replace(images, order=CHANNELS_LAST), training=True)
+    yield batch_norm(images, training=False)
+
+
+def gpu_memory() -> Iterator[Workload]:
+    for dtype in ("float32", "float16"):
+        for shape in ((128, 64, 112, 112), (256, 256, 28, 28), (256, 2048, 7, 7)):
+            for order in (None, CHANNELS_LAST):
+                images = Data(shape, dtype, order)
+                is_middling = images.shape[1] == 256
+                yield batch_norm(images, training=True).also_compiled(is_middling)
+                if is_middling:
+                    yield batch_norm(images, training=False)
+    for dtype in ("float32", "bfloat16"):
+        x = Data((16384, 8192), dtype)
+        rows = {n: Data((16384 * 8192 // n, n), dtype) for n in (64, 1024, 8192, 131072)}
+        yield from (add(x), add_row(x), streaming("gelu", x, 2), streaming("sum", x, 1))
+        yield from (streaming(op, x, 1, dim=1) for op in ("sum", "argmax"))
+        yield streaming("cumsum", x, 2, dim=0)
+        for workload in (
+            transpose(x),
+            streaming("sum", x, 1, dim=0),
+            streaming("sum", rows[64], 1, dim=1),
+            streaming("var", x, 1, dim=1),
+            streaming("cumsum", x, 2, dim=1),
+            *(streaming("softmax", rows[n], 2, dim=1) for n in (1024, 8192, 131072)),
+            *(layer_norm(rows[n]) for n in (1024, 8192)),
+        ):
+            yield workload.also_compiled(dtype == "bfloat16")
+
+
+def cpu_products() -> Iterator[Workload]:
+    yield replace(product("matmul", 2048, "float32"), peers=("dgemm",))
+    yield replace(product("matmul", 2048, "float32", **FLOAT_SUMS), peers=("eager", "sgemm"))
+    for order in (None, CHANNELS_LAST):
+        yield convolution(Data((8, 128, 28, 28), order=order), **FLOAT_SUMS)
+
+
+def gpu_products() -> Iterator[Workload]:
+    for op in ("matmul", "addmm", "linear"):
+        yield from (product(op, 4096, dtype) for dtype in DTYPE_BYTES)
+        yield product(op, 4096, "float32", matmul_tf32="true")
+    for dtype in ("float32", "float16", "bfloat16"):
+        for order in (None, CHANNELS_LAST):
+            yield convolution(Data((128, 256, 28, 28), dtype, order))
+
+
+def wmma() -> Iterator[Workload]:
+    """PyTorch's side of these is cuBLAS."""
+    return (product("matmul", 4096, dtype, gemm="wmma") for dtype in ("float16", "bfloat16"))
+
+
+def random_shape(draw: random.Random, kind: str) -> Shape:
+    def size(low: int, high: int) -> int:
+        return round(math.exp(draw.uniform(math.log(low), math.log(high))))
+
+    if kind == "small":
+        return size(1, 64), size(2, 64)
+    if kind == "odd":
+        return size(64, 3000) | 1, size(64, 3000) | 1
+    short = size(2, 48)
+    long = size(100_000, 8_000_000) // short
+    return (short, long) if kind == "wide" else (long, short)
+
+
+def as_images(x: Data, order: Shape | None) -> Data:
+    """About as many elements, with a channel for each column."""
+    rows, channels = x.shape
+    side = max(2, round(rows**0.4))
+    return Data((max(1, rows // side**2), channels, side, side), x.dtype, order)
+
+
+def sweep(seed: int, count: int = 100) -> Iterator[Workload]:
+    """The memory-bound ops in turn, each on shapes of every kind."""
+
+    def along(op: str, passes: int, dim: int) -> Callable[[Data], Workload]:
+        return lambda x: streaming(op, x, passes, dim=dim)
+
+    makers: list[Callable[[Data], Workload]] = [
+        *(add, add_row, transpose, layer_norm),
+        lambda x: streaming("gelu", x, 2),
+        lambda x: streaming("sum", x, 1),
+        lambda x: batch_norm(as_images(x, None), training=True),
+        lambda x: batch_norm(as_images(x, CHANNELS_LAST), training=True),
+        lambda x: batch_norm(as_images(x, None), training=False),
+        *(along(op, 1, 1) for op in ("sum", "var", "argmax")),
+        *(along(op, 2, 1) for op in ("cumsum", "softmax")),
+        along("sum", 1, 0),
+    ]
+    kinds, draw = ("odd", "small", "wide", "tall"), random.Random(seed)
+    for i in range(count):
+        yield makers[i % len(makers)](Data(random_shape(draw, kinds[i % len(kinds)])))
