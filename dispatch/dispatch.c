@@ -5,8 +5,10 @@
 #include "runtime/device.h"
 #include "runtime/graph.h"
 
+#include <string.h>
+
 static tn_status note_use(const Call *call, const View *view) {
-    if (is_capturing(call->context, call->device))
+    if (call->context->capture && is_capturing(call->context, call->device))
         return graph_hold(call->context->capture, view->storage);
     Block *block = view->storage->block;
     if (block) block_note_use(block, context_queue(call->context, block->device).id);
@@ -66,11 +68,21 @@ static tn_status admit_value(Call *call, const Param *param) {
     }
 }
 
+/* These have no invalid values. */
+static bool is_plain_number(tn_param_type type) {
+    return type == TN_PARAM_BOOL || type == TN_PARAM_INT || type == TN_PARAM_FLOAT;
+}
+
 static tn_status admit_arguments(Call *call) {
     const char *leader = NULL;
     for (const Param *param = call->op->params; param < call->op->params + call->op->param_count;
          param++) {
-        if (!takes_tensor(param)) TRY(admit_value(call, param));
+        if (takes_tensor(param)) {
+            TRY(admit_tensor(call, &leader, param, *tensors_of(call, param).values));
+            continue;
+        }
+        if (is_plain_number(param->info.type)) continue;
+        TRY(admit_value(call, param));
         const tn_tensors tensors = tensors_of(call, param);
         for (int i = 0; i < tensors.count; i++)
             TRY(admit_tensor(call, &leader, param, tensors.values[i]));
@@ -120,8 +132,9 @@ tn_status call_result(Call *call, View *result, int index, ResultSpec spec) {
 
 /* With none left, whatever is given the NULL fails. */
 tn_tensor **call_slot(Call *call) {
-    return call->temporary_count < MAX_TEMPORARIES ? &call->temporaries[call->temporary_count++]
-                                                   : NULL;
+    if (call->temporary_count == MAX_TEMPORARIES) return NULL;
+    call->temporaries[call->temporary_count] = NULL;
+    return &call->temporaries[call->temporary_count++];
 }
 
 tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder order,
@@ -166,17 +179,20 @@ static tn_status run(Call *call, Recast *recast) {
 tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *slots,
                    const void *arguments) {
     context = context_or_default(context);
-    Call call = {.context = context,
-                 .settings = &context->settings,
-                 .op = op,
-                 .arguments = arguments,
-                 .slots = slots};
+    Call call; /* small ops would pay for clearing the temporaries */
+    memset(&call, 0, offsetof(Call, temporaries));
+    call.temporary_count = 0;
+    call.context = context;
+    call.settings = &context->settings;
+    call.op = op;
+    call.arguments = arguments;
+    call.slots = slots;
     Recast recast;
     const unsigned callers_mode = float_mode_enter();
     const tn_status status = run(&call, &recast);
     float_mode_leave(callers_mode);
     for (int i = 0; i < op->info.result_count; i++)
-        tn_tensor_release(call.results[i]);
+        if (call.results[i]) tn_tensor_release(call.results[i]);
     for (int i = 0; i < call.temporary_count; i++)
         tn_tensor_release(call.temporaries[i]);
     return blame(status, op->info.name);

@@ -17,7 +17,8 @@ typedef struct Storage {
     void *owner;
 } Storage;
 
+/* `room` bytes follow the struct and last as long as it does. They are the caller's. */
 tn_status storage_allocate(Storage **storage, const tn_context *context, tn_device device,
-                           int64_t bytes);
+                           int64_t bytes, size_t room);
 tn_status storage_wrap(Storage **storage, tn_device device, void *data, int64_t bytes);
 void storage_release(Storage *storage);

@@ -14,6 +14,7 @@ static tn_status adopt(tn_tensor **tensor, const View *view) {
         return OUT_OF_MEMORY();
     }
     created->view = *view;
+    created->lies_in_storage = false;
     atomic_init(&created->references, 1);
     *tensor = created;
     return TN_OK;
@@ -30,10 +31,22 @@ tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const S
     TRY(REQUIRE(tensor));
     TRY(shape_check(shape));
     if (context && context->allowance) TRY(allowance_spend(context->allowance, shape_numel(shape)));
-    View view = {.dtype = dtype, .shape = *shape};
-    dense_strides(view.strides, shape, order);
-    TRY(storage_allocate(&view.storage, context, device, shape_numel(shape) * dtype_size(dtype)));
-    return adopt(tensor, &view);
+    Storage *storage;
+    TRY(storage_allocate(&storage, context, device, shape_numel(shape) * dtype_size(dtype),
+                         sizeof(tn_tensor)));
+    tn_tensor *created = (tn_tensor *)(storage + 1);
+    created->lies_in_storage = true;
+    /* Field by field, since clearing and copying a whole View is much of a small op's time. */
+    View *view = &created->view;
+    view->storage = storage;
+    view->offset = 0;
+    view->dtype = dtype;
+    view->is_number = false;
+    view->shape = *shape;
+    dense_strides(view->strides, shape, order);
+    atomic_init(&created->references, 1);
+    *tensor = created;
+    return TN_OK;
 }
 
 /* Checks a caller's description of a tensor, and says how much memory lies behind it. */
@@ -59,7 +72,7 @@ tn_status tn_empty_strided(const tn_context *context, tn_tensor **tensor, tn_int
     View view;
     int64_t bytes;
     TRY(describe_view(&view, &bytes, shape, strides, dtype));
-    TRY(storage_allocate(&view.storage, context, device, bytes));
+    TRY(storage_allocate(&view.storage, context, device, bytes, 0));
     return adopt(tensor, &view);
 }
 
@@ -113,8 +126,9 @@ tn_tensor *tn_tensor_retain(const tn_tensor *tensor) {
 
 void tn_tensor_release(tn_tensor *tensor) {
     if (!tensor || !ref_drop(&tensor->references)) return;
-    storage_release(tensor->view.storage);
-    free(tensor);
+    Storage *storage = tensor->view.storage;
+    if (!tensor->lies_in_storage) free(tensor);
+    storage_release(storage);
 }
 
 tn_dtype tn_tensor_dtype(const tn_tensor *tensor) {

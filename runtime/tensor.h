@@ -6,6 +6,7 @@
 struct tn_tensor {
     View view;
     RefCount references;
+    bool lies_in_storage; /* a new result shares its storage's allocation, and is freed with it */
 };
 
 /* A new handle on the same storage. */

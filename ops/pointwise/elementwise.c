@@ -34,12 +34,55 @@ double rounded_to(tn_dtype dtype, double value) {
     return round_as(dtype, value);
 }
 
+/* Whether the inputs are row-major, of one shape and of the work's dtype, and so need no
+ * broadcasting, ordering or converting. */
+static bool are_plain(const View *const *inputs, int count, tn_dtype dtype) {
+    const Shape *shape = &inputs[0]->shape;
+    for (int i = 0; i < count; i++) {
+        const View *input = inputs[i];
+        if (input->dtype != dtype || input->shape.rank != shape->rank) return false;
+        for (int64_t dim = shape->rank - 1, stride = 1; dim >= 0; stride *= shape->sizes[dim--])
+            if (input->shape.sizes[dim] != shape->sizes[dim] || shape->sizes[dim] == 0 ||
+                input->strides[dim] != stride)
+                return false;
+    }
+    return shape->rank > 0;
+}
+
+/* The commonest call, into a new result. Its loop is one stretch, which spares small ones the
+ * iterator. */
+static tn_status run_plain(Call *call, const Elementwise *work, const View *const *inputs,
+                           int count) {
+    const Shape *shape = &inputs[0]->shape;
+    View output;
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){shape, work->compares ? TN_BOOL : work->dtype,
+                                 row_major(shape->rank), NEEDS_DENSE}));
+    Pointwise problem; /* not cleared whole: nothing reads the loop's other dims */
+    memset(problem.constants, 0, sizeof problem.constants);
+    problem.function = work->function;
+    problem.alpha = scalar_of_double(work->alpha);
+    Loop *loop = &problem.loop;
+    loop->rank = 1;
+    loop->operand_count = 1 + count;
+    loop->count = loop->sizes[0] = shape_numel(shape);
+    for (int i = 0; i <= count; i++) {
+        const View *view = i == 0 ? &output : inputs[i - 1];
+        loop->operands[i].data = view_data(view);
+        loop->operands[i].dtype = view->dtype;
+        loop->operands[i].strides[0] = dtype_size(view->dtype);
+    }
+    return call_kernel(call, FAMILY_POINTWISE, value_type(work->dtype), &problem);
+}
+
 tn_status run_elementwise(Call *call, Elementwise work) {
-    const View *inputs[MAX_INPUTS];
+    const View *inputs[MAX_INPUTS] = {&work.inputs[0]->view};
     const int count = list_views(inputs, &work);
     Shape shape;
     View output, converted[MAX_INPUTS];
     TRY(promote_inputs(&work));
+    if (!(call->slots[0] && *call->slots[0]) && are_plain(inputs, count, work.dtype))
+        return run_plain(call, &work, inputs, count);
     TRY(broadcast_shapes(&shape, inputs, count));
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&shape, work.compares ? TN_BOOL : work.dtype,
