@@ -3,7 +3,8 @@ target_sources(tenon_core PRIVATE backend.c walk.c)
 set(common_sources fold_runs.c kernel_set.c pointwise.c pool.c reduce.c run.c scan.c)
 set(product_sources conv.c gemm.c gemm_packed.c)
 set(float32_sources
-  ${product_sources} batch_norm.c elementary.c gemm_thin.c products.c rowwise.c)
+  ${product_sources} batch_norm.c channels.c elementary.c gemm_thin.c norm.c products.c
+  rowwise.c softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c gather.c)
 

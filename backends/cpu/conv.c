@@ -42,42 +42,65 @@ static int64_t source_of(const Patches *patches, const Window *window, int64_t p
     return source >= 0 && source < size ? source : -1;
 }
 
-static void copy_run(Value *values, const char *data, tn_dtype dtype, int64_t step, int64_t count) {
-    const Value *read = read_run(values, data, dtype, step * dtype_size(dtype), count);
-    if (read != values) memcpy(values, read, (size_t)count * sizeof(Value));
-}
+/* The columns of the grid at which a tap falls inside the image: `first`, and every `step`th after
+ * it below `end`. The first reads the image's column `source`, and each the one `stride` further.
+ */
+typedef struct Reach {
+    int64_t first, end, step;
+    int64_t source, stride;
+} Reach;
 
-/* One tap at `count` positions of one row. `values` starts as zeros. */
-static void read_row(const Patches *patches, Value *values, Pixel position, Pixel tap,
-                     int64_t count) {
-    const Image *image = patches->image;
+static Reach reach_of(const Patches *patches, int64_t tap, int64_t begin, int64_t end) {
     const Window *window = &patches->horizontal;
-    const tn_dtype dtype = patches->conv->dtype;
-    const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
-    int64_t first = 0, last = count - 1;
-    while (first <= last && source_of(patches, window, position.x + first, tap.x, image->width) < 0)
-        first++;
-    if (y < 0 || first > last) return;
-    while (source_of(patches, window, position.x + last, tap.x, image->width) < 0)
-        last--;
-    const char *data =
-        pixel_address(image, dtype, position.image, tap.channel, y,
-                      source_of(patches, window, position.x + first, tap.x, image->width));
-    if (!patches->backward || window->stride == 1) {
-        copy_run(values + first, data, dtype, window->stride, last - first + 1);
-        return;
-    }
-    for (int64_t i = first; i <= last; i += window->stride, data += dtype_size(dtype))
-        values[i] = load_value(data, dtype);
+    const int64_t width = patches->image->width;
+    Reach reach = {begin, end, patches->backward ? window->stride : 1,
+                   .stride = patches->backward ? 1 : window->stride};
+    while (reach.first < end && source_of(patches, window, reach.first, tap, width) < 0)
+        reach.first++;
+    while (reach.end > reach.first && source_of(patches, window, reach.end - 1, tap, width) < 0)
+        reach.end--;
+    reach.source = source_of(patches, window, reach.first, tap, width);
+    return reach;
 }
 
+SPECIALISED void gather_as(tn_dtype dtype, int64_t stride, Value *restrict values,
+                           const char *restrict data, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        values[i] = load_value(data + i * stride * dtype_size(dtype), dtype);
+}
+
+/* An image's rows are short, so the usual cases are spared a call. */
+static inline void read_reach(Value *values, const char *row, tn_dtype dtype, Reach reach) {
+    const int64_t size = dtype_size(dtype), count = reach.end - reach.first;
+    const char *data = row + reach.source * size;
+    if (reach.step > 1)
+        for (int64_t i = 0; i < count; i += reach.step, data += size)
+            values[i] = load_value(data, dtype);
+    else if (dtype == TN_FLOAT32 && reach.stride == 1)
+        gather_as(TN_FLOAT32, 1, values, data, count);
+    else if (dtype == TN_FLOAT32 && reach.stride == 2)
+        gather_as(TN_FLOAT32, 2, values, data, count);
+    else
+        copy_run(values, data, dtype, reach.stride * size, count);
+}
+
+/* One tap at `count` positions. `values` starts as zeros. */
 static void read_positions(const Patches *patches, Value *values, int64_t first, Pixel tap,
                            int64_t count) {
-    const Image *grid = patches->grid;
+    const Image *grid = patches->grid, *image = patches->image;
+    const tn_dtype dtype = patches->conv->dtype;
+    const Reach whole_row = reach_of(patches, tap.x, 0, grid->width);
     Pixel position = position_at(grid, first);
     for (int64_t done = 0; done < count; position.x = 0) {
         const int64_t length = min_i64(count - done, grid->width - position.x);
-        read_row(patches, values + done, position, tap, length);
+        const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
+        const Reach reach = length == grid->width
+                                ? whole_row
+                                : reach_of(patches, tap.x, position.x, position.x + length);
+        if (y >= 0 && reach.first < reach.end)
+            read_reach(values + done + (reach.first - position.x),
+                       pixel_address(image, dtype, position.image, tap.channel, y, 0), dtype,
+                       reach);
         done += length;
         if (++position.y < grid->height) continue;
         position.y = 0;
@@ -97,7 +120,7 @@ static void read_taps(const Patches *patches, Value *values, Pixel position, int
             copy_run(values + done,
                      pixel_address(image, patches->conv->dtype, position.image,
                                    group * channels + tap.channel, y, x),
-                     patches->conv->dtype, 1, length);
+                     patches->conv->dtype, dtype_size(patches->conv->dtype), length);
         done += length;
         if (++tap.x < patches->horizontal.size) continue;
         tap.x = 0;

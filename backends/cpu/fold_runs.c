@@ -1,172 +1,184 @@
 #include "backends/cpu/fold_runs.h"
 
-/* Enough independent chains to hide an addition's latency. The same for every instruction set,
- * and so are the results. */
-enum { CHAINS = 128 / sizeof(Value) };
+#include "backends/cpu/chains.h"
 
-typedef enum Summand { PLAIN, SQUARED, CENTRED_SQUARED, CENTRED_WEIGHTED } Summand;
+/* Calls a SPECIALISED function with a run's dtype and the fold as constants. */
+#define AS_FOLD(dtype, fold, function, ...)                                                        \
+    ((fold) == FOLD_SUM       ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)                  \
+     : (fold) == FOLD_MAX     ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)                       \
+     : (fold) == FOLD_MIN     ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)                       \
+     : (fold) == FOLD_PRODUCT ? function(VALUE_DTYPE, FOLD_PRODUCT, __VA_ARGS__)                   \
+     : (fold) == FOLD_ARGMAX || VALUE_DTYPE == TN_INT64                                            \
+         ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)                                         \
+     : (fold) == FOLD_MOMENTS ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__)              \
+                              : AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__))
 
-SPECIALISED Value summand(Summand kind, const Value *x, const Value *weights, Value centre,
-                          int64_t i) {
-    switch (kind) {
-    case SQUARED: return times(x[i], x[i]);
-    case CENTRED_SQUARED: return times(x[i] - centre, x[i] - centre);
-    case CENTRED_WEIGHTED: return times(x[i] - centre, weights[i]);
-    default: return x[i];
+/* The first element that `best`, their maximum, does not beat. */
+SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
+    for (int64_t i = 0;; i += VECTOR_LANES) {
+        const Vector values = vector_read(VALUE_DTYPE, x, i, count - i);
+        const unsigned found = mask_bits((values == best) | lanes_with_nan(values));
+        if (found) return i + __builtin_ctz(found);
     }
-}
-
-SPECIALISED Value fold_chains(Fold fold, Summand kind, const Value *x, const Value *weights,
-                              Value centre, int64_t count) {
-    Value chains[CHAINS];
-    for (int c = 0; c < CHAINS; c++)
-        chains[c] = fold_identity(fold).value;
-    int64_t i = 0;
-    for (; i + CHAINS <= count; i += CHAINS) {
-#pragma omp simd
-        for (int c = 0; c < CHAINS; c++)
-            chains[c] = combine(fold, chains[c], summand(kind, x, weights, centre, i + c));
-    }
-#pragma GCC unroll 8
-    for (int half = CHAINS / 2; half > 0; half /= 2) {
-#pragma omp simd
-        for (int c = 0; c < half; c++)
-            chains[c] = combine(fold, chains[c], chains[c + half]);
-    }
-    Value total = chains[0];
-    for (; i < count; i++)
-        total = combine(fold, total, summand(kind, x, weights, centre, i));
-    return total;
-}
-
-static Value sum_of(const Value *x, int64_t count) {
-    return fold_chains(FOLD_SUM, PLAIN, x, NULL, 0, count);
-}
-static Value max_of(const Value *x, int64_t count) {
-    return fold_chains(FOLD_MAX, PLAIN, x, NULL, 0, count);
-}
-
-SPECIALISED void map_terms(Term term, Value *terms, const Value *x, Value power, int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        terms[i] = term_of(term, x[i], power);
-}
-
-static const Value *terms_of(Value *buffer, const Formula *formula, const Run *run) {
-    switch (formula->term) {
-    case TERM_ITSELF: return run->x;
-    case TERM_SQUARE: map_terms(TERM_SQUARE, buffer, run->x, 0, run->count); break;
-    case TERM_MAGNITUDE: map_terms(TERM_MAGNITUDE, buffer, run->x, 0, run->count); break;
-    case TERM_OPPOSITE: map_terms(TERM_OPPOSITE, buffer, run->x, 0, run->count); break;
-    default: map_terms(formula->term, buffer, run->x, (Value)formula->power, run->count); break;
-    }
-    return buffer;
-}
-
-/* A run is in cache, so two passes are cheap, and they lose nothing to cancellation. */
-static Partial moments_of(const Value *x, int64_t count) {
-    const Value mean = sum_of(x, count) / (Value)count;
-    return (Partial){mean, fold_chains(FOLD_SUM, CENTRED_SQUARED, x, NULL, mean, count), count};
 }
 
 /* Most runs hold no new maximum, and need no search. */
-static Partial argmax_after(Partial so_far, const Run *run) {
-    const Value best = max_of(run->x, run->count);
+SPECIALISED Partial argmax_after(Partial so_far, const Run *run) {
+    const Value best = fold_plainly(VALUE_DTYPE, FOLD_MAX, run->x, run->count);
     if (so_far.n < run->index && !beats(best, so_far.value)) return so_far;
-    int64_t i = 0;
-    while (beats(best, run->x[i]))
-        i++;
-    return (Partial){best, 0, run->index + i};
+    return (Partial){best, 0, run->index + position_of(best, (const Value *)run->x, run->count)};
 }
 
-Partial fold_along(const Formula *formula, Partial so_far, const Run *run) {
-    if (formula->fold == FOLD_SUM && formula->term == TERM_SQUARE) {
-        so_far.value += fold_chains(FOLD_SUM, SQUARED, run->x, NULL, 0, run->count);
-        return so_far;
-    }
-    RunBuffer buffer;
-    const Value *x = terms_of(buffer.values, formula, run);
+SPECIALISED Partial fold_along_as(tn_dtype dtype, Fold fold, Partial so_far, const Run *run) {
     Partial own = {0};
-    switch (formula->fold) {
-    case FOLD_SUM: own.value = sum_of(x, run->count); break;
-    case FOLD_PRODUCT: own.value = fold_chains(FOLD_PRODUCT, PLAIN, x, NULL, 0, run->count); break;
-    case FOLD_MAX: own.value = max_of(x, run->count); break;
-    case FOLD_MIN: own.value = fold_chains(FOLD_MIN, PLAIN, x, NULL, 0, run->count); break;
-    case FOLD_ARGMAX: return argmax_after(so_far, &(Run){x, run->count, .index = run->index});
-    case FOLD_MOMENTS: own = moments_of(x, run->count); break;
-    case FOLD_SUM_PAIR:
-        own.value = sum_of(run->gradient, run->count);
-        own.second =
-            fold_chains(FOLD_SUM, CENTRED_WEIGHTED, x, run->gradient, *run->centres, run->count);
-        break;
-    }
-    return fold_merge(formula->fold, so_far, own);
+    if (fold == FOLD_ARGMAX) return argmax_after(so_far, run);
+    if (fold == FOLD_MOMENTS)
+        own = moments_of(dtype, run->x, run->count);
+    else if (fold == FOLD_SUM_PAIR)
+        own = sum_pair_of(dtype, run->x, run->gradient, *run->centres, run->count);
+    else
+        own.value = fold_plainly(dtype, fold, run->x, run->count);
+    return fold_merge(fold, so_far, own);
 }
 
-void fold_short_rows(Partial *totals, const Formula *formula, const Value *x, int64_t rows,
-                     int64_t length) {
-    RunBuffer buffer;
-    const Formula of_terms = {.fold = formula->fold};
-    if (of_terms.fold == FOLD_SUM_PAIR)
-        __builtin_unreachable(); /* only backward passes have pairs */
-    x = terms_of(buffer.values, formula, &(Run){.x = x, .count = rows * length});
-    for (int64_t row = 0; row < rows; row++, x += length) {
-        if (formula->fold == FOLD_SUM)
-            totals[row].value = fold_chains(FOLD_SUM, PLAIN, x, NULL, 0, length);
-        else
-            totals[row] = fold_along(&of_terms, totals[row], &(Run){.x = x, .count = length});
-    }
+Partial fold_along(Fold fold, Partial so_far, const Run *run) {
+    return AS_FOLD(run->dtype, fold, fold_along_as, so_far, run);
+}
+
+SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first, Run run,
+                                    int64_t length) {
+    if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
+    const int64_t end = first + run.count / length;
+    run.count = length;
+    for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
+        set_lane(lanes, fold, i, fold_along_as(dtype, fold, fold_identity(fold), &run));
+}
+
+void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length) {
+    AS_FOLD(run->dtype, fold, fold_short_rows_as, lanes, first, *run, length);
 }
 
 void lanes_reset(Lanes *lanes, Fold fold, int64_t count) {
+    const Partial identity = fold_identity(fold);
     lanes->rows = 0;
-    for (int64_t i = 0; i < count; i++) {
-        lanes->value.values[i] = fold_identity(fold).value;
-        lanes->second.values[i] = 0;
+    for (int64_t i = 0; i < round_up(count, VECTOR_LANES); i++)
+        set_lane(lanes, fold, i, identity);
+}
+
+/* Chan, Golub and LeVeque's merge, whose weights all lanes share. */
+typedef struct MomentWeights {
+    Value of_mean, of_square;
+} MomentWeights;
+
+SPECIALISED MomentWeights moment_weights(int64_t earlier_rows, int64_t later_rows) {
+    const Value share = (Value)later_rows / (Value)(earlier_rows + later_rows);
+    return (MomentWeights){share, (Value)earlier_rows * share};
+}
+
+SPECIALISED void merge_moments(Value *mean, Value *deviations, Vector later_mean,
+                               Vector later_deviations, MomentWeights weights) {
+    const Vector delta = later_mean - vector_load(mean);
+    vector_store(mean,
+                 vector_multiply_add(delta, vector_broadcast(weights.of_mean), vector_load(mean)));
+    vector_store(deviations, vector_multiply_add(delta * weights.of_square, delta,
+                                                 vector_load(deviations) + later_deviations));
+}
+
+typedef struct Rows {
+    Run first;
+    int64_t count, stride;
+    MomentWeights weights;
+} Rows;
+
+/* One vector of lanes from `i` on, of which `left` exist. */
+SPECIALISED void add_to_vector(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows, int64_t i,
+                               int64_t left) {
+    Value *value = lanes->value.values + i, *second = lanes->second.values + i;
+    Vector x[ROWS_IN_STEP];
+    for (int64_t r = 0; r < rows.count; r++)
+        x[r] = vector_read(dtype, rows.first.x + r * rows.stride, i, left);
+    if (fold == FOLD_MOMENTS) {
+        Vector mean = x[0], deviations = {0};
+        for (int64_t r = 1; r < rows.count; r++)
+            mean = combine_read(dtype, FOLD_SUM, mean, x[r]);
+        mean /= (Value)rows.count;
+        for (int64_t r = 0; r < rows.count; r++)
+            deviations = vector_multiply_add(x[r] - mean, x[r] - mean, deviations);
+        merge_moments(value, second, mean, deviations, rows.weights);
+        return;
     }
-}
-
-SPECIALISED void combine_lanes(Fold fold, Value *restrict lanes, const Value *restrict x,
-                               int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        lanes[i] = combine(fold, lanes[i], x[i]);
-}
-
-void lanes_add(Lanes *restrict lanes, const Formula *formula, const Run *run) {
-    RunBuffer buffer;
-    const Value *x = terms_of(buffer.values, formula, run);
-    Value *value = lanes->value.values, *second = lanes->second.values;
-    const int64_t count = run->count, index = run->index;
-    const bool first_row = lanes->rows++ == 0;
-    switch (formula->fold) {
-    case FOLD_SUM: combine_lanes(FOLD_SUM, value, x, count); break;
-    case FOLD_PRODUCT: combine_lanes(FOLD_PRODUCT, value, x, count); break;
-    case FOLD_MAX: combine_lanes(FOLD_MAX, value, x, count); break;
-    case FOLD_MIN: combine_lanes(FOLD_MIN, value, x, count); break;
-    case FOLD_ARGMAX:
-        for (int64_t i = 0; i < count; i++) {
-            const bool wins = first_row | beats(x[i], value[i]);
-            lanes->index[i] = wins ? index : lanes->index[i];
-            value[i] = wins ? x[i] : value[i];
+    Vector total = vector_load(value);
+    if (fold == FOLD_SUM_PAIR) {
+        const Vector centres = vector_read(VALUE_DTYPE, rows.first.centres, i, left);
+        Vector weighted = vector_load(second);
+        for (int64_t r = 0; r < rows.count; r++) {
+            const Vector gradient =
+                vector_read(dtype, rows.first.gradient + r * rows.stride, i, left);
+            weighted = vector_multiply_add(x[r] - centres, gradient, weighted);
+            x[r] = gradient;
         }
-        break;
-    case FOLD_MOMENTS: {
-        const Value weight = 1 / (Value)lanes->rows;
-        for (int64_t i = 0; i < count; i++)
-            moments_add(&value[i], &second[i], x[i], weight);
-        break;
+        vector_store(second, weighted);
     }
-    case FOLD_SUM_PAIR:
-        combine_lanes(FOLD_SUM, value, run->gradient, count);
-        for (int64_t i = 0; i < count; i++)
-            second[i] += summand(CENTRED_WEIGHTED, x, run->gradient, run->centres[i], i);
-        break;
+    for (int64_t r = 0; r < rows.count; r++)
+        total = combine_read(dtype, fold, total, x[r]);
+    vector_store(value, total);
+}
+
+SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, int64_t count,
+                              int64_t index, bool is_first) {
+    for (int64_t i = 0; i < count; i++) {
+        const bool wins = is_first | beats(x[i], lanes->value.values[i]);
+        lanes->index[i] = wins ? index : lanes->index[i];
+        lanes->value.values[i] = wins ? x[i] : lanes->value.values[i];
     }
 }
 
-void lanes_merge_into(Partial *totals, const Lanes *lanes, Fold fold, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        const Partial lane = {lanes->value.values[i], lanes->second.values[i],
-                              fold == FOLD_ARGMAX ? lanes->index[i] : lanes->rows};
-        totals[i] = fold_merge(fold, totals[i], lane);
+SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows) {
+    const int64_t count = rows.first.count, line = line_length(dtype);
+    if (fold == FOLD_ARGMAX) {
+        for (int64_t r = 0; r < rows.count; r++)
+            track_maxima(lanes, (const Value *)(rows.first.x + r * rows.stride), count,
+                         rows.first.index + r, lanes->rows + r == 0);
+        return;
     }
+    if (fold == FOLD_MOMENTS) rows.weights = moment_weights(lanes->rows, rows.count);
+    const int64_t size = dtype_size(dtype),
+                  lead = min_i64(PREFETCH_BYTES / rows.count, count * size);
+    int64_t i = 0;
+    for (; i + line <= count; i += line) {
+        /* Further along these rows, and near their end at the start of the next. */
+        const int64_t ahead = i * size + lead,
+                      wrapped = ahead - count * size + rows.count * rows.stride;
+        for (int64_t r = 0; r < rows.count; r++)
+            __builtin_prefetch(rows.first.x + r * rows.stride +
+                               (ahead < count * size ? ahead : wrapped));
+        for (int64_t j = 0; j < line; j += VECTOR_LANES)
+            add_to_vector(dtype, fold, lanes, rows, i + j, VECTOR_LANES);
+    }
+    for (; i < count; i += VECTOR_LANES)
+        add_to_vector(dtype, fold, lanes, rows, i, count - i);
+}
+
+void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride) {
+    if (rows == 1)
+        AS_FOLD(first->dtype, fold, lanes_add_as, lanes, ((Rows){*first, 1, .stride = stride}));
+    else
+        AS_FOLD(first->dtype, fold, lanes_add_as, lanes,
+                ((Rows){*first, ROWS_IN_STEP, .stride = stride}));
+    lanes->rows += rows;
+}
+
+SPECIALISED void merge_lanes_as(Fold fold, Lanes *restrict lanes, const Lanes *restrict later,
+                                int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        set_lane(lanes, fold, i,
+                 fold_merge(fold, lane_at(lanes, fold, i), lane_at(later, fold, first + i)));
+}
+
+void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count) {
+    if (fold == FOLD_SUM)
+        merge_lanes_as(FOLD_SUM, lanes, later, first, count);
+    else
+        merge_lanes_as(fold, lanes, later, first, count);
+    lanes->rows += later->rows;
 }

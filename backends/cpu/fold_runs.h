@@ -1,35 +1,60 @@
 /* Folding runs: along one, for a single output, or across many, with an output per lane. */
 #pragma once
 
-#include "backends/cpu/run.h"
-#include "ops/reduce/steps.h"
+#include "backends/cpu/direct.h"
 
 #define fold_along VARIANT(fold_along)
 #define fold_short_rows VARIANT(fold_short_rows)
 #define lanes_reset VARIANT(lanes_reset)
 #define lanes_add VARIANT(lanes_add)
-#define lanes_merge_into VARIANT(lanes_merge_into)
+#define lanes_merge VARIANT(lanes_merge)
 
+/* Dense terms, in a direct dtype where folds_directly, and otherwise as Values. */
 typedef struct Run {
-    const Value *x;
+    tn_dtype dtype;
+    const char *x;
     int64_t count;
-    int64_t index;         /* of x[0] among its output's elements */
-    const Value *gradient; /* FOLD_SUM_PAIR sums this, and this * (x - centre) */
-    const Value *centres;  /* one per output */
+    int64_t index;        /* of x[0] among its output's elements */
+    const char *gradient; /* FOLD_SUM_PAIR sums this, and this * (x - centre) */
+    const Value *centres; /* one per output */
 } Run;
 
-Partial fold_along(const Formula *formula, Partial so_far, const Run *run);
+static inline bool folds_directly(Fold fold) {
+    return fold == FOLD_SUM || fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
+}
 
-/* Folds each of `rows` whole rows that lie one after another in `x`. Not for FOLD_SUM_PAIR. */
-void fold_short_rows(Partial *totals, const Formula *formula, const Value *x, int64_t rows,
-                     int64_t length);
-
+/* The Partials of up to RUN outputs, each of which has had as many elements. */
 typedef struct Lanes {
     RunBuffer value, second;
     int64_t index[RUN];
     int64_t rows;
 } Lanes;
 
+SPECIALISED Partial lane_at(const Lanes *lanes, Fold fold, int64_t i) {
+    const bool has_second = fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
+    return (Partial){lanes->value.values[i], has_second ? lanes->second.values[i] : 0,
+                     fold == FOLD_ARGMAX ? lanes->index[i] : lanes->rows};
+}
+
+/* The caller counts the rows. */
+SPECIALISED void set_lane(Lanes *lanes, Fold fold, int64_t i, Partial partial) {
+    lanes->value.values[i] = partial.value;
+    if (fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR) lanes->second.values[i] = partial.second;
+    if (fold == FOLD_ARGMAX) lanes->index[i] = partial.n;
+}
+
+Partial fold_along(Fold fold, Partial so_far, const Run *run);
+
+/* The run holds whole rows of `length`, which go to the lanes from `first` on. */
+void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length);
+
 void lanes_reset(Lanes *lanes, Fold fold, int64_t count);
-void lanes_add(Lanes *lanes, const Formula *formula, const Run *run);
-void lanes_merge_into(Partial *totals, const Lanes *lanes, Fold fold, int64_t count);
+
+/* Reading several rows in step keeps more of memory busy, and the lanes in registers. */
+enum { ROWS_IN_STEP = 4 };
+
+/* Adds 1 or ROWS_IN_STEP runs, which lie `stride` bytes apart from `first` on. */
+void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride);
+
+/* Merges `count` of the `later` lanes, from `first` on. */
+void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count);

@@ -2,6 +2,7 @@
  * end, so that they are rounded once. It packs its own operands, and waits for no other task. */
 #include "backends/cpu/gemm_packed.h"
 
+#include "backends/cpu/transpose.h"
 #include "runtime/parallel.h"
 
 enum {
@@ -31,20 +32,29 @@ typedef struct Part {
 /* Both lay `count` lines out as panels of `width`, each [depth][width] and padded with zeros. */
 SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const Source *source,
                                   Part part, int64_t count, int64_t depth) {
+    enum { SIZE = sizeof(Value), SIDE = SQUARE_BYTES / SIZE };
     static const Value zeros[DEPTH];
     _Alignas(CACHE_LINE) Value buffers[PATCH_ROWS + PATCH_COLUMNS][DEPTH];
-    const Value *values[PATCH_ROWS + PATCH_COLUMNS];
+    const char *lines[PATCH_ROWS + PATCH_COLUMNS];
     for (int64_t first = 0; first < count; first += width, packed += width * depth) {
         for (int64_t i = 0; i < width; i++)
-            values[i] = first + i < count
-                            ? source->read(source->operand, buffers[i], part.batch,
-                                           part.first_line + first + i, part.start, depth)
-                            : zeros;
-        for (int64_t p = 0; p < depth; p++) {
-#pragma GCC unroll 32
-            for (int64_t i = 0; i < width; i++)
-                packed[p * width + i] = values[i][p];
+            lines[i] =
+                (const char *)(first + i < count
+                                   ? source->read(source->operand, buffers[i], part.batch,
+                                                  part.first_line + first + i, part.start, depth)
+                                   : zeros);
+        int64_t p = 0;
+        for (; p + SIDE <= depth; p += SIDE) {
+#pragma GCC unroll 8
+            for (int64_t next = 0; next < width; next += SIDE) {
+                const int64_t i = min_i64(next, width - SIDE); /* the last square may overlap */
+                transpose_square(SIZE, (char *)(packed + p * width + i), width * SIZE, lines + i,
+                                 p * SIZE);
+            }
         }
+        for (; p < depth; p++)
+            for (int64_t i = 0; i < width; i++)
+                packed[p * width + i] = ((const Value *)lines[i])[p];
     }
 }
 

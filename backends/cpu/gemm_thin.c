@@ -1,9 +1,10 @@
 /* Products with at most THIN rows or columns, which stream the large operand once, unpacked. */
+#include "backends/cpu/direct.h"
 #include "backends/cpu/gemm.h"
-#include "backends/cpu/vector.h"
 #include "runtime/parallel.h"
 
-enum { DOT_VECTORS = 4, DOT_STEP = DOT_VECTORS * VECTOR_LANES, NARROWEST_STRIP = 128 };
+/* Reading several runs of the wide operand in step keeps more of memory busy. */
+enum { IN_STEP = 4, NARROWEST_STRIP = 128 };
 
 typedef struct Job {
     const Gemm *gemm;
@@ -12,45 +13,106 @@ typedef struct Job {
     int64_t strip, strip_count;     /* a task takes a strip of the wide operand's lines */
 } Job;
 
-static Value dot(const Value *x, const Value *y, int64_t count) {
-    Vector chains[DOT_VECTORS] = {{0}};
+/* Runs of the wide operand, dense and in a direct dtype. */
+typedef struct Runs {
+    tn_dtype dtype;
+    const char *data[IN_STEP];
+    int64_t length;
+    int64_t prefetch; /* the bytes from these runs to the next */
+} Runs;
+
+/* If there are fewer than IN_STEP, the last is repeated. */
+static Runs read_runs(RunBuffer *buffers, const Gemm *gemm, const char *data, int64_t between,
+                      int64_t count, int64_t stride, int64_t length) {
+    const bool in_place =
+        is_direct(gemm->dtype) && stride == dtype_size(gemm->dtype) && !gemm->is_mma;
+    Runs runs = {in_place ? gemm->dtype : VALUE_DTYPE, .length = length,
+                 .prefetch = in_place ? IN_STEP * between : 0};
+    for (int64_t i = 0; i < IN_STEP; i++)
+        runs.data[i] = i >= count ? runs.data[i - 1]
+                       : in_place ? data + i * between
+                                  : (const char *)read_operand(buffers[i].values, gemm,
+                                                               data + i * between, stride, length);
+    return runs;
+}
+
+SPECIALISED void prefetch_runs(tn_dtype dtype, Runs runs, int64_t i) {
+    for (int r = 0; r < IN_STEP; r++)
+        __builtin_prefetch(runs.data[r] + i * dtype_size(dtype) + runs.prefetch);
+}
+
+SPECIALISED void add_products(tn_dtype dtype, Vector *chains, const Value *thin, Runs runs,
+                              int64_t i, int64_t left) {
+    const Vector x = vector_read(VALUE_DTYPE, thin, i, left);
+    for (int r = 0; r < IN_STEP; r++)
+        chains[r] = vector_multiply_add(x, vector_read(dtype, runs.data[r], i, left), chains[r]);
+}
+
+SPECIALISED void dots_as(tn_dtype dtype, Value *dots, const Value *thin, Runs runs) {
+    Vector even[IN_STEP] = {{0}}, odd[IN_STEP] = {{0}};
     int64_t i = 0;
-    for (; i + DOT_STEP <= count; i += DOT_STEP)
-        for (int64_t v = 0; v < DOT_VECTORS; v++)
-            chains[v] = vector_multiply_add(vector_load(x + i + v * VECTOR_LANES),
-                                            vector_load(y + i + v * VECTOR_LANES), chains[v]);
-    const Vector lanes = (chains[0] + chains[1]) + (chains[2] + chains[3]);
-    Value sum = 0;
-    for (int lane = 0; lane < VECTOR_LANES; lane++)
-        sum += lanes[lane];
-    for (; i < count; i++)
-        sum += x[i] * y[i];
-    return sum;
+    for (; i + 2 * (int64_t)VECTOR_LANES <= runs.length; i += 2 * (int64_t)VECTOR_LANES) {
+        prefetch_runs(dtype, runs, i);
+        add_products(dtype, even, thin, runs, i, VECTOR_LANES);
+        add_products(dtype, odd, thin, runs, i + VECTOR_LANES, VECTOR_LANES);
+    }
+    for (; i < runs.length; i += VECTOR_LANES)
+        add_products(dtype, even, thin, runs, i, runs.length - i);
+    for (int r = 0; r < IN_STEP; r++)
+        dots[r] = vector_fold(FOLD_SUM, even[r] + odd[r]);
 }
 
 /* Each adds to `sums` what a stretch of k contributes. The first suits lines that lie whole. */
 static void add_dots(RunBuffer *sums, const Job *job, const Value *const *thin, Lines wide,
                      int64_t count, int64_t depth) {
-    RunBuffer buffer;
-    for (int64_t line = 0; line < count; line++) {
-        const Value *values = read_operand(buffer.values, job->gemm, line_at(wide, line, 0),
-                                           wide.depth_stride, depth);
-        for (int64_t t = 0; t < job->thin_count; t++)
-            sums[t].values[line] += dot(thin[t], values, depth);
+    RunBuffer buffers[IN_STEP];
+    for (int64_t line = 0; line < count; line += IN_STEP) {
+        const int64_t lines = min_i64(IN_STEP, count - line);
+        const Runs runs = read_runs(buffers, job->gemm, line_at(wide, line, 0), wide.line_stride,
+                                    lines, wide.depth_stride, depth);
+        for (int64_t t = 0; t < job->thin_count; t++) {
+            Value dots[IN_STEP];
+            AS_DIRECT(runs.dtype, dots_as, dots, thin[t], runs);
+            for (int64_t i = 0; i < lines; i++)
+                sums[t].values[line + i] += dots[i];
+        }
     }
+}
+
+SPECIALISED void extend_chains(tn_dtype dtype, Value *chains, const Vector *factors, int64_t count,
+                               Runs runs, int64_t i, int64_t left) {
+    Vector chain = vector_load(chains + i);
+    for (int64_t r = 0; r < count; r++)
+        chain = vector_multiply_add(factors[r], vector_read(dtype, runs.data[r], i, left), chain);
+    vector_store(chains + i, chain);
+}
+
+SPECIALISED void multiples_as(tn_dtype dtype, Value *chains, const Value *thin, int64_t count,
+                              Runs runs) {
+    Vector factors[IN_STEP];
+    for (int64_t r = 0; r < IN_STEP; r++)
+        factors[r] = vector_broadcast(r < count ? thin[r] : 0);
+    int64_t i = 0;
+    for (; count == IN_STEP && i + line_length(dtype) <= runs.length; i += line_length(dtype)) {
+        prefetch_runs(dtype, runs, i);
+        for (int64_t j = 0; j < line_length(dtype); j += VECTOR_LANES)
+            extend_chains(dtype, chains, factors, IN_STEP, runs, i + j, VECTOR_LANES);
+    }
+    for (; i < runs.length; i += VECTOR_LANES)
+        extend_chains(dtype, chains, factors, count, runs, i, runs.length - i);
 }
 
 static void add_multiples(RunBuffer *sums, const Job *job, const Value *const *thin, Lines wide,
                           int64_t count, int64_t depth) {
-    RunBuffer buffer, chains[THIN];
+    RunBuffer buffers[IN_STEP], chains[THIN];
     for (int64_t t = 0; t < job->thin_count; t++)
-        memset(chains[t].values, 0, (size_t)count * sizeof(Value));
-    for (int64_t p = 0; p < depth; p++) {
-        const Value *values =
-            read_operand(buffer.values, job->gemm, line_at(wide, 0, p), wide.line_stride, count);
+        memset(chains[t].values, 0, (size_t)round_up(count, VECTOR_LANES) * sizeof(Value));
+    for (int64_t p = 0; p < depth; p += IN_STEP) {
+        const int64_t depths = min_i64(IN_STEP, depth - p);
+        const Runs runs = read_runs(buffers, job->gemm, line_at(wide, 0, p), wide.depth_stride,
+                                    depths, wide.line_stride, count);
         for (int64_t t = 0; t < job->thin_count; t++)
-            for (int64_t line = 0; line < count; line++)
-                chains[t].values[line] += thin[t][p] * values[line];
+            AS_DIRECT(runs.dtype, multiples_as, chains[t].values, thin[t] + p, depths, runs);
     }
     for (int64_t t = 0; t < job->thin_count; t++)
         for (int64_t line = 0; line < count; line++)

@@ -1,4 +1,4 @@
-#include "backends/cpu/variant.h"
+#include "backends/cpu/run.h"
 #include "ops/pool/steps.h"
 #include "runtime/parallel.h"
 
@@ -20,10 +20,63 @@ SPECIALISED void pool_row_as(tn_dtype dtype, const Pool *pool, int64_t row) {
     }
 }
 
+static void raise_maxima(Value *maxima, const char *data, tn_dtype dtype, int64_t step,
+                         int64_t count) {
+    RunBuffer buffer;
+    const Value *x = read_run(buffer.values, data, dtype, step * dtype_size(dtype), count);
+    for (int64_t i = 0; i < count; i++)
+        maxima[i] = maximum(maxima[i], x[i]);
+}
+
+/* One row of taps, for `count` outputs from `first` on: along their channels, or along their row.
+ */
+static void take_taps(Value *maxima, const Pool *pool, Pixel first, int64_t y, int64_t count) {
+    const Image *input = &pool->input;
+    const Window *window = &pool->horizontal;
+    const int64_t last_x = first.x + (pool->channels_last ? 0 : count - 1);
+    const int64_t begin = window_input(window, first.x, 0), reach = window_input(window, last_x, 0);
+    for (int64_t tap = max_i64(-reach, 0) / window->dilation;
+         tap < window->size && begin + tap * window->dilation < input->width; tap++) {
+        int64_t x = begin + tap * window->dilation, skipped = 0, end = count;
+        if (!pool->channels_last) {
+            skipped = ceil_div(max_i64(-x, 0), window->stride);
+            end = min_i64(count, ceil_div(input->width - x, window->stride));
+            x += skipped * window->stride;
+        }
+        if (x < 0 || skipped >= end) continue;
+        raise_maxima(
+            maxima + skipped, pixel_address(input, pool->dtype, first.image, first.channel, y, x),
+            pool->dtype,
+            pool->channels_last ? input->channel_stride : window->stride * input->column_stride,
+            end - skipped);
+    }
+}
+
+/* A tap at a time for a run of outputs, so that the comparisons fill vectors and never branch. */
+static void max_pool_row(const Pool *pool, int64_t row) {
+    const int64_t length = pool->output.width * channels_per_row(pool),
+                  size = dtype_size(pool->dtype),
+                  stretch = pool->channels_last ? pool->output.channels : length;
+    RunBuffer maxima;
+    for (int64_t done = 0, count; done < length; done += count) {
+        const Pixel first = pixel_at(&pool->output, pool->channels_last, row * length + done);
+        const Span rows = rows_of(pool, first.y);
+        count = min_i64(RUN, stretch - done % stretch);
+        for (int64_t i = 0; i < count; i++)
+            maxima.values[i] = VALUE_LOWEST;
+        for (int64_t y = rows.begin; y < rows.end; y += rows.step)
+            take_taps(maxima.values, pool, first, y, count);
+        write_run(pool->output.data + (row * length + done) * size, pool->dtype, size,
+                  maxima.values, count);
+    }
+}
+
 static void pool_row(const void *problem, int64_t row, int worker) {
     (void)worker;
     const Pool pool = *(const Pool *)problem; /* a copy, which the stores cannot alias */
-    if (pool.dtype == TN_FLOAT32)
+    if (pool.function == POOL_MAX && !pool.serial_accumulator)
+        max_pool_row(&pool, row);
+    else if (pool.dtype == TN_FLOAT32)
         pool_row_as(TN_FLOAT32, &pool, row);
     else
         pool_row_as(pool.dtype, &pool, row);

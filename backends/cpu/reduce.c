@@ -7,8 +7,11 @@
 
 enum {
     TASKS_WANTED = 64,
-    SHORTEST_RUN = 8, /* below this, reading with strides beats a call per run */
-    BLOCK_ROWS = 256, /* lanes start afresh this often, which keeps float chains short */
+    SHORTEST_RUN = 8,     /* below this, reading with strides beats a call per run */
+    BLOCK_ROWS = 256,     /* lanes start afresh this often, which keeps float chains short */
+    SHORTEST_CHUNK = 128, /* in rows; fewer would cost more to merge than to fold */
+    JOINED_WIDTH = 256,
+    FEWEST_JOINED_ROWS = 32,
 };
 
 typedef struct Job {
@@ -25,125 +28,222 @@ typedef struct Outputs {
     const int64_t *offsets;
 } Outputs;
 
+/* The operands of one run, and its terms, where they cannot be read as they lie. */
 typedef struct Buffers {
     RunBuffer x, gradient;
 } Buffers;
 
-static Run load_run(Buffers *buffers, const Folding *folding, int64_t offset, int64_t stride,
-                    int64_t count) {
+static bool reads_in_place(const Reduction *reduction, int64_t stride) {
+    const tn_dtype dtype = reduction->reduced.operands[0].dtype;
+    return reduction->formula.term == TERM_ITSELF && stride == dtype_size(dtype) &&
+           (folds_directly(reduction->formula.fold) ? is_direct(dtype) : dtype == VALUE_DTYPE);
+}
+
+SPECIALISED void map_terms(Term term, Value *terms, const Value *x, Value power, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        terms[i] = term_of(term, x[i], power);
+}
+
+static const Value *terms_of(Value *buffer, const Formula *formula, const Value *x, int64_t count) {
+    switch (formula->term) {
+    case TERM_ITSELF: return x;
+    case TERM_SQUARE: map_terms(TERM_SQUARE, buffer, x, 0, count); break;
+    case TERM_MAGNITUDE: map_terms(TERM_MAGNITUDE, buffer, x, 0, count); break;
+    case TERM_OPPOSITE: map_terms(TERM_OPPOSITE, buffer, x, 0, count); break;
+    default: map_terms(formula->term, buffer, x, (Value)formula->power, count); break;
+    }
+    return buffer;
+}
+
+static void convert_run(Run *run, Buffers *buffers, const Formula *formula, int64_t stride) {
+    const Value *x = read_run(buffers->x.values, run->x, run->dtype, stride, run->count);
+    run->x = (const char *)terms_of(buffers->x.values, formula, x, run->count);
+    if (run->gradient)
+        run->gradient = (const char *)read_run(buffers->gradient.values, run->gradient, run->dtype,
+                                               stride, run->count);
+    run->dtype = VALUE_DTYPE;
+}
+
+SPECIALISED Run load_run(Buffers *buffers, const Folding *folding, int64_t offset, int64_t stride,
+                         int64_t count) {
     const Operand *input = &folding->reduction->reduced.operands[0];
-    Run run = {.x = read_run(buffers->x.values, input->data + offset, input->dtype, stride, count),
-               .count = count};
-    if (folding->gradient)
-        run.gradient = read_run(buffers->gradient.values, folding->gradient + offset, input->dtype,
-                                stride, count);
+    Run run = {input->dtype, input->data + offset, count,
+               .gradient = folding->gradient ? folding->gradient + offset : NULL};
+    if (!reads_in_place(folding->reduction, stride))
+        convert_run(&run, buffers, &folding->reduction->formula, stride);
     return run;
 }
 
-static void fold_each_along(Partial *totals, const Folding *folding, Outputs outputs, int64_t begin,
+static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outputs, int64_t begin,
                             int64_t end) {
     const Reduction *reduction = folding->reduction;
+    const Fold fold = reduction->formula.fold;
+    const int64_t stride = reduction->reduced.operands[0].strides[0];
+    /* Chains of doubles can afford to be long. */
+    const bool long_runs = VALUE_DTYPE == TN_FLOAT64 && fold == FOLD_SUM &&
+                           reduction->reduced.operands[0].dtype == TN_FLOAT32 &&
+                           reads_in_place(reduction, stride);
+    const int64_t longest = long_runs ? GRAIN : RUN;
     Buffers buffers;
     for (int64_t i = 0; i < outputs.count; i++) {
         const int64_t base = outputs.offsets[1] + i * reduction->kept.operands[1].strides[0];
+        Partial total = fold_identity(fold);
         Cursor cursor;
         cursor_start(&cursor, &reduction->reduced, begin);
         for (int64_t index = begin; index < end;) {
-            const int64_t count = cursor_stretch(&cursor, min_i64(RUN, end - index));
-            Run run = load_run(&buffers, folding, base + cursor.offsets[0],
-                               reduction->reduced.operands[0].strides[0], count);
-            run.index = index;
-            run.centres = folding->centres ? folding->centres + outputs.first + i : NULL;
-            totals[i] = fold_along(&reduction->formula, totals[i], &run);
-            cursor_advance(&cursor, count);
+            const int64_t count = cursor_stretch(&cursor, end - index);
+            for (int64_t done = 0; done < count; done += longest) {
+                Run run = load_run(&buffers, folding, base + cursor.offsets[0] + done * stride,
+                                   stride, min_i64(longest, count - done));
+                run.index = index + done;
+                run.centres = folding->centres ? folding->centres + outputs.first + i : NULL;
+                total = fold_along(fold, total, &run);
+            }
             index += count;
+            if (index < end) cursor_advance(&cursor, count);
         }
+        set_lane(totals, fold, i, total);
     }
+    totals->rows = end - begin;
 }
 
 static bool has_short_dense_rows(const Folding *folding) {
     const Loop *reduced = &folding->reduction->reduced;
     const int64_t row_bytes = reduced->count * reduced->operands[0].strides[0];
     return !folding->gradient && reduced->rank == 1 && reduced->count > 0 &&
-           reduced->count <= RUN / 2 &&
-           folding->reduction->kept.operands[1].strides[0] == row_bytes;
+           reduced->count <= RUN && folding->reduction->kept.operands[1].strides[0] == row_bytes;
 }
 
 /* One run holds several such rows, which share the cost of reading it. */
-static void fold_rows_together(Partial *totals, const Folding *folding, Outputs outputs) {
+static void fold_rows_together(Lanes *totals, const Folding *folding, Outputs outputs) {
     const Reduction *reduction = folding->reduction;
     const int64_t length = reduction->reduced.count,
                   stride = reduction->reduced.operands[0].strides[0];
+    const int64_t together = reads_in_place(reduction, stride) ? outputs.count : RUN / length;
     Buffers buffers;
-    for (int64_t first = 0; first < outputs.count; first += RUN / length) {
-        const int64_t rows = min_i64(RUN / length, outputs.count - first);
+    for (int64_t first = 0; first < outputs.count; first += together) {
         const Run run = load_run(&buffers, folding, outputs.offsets[1] + first * length * stride,
-                                 stride, rows * length);
-        fold_short_rows(totals + first, &reduction->formula, run.x, rows, length);
+                                 stride, min_i64(together, outputs.count - first) * length);
+        fold_short_rows(totals, reduction->formula.fold, first, &run, length);
+    }
+    totals->rows = length;
+}
+
+/* Rows of the input, each with an element for every lane. */
+typedef struct Rows {
+    int64_t offset, stride, count;
+    int64_t width, index;
+    const Value *centres;
+} Rows;
+
+static void add_rows(Lanes *lanes, const Folding *folding, Rows rows) {
+    const int64_t lane_stride = folding->reduction->kept.operands[1].strides[0];
+    const bool in_place = reads_in_place(folding->reduction, lane_stride);
+    Buffers buffers;
+    for (int64_t row = 0, step; row < rows.count; row += step) {
+        step = in_place && row + ROWS_IN_STEP <= rows.count ? ROWS_IN_STEP : 1;
+        Run run =
+            load_run(&buffers, folding, rows.offset + row * rows.stride, lane_stride, rows.width);
+        run.index = rows.index + row;
+        run.centres = rows.centres;
+        lanes_add(lanes, folding->reduction->formula.fold, &run, step, rows.stride);
     }
 }
 
-static void fold_all_across(Partial *totals, const Folding *folding, Outputs outputs, int64_t begin,
+/* How many rows to take as one, where a few outputs alone would leave the vectors empty. */
+static int64_t rows_to_join(const Folding *folding) {
+    const Loop *kept = &folding->reduction->kept, *reduced = &folding->reduction->reduced;
+    const int64_t width = kept->sizes[0], wanted = JOINED_WIDTH / width;
+    const bool dense = reduced->rank == 1 &&
+                       reduced->operands[0].strides[0] == width * kept->operands[1].strides[0];
+    if (!dense || folding->gradient || folding->reduction->formula.fold == FOLD_ARGMAX) return 1;
+    return clamp_i64(reduced->count / FEWEST_JOINED_ROWS, 1, wanted);
+}
+
+static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outputs, int64_t begin,
                             int64_t end) {
     const Reduction *reduction = folding->reduction;
-    Buffers buffers;
-    Lanes lanes;
+    const Fold fold = reduction->formula.fold;
+    const int64_t stride = reduction->reduced.operands[0].strides[0];
+    const int64_t joinable = outputs.count == reduction->kept.sizes[0] ? rows_to_join(folding) : 1;
+    const Value *centres = folding->centres ? folding->centres + outputs.first : NULL;
+    Lanes later;
     Cursor cursor;
     cursor_start(&cursor, &reduction->reduced, begin);
-    for (int64_t block = begin; block < end; block += BLOCK_ROWS) {
-        lanes_reset(&lanes, reduction->formula.fold, outputs.count);
-        for (int64_t index = block; index < min_i64(end, block + BLOCK_ROWS); index++) {
-            Run run = load_run(&buffers, folding, outputs.offsets[1] + cursor.offsets[0],
-                               reduction->kept.operands[1].strides[0], outputs.count);
-            run.index = index;
-            run.centres = folding->centres ? folding->centres + outputs.first : NULL;
-            lanes_add(&lanes, &reduction->formula, &run);
-            cursor_advance(&cursor, 1);
+    lanes_reset(totals, fold, outputs.count);
+    for (int64_t index = begin; index < end;) {
+        const int64_t joined = end - index >= joinable ? joinable : 1,
+                      width = joined * outputs.count;
+        const int64_t block_end = index + joined * min_i64(BLOCK_ROWS, (end - index) / joined);
+        Lanes *lanes = index == begin && joined == 1 ? totals : &later;
+        if (lanes != totals) lanes_reset(lanes, fold, width);
+        while (index < block_end) {
+            const int64_t count = cursor_stretch(&cursor, block_end - index);
+            add_rows(lanes, folding,
+                     (Rows){outputs.offsets[1] + cursor.offsets[0], joined * stride, count / joined,
+                            width, index, centres});
+            cursor_advance(&cursor, count);
+            index += count;
         }
-        lanes_merge_into(totals, &lanes, reduction->formula.fold, outputs.count);
+        for (int64_t first = 0; lanes != totals && first < width; first += outputs.count)
+            lanes_merge(totals, fold, lanes, first, outputs.count);
     }
 }
 
-static void deliver(const Folding *folding, Outputs outputs, const Partial *totals) {
+static void copy_lanes(Partial *partials, const Lanes *lanes, Fold fold, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        partials[i] = lane_at(lanes, fold, i);
+}
+
+static void deliver(const Folding *folding, Outputs outputs, const Lanes *totals) {
+    const Formula *formula = &folding->reduction->formula;
     if (folding->totals) {
-        memcpy(folding->totals + outputs.first, totals, (size_t)outputs.count * sizeof *totals);
+        copy_lanes(folding->totals + outputs.first, totals, formula->fold, outputs.count);
         return;
     }
     const Operand *output = &folding->reduction->kept.operands[0];
+    char *data = output->data + outputs.offsets[0];
+    if (formula->fold < FOLD_ARGMAX && formula->divisor == 1 && formula->root == 1) {
+        write_run(data, output->dtype, output->strides[0], totals->value.values, outputs.count);
+        return;
+    }
     for (int64_t i = 0; i < outputs.count; i++)
-        fold_store(output->data + outputs.offsets[0] + i * output->strides[0], output->dtype,
-                   &folding->reduction->formula, totals[i]);
+        fold_store(data + i * output->strides[0], output->dtype, formula,
+                   lane_at(totals, formula->fold, i));
 }
 
 static void fold_chunk(const Job *job, Outputs outputs, int64_t chunk) {
     const Reduction *reduction = job->folding.reduction;
-    Partial own[RUN];
-    for (int64_t i = 0; i < outputs.count; i++)
-        own[i] = fold_identity(reduction->formula.fold);
     const int64_t begin = chunk * job->chunk_size,
                   end = min_i64(begin + job->chunk_size, reduction->reduced.count);
+    Lanes own;
     if (job->across)
-        fold_all_across(own, &job->folding, outputs, begin, end);
+        fold_all_across(&own, &job->folding, outputs, begin, end);
     else if (has_short_dense_rows(&job->folding))
-        fold_rows_together(own, &job->folding, outputs);
+        fold_rows_together(&own, &job->folding, outputs);
     else
-        fold_each_along(own, &job->folding, outputs, begin, end);
+        fold_each_along(&own, &job->folding, outputs, begin, end);
     if (job->partials)
-        memcpy(job->partials + chunk * reduction->kept.count + outputs.first, own,
-               (size_t)outputs.count * sizeof *own);
+        copy_lanes(job->partials + chunk * reduction->kept.count + outputs.first, &own,
+                   reduction->formula.fold, outputs.count);
     else
-        deliver(&job->folding, outputs, own);
+        deliver(&job->folding, outputs, &own);
 }
 
 static void merge_chunks(const Job *job, Outputs outputs, int64_t unused_chunk) {
     (void)unused_chunk;
     const Reduction *reduction = job->folding.reduction;
-    Partial *totals = job->partials + outputs.first;
+    const Fold fold = reduction->formula.fold;
+    Partial *partials = job->partials + outputs.first;
     for (int64_t chunk = 1; chunk < job->chunk_count; chunk++)
         for (int64_t i = 0; i < outputs.count; i++)
-            totals[i] = fold_merge(reduction->formula.fold, totals[i],
-                                   totals[chunk * reduction->kept.count + i]);
-    deliver(&job->folding, outputs, totals);
+            partials[i] =
+                fold_merge(fold, partials[i], partials[chunk * reduction->kept.count + i]);
+    Lanes totals;
+    totals.rows = reduction->reduced.count;
+    for (int64_t i = 0; i < outputs.count; i++)
+        set_lane(&totals, fold, i, partials[i]);
+    deliver(&job->folding, outputs, &totals);
 }
 
 static void for_group(const Job *job, int64_t group, int64_t chunk,
@@ -175,13 +275,14 @@ static void merge_task(const void *context, int64_t task, int worker) {
 static Job plan_job(Folding folding) {
     const Loop *kept = &folding.reduction->kept, *reduced = &folding.reduction->reduced;
     Job job = {.folding = folding};
-    job.across = kept->sizes[0] >= SHORTEST_RUN &&
-                 (reduces_across(folding.reduction) || reduced->count < SHORTEST_RUN);
+    job.across = kept->sizes[0] >= SHORTEST_RUN
+                     ? reduces_across(folding.reduction) || reduced->count < SHORTEST_RUN
+                     : reduces_across(folding.reduction) && rows_to_join(&folding) > 1;
     const int64_t length = max_i64(reduced->count, 1);
     const int64_t width = job.across ? min_i64(kept->sizes[0], RUN) : 1;
     job.group_size = width * max_i64(1, GRAIN / length / width);
     job.group_count = ceil_div(kept->count, job.group_size);
-    const int64_t shortest_chunk = max_i64(GRAIN / width, BLOCK_ROWS);
+    const int64_t shortest_chunk = max_i64(GRAIN / width, SHORTEST_CHUNK);
     job.chunk_size =
         round_up(ceil_div(length, ceil_div(TASKS_WANTED, job.group_count)), shortest_chunk);
     job.chunk_count = ceil_div(length, job.chunk_size);
@@ -199,7 +300,10 @@ tn_status run_folding(Launch *launch, Folding folding) {
         job.partials = memory;
     }
     parallel_for(launch->threads, job.group_count * job.chunk_count, fold_task, &job);
-    if (job.partials) parallel_for(launch->threads, job.group_count, merge_task, &job);
+    if (job.partials)
+        parallel_for(job.chunk_count * folding.reduction->kept.count > GRAIN / 8 ? launch->threads
+                                                                                 : 1,
+                     job.group_count, merge_task, &job);
     return TN_OK;
 }
 

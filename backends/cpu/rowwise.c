@@ -1,162 +1,149 @@
-/* A task takes whole rows, and holds each as Values through all its passes. */
+/* A task takes whole rows, and makes all its passes over one while that is in cache. */
+#include "backends/cpu/rowwise.h"
+
 #include "backends/cpu/elementary.h"
-#include "backends/cpu/fold_runs.h"
-#include "ops/rowwise/steps.h"
 #include "runtime/parallel.h"
 
+enum {
+    CACHED_ROW_BYTES = 64 << 10, /* longer rows are not worth fetching a row ahead */
+    ROWS_TO_WIDEN_AFFINE = 8,
+};
+
 typedef struct Job {
-    const Rowwise *rows;
+    Row row; /* what all rows share */
     int64_t rows_per_task;
-    int64_t pitch;        /* a row's length, rounded up to cache lines */
-    Value *workspaces;    /* three rows per worker */
-    Value *weight, *bias; /* with an absent one's neutral values */
+    /* A worker's rows of Values. Each size is 0 where the function needs no such row. */
+    int64_t x_size, dy_size, spare_size;
+    Value *workspaces;
 } Job;
 
-typedef struct Row {
-    int64_t index, length;
-    const Value *x, *dy;
-    Value *y; /* may be where x is */
-    Value *spare;
-} Row;
-
-static Partial fold_row(Fold fold, Term term, const Value *x, const Value *gradient, Value centre,
-                        int64_t length) {
-    const Formula formula = {.fold = fold, .term = term};
-    Partial total = fold_identity(fold);
+static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
+    Partial total = {0};
     for (int64_t i = 0; i < length; i += RUN)
-        total = fold_along(
-            &formula, total,
-            &(Run){x + i, min_i64(RUN, length - i), i, gradient ? gradient + i : NULL, &centre});
+        total = fold_merge(
+            FOLD_SUM_PAIR, total,
+            sum_pair_of(VALUE_DTYPE, x + i, gradient + i, centre, min_i64(RUN, length - i)));
     return total;
 }
 
-static Value row_sum(const Value *x, int64_t length) {
-    return fold_row(FOLD_SUM, TERM_ITSELF, x, NULL, 0, length).value;
+static void layer_norm_backward(const Row *row, Value *y, const Value *x, const Value *dy) {
+    const Rowwise *rows = row->rows;
+    const int64_t length = row->length;
+    const Value mean = load_statistic(rows, rows->centre, row->index),
+                rstd = load_statistic(rows, rows->rstd, row->index), share = 1 / (Value)length;
+    const Value *weight = read_affine(row->spare, row->weight, 0, length);
+    for (int64_t i = 0; i < length; i++)
+        row->spare[i] = dy[i] * weight[i];
+    const Partial sums = sum_pair(x, row->spare, mean, length);
+    for (int64_t i = 0; i < length; i++)
+        y[i] = layer_norm_gradient(x[i], row->spare[i], mean, rstd, sums, share);
 }
 
-static void exponentiate(const Rowwise *rows, Row row) {
-    const Value shift =
-        exponent_shift(rows, fold_row(FOLD_MAX, TERM_ITSELF, row.x, NULL, 0, row.length).value);
-    for (int64_t i = 0; i < row.length; i++)
-        row.spare[i] = row.x[i] - shift;
-    elementary_run(ELEMENTARY_EXP, row.spare, row.spare, NULL, row.length);
-    const Value total = row_sum(row.spare, row.length);
-    if (rows->function == ROW_SOFTMAX) {
-        const Value scale = softmax_scale(total);
-        for (int64_t i = 0; i < row.length; i++)
-            row.y[i] = row.spare[i] * scale;
-    } else if (rows->function == ROW_LOG_SOFTMAX) {
-        const Value logarithm = log(total);
-        for (int64_t i = 0; i < row.length; i++)
-            row.y[i] = row.x[i] - shift - logarithm;
-    } else {
-        store_statistic(rows, rows->centre, row.index, shift + log(total));
-    }
-}
-
-static void normalise(const Job *job, Row row) {
-    const Rowwise *rows = job->rows;
-    const bool centres = rows->function == ROW_LAYER_NORM;
-    const Partial total = fold_row(centres ? FOLD_MOMENTS : FOLD_SUM,
-                                   centres ? TERM_ITSELF : TERM_SQUARE, row.x, NULL, 0, row.length);
-    const Value mean = centres ? total.value : 0,
-                rstd = inverse_deviation(rows, centres ? total.second : total.value);
-    store_statistic(rows, rows->centre, row.index, mean);
-    store_statistic(rows, rows->rstd, row.index, rstd);
-
-    const int64_t plane = rows->plane, first = row.index % rows->groups * row.length / plane;
-    const Value *weight = job->weight + first, *bias = job->bias + first;
-    if (plane == 1) {
-        for (int64_t i = 0; i < row.length; i++)
-            row.y[i] = normalise_element(row.x[i], mean, rstd, weight[i], bias[i]);
+static void backward_row(const Row *row) {
+    const Value *x = (const Value *)row->x, *dy = (const Value *)row->dy;
+    Value *y = (Value *)row->y;
+    const int64_t length = row->length;
+    if (row->rows->function == ROW_LAYER_NORM_BACKWARD) {
+        layer_norm_backward(row, y, x, dy);
         return;
     }
-    for (int64_t start = 0; start < row.length; start += plane, weight++, bias++)
-        for (int64_t i = start; i < start + plane; i++)
-            row.y[i] = normalise_element(row.x[i], mean, rstd, *weight, *bias);
-}
-
-static void softmax_backward(Row row) {
-    const Value dot = fold_row(FOLD_SUM_PAIR, TERM_ITSELF, row.x, row.dy, 0, row.length).second;
-    for (int64_t i = 0; i < row.length; i++)
-        row.y[i] = row.x[i] * (row.dy[i] - dot);
-}
-
-static void log_softmax_backward(Row row) {
-    const Value total = row_sum(row.dy, row.length);
-    elementary_run(ELEMENTARY_EXP, row.spare, row.x, NULL, row.length);
-    for (int64_t i = 0; i < row.length; i++)
-        row.y[i] = row.dy[i] - row.spare[i] * total;
-}
-
-static void layer_norm_backward(const Job *job, Row row) {
-    const Value mean = load_statistic(job->rows, job->rows->centre, row.index),
-                rstd = load_statistic(job->rows, job->rows->rstd, row.index);
-    for (int64_t i = 0; i < row.length; i++)
-        row.spare[i] = row.dy[i] * job->weight[i];
-    const Partial sums = fold_row(FOLD_SUM_PAIR, TERM_ITSELF, row.x, row.spare, mean, row.length);
-    const Value share = 1 / (Value)row.length;
-    for (int64_t i = 0; i < row.length; i++)
-        row.y[i] = layer_norm_gradient(row.x[i], row.spare[i], mean, rstd, sums, share);
-}
-
-static void compute_row(const Job *job, Row row) {
-    switch (job->rows->function) {
-    case ROW_LAYER_NORM:
-    case ROW_RMS_NORM: normalise(job, row); break;
-    case ROW_SOFTMAX_BACKWARD: softmax_backward(row); break;
-    case ROW_LOG_SOFTMAX_BACKWARD: log_softmax_backward(row); break;
-    case ROW_LAYER_NORM_BACKWARD: layer_norm_backward(job, row); break;
-    default: exponentiate(job->rows, row); break;
+    const Partial sums = sum_pair(x, dy, 0, length);
+    if (row->rows->function == ROW_SOFTMAX_BACKWARD) {
+        for (int64_t i = 0; i < length; i++)
+            y[i] = x[i] * (dy[i] - sums.second);
+        return;
     }
+    elementary_run(ELEMENTARY_EXP, row->spare, x, NULL, length);
+    for (int64_t i = 0; i < length; i++)
+        y[i] = dy[i] - row->spare[i] * sums.value;
+}
+
+static bool is_norm(RowFunction function) {
+    return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
+}
+
+static const char *read_row(Value *buffer, const Row *row, const char *data) {
+    const tn_dtype dtype = row->rows->dtype;
+    data += row->index * row->length * dtype_size(dtype);
+    if (row->dtype == dtype) return data;
+    return (const char *)read_run(buffer, data, dtype, dtype_size(dtype), row->length);
 }
 
 static void rows_task(const void *context, int64_t task, int worker) {
     const Job *job = context;
-    const Rowwise *rows = job->rows;
-    const int64_t size = dtype_size(rows->dtype), length = rows->length;
-    Value *workspace = job->workspaces + 3 * job->pitch * worker;
-    for (int64_t index = task * job->rows_per_task;
-         index < min_i64((task + 1) * job->rows_per_task, rows->rows); index++) {
-        const int64_t offset = index * length * size;
-        Row row = {index, length,
-                   read_run(workspace, rows->input + offset, rows->dtype, size, length),
-                   .spare = workspace + job->pitch};
-        row.dy = rows->gradient ? read_run(workspace + 2 * job->pitch, rows->gradient + offset,
-                                           rows->dtype, size, length)
-                                : row.x;
-        row.y = rows->output ? run_target(workspace, rows->output + offset, rows->dtype, size)
-                             : workspace;
-        compute_row(job, row);
-        for (int64_t i = 0; rows->output && i < length; i += RUN)
-            write_run(rows->output + offset + i * size, rows->dtype, size, row.y + i,
-                      min_i64(RUN, length - i));
+    Row row = job->row;
+    const Rowwise *rows = row.rows;
+    const int64_t size = dtype_size(rows->dtype),
+                  end = min_i64((task + 1) * job->rows_per_task, rows->rows);
+    const bool converts = row.dtype != rows->dtype;
+    void (*const compute)(const Row *) = is_backward(rows->function) ? backward_row
+                                         : is_norm(rows->function)   ? normalise_row
+                                                                     : softmax_row;
+    const int64_t at_once = is_norm(rows->function) && !converts
+                                ? clamp_i64(RUN / row.length, 1, SHORT_ROWS_AT_ONCE)
+                                : 1;
+    Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
+          *dy = x + job->x_size;
+    row.spare = job->spare_size ? dy + job->dy_size : NULL;
+    for (row.index = task * job->rows_per_task; row.index < end; row.index += row.count) {
+        row.count = min_i64(at_once, end - row.index);
+        char *output = rows->output ? rows->output + row.index * row.length * size : NULL;
+        row.x = read_row(x, &row, rows->input);
+        if (rows->gradient) row.dy = read_row(dy, &row, rows->gradient);
+        row.y = converts ? (char *)x : output;
+        compute(&row);
+        for (int64_t i = 0; converts && output && i < row.length; i += RUN)
+            write_run(output + i * size, rows->dtype, size, x + i, min_i64(RUN, row.length - i));
     }
+    finish_streaming(row.streams);
 }
 
-static tn_status widen_affine(Launch *launch, Value **values, const Rowwise *rows, const char *data,
-                              Value absent) {
+/* Converts it once for all, if enough rows share it and it will stay in the first-level cache. */
+static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *rows,
+                                const char *data, const Value *neutral) {
+    *affine = data ? (Affine){data, rows->affine_dtype, dtype_size(rows->affine_dtype)}
+                   : (Affine){(const char *)neutral, VALUE_DTYPE, 0};
     const int64_t count = rows->groups * rows->length / rows->plane;
+    if (rows->rows < ROWS_TO_WIDEN_AFFINE || count > RUN) return TN_OK;
     void *memory;
     TRY(launch->scratch(launch, &memory, count * (int64_t)sizeof(Value)));
-    *values = (Value *)(data ? read_run(memory, data, rows->affine_dtype,
-                                        dtype_size(rows->affine_dtype), count)
-                             : read_run(memory, (const char *)&absent, VALUE_DTYPE, 0, count));
+    *affine =
+        (Affine){(const char *)read_affine(memory, *affine, 0, count), VALUE_DTYPE, sizeof(Value)};
     return TN_OK;
 }
 
+static Job plan_job(const Rowwise *rows) {
+    const bool backward = is_backward(rows->function);
+    const tn_dtype dtype = backward ? VALUE_DTYPE : direct_dtype(rows->dtype);
+    const int64_t size = dtype_size(rows->dtype), bytes = rows->length * size,
+                  pitch = round_up(rows->length, CACHE_LINE);
+    const bool converts = dtype != rows->dtype;
+    Job job = {{rows, .length = rows->length, .dtype = dtype},
+               .rows_per_task = ceil_div(GRAIN / 4, rows->length),
+               .x_size = converts ? pitch : 0,
+               .dy_size = converts && backward ? pitch : 0,
+               .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
+    job.row.prefetch = bytes > CACHED_ROW_BYTES ? PREFETCH_BYTES : max_i64(bytes, PREFETCH_BYTES);
+    job.row.streams = is_norm(rows->function) && !converts && rows->output != rows->input &&
+                      suits_streaming(rows->output, rows->rows * bytes,
+                                      rows->plane > 1 ? rows->plane * size : bytes);
+    return job;
+}
+
 tn_status cpu_rowwise(Launch *launch, const void *problem) {
+    static const Value one = 1, zero = 0;
     const Rowwise *rows = problem;
-    Job job = {rows, ceil_div(GRAIN / 4, rows->length),
-               .pitch = round_up(rows->length, CACHE_LINE)};
+    Job job = plan_job(rows);
     if (rows->groups > 0) {
-        TRY(widen_affine(launch, &job.weight, rows, rows->weight, 1));
-        TRY(widen_affine(launch, &job.bias, rows, rows->bias, 0));
+        TRY(prepare_affine(launch, &job.row.weight, rows, rows->weight, &one));
+        TRY(prepare_affine(launch, &job.row.bias, rows, rows->bias, &zero));
     }
     const int64_t tasks = ceil_div(rows->rows, job.rows_per_task);
     const int threads = (int)min_i64(launch->threads, tasks);
     void *memory;
-    TRY(launch->scratch(launch, &memory, 3 * job.pitch * threads * (int64_t)sizeof(Value)));
+    TRY(launch->scratch(launch, &memory,
+                        (job.x_size + job.dy_size + job.spare_size) * threads *
+                            (int64_t)sizeof(Value)));
     job.workspaces = memory;
     parallel_for(threads, tasks, rows_task, &job);
     launch->kernel = "rowwise";

@@ -1,9 +1,9 @@
 #include "backends/cpu/run.h"
 
-#include <immintrin.h>
-
 /* Converts whole vectors of float16 in hardware, and returns how many elements that covered. */
 #if defined(__F16C__) && (defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64))
+#include <immintrin.h>
+
 enum { F16C_LANES = 8 };
 
 static int64_t read_float16_vectors(Value *values, const char *data, int64_t count) {

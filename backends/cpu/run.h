@@ -5,12 +5,13 @@
  * vectorises. */
 #pragma once
 
+#include "backends/cpu/streaming.h"
 #include "backends/cpu/variant.h"
 
 #define read_run VARIANT(read_run)
 #define write_run VARIANT(write_run)
 
-enum { RUN = 1024, CACHE_LINE = 64 };
+enum { RUN = 1024 };
 
 typedef struct RunBuffer {
     _Alignas(CACHE_LINE) Value values[RUN];
@@ -19,6 +20,13 @@ typedef struct RunBuffer {
 /* Strides are in bytes. Returns `buffer` or `data`. With a longer buffer it reads more than RUN. */
 const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t stride,
                       int64_t count);
+
+/* Like read_run, but always into `values`. */
+static inline void copy_run(Value *values, const char *data, tn_dtype dtype, int64_t stride,
+                            int64_t count) {
+    const Value *read = read_run(values, data, dtype, stride, count);
+    if (read != values) memcpy(values, read, (size_t)count * sizeof(Value));
+}
 
 /* Where to compute the Values that write_run will be given. */
 static inline Value *run_target(Value *buffer, char *data, tn_dtype dtype, int64_t stride) {

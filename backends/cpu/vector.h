@@ -3,7 +3,11 @@
 
 #include "backends/cpu/variant.h"
 
+#ifdef __AVX2__
 #include <immintrin.h>
+#else
+#include <emmintrin.h> /* far quicker to compile */
+#endif
 
 #if defined(__AVX512F__)
 enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
@@ -26,20 +30,21 @@ enum { VECTOR_LANES = VECTOR_BYTES / sizeof(Value) };
 
 #ifndef VALUE_FLOAT80
 typedef Value Vector __attribute__((vector_size(VECTOR_BYTES)));
+typedef Value UnalignedVector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
 SPECIALISED Vector vector_load(const Value *values) {
-    return INTRINSIC(loadu)(values);
+    return *(const UnalignedVector *)values;
 }
 SPECIALISED void vector_store(Value *values, Vector vector) {
-    INTRINSIC(storeu)(values, vector);
+    *(UnalignedVector *)values = vector;
 }
 SPECIALISED Vector vector_broadcast(Value x) {
-    return INTRINSIC(set1)(x);
+    return x - (Vector){0};
 }
 
 /* Fused where the processor can. */
 SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
-#ifdef __FMA__
+#if defined(__FMA__) && !defined(VALUE_INT64)
     return INTRINSIC(fmadd)(a, b, c);
 #else
     return a * b + c;

@@ -1,6 +1,7 @@
 /* Walking a loop nest in stretches along its innermost dim. */
 #pragma once
 
+#include "backends/cpu/streaming.h"
 #include "dispatch/kernel.h"
 #include "dispatch/loop.h"
 
@@ -42,8 +43,35 @@ static inline void cursor_advance(Cursor *cursor, int64_t count) {
     }
 }
 
-typedef void Visit(const void *job, const int64_t *offsets, int64_t count);
+/* `rows` stretches of `count` elements, one after another along `row_dim`. */
+typedef struct Tile {
+    const int64_t *offsets;
+    int64_t count, rows;
+    int row_dim;
+} Tile;
 
-/* Visits every element once, on any thread and in any order, `grain` of them to a task. */
+/* Where operands lie transposed, a tile has no more elements than this. */
+enum { TRANSPOSED_TILE = 64 * 64 };
+
+static inline int64_t row_stride(const Operand *operand, const Tile *tile) {
+    return tile->rows > 1 ? operand->strides[tile->row_dim] : 0;
+}
+
+/* Whether the loop's first operand, which it writes, suits streaming stores. */
+static inline bool output_streams(const Loop *loop) {
+    const Operand *output = &loop->operands[0];
+    const int64_t size = dtype_size(output->dtype);
+    bool streams = output->strides[0] == size &&
+                   suits_streaming(output->data, loop->count * size, loop->sizes[0] * size);
+    for (int dim = 1; streams && dim < loop->rank; dim++)
+        streams = output->strides[dim] % CACHE_LINE == 0;
+    for (int i = 1; streams && i < loop->operand_count; i++)
+        streams = loop->operands[i].data != output->data; /* its lines would be in cache already */
+    return streams;
+}
+
+typedef void Visit(const void *job, const Tile *tile);
+
+/* Visits every element once, on any thread and in any order, about `grain` of them to a task. */
 void walk_in_parallel(const Launch *launch, const Loop *loop, int64_t grain, Visit *visit,
                       const void *job);

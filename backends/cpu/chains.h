@@ -1,0 +1,88 @@
+/* Folding dense elements along one output, in interleaved chains. */
+#pragma once
+
+#include "backends/cpu/direct.h"
+
+/* Enough independent chains to hide an addition's latency, and fewer for the last elements. They
+ * are the same for every instruction set, and so is the order. */
+enum { CHAINS = 32, CHAIN_VECTORS = CHAINS / VECTOR_LANES };
+enum { LAST_CHAINS = CACHE_LINE / sizeof(Value), LAST_VECTORS = LAST_CHAINS / VECTOR_LANES };
+
+typedef enum Summand { PLAIN, CENTRED_SQUARED, CENTRED_WEIGHTED } Summand;
+
+typedef struct Terms {
+    Fold fold;
+    Summand summand;
+    const void *x, *weights;
+    Value centre;
+    int64_t prefetch; /* how many bytes ahead of `x` */
+} Terms;
+
+SPECIALISED Vector add_terms(tn_dtype dtype, Vector chain, Terms terms, int64_t i, int64_t count) {
+    const Vector x = vector_read(dtype, terms.x, i, count);
+    if (terms.summand == PLAIN) return combine_read(dtype, terms.fold, chain, x);
+    const Vector centred = x - terms.centre;
+    return vector_multiply_add(
+        centred,
+        terms.summand == CENTRED_SQUARED ? centred : vector_read(dtype, terms.weights, i, count),
+        chain);
+}
+
+/* Combines the upper half of `count` vectors with the lower until `wanted` are left. */
+SPECIALISED void halve_chains(Fold fold, Vector *chains, int count, int wanted) {
+#pragma GCC unroll 4
+    for (int half = count / 2; half >= wanted; half /= 2)
+#pragma GCC unroll 8
+        for (int c = 0; c < half; c++)
+            chains[c] = vector_combine(fold, chains[c], chains[c + half]);
+}
+
+SPECIALISED Value fold_chains(tn_dtype dtype, Terms terms, int64_t count) {
+    Vector chains[CHAIN_VECTORS];
+#pragma GCC unroll 16
+    for (int c = 0; c < CHAIN_VECTORS; c++)
+        chains[c] = vector_broadcast(fold_identity(terms.fold).value);
+    int64_t i = 0;
+    for (; i + CHAINS <= count; i += CHAINS) {
+        for (int64_t line = 0; line < CHAINS; line += line_length(dtype))
+            __builtin_prefetch((const char *)terms.x + (i + line) * dtype_size(dtype) +
+                               terms.prefetch);
+#pragma GCC unroll 16
+        for (int64_t c = 0; c < CHAIN_VECTORS; c++)
+            chains[c] = add_terms(dtype, chains[c], terms, i + c * VECTOR_LANES, VECTOR_LANES);
+    }
+    if (i > 0) halve_chains(terms.fold, chains, CHAIN_VECTORS, LAST_VECTORS);
+    while (i < count) {
+#pragma GCC unroll 4
+        for (int c = 0; c < LAST_VECTORS; c++, i += VECTOR_LANES) {
+            if (i + VECTOR_LANES <= count)
+                chains[c] = add_terms(dtype, chains[c], terms, i, VECTOR_LANES);
+            else if (i < count)
+                chains[c] =
+                    vector_select(first_lanes(count - i),
+                                  add_terms(dtype, chains[c], terms, i, count - i), chains[c]);
+        }
+    }
+    halve_chains(terms.fold, chains, LAST_VECTORS, 1);
+    return vector_fold(terms.fold, chains[0]);
+}
+
+SPECIALISED Value fold_plainly(tn_dtype dtype, Fold fold, const void *x, int64_t count) {
+    return fold_chains(dtype, (Terms){fold, PLAIN, x, .prefetch = PREFETCH_BYTES}, count);
+}
+
+/* Of a run. It is in cache, so two passes are cheap, and they lose nothing to cancellation. */
+SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
+    const Value mean = fold_plainly(dtype, FOLD_SUM, x, count) / (Value)count;
+    const Terms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
+                           .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};
+    return (Partial){mean, fold_chains(dtype, squares, count), count};
+}
+
+/* The sum of `gradient`, paired with that of `gradient` * (x - centre). */
+SPECIALISED Partial sum_pair_of(tn_dtype dtype, const void *x, const void *gradient, Value centre,
+                                int64_t count) {
+    const Terms weighted = {FOLD_SUM, CENTRED_WEIGHTED, x, gradient, centre, PREFETCH_BYTES};
+    return (Partial){fold_plainly(dtype, FOLD_SUM, gradient, count),
+                     fold_chains(dtype, weighted, count), 0};
+}

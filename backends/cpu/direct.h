@@ -1,0 +1,184 @@
+/* Dense elements read and written as Vectors, and converted in registers.
+ *
+ * A loop that converts for itself computes while it waits for memory, which one behind a run's
+ * buffer cannot. So the hottest loops are compiled for each *direct* dtype: the Value's own, and
+ * those that accumulate in it by default. Other dtypes reach the same loops as runs of Values. */
+#pragma once
+
+#include "backends/cpu/run.h"
+#include "backends/cpu/vector_lanes.h"
+
+/* Calls a SPECIALISED function with a direct dtype as its constant first argument. */
+#if defined(VALUE_FLOAT32)
+#define AS_DIRECT(dtype, function, ...)                                                            \
+    ((dtype) == TN_FLOAT32   ? function(TN_FLOAT32, __VA_ARGS__)                                   \
+     : (dtype) == TN_FLOAT16 ? function(TN_FLOAT16, __VA_ARGS__)                                   \
+                             : function(TN_BFLOAT16, __VA_ARGS__))
+#elif defined(VALUE_FLOAT64)
+#define AS_DIRECT(dtype, function, ...)                                                            \
+    ((dtype) == TN_FLOAT32 ? function(TN_FLOAT32, __VA_ARGS__) : function(TN_FLOAT64, __VA_ARGS__))
+#else
+#define AS_DIRECT(dtype, function, ...) function(TN_INT64, __VA_ARGS__)
+#endif
+
+static inline bool is_direct(tn_dtype dtype) {
+    return dtype == VALUE_DTYPE || (VALUE_DTYPE == TN_FLOAT64 && dtype == TN_FLOAT32) ||
+           (VALUE_DTYPE == TN_FLOAT32 && is_16_bit_float(dtype));
+}
+
+/* What the direct loops see of dense elements of `dtype`. */
+static inline tn_dtype direct_dtype(tn_dtype dtype) {
+    return is_direct(dtype) ? dtype : VALUE_DTYPE;
+}
+
+/* A vector's elements in a dtype of half the Value's size. Those of SSE2 fill half of this. */
+#ifdef __AVX512F__
+typedef __m256i Narrow;
+#else
+typedef __m128i Narrow;
+#endif
+
+SPECIALISED Vector widen_vector(tn_dtype dtype, Narrow narrow) {
+#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
+    (void)dtype;
+    return _mm512_cvtps_pd((__m256)narrow);
+#elif defined(VALUE_FLOAT64)
+    (void)dtype;
+    return INTRINSIC(cvtps)((__m128)narrow);
+#elif defined(VALUE_FLOAT32) && defined(__AVX2__)
+    if (dtype == TN_FLOAT16) return INTRINSIC(cvtph)(narrow);
+    return (Vector)((VectorBits)JOIN(INTRINSIC_PREFIX, cvtepu16_epi32)(narrow) << 16);
+#else
+    uint16_t elements[sizeof narrow / sizeof(uint16_t)];
+    memcpy(elements, &narrow, sizeof narrow);
+    Vector wide;
+    for (int lane = 0; lane < VECTOR_LANES; lane++)
+        wide[lane] = load_value(&elements[lane], dtype);
+    return wide;
+#endif
+}
+
+SPECIALISED Narrow narrow_vector(tn_dtype dtype, Vector x) {
+#ifdef VALUE_FLOAT64
+    (void)dtype;
+    return (Narrow)JOIN(INTRINSIC_PREFIX, cvtpd_ps)(x);
+#else
+#if defined(VALUE_FLOAT32) && defined(__AVX2__)
+    if (dtype == TN_FLOAT16) return JOIN(INTRINSIC_PREFIX, cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
+    const VectorBits bits = (VectorBits)x, nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    const Vector rounded =
+        vector_select(lanes_with_nan(x), (Vector)((VectorBits){0} + 0x7fc0), (Vector)nearest_even);
+#ifdef __AVX512F__
+    return _mm512_cvtepi32_epi16((__m512i)rounded);
+#else
+    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)rounded),
+                            _mm256_extracti128_si256((__m256i)rounded, 1));
+#endif
+#else
+    uint16_t elements[sizeof(Narrow) / sizeof(uint16_t)] = {0};
+    for (int lane = 0; lane < VECTOR_LANES; lane++)
+        store_value(&elements[lane], dtype, x[lane]);
+    Narrow narrow;
+    memcpy(&narrow, elements, sizeof narrow);
+    return narrow;
+#endif
+#endif
+}
+
+/* In pieces of constant sizes, since masked stores and calls of memcpy are slow. */
+SPECIALISED void copy_some_lanes(char *to, const void *lanes, int64_t size, int64_t count) {
+    const char *from = lanes;
+    if (count >= VECTOR_LANES) {
+        memcpy(to, from, (size_t)(VECTOR_LANES * size));
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t piece = VECTOR_LANES / 2; piece > 0; piece /= 2) {
+        if (!(count & piece)) continue;
+        memcpy(to, from, (size_t)(piece * size));
+        to += piece * size;
+        from += piece * size;
+    }
+}
+
+/* The first `count` elements, and zeros. Nothing beyond them is touched. */
+SPECIALISED Vector read_some_lanes(tn_dtype dtype, const char *at, int64_t count) {
+#if defined(__AVX512F__)
+    const uint64_t bytes = (UINT64_C(1) << count * dtype_size(dtype)) - 1;
+    if (dtype == VALUE_DTYPE) return (Vector)_mm512_maskz_loadu_epi8(bytes, at);
+    return widen_vector(dtype, _mm256_maskz_loadu_epi8((__mmask32)bytes, at));
+#elif defined(__AVX2__)
+    if (dtype == VALUE_DTYPE)
+        return (Vector)_mm256_maskload_epi32((const int *)at, (__m256i)first_lanes(count));
+    if (dtype == TN_FLOAT32) {
+        const __m128i mask =
+            _mm_cmplt_epi32(_mm_setr_epi32(0, 1, 2, 3), _mm_set1_epi32((int)count));
+        return widen_vector(dtype, _mm_maskload_epi32((const int *)at, mask));
+    }
+    /* Masks go by pairs of 16-bit elements, so the last element comes alone. */
+    const __m128i lanes = _mm_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7),
+                  last = _mm_set1_epi16((short)(count - 1));
+    const __m128i pairs =
+        _mm_maskload_epi32((const int *)at, _mm_cmplt_epi16(lanes, _mm_set1_epi16((short)count)));
+    return widen_vector(dtype,
+                        _mm_blendv_epi8(pairs, _mm_set1_epi16(((const short *)at)[count - 1]),
+                                        _mm_cmpeq_epi16(lanes, last)));
+#else
+    Value values[VECTOR_LANES] = {0};
+    copy_run(values, at, dtype, dtype_size(dtype), count);
+    return vector_load(values);
+#endif
+}
+
+/* Elements `i` on, of which `count` exist: a vector's worth or more, or else some of its lanes. */
+SPECIALISED Vector vector_read(tn_dtype dtype, const void *data, int64_t i, int64_t count) {
+    const char *at = (const char *)data + i * dtype_size(dtype);
+    if (count < VECTOR_LANES) return read_some_lanes(dtype, at, count);
+    if (dtype == VALUE_DTYPE) return vector_load((const Value *)at);
+    Narrow narrow = {0};
+    memcpy(&narrow, at, VECTOR_BYTES / 2);
+    return widen_vector(dtype, narrow);
+}
+
+SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t count, Vector x) {
+    char *at = (char *)data + i * dtype_size(dtype);
+    if (dtype != VALUE_DTYPE) {
+        const Narrow narrow = narrow_vector(dtype, x);
+        copy_some_lanes(at, &narrow, dtype_size(dtype), count);
+    } else {
+        copy_some_lanes(at, &x, sizeof(Value), count);
+    }
+}
+
+/* A whole vector. If it `streams`, see streaming.h. */
+SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams, Vector x) {
+    char *at = (char *)data + i * dtype_size(dtype);
+    if (!streams || (dtype != VALUE_DTYPE && VECTOR_BYTES / 2 < sizeof(Narrow))) {
+        vector_write(dtype, data, i, VECTOR_LANES, x);
+    } else if (dtype == VALUE_DTYPE) {
+#ifdef VALUE_FLOAT32
+        INTRINSIC(stream)((float *)at, x);
+#else
+        INTRINSIC(stream)((double *)at, (Doubles)x);
+#endif
+    } else {
+#ifdef __AVX512F__
+        _mm256_stream_si256((Narrow *)at, narrow_vector(dtype, x));
+#else
+        _mm_stream_si128((Narrow *)at, narrow_vector(dtype, x));
+#endif
+    }
+}
+
+/* `combine`, with an `x` that was read as `dtype`. Conversions keep the adders busy, so a sum of
+ * converted elements goes to the multipliers, which give the same bits. */
+SPECIALISED Vector combine_read(tn_dtype dtype, Fold fold, Vector total, Vector x) {
+    if (fold == FOLD_SUM && dtype != VALUE_DTYPE && VALUE_DTYPE == TN_FLOAT64)
+        return vector_multiply_add(x, vector_broadcast(1), total);
+    return vector_combine(fold, total, x);
+}
+
+/* The elements of `dtype` in a cache line, which is a whole number of vectors. */
+SPECIALISED int64_t line_length(tn_dtype dtype) {
+    return CACHE_LINE / dtype_size(dtype);
+}

@@ -1,0 +1,67 @@
+#include "backends/cpu/rowwise.h"
+#include "backends/cpu/vector_math.h"
+
+enum { STEP = IN_STEP * VECTOR_LANES };
+
+/* The sum of exp(x - shift) from `i` to `end`. It keeps the terms if there is a spare row. They
+ * take long enough to hide the fetching of the next input and of this output. */
+SPECIALISED Value sum_exponentials(tn_dtype dtype, Row row, Value shift, int64_t i, int64_t end) {
+    Vector sums[2] = {{0}}, terms[IN_STEP];
+    for (; i + STEP <= end; i += STEP) {
+        for (int64_t line = i; line < i + STEP; line += line_length(dtype)) {
+            __builtin_prefetch(row.x + line * dtype_size(dtype) + row.prefetch);
+            if (row.y) __builtin_prefetch(row.y + line * dtype_size(dtype), 1);
+        }
+        for (int64_t v = 0; v < IN_STEP; v++)
+            terms[v] = vector_read(dtype, row.x, i + v * VECTOR_LANES, VECTOR_LANES) - shift;
+        exp_of_nonpositive(IN_STEP, terms);
+        for (int64_t v = 0; v < IN_STEP; v++) {
+            sums[v % 2] += terms[v];
+            if (row.spare) vector_store(row.spare + i + v * VECTOR_LANES, terms[v]);
+        }
+    }
+    for (; i < end; i += VECTOR_LANES) {
+        const Mask exists = first_lanes(end - i);
+        *terms = vector_select(exists, vector_read(dtype, row.x, i, end - i) - shift, (Vector){0});
+        exp_of_nonpositive(1, terms);
+        sums[0] += vector_select(exists, *terms, (Vector){0});
+        if (row.spare) vector_store(row.spare + i, *terms);
+    }
+    return vector_fold(FOLD_SUM, sums[0] + sums[1]);
+}
+
+SPECIALISED void write_softmax(tn_dtype dtype, Row row, Value total) {
+    const Value scale = softmax_scale(total);
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + VECTOR_LANES <= row.length; i += VECTOR_LANES)
+        vector_write(dtype, row.y, i, VECTOR_LANES, vector_load(row.spare + i) * scale);
+    if (i < row.length)
+        vector_write(dtype, row.y, i, row.length - i, vector_load(row.spare + i) * scale);
+}
+
+SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value logarithm) {
+    for (int64_t i = 0; i < row.length; i += VECTOR_LANES)
+        vector_write(dtype, row.y, i, row.length - i,
+                     vector_read(dtype, row.x, i, row.length - i) - shift - logarithm);
+}
+
+SPECIALISED void softmax_row_as(tn_dtype dtype, Row row) {
+    const Rowwise *rows = row.rows;
+    const Value largest = fold_plainly(dtype, FOLD_MAX, row.x, row.length),
+                shift = exponent_shift(rows, largest);
+    Value total = 0;
+    for (int64_t i = 0; i < row.length; i += RUN / 2)
+        total += sum_exponentials(dtype, row, shift, i, min_i64(i + RUN / 2, row.length));
+    if (rows->function == ROW_SOFTMAX)
+        write_softmax(dtype, row, total);
+    else if (rows->function == ROW_LOG_SOFTMAX)
+        write_log_softmax(dtype, row, shift, log(total));
+    else /* an infinite maximum was no shift, and left arguments above 0 */
+        store_statistic(rows, rows->centre, row.index,
+                        isinf(largest) ? largest : shift + log(total));
+}
+
+void softmax_row(const Row *row) {
+    AS_DIRECT(row->dtype, softmax_row_as, *row);
+}
