@@ -15,6 +15,8 @@
 /* Marks a formula that C and CUDA both compile. */
 #ifdef __CUDACC__
 #define FORMULA static __host__ __device__ __forceinline__
+#elif defined(__NO_INLINE__) /* -O0 or -fno-inline, which are asked for to compile quickly */
+#define FORMULA static inline
 #else
 #define FORMULA static inline __attribute__((always_inline))
 #endif
