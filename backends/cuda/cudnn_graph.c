@@ -88,12 +88,14 @@ tn_status choose_plan(ExecutionPlan *plan, Descriptors *owner, cudnnHandle_t han
     for (int mode = 0; mode < COUNT_OF(modes); mode++) {
         Descriptor candidates[MOST_CANDIDATES];
         int64_t count;
-        if (list_candidates(owner, candidates, &count, graph, modes[mode]) != TN_OK) continue;
-        for (int64_t i = 0; i < min_i64(count, MOST_CANDIDATES); i++) {
+        const tn_status listed = list_candidates(owner, candidates, &count, graph, modes[mode]);
+        /* Another engine would give other bits, and the cache would keep it for good. */
+        if (listed == TN_ERROR_MEMORY) return listed;
+        for (int64_t i = 0; listed == TN_OK && i < min_i64(count, MOST_CANDIDATES); i++) {
             Descriptors trial = {0};
             const tn_status status = try_candidate(plan, &trial, handle, candidates[i], leeway);
             destroy_descriptors(&trial);
-            if (status == TN_OK) return TN_OK;
+            if (status == TN_OK || status == TN_ERROR_MEMORY) return status;
         }
     }
     return FAIL(TN_ERROR_UNSUPPORTED, "cuDNN has no repeatable engine for this; set cudnn=false");

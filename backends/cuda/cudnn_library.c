@@ -7,7 +7,7 @@
 Cudnn cudnn;
 
 static tn_status cannot_load(void) {
-    return FAIL(TN_ERROR_UNSUPPORTED, "cuDNN 9 does not load: %s", dlerror());
+    return FAIL(TN_ERROR_UNSUPPORTED, "cuDNN 9 does not load (%s); set cudnn=false", dlerror());
 }
 
 static tn_status bind(void *pointer, void *library, const char *name) {
@@ -30,6 +30,9 @@ static tn_status load(void) {
 
 tn_status cudnn_status(cudnnStatus_t status) {
     if (status == CUDNN_STATUS_SUCCESS) return TN_OK;
+    if (status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED ||
+        status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+        return FAIL(TN_ERROR_MEMORY, "cuDNN ran out of memory");
     const bool unsupported = CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
     return FAIL(unsupported ? TN_ERROR_UNSUPPORTED : TN_ERROR_DEVICE, "cuDNN failed: %s",
                 cudnn.GetErrorString(status));

@@ -88,8 +88,13 @@ static tn_status enter(int *previous, int index) {
     return *previous == index ? TN_OK : cuda_status(cudaSetDevice(index), "select the GPU");
 }
 
+/* For calls whose failure cannot be reported. The next launch would take it for its own. */
+static void disregard(cudaError_t error) {
+    if (error != cudaSuccess) cudaGetLastError();
+}
+
 static void leave(int previous, int index) {
-    if (previous != index) cudaSetDevice(previous);
+    if (previous != index) disregard(cudaSetDevice(previous));
 }
 
 static tn_status allocate(void **data, int index, size_t bytes) {
@@ -103,7 +108,7 @@ static tn_status allocate(void **data, int index, size_t bytes) {
 static void release(int index, void *data) {
     int previous;
     if (enter(&previous, index) != TN_OK) return; /* the process is exiting */
-    cudaFree(data);
+    disregard(cudaFree(data));
     leave(previous, index);
 }
 
@@ -121,13 +126,13 @@ static tn_status stream_create(void **stream) {
                        "create a stream");
 }
 static void stream_destroy(void *stream) {
-    cudaStreamDestroy(stream);
+    disregard(cudaStreamDestroy(stream));
 }
 static tn_status event_create(void **event) {
     return cuda_status(cudaEventCreate((cudaEvent_t *)event), "create an event");
 }
 static void event_destroy(void *event) {
-    cudaEventDestroy(event);
+    disregard(cudaEventDestroy(event));
 }
 static tn_status event_record(void *event, void *stream) {
     return cuda_status(cudaEventRecord(event, stream), "record an event");
@@ -151,7 +156,7 @@ static tn_status capture_end(void **graph, void *stream) {
     cudaGraph_t recording;
     TRY(cuda_status(cudaStreamEndCapture(stream, &recording), "end the graph"));
     const cudaError_t error = cudaGraphInstantiate((cudaGraphExec_t *)graph, recording, 0);
-    cudaGraphDestroy(recording);
+    disregard(cudaGraphDestroy(recording));
     return cuda_status(error, "prepare the graph");
 }
 
@@ -160,8 +165,8 @@ static tn_status graph_launch(void *graph, void *stream) {
 }
 
 static void graph_destroy(void *graph) {
-    cudaDeviceSynchronize();
-    cudaGraphExecDestroy(graph);
+    disregard(cudaDeviceSynchronize());
+    disregard(cudaGraphExecDestroy(graph));
 }
 
 const Driver cuda_driver = {
