@@ -108,6 +108,13 @@ START_TEST(slips_in_cuda_are_listed_by_the_users_lines) {
 }
 END_TEST
 
+START_TEST(any_line_ending_and_script_will_do) {
+    says(1, "tr '\\n' '\\r' < kernel.ptx > mac.ptx; tenon audit mac.ptx",
+         "3.4e-2 is a double literal");
+    says(1, "cp slips.c 'é 文.c'; tenon audit 'é 文.c'", "3.4e-2 is a double literal");
+}
+END_TEST
+
 START_TEST(ptx_is_read_with_or_without_its_source) {
     ck_assert_str_eq(shell(1, "tenon audit kernel.ptx"),
                      "slips.c:3: 3.4e-2 is a double literal; write 3.4e-2f\n"
@@ -170,6 +177,7 @@ void add_audit_tests(TCase *tests) {
     tcase_add_test(tests, slips_in_c_are_listed_with_their_reasons);
     tcase_add_test(tests, doubles_and_conversions_are_no_findings);
     tcase_add_test(tests, slips_in_cuda_are_listed_by_the_users_lines);
+    tcase_add_test(tests, any_line_ending_and_script_will_do);
     tcase_add_test(tests, ptx_is_read_with_or_without_its_source);
     tcase_add_test(tests, odd_names_and_bytes_do_no_harm);
     tcase_add_loop_test(tests, damaged_ptx_is_survived, 1, 40);

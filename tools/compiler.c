@@ -18,13 +18,20 @@ typedef struct Path {
     char chars[PATH_MAX];
 } Path;
 
+/* Compilers end a line at a carriage return too. */
+static Contents with_newlines(Contents contents) {
+    for (size_t i = 0; i < contents.length; i++)
+        if (contents.chars[i] == '\r' && contents.chars[i + 1] != '\n') contents.chars[i] = '\n';
+    return contents;
+}
+
 static Contents read_all(int file, size_t size, const char **problem) {
     Contents contents = {allocate((int64_t)size + 1, 1), 0};
     ssize_t got = 0;
     while (contents.length < size &&
            (got = read(file, contents.chars + contents.length, size - contents.length)) > 0)
         contents.length += (size_t)got;
-    if (got >= 0) return contents;
+    if (got >= 0) return with_newlines(contents);
     *problem = strerror(errno);
     free(contents.chars);
     return (Contents){0};

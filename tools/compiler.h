@@ -9,7 +9,7 @@ typedef struct Contents {
     size_t length;
 } Contents;
 
-/* Reads a regular file. Otherwise `chars` is NULL, and `*problem` says why. */
+/* Reads a regular file of text. Otherwise `chars` is NULL, and `*problem` says why. */
 Contents read_contents(const char *path, const char **problem);
 
 typedef struct Compilation {

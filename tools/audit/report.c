@@ -17,8 +17,22 @@ typedef struct Source {
     int number;
 } Source;
 
+/* A listing writes a name as C does a string, with octal escapes for bytes beyond ASCII. */
+static char *unescaped(Span name) {
+    char *path = allocate((int64_t)name.length + 1, 1), *end = path;
+    memcpy(path, name.chars, name.length);
+    for (const char *at = path; *at; end++) {
+        const bool is_octal = *at == '\\' && strspn(at + 1, "01234567") >= 3;
+        if (*at == '\\' && at[1]) at++;
+        *end = (char)(is_octal ? (at[0] - '0') * 64 + (at[1] - '0') * 8 + (at[2] - '0') : *at);
+        at += is_octal ? 3 : 1;
+    }
+    *end = '\0';
+    return path;
+}
+
 static void open_source(Source *source, Span name) {
-    char *path = memcpy(allocate((int64_t)name.length + 1, 1), name.chars, name.length);
+    char *path = unescaped(name);
     const char *problem;
     free(source->contents.chars);
     *source = (Source){name, .contents = read_contents(path, &problem)};
