@@ -3,7 +3,6 @@
 
 #include "tools/subject.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,20 +30,8 @@ static tn_bundle *open_side(const char *side) {
     return open_tensors(side);
 }
 
-/* The page appears whole or not at all. */
-static void save_page(const char *path, const Explanation *explanation) {
-    char *draft;
-    if (asprintf(&draft, "%s.%d.tmp", path, (int)getpid()) < 0) die("out of memory");
-    FILE *file = fopen(draft, "wxe");
-    if (!file) die("cannot write %s: %s", path, strerror(errno));
+static void write_page(FILE *file, const void *explanation) {
     write_html(file, explanation);
-    const bool failed = ferror(file);
-    if (fclose(file) != 0 || failed || rename(draft, path) != 0) {
-        const int reason = errno;
-        unlink(draft);
-        die("cannot write %s: %s", path, strerror(reason));
-    }
-    free(draft);
 }
 
 int command_explain(const Options *options) {
@@ -63,7 +50,7 @@ int command_explain(const Options *options) {
     tn_bundle_release(observed[1]);
     if (!succeeded) die("%s", error.chars);
 
-    if (options->html) save_page(options->html, &explanation);
+    if (options->html) save_text(options->html, write_page, &explanation);
     if (!options->json)
         write_text(stdout, &explanation);
     else if (!write_json(stdout, &explanation))

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum Form { FLAG, VALUE, ONE_SETTING, ANY_SETTING, PLAN_FIELD } Form;
+typedef enum Form { FLAG, VALUE, ONE_SETTING, ANY_SETTING, PLAN_FIELD, SHAPE } Form;
 
 static const struct Option {
     const char *name;
@@ -18,14 +18,19 @@ static const struct Option {
     {"--set", RUN | BENCH | EXPLAIN, ANY_SETTING, 0},
     {"--plan", RUN | BENCH, PLAN_FIELD, 0},
     {"--trace", RUN, FLAG, offsetof(Options, trace)},
-    {"--output", RUN, VALUE, offsetof(Options, output)},
-    {"-o", RUN, VALUE, offsetof(Options, output)},
+    {"--output", RUN | BENCH, VALUE, offsetof(Options, output)},
+    {"-o", RUN | BENCH, VALUE, offsetof(Options, output)},
     {"--a", EXPLAIN, VALUE, offsetof(Options, side_a)},
     {"--b", EXPLAIN, VALUE, offsetof(Options, side_b)},
-    {"--json", EXPLAIN, FLAG, offsetof(Options, json)},
-    {"--html", EXPLAIN, VALUE, offsetof(Options, html)},
+    {"--json", EXPLAIN | BENCH, FLAG, offsetof(Options, json)},
+    {"--html", EXPLAIN | BENCH, VALUE, offsetof(Options, html)},
     {"--dtype", BENCH, VALUE, offsetof(Options, dtype)},
-    {"--shape", BENCH, VALUE, offsetof(Options, shape)},
+    {"--shape", BENCH, SHAPE, 0},
+    {"--layout", BENCH, VALUE, offsetof(Options, layout)},
+    {"--cache", BENCH, VALUE, offsetof(Options, cache)},
+    {"--time", BENCH, VALUE, offsetof(Options, time)},
+    {"--reference", BENCH, VALUE, offsetof(Options, reference)},
+    {"--baseline", BENCH, VALUE, offsetof(Options, baseline)},
     {"--csv", BENCH, FLAG, offsetof(Options, csv)},
     {"--help", ~0U, FLAG, offsetof(Options, help)},
     {"-h", ~0U, FLAG, offsetof(Options, help)},
@@ -54,6 +59,10 @@ static void store_option(Options *options, const struct Option *option, const ch
         memcpy((char *)options + option->field, &value, sizeof value);
         return;
     }
+    if (option->form == SHAPE) {
+        options->shape = options->shapes[options->shape_count++] = value;
+        return;
+    }
     if (option->form == PLAN_FIELD) {
         const Assignment field = parse_assignment(value);
         if (!options->plan) check(tn_plan_create(&options->plan));
@@ -70,6 +79,7 @@ static void store_option(Options *options, const struct Option *option, const ch
 
 Options parse_options(Command command, int count, char *const *arguments) {
     Options options = {.words = allocate(count, sizeof(char *)),
+                       .shapes = allocate(count, sizeof(char *)),
                        .settings = allocate(count, sizeof(Assignment))};
     bool only_words = false;
     for (int i = 0; i < count; i++) {
@@ -95,6 +105,7 @@ Options parse_options(Command command, int count, char *const *arguments) {
 
 void free_options(Options *options) {
     free(options->words);
+    free(options->shapes);
     free(options->settings);
     tn_plan_release(options->plan);
 }

@@ -21,10 +21,13 @@ typedef struct Assignment {
 typedef struct Options {
     const char **words; /* whatever is no option */
     int word_count;
+    const char **shapes;
+    int shape_count;
     Assignment *settings;
     int setting_count;
     /* These are NULL where not given. A flag that is given points at its own name. */
     const char *device, *output, *dtype, *shape, *trace, *csv, *help;
+    const char *layout, *cache, *time, *reference, *baseline;
     const char *side_a, *side_b, *json, *html;
     tn_plan *plan;
 } Options;

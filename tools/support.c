@@ -1,5 +1,6 @@
 #include "tools/support.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,4 +79,19 @@ tn_bundle *open_tensors(const char *reference) {
     tn_bundle_release(whole);
     free(path);
     return chosen;
+}
+
+void save_text(const char *path, void (*print)(FILE *file, const void *what), const void *what) {
+    char *draft;
+    if (asprintf(&draft, "%s.%d.tmp", path, (int)getpid()) < 0) die("out of memory");
+    FILE *file = fopen(draft, "wxe");
+    if (!file) die("cannot write %s: %s", path, strerror(errno));
+    print(file, what);
+    const bool failed = ferror(file);
+    if (fclose(file) != 0 || failed || rename(draft, path) != 0) {
+        const int reason = errno;
+        unlink(draft);
+        die("cannot write %s: %s", path, strerror(reason));
+    }
+    free(draft);
 }

@@ -3,6 +3,8 @@
 
 #include "tools/label.h"
 
+#include <stdio.h>
+
 enum { EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
 
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -22,3 +24,6 @@ bool file_exists(const char *path);
 Label tensor_names(const tn_bundle *bundle);
 /* Opens "FILE", or "FILE:NAME" for one tensor of it. */
 tn_bundle *open_tensors(const char *reference);
+
+/* The file appears whole or not at all. */
+void save_text(const char *path, void (*print)(FILE *file, const void *what), const void *what);
