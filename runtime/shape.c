@@ -124,6 +124,7 @@ Shape shape_reduced(const Shape *shape, const bool selected[MAX_DIMS], bool keep
 }
 
 DimOrder format_order(int rank, tn_memory_format format) {
+    if (rank <= 1) return (DimOrder){{0}}; /* reading back the loop's bytes would stall small ops */
     const bool channels_first_to_vary = format == TN_CHANNELS_LAST && rank > 2;
     DimOrder order = {{1}};
     int count = channels_first_to_vary;
