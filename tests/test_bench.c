@@ -3,25 +3,223 @@
 #include "tests/scratch_files.h"
 #include "tests/shell.h"
 
-START_TEST(bench_reports_a_rate_for_its_time) {
-    const char *row = strstr(shell(0, "tenon bench sum --shape 100,250 --dtype float32 --csv"),
-                             "sum,dim=1,float32,100x250,contiguous,reduce_along,float64,ieee,");
-    ck_assert_ptr_nonnull(row);
-    char *rest;
-    const double seconds = strtod(strstr(row, "ieee,") + strlen("ieee,"), &rest),
-                 rate = strtod(rest + 1, NULL);
-    ck_assert_double_eq_tol(seconds * rate * 1e9, sizeof(float) * 100 * 250, 2);
+#include <jansson.h>
+#include <stdio.h>
+
+#define QUICKLY "tenon bench --time 0 --cache warm "
+#define SAMPLE "'" SAMPLES_DIRECTORY "/run1.json'"
+
+static json_t *saved;
+
+static void forget_saved(void) {
+    json_decref(saved);
+    saved = NULL;
+}
+
+/* The rows that `script` leaves in run.json. */
+static const json_t *rows_after(int status, const char *script) {
+    shell(status, script);
+    forget_saved();
+    saved = json_load_file("run.json", 0, NULL);
+    ck_assert_ptr_nonnull(saved);
+    return json_object_get(saved, "rows");
+}
+
+static const char *text_of(const json_t *rows, size_t row, const char *key) {
+    const char *text = json_string_value(json_object_get(json_array_get(rows, row), key));
+    ck_assert_ptr_nonnull(text);
+    return text;
+}
+
+static double number_of(const json_t *rows, size_t row, const char *key) {
+    const json_t *number = json_object_get(json_array_get(rows, row), key);
+    ck_assert_msg(json_is_number(number), "row %zu has no number '%s'", row, key);
+    return json_number_value(number);
+}
+
+static size_t row_of(const json_t *rows, const char *op) {
+    size_t row = 0;
+    while (row < json_array_size(rows) && strcmp(text_of(rows, row, "subject"), op) != 0)
+        row++;
+    ck_assert_msg(row < json_array_size(rows), "%s has no row", op);
+    return row;
+}
+
+START_TEST(every_op_is_timed_checked_and_counted) {
+    const json_t *rows = rows_after(
+        0, QUICKLY "--shape 2x32x3x4 --shape 5x6x7 --shape 5x6 --shape 9 --reference float64 "
+                   "-o run.json >table 2>refusals");
+    for (int i = 0; tn_op_at(i); i++)
+        ck_assert_double_le(number_of(rows, row_of(rows, tn_op_at(i)->name), "error"), 1e-6);
+    const double input = 2 * 32 * 3 * 4;
+    ck_assert_double_eq(number_of(rows, row_of(rows, "add"), "bytes"), 3 * 4 * input);
+    ck_assert_double_eq(number_of(rows, row_of(rows, "sum"), "bytes"), 4 * (input + input / 4));
+    ck_assert_double_eq(number_of(rows, row_of(rows, "batch_norm"), "bytes"),
+                        4 * (3 * input + 6 * 32));
+    ck_assert_double_eq(number_of(rows, row_of(rows, "linear"), "flops"), 2 * 5 * 6 * 7);
+    ck_assert_double_eq(number_of(rows, row_of(rows, "conv2d"), "flops"), 2 * input * 32 * 3 * 3);
+}
+END_TEST
+
+START_TEST(lists_combine_and_errors_follow_the_arithmetic) {
+    const json_t *rows =
+        rows_after(0, "tenon bench matmul --shape 8x300x8 --dtype float64,fp32,bf16 --time 0 "
+                      "--layout transposed --set accumulator=float64,float32 -o run.json");
+    ck_assert_uint_eq(json_array_size(rows), 6);
+    ck_assert_str_eq(text_of(rows, 3, "dtype"), "float32");
+    ck_assert_str_eq(text_of(rows, 3, "settings"), "accumulator=float32");
+    ck_assert_str_eq(text_of(rows, 3, "accumulator"), "float32");
+    ck_assert_str_eq(text_of(rows, 3, "layout"), "transposed");
+    ck_assert_str_eq(text_of(rows, 3, "reference"), "exact");
+    ck_assert_str_eq(text_of(rows, 3, "cache"), "cold");
+    ck_assert_double_ge(number_of(rows, 3, "samples"), 5);
+    const size_t by_error[] = {0, 2, 3, 4};
+    for (int i = 1; i < COUNT_OF(by_error); i++)
+        ck_assert_double_lt(2 * number_of(rows, by_error[i - 1], "error"),
+                            number_of(rows, by_error[i], "error"));
+    ck_assert_double_gt(number_of(rows, 0, "error"), 0);
+    ck_assert_double_le(number_of(rows, 4, "error"), 0x1p-8);
+}
+END_TEST
+
+START_TEST(arguments_may_be_shapes_and_devices_simulated) {
+    const json_t *rows =
+        rows_after(0, QUICKLY "conv2d input=1x3x8x8 weight=4x3x5x5 bias=4 stride=2 padding=0 "
+                              "--device cpu,sim:h100 --layout channels_last -o run.json");
+    ck_assert_str_eq(text_of(rows, 0, "shape"), "1x3x8x8");
+    ck_assert_str_eq(text_of(rows, 0, "layout"), "channels_last");
+    ck_assert_double_eq(number_of(rows, 0, "flops"), 2 * (4 * 2 * 2) * (3 * 5 * 5));
+    ck_assert_str_eq(text_of(rows, 0, "fidelity"), "");
+    ck_assert_str_eq(text_of(rows, 1, "device"), "sim:h100");
+    ck_assert_str_ne(text_of(rows, 1, "fidelity"), "");
+}
+END_TEST
+
+START_TEST(a_case_is_timed_in_any_dtype) {
+    const json_t *rows =
+        rows_after(0, "cp '" SAMPLES_DIRECTORY "/case1.safetensors' c.safetensors; " QUICKLY
+                      "c.safetensors --dtype float64,float16 -o run.json");
+    ck_assert_str_eq(text_of(rows, 1, "subject"), "c.safetensors");
+    ck_assert_double_eq(number_of(rows, 0, "bytes"), 4 * number_of(rows, 1, "bytes"));
+}
+END_TEST
+
+START_TEST(a_wrong_result_is_called_so) {
+    const json_t *rows =
+        rows_after(1, QUICKLY "cumsum input=[1e8,1,-1e8,-1] dim=0 --layout strided "
+                              "--set accumulator=float64,float16 -o run.json");
+    ck_assert(json_is_false(json_object_get(json_array_get(rows, 0), "wrong")));
+    ck_assert(json_is_true(json_object_get(json_array_get(rows, 1), "wrong")));
+    ck_assert_double_eq(number_of(rows, 1, "error"), 1);
+    says(1, "tenon bench run.json", "WRONG");
+}
+END_TEST
+
+START_TEST(what_rounding_must_give_is_not_wrong) {
+    const json_t *rows = rows_after(0, QUICKLY "exp input=[nan,inf,-inf,100,-200,0] -o run.json");
+    ck_assert_double_le(number_of(rows, 0, "error"), 1e-80);
+}
+END_TEST
+
+START_TEST(a_refused_row_leaves_the_others) {
+    const char *output = shell(2, QUICKLY "mean --shape 3 --dtype int32,float32 --reference none");
+    ck_assert_ptr_nonnull(strstr(output, "a row is left out: mean"));
+    ck_assert_ptr_nonnull(strstr(output, "not checked"));
+}
+END_TEST
+
+START_TEST(the_first_format_of_saved_runs_opens) {
+    const json_t *rows = rows_after(0, "tenon bench " SAMPLE " --json >run.json");
+    ck_assert_uint_eq(json_array_size(rows), 4);
+    ck_assert_double_eq_tol(number_of(rows, 0, "share"),
+                            number_of(rows, 0, "flops") / number_of(rows, 0, "seconds") /
+                                number_of(rows, 0, "peak_rate"),
+                            1e-8);
+    ck_assert_double_eq_tol(number_of(rows, 2, "share"),
+                            number_of(rows, 2, "bytes") / number_of(rows, 2, "seconds") /
+                                number_of(rows, 2, "copy_rate"),
+                            1e-8);
+    shell(0, "tenon bench run.json --json | cmp - run.json");
+    says(0, "tenon bench " SAMPLE, "softmax dim=-1  256x256 ");
+    says(0, "tenon bench " SAMPLE " --csv", "\nsoftmax,dim=-1,256x256,contiguous,float32,cpu,");
+    says(0, "{ printf '\\357\\273\\277'; cat " SAMPLE "; } >marked.json; tenon bench marked.json",
+         "matmul");
+}
+END_TEST
+
+/* Saves the sample as edited.json, with one value of one row replaced. */
+static void edit_sample(size_t row, const char *key, json_t *value) {
+    json_t *run = json_load_file(SAMPLES_DIRECTORY "/run1.json", 0, NULL);
+    json_object_set_new(json_array_get(json_object_get(run, "rows"), row), key, value);
+    ck_assert_int_eq(json_dump_file(run, "edited.json", 0), 0);
+    json_decref(run);
+}
+
+START_TEST(two_runs_are_compared) {
+    const json_t *rows = rows_after(0, "cp " SAMPLE " run.json");
+    edit_sample(1, "seconds", json_real(16 * number_of(rows, 1, "seconds")));
+    const char *output = shell(0, "tenon bench run.json --baseline edited.json");
+    ck_assert_ptr_nonnull(strstr(output, "16.00x"));
+    ck_assert_ptr_nonnull(strstr(output, "faster"));
+    ck_assert_ptr_nonnull(strstr(output, "4 of 4, with a geometric mean speed-up of 2.00x"));
+    says(0, "tenon bench edited.json --baseline run.json", "slower");
+    edit_sample(1, "shape", json_string("7"));
+    says(0, "tenon bench run.json --baseline edited.json", "only in the baseline: 1");
+    edit_sample(1, "device", json_string("cuda:0"));
+    says(0, "tenon bench run.json --baseline edited.json", "4 of 4");
+}
+END_TEST
+
+START_TEST(text_from_a_file_is_only_shown) {
+    edit_sample(0, "subject", json_string("=<script>\"a\",\033[2J"));
+    says(0, "tenon bench edited.json --csv --html page.html", "\n\"'=<script>\"\"a\"\",?[2J\",");
+    ck_assert_str_eq(shell(0, "grep -c '<circle' page.html"), "8\n");
+    shell(1, "grep -i -e '<script' -e nan -e inf page.html");
+}
+END_TEST
+
+START_TEST(a_bad_saved_run_is_refused) {
+    says(2, "tenon bench absent.json", "cannot read absent.json");
+    says(2, "head -c 300 " SAMPLE " >a.json; tenon bench a.json", "a.json is not a saved run");
+    says(2, "echo '[1]' >a.json; tenon bench a.json", "no number 'tenon_bench'");
+    says(2, "echo '{\"tenon_bench\": 2}' >a.json; tenon bench a.json", "a run of format 2");
+    says(2, "echo '{\"tenon_bench\": 1}' >a.json; tenon bench a.json", "'rows' must be a list");
+    says(2, "head -c 100000 /dev/zero | tr '\\0' [ >a.json; tenon bench a.json", "not a saved run");
+    says(2, "truncate -s 17M a.json; tenon bench sum --baseline a.json", "larger than");
+    edit_sample(2, "seconds", json_integer(0));
+    says(2, "tenon bench edited.json", "'seconds' of row 3 must be a number from 1e-30");
+    edit_sample(0, "dtype", json_null());
+    says(2, "tenon bench edited.json", "'dtype' of row 1 must be a string");
 }
 END_TEST
 
 START_TEST(a_mistake_is_explained) {
     says(2, "tenon bench sum --shape 3,,4", "expected a shape");
-    says(2, "tenon bench tril", "no workload for tril");
+    says(2, "tenon bench matmul --shape 3x4", "the shape must be MxKxN");
+    says(2, "tenon bench sum sofmax", "softmax");
+    says(2, "tenon bench sum relu dim=0", "relu: unknown argument 'dim'");
+    says(2, "tenon bench dim=0", "needs an op");
+    says(2, "tenon bench sum --layout nhwc", "channels_last, transposed or strided");
+    says(2, "tenon bench sum --time -1", "--time takes");
+    says(2, "tenon bench sum --threads 1,many", "threads");
+    says(2, "tenon bench case.safetensors --shape 3", "a case has its own");
+    says(2, "tenon bench a.json b.json", "--baseline");
+    says(2, "tenon bench a.json --dtype half", "not measured again");
 }
 END_TEST
 
 void add_bench_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, enter_scratch_directory, NULL);
-    tcase_add_test(tests, bench_reports_a_rate_for_its_time);
+    tcase_add_checked_fixture(tests, enter_scratch_directory, forget_saved);
+    tcase_add_test(tests, every_op_is_timed_checked_and_counted);
+    tcase_add_test(tests, lists_combine_and_errors_follow_the_arithmetic);
+    tcase_add_test(tests, arguments_may_be_shapes_and_devices_simulated);
+    tcase_add_test(tests, a_case_is_timed_in_any_dtype);
+    tcase_add_test(tests, a_wrong_result_is_called_so);
+    tcase_add_test(tests, what_rounding_must_give_is_not_wrong);
+    tcase_add_test(tests, a_refused_row_leaves_the_others);
+    tcase_add_test(tests, the_first_format_of_saved_runs_opens);
+    tcase_add_test(tests, two_runs_are_compared);
+    tcase_add_test(tests, text_from_a_file_is_only_shown);
+    tcase_add_test(tests, a_bad_saved_run_is_refused);
     tcase_add_test(tests, a_mistake_is_explained);
 }

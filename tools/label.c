@@ -45,3 +45,11 @@ Label printable(const char *name) {
 bool is_floating(tn_dtype dtype) {
     return tn_dtype_describe(dtype)->kind == TN_KIND_FLOAT;
 }
+
+void write_escaped(FILE *file, const char *text) {
+    for (; *text; text++)
+        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
+            fprintf(file, "&#%d;", *text);
+        else
+            fputc(*text, file);
+}

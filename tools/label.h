@@ -1,6 +1,7 @@
 /* Short texts by value. */
 #pragma once
 
+#include <stdio.h>
 #include <tenon/tenon.h>
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -17,5 +18,7 @@ Label tensor_label(const tn_tensor *tensor);
 /* Replaces what could steer a terminal: in place, or in a copy of a name from a file. */
 void mask_controls(char *text);
 Label printable(const char *name);
+/* As text within HTML. */
+void write_escaped(FILE *file, const char *text);
 
 bool is_floating(tn_dtype dtype);

@@ -36,6 +36,7 @@ static const char usage[] =
     "  --set KEY=VALUE            change a setting on both sides\n"
     "  --json, --html FILE        print JSON; also write a page\n"
     "Options of bench, where --device, --set, --dtype and --layout take lists with commas:\n"
+    "  NAME=64x3x7x7              a random tensor of that shape\n"
     "  --shape 8x64x56x56         the input's, or MxKxN for products; may be repeated\n"
     "  --dtype D                  a dtype, or tf32\n"
     "  --layout L                 contiguous, channels_last, transposed or strided\n"

@@ -60,7 +60,7 @@ static void store_option(Options *options, const struct Option *option, const ch
         return;
     }
     if (option->form == SHAPE) {
-        options->shape = options->shapes[options->shape_count++] = value;
+        options->shapes[options->shape_count++] = value;
         return;
     }
     if (option->form == PLAN_FIELD) {

@@ -26,7 +26,7 @@ typedef struct Options {
     Assignment *settings;
     int setting_count;
     /* These are NULL where not given. A flag that is given points at its own name. */
-    const char *device, *output, *dtype, *shape, *trace, *csv, *help;
+    const char *device, *output, *dtype, *trace, *csv, *help;
     const char *layout, *cache, *time, *reference, *baseline;
     const char *side_a, *side_b, *json, *html;
     tn_plan *plan;

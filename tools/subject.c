@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool names_an_op(const char *word) {
+bool names_an_op(const char *word) {
     for (int i = 0; tn_op_at(i); i++)
         if (strcmp(tn_op_at(i)->name, word) == 0) return true;
     /* A misspelt op, or one with its module, gets a suggestion. */
@@ -11,7 +11,7 @@ static bool names_an_op(const char *word) {
     return !strpbrk(word, has_module ? "/" : "./") && !file_exists(word);
 }
 
-static const tn_param_info *find_param(const tn_call *call, const char *name) {
+const tn_param_info *find_param(const tn_call *call, const char *name) {
     const tn_param_info *param;
     for (int i = 0; (param = tn_op_param(tn_call_op(call), i)); i++)
         if (strlen(param->name) == strcspn(name, ".") &&
@@ -46,7 +46,7 @@ static tn_tensor *load_tensor(const char *reference, tn_device device) {
     return tensor;
 }
 
-static void set_argument(tn_call *call, Assignment argument, tn_device device) {
+void set_argument(tn_call *call, Assignment argument, tn_device device) {
     const char *name = argument.name.chars;
     const tn_status as_text = tn_call_set(call, name, argument.value);
     const tn_param_info *param = find_param(call, name);

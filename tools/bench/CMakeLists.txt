@@ -1,5 +1,18 @@
 target_sources(tenon_command PRIVATE
+  accuracy.c
   bench.c
   ceilings.c
+  cells.c
+  data.c
+  measure.c
+  page.c
+  plot.c
+  recipes.c
+  request.c
+  row.c
+  saved_run.c
   stopwatch.c
-  workloads.c)
+  table.c
+  trial.c
+  work.c)
+target_link_libraries(tenon_command PRIVATE Tenon::jansson)

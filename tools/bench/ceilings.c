@@ -1,14 +1,54 @@
 #include "tools/bench/ceilings.h"
 
-#include "tools/bench/workloads.h"
+#include "tools/bench/stopwatch.h"
+#include "tools/bench/trial.h"
 
 #include <immintrin.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+typedef enum Kind { COPY, REGISTERS, CUBLAS } Kind;
+
+typedef struct KnownRate {
+    struct KnownRate *next;
+    Kind kind;
+    tn_device device;
+    int threads, variant;
+    double rate;
+} KnownRate;
+
+void forget_ceilings(Ceilings *ceilings) {
+    for (KnownRate *next; ceilings->known; ceilings->known = next) {
+        next = ceilings->known->next;
+        free(ceilings->known);
+    }
+}
+
+/* It holds 0 until the rate has been measured. */
+static double *place_of_rate(Ceilings *ceilings, Kind kind, tn_device device, int threads,
+                             int variant) {
+    for (KnownRate *known = ceilings->known; known; known = known->next)
+        if (known->kind == kind && known->device.type == device.type &&
+            known->device.index == device.index && known->threads == threads &&
+            known->variant == variant)
+            return &known->rate;
+    KnownRate *added = allocate(1, sizeof *added);
+    *added = (KnownRate){ceilings->known, kind, device, threads, variant, 0};
+    ceilings->known = added;
+    return &added->rate;
+}
+
+/* On a GPU a flush hides the launch, as it does for the rows. */
+static double median_seconds(const Ceilings *ceilings, tn_device device, Task *task,
+                             const void *job) {
+    const Sampling sampling = {device, device.type == TN_DEVICE_CUDA, ceilings->seconds};
+    return time_task(sampling, task, job).median;
+}
+
 typedef struct Copy {
-    const tn_context *context;
+    tn_context *context;
     tn_tensor *to, *from;
 } Copy;
 
@@ -17,89 +57,113 @@ static void run_copy(const void *job) {
     check(tn_copy(copy->context, copy->to, copy->from));
 }
 
-double copy_bandwidth(const Stopwatch *stopwatch, const tn_context *context, tn_device device) {
-    const int64_t count = device.type != TN_DEVICE_CUDA ? 1 << 26 : 1 << 28;
-    Copy copy = {context, .from = random_tensor(TN_INTS(count), TN_FLOAT32, device)};
-    check(tn_empty(context, &copy.to, TN_INTS(count), TN_FLOAT32, device));
-    const double seconds = median_seconds(stopwatch, run_copy, &copy);
+double copy_rate(Ceilings *ceilings, tn_device device, int threads) {
+    double *rate = place_of_rate(ceilings, COPY, device, threads, 0);
+    if (*rate > 0) return *rate;
+    /* A GPU needs longer to reach its rate. */
+    const int64_t count = (device.type == TN_DEVICE_CUDA ? 4 : 1) * floats_beyond_caches(device);
+    Copy copy = {.from =
+                     random_tensor(TN_INTS(count), TN_FLOAT32, device, (Draw){.fill = POSITIVE})};
+    check(tn_empty(NULL, &copy.to, TN_INTS(count), TN_FLOAT32, device));
+    Label setting = {""};
+    label_append(&setting, "%d", threads);
+    check(tn_context_create(&copy.context));
+    check(tn_context_set(copy.context, "threads", setting.chars));
+    *rate = 2.0 * sizeof(float) * (double)count / median_seconds(ceilings, device, run_copy, &copy);
+    tn_context_release(copy.context);
     tn_tensor_release(copy.to);
     tn_tensor_release(copy.from);
-    return 2.0 * (double)count * sizeof(float) / seconds;
+    return *rate;
+}
+
+double cublas_rate(Ceilings *ceilings, tn_device device, tn_dtype format) {
+    enum { SIDE = 8192 };
+    double *rate = place_of_rate(ceilings, CUBLAS, device, 0, (int)format);
+    if (*rate > 0) return *rate;
+    const tn_dtype dtype = format == TN_TF32 ? TN_FLOAT32 : format;
+    Prepared product;
+    check(tn_context_create(&product.context));
+    check(tn_context_set(product.context, "matmul_tf32", format == TN_TF32 ? "true" : "false"));
+    check(tn_call_create(&product.call, is_floating(dtype) ? "matmul" : "_int_mm"));
+    for (int i = 0; i < 2; i++)
+        give_tensor(product.call, tn_op_param(tn_call_op(product.call), i)->name,
+                    random_tensor(TN_INTS(SIDE, SIDE), dtype, device, (Draw){NORMAL, .seed = i}));
+    *rate = 2.0 * SIDE * SIDE * SIDE / median_seconds(ceilings, device, run_prepared, &product);
+    release_prepared(&product);
+    return *rate;
 }
 
 /* Each loop keeps CHAINS independent multiply-adds going. The empty asm stops the compiler from
  * merging or dropping them. */
-enum { CHAINS = 12, ROUNDS = 4000000 };
+enum { CHAINS = 12 };
 
-static void *spin_scalar(void *unused) {
+static void *spin_scalar(void *rounds) {
     __m128d chains[CHAINS] = {{0}};
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int left = *(const int *)rounds; left > 0; left--) {
 #pragma GCC unroll 12
         for (int i = 0; i < CHAINS; i++) {
             chains[i] = _mm_add_pd(_mm_mul_pd(chains[i], _mm_set1_pd(0.3)), _mm_set1_pd(0.3));
             __asm__ volatile("" : "+x"(chains[i]));
         }
     }
-    return unused;
+    return NULL;
 }
 
-__attribute__((target("avx2,fma"))) static void *spin_avx2(void *unused) {
+__attribute__((target("avx2,fma"))) static void *spin_avx2(void *rounds) {
     __m256d chains[CHAINS] = {{0}};
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int left = *(const int *)rounds; left > 0; left--) {
 #pragma GCC unroll 12
         for (int i = 0; i < CHAINS; i++) {
             chains[i] = _mm256_fmadd_pd(chains[i], _mm256_set1_pd(0.3), _mm256_set1_pd(0.3));
             __asm__ volatile("" : "+x"(chains[i]));
         }
     }
-    return unused;
+    return NULL;
 }
 
-__attribute__((target("avx512f"))) static void *spin_avx512(void *unused) {
+__attribute__((target("avx512f"))) static void *spin_avx512(void *rounds) {
     __m512d chains[CHAINS] = {{0}};
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int left = *(const int *)rounds; left > 0; left--) {
 #pragma GCC unroll 12
         for (int i = 0; i < CHAINS; i++) {
             chains[i] = _mm512_fmadd_pd(chains[i], _mm512_set1_pd(0.3), _mm512_set1_pd(0.3));
             __asm__ volatile("" : "+v"(chains[i]));
         }
     }
-    return unused;
+    return NULL;
 }
 
 typedef struct Spin {
     void *(*loop)(void *);
     int vector_bytes;
-    int threads;
+    int threads, rounds;
 } Spin;
 
 static void run_spin(const void *job) {
     const Spin *spin = job;
+    int rounds = spin->rounds;
     pthread_t *threads = allocate(spin->threads, sizeof *threads);
     for (int i = 1; i < spin->threads; i++)
-        if (pthread_create(&threads[i], NULL, spin->loop, NULL) != 0)
+        if (pthread_create(&threads[i], NULL, spin->loop, &rounds) != 0)
             die("cannot start %d threads", spin->threads);
-    spin->loop(NULL);
+    spin->loop(&rounds);
     for (int i = 1; i < spin->threads; i++)
         pthread_join(threads[i], NULL);
     free(threads);
 }
 
-static int thread_count(const tn_context *context) {
-    Label setting;
-    const tn_device_info *info;
-    check(tn_context_get(context, setting.chars, sizeof setting.chars, "threads"));
-    check(tn_device_describe(&info, tn_cpu()));
-    const int threads = (int)strtol(setting.chars, NULL, 10);
-    return threads > 0 ? threads : info->processors;
-}
-
 /* A vector instruction takes as long on floats as on doubles, so one loop serves both. */
-double cpu_peak_flops(const Stopwatch *stopwatch, const tn_context *context, const char *isa,
-                      tn_dtype accumulator) {
-    Spin spin = {spin_scalar, 16, thread_count(context)};
-    if (strcmp(isa, "avx2") == 0) spin = (Spin){spin_avx2, 32, spin.threads};
-    if (strcmp(isa, "avx512") == 0) spin = (Spin){spin_avx512, 64, spin.threads};
-    const double lanes = (double)spin.vector_bytes / tn_dtype_describe(accumulator)->size;
-    return 2 * lanes * CHAINS * ROUNDS * spin.threads / median_seconds(stopwatch, run_spin, &spin);
+double register_rate(Ceilings *ceilings, int threads, const char *isa, tn_dtype accumulator) {
+    /* Where there is time, enough that starting the threads does not count. */
+    const int rounds = (int)fmin(2e5 + 4e7 * ceilings->seconds, 1e7);
+    Spin spin = {spin_scalar, 16, threads, rounds};
+    if (strcmp(isa, "avx2") == 0) spin = (Spin){spin_avx2, 32, threads, rounds};
+    if (strcmp(isa, "avx512") == 0) spin = (Spin){spin_avx512, 64, threads, rounds};
+    double *vectors = place_of_rate(ceilings, REGISTERS, tn_cpu(), threads, spin.vector_bytes);
+    if (*vectors == 0)
+        *vectors =
+            (double)CHAINS * rounds * threads / median_seconds(ceilings, tn_cpu(), run_spin, &spin);
+    const bool is_narrow = accumulator == TN_FLOAT32 || accumulator == TN_FLOAT16;
+    return 2.0 * spin.vector_bytes / tn_dtype_describe(is_narrow ? TN_FLOAT32 : TN_FLOAT64)->size *
+           *vectors;
 }

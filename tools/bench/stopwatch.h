@@ -1,14 +1,24 @@
+/* Timing work on a device's own clock. */
 #pragma once
 
 #include "tools/support.h"
 
-typedef struct Stopwatch {
-    tn_timer *timer;
-    tn_tensor *flush_from, *flush_to; /* on a GPU, copied before each sample */
-} Stopwatch;
+typedef struct Sampling {
+    tn_device device; /* a GPU, or the CPU */
+    bool cold;        /* whether the caches are emptied before each sample */
+    double seconds;   /* how long to go on */
+} Sampling;
 
-Stopwatch stopwatch_create(tn_device device);
-void stopwatch_release(Stopwatch *stopwatch);
+typedef struct Timing {
+    double median;
+    double spread; /* between the quartiles, over the median */
+    int samples;
+} Timing;
 
-/* The median time of `work`, after warming up. */
-double median_seconds(const Stopwatch *stopwatch, void (*work)(const void *job), const void *job);
+typedef void Task(const void *job);
+
+/* After warming up. */
+Timing time_task(Sampling sampling, Task *task, const void *job);
+
+/* How many floats must be copied to leave nothing else in the device's caches. */
+int64_t floats_beyond_caches(tn_device device);

@@ -27,9 +27,8 @@ static double seconds_of(Stage *stage, void (*work)(const void *), int64_t side,
     Operands operands = {.context = stage_context(stage, settings.chars)};
     check(tn_full(NULL, &operands.x, TN_INTS(side, side), 0.3, dtype, device));
     check(tn_empty(NULL, &operands.y, TN_INTS(side, side), dtype, device));
-    Stopwatch stopwatch = stopwatch_create(device);
-    const double seconds = median_seconds(&stopwatch, work, &operands);
-    stopwatch_release(&stopwatch);
+    const Sampling sampling = {device, .cold = device.type == TN_DEVICE_CUDA, .seconds = 0.01};
+    const double seconds = time_task(sampling, work, &operands).median;
     tn_tensor_release(operands.x);
     tn_tensor_release(operands.y);
     return seconds;

@@ -16,8 +16,7 @@ static void repeat_loop(const void *job) {
 }
 
 double nanoseconds_per_element(void (*loop)(void *data), void *data) {
-    Stopwatch stopwatch = stopwatch_create(tn_cpu());
-    const double seconds = median_seconds(&stopwatch, repeat_loop, &(HostLoop){loop, data});
-    stopwatch_release(&stopwatch);
+    const Sampling sampling = {tn_cpu(), .seconds = 0.01};
+    const double seconds = time_task(sampling, repeat_loop, &(HostLoop){loop, data}).median;
     return 1e9 * seconds / (REPEATS * HOST_LOOP_LENGTH);
 }

@@ -23,14 +23,6 @@ static const char head[] =
     ".plots { display: flex; flex-wrap: wrap; gap: 0 2em } .plots > div { flex: 1 1 20em }\n"
     "</style>\n";
 
-static void write_escaped(FILE *file, const char *text) {
-    for (; *text; text++)
-        if (*text == '<' || *text == '>' || *text == '&' || *text == '"' || *text == '\'')
-            fprintf(file, "&#%d;", *text);
-        else
-            fputc(*text, file);
-}
-
 static void write_element(FILE *file, const char *tag, const char *text) {
     fprintf(file, "<%s>", tag);
     write_escaped(file, text);

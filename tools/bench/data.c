@@ -1,0 +1,141 @@
+#include "tools/bench/data.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const layout_names[LAYOUT_COUNT] = {"contiguous", "channels_last", "transposed",
+                                                "strided"};
+
+bool parse_dims(Dims *dims, const char *text, const char *separators) {
+    dims->rank = 0;
+    for (char *end;; text = end + 1) {
+        errno = 0;
+        const int64_t size = strtoll(text, &end, 10);
+        if (size <= 0 || errno || dims->rank == MAX_RANK || !strchr(separators, *end)) return false;
+        dims->sizes[dims->rank++] = size;
+        if (!*end) return true;
+    }
+}
+
+Label join_sizes(tn_ints sizes, const char *separator) {
+    Label label = {""};
+    for (int d = 0; d < sizes.count; d++)
+        label_append(&label, "%s%" PRId64, d ? separator : "", sizes.values[d]);
+    return label;
+}
+
+static tn_tensor *draw_on_host(int64_t count, tn_dtype dtype, Draw draw) {
+    if (!is_floating(dtype) && draw.fill != BELOW)
+        draw = (Draw){BELOW, dtype == TN_BOOL ? 2 : 100, draw.seed};
+    const tn_ints size = TN_INTS(count);
+    tn_tensor *reals = NULL, *values = NULL;
+    if (draw.fill == BELOW) {
+        tn_tensor *whole = NULL;
+        check(
+            tn_uniform(NULL, &reals, size, 0, (double)draw.bound, draw.seed, TN_FLOAT64, tn_cpu()));
+        check(tn_to(NULL, &whole, reals, TN_INT64));
+        tn_tensor_release(reals);
+        reals = whole;
+    } else if (draw.fill == POSITIVE) {
+        check(tn_uniform(NULL, &reals, size, 0.5, 2, draw.seed, TN_FLOAT64, tn_cpu()));
+    } else {
+        const bool near_one = draw.fill == NEAR_ONE;
+        check(tn_normal(NULL, &reals, size, near_one, near_one ? 0.01 : 1, draw.seed, TN_FLOAT64,
+                        tn_cpu()));
+    }
+    check(tn_to(NULL, &values, reals, dtype));
+    tn_tensor_release(reals);
+    return values;
+}
+
+/* The values repeat, which is quicker than drawing all. The period is prime, so rows differ. */
+tn_tensor *random_tensor(tn_ints shape, tn_dtype dtype, tn_device device, Draw draw) {
+    enum { PERIOD = 262139 };
+    tn_tensor *tensor, *flat, *pattern;
+    check(tn_empty(NULL, &tensor, shape, dtype, device));
+    const int64_t count = tn_tensor_numel(tensor);
+    tn_tensor *drawn = draw_on_host(count < PERIOD ? count : PERIOD, dtype, draw);
+    check(tn_to_device(NULL, &pattern, drawn, device));
+    check(tn_view(&flat, tensor, TN_INTS(count)));
+    for (int64_t start = 0; start < count; start += PERIOD) {
+        tn_tensor *to, *from;
+        check(tn_slice(&to, flat, 0, start, start + PERIOD, 1));
+        check(tn_slice(&from, pattern, 0, 0, tn_tensor_numel(to), 1));
+        check(tn_copy(NULL, to, from));
+        tn_tensor_release(to);
+        tn_tensor_release(from);
+    }
+    tn_tensor_release(flat);
+    tn_tensor_release(pattern);
+    tn_tensor_release(drawn);
+    return tensor;
+}
+
+tn_tensor *laid_out(const tn_tensor *tensor, Layout layout) {
+    const tn_ints shape = tn_tensor_shape(tensor);
+    tn_tensor *result;
+    if (layout != STRIDED && (layout != TRANSPOSED || shape.count < 2)) {
+        const bool channels_last = layout == CHANNELS_LAST && shape.count > 2;
+        check(
+            tn_contiguous(NULL, &result, tensor, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS));
+        return result;
+    }
+    int64_t strides[MAX_RANK], stride = layout == STRIDED ? 2 : 1;
+    for (int inner = 0; inner < shape.count; inner++) {
+        const int d = shape.count - 1 - (layout == TRANSPOSED && inner < 2 ? 1 - inner : inner);
+        strides[d] = stride;
+        stride *= shape.values[d];
+    }
+    check(tn_empty_strided(NULL, &result, shape, (tn_ints){strides, shape.count},
+                           tn_tensor_dtype(tensor), tn_tensor_device(tensor)));
+    check(tn_copy(NULL, result, tensor));
+    return result;
+}
+
+Layout layout_of(const tn_tensor *tensor) {
+    if (tn_tensor_is_contiguous(tensor, TN_CONTIGUOUS)) return CONTIGUOUS;
+    if (tn_tensor_is_contiguous(tensor, TN_CHANNELS_LAST)) return CHANNELS_LAST;
+    if (tn_tensor_shape(tensor).count < 2) return STRIDED;
+    tn_tensor *swapped;
+    check(tn_transpose(&swapped, tensor, -1, -2));
+    const bool is_transposed = tn_tensor_is_contiguous(swapped, TN_CONTIGUOUS);
+    tn_tensor_release(swapped);
+    return is_transposed ? TRANSPOSED : STRIDED;
+}
+
+bool next_tensor(Argument *argument, const tn_call *call) {
+    for (const tn_param_info *param; (param = tn_op_param(tn_call_op(call), argument->param));) {
+        const bool is_list = param->type == TN_PARAM_TENSORS;
+        argument->name = printable(param->name);
+        if (is_list) label_append(&argument->name, ".%d", argument->entry++);
+        argument->tensor = tn_call_tensor(call, argument->name.chars);
+        if (!is_list || !argument->tensor) {
+            argument->param++;
+            argument->entry = 0;
+        }
+        /* A number is held as a tensor too, which would promote otherwise if it were replaced. */
+        if (argument->tensor &&
+            (param->type != TN_PARAM_OPERAND || tn_tensor_shape(argument->tensor).count > 0))
+            return true;
+    }
+    return false;
+}
+
+tn_tensor *main_tensor(const tn_call *call) {
+    tn_tensor *found = NULL;
+    for (Argument argument = {0}; next_tensor(&argument, call);) {
+        const int rank = tn_tensor_shape(argument.tensor).count;
+        const bool says_more =
+            !found || rank > tn_tensor_shape(found).count ||
+            (!is_floating(tn_tensor_dtype(found)) && is_floating(tn_tensor_dtype(argument.tensor)));
+        if (says_more) found = argument.tensor;
+    }
+    return found;
+}
+
+void give_tensor(tn_call *call, const char *name, tn_tensor *tensor) {
+    check(tn_call_set_tensor(call, name, tensor));
+    tn_tensor_release(tensor);
+}

@@ -1,0 +1,57 @@
+/* The tensors that are timed: their shapes, their random values and their layouts. */
+#pragma once
+
+#include "tools/support.h"
+
+enum { MAX_RANK = 12 };
+
+typedef struct Dims {
+    int rank;
+    int64_t sizes[MAX_RANK];
+} Dims;
+
+static inline tn_ints dims_ints(const Dims *dims) {
+    return (tn_ints){dims->sizes, dims->rank};
+}
+
+/* Reads positive sizes, with one of `separators` between them. */
+bool parse_dims(Dims *dims, const char *text, const char *separators);
+Label join_sizes(tn_ints sizes, const char *separator);
+
+/* None is constant: that would flatter a GPU, which then draws less power. */
+typedef enum Fill {
+    NORMAL,
+    POSITIVE,
+    NEAR_ONE, /* so that a long product stays in range */
+    BELOW,    /* whole numbers from 0 to below a bound */
+} Fill;
+
+typedef struct Draw {
+    Fill fill;
+    int64_t bound, seed;
+} Draw;
+
+/* The same values on every device. */
+tn_tensor *random_tensor(tn_ints shape, tn_dtype dtype, tn_device device, Draw draw);
+
+typedef enum Layout { CONTIGUOUS, CHANNELS_LAST, TRANSPOSED, STRIDED, LAYOUT_COUNT } Layout;
+
+extern const char *const layout_names[LAYOUT_COUNT];
+
+/* The same values in that layout, or row-major if the tensor has too few dims for it. */
+tn_tensor *laid_out(const tn_tensor *tensor, Layout layout);
+/* STRIDED stands for any but the others. */
+Layout layout_of(const tn_tensor *tensor);
+
+/* Steps through a call's tensors: for (Argument a = {0}; next_tensor(&a, call);) */
+typedef struct Argument {
+    Label name;
+    tn_tensor *tensor;
+    int param, entry;
+} Argument;
+
+bool next_tensor(Argument *argument, const tn_call *call);
+/* The first of those with the most dims, and floating if any is. NULL if the call has no tensor. */
+tn_tensor *main_tensor(const tn_call *call);
+/* Takes over the caller's reference. */
+void give_tensor(tn_call *call, const char *name, tn_tensor *tensor);
