@@ -1,6 +1,7 @@
 #include "dispatch/autocast.h"
 
 #include "dispatch/op_table.h"
+#include "dispatch/planning.h"
 #include "runtime/device.h"
 
 #include <string.h>
@@ -45,7 +46,8 @@ static Policy policy_of(const Call *call) {
     }
     for (int i = 0; i < COUNT_OF(policies); i++)
         if (policies[i].op == call->op)
-            return is_gpu_like(call->device) ? policies[i].on_cuda : policies[i].on_cpu;
+            return is_gpu_like(call->device) || is_portable(call) ? policies[i].on_cuda
+                                                                  : policies[i].on_cpu;
     return AS_GIVEN;
 }
 

@@ -70,4 +70,4 @@ extern const Backend cpu_backends[], cpu_executors[]; /* by Isa, up to the best 
 extern const Backend exact_backend;
 
 /* Carries out launch->plan, on any device, through the launch's two backends. */
-Kernel *replay_procedure(Family family);
+Kernel *replay_procedure(Family family, const Plan *plan);

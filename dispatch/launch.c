@@ -84,7 +84,7 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
         return launch_on(launch->native, launch, family, value_dtype, problem);
     launch->plan = &planning->plan.choices;
     launch->accumulator = (tn_dtype)launch->plan->accumulator;
-    return replay_procedure(family)(launch, problem);
+    return replay_procedure(family, launch->plan)(launch, problem);
 }
 
 static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {

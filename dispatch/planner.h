@@ -3,8 +3,7 @@
 #pragma once
 
 #include "dispatch/claims.h"
-#include "runtime/plan.h"
-#include "runtime/settings.h"
+#include "dispatch/kernel.h"
 
 typedef enum Side { SIDE_NONE, SIDE_CPU, SIDE_GPU } Side;
 
@@ -24,6 +23,10 @@ typedef tn_status Planner(Plan *plan, Claim *claim, const Original *original, co
 
 Planner plan_pointwise, plan_reduction, plan_batch_norm, plan_batch_norm_backward, plan_gemm,
     plan_rowwise, plan_scan, plan_conv, plan_pool, plan_sequence;
+
+/* The portable profile's plan. False where the native kernel's bits already are the same
+ * everywhere. */
+bool plan_portably(Plan *plan, Family family, tn_dtype value_dtype, const void *problem);
 
 enum {
     WARP = 32,

@@ -47,6 +47,8 @@ static Original original_of(const Call *call, const tn_device_info *hardware) {
 
 /* What planners start from: serial sums, and the simpler side's formulas. */
 static Plan plain_plan(Side side, tn_dtype value_dtype) {
+    TensorCore unused_core = machine_at(TN_SIM_H100)->sixteen_bits;
+    unused_core.block = 0;
     return (Plan){
         .accumulator = (int)value_dtype,
         .order = serial_order(),
@@ -57,7 +59,7 @@ static Plan plain_plan(Side side, tn_dtype value_dtype) {
         .cast = side == SIDE_GPU   ? CAST_CUDA
                 : side == SIDE_CPU ? CAST_X86
                                    : CAST_SATURATING,
-        .tensor_core = machine_at(TN_SIM_H100)->sixteen_bits,
+        .tensor_core = unused_core,
         .slices = 1,
         .slice_multiple = 1,
     };
@@ -81,23 +83,37 @@ static void label(Planning *planning, const Original *original, Claim claim, boo
         planning->fidelity = TN_ASSUMED;
 }
 
+static void plan_for_any_device(Planning *planning, const Call *call, Family family,
+                                tn_dtype value_dtype, const void *problem) {
+    Plan *plan = &planning->plan.choices;
+    *plan = plain_plan(SIDE_NONE, value_dtype);
+    if (!plan_portably(plan, family, value_dtype, problem)) return;
+    planning->plan.fields = families[family].fields;
+    plan_overrule(&planning->plan, call->context->plan);
+}
+
 tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
                       Family family, tn_dtype value_dtype, const void *problem) {
     const tn_plan *given = call->context->plan;
     const bool has_kernels = value_dtype != TN_FLOAT16 && value_dtype != TN_FLOAT80;
     planning->plan.fields = 0;
-    if (!imitates_cpu(call) && !imitates_gpu(call) && has_kernels && !given) return TN_OK;
+    const bool is_native = !imitates_cpu(call) && !imitates_gpu(call) && !is_portable(call);
+    if (is_native && has_kernels && !given) return TN_OK;
     if (call->device.type == TN_DEVICE_EXACT) return TN_OK;
     if (call->device.type == TN_DEVICE_CUDA &&
         (!has_kernels || (given && given->fields & families[family].fields)))
         return FAIL(TN_ERROR_UNSUPPORTED, "%s needs the cpu or a simulated GPU, not cuda",
                     has_kernels ? "a plan of your own" : "this accumulator");
 
+    if (is_portable(call)) {
+        plan_for_any_device(planning, call, family, value_dtype, problem);
+        return TN_OK;
+    }
+
     const Original original = original_of(call, hardware);
     Plan *plan = &planning->plan.choices;
     Claim claim = CLAIM_UNROUNDED;
     *plan = plain_plan(original.side, value_dtype);
-    plan->tensor_core.block = 0;
     if (families[family].planner && value_dtype != TN_INT64)
         TRY(families[family].planner(plan, &claim, &original, problem));
     if (claim != CLAIM_UNROUNDED) planning->plan.fields = families[family].fields;

@@ -8,8 +8,12 @@ static inline bool imitates_cpu(const Call *call) {
     return call->device.type == TN_DEVICE_CPU && call->settings->profile == PROFILE_TORCH;
 }
 
+static inline bool is_portable(const Call *call) {
+    return call->settings->profile == PROFILE_PORTABLE && call->device.type != TN_DEVICE_EXACT;
+}
+
 static inline bool imitates_gpu(const Call *call) {
-    return call->device.type == TN_DEVICE_SIM ||
+    return (call->device.type == TN_DEVICE_SIM && !is_portable(call)) ||
            (call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_TORCH);
 }
 

@@ -22,6 +22,7 @@ target_sources(tenon_core PRIVATE
   pointwise/unary.c
   pool/plan.c
   pool/pool.c
+  portable_plan.c
   reduce/cpu_order.c
   reduce/gpu_order.c
   reduce/layout.c

@@ -93,6 +93,15 @@ FORMULA Value minimum(Value a, Value b) {
     return ((b < a) | is_nan(b)) ? b : a;
 }
 
+/* Processors differ in the sign and payload that they give a NaN. */
+FORMULA Value with_canonical_nan(Value x) {
+#ifdef VALUE_INT64
+    return x;
+#else
+    return is_nan(x) ? (Value)NAN : x;
+#endif
+}
+
 /* A float that rounds to 16 bits as `x` itself would. */
 FORMULA float before_16_bits(Value x) {
 #ifdef VALUE_FLOAT32

@@ -32,6 +32,7 @@ Text order_text(const Order *order) {
     case ORDER_TREE: describe_tree(&text, &order->tree); break;
     case ORDER_CASCADE: text_append(&text, "cascades, %d wide", order->cascade.lanes); break;
     case ORDER_CARRIES: text_append(&text, "binary carries, %d wide", order->cascade.lanes); break;
+    case ORDER_PAIRWISE: text_append(&text, "pairwise"); break;
     case ORDER_CHUNKS: text_append(&text, "trees over chunks of %" PRId64, order->chunk); break;
     }
     if (order->rows_apart) text_append(&text, "; for each row of %" PRId64, order->row);
@@ -41,8 +42,9 @@ Text order_text(const Order *order) {
 
 tn_status order_parse(Order *order, const char *text) {
     enum { IN_TURN, HALVES, PAIRS, WARPS, WARP_SLOTS = 32, MOST_SLOTS = 1 << 16 };
-    *order = serial_order();
-    if (strcmp(text, "serial") == 0) return TN_OK;
+    const bool is_pairwise = strcmp(text, "pairwise") == 0;
+    *order = is_pairwise ? (Order){.kind = ORDER_PAIRWISE} : serial_order();
+    if (is_pairwise || strcmp(text, "serial") == 0) return TN_OK;
     const size_t length = strcspn(text, ":");
     Text name = {""};
     int way;
@@ -51,10 +53,11 @@ tn_status order_parse(Order *order, const char *text) {
     if (!text[length] || parse_choice(&way, "in_turn|halves|pairs|warps", name.chars) != TN_OK ||
         parse_int(&slots, text + length + 1) != TN_OK || slots < 1 || slots > MOST_SLOTS ||
         slots & (slots - 1))
-        return FAIL(TN_ERROR_ARGUMENT,
-                    "expected serial, or in_turn:N, halves:N, pairs:N or warps:N with a power of "
-                    "two up to %d, not '%s'",
-                    MOST_SLOTS, text);
+        return FAIL(
+            TN_ERROR_ARGUMENT,
+            "expected serial, pairwise, or in_turn:N, halves:N, pairs:N or warps:N with a power of "
+            "two up to %d, not '%s'",
+            MOST_SLOTS, text);
     *order = dealt_order(slots);
     const int64_t first = way == WARPS ? min_i64(slots, WARP_SLOTS) : slots;
     add_stage(order,

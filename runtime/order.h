@@ -70,8 +70,9 @@ typedef struct Cascade {
 typedef enum OrderKind {
     ORDER_TREE,
     ORDER_CASCADE,
-    ORDER_CARRIES, /* blocks of 16 vectors, which merge as the digits of a binary counter carry */
-    ORDER_CHUNKS,  /* running sums: Sklansky's network, chunk after chunk */
+    ORDER_CARRIES,  /* blocks of 16 vectors, which merge as the digits of a binary counter carry */
+    ORDER_CHUNKS,   /* running sums: Sklansky's network, chunk after chunk */
+    ORDER_PAIRWISE, /* neighbours merge, and then neighbouring pairs, and so on */
 } OrderKind;
 
 /* How the totals of pieces, and of rows that are apart, come together. */
@@ -106,7 +107,7 @@ static inline Order serial_order(void) {
 void add_stage(Order *order, Merge merge, int64_t count, int64_t stride);
 
 Text order_text(const Order *order);
-/* Reads "serial", or a way of merging with a number of slots: "halves:256". */
+/* Reads "serial", "pairwise", or a way of merging with a number of slots: "halves:256". */
 tn_status order_parse(Order *order, const char *text);
 
 TN_END_DECLS

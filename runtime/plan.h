@@ -15,6 +15,7 @@ typedef enum Recipe {
     RECIPE_CPU_COLUMNS, /* channels last, or a softmax across rows */
     RECIPE_CPU_STRIDED,
     RECIPE_CPU_TWO_PASS,
+    RECIPE_PORTABLE, /* which has procedures of its own */
     RECIPE_GPU,
     RECIPE_GPU_COLUMNS,
     RECIPE_GPU_STRIDED,
@@ -36,9 +37,18 @@ typedef struct Tails {
 } Tails;
 
 typedef enum Fusion { FUSES_NOTHING, FUSES_SUMS, FUSES_RESULTS, FUSES_ALL } Fusion; /* a mask */
-typedef enum MathLibrary { MATH_SLEEF, MATH_LIBM, MATH_ROUNDED, MATH_CUDA } MathLibrary;
+typedef enum MathLibrary {
+    MATH_SLEEF,
+    MATH_LIBM,
+    MATH_ROUNDED,
+    MATH_CUDA,
+    MATH_PORTABLE
+} MathLibrary;
 typedef enum Cast { CAST_SATURATING, CAST_X86, CAST_CUDA } Cast;
 typedef enum Tf32 { TF32_OFF, TF32_NEAREST, TF32_TRUNCATED } Tf32;
+
+/* A product with the most slices, in multiples of a chain, has chains throughout, however deep. */
+enum { CHAIN = 256, MOST_SLICES = 1 << 20 };
 
 /* All but the structs are ints, so that one table can address them. */
 typedef struct Plan {

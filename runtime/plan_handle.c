@@ -13,20 +13,20 @@ typedef struct FieldRow {
 #define CHOICE(field) SPAN(field, field), 0, 0
 
 static const char accumulators[] = "float16|bfloat16|float32|float64|float80";
-static const char recipes[] = "cpu|cpu_columns|cpu_strided|cpu_two_pass|gpu|gpu_columns|"
+static const char recipes[] = "cpu|cpu_columns|cpu_strided|cpu_two_pass|portable|gpu|gpu_columns|"
                               "gpu_strided|gpu_packed|cudnn|cudnn_large|cudnn_columns";
 
 /* Other choices are stored as their position among the values, which is their enumerator. */
 static const FieldRow rows[FIELD_COUNT] = {
     {{"accumulator", accumulators, "what sums are kept in"}, CHOICE(accumulator)},
-    {{"order", "serial|in_turn:N|halves:N|pairs:N|warps:N", "the order of additions"},
+    {{"order", "serial|pairwise|in_turn:N|halves:N|pairs:N|warps:N", "the order of additions"},
      SPAN(order, mean_order),
      0,
      0},
     {{"fma", "none|sums|results|all", "where a multiplication fuses with an addition"},
      CHOICE(fma)},
     {{"formula", recipes, "which of the algebraically equal ways"}, SPAN(formula, tails), 0, 0},
-    {{"math_function", "sleef|libm|rounded|cuda", "whose exp, log, rsqrt and so on"},
+    {{"math_function", "sleef|libm|rounded|cuda|portable", "whose exp, log, rsqrt and so on"},
      CHOICE(math_function)},
     {{"reciprocal", "false|true", "whether to divide by multiplying"}, CHOICE(reciprocal)},
     {{"cast", "saturating|x86|cuda", "what floats beyond an integer's range become"}, CHOICE(cast)},
@@ -43,7 +43,7 @@ static const FieldRow rows[FIELD_COUNT] = {
     {{"slices", NULL, "the partial sums that the inner dim is cut into"},
      SPAN(slices, slices),
      1,
-     1 << 20},
+     MOST_SLICES},
     {{"slice_multiple", NULL, "what a slice's length is rounded up to a multiple of"},
      SPAN(slice_multiple, slice_multiple),
      1,

@@ -3,7 +3,7 @@
 
 #include "runtime/host.h"
 
-typedef enum Profile { PROFILE_NATIVE, PROFILE_TORCH } Profile;
+typedef enum Profile { PROFILE_NATIVE, PROFILE_TORCH, PROFILE_PORTABLE } Profile;
 typedef enum AccumulatorChoice {
     ACCUMULATE_AUTO,
     ACCUMULATE_FLOAT16,

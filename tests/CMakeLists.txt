@@ -6,7 +6,8 @@ endif()
 
 set(host_suites audit bench call command demo dtype explain files guest limits tensor)
 set(backend_suites
-  batch_norm conv copy engine gemm index math memory plans pointwise recorded reduce rowwise)
+  batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
+  rowwise)
 
 set(sources allocation exact properties ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
@@ -20,7 +21,7 @@ add_custom_command(OUTPUT ${scarce_library}
   DEPENDS tenon_static VERBATIM)
 
 add_executable(tenon_tests ${sources} ${scarce_library}
-  draw.c harness.c main.c recipes.c sample_call.c scarcity.c scratch_files.c shell.c)
+  checksum.c draw.c harness.c main.c recipes.c sample_call.c scarcity.c scratch_files.c shell.c)
 target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_tests PRIVATE
   _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded"
@@ -51,10 +52,10 @@ endforeach()
 foreach(suite conv index math pointwise)
   add_suite(${suite} sim)
 endforeach()
-foreach(backend scalar avx2 avx512 cuda wmma cudnn torch sim exact)
+foreach(backend scalar avx2 avx512 cuda wmma cudnn torch portable cuda_portable sim exact)
   add_suite(properties ${backend})
 endforeach()
-foreach(backend cpu cuda cudnn torch sim exact)
+foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
 add_suite(demo cudnn)

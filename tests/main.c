@@ -33,6 +33,7 @@ static const struct {
     {"memory", add_memory_tests},
     {"plans", add_plans_tests},
     {"pointwise", add_pointwise_tests},
+    {"portable", add_portable_tests},
     {"properties", add_properties_tests},
     {"recorded", add_recorded_tests},
     {"reduce", add_reduce_tests},
@@ -49,6 +50,8 @@ static const Backend backends[] = {
     {"wmma", "cuda", "gemm", "wmma"},
     {"cudnn", "cuda", "batch_norm", "cudnn"},
     {"torch", "cpu", "profile", "torch"},
+    {"portable", "cpu", "profile", "portable"},
+    {"cuda_portable", "cuda", "profile", "portable"},
     {"sim", "sim:h100", "isa", "auto"},
     {"exact", "exact", "isa", "auto"},
 };

@@ -1,6 +1,6 @@
-/* Calls that PyTorch ran, with a checksum of its results. tests/pytorch/check_labels.py records
- * them. */
-#include "tests/harness.h"
+/* Calls with a checksum of their results: PyTorch's, as tests/pytorch/check_labels.py records them,
+ * or those that a version of the portable profile promises. */
+#include "tests/checksum.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -8,19 +8,11 @@
 static uint32_t crc_of(uint32_t crc, const tn_tensor *tensor) {
     const int64_t count = count_of(tn_tensor_shape(tensor));
     const double *values = values_of(tensor);
-    uint32_t table[256];
-    for (uint32_t byte = 0; byte < 256; byte++) {
-        table[byte] = byte;
-        for (int bit = 0; bit < 8; bit++)
-            table[byte] = table[byte] >> 1 ^ (table[byte] & 1 ? 0xedb88320 : 0);
-    }
-    crc = ~crc;
     for (int64_t i = 0; i < count; i++) {
         const double value = isnan(values[i]) ? (double)NAN : values[i];
-        for (size_t byte = 0; byte < sizeof value; byte++)
-            crc = crc >> 8 ^ table[(crc ^ ((const uint8_t *)&value)[byte]) & 0xff];
+        crc = crc_of_bytes(crc, &value, sizeof value);
     }
-    return ~crc;
+    return crc;
 }
 
 static const char *text_of(const json_t *value, char *buffer, size_t capacity) {
@@ -81,7 +73,7 @@ static int count_lines(const char *file) {
     return count;
 }
 
-static void check_recording(const char *file, int line) {
+static void check_recording(const char *file, int line, tn_fidelity least) {
     json_t *recording = read_line(file, line), *value;
     const char *op = json_string_value(json_object_get(recording, "op")), *name;
     char buffer[200];
@@ -95,15 +87,15 @@ static void check_recording(const char *file, int line) {
     tn_tensor *results[3] = {NULL};
     uint32_t crc = 0;
     OK(tn_call_run(context, results, call));
-    ck_assert_int_ge(last_kernel.fidelity, TN_ASSUMED);
-    const bool is_claimed = last_kernel.fidelity == TN_VERIFIED || !on_gpu(); /* of this very GPU */
+    ck_assert_int_ge(last_kernel.fidelity, least);
+    const bool is_claimed = last_kernel.fidelity != TN_ASSUMED || !on_gpu(); /* of this very GPU */
     const tn_tensor *all[] = {results[0], results[1], results[2],
                               tn_call_tensor(call, "running_mean"),
                               tn_call_tensor(call, "running_var")};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (all[i]) crc = crc_of(crc, all[i]);
     ck_assert_msg(!is_claimed || crc == json_integer_value(json_object_get(recording, "crc")),
-                  "%s in line %d of %s has other bits than PyTorch's", op, line + 1, file);
+                  "%s in line %d of %s has other bits, whose CRC is %u", op, line + 1, file, crc);
     for (int i = 0; i < COUNT_OF(results); i++)
         tn_tensor_release(results[i]);
     tn_call_release(call);
@@ -113,7 +105,14 @@ static void check_recording(const char *file, int line) {
 START_TEST(a_gpu_gives_the_h100s_bits) {
     if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
     OK(tn_context_set(context, "profile", "torch"));
-    check_recording("h100", _i);
+    check_recording("h100", _i, TN_ASSUMED);
+}
+END_TEST
+
+/* These lines never change: other bits would be another profile. */
+START_TEST(the_portable_profile_keeps_its_promise) {
+    OK(tn_context_set(context, "profile", "portable"));
+    check_recording("portable-1", _i, TN_IMITATES_NOTHING);
 }
 END_TEST
 
@@ -154,15 +153,17 @@ START_TEST(functions_give_the_h100s_bits_across_all_floats) {
 END_TEST
 
 START_TEST(the_cpu_gives_pytorchs_bits) {
-    check_recording("cpu", _i);
+    check_recording("cpu", _i, TN_ASSUMED);
 }
 END_TEST
 
 /* With no file there is still a first line, to fail. */
 void add_recorded_tests(TCase *tests) {
-    const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu");
+    const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu"),
+              pinned = count_lines("portable-1");
     tcase_add_loop_test(tests, functions_give_the_h100s_bits_across_all_floats, 0,
                         COUNT_OF(functions));
+    tcase_add_loop_test(tests, the_portable_profile_keeps_its_promise, 0, pinned ? pinned : 1);
     if (is_backend("cpu"))
         tcase_add_loop_test(tests, the_cpu_gives_pytorchs_bits, 0, on_cpu ? on_cpu : 1);
     else

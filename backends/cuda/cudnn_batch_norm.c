@@ -151,10 +151,10 @@ tn_status cudnn_batch_norm(Launch *launch, const void *problem) {
     if (!is_pack_aligned(norm->output))
         TRY(stage_dense(launch, &aligned.output, norm->dtype, NULL, TN_NO_DTYPE, count));
     aligned.input = input;
+    if (!norm->training && norm->save_mean.data) TRY(save_running_statistics(launch, norm));
     TRY(with_cudnn(launch, run, &aligned));
     if (aligned.output != norm->output)
         TRY(convert_dense(launch, norm->output, norm->dtype, aligned.output, norm->dtype, count));
-    if (!norm->training && norm->save_mean.data) TRY(save_running_statistics(launch, norm));
     launch->kernel = "batch_norm_cudnn";
     return TN_OK;
 }

@@ -19,6 +19,9 @@ Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64;
 Kernel cuda_replay_fold_float32, cuda_replay_fold_float64;
 Kernel cuda_replay_map_float32, cuda_replay_map_float64;
 Kernel cuda_replay_scan_float32, cuda_replay_scan_float64;
+Kernel cuda_fold_pairwise_float32, cuda_fold_pairwise_float64;
+Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
+Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 Kernel cudnn_batch_norm, cudnn_conv;
 Kernel cublas_gemm, cublas_int8_gemm, wmma_gemm;
 

@@ -27,7 +27,14 @@ static tn_status check_accumulator(const char *engine, tn_dtype dtype, tn_dtype 
                 engine, tn_dtype_name(dtype), tn_dtype_name(accumulator));
 }
 
+static bool is_portable(const Launch *launch) {
+    return launch->plan && launch->plan->formula == RECIPE_PORTABLE;
+}
+
 static tn_status route_gemm(Launch *launch, const void *problem) {
+    if (is_portable(launch))
+        return (launch->accumulator == TN_FLOAT64 ? cuda_replay_gemm_float64
+                                                  : cuda_replay_gemm_float32)(launch, problem);
     const Gemm *gemm = problem;
     if (gemm->dtype == TN_INT8) return cublas_int8_gemm(launch, gemm);
     TRY(check_accumulator("a product on CUDA", gemm->dtype, launch->accumulator));
@@ -62,6 +69,9 @@ static tn_status route_batch_norm(Launch *launch, const void *problem) {
 }
 
 static tn_status route_conv(Launch *launch, const void *problem) {
+    if (is_portable(launch))
+        return (launch->accumulator == TN_FLOAT64 ? cuda_replay_conv_float64
+                                                  : cuda_replay_conv_float32)(launch, problem);
     if (!launch->settings->cudnn)
         return (launch->accumulator == TN_FLOAT64 ? cuda_conv_float64 : cuda_conv_float32)(launch,
                                                                                            problem);
@@ -103,7 +113,7 @@ static const KernelSet int64_kernels = {{
     [FAMILY_GATHER] = cuda_gather,
 }};
 
-/* Given a plan, the libraries are called as PyTorch calls them. */
+/* Given a plan that imitates it, the libraries are called as PyTorch calls them. */
 static const KernelSet float32_executor = {{
     [FAMILY_FOLD] = cuda_replay_fold_float32,
     [FAMILY_MAP] = cuda_replay_map_float32,

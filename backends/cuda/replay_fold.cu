@@ -28,15 +28,9 @@ __device__ Slot follow(const Folding &folding, const Deal &deal, int64_t index, 
     const Elements &input = folding.input;
     for (int64_t at = deal.begin + place / deal.slot_step * deal.burst; at < deal.end;
          at += deal.slots * deal.burst) {
-        for (int64_t i = at; i < min_i64(at + deal.burst, deal.end); i++) {
-            const int64_t offset = start + element_offset(&input, i);
-            const Value x = term_of(folding.term, load_value(input.data + offset, input.dtype),
-                                    Value(folding.power));
-            const Value dy =
-                folding.gradient ? load_value(folding.gradient + offset, input.dtype) : x;
-            slot = fold_step(folding.rule.step, manner_of(&folding, folding.fused), slot, x, dy,
-                             centre);
-        }
+        for (int64_t i = at; i < min_i64(at + deal.burst, deal.end); i++)
+            slot = take_element(&folding, manner_of(&folding, folding.fused), slot,
+                                start + element_offset(&input, i), centre);
     }
     return slot;
 }
@@ -99,6 +93,8 @@ __global__ void merge_slots(const __grid_constant__ Job job) {
 } // namespace
 
 tn_status VARIANT(cuda_replay_fold)(Launch *launch, const void *problem) {
+    if (static_cast<const Folding *>(problem)->order.kind == ORDER_PAIRWISE)
+        return VARIANT(cuda_fold_pairwise)(launch, problem);
     Job job = {*static_cast<const Folding *>(problem), {}, 0, 0, nullptr};
     list_levels(&job.levels, &job.folding);
     const Tree &tree = job.folding.order.tree;

@@ -42,8 +42,8 @@ Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm
                                                        statistics->invstd, bias_of(norm)}};
 }
 
-static void write_results(Replay r, const BatchNorm *norm, const Statistics *statistics,
-                          const Transform *transform) {
+void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,
+                      const Transform *transform) {
     Elements inputs[1 + COUNT_OF(transform->coefficients)] = {whole(norm, norm->input)};
     for (int i = 0; i < COUNT_OF(transform->coefficients); i++)
         inputs[1 + i] = spread(norm, transform->coefficients[i]);
@@ -70,7 +70,7 @@ tn_status replay_batch_norm(Launch *launch, const void *problem) {
                                 : is_gpu_recipe(r.plan->formula)
                                     ? gpu_batch_norm_steps(r, &statistics, norm)
                                     : cpu_batch_norm_steps(r, &statistics, norm);
-    write_results(r, norm, &statistics, &transform);
+    write_batch_norm(r, norm, &statistics, &transform);
     launch->kernel = by_cudnn ? "replay_batch_norm_cudnn" : "replay_batch_norm";
     return status;
 }

@@ -51,5 +51,8 @@ Transform cpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm
 Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm);
 Transform cudnn_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm);
 
+void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,
+                      const Transform *transform);
+
 /* A GPU's statistics outside training. */
 Statistics running_statistics(Replay r, const BatchNorm *norm);

@@ -73,6 +73,16 @@ FORMULA Slot fold_step(Step step, Manner manner, Slot slot, Value x, Value dy, V
     }
 }
 
+/* The same, for the element that lies `offset` bytes into the input. */
+FORMULA Slot take_element(const Folding *folding, Manner manner, Slot slot, int64_t offset,
+                          Value centre) {
+    const tn_dtype dtype = folding->input.dtype;
+    const Value x = term_of(folding->term, load_value(folding->input.data + offset, dtype),
+                            (Value)folding->power);
+    const Value dy = folding->gradient ? load_value(folding->gradient + offset, dtype) : x;
+    return fold_step(folding->rule.step, manner, slot, x, dy, centre);
+}
+
 /* Chan, Golub and LeVeque's merge, as var has it. */
 FORMULA Slot blend_chan(Manner manner, Slot a, Slot b) {
     const Value count = a.count + b.count, share = b.count / count, delta = b.first - a.first;

@@ -16,6 +16,10 @@
     ROW(ADD_SCALED_PRODUCT, 4)  \
     ROW(CLAMP, 3)               \
     ROW(REPLACE_OUTLIERS, 5)    \
+    ROW(MAGNITUDE, 1)           \
+    ROW(SELECT, 3)              \
+    ROW(MAXIMUM, 2)             \
+    ROW(MINIMUM, 2)             \
     ROW(SQRT, 1)                \
     ROW(RSQRT, 1)               \
     ROW(EXP_OF_DIFFERENCE, 2)   \

@@ -58,6 +58,10 @@ FORMULA Value map_finish(MapFunction function, bool fused, const Value *x, Value
     case MAP_ADD_SCALED_PRODUCT: return multiply_add(fused, x[1] * x[2], x[3], x[0]);
     case MAP_CLAMP: return minimum(maximum(x[0], x[1]), x[2]);
     case MAP_REPLACE_OUTLIERS: return replace_outlier(x[0], x[1], x[2], x[3], x[4]);
+    case MAP_MAGNITUDE: return fabs(x[0]);
+    case MAP_SELECT: return x[0] != 0 ? x[1] : x[2];
+    case MAP_MAXIMUM: return maximum(x[0], x[1]);
+    case MAP_MINIMUM: return minimum(x[0], x[1]);
     case MAP_SQRT: return sqrt(x[0]);
     case MAP_SIGMOID: return 1 / (1 + e);
     case MAP_SILU: return x[0] / (1 + e);

@@ -1,11 +1,6 @@
 /* layer_norm with its backward op, group_norm and rms_norm. */
 #include "backends/replay/rows.h"
 
-static Elements affine(const Rowwise *rows, const char *data, double absent) {
-    return or_else(dense(data, rows->affine_dtype, rows->groups * rows->length / rows->plane),
-                   absent);
-}
-
 static Rule moments_rule(int recipe, tn_dtype dtype) {
     const Rule on_cpu = {STEP_WELFORD_RECIPROCAL,
                          dtype == TN_FLOAT16 ? STEP_WELFORD : STEP_WELFORD_UNFUSED, BLEND_VECTORS,

@@ -1,10 +1,7 @@
 /* Which procedure carries out a family's plans. Some families need no more than one kernel. */
+#include "backends/replay/portable/portable.h"
 #include "backends/replay/rows.h"
 #include "ops/pool/problem.h"
-
-static tn_dtype value_dtype_of(const Launch *launch) {
-    return is_16_bit_float(launch->accumulator) ? TN_FLOAT32 : launch->accumulator;
-}
 
 static tn_status replay_gemm(Launch *launch, const void *problem) {
     return launch_on(launch->executor, launch, FAMILY_GEMM, value_dtype_of(launch), problem);
@@ -36,14 +33,15 @@ static tn_status replay_rowwise(Launch *launch, const void *problem) {
     return status;
 }
 
-static tn_status replay_pool(Launch *launch, const void *problem) {
+tn_status replay_pool(Launch *launch, const void *problem) {
     Pool pool = *(const Pool *)problem;
     pool.serial_accumulator = launch->accumulator;
     pool.reciprocal = launch->plan->reciprocal;
     return launch_on(launch->executor, launch, FAMILY_POOL, value_dtype_of(launch), &pool);
 }
 
-Kernel *replay_procedure(Family family) {
+Kernel *replay_procedure(Family family, const Plan *plan) {
+    if (plan->formula == RECIPE_PORTABLE) return portable_procedure(family);
     static Kernel *const procedures[FAMILY_COUNT] = {
         [FAMILY_POINTWISE] = replay_pointwise,
         [FAMILY_REDUCE] = replay_reduction,

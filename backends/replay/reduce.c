@@ -2,7 +2,6 @@
 #include "dispatch/promotion.h"
 
 static Elements total_of(Replay r, const Reduction *reduction) {
-    static const Rule product_rule = {STEP_PRODUCT, STEP_PRODUCT, BLEND_PRODUCT, BLEND_PRODUCT, 1};
     const Formula *formula = &reduction->formula;
     if (formula->term == TERM_SQUARE)
         return folded(r, folding_of(r, squares_rule, reduction)).first;

@@ -3,6 +3,7 @@
 #include "dispatch/promotion.h"
 
 const Rule sum_rule = {STEP_SUM, STEP_SUM, BLEND_SUM, BLEND_SUM, 1};
+const Rule product_rule = {STEP_PRODUCT, STEP_PRODUCT, BLEND_PRODUCT, BLEND_PRODUCT, 1};
 const Rule squares_rule = {STEP_SQUARES, STEP_SQUARES, BLEND_SUM, BLEND_SUM, 1};
 const Rule pair_rule = {STEP_PAIR, STEP_PAIR, BLEND_PAIR, BLEND_PAIR, 2};
 const Rule welford_rule = {STEP_WELFORD, STEP_WELFORD, BLEND_CHAN, BLEND_CHAN, 3};
@@ -63,6 +64,7 @@ static int input_count(MapFunction function) {
 
 /* Double's functions, rounded once more, are as good as correctly rounded floats. */
 static bool needs_double(Replay replay, MapFunction function) {
+    if (replay.math == MATH_PORTABLE) return function == MAP_POW;
     return replay.math == MATH_ROUNDED && function >= MAP_RSQRT && function <= MAP_GELU_TANH;
 }
 
@@ -148,4 +150,10 @@ Folded folded(Replay replay, Folding folding) {
     }
     run_step(replay, FAMILY_FOLD, value_dtype, &folding);
     return (Folded){results[0], results[1], results[2]};
+}
+
+void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction) {
+    if (*replay.status == TN_OK)
+        *replay.status =
+            launch_on(replay.launch->native, replay.launch, FAMILY_REDUCE, value_dtype, reduction);
 }

@@ -20,6 +20,11 @@ typedef struct Replay {
     int64_t begin, end; /* the positions that maps keep to, unless `end` is 0 */
 } Replay;
 
+/* The build of an executor that keeps the launch's sums. */
+static inline tn_dtype value_dtype_of(const Launch *launch) {
+    return is_16_bit_float(launch->accumulator) ? TN_FLOAT32 : launch->accumulator;
+}
+
 /* Maps work in what `dtype` computes in; for a GPU's formulas, in double if the sums do. */
 Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype);
 
@@ -102,7 +107,7 @@ typedef struct Folded {
     Elements first, second, count;
 } Folded;
 
-extern const Rule sum_rule, squares_rule, pair_rule, welford_rule;
+extern const Rule sum_rule, product_rule, squares_rule, pair_rule, welford_rule;
 
 /* These have the plan's order, accumulator and fusion. The caller may change any field. */
 Folding folding_of(Replay replay, Rule rule, const Reduction *reduction);
@@ -110,5 +115,9 @@ Folding folding_of_rows(Replay replay, Rule rule, Elements dense_rows, int64_t l
 
 Folded folded(Replay replay, Folding folding);
 
+/* No order changes an extreme, so the device's own kernel can find it. */
+void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction);
+
 /* The procedures. */
-Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward;
+Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward,
+    replay_pool;

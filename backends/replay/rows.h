@@ -21,6 +21,14 @@ static inline Elements row_sums(Replay r, const Rowwise *rows, Elements terms) {
     return folded(r, folding_of_rows(r, sum_rule, terms, rows->length)).first;
 }
 
+Elements row_maxima(Replay r, const Rowwise *rows);
+
+/* A weight or a bias, with an entry for each plane. */
+static inline Elements affine(const Rowwise *rows, const char *data, double absent) {
+    return or_else(dense(data, rows->affine_dtype, rows->groups * rows->length / rows->plane),
+                   absent);
+}
+
 typedef void RowProcedure(Replay r, const Rowwise *rows);
 
 RowProcedure replay_softmax, replay_log_softmax, replay_logsumexp, replay_softmax_backward,

@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-/* No order changes a maximum, so the device's own kernel finds it. */
-static Elements row_maxima(Replay r, const Rowwise *rows) {
+Elements row_maxima(Replay r, const Rowwise *rows) {
     const Elements maxima = temporary(r, rows->rows);
     const int64_t size = dtype_size(rows->dtype);
     const Operand output = {maxima.data, maxima.dtype, {maxima.strides[0]}};
@@ -18,9 +17,7 @@ static Elements row_maxima(Replay r, const Rowwise *rows) {
          {output, {(char *)rows->input, rows->dtype, {rows->length * size}}}},
         {1, 1, rows->length, {rows->length}, {{(char *)rows->input, rows->dtype, {size}}}},
     };
-    if (*r.status == TN_OK)
-        *r.status = launch_on(r.launch->native, r.launch, FAMILY_REDUCE, value_type(rows->dtype),
-                              &reduction);
+    reduce_natively(r, value_type(rows->dtype), &reduction);
     return maxima;
 }
 

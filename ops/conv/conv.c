@@ -1,5 +1,6 @@
 /* conv2d and convolution_backward. */
 #include "dispatch/op_table.h"
+#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/conv/geometry.h"
 #include "ops/conv/problem.h"
@@ -55,7 +56,8 @@ static tn_status check_operands(const View *input, const View *weight, int64_t g
     return TN_OK;
 }
 
-static tn_status start_problem(Conv *conv, Shape *output_shape, const ConvArgs *args) {
+static tn_status start_problem(const Call *call, Conv *conv, Shape *output_shape,
+                               const ConvArgs *args) {
     const View *input = &args->input->view, *weight = &args->weight->view;
     Window windows[2];
     int64_t counts[2];
@@ -66,10 +68,12 @@ static tn_status start_problem(Conv *conv, Shape *output_shape, const ConvArgs *
             {weight->shape.sizes + 2, 2}, args->stride, args->padding, args->dilation, false}));
     TRY(count_windows(counts, windows, input, false));
     *output_shape = image_shape(input, weight->shape.sizes[0], counts[0], counts[1]);
+    /* The format decides the order of the terms, so the portable profile keeps to one. */
+    const bool has_formats = input->shape.rank == 4 && !is_portable(call);
     *conv = (Conv){
         .dtype = input->dtype,
-        .channels_last = input->shape.rank == 4 && (view_format(input) == TN_CHANNELS_LAST ||
-                                                    view_format(weight) == TN_CHANNELS_LAST),
+        .channels_last = has_formats && (view_format(input) == TN_CHANNELS_LAST ||
+                                         view_format(weight) == TN_CHANNELS_LAST),
         .vertical = windows[0],
         .horizontal = windows[1],
         .groups = args->groups,
@@ -117,7 +121,7 @@ static tn_status define_conv2d(Call *call, const void *arguments) {
     Conv conv;
     Shape shape;
     View output;
-    TRY(start_problem(&conv, &shape, args));
+    TRY(start_problem(call, &conv, &shape, args));
     TRY(take_image(call, &conv, &conv.input, args->input));
     TRY(take_image(call, &conv, &conv.weight, args->weight));
     TRY(give_result(call, &output, 0, &conv, &shape));
@@ -139,7 +143,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     if (args->transposed)
         return FAIL(TN_ERROR_UNSUPPORTED, "transposed convolutions are not supported");
     TRY(check_output_mask(args->output_mask));
-    TRY(start_problem(&conv, &shape, args));
+    TRY(start_problem(call, &conv, &shape, args));
     TRY(check_alike(&args->grad_output->view, "grad_output",
                     &(View){.dtype = conv.dtype, .shape = shape}, "the output"));
     TRY(take_image(call, &conv, &conv.input, args->input));

@@ -14,11 +14,7 @@ tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const vo
     const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
     const bool by_cudnn = original->settings->cudnn && !is_depthwise;
     *claim = conv->pass == CONV_OUTPUT && by_cudnn ? CLAIM_CONVOLUTION : CLAIM_OTHER_CONVOLUTION;
-    if (original->side == SIDE_CPU)
-        plan_cpu_product(plan, conv->dtype,
-                         conv->pass == CONV_WEIGHT_GRADIENT
-                             ? image_numel(&conv->output) / conv->output.channels
-                             : image_numel(&conv->weight) / conv->weight.batch);
+    if (original->side == SIDE_CPU) plan_cpu_product(plan, conv->dtype, conv_depth(conv));
     if (original->side != SIDE_GPU || is_depthwise) return TN_OK;
 
     plan->rounded_before_bias = by_cudnn;

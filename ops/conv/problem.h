@@ -22,6 +22,15 @@ FORMULA const Image *conv_target(const Conv *conv) {
                                                : &conv->weight;
 }
 
+/* The terms in each sum. */
+FORMULA int64_t conv_depth(const Conv *conv) {
+    const Image *weight = &conv->weight;
+    if (conv->pass == CONV_WEIGHT_GRADIENT)
+        return image_numel(&conv->output) / conv->output.channels;
+    return (conv->pass == CONV_OUTPUT ? weight->channels : weight->batch / conv->groups) *
+           weight->height * weight->width;
+}
+
 /* The output whose tap reads `input`, or -1 if there is none below `count`. */
 FORMULA int64_t window_output(const Window *window, int64_t input, int64_t tap, int64_t count) {
     const int64_t scaled = input + window->padding - tap * window->dilation;

@@ -3,11 +3,14 @@
 #include "dispatch/promotion.h"
 #include "ops/gemm/problem.h"
 
+void plan_chains(Plan *plan, int64_t depth) {
+    plan->slices = (int)min_i64(ceil_div(depth, CHAIN), MOST_SLICES);
+    plan->slice_multiple = CHAIN;
+}
+
 void plan_cpu_product(Plan *plan, tn_dtype dtype, int64_t depth) {
-    enum { SLICE = 256, MOST_SLICES = 1 << 20 };
     plan->accumulator = (int)value_type(dtype);
-    plan->slices = (int)min_i64(ceil_div(depth, SLICE), MOST_SLICES);
-    plan->slice_multiple = SLICE;
+    plan_chains(plan, depth);
 }
 
 tn_status plan_tensor_cores(Plan *plan, const Original *original, tn_dtype dtype) {

@@ -12,3 +12,6 @@ tn_status plan_tensor_cores(Plan *plan, const Original *original, tn_dtype dtype
 static inline bool has_tf32(const Original *original) {
     return original->gpu->compute_capability >= 80;
 }
+
+/* Chains of CHAIN multiply-adds, whose sums are added in order. */
+void plan_chains(Plan *plan, int64_t depth);

@@ -1,6 +1,7 @@
 /* sum, mean, var, std, vector_norm, amax, amin and argmax. */
 #include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
+#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
 #include "ops/reduce/problem.h"
@@ -88,8 +89,9 @@ static tn_status run_request(Call *call, Request *request) {
 
     const View kept = without(request->input, request, true);
     const View reduced = without(request->input, request, false);
-    const DimOrder reduced_order =
-        fold == FOLD_ARGMAX ? row_major(reduced.shape.rank) : stride_order_of(&reduced);
+    const DimOrder reduced_order = fold == FOLD_ARGMAX || is_portable(call)
+                                       ? row_major(reduced.shape.rank)
+                                       : stride_order_of(&reduced);
     Reduction problem = {.formula = request->formula};
     loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
                2);

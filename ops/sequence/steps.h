@@ -1,8 +1,8 @@
 /* A sequence's elements, for every backend. Each depends on its position alone. */
 #pragma once
 
+#include "ops/elementary.h"
 #include "ops/sequence/problem.h"
-#include "ops/value.h"
 
 typedef struct RandomBits {
     uint64_t first, second;
@@ -33,8 +33,8 @@ FORMULA double series_at(const Sequence *sequence, int64_t position) {
     if (sequence->series == SERIES_COUNTING) return (double)position;
     const RandomBits bits = philox(sequence->seed, (uint64_t)position);
     if (sequence->series == SERIES_UNIFORM) return unit_fraction(bits.first);
-    return sqrt(-2 * log(1 - unit_fraction(bits.first))) *
-           cos(2 * M_PI * unit_fraction(bits.second)); /* Box and Muller */
+    return sqrt(-2 * own_log(1 - unit_fraction(bits.first))) *
+           own_cos_of_turns(unit_fraction(bits.second)); /* Box and Muller */
 }
 
 FORMULA void store_sequence_element(const Sequence *sequence, int64_t position) {

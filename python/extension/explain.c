@@ -17,7 +17,8 @@ static tn_status ask_for_call(const void *source, tn_context *context, tn_call *
                       PyArg_ParseTuple(answer, "sO!O!p", &op, &PyDict_Type, &arguments,
                                        &PyDict_Type, &settings, &is_trusted) &&
                       apply_settings(context, settings) &&
-                      (*call = make_call(op, arguments, device));
+                      (*call = make_call(op, arguments, device)) &&
+                      succeeded(tn_call_set_trusted(*call, is_trusted));
     Py_XDECREF(answer);
     PyGILState_Release(state);
     return fine ? TN_OK : TN_ERROR_ARGUMENT;

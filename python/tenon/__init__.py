@@ -5,7 +5,7 @@ from tenon._case import Case
 from tenon._context import Context, Kernel
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
-from tenon._entry import explain, record, simulate
+from tenon._entry import explain, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
@@ -28,6 +28,7 @@ __all__ = [
     "explain",
     "load",
     "ops",
+    "portable",
     "record",
     "save",
     "simulate",

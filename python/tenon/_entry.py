@@ -90,6 +90,17 @@ def simulate(gpu: str = "h100", /, **settings: Any) -> AbstractContextManager[An
     return Takeover(Side(f"sim:{gpu.removeprefix('sim:').lower()}", settings))
 
 
+def portable(**settings: Any) -> AbstractContextManager[Any]:
+    """Within this block, PyTorch's ops have the same bits on every CPU and GPU, in every batch.
+
+    The block's value counts the calls that Tenon lacks, which keep their device's bits; they also
+    get a warning.
+    """
+    from tenon._torch.takeover import Takeover
+
+    return Takeover(Side("cpu", {**settings, "profile": "portable"}))
+
+
 def record(
     subject: Callable[..., Any],
     /,

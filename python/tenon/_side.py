@@ -37,6 +37,10 @@ class Side:
         """`cpu` and `cuda` mean PyTorch itself, unless one of Tenon's profiles is named."""
         return (self.device == "cpu" or self.on_gpu) and "profile" not in self.settings
 
+    @property
+    def is_portable(self) -> bool:
+        return self.settings.get("profile") == "portable"
+
     def having(self, **settings: Any) -> "Side":
         return Side(self.device, {**self.settings, **settings})
 

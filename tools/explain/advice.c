@@ -122,5 +122,7 @@ void find_advice(Study *study, Explanation *explanation, const Truth *truth, con
                          explanation->gap.distance / left < 10, explanation->gap.distance / left);
         return;
     }
-    label_append(&explanation->advice_effect, "No PyTorch switch closes this gap.");
+    label_append(&explanation->advice_effect,
+                 "No PyTorch switch closes this gap. Within `with tenon.portable():` every device "
+                 "has the same bits.");
 }

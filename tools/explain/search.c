@@ -92,6 +92,7 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
         search_functions(study, truth, side);
         if (tn_plan_has(simulated->plan, "order")) search_hand_written(study, truth, side);
     }
+    try_candidate(study, truth, side, setup_of("cpu,profile=portable"));
     try_candidate(study, truth, side, setup_of("cpu"));
     try_candidate(study, truth, side, setup_of("cpu,accumulator=float32"));
 

@@ -181,6 +181,10 @@ static void rank_causes(Explanation *explanation) {
     qsort(explanation->causes, (size_t)explanation->cause_count, sizeof(Cause), by_share);
 }
 
+static bool is_known(const Side *side) {
+    return !side->is_observed || side->fits;
+}
+
 static void walk_between(Study *study, Explanation *explanation, const Truth *truth,
                          const Side *start, const Side *goal, bool backwards) {
     const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
@@ -190,7 +194,7 @@ static void walk_between(Study *study, Explanation *explanation, const Truth *tr
     const double before = distance_between(truth, &start->outcome, &walk.outcome);
     take_steps(&walk, explanation, backwards);
     const double after = distance_between(truth, &walk.outcome, &goal->outcome);
-    const bool starts_unknown = start->is_observed && !start->fits;
+    const bool starts_unknown = !is_known(start);
     add_unproved(explanation, sums ? "order" : "formula", after,
                  "presumably: no known plan has these bits");
     add_unproved(explanation,
@@ -207,7 +211,8 @@ void find_causes(Study *study, Explanation *explanation, const Truth *truth, con
         const bool backwards = !sides[1].plan;
         walk_between(study, explanation, truth, &sides[backwards], &sides[!backwards], backwards);
     } else {
-        add_unproved(explanation, first != second ? "accumulator" : "order", 1,
+        const bool are_known = is_known(&sides[0]) && is_known(&sides[1]);
+        add_unproved(explanation, are_known && first != second ? "accumulator" : "order", 1,
                      "presumably: neither side follows a plan");
     }
     rank_causes(explanation);

@@ -6,6 +6,8 @@
 #include "backends/replay/elements.h"
 
 #define host_fold VARIANT(host_fold)
+#define fold_pairwise VARIANT(fold_pairwise)
+#define scan_pairwise VARIANT(scan_pairwise)
 #define host_map VARIANT(host_map)
 #define host_scan VARIANT(host_scan)
 #define host_gemm VARIANT(host_gemm)
@@ -21,6 +23,8 @@
 #endif
 
 Kernel host_fold, host_map, host_scan, host_gemm, host_conv;
+/* The first and third leave ORDER_PAIRWISE to these. */
+Kernel fold_pairwise, scan_pairwise;
 
 /* Up to RUN of them, with `data` in place of theirs. Returns `buffer`, or where they lie. */
 const Value *read_elements(Value *buffer, const Elements *elements, const char *data,

@@ -2,6 +2,7 @@
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/gpu_math.h"
 #include "backends/replay/map_steps.h"
+#include "ops/elementary.h"
 #include "runtime/parallel.h"
 
 static Value from_libm(Elementary function, Value x, Value exponent) {
@@ -15,9 +16,28 @@ static Value from_libm(Elementary function, Value x, Value exponent) {
     }
 }
 
+SPECIALISED void own_run_as(Elementary function, Value *restrict x, const Value *restrict exponents,
+                            int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        x[i] = own_elementary(function, x[i], exponents[i]);
+}
+
+static void own_run(Elementary function, Value *x, const Value *exponents, int64_t count) {
+    switch (function) {
+    case ELEMENTARY_EXP: own_run_as(ELEMENTARY_EXP, x, exponents, count); break;
+    case ELEMENTARY_LOG: own_run_as(ELEMENTARY_LOG, x, exponents, count); break;
+    case ELEMENTARY_TANH: own_run_as(ELEMENTARY_TANH, x, exponents, count); break;
+    case ELEMENTARY_ERF: own_run_as(ELEMENTARY_ERF, x, exponents, count); break;
+    case ELEMENTARY_POW: own_run_as(ELEMENTARY_POW, x, exponents, count); break;
+    default: own_run_as(ELEMENTARY_RSQRT, x, exponents, count); break;
+    }
+}
+
 static void evaluate(MathLibrary math, Elementary function, Value *x, const Value *exponents,
                      int64_t count) {
-    if (math == MATH_LIBM)
+    if (math == MATH_PORTABLE)
+        own_run(function, x, exponents, count);
+    else if (math == MATH_LIBM)
         for (int64_t i = 0; i < count; i++)
             x[i] = from_libm(function, x[i], exponents[i]);
     else
@@ -41,7 +61,7 @@ SPECIALISED void apply(MapFunction function, int arity, bool fused, MathLibrary 
     for (int64_t i = 0; i < count; i++) {
         const Value x[] = {inputs[0][i], inputs[1][i], inputs[2][i], inputs[3][i],
                            inputs[4][i], inputs[5][i], inputs[6][i], inputs[7][i]};
-        output[i] = map_finish(function, fused, x, elementary[i]);
+        output[i] = with_canonical_nan(map_finish(function, fused, x, elementary[i]));
     }
 }
 

@@ -111,9 +111,23 @@ static void finish_slice(const void *problem, Position start, Value *sums, int64
     whole->finish(whole->problem, start, sums, count);
 }
 
+/* Whether the slices are just those that a packed product takes by itself. */
+static bool is_plain_chains(const Plan *plan, const Work *work) {
+    _Static_assert((int)CHAIN == (int)DEPTH, "a packed product adds its sums once for each DEPTH");
+    const bool are_chains =
+        plan->slice_multiple == CHAIN &&
+        (plan->slices == MOST_SLICES || (int64_t)plan->slices * CHAIN >= work->whole->k);
+    return are_chains && !plan->dealt && !plan->short_tile && !plan->tensor_core.block &&
+           plan->tf32 == TF32_OFF && plan->fma & FUSES_SUMS && plan->accumulator == VALUE_DTYPE &&
+           !plan->rounded_partial_sums && !plan->rounded_before_bias && !work->started;
+}
+
 static tn_status multiply_slices(Launch *launch, Work work) {
     const PackedProduct *whole = work.whole;
     const Plan *plan = launch->plan;
+    if (is_plain_chains(plan, &work))
+        return multiply_packed(launch, whole, (Unit){.multiply = multiply_in_new_chain},
+                               &(Workspace){0});
     Unit unit = {multiply_in_chain, plan, work.dtype};
 #ifdef VALUE_FLOAT32
     const bool fits_core =

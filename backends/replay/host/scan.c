@@ -1,4 +1,5 @@
 /* Running sums in a plan's order and accumulator. */
+#include "backends/replay/host/doubling.h"
 #include "backends/replay/host/executor.h"
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
@@ -21,17 +22,9 @@ SPECIALISED void scan_serially(tn_dtype accumulator, Value *values, int64_t coun
         values[i] = carry = round_as(accumulator, carry + values[i]);
 }
 
-/* In each group, the upper half takes the lower half's last sum. Then the groups double. */
 SPECIALISED void scan_by_doubling(tn_dtype accumulator, Value *values, int64_t count, Value carry) {
     values[0] = round_as(accumulator, values[0] + carry);
-#pragma GCC unroll 10
-    for (int64_t half = 1; half < RUN; half *= 2) {
-        for (int64_t middle = half; middle < count; middle += 2 * half) {
-            const Value lower = values[middle - 1];
-            for (int64_t i = middle; i < middle + half; i++)
-                values[i] = round_as(accumulator, values[i] + lower);
-        }
-    }
+    double_groups(accumulator, values, count);
 }
 
 static void scan_run(const Job *job, Value *values, int64_t count, Value carry) {
@@ -92,6 +85,7 @@ static void scan_columns(const void *context, int64_t task, int worker) {
 tn_status host_scan(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const Order *order = &launch->plan->order;
+    if (order->kind == ORDER_PAIRWISE) return scan_pairwise(launch, problem);
     const Job job = {scan, launch->accumulator, order->kind == ORDER_CHUNKS ? order->chunk : 0};
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
     launch->kernel = "replay_scan";

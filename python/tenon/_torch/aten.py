@@ -23,6 +23,9 @@ UNROUNDED = frozenset(
     """.split()  # noqa: SIM905
 )
 
+# Among those, the ones in which devices may differ over a zero's sign or a NaN's bits.
+CHOOSE_ZEROS = frozenset({"abs", "amax", "amin", "clamp", "maximum", "minimum", "neg", "relu"})
+
 
 def tensors_in(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):

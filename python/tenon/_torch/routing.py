@@ -46,6 +46,17 @@ class GpuRouting(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
+class PortableRouting(GpuRouting):
+    """A route that depends on no layout: `linear` would add its bias after rounding, at times."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if function is torch.nn.functional.linear and args:
+            args = (args[0].contiguous(), *args[1:])
+        return super().__torch_function__(function, types, args, kwargs)
+
+
 def _call_whole(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     leaves, structure = tree_flatten((args, kwargs))
 

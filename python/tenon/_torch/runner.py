@@ -10,7 +10,7 @@ from tenon._context import Kernel
 from tenon._core import Error
 from tenon._op import OPS, Kind
 from tenon._side import Side
-from tenon._torch.aten import AtenCall, is_plain
+from tenon._torch.aten import CHOOSE_ZEROS, AtenCall, is_plain
 from tenon._torch.flags import current_flags, pytorch_set_to
 from tenon._torch.memory import faithful_copy, placed_on
 from tenon._torch.translation import Arguments, Translation, translate
@@ -43,16 +43,19 @@ class Runner:
         """In the model's own run, whose tensors are on this side's device."""
         if self.side.is_pytorch:
             return Outcome(call.run(), "observed")
-        outcome = run_in_tenon(call, self.side, is_complete=True) if call.rounds else None
+        outcome = run_in_tenon(call, self.side, is_complete=True) if self._takes(call) else None
         return outcome or Outcome(call.run(), None)
+
+    def _takes(self, call: AtenCall) -> bool:
+        chooses_zeros = self.side.is_portable and call.has_floats and call.name in CHOOSE_ZEROS
+        return (call.rounds or chooses_zeros) and not self.side.is_pytorch
 
     def replay(self, call: AtenCall) -> list[Any] | None:
         """The results of another side's call, as far as this one can give them."""
         call = call.map(lambda tensor: placed_on(tensor, self.device))
         if "device" in call.kwargs:
             call = AtenCall(call.function, call.args, {**call.kwargs, "device": self.device})
-        in_tenon = call.rounds and not self.side.is_pytorch
-        outcome = run_in_tenon(call, self.side) if in_tenon else None
+        outcome = run_in_tenon(call, self.side) if self._takes(call) else None
         try:
             with pytorch_set_to(self.side.settings if self.side.is_pytorch else {}):
                 return as_list(outcome.results if outcome else call.run())

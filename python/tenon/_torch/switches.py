@@ -80,6 +80,8 @@ def _candidates(
         yield _widening("float"), lambda: subject.widened(torch.float32), (a, b)
     if dtypes - {"float64"}:
         yield _widening("double"), lambda: subject.widened(torch.float64), (a, b)
+    cured = a.having(profile="portable"), b.having(profile="portable")
+    yield "with tenon.portable():  # on both sides", lambda: subject, cured
 
 
 def _widening(method: str) -> str:

@@ -6,20 +6,23 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from tenon._core import Error
 from tenon._side import Side
 from tenon._torch.aten import AtenCall, Interception
-from tenon._torch.routing import GpuRouting
+from tenon._torch.routing import GpuRouting, PortableRouting
 from tenon._torch.runner import Runner
 
 
 def enter_side(stack: ExitStack, side: Side) -> GpuRouting:
     """Sets up what lies above ATen: autocast, and a GPU's routes."""
-    routing = GpuRouting()
+    routing = PortableRouting() if side.is_portable else GpuRouting()
     if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
         stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
-    if side.device.startswith("sim:"):
+    if side.is_portable:  # each device has fused kernels of its own
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+    if side.is_portable or side.device.startswith("sim:"):
         stack.enter_context(routing)
     return routing
 
@@ -32,7 +35,6 @@ class Takeover:
         self.uncovered: Counter[str] = Counter()
         """The calls that it lacks, which PyTorch ran."""
         self._side = side
-        self._runner = Runner(side)
         self._stacks: list[ExitStack] = []
 
     def __enter__(self) -> "Takeover":
@@ -49,13 +51,17 @@ class Takeover:
             warnings.warn(f"Tenon lacks these, so PyTorch ran them: {names}", stacklevel=2)
 
     def _handle(self, call: AtenCall) -> Any:
-        if not call.rounds:
-            return call.run()
-        if any(tensor.is_cuda for tensor in call.tensors):
-            raise Error(f"{self._side.device} takes CPU tensors, but {call.name} got CUDA ones")
-        outcome = self._runner.run(call)
-        if outcome.fidelity:
+        outcome = Runner(self._side_for(call)).run(call)
+        if call.rounds and outcome.fidelity:
             self.fidelity[outcome.fidelity] += 1
-        else:
+        elif call.rounds:
             self.uncovered[call.label] += 1
         return outcome.results
+
+    def _side_for(self, call: AtenCall) -> Side:
+        gpu = next((tensor.device for tensor in call.tensors if tensor.is_cuda), None)
+        if gpu and self._side.is_portable:
+            return Side(str(gpu), self._side.settings)
+        if gpu and call.rounds:
+            raise Error(f"{self._side.device} takes CPU tensors, but {call.name} got CUDA ones")
+        return self._side

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/value.h"
+
+// As store_value, but with the NaN that a CPU would write. A GPU's conversions choose another.
+static __device__ inline void store_canonical(char *at, tn_dtype dtype, Value x) {
+    if (!is_nan(x) || !is_floating(dtype))
+        store_value(at, dtype, x);
+    else if (dtype == TN_FLOAT64)
+        *reinterpret_cast<uint64_t *>(at) = 0x7ff8000000000000;
+    else if (dtype == TN_FLOAT32)
+        *reinterpret_cast<uint32_t *>(at) = 0x7fc00000;
+    else
+        *reinterpret_cast<uint16_t *>(at) = dtype == TN_FLOAT16 ? 0x7e00 : 0x7fc0;
+}

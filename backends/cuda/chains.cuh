@@ -1,0 +1,124 @@
+// A product as chains of CHAIN multiply-adds, whose sums are added in order. It runs on the
+// ordinary cores: how tensor cores add differs from one generation to the next.
+//
+// A Product has batch, m, n and k, a way to `finish` a sum, and operands a and b. An operand is
+// lines of k elements. It decodes a `line` and a `depth` apart, so that each is done seldom, and
+// has the element `at` the two.
+#pragma once
+
+#include "backends/cuda/grid.cuh"
+#include "ops/value.h"
+
+namespace {
+
+// A block's threads form a square, and each has SPAN x SPAN sums, in groups of GROUP x GROUP.
+constexpr int SIDE = 16, GROUP = 4, SPAN = sizeof(Value) == 4 ? 8 : 4;
+constexpr int TILE = SIDE * SPAN, STAGE = 8, LOADS = TILE * STAGE / BLOCK_THREADS;
+
+using Panel = Value[STAGE][TILE + GROUP]; // padded against bank conflicts
+
+__device__ inline Value load_floating(const char *data, int64_t index, tn_dtype dtype) {
+    if (sizeof(Value) == 8 || dtype == TN_FLOAT32)
+        return reinterpret_cast<const Value *>(data)[index];
+    const uint16_t bits = reinterpret_cast<const uint16_t *>(data)[index];
+    return dtype == TN_FLOAT16 ? widen_float16(bits) : widen_bfloat16(bits);
+}
+
+// A thread's share in bringing an operand's panels to shared memory: a few lines, at one depth.
+template <typename Operand>
+struct Loader {
+    const Operand &operand;
+    int row, first_column;
+    int64_t lines_left;
+    typename Operand::Line lines[LOADS];
+    Value values[LOADS];
+
+    __device__ Loader(const Operand &operand, int64_t batch, int64_t first_line, int64_t line_count)
+        : operand(operand),
+          row(operand.reads_along ? threadIdx.x % STAGE : threadIdx.x / WARP_THREADS),
+          first_column(operand.reads_along ? threadIdx.x / STAGE : threadIdx.x % WARP_THREADS),
+          lines_left(line_count - first_line - first_column) {
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            lines[i] = operand.line(batch, first_line + first_column + i * WARP_THREADS);
+    }
+
+    __device__ void fetch(int64_t start, int64_t k) {
+        const auto depth = operand.depth(start + row);
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            values[i] =
+                start + row < k && i * WARP_THREADS < lines_left ? operand.at(lines[i], depth) : 0;
+    }
+
+    __device__ void put(Panel &panel) const {
+#pragma unroll
+        for (int i = 0; i < LOADS; i++)
+            panel[row][first_column + i * WARP_THREADS] = values[i];
+    }
+};
+
+// Where in the tile a thread's `i`th row or column lies.
+__device__ inline int place_of(int thread, int i) {
+    return i / GROUP * (SIDE * GROUP) + thread * GROUP + i % GROUP;
+}
+
+__device__ __forceinline__ void multiply_panels(Value (&chains)[SPAN * SPAN], const Panel &a,
+                                                const Panel &b) {
+#pragma unroll
+    for (int p = 0; p < STAGE; p++) {
+        Value column[SPAN], row[SPAN];
+#pragma unroll
+        for (int i = 0; i < SPAN; i++) {
+            column[i] = a[p][place_of(threadIdx.x / SIDE, i)];
+            row[i] = b[p][place_of(threadIdx.x % SIDE, i)];
+        }
+#pragma unroll
+        for (int i = 0; i < SPAN * SPAN; i++)
+            chains[i] = fma(column[i / SPAN], row[i % SPAN], chains[i]);
+    }
+}
+
+template <typename Product>
+__global__
+__launch_bounds__(BLOCK_THREADS) void multiply_tile(const __grid_constant__ Product product) {
+    __shared__ __align__(16) Panel panels[2][2];
+    const int64_t across = ceil_div(product.n, TILE), down = ceil_div(product.m, TILE);
+    const int64_t batch = blockIdx.x / across / down, top = blockIdx.x / across % down * TILE,
+                  left = blockIdx.x % across * TILE;
+    Loader<decltype(product.a)> a(product.a, batch, top, product.m);
+    Loader<decltype(product.b)> b(product.b, batch, left, product.n);
+    a.fetch(0, product.k);
+    b.fetch(0, product.k);
+
+    Value totals[SPAN * SPAN] = {}; // seldom touched, so they need not stay in registers
+    for (int64_t start = 0; start < product.k;) {
+        Value chains[SPAN * SPAN] = {};
+        for (const int64_t end = min_i64(start + CHAIN, product.k); start < end; start += STAGE) {
+            Panel(&pair)[2] = panels[start / STAGE % 2];
+            a.put(pair[0]);
+            b.put(pair[1]);
+            __syncthreads();
+            a.fetch(start + STAGE, product.k);
+            b.fetch(start + STAGE, product.k);
+            multiply_panels(chains, pair[0], pair[1]);
+        }
+#pragma unroll
+        for (int i = 0; i < SPAN * SPAN; i++)
+            totals[i] += chains[i];
+    }
+#pragma unroll 1
+    for (int i = 0; i < SPAN * SPAN; i++) {
+        const int64_t row = top + place_of(threadIdx.x / SIDE, i / SPAN),
+                      column = left + place_of(threadIdx.x % SIDE, i % SPAN);
+        if (row < product.m && column < product.n) product.finish(batch, row, column, totals[i]);
+    }
+}
+
+template <typename Product>
+tn_status multiply_in_chains(const Launch *launch, const Product &product) {
+    const int64_t tiles = product.batch * ceil_div(product.m, TILE) * ceil_div(product.n, TILE);
+    return launch_kernel(launch, multiply_tile<Product>, tiles, 1, BLOCK_THREADS, product);
+}
+
+} // namespace

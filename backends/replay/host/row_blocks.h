@@ -1,0 +1,5 @@
+#pragma once
+
+#include "dispatch/kernel.h"
+
+Kernel host_row_blocks;

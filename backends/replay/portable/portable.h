@@ -1,0 +1,27 @@
+/* The portable profile's procedures. They share no formula with the imitations of PyTorch, which
+ * may be corrected: these bits are promised, as docs/portable.md specifies them.
+ *
+ * Every floating result passes through a map last, since maps write the one canonical NaN. */
+#pragma once
+
+#include "backends/replay/replay.h"
+
+Kernel *portable_procedure(Family family);
+
+Kernel portable_pointwise, portable_reduction, portable_batch_norm, portable_batch_norm_backward;
+/* In one go. An executor may cut the rows into blocks first. */
+Kernel portable_rows;
+
+/* For what a kernel has written: zeros lose their sign, and NaNs become the canonical one. */
+static inline void settle(Replay r, Elements results) {
+    map_into(r, results, MAP_ADD, INPUTS(results, number(0)));
+}
+
+/* The mean of each output, and the sum of the squared deviations from it. */
+static inline Folded moments_of(Replay r, Folding sums) {
+    const Elements count = number((double)element_count(&sums.input));
+    Folding squares = sums;
+    squares.rule = squares_rule;
+    squares.centres = divided(r, folded(r, sums).first, count);
+    return (Folded){squares.centres, folded(r, squares).first, count};
+}

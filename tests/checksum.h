@@ -1,0 +1,6 @@
+#pragma once
+
+#include "tests/harness.h"
+
+/* Continues zlib's CRC-32 over some bytes. */
+uint32_t crc_of_bytes(uint32_t crc, const void *bytes, size_t count);

@@ -1,0 +1,285 @@
+/* The portable profile: that nothing but values matters, and that docs/portable.md tells the truth.
+ * Its bits are pinned in test_recorded.c. */
+#include "tests/draw.h"
+#include "tests/sample_call.h"
+
+static void use_portable(void) {
+    OK(tn_context_set(context, "profile", "portable"));
+}
+
+/* A drawn call's sums are exact in any order. These values round, and some are not numbers. */
+static void roughen(SampleCall *sample, bool has_specials) {
+    static const double specials[] = {-0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 1e-42, 3e38};
+    for (SampleArgument *a = sample->arguments; a < sample->arguments + sample->count; a++) {
+        const tn_dtype dtype = tn_tensor_dtype(a->tensor);
+        if (!a->tensor || tn_dtype_describe(dtype)->kind != TN_KIND_FLOAT) continue;
+        const int64_t count = tn_tensor_numel(a->tensor);
+        double *values = values_of(a->tensor);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = has_specials && one_in(2 + (int)count / 4)
+                            ? specials[draw_between(0, COUNT_OF(specials) - 1)]
+                            : values[i] * (1 + (double)draw_between(0, 1 << 30) / 7e9);
+        a->tensor = filled(draw_layout(tn_tensor_shape(a->tensor), dtype), values);
+    }
+}
+
+static tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
+                            tn_device on) {
+    tn_call *call = make_call(sample, on);
+    const tn_status status = tn_call_run(under, results, call);
+    tn_call_release(call);
+    for (int i = 0; i < MOST_RESULTS; i++)
+        *slot() = results[i];
+    return status;
+}
+
+START_TEST(no_device_layout_or_setting_changes_an_op) {
+    static const char *const ignored[][2] = {
+        {"accumulator", "float64"}, {"matmul_tf32", "true"}, {"conv_tf32", "false"},
+        {"batch_norm", "cudnn"},    {"gemm", "wmma"},        {"threads", "7"},
+    };
+    tn_context *plain;
+    use_portable();
+    OK(tn_context_clone(&plain, context));
+    OK(tn_context_set(plain, "isa", "scalar"));
+    OK(tn_context_set(plain, "threads", "1"));
+    for (int i = 0; i < COUNT_OF(ignored); i++)
+        OK(tn_context_set(context, ignored[i][0], ignored[i][1]));
+
+    for (int draw = 0; draw < draws_per_op(32); draw++, release_kept()) {
+        SampleCall sample = draw_call(tn_op_at(_i), (uint64_t)_i << 32 | (uint64_t)draw);
+        roughen(&sample, draw % 3 == 2);
+        const SampleCall dense = copy_sample(&sample, tn_cpu());
+        tn_tensor *expected[MOST_RESULTS] = {NULL}, *found[MOST_RESULTS] = {NULL};
+        bool same = run_sample(plain, expected, &dense, tn_cpu()) ==
+                    run_sample(context, found, &sample, device);
+        for (int i = 0; i < MOST_RESULTS; i++)
+            same = same && (!expected[i] || same_bits(found[i], expected[i]));
+        for (int i = 0; i < sample.count; i++)
+            same = same && (!dense.arguments[i].tensor ||
+                            same_bits(sample.arguments[i].tensor, dense.arguments[i].tensor));
+        ck_assert_msg(same, "draw %d: %s", draw, describe_sample(&sample));
+    }
+    tn_context_release(plain);
+}
+END_TEST
+
+static const tn_tensor *row_of(const tn_tensor *x, int64_t row) {
+    tn_tensor **view = slot();
+    OK(tn_slice(view, x, 0, row, row + 1, 1));
+    return *view;
+}
+
+static const tn_tensor *through_layers(const tn_tensor *x, const tn_tensor *filters,
+                                       const tn_tensor *weight) {
+    enum { STEPS = 6 };
+    tn_tensor **y[STEPS];
+    for (int i = 0; i < STEPS; i++)
+        y[i] = slot();
+    OK(tn_conv2d(context, y[0], x, filters, NULL, TN_NO_INTS, TN_INTS(1), TN_NO_INTS, 1));
+    OK(tn_group_norm(context, y[1], *y[0], 2, NULL, NULL, 1e-5));
+    OK(tn_scaled_dot_product_attention(context, y[2], *y[1], *y[0], *y[1], NULL, true, 1, false));
+    OK(tn_reshape(context, y[3], *y[2], TN_INTS(-1, tn_tensor_shape(weight).values[1])));
+    OK(tn_linear(context, y[4], *y[3], weight, NULL));
+    OK(tn_var(context, y[5], *y[4], TN_INTS(1), 1, false));
+    return *y[5];
+}
+
+START_TEST(a_sample_does_not_depend_on_its_batch) {
+    use_portable();
+    const tn_tensor *x = random_tensor(TN_INTS(19, 30, 9, 9), dtypes[_i], CHANNELS_LAST, -1, 1),
+                    *filters = random_tensor(TN_INTS(8, 30, 3, 3), dtypes[_i], DENSE, -0.1, 0.1),
+                    *weight = random_tensor(TN_INTS(70, 8L * 9 * 9), dtypes[_i], DENSE, -1, 1);
+    const tn_tensor *together = through_layers(x, filters, weight);
+    for (int64_t row = 0; row < 19; row += 6)
+        ck_assert(
+            same_bits(row_of(together, row), through_layers(row_of(x, row), filters, weight)));
+}
+END_TEST
+
+/* From here on, the specification in plain C. */
+
+static float pairwise(const float *x, int64_t count) {
+    if (count == 1) return x[0];
+    int64_t half = 1;
+    while (2 * half < count)
+        half *= 2;
+    return pairwise(x, half) + pairwise(x + half, count - half);
+}
+
+static float chains(const float *a, const float *b, int64_t count) {
+    float sum = 0;
+    for (int64_t start = 0; start < count; start += 256) {
+        float chain = 0;
+        for (int64_t k = start; k < count && k < start + 256; k++)
+            chain = fmaf(a[k], b[k], chain);
+        sum += chain;
+    }
+    return sum;
+}
+
+static float *floats_of(const tn_tensor *tensor) {
+    const int64_t count = tn_tensor_numel(tensor);
+    float *values = zeroed(count, sizeof *values);
+    OK(tn_to_host(NULL, values, (size_t)count * sizeof *values, tensor, TN_FLOAT32));
+    return values;
+}
+
+static float squared_deviations(const float *x, int64_t count, float mean) {
+    float *squares = zeroed(count, sizeof *squares);
+    for (int64_t i = 0; i < count; i++)
+        squares[i] = (x[i] - mean) * (x[i] - mean);
+    return pairwise(squares, count);
+}
+
+static const int64_t lengths[] = {2, 7, 64, 255, 257, 1000, 4099, 150001};
+
+START_TEST(sums_are_pairwise) {
+    const int64_t n = lengths[_i], rows = 3;
+    use_portable();
+    for (Layout layout = DENSE; layout <= REVERSED; layout++) {
+        const tn_tensor *x = random_tensor(TN_INTS(rows, n), TN_FLOAT32, layout, -1, 2);
+        tn_tensor **total = slot(), **sums = slot(), **variances = slot(), **running = slot();
+        OK(tn_sum(context, total, x, TN_NO_INTS, false, TN_NO_DTYPE));
+        OK(tn_sum(context, sums, x, TN_INTS(1), false, TN_NO_DTYPE));
+        OK(tn_var(context, variances, x, TN_INTS(1), 1, false));
+        OK(tn_cumsum(context, running, x, 1, TN_NO_DTYPE));
+        const float *all = floats_of(x), *prefixes = floats_of(*running);
+        ck_assert(floats_of(*total)[0] == pairwise(all, rows * n));
+        for (int64_t r = 0; r < rows; r++) {
+            const float *row = all + r * n, sum = pairwise(row, n);
+            ck_assert(floats_of(*sums)[r] == sum);
+            ck_assert(floats_of(*variances)[r] ==
+                      squared_deviations(row, n, sum / (float)n) / (float)(n - 1));
+            for (int64_t i = 0; i < n; i += 1 + n / 23)
+                ck_assert(prefixes[r * n + i] == pairwise(row, i + 1));
+        }
+    }
+}
+END_TEST
+
+START_TEST(products_add_chains_in_order) {
+    const int64_t k = lengths[_i], m = k < 5000 ? 9 : 1, n = k < 5000 ? 35 : 2;
+    const tn_tensor *a = random_tensor(TN_INTS(m, k), TN_FLOAT32, DENSE, -1, 1),
+                    *b = random_tensor(TN_INTS(n, k), TN_FLOAT32, _i % 2 ? DENSE : REVERSED, -1, 1),
+                    *c = random_tensor(TN_INTS(n), TN_FLOAT32, DENSE, -1, 1);
+    tn_tensor **transposed = slot(), **y = slot();
+    use_portable();
+    OK(tn_transpose(transposed, b, 0, 1));
+    OK(tn_addmm(context, y, c, a, *transposed, 0.7, 1.3));
+    const float *rows = floats_of(a), *columns = floats_of(b), *addends = floats_of(c),
+                *found = floats_of(*y);
+    for (int64_t i = 0; i < m * n; i++) {
+        const float sum = chains(rows + i / n * k, columns + i % n * k, k);
+        ck_assert(found[i] == fmaf(1.3F, sum, 0.7F * addends[i % n]));
+    }
+}
+END_TEST
+
+START_TEST(a_convolution_is_a_product_with_patches) {
+    enum { CHANNELS = 40, SIDE = 4, TAPS = 9, DEPTH = CHANNELS * TAPS, FILTERS = 5 };
+    const tn_tensor *x = random_tensor(TN_INTS(1, CHANNELS, SIDE, SIDE), TN_FLOAT32, _i, -1, 1),
+                    *w = random_tensor(TN_INTS(FILTERS, CHANNELS, 3, 3), TN_FLOAT32, _i, -1, 1);
+    tn_tensor **y = slot();
+    use_portable();
+    OK(tn_conv2d(context, y, x, w, NULL, TN_NO_INTS, TN_INTS(1), TN_NO_INTS, 1));
+    const float *image = floats_of(x), *filters = floats_of(w), *found = floats_of(*y);
+    for (int64_t i = 0; i < tn_tensor_numel(*y); i++) {
+        float patch[DEPTH] = {0};
+        for (int64_t k = 0; k < DEPTH; k++) {
+            const int64_t row = i / SIDE % SIDE + k / 3 % 3 - 1, column = i % SIDE + k % 3 - 1;
+            if (row >= 0 && row < SIDE && column >= 0 && column < SIDE)
+                patch[k] = image[(k / TAPS * SIDE + row) * SIDE + column];
+        }
+        ck_assert(found[i] == chains(patch, filters + i / SIDE / SIDE * DEPTH, DEPTH));
+    }
+}
+END_TEST
+
+START_TEST(norms_take_two_passes) {
+    const int64_t n = lengths[_i];
+    const tn_tensor *x = random_tensor(TN_INTS(n, 1), TN_FLOAT32, DENSE, 3, 4),
+                    *weight = VECTOR(TN_FLOAT32, 1.7), *bias = VECTOR(TN_FLOAT32, 0.3);
+    tn_tensor **batch = slot(), **layer = slot();
+    use_portable();
+    OK(tn_batch_norm(context, batch, x, NULL, NULL, weight, bias, true, 0, 1e-5));
+    OK(tn_layer_norm(context, layer, x, TN_INTS(n, 1), NULL, NULL, 1e-5));
+    const float *values = floats_of(x), *by_batch = floats_of(*batch),
+                *by_layer = floats_of(*layer);
+    const float mean = pairwise(values, n) / (float)n,
+                invstd = 1 / sqrtf(squared_deviations(values, n, mean) / (float)n + 1e-5F);
+    for (int64_t i = 0; i < n; i += 1 + n / 100) {
+        ck_assert(by_batch[i] == fmaf(values[i] - mean, invstd * 1.7F, 0.3F));
+        ck_assert(by_layer[i] == (values[i] - mean) * invstd);
+    }
+}
+END_TEST
+
+START_TEST(nans_zeros_and_casts_are_defined) {
+    const uint32_t odd_nan = 0xffc12345, canonical = 0x7fc00000;
+    tn_tensor **x = slot(), **y = slot(), **zero = slot(), **whole = slot();
+    uint32_t bits;
+    use_portable();
+    OK(tn_from_host(context, x, &odd_nan, TN_INTS(1), TN_FLOAT32, device));
+    OK(tn_neg(context, y, *x));
+    OK(tn_to_host(context, &bits, sizeof bits, *y, TN_FLOAT32));
+    ck_assert_uint_eq(bits, canonical);
+    OK(tn_amin(context, zero, VECTOR(TN_FLOAT32, -0.0, -0.0), TN_NO_INTS, false));
+    ck_assert(!signbit(floats_of(*zero)[0]));
+    OK(tn_to(context, whole, VECTOR(TN_FLOAT32, (double)NAN, 1e30, -1e30, -1.9), TN_INT32));
+    HOLDS(*whole, 0, INT32_MAX, INT32_MIN, -1);
+}
+END_TEST
+
+/* In ULPs, as docs/portable.md gives them. */
+static const struct {
+    const char *op, *exponent;
+    double low, high, most_error;
+} functions[] = {
+    {"exp", NULL, -104, 88, 1.1},   {"log", NULL, 0, 3, 1},       {"log", NULL, 0, 1e38, 1},
+    {"tanh", NULL, -5, 5, 2.6},     {"erf", NULL, -4, 4, 1.3},    {"rsqrt", NULL, 0, 8, 1.5},
+    {"pow", "-17.3", 0.01, 9, 1.44}, {"pow", "0.37", 0, 1e9, 1.44},
+};
+
+static tn_tensor *function_of(const tn_tensor *x, int row) {
+    SampleCall sample = {.arguments = {{"input", (tn_tensor *)x}}, .count = 1};
+    tn_tensor *results[MOST_RESULTS] = {NULL};
+    for (int i = 0; !sample.op || strcmp(sample.op->name, functions[row].op) != 0; i++)
+        sample.op = tn_op_at(i);
+    if (functions[row].exponent) /* a float's, so that both dtypes have the same */
+        sample.arguments[sample.count++] =
+            (SampleArgument){"exponent", number((double)strtof(functions[row].exponent, NULL))};
+    OK(run_sample(context, results, &sample, tn_tensor_device(x)));
+    return results[0];
+}
+
+/* Against a result that is rounded itself, the distance is a whole number of ULPs. */
+START_TEST(functions_keep_their_bounds) {
+    const int row = _i / 2, count = 4000;
+    const tn_dtype dtype = _i % 2 ? TN_FLOAT32 : TN_FLOAT64;
+    const tn_dtype_info *format = tn_dtype_describe(dtype);
+    const tn_tensor *x =
+        random_tensor(TN_INTS(count), dtype, DENSE, functions[row].low, functions[row].high);
+    tn_tensor **exactly = slot();
+    use_portable();
+    OK(tn_to_device(context, exactly, x, tn_exact()));
+    const double *found = values_of(function_of(x, row)),
+                 *truths = values_of(function_of(*exactly, row));
+    for (int i = 0; i < count; i++) {
+        const double ulp =
+            ldexp(format->epsilon, ilogb(fmax(fabs(truths[i]), format->smallest_normal)));
+        ck_assert_double_le(fabs(found[i] - truths[i]), ulp * round(functions[row].most_error));
+    }
+}
+END_TEST
+
+void add_portable_tests(TCase *tests) {
+    tcase_add_loop_test(tests, no_device_layout_or_setting_changes_an_op, 0, op_count());
+    tcase_add_loop_test(tests, a_sample_does_not_depend_on_its_batch, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, sums_are_pairwise, 0, COUNT_OF(lengths));
+    tcase_add_loop_test(tests, products_add_chains_in_order, 0, COUNT_OF(lengths));
+    tcase_add_loop_test(tests, a_convolution_is_a_product_with_patches, 0, LAYOUTS);
+    tcase_add_loop_test(tests, norms_take_two_passes, 0, COUNT_OF(lengths));
+    tcase_add_test(tests, nans_zeros_and_casts_are_defined);
+    tcase_add_loop_test(tests, functions_keep_their_bounds, 0, 2 * COUNT_OF(functions));
+}
