@@ -53,6 +53,22 @@ function(tenon_find_library name header library package)
     INTERFACE_INCLUDE_DIRECTORIES ${TENON_${name}_INCLUDE_DIR})
 endfunction()
 
+# Sets NAME_INCLUDE_DIR and NAME_DIRECTORY for a library that is loaded at run time. It often comes
+# as a Python wheel, which has the versioned library's name and no other.
+function(tenon_find_nvidia_library name header library)
+  string(TOLOWER ${name} package)
+  execute_process(
+    COMMAND python3 -c "import nvidia.${package} as wheel; print(*wheel.__path__, sep=';', end='')"
+    OUTPUT_VARIABLE wheel ERROR_QUIET)
+  set(hints ${${name}_ROOT} ${CUDAToolkit_BIN_DIR}/.. ${wheel})
+  find_path(${name}_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY ${library} HINTS ${hints} PATH_SUFFIXES lib lib64)
+  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
+    get_filename_component(directory ${${name}_LIBRARY} DIRECTORY)
+    set(${name}_DIRECTORY ${directory} PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Makes the object library `name` from kernel sources that compute in `value_type`.
 function(tenon_add_kernels name value_type)
   add_library(${name} OBJECT ${ARGN})
@@ -66,6 +82,7 @@ function(tenon_add_host_kernels backend isa value_type)
   if(NOT isa IN_LIST TENON_ISAS)
     return()
   endif()
+  set(scalar_options $<$<CONFIG:Release>:-O2>) # few machines run it, and -O3 takes long
   set(avx2_options -mavx2 -mfma -mf16c)
   set(avx512_options ${avx2_options}
     -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)

@@ -12,6 +12,10 @@ endif()
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 install(EXPORT TenonTargets NAMESPACE Tenon:: DESTINATION ${package_directory})
+if(TARGET tenon_distributed)
+  install(TARGETS tenon_distributed EXPORT TenonDistributedTargets)
+  install(EXPORT TenonDistributedTargets NAMESPACE Tenon:: DESTINATION ${package_directory})
+endif()
 # Every release keeps working for programs written against an earlier one.
 write_basic_package_version_file(TenonConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/TenonConfig.cmake ${PROJECT_BINARY_DIR}/TenonConfigVersion.cmake

@@ -1,3 +1,12 @@
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 include(${CMAKE_CURRENT_LIST_DIR}/TenonTargets.cmake)
+
+if("distributed" IN_LIST Tenon_FIND_COMPONENTS)
+  find_dependency(MPI COMPONENTS C)
+  include(${CMAKE_CURRENT_LIST_DIR}/TenonDistributedTargets.cmake OPTIONAL)
+  if(NOT TARGET Tenon::distributed)
+    set(Tenon_FOUND FALSE)
+    set(Tenon_NOT_FOUND_MESSAGE "This Tenon was built without MPI")
+  endif()
+endif()

@@ -47,3 +47,8 @@ void set_error(const char *format, ...) {
     }
     memcpy(message, text, strlen(text) + 1);
 }
+
+tn_status tn_fail(tn_status status, const char *text) {
+    set_error("%s", text ? text : "");
+    return status;
+}

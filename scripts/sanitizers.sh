@@ -9,8 +9,8 @@ configure_sanitized() {
   install_missing cmake:cmake jansson.h:libjansson-dev sleef.h:libsleef-dev mpfr.h:libmpfr-dev \
     check.h:check
   cmake -G Ninja -S . -B "$1" -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
-    -DCMAKE_C_FLAGS=-gline-tables-only -DTENON_CUDA=OFF -DTENON_TESTS=ON -DTENON_WERROR=ON \
-    -DTENON_SANITIZE="$2" "${@:3}" >/dev/null
+    -DCMAKE_C_FLAGS=-gline-tables-only -DTENON_CUDA=OFF -DTENON_MPI=OFF -DTENON_TESTS=ON \
+    -DTENON_WERROR=ON -DTENON_SANITIZE="$2" "${@:3}" >/dev/null
 }
 
 build_with_asan() {

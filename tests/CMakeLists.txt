@@ -67,4 +67,5 @@ foreach(suite exact batch_norm conv copy engine gemm index math pointwise reduce
   add_suite(${suite} exact)
 endforeach()
 
+add_subdirectory(distributed)
 add_subdirectory(fuzz)

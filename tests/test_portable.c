@@ -236,8 +236,8 @@ static const struct {
     const char *op, *exponent;
     double low, high, most_error;
 } functions[] = {
-    {"exp", NULL, -104, 88, 1.1},   {"log", NULL, 0, 3, 1},       {"log", NULL, 0, 1e38, 1},
-    {"tanh", NULL, -5, 5, 2.6},     {"erf", NULL, -4, 4, 1.3},    {"rsqrt", NULL, 0, 8, 1.5},
+    {"exp", NULL, -104, 88, 1.06},   {"log", NULL, 0, 3, 0.9},      {"log", NULL, 0, 1e38, 0.9},
+    {"tanh", NULL, -5, 5, 2.55},     {"erf", NULL, -4, 4, 1.17},    {"rsqrt", NULL, 0, 8, 1.5},
     {"pow", "-17.3", 0.01, 9, 1.44}, {"pow", "0.37", 0, 1e9, 1.44},
 };
 

@@ -51,7 +51,7 @@ SPECIALISED Vector widen_vector(tn_dtype dtype, Narrow narrow) {
 #else
     uint16_t elements[sizeof narrow / sizeof(uint16_t)];
     memcpy(elements, &narrow, sizeof narrow);
-    Vector wide;
+    Vector wide = {0};
     for (int lane = 0; lane < VECTOR_LANES; lane++)
         wide[lane] = load_value(&elements[lane], dtype);
     return wide;

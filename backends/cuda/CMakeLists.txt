@@ -38,20 +38,13 @@ target_link_options(tenon_cuda PRIVATE
 set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION}
   INSTALL_RPATH_USE_LINK_PATH ON)
 
-# cuDNN often comes as a Python wheel, which has the versioned library's name and no other.
-execute_process(
-  COMMAND python3 -c "import nvidia.cudnn as wheel; print(*wheel.__path__, sep=';', end='')"
-  OUTPUT_VARIABLE cudnn_wheel ERROR_QUIET)
-set(cudnn_hints ${CUDNN_ROOT} ${CUDAToolkit_BIN_DIR}/.. ${cudnn_wheel})
-find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${cudnn_hints} PATH_SUFFIXES include)
-find_library(CUDNN_LIBRARY libcudnn.so.9 HINTS ${cudnn_hints} PATH_SUFFIXES lib lib64)
-if(CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
-  get_filename_component(cudnn_directory ${CUDNN_LIBRARY} DIRECTORY)
+tenon_find_nvidia_library(CUDNN cudnn_graph.h libcudnn.so.9)
+if(CUDNN_DIRECTORY)
   target_sources(tenon_cuda PRIVATE cudnn_batch_norm.c cudnn_conv.c cudnn_graph.c cudnn_library.c)
   target_include_directories(tenon_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(tenon_cuda PRIVATE TENON_HAS_CUDNN)
   set_target_properties(tenon_cuda PROPERTIES
-    BUILD_RPATH ${cudnn_directory} INSTALL_RPATH ${cudnn_directory})
+    BUILD_RPATH ${CUDNN_DIRECTORY} INSTALL_RPATH ${CUDNN_DIRECTORY})
 else()
   message(STATUS "Tenon: cuDNN 9 was not found (set CUDNN_ROOT); convolutions will need cudnn=false")
 endif()

@@ -39,6 +39,8 @@ typedef enum tn_status {
 
 /* Why this thread's latest failed call failed. Valid until the thread's next failure. */
 TN_API const char *tn_last_error(void);
+/* For libraries built on this one: makes `message` the thread's last error. Returns `status`. */
+TN_API tn_status tn_fail(tn_status status, const char *message);
 
 /* The version of the library that is running, as "major.minor.patch". */
 TN_API const char *tn_version(void);
