@@ -34,6 +34,13 @@ install_build_tools() {
     jansson.h:libjansson-dev sleef.h:libsleef-dev mpfr.h:libmpfr-dev
 }
 
+install_python_tools() {
+  install_missing python3:python3
+  python3 -c 'import ensurepip' 2>/dev/null || install_missing python3-venv:python3-venv
+  python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
+    2>/dev/null || install_missing python3-dev:python3-dev
+}
+
 # Configures and builds in the directory $1, with the CMake options that follow.
 build_in() {
   install_build_tools

@@ -1,4 +1,4 @@
-"""Copies the compile commands that clang-tidy should read, and prints their files."""
+"""Writes a database of the commands that clang-tidy should read, and prints their files."""
 
 import json
 import re
@@ -17,7 +17,8 @@ def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
 
 
 if __name__ == "__main__":
-    source, destination = map(Path, sys.argv[1:])
-    entries = choose(json.loads(source.read_text()))
+    destination, *sources = map(Path, sys.argv[1:])
+    databases = [json.loads(source.read_text()) for source in sources if source.exists()]
+    entries = choose([entry for database in reversed(databases) for entry in database])
     destination.write_text(json.dumps(entries))
     print(*sorted({entry["file"] for entry in entries}), sep="\n")
