@@ -1,6 +1,7 @@
 #include "ops/pointwise/elementwise.h"
 
 #include "dispatch/iterator.h"
+#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 
 #define VALUE_FLOAT64
@@ -75,6 +76,14 @@ static tn_status run_plain(Call *call, const Elementwise *work, const View *cons
     return call_kernel(call, FAMILY_POINTWISE, value_type(work->dtype), &problem);
 }
 
+/* Kernels convert straight to float32, which would skip the promotion's rounding. A 0-dim tensor on
+ * the CPU does skip it, as a number does, and so a portable one must on every device. */
+static bool needs_rounding(const Call *call, const Elementwise *work, const View *input) {
+    const bool is_like_a_number = input->shape.rank == 0 && is_portable(call) && !work->compares;
+    return is_16_bit_float(work->dtype) && input->dtype != work->dtype && input->dtype != TN_BOOL &&
+           !is_like_a_number;
+}
+
 tn_status run_elementwise(Call *call, Elementwise work) {
     const View *inputs[MAX_INPUTS] = {&work.inputs[0]->view};
     const int count = list_views(inputs, &work);
@@ -96,9 +105,7 @@ tn_status run_elementwise(Call *call, Elementwise work) {
             /* A half that was set from 0.1 should equal 0.1. */
             if (work.compares) constant->real = rounded_to(work.dtype, constant->real);
             inputs[i] = NULL;
-        } else if (is_16_bit_float(work.dtype) && inputs[i]->dtype != work.dtype &&
-                   inputs[i]->dtype != TN_BOOL) {
-            /* Kernels convert straight to float32, which would skip the promotion's rounding. */
+        } else if (needs_rounding(call, &work, inputs[i])) {
             converted[i] = *inputs[i];
             TRY(ensure_dtype(call, &converted[i], work.dtype));
             inputs[i] = &converted[i];
