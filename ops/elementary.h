@@ -22,8 +22,10 @@ enum { EXP_TERMS = 12, LOG_TERMS = 10, ERF_TERMS = 18, EXP_LIMIT = 746, ERF_LIMI
 /* Adding this leaves a whole number in the low bits, rounded to nearest. */
 #define ROUNDER ((Value)((Bits)3 << (FRACTION_BITS - 1)))
 
-#ifdef __CUDACC__
+#if defined(__CUDA_ARCH__)
 #define UNROLLED _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define UNROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #endif

@@ -3,6 +3,8 @@
 #include "tests/draw.h"
 #include "tests/sample_call.h"
 
+#include <stdio.h>
+
 static void use_portable(void) {
     OK(tn_context_set(context, "profile", "portable"));
 }
@@ -21,6 +23,13 @@ static void roughen(SampleCall *sample, bool has_specials) {
                             : values[i] * (1 + (double)draw_between(0, 1 << 30) / 7e9);
         a->tensor = filled(draw_layout(tn_tensor_shape(a->tensor), dtype), values);
     }
+}
+
+static const tn_op_info *op_named(const char *name) {
+    int index = 0;
+    while (strcmp(tn_op_at(index)->name, name) != 0)
+        index++;
+    return tn_op_at(index);
 }
 
 static tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
@@ -59,6 +68,40 @@ START_TEST(no_device_layout_or_setting_changes_an_op) {
             same = same && (!dense.arguments[i].tensor ||
                             same_bits(sample.arguments[i].tensor, dense.arguments[i].tensor));
         ck_assert_msg(same, "draw %d: %s", draw, describe_sample(&sample));
+    }
+    tn_context_release(plain);
+}
+END_TEST
+
+static const int64_t widths[] = {24, 776, 5000, 32768, 70008};
+
+/* Drawn calls are seldom long and aligned, as a GPU's quickest kernels want them. */
+START_TEST(long_rows_have_the_scalar_kernels_bits) {
+    static const char *const names[] = {"softmax", "log_softmax", "layer_norm", "rms_norm",
+                                        "var",     "gelu",        "cumsum"};
+    const int64_t width = widths[_i / FLOAT_DTYPES];
+    tn_context *plain;
+    use_portable();
+    OK(tn_context_clone(&plain, context));
+    OK(tn_context_set(plain, "isa", "scalar"));
+    tn_tensor *x = random_tensor(TN_INTS(3, width), dtypes[_i % FLOAT_DTYPES], DENSE, -9, 7),
+              **row = slot(), **element = slot();
+    OK(tn_select(row, x, 0, 2));
+    OK(tn_select(element, *row, 0, width - 3));
+    OK(tn_copy(NULL, *element, number(INFINITY)));
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        SampleCall sample = {op_named(names[i]), {{"input", x}, {"dim", .text = "1"}}, .count = 2};
+        if (strstr(names[i], "norm")) {
+            sample.arguments[1].name = "normalized_shape";
+            snprintf(sample.arguments[1].text, sizeof sample.arguments[1].text, "%ld", width);
+            sample.arguments[sample.count++] = (SampleArgument){"weight", .tensor = *row};
+        }
+        if (strcmp(names[i], "gelu") == 0) sample.count = 1;
+        const SampleCall on_cpu = copy_sample(&sample, tn_cpu());
+        tn_tensor *expected[MOST_RESULTS] = {NULL}, *found[MOST_RESULTS] = {NULL};
+        OK(run_sample(plain, expected, &on_cpu, tn_cpu()));
+        OK(run_sample(context, found, &sample, device));
+        ck_assert_msg(same_bits(found[0], expected[0]), "%s", describe_sample(&sample));
     }
     tn_context_release(plain);
 }
@@ -242,10 +285,8 @@ static const struct {
 };
 
 static tn_tensor *function_of(const tn_tensor *x, int row) {
-    SampleCall sample = {.arguments = {{"input", (tn_tensor *)x}}, .count = 1};
+    SampleCall sample = {op_named(functions[row].op), {{"input", (tn_tensor *)x}}, .count = 1};
     tn_tensor *results[MOST_RESULTS] = {NULL};
-    for (int i = 0; !sample.op || strcmp(sample.op->name, functions[row].op) != 0; i++)
-        sample.op = tn_op_at(i);
     if (functions[row].exponent) /* a float's, so that both dtypes have the same */
         sample.arguments[sample.count++] =
             (SampleArgument){"exponent", number((double)strtof(functions[row].exponent, NULL))};
@@ -275,6 +316,8 @@ END_TEST
 
 void add_portable_tests(TCase *tests) {
     tcase_add_loop_test(tests, no_device_layout_or_setting_changes_an_op, 0, op_count());
+    tcase_add_loop_test(tests, long_rows_have_the_scalar_kernels_bits, 0,
+                        COUNT_OF(widths) * FLOAT_DTYPES);
     tcase_add_loop_test(tests, a_sample_does_not_depend_on_its_batch, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, sums_are_pairwise, 0, COUNT_OF(lengths));
     tcase_add_loop_test(tests, products_add_chains_in_order, 0, COUNT_OF(lengths));

@@ -23,7 +23,7 @@ set(common_sources pointwise.cu pool.cu reduce.cu scan.cu)
 set(floating_sources ${common_sources}
   batch_norm.cu conv.cu replay_fold.cu replay_map.cu replay_pairwise.cu replay_product.cu
   replay_scan.cu rowwise.cu)
-tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} wmma.cu)
+tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} resident_rows.cu wmma.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
 

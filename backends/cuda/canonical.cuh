@@ -13,3 +13,19 @@ static __device__ inline void store_canonical(char *at, tn_dtype dtype, Value x)
     else
         *reinterpret_cast<uint16_t *>(at) = dtype == TN_FLOAT16 ? 0x7e00 : 0x7fc0;
 }
+
+[[maybe_unused]] static __device__ __noinline__ void rewrite_nans(char *at, tn_dtype dtype,
+                                                                  int count) {
+    asm volatile("" ::: "memory"); // they were written as another type
+    for (; count > 0; count--, at += dtype_size(dtype))
+        store_canonical(at, dtype, load_value(at, dtype));
+}
+
+// For values that have just been stored side by side. NaNs are rare, so this costs little.
+template <int COUNT>
+__device__ void settle_nans(char *at, tn_dtype dtype, const Value (&values)[COUNT]) {
+    bool has_nan = false;
+    for (const Value x : values)
+        has_nan |= is_nan(x);
+    if (has_nan) rewrite_nans(at, dtype, COUNT);
+}

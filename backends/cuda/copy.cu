@@ -1,5 +1,5 @@
 // Copies that keep every bit.
-#include "backends/cuda/grid.cuh"
+#include "backends/cuda/transpose.cuh"
 
 namespace {
 
@@ -56,6 +56,13 @@ tn_status cuda_copy(Launch *launch, const void *problem) {
                                            cudaMemcpyDeviceToDevice, cudaStream_t(launch->stream)),
                            "copy");
 
+    if (const int dim = transposed_dim(loop)) {
+        launch->kernel = "transpose";
+        return (element == 8   ? launch_transpose<uint64_t>
+                : element == 4 ? launch_transpose<uint32_t>
+                : element == 2 ? launch_transpose<uint16_t>
+                               : launch_transpose<uint8_t>)(launch, loop, dim);
+    }
     return with_word(widen_words(loop, element), [&](auto word) {
         return launch_threads(launch, copy_words<decltype(word)>,
                               ceil_div(loop.count, WORDS_PER_THREAD),

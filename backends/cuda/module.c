@@ -79,6 +79,11 @@ static tn_status route_conv(Launch *launch, const void *problem) {
     return cudnn_conv(launch, problem);
 }
 
+static tn_status portable_rows_in_one_go(Launch *launch, const void *problem) {
+    return rows_can_reside(launch, problem) ? cuda_resident_rows(launch, problem)
+                                            : TN_ERROR_UNSUPPORTED;
+}
+
 static const KernelSet float32_kernels = {{
     [FAMILY_POINTWISE] = cuda_pointwise_float32,
     [FAMILY_REDUCE] = cuda_reduce_float32,
@@ -117,6 +122,7 @@ static const KernelSet int64_kernels = {{
 static const KernelSet float32_executor = {{
     [FAMILY_FOLD] = cuda_replay_fold_float32,
     [FAMILY_MAP] = cuda_replay_map_float32,
+    [FAMILY_ROWWISE] = portable_rows_in_one_go,
     [FAMILY_SCAN] = cuda_replay_scan_float32,
     [FAMILY_POOL] = cuda_pool_float32,
     [FAMILY_BATCH_NORM] = route_batch_norm,

@@ -1,12 +1,12 @@
 // Folds in ORDER_PAIRWISE. Each pass replaces aligned stretches by their subtrees, until one is
 // left for each output. Missing elements are empty slots, which change no sum or product.
-#include "backends/cuda/grid.cuh"
+#include "backends/cuda/eights.cuh"
 #include "backends/replay/element_value.h"
 #include "backends/replay/fold_steps.h"
 
 namespace {
 
-constexpr int RADIX = 8;
+constexpr int RADIX = EIGHT;
 
 struct Job {
     Folding folding;
@@ -15,6 +15,7 @@ struct Job {
     int64_t stretches;  // for each output
     const Slot *leaves; // the last pass's [count][outputs], or NULL for the input
     Slot *subtrees;     // this pass's [stretches][outputs], or NULL for the results
+    bool reads_eights;
 };
 
 template <Step STEP>
@@ -59,25 +60,45 @@ struct Folder {
         return slot;
     }
 
-    __device__ Slot leaf(int64_t position) const {
+    __device__ int64_t offset_of(int64_t position) const {
+        const Elements &input = job.folding.input;
+        return start +
+               (input.rank == 1 ? position * input.strides[0] : element_offset(&input, position));
+    }
+
+    __device__ Slot leaf_of(Value x, Value dy) const {
+        const Term term = job.folding.term; // powers come mapped
+        return fold_step(STEP, manner(), empty(), term == TERM_POWER ? x : term_of(term, x, 0), dy,
+                         centre);
+    }
+
+    __device__ Slot leaf_at(int64_t position) const {
         if (position >= job.count) return empty();
         if (job.leaves) return job.leaves[position * job.outputs + output];
-        const Folding &folding = job.folding;
-        const Elements &input = folding.input;
-        const int64_t offset = start + (input.rank == 1 ? position * input.strides[0]
-                                                        : element_offset(&input, position));
+        const Elements &input = job.folding.input;
+        const int64_t offset = offset_of(position);
         const Value x = load_value(input.data + offset, input.dtype);
-        const Value term =
-            folding.term == TERM_POWER ? x : term_of(folding.term, x, 0); // powers come mapped
-        const Value dy = STEP == STEP_PAIR ? load_value(folding.gradient + offset, input.dtype) : x;
-        return fold_step(STEP, manner(), empty(), term, dy, centre);
+        return leaf_of(x, STEP == STEP_PAIR ? load_value(job.folding.gradient + offset, input.dtype)
+                                            : x);
     }
 
     __device__ Slot subtree_of_leaves(int64_t first) const {
         Slot slots[RADIX];
+        if (VALUE_DTYPE == TN_FLOAT32 && job.reads_eights && first + RADIX <= job.count) {
+            const Elements &input = job.folding.input;
+            const int64_t offset = offset_of(first);
+            const Eight x = load_eight(input.data + offset, input.dtype),
+                        dy = STEP == STEP_PAIR
+                                 ? load_eight(job.folding.gradient + offset, input.dtype)
+                                 : x;
+#pragma unroll
+            for (int i = 0; i < RADIX; i++)
+                slots[i] = leaf_of(x.lane[i], dy.lane[i]);
+            return tree_of(slots);
+        }
 #pragma unroll
         for (int i = 0; i < RADIX; i++)
-            slots[i] = leaf(first + i);
+            slots[i] = leaf_at(first + i);
         return tree_of(slots);
     }
 
@@ -124,13 +145,20 @@ tn_status run_pass(const Launch *launch, const Job &job) {
     }
 }
 
+bool can_read_eights(const Folding &folding) {
+    bool can = lies_in_eights(folding.input) && is_aligned(folding.gradient);
+    for (int dim = 0; dim < folding.starts.rank; dim++)
+        can &= folding.starts.sizes[dim] == 1 || folding.starts.strides[dim] % PACK_BYTES == 0;
+    return can;
+}
+
 } // namespace
 
 tn_status VARIANT(cuda_fold_pairwise)(Launch *launch, const void *problem) {
     const Folding &folding = *static_cast<const Folding *>(problem);
     Job job = {
         folding, element_count(&folding.starts), element_count(&folding.input), 0, 0, nullptr,
-        nullptr};
+        nullptr, can_read_eights(folding)};
     bool reads_across = job.outputs > 1 && folding.starts.strides[0] < folding.input.strides[0];
     for (;;) {
         job.lanes =
@@ -143,6 +171,7 @@ tn_status VARIANT(cuda_fold_pairwise)(Launch *launch, const void *problem) {
         TRY(run_pass(launch, job));
         if (job.stretches == 1) return TN_OK;
         job.leaves = job.subtrees;
+        job.reads_eights = false;
         job.count = job.stretches;
         reads_across = job.outputs >= WARP_THREADS;
     }

@@ -1,16 +1,11 @@
-// A row of the block takes a row of the tensor. Later passes find it in the cache.
-#include "backends/cuda/access.cuh"
+// Any row function, on any rows. A row of the block takes a row of the tensor, and later passes
+// find it in the cache.
 #include "backends/cuda/folding.cuh"
-#include "ops/rowwise/steps.h"
+#include "backends/cuda/rows.cuh"
 
 namespace {
 
 constexpr int PACKS_PER_THREAD = 4;
-
-struct Job {
-    Rowwise rows;
-    Divider plane;
-};
 
 // Merges along threadIdx.x, and gives every thread the result.
 __device__ __forceinline__ Partial merge_for_all(Fold fold, Partial partial) {
@@ -32,7 +27,7 @@ template <RowFunction FUNCTION, typename Access>
 struct Row {
     static constexpr int LANES = Access::LANES;
     static constexpr bool HAS_GRADIENT = FUNCTION >= ROW_SOFTMAX_BACKWARD;
-    const Job &job;
+    const RowJob &job;
     int64_t index, length; // the length is 0 past the last row
 
     __device__ int64_t offset(int64_t i) const {
@@ -42,31 +37,18 @@ struct Row {
         return Access::unpack(Access::fetch(data + offset(i), job.rows.dtype));
     }
 
-    __device__ Values<LANES> load_affine(const char *data, int64_t first, Value absent) const {
-        const tn_dtype dtype = Access::dtype(job.rows.affine_dtype);
-        if (data && job.plane.divisor == 1)
-            return Access::unpack(Access::fetch(data + first * dtype_size(dtype), dtype));
-        const Value value =
-            data ? load_value(data + job.plane.quotient(first) * dtype_size(dtype), dtype) : absent;
-        Values<LANES> values;
-        for (Value &lane : values.lane)
-            lane = value;
-        return values;
-    }
-
     // Calls visit(position, elements) for each of this thread's packs.
     template <bool WITH_AFFINE, typename Visit>
     __device__ void for_each_pack(Visit visit) const {
-        const int64_t affine_start =
-            WITH_AFFINE && job.rows.groups > 1 ? index % job.rows.groups * length : 0;
+        const int64_t first = WITH_AFFINE ? affine_start(job.rows, index) : 0;
 #pragma unroll 2
         for (int64_t i = threadIdx.x * LANES; i < length; i += blockDim.x * LANES) {
             const Values<LANES> x = load(job.rows.input, i),
                                 dy = HAS_GRADIENT ? load(job.rows.gradient, i) : x;
             const Values<LANES> weight =
-                WITH_AFFINE ? load_affine(job.rows.weight, affine_start + i, 1) : x;
+                WITH_AFFINE ? load_affine<Access>(job, job.rows.weight, first + i, 1) : x;
             const Values<LANES> bias =
-                WITH_AFFINE ? load_affine(job.rows.bias, affine_start + i, 0) : x;
+                WITH_AFFINE ? load_affine<Access>(job, job.rows.bias, first + i, 0) : x;
             Element elements[LANES];
             for (int lane = 0; lane < LANES; lane++)
                 elements[lane] = {x.lane[lane], dy.lane[lane], weight.lane[lane], bias.lane[lane]};
@@ -154,7 +136,7 @@ __device__ void layer_norm_backward(const Row<FUNCTION, Access> &row, const Roww
 
 // ROW_SOFTMAX and ROW_LAYER_NORM stand for their kin too.
 template <RowFunction FUNCTION, typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS) map_rows(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS) map_rows(const __grid_constant__ RowJob job) {
     const int64_t index = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Row<FUNCTION, Access> row = {job, index, index < job.rows.rows ? job.rows.length : 0};
     if constexpr (FUNCTION == ROW_SOFTMAX) exponentiate(row, job.rows);
@@ -182,26 +164,18 @@ auto choose_kernel(RowFunction function) {
     }
 }
 
-bool packs_fit(const Rowwise &rows) {
-    const int64_t lanes = PACK_BYTES / dtype_size(rows.dtype);
-    const bool affine_fits = (!rows.weight && !rows.bias) ||
-                             (rows.affine_dtype == rows.dtype &&
-                              (rows.plane == 1 ? is_aligned(rows.weight) && is_aligned(rows.bias)
-                                               : rows.plane % lanes == 0));
-    return affine_fits && rows.length % lanes == 0 && is_aligned(rows.input) &&
-           is_aligned(rows.gradient) && is_aligned(rows.output);
-}
-
 } // namespace
 
 tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
+    if (VALUE_DTYPE == TN_FLOAT32 && rows_can_reside(launch, problem))
+        return cuda_resident_rows(launch, problem);
     return with_access(rows.dtype, packs_fit(rows), [&](auto access) {
         using Access = decltype(access);
         const dim3 block = block_of_width(ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD));
         launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
         return launch_kernel(launch, choose_kernel<Access>(rows.function),
                              ceil_div(rows.rows, block.y), 1, block,
-                             Job{rows, Divider::by(rows.plane)});
+                             RowJob{rows, Divider::by(rows.plane)});
     });
 }

@@ -65,7 +65,7 @@ tn_status host_row_blocks(Launch *launch, const void *problem) {
     const int64_t wanted = clamp_i64(BLOCK_ELEMENTS / rows->length, 1, MOST_BLOCK_ROWS);
     Job job = {launch, rows, .block_rows = round_up(wanted, max_i64(rows->groups, 1))};
     const int64_t blocks = ceil_div(rows->rows, job.block_rows);
-    if (blocks < max_i64(launch->threads, 2)) return portable_rows(launch, rows);
+    if (blocks < max_i64(launch->threads, 2)) return TN_ERROR_UNSUPPORTED;
 
     const int64_t doubles = job.block_rows * (WHOLE_TEMPORARIES * rows->length + ROW_TEMPORARIES);
     job.arena_bytes = round_up(doubles * (int64_t)sizeof(double) + SPARE_BYTES, ALIGNMENT);

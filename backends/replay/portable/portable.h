@@ -9,7 +9,7 @@
 Kernel *portable_procedure(Family family);
 
 Kernel portable_pointwise, portable_reduction, portable_batch_norm, portable_batch_norm_backward;
-/* In one go. An executor may cut the rows into blocks first. */
+/* Pass after pass over all the rows. */
 Kernel portable_rows;
 
 /* For what a kernel has written: zeros lose their sign, and NaNs become the canonical one. */

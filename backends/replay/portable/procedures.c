@@ -39,10 +39,11 @@ static tn_status portable_scan(Launch *launch, const void *problem) {
     return launch_on(launch->executor, launch, FAMILY_SCAN, value_dtype_of(launch), problem);
 }
 
+/* An executor has a quicker way to the same bits, and says if it does not suit these rows. */
 static tn_status portable_rowwise(Launch *launch, const void *problem) {
-    Kernel *in_blocks = launch->executor->float32->kernels[FAMILY_ROWWISE];
     launch->kernel = "portable_rows";
-    return (in_blocks ? in_blocks : portable_rows)(launch, problem);
+    const tn_status status = launch->executor->float32->kernels[FAMILY_ROWWISE](launch, problem);
+    return status == TN_ERROR_UNSUPPORTED ? portable_rows(launch, problem) : status;
 }
 
 Kernel *portable_procedure(Family family) {

@@ -1,0 +1,190 @@
+// Softmax and the norms, with a whole row in its team's registers, so that it is read only once.
+// Sums are pairwise, and the formulas the portable profile's, so this serves that profile too.
+#include "backends/cuda/canonical.cuh"
+#include "backends/cuda/rows.cuh"
+#include "backends/cuda/team.cuh"
+#include "ops/elementary.h"
+
+#include <cfloat>
+
+namespace {
+
+constexpr int VALUES_PER_THREAD = 32;
+constexpr int SMALL_BLOCK = 128, CLUSTERED_BLOCK = 512; // two of those fit an SM, and take turns
+
+struct Job : RowJob {
+    bool is_portable;
+};
+
+// A warp has a stretch of the row, and its lanes take that stretch's packs in turn.
+template <typename Access>
+struct Row {
+    static constexpr int LANES = Access::LANES, PACKS = VALUES_PER_THREAD / LANES;
+    const Job &job;
+    int64_t index;
+    int lanes, first, length; // the length is 0 past the last row
+    Values<LANES> packs[PACKS];
+
+    __device__ Row(const Job &job, Value padding)
+        : job(job), index(int64_t(blockIdx.x) * blockDim.y + threadIdx.y),
+          lanes(min(blockDim.x, WARP_THREADS)),
+          length(index < job.rows.rows ? int(job.rows.length) : 0) {
+        const int lane = threadIdx.x % WARP_THREADS;
+        first = (blockIdx.y * blockDim.x + threadIdx.x - lane) * VALUES_PER_THREAD + lane * LANES;
+        typename Access::Raw raw[PACKS] = {};
+#pragma unroll
+        for (int p = 0; p < PACKS; p++)
+            if (has(p)) raw[p] = Access::fetch(job.rows.input + offset(p), job.rows.dtype);
+        wait_for_cluster();
+#pragma unroll
+        for (int p = 0; p < PACKS; p++) {
+            packs[p] = Access::unpack(raw[p]);
+            for (Value &x : packs[p].lane)
+                x = has(p) ? x : padding;
+        }
+    }
+
+    __device__ int position(int p) const {
+        return first + p * lanes * LANES;
+    }
+    __device__ bool has(int p) const {
+        return position(p) < length;
+    }
+    __device__ int64_t offset(int p) const {
+        return (index * length + position(p)) * (PACK_BYTES / LANES);
+    }
+
+    __device__ Value largest() const {
+        Value most = VALUE_LOWEST;
+#pragma unroll
+        for (int i = 0; i < VALUES_PER_THREAD; i++)
+            most = maximum(most, packs[i / LANES].lane[i % LANES]);
+        return fold_warps<FOLD_MAX, 0>(fold_lanes<FOLD_MAX>(most, lanes));
+    }
+
+    template <int COUNT>
+    __device__ static Value pairwise(const Value *terms) {
+        if constexpr (COUNT == 1)
+            return terms[0];
+        else
+            return pairwise<COUNT / 2>(terms) + pairwise<COUNT / 2>(terms + COUNT / 2);
+    }
+
+    // `term` may also change the element that it is given.
+    template <int ROUND, typename Term>
+    __device__ Value sum(Term term) {
+        Value sums[PACKS];
+#pragma unroll
+        for (int p = 0; p < PACKS; p++) {
+            Value terms[LANES];
+#pragma unroll
+            for (int i = 0; i < LANES; i++)
+                terms[i] = term(packs[p].lane[i]);
+            sums[p] = fold_lanes<FOLD_SUM>(has(p) ? pairwise<LANES>(terms) : 0, lanes);
+        }
+        return fold_warps<FOLD_SUM, ROUND>(pairwise<PACKS>(sums)) + 0;
+    }
+
+    // `finish` turns a pack, at its position, into results.
+    template <typename Finish>
+    __device__ void store(Finish finish) {
+#pragma unroll
+        for (int p = 0; p < PACKS; p++) {
+            if (!has(p)) break;
+            char *at = job.rows.output + offset(p);
+            finish(packs[p], position(p));
+            Access::store(at, job.rows.dtype, packs[p]);
+            if (job.is_portable) settle_nans(at, job.rows.dtype, packs[p].lane);
+        }
+    }
+
+    __device__ void record(char *statistics, Value x) const {
+        const tn_dtype dtype = job.rows.statistic_dtype;
+        if (statistics && first == 0 && length > 0)
+            store_canonical(statistics + index * dtype_size(dtype), dtype, x);
+    }
+};
+
+// The portable profile keeps a masked row's maximum finite on both sides.
+__device__ Value shift_of(const Job &job, Value largest) {
+    const bool is_tamed = job.is_portable && job.rows.masked_rows_are_zero && largest > FLT_MAX;
+    return is_tamed ? FLT_MAX : exponent_shift(&job.rows, largest);
+}
+
+template <typename Access, bool TAKES_LOG, bool OWN_EXP>
+__global__ void __launch_bounds__(MOST_TEAM_THREADS) exponentiate(const __grid_constant__ Job job) {
+    Row<Access> row(job, VALUE_LOWEST);
+    const Value shift = shift_of(job, row.largest());
+    const Value total = row.template sum<1>([&](Value &x) {
+        const Value e = OWN_EXP ? own_exp(x - shift) : exp(x - shift);
+        x = TAKES_LOG ? x - shift : e;
+        return e;
+    });
+    const Value factor = TAKES_LOG ? own_log(total) : softmax_scale(total);
+    row.store([&](auto &pack, int) {
+        for (Value &x : pack.lane)
+            x = TAKES_LOG ? x - factor : x * factor;
+    });
+}
+
+template <typename Access>
+__global__ void __launch_bounds__(MOST_TEAM_THREADS) normalise(const __grid_constant__ Job job) {
+    const Rowwise &rows = job.rows;
+    Row<Access> row(job, 0);
+    Value mean = 0;
+    if (rows.function == ROW_LAYER_NORM)
+        mean = row.template sum<0>([](Value x) { return x; }) / Value(rows.length);
+    const Value rstd = inverse_deviation(&rows, row.template sum<1>([&](Value &x) {
+        x -= mean;
+        return x * x;
+    }));
+    row.record(rows.centre, mean);
+    row.record(rows.rstd, rstd);
+    const int64_t start = affine_start(rows, row.index);
+    row.store([&](auto &pack, int position) {
+        const auto weight = load_affine<Access>(job, rows.weight, start + position, 1),
+                   bias = load_affine<Access>(job, rows.bias, start + position, 0);
+#pragma unroll
+        for (int i = 0; i < Access::LANES; i++)
+            pack.lane[i] = fma(pack.lane[i] * rstd, weight.lane[i], bias.lane[i]);
+    });
+}
+
+template <typename Access>
+tn_status launch_rows(const Launch *launch, const Job &job) {
+    const auto kernel = job.rows.function == ROW_LOG_SOFTMAX ? exponentiate<Access, true, true>
+                        : job.rows.function != ROW_SOFTMAX   ? normalise<Access>
+                        : job.is_portable                    ? exponentiate<Access, false, true>
+                                                             : exponentiate<Access, false, false>;
+    const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD);
+    if (threads > MOST_TEAM_THREADS) {
+        const int width =
+            threads > CLUSTERED_BLOCK * MOST_CLUSTER_BLOCKS ? MOST_TEAM_THREADS : CLUSTERED_BLOCK;
+        return launch_teams(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
+                            job);
+    }
+    const int lanes = power_of_two_within(threads, WARP_THREADS);
+    const dim3 block = threads > WARP_THREADS ? dim3(unsigned(round_up(threads, WARP_THREADS)))
+                                              : dim3(lanes, SMALL_BLOCK / lanes);
+    return launch_teams(launch, kernel, ceil_div(job.rows.rows, block.y), 1, block, job);
+}
+
+} // namespace
+
+bool rows_can_reside(const Launch *launch, const void *problem) {
+    const Rowwise &rows = *static_cast<const Rowwise *>(problem);
+    const bool has_kernel = !is_backward(rows.function) && rows.function != ROW_LOGSUMEXP;
+    const int64_t blocks = ceil_div(rows.length, MOST_TEAM_THREADS * VALUES_PER_THREAD);
+    return has_kernel && launch->accumulator == TN_FLOAT32 && rows.dtype != TN_FLOAT64 &&
+           packs_fit(rows) && blocks <= MOST_CLUSTER_BLOCKS &&
+           (blocks == 1 || can_form_clusters(normalise<Packed<TN_FLOAT32>>));
+}
+
+tn_status cuda_resident_rows(Launch *launch, const void *problem) {
+    const Rowwise &rows = *static_cast<const Rowwise *>(problem);
+    const Job job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
+    launch->kernel = "resident_rows";
+    if (rows.dtype == TN_FLOAT32) return launch_rows<Packed<TN_FLOAT32>>(launch, job);
+    return rows.dtype == TN_FLOAT16 ? launch_rows<Packed<TN_FLOAT16>>(launch, job)
+                                    : launch_rows<Packed<TN_BFLOAT16>>(launch, job);
+}

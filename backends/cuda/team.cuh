@@ -1,0 +1,83 @@
+// Threads that fold values together: part of a warp, a block, or on sm_90 a cluster of blocks.
+//
+// A team is a row of its block. If it has more than a warp it is the only row, and the blocks of a
+// cluster lie along y. Values merge pairwise, in the order of their threads.
+#pragma once
+
+#include "backends/cuda/grid.cuh"
+#include "ops/reduce/steps.h"
+
+namespace {
+
+constexpr int MOST_TEAM_THREADS = 1024, MOST_CLUSTER_BLOCKS = 8;
+
+// Among each `lanes` neighbours, all of which get the result.
+template <Fold FOLD>
+__device__ __forceinline__ Value fold_lanes(Value x, int lanes) {
+#pragma unroll
+    for (int distance = 1; distance < WARP_THREADS; distance *= 2)
+        if (distance < lanes) x = combine(FOLD, x, __shfl_xor_sync(~0U, x, distance));
+    return x;
+}
+
+template <Fold FOLD>
+__device__ __forceinline__ Value fold_shared(const Value *values, int count) {
+    const int lane = threadIdx.x % WARP_THREADS;
+    return fold_lanes<FOLD>(lane < count ? values[lane] : fold_identity(FOLD).value, WARP_THREADS);
+}
+
+// A block may write to another's shared memory only once that one has started.
+__device__ inline void wait_for_cluster() {
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y == 1) return;
+    __cluster_barrier_arrive();
+    __cluster_barrier_wait();
+#endif
+}
+
+// From a value that is the same throughout each warp, to the team's. A kernel numbers its folds,
+// so that each has shared memory of its own.
+template <Fold FOLD, int ROUND>
+__device__ __forceinline__ Value fold_warps(Value x) {
+    if (blockDim.x <= WARP_THREADS) return x;
+    __shared__ Value of_warps[MOST_TEAM_THREADS / WARP_THREADS];
+    if (threadIdx.x % WARP_THREADS == 0) of_warps[threadIdx.x / WARP_THREADS] = x;
+    __syncthreads();
+    x = fold_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y == 1) return x;
+    __shared__ Value of_blocks[MOST_CLUSTER_BLOCKS];
+    if (threadIdx.x < gridDim.y)
+        static_cast<Value *>(__cluster_map_shared_rank(of_blocks, threadIdx.x))[blockIdx.y] = x;
+    wait_for_cluster();
+    x = fold_shared<FOLD>(of_blocks, gridDim.y);
+#endif
+    return x;
+}
+
+// The GPU's generation does not tell, since the kernel may have been built for an older one.
+template <typename Job>
+bool can_form_clusters(void (*kernel)(Job)) {
+    cudaFuncAttributes attributes;
+    return cuda_status(cudaFuncGetAttributes(&attributes, kernel), "load a kernel") == TN_OK &&
+           attributes.ptxVersion >= 90;
+}
+
+template <typename Job>
+tn_status launch_teams(const Launch *launch, void (*kernel)(Job), int64_t blocks,
+                       int cluster_blocks, dim3 block, const Job &job) {
+    if (cluster_blocks == 1 || blocks > INT32_MAX)
+        return launch_kernel(launch, kernel, blocks, 1, block, job);
+    cudaLaunchAttribute cluster = {};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {1, unsigned(cluster_blocks), 1};
+    const cudaLaunchConfig_t shape = {dim3(unsigned(blocks), unsigned(cluster_blocks)),
+                                      block,
+                                      0,
+                                      cudaStream_t(launch->stream),
+                                      &cluster,
+                                      1};
+    return cuda_status(cudaLaunchKernelEx(&shape, kernel, job), "launch a kernel");
+}
+
+} // namespace
