@@ -55,12 +55,31 @@ FORMULA Value within_limit(Value x, Value limit) {
     return x > limit ? limit : x < -limit ? -limit : x;
 }
 
+/* A table, since CUDA's compiler would leave a loop for run time. All are exact. */
 FORMULA double factorial(int n) {
-    double product = 1;
-    UNROLLED
-    for (int k = 2; k <= n; k++)
-        product *= k;
-    return product;
+    const double table[] = {1,
+                            1,
+                            2,
+                            6,
+                            24,
+                            120,
+                            720,
+                            5040,
+                            40320,
+                            362880,
+                            3628800,
+                            39916800,
+                            479001600,
+                            6227020800.0,
+                            87178291200.0,
+                            1307674368000.0,
+                            20922789888000.0,
+                            355687428096000.0,
+                            6402373705728000.0,
+                            121645100408832000.0,
+                            2432902008176640000.0,
+                            51090942171709440000.0};
+    return table[n];
 }
 
 /* exp(x) = 2^exponent * (1 + excess) */

@@ -3,17 +3,15 @@
 // A block of four warps owns a 128 x 128 tile of the output, and each warp a quarter of it. Slices
 // of a and b pass through a ring of shared-memory stages: while one is multiplied, the next are
 // being copied in asynchronously.
+#include "backends/cuda/fragments.cuh"
 #include "backends/cuda/grid.cuh"
 #include "ops/gemm/steps.h"
 
 #include <cuda_bf16.h>
 #include <cuda_pipeline.h>
-#include <mma.h>
 #include <type_traits>
 
 namespace {
-
-namespace wmma = nvcuda::wmma;
 
 #if __CUDA_ARCH__ >= 800
 using Tf32 = wmma::precision::tf32;
@@ -26,15 +24,20 @@ using Tf32 = void;
 constexpr int TILE = 128, WARP_TILE = 64, FRAGMENT = 16;
 constexpr int FRAGMENTS = WARP_TILE / FRAGMENT;
 constexpr int THREADS = TILE / WARP_TILE * (TILE / WARP_TILE) * WARP_THREADS;
-constexpr int STAGES = 3;
-constexpr int SLICE_BYTES = 64; // of k; with three stages that fits the 64 KiB of sm_75
+constexpr int SLICE_BYTES = 64; // of k
 constexpr int BAND_TILES = 8;   // blocks run down bands this tall, so that they share operands
+
+// The 64 KiB of sm_75 hold only three.
+__host__ __device__ constexpr int stages_on(int compute_capability) {
+    return compute_capability < 80 ? 3 : 4;
+}
 
 template <typename Element>
 struct Format {
     static constexpr bool IS_TF32 = std::is_same_v<Element, float>;
     static constexpr int DEPTH = IS_TF32 ? 8 : 16;
     static constexpr int SLICE = SLICE_BYTES / sizeof(Element);
+    static_assert(SLICE == 2 * DEPTH);
 };
 
 // An operand as lines of k elements: a's rows, or b's columns.
@@ -155,7 +158,7 @@ struct WarpSums {
     template <typename Fragment, typename Source>
     __device__ static void load(Fragment &fragment, const Source &slice, int line, int depth,
                                 bool rounds) {
-        wmma::load_matrix_sync(fragment, slice.at(line, depth), Source::PITCH);
+        load_from_shared(fragment, slice.at(line, depth), Source::PITCH);
         if constexpr (Format<Element>::IS_TF32) {
             if (rounds)
                 for (int i = 0; i < fragment.num_elements; i++)
@@ -185,13 +188,38 @@ struct WarpSums {
         }
     }
 
+    // The usual case: no addend, and a lane's half of a row goes out in packs.
+    __device__ static void store_packs(const Gemm &gemm, Corner corner, const float *cells) {
+        constexpr int HALF = FRAGMENT / 2;
+        uint4 packs[HALF * sizeof(Element) / PACK_BYTES];
+        const int lane = threadIdx.x % WARP_THREADS;
+        for (int i = 0; i < HALF; i++)
+            reinterpret_cast<Element *>(packs)[i] =
+                Element(float(gemm.alpha) * cells[lane * HALF + i]);
+        const int64_t row = corner.batch * gemm.m + corner.row + lane / 2;
+        char *at = gemm.output + (row * gemm.n + corner.column + lane % 2 * HALF) * sizeof(Element);
+        for (int p = 0; p < COUNT_OF(packs); p++)
+            reinterpret_cast<uint4 *>(at)[p] = packs[p];
+        __syncwarp();
+    }
+
     __device__ void finish(const Gemm &gemm, Corner corner, float *cells) const {
         const float alpha = float(gemm.alpha), beta = float(gemm.beta);
+        const bool is_plain = !gemm.is_mma && !gemm.addend.data &&
+                              corner.row + WARP_TILE <= gemm.m &&
+                              corner.column + WARP_TILE <= gemm.n &&
+                              (uintptr_t(gemm.output) | gemm.n * sizeof(Element)) % PACK_BYTES == 0;
 #pragma unroll
         for (int f = 0; f < FRAGMENTS * FRAGMENTS; f++) {
             const int i = f / FRAGMENTS, j = f % FRAGMENTS;
             wmma::store_matrix_sync(cells, sums[i][j], FRAGMENT, wmma::mem_row_major);
             __syncwarp();
+            if (is_plain) {
+                store_packs(gemm,
+                            {corner.batch, corner.row + i * FRAGMENT, corner.column + j * FRAGMENT},
+                            cells);
+                continue;
+            }
             for_each_cell(
                 gemm, corner, i, j, [&](int cell, int64_t row, int64_t column, bool inside) {
                     if (!inside) return;
@@ -212,7 +240,7 @@ struct WarpSums {
     }
 };
 
-template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR, int STAGES>
 __device__ void multiply_tile(const Gemm &gemm) {
     extern __shared__ __align__(128) char shared[];
     auto *stages = reinterpret_cast<Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> *>(shared);
@@ -245,10 +273,9 @@ __device__ void multiply_tile(const Gemm &gemm) {
     for (int64_t start = 0; start < gemm.k; start += SLICE) {
         __pipeline_wait_prior(STAGES - 2);
         __syncthreads(); // the current stage is whole, and nobody still reads the spare one
-        request(spare, start + (STAGES - 1) * SLICE);
-#pragma unroll
-        for (int depth = 0; depth < SLICE; depth += Format<Element>::DEPTH)
-            sums.add(stages[current], top, left, depth, !gemm.is_mma);
+        sums.add(stages[current], top, left, 0, !gemm.is_mma);
+        request(spare, start + (STAGES - 1) * SLICE); // while the tensor cores are busy
+        sums.add(stages[current], top, left, SLICE / 2, !gemm.is_mma);
         spare = current;
         current = current + 1 == STAGES ? 0 : current + 1;
     }
@@ -258,22 +285,24 @@ __device__ void multiply_tile(const Gemm &gemm) {
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 __global__ void __launch_bounds__(THREADS) multiply(const __grid_constant__ Gemm gemm) {
-#if __CUDA_ARCH__ < 800
-    if constexpr (std::is_same_v<Element, half>) // the others are refused before the launch
+#ifdef __CUDA_ARCH__
+    // On older GPUs the others are refused before the launch.
+    if constexpr (__CUDA_ARCH__ >= 800 || std::is_same_v<Element, half>)
+        multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR, stages_on(__CUDA_ARCH__ / 10)>(gemm);
 #endif
-        multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR>(gemm);
 }
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
-    constexpr int SHARED_BYTES = STAGES * sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
+    const int shared_bytes = stages_on(launch->hardware->compute_capability) *
+                             sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
     const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
     TRY(cuda_status(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES),
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
         "reserve shared memory"));
     return launch_kernel(launch, kernel,
                          gemm.batch * ceil_div(gemm.m, TILE) * ceil_div(gemm.n, TILE), 1, THREADS,
-                         gemm, SHARED_BYTES);
+                         gemm, shared_bytes);
 }
 
 template <typename Element>
