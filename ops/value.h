@@ -78,10 +78,10 @@ FORMULA bool is_nan(Value x) {
     return x != x;
 }
 FORMULA int64_t value_to_int64(Value x) {
-    return truncate_to_int64((double)x);
+    return truncate_to_int64((double)x); /* audit: deliberate */
 }
 FORMULA int32_t value_to_int32(Value x) {
-    return truncate_to_int32((double)x);
+    return truncate_to_int32((double)x); /* audit: deliberate */
 }
 #endif
 
