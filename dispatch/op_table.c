@@ -15,11 +15,12 @@ const tn_param_info *tn_op_param(const tn_op_info *op, int index) {
 }
 
 tn_status find_op(const Op **op, const char *name) {
-    Suggestion suggestion = {.typed = name};
     for (int i = 0; i < COUNT_OF(ops); i++) {
         *op = ops[i];
         if (strcmp(ops[i]->info.name, name) == 0) return TN_OK;
-        suggestion_offer(&suggestion, ops[i]->info.name);
     }
+    Suggestion suggestion = {.typed = name};
+    for (int i = 0; i < COUNT_OF(ops); i++)
+        suggestion_offer(&suggestion, ops[i]->info.name);
     return fail_unknown("op", &suggestion);
 }

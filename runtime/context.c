@@ -49,11 +49,11 @@ const tn_setting_info *tn_setting_at(int index) {
 
 static tn_status find_setting(const Setting **setting, const char *name) {
     TRY(REQUIRE(name));
-    Suggestion suggestion = {.typed = name};
-    for (*setting = settings; *setting < settings + COUNT_OF(settings); ++*setting) {
+    for (*setting = settings; *setting < settings + COUNT_OF(settings); ++*setting)
         if (strcmp((*setting)->info.name, name) == 0) return TN_OK;
-        suggestion_offer(&suggestion, (*setting)->info.name);
-    }
+    Suggestion suggestion = {.typed = name};
+    for (int i = 0; i < COUNT_OF(settings); i++)
+        suggestion_offer(&suggestion, settings[i].info.name);
     return fail_unknown("setting", &suggestion);
 }
 
