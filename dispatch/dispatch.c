@@ -29,8 +29,8 @@ static bool follows_others(const Param *param, const View *view) {
 }
 
 /* `leader` names the argument that settled the call's device. */
-static tn_status admit_tensor(Call *call, const char **leader, const Param *param,
-                              const tn_tensor *tensor) {
+static inline tn_status admit_tensor(Call *call, const char **leader, const Param *param,
+                                     const tn_tensor *tensor) {
     const char *name = param->info.name;
     if (!tensor)
         return param->info.default_value ? TN_OK
@@ -75,8 +75,8 @@ static bool is_plain_number(tn_param_type type) {
 
 static tn_status admit_arguments(Call *call) {
     const char *leader = NULL;
-    for (const Param *param = call->op->params; param < call->op->params + call->op->param_count;
-         param++) {
+    const Param *const end = call->op->params + call->op->param_count;
+    for (const Param *param = call->op->params; param < end; param++) {
         if (takes_tensor(param)) {
             TRY(admit_tensor(call, &leader, param, *tensors_of(call, param).values));
             continue;
@@ -114,19 +114,26 @@ static bool kernel_can_write(const Call *call, const View *supplied, const Resul
     return true;
 }
 
-tn_status call_result(Call *call, View *result, int index, ResultSpec spec) {
+tn_status call_result_view(Call *call, const View **result, int index, const ResultSpec *spec) {
     if (!call->slots[index])
         return FAIL(TN_ERROR_ARGUMENT, "the pointer for result %d is NULL", index);
     const tn_tensor *supplied = *call->slots[index];
     if (supplied) {
-        TRY(check_supplied(call, &supplied->view, &spec));
-        TRY(note_use(call, &supplied->view));
-        *result = supplied->view;
-        if (kernel_can_write(call, result, &spec)) return TN_OK;
+        *result = &supplied->view;
+        TRY(check_supplied(call, *result, spec));
+        TRY(note_use(call, *result));
+        if (kernel_can_write(call, *result, spec)) return TN_OK;
     }
-    TRY(tensor_allocate(&call->results[index], call->context, spec.shape, spec.order, spec.dtype,
+    TRY(tensor_allocate(&call->results[index], call->context, spec->shape, spec->order, spec->dtype,
                         call->device));
-    *result = call->results[index]->view;
+    *result = &call->results[index]->view;
+    return TN_OK;
+}
+
+tn_status call_result(Call *call, View *result, int index, ResultSpec spec) {
+    const View *view;
+    TRY(call_result_view(call, &view, index, &spec));
+    *result = *view;
     return TN_OK;
 }
 

@@ -105,17 +105,24 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
 
 tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
     const Queue queue = context_queue(call->context, call->device);
+    /* Every field is named, since clearing the struct first would be much of a small op's time. */
     LaunchState state = {
         .launch = {.settings = call->settings,
+                   .hardware = NULL,
                    .device_index = call->device.index,
                    .stream = queue.native,
                    .capturing = queue.cache != NULL,
                    .threads = thread_count(call),
+                   .native = NULL,
+                   .executor = NULL,
+                   .plan = NULL,
                    .scratch = provide_scratch,
+                   .kernel = NULL,
                    .math = "ieee",
                    .accumulator = value_dtype},
         .device = call->device,
         .queue = queue,
+        .scratch_blocks = NULL,
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
     planning.fidelity = TN_IMITATES_NOTHING;

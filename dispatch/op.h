@@ -100,6 +100,8 @@ typedef struct ResultSpec {
 } ResultSpec;
 
 tn_status call_result(Call *call, View *result, int index, ResultSpec spec);
+/* The same without copies, which the smallest calls would feel. The view lasts as the call does. */
+tn_status call_result_view(Call *call, const View **result, int index, const ResultSpec *spec);
 
 /* A backward op's choice among the gradients of input, weight and bias. */
 static inline tn_status check_output_mask(tn_ints mask) {

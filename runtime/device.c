@@ -69,6 +69,8 @@ tn_status tn_device_count(int *count, tn_device_type type) {
 }
 
 tn_status device_driver(const Driver **driver, tn_device device) {
+    *driver = &host_driver;
+    if (same_device(device, tn_cpu())) return TN_OK;
     int count;
     TRY(driver_of_type(driver, device.type));
     TRY((*driver)->count(&count));

@@ -5,6 +5,7 @@
 #include <cpuid.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,9 +19,8 @@ static struct {
     Isa isa;
     unsigned brand[13];
     Text features;
+    atomic_bool is_probed;
 } host;
-
-static pthread_once_t host_probed = PTHREAD_ONCE_INIT;
 
 static bool note_feature(const char *name, bool present) {
     if (present) text_append(&host.features, " %s", name);
@@ -85,15 +85,22 @@ static void probe_host(void) {
         .processors = probe_cores(),
         .fp32_per_fp64 = 2,
     };
+    host.is_probed = true;
+}
+
+/* Every launch comes here, so the flag spares it a call. */
+static void ensure_probed(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!host.is_probed) pthread_once(&once, probe_host);
 }
 
 Isa host_best_isa(void) {
-    pthread_once(&host_probed, probe_host);
+    ensure_probed();
     return host.isa;
 }
 
 int host_core_count(void) {
-    pthread_once(&host_probed, probe_host);
+    ensure_probed();
     return host.info.processors;
 }
 
@@ -104,7 +111,7 @@ tn_status count_one(int *count) {
 
 static tn_status host_describe(const tn_device_info **info, int index) {
     (void)index;
-    pthread_once(&host_probed, probe_host);
+    ensure_probed();
     *info = &host.info;
     return TN_OK;
 }

@@ -18,8 +18,8 @@ static tn_status storage_create(Storage **storage, tn_device device, int64_t byt
 tn_status storage_allocate(Storage **storage, const tn_context *context, tn_device device,
                            int64_t bytes, size_t room) {
     const Driver *driver;
-    if (!same_device(device, memory_of(device))) TRY(device_driver(&driver, device));
-    if (same_device(memory_of(device), tn_cpu()) && bytes <= INLINE_BYTES) {
+    if (!same_device(device, tn_cpu())) TRY(device_driver(&driver, device));
+    if (device.type != TN_DEVICE_CUDA && bytes <= INLINE_BYTES) {
         TRY(storage_create(storage, device, bytes, room + (size_t)bytes + INLINE_ALIGNMENT));
         char *tail = (char *)(*storage + 1) + room;
         (*storage)->data = tail + (-(uintptr_t)tail % INLINE_ALIGNMENT);

@@ -133,14 +133,13 @@ static bool repeats(const Operand *input, const Tile *tile, Piece piece) {
 }
 
 /* Whether every operand is a run of Values as it lies, so that no buffer limits the length. */
-static bool needs_no_buffers(const Pointwise *problem) {
-    bool dense = problem->function != POINTWISE_CONVERT &&
-                 elementary_of(problem->function) == ELEMENTARY_NONE;
+static inline bool needs_no_buffers(const Pointwise *problem) {
     for (int i = 0; i < problem->loop.operand_count; i++) {
         const Operand *operand = &problem->loop.operands[i];
-        dense &= operand->dtype == VALUE_DTYPE && operand->strides[0] == sizeof(Value);
+        if (operand->dtype != VALUE_DTYPE || operand->strides[0] != sizeof(Value)) return false;
     }
-    return dense;
+    return problem->function != POINTWISE_CONVERT &&
+           elementary_of(problem->function) == ELEMENTARY_NONE;
 }
 
 static void map_rows_in_place(const Job *job, const Tile *tile) {
@@ -195,9 +194,17 @@ static void map_tile(const void *context, const Tile *tile) {
 tn_status cpu_pointwise(Launch *launch, const void *problem) {
     const Pointwise *pointwise = problem;
     const Loop *loop = &pointwise->loop;
+    launch->kernel = "pointwise";
+    if (loop->rank == 1 && loop->count <= RUN && needs_no_buffers(pointwise)) {
+        /* The smallest calls would spend longer on the walk than on their elements. */
+        Runs runs = {(Value *)loop->operands[0].data, .count = loop->count};
+        for (int i = 1; i < loop->operand_count; i++)
+            runs.inputs[i - 1] = (const Value *)loop->operands[i].data;
+        apply_to_runs(pointwise, &runs);
+        return TN_OK;
+    }
     const Job job = {problem, loop->operands[0].dtype == VALUE_DTYPE && output_streams(loop)};
     const bool is_costly = elementary_of(pointwise->function) != ELEMENTARY_NONE;
-    launch->kernel = "pointwise";
     walk_in_parallel(launch, loop, is_costly ? GRAIN / 8 : GRAIN, map_tile, &job);
     return TN_OK;
 }

@@ -28,7 +28,7 @@ static tn_status add_scaled(Call *call, const BinaryArgs *args, double alpha) {
     TRY(promote_inputs(&work));
     TRY(check_factor("alpha", alpha, work.dtype));
     if (work.dtype == TN_BOOL) work.alpha = alpha != 0;
-    return run_elementwise(call, work);
+    return run_elementwise(call, &work);
 }
 
 static tn_status define_add(Call *call, const void *arguments) {
@@ -51,16 +51,16 @@ static tn_status define_div(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
     const bool integral =
         !is_floating(args->input->view.dtype) && !is_floating(args->other->view.dtype);
-    return run_elementwise(call, (Elementwise){POINTWISE_DIV,
-                                               {args->input, args->other},
-                                               .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
+    return run_elementwise(call, &(Elementwise){POINTWISE_DIV,
+                                                {args->input, args->other},
+                                                .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
 }
 
 static tn_status define_pow(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
     Elementwise work = {POINTWISE_POW, .inputs = {args->input, args->other}};
     TRY(promote_inputs(&work));
-    if (!args->other->view.is_number) return run_elementwise(call, work);
+    if (!args->other->view.is_number) return run_elementwise(call, &work);
 
     const double exponent = read_scalar(&args->other->view).real;
     if (exponent < 0 && !is_floating(work.dtype))
@@ -70,7 +70,7 @@ static tn_status define_pow(Call *call, const void *arguments) {
     if (fabs(exponent) == 0.5)
         work = (Elementwise){
             exponent > 0 ? POINTWISE_SQRT : POINTWISE_RSQRT, {args->input}, .dtype = work.dtype};
-    return run_elementwise(call, work);
+    return run_elementwise(call, &work);
 }
 
 typedef struct AddcmulArgs {
@@ -91,7 +91,7 @@ static tn_status define_addcmul(Call *call, const void *arguments) {
         POINTWISE_ADDCMUL, {args->input, args->tensor1, args->tensor2}, .alpha = args->value};
     TRY(promote_inputs(&work));
     TRY(check_factor("value", args->value, work.dtype));
-    return run_elementwise(call, work);
+    return run_elementwise(call, &work);
 }
 
 const Op op_pow = {{"pow", "input to the power of exponent", 1}, define_pow, PARAMS(pow_params)};

@@ -6,7 +6,7 @@
 
 static tn_status compare(Call *call, const BinaryArgs *args, PointwiseFunction function) {
     return run_elementwise(call,
-                           (Elementwise){function, {args->input, args->other}, .compares = true});
+                           &(Elementwise){function, {args->input, args->other}, .compares = true});
 }
 
 static tn_status define_eq(Call *call, const void *arguments) {

@@ -27,52 +27,65 @@ static int list_views(const View **views, const Elementwise *work) {
 
 /* A condition is bool, which leaves any promotion as it is. */
 tn_status promote_inputs(Elementwise *work) {
+    if (work->dtype) return TN_OK;
+    const tn_dtype first = work->inputs[0]->view.dtype;
     const View *views[MAX_INPUTS];
-    return work->dtype ? TN_OK : result_type(&work->dtype, views, list_views(views, work));
+    for (int i = 0; i < MAX_INPUTS && work->inputs[i]; i++)
+        if (work->inputs[i]->view.dtype != first || work->inputs[i]->view.is_number)
+            return result_type(&work->dtype, views, list_views(views, work));
+    work->dtype = first;
+    return TN_OK;
 }
 
 double rounded_to(tn_dtype dtype, double value) {
     return round_as(dtype, value);
 }
 
-/* Whether the inputs are row-major, of one shape and of the work's dtype, and so need no
- * broadcasting, ordering or converting. */
-static bool are_plain(const View *const *inputs, int count, tn_dtype dtype) {
-    const Shape *shape = &inputs[0]->shape;
-    for (int i = 0; i < count; i++) {
-        const View *input = inputs[i];
-        if (input->dtype != dtype || input->shape.rank != shape->rank) return false;
-        for (int64_t dim = shape->rank - 1, stride = 1; dim >= 0; stride *= shape->sizes[dim--])
-            if (input->shape.sizes[dim] != shape->sizes[dim] || shape->sizes[dim] == 0 ||
-                input->strides[dim] != stride)
-                return false;
+/* The elements of each input, if all are row-major, of one shape and of the work's dtype, and so
+ * need no broadcasting, ordering or converting. Otherwise 0. */
+static int64_t count_if_plain(const Elementwise *work) {
+    const View *first = &work->inputs[0]->view;
+    int64_t count = first->dtype == work->dtype && first->shape.rank > 0;
+    for (int dim = first->shape.rank - 1; dim >= 0; count *= first->shape.sizes[dim--])
+        if (first->strides[dim] != count) return 0;
+    for (int i = 1; i < MAX_INPUTS && work->inputs[i]; i++) {
+        const View *input = &work->inputs[i]->view;
+        if (input->dtype != first->dtype || input->shape.rank != first->shape.rank) return 0;
+        for (int dim = 0; dim < first->shape.rank; dim++)
+            if (input->shape.sizes[dim] != first->shape.sizes[dim] ||
+                input->strides[dim] != first->strides[dim])
+                return 0;
     }
-    return shape->rank > 0;
+    return count;
+}
+
+static void set_stretch(Operand *operand, const View *view, int64_t size) {
+    operand->data = view->storage->data + view->offset * size;
+    operand->dtype = view->dtype;
+    operand->strides[0] = size;
 }
 
 /* The commonest call, into a new result. Its loop is one stretch, which spares small ones the
  * iterator. */
-static tn_status run_plain(Call *call, const Elementwise *work, const View *const *inputs,
-                           int count) {
-    const Shape *shape = &inputs[0]->shape;
-    View output;
-    TRY(call_result(call, &output, 0,
-                    (ResultSpec){shape, work->compares ? TN_BOOL : work->dtype,
-                                 row_major(shape->rank), NEEDS_DENSE}));
+static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
+    const Shape *shape = &work->inputs[0]->view.shape;
+    const View *output;
+    TRY(call_result_view(call, &output, 0,
+                         &(ResultSpec){shape, work->compares ? TN_BOOL : work->dtype,
+                                       row_major(shape->rank), NEEDS_DENSE}));
     Pointwise problem; /* not cleared whole: nothing reads the loop's other dims */
     memset(problem.constants, 0, sizeof problem.constants);
     problem.function = work->function;
     problem.alpha = scalar_of_double(work->alpha);
     Loop *loop = &problem.loop;
+    const int64_t size = dtype_size(work->dtype);
+    int inputs = 0;
+    for (; inputs < MAX_INPUTS && work->inputs[inputs]; inputs++)
+        set_stretch(&loop->operands[1 + inputs], &work->inputs[inputs]->view, size);
+    set_stretch(&loop->operands[0], output, work->compares ? dtype_size(TN_BOOL) : size);
     loop->rank = 1;
-    loop->operand_count = 1 + count;
-    loop->count = loop->sizes[0] = shape_numel(shape);
-    for (int i = 0; i <= count; i++) {
-        const View *view = i == 0 ? &output : inputs[i - 1];
-        loop->operands[i].data = view_data(view);
-        loop->operands[i].dtype = view->dtype;
-        loop->operands[i].strides[0] = dtype_size(view->dtype);
-    }
+    loop->operand_count = 1 + inputs;
+    loop->count = loop->sizes[0] = count;
     return call_kernel(call, FAMILY_POINTWISE, value_type(work->dtype), &problem);
 }
 
@@ -84,14 +97,11 @@ static bool needs_rounding(const Call *call, const Elementwise *work, const View
            !is_like_a_number;
 }
 
-tn_status run_elementwise(Call *call, Elementwise work) {
+static tn_status run_broadcasting(Call *call, Elementwise work) {
     const View *inputs[MAX_INPUTS] = {&work.inputs[0]->view};
     const int count = list_views(inputs, &work);
     Shape shape;
     View output, converted[MAX_INPUTS];
-    TRY(promote_inputs(&work));
-    if (!(call->slots[0] && *call->slots[0]) && are_plain(inputs, count, work.dtype))
-        return run_plain(call, &work, inputs, count);
     TRY(broadcast_shapes(&shape, inputs, count));
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&shape, work.compares ? TN_BOOL : work.dtype,
@@ -114,8 +124,14 @@ tn_status run_elementwise(Call *call, Elementwise work) {
     return launch_pointwise(call, &problem, value_type(work.dtype), &output, inputs, count);
 }
 
+tn_status run_elementwise(Call *call, Elementwise *work) {
+    TRY(promote_inputs(work));
+    const int64_t count = call->slots[0] && *call->slots[0] ? 0 : count_if_plain(work);
+    return count > 0 ? run_plain(call, work, count) : run_broadcasting(call, *work);
+}
+
 tn_status run_binary(Call *call, const BinaryArgs *args, PointwiseFunction function) {
-    return run_elementwise(call, (Elementwise){function, .inputs = {args->input, args->other}});
+    return run_elementwise(call, &(Elementwise){function, .inputs = {args->input, args->other}});
 }
 
 tn_status check_fits(const View *value, tn_dtype dtype) {

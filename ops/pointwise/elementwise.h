@@ -12,7 +12,7 @@ typedef struct Elementwise {
 } Elementwise;
 
 tn_status promote_inputs(Elementwise *work);
-tn_status run_elementwise(Call *call, Elementwise work);
+tn_status run_elementwise(Call *call, Elementwise *work);
 
 static inline bool is_host_scalar(const View *view) {
     return view->shape.rank == 0 && view_device(view).type == TN_DEVICE_CPU;

@@ -19,12 +19,12 @@ static tn_status define_clamp(Call *call, const void *arguments) {
     if (!args->min && !args->max) return FAIL(TN_ERROR_ARGUMENT, "give 'min', 'max' or both");
     if (!args->max)
         return run_elementwise(
-            call, (Elementwise){POINTWISE_MAXIMUM, .inputs = {args->input, args->min}});
+            call, &(Elementwise){POINTWISE_MAXIMUM, .inputs = {args->input, args->min}});
     if (!args->min)
         return run_elementwise(
-            call, (Elementwise){POINTWISE_MINIMUM, .inputs = {args->input, args->max}});
+            call, &(Elementwise){POINTWISE_MINIMUM, .inputs = {args->input, args->max}});
     return run_elementwise(
-        call, (Elementwise){POINTWISE_CLAMP, .inputs = {args->input, args->min, args->max}});
+        call, &(Elementwise){POINTWISE_CLAMP, .inputs = {args->input, args->min, args->max}});
 }
 
 const Op op_clamp = {
@@ -56,7 +56,7 @@ static tn_status define_where(Call *call, const void *arguments) {
     TRY(require_bool(args->condition, "condition"));
     return run_elementwise(
         call,
-        (Elementwise){POINTWISE_WHERE, .inputs = {args->condition, args->input, args->other}});
+        &(Elementwise){POINTWISE_WHERE, .inputs = {args->condition, args->input, args->other}});
 }
 
 const Op op_where = {{"where", "input where condition holds, and other elsewhere", 1},
@@ -89,7 +89,7 @@ static tn_status define_masked_fill(Call *call, const void *arguments) {
     tn_tensor **value = call_slot(call);
     TRY(tn_to(call->context, value, args->value, dtype));
     return run_elementwise(
-        call, (Elementwise){POINTWISE_WHERE, {args->mask, *value, args->input}, .dtype = dtype});
+        call, &(Elementwise){POINTWISE_WHERE, {args->mask, *value, args->input}, .dtype = dtype});
 }
 
 const Op op_masked_fill = {{"masked_fill", "input, with value where mask holds", 1},

@@ -21,7 +21,7 @@ static tn_status run_real(Call *call, const UnaryArgs *args, PointwiseFunction f
     const tn_dtype dtype = args->input->view.dtype;
     return run_elementwise(
         call,
-        (Elementwise){function, {args->input}, .dtype = is_floating(dtype) ? dtype : TN_FLOAT32});
+        &(Elementwise){function, {args->input}, .dtype = is_floating(dtype) ? dtype : TN_FLOAT32});
 }
 
 static tn_status run_activation(Call *call, const UnaryArgs *args, PointwiseFunction function) {
@@ -34,7 +34,7 @@ static tn_status run_signed(Call *call, const UnaryArgs *args, PointwiseFunction
     if (args->input->view.dtype == TN_BOOL)
         return FAIL(TN_ERROR_DTYPE, "bool tensors have no sign");
     return run_elementwise(
-        call, (Elementwise){function, {args->input, other}, .dtype = args->input->view.dtype});
+        call, &(Elementwise){function, {args->input, other}, .dtype = args->input->view.dtype});
 }
 
 static tn_status define_exp(Call *call, const void *arguments) {
@@ -71,7 +71,7 @@ static tn_status define_neg(Call *call, const void *arguments) {
 
 static tn_status define_abs(Call *call, const void *arguments) {
     const UnaryArgs *args = arguments;
-    return run_elementwise(call, (Elementwise){POINTWISE_ABS, .inputs = {args->input}});
+    return run_elementwise(call, &(Elementwise){POINTWISE_ABS, .inputs = {args->input}});
 }
 
 static tn_status define_relu(Call *call, const void *arguments) {
