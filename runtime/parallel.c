@@ -11,17 +11,25 @@
 /* Ops tend to come in bursts, so an idle thread polls this many times before it gives way. */
 enum { SPINS = 4000 };
 
+/* Each thread starts on a range of its own. So it streams through memory undisturbed, and finds in
+ * its cache the part of a tensor that it had in the last op. */
+typedef struct Range {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t end;
+} Range;
+
+static Range ranges[MAX_THREADS];
+
 /* A batch is open while it has seats. A helper takes a seat to join, so the owner never waits for
  * one that is slow to wake, only for those that joined. */
 typedef struct Pool {
     atomic_bool owned;
     int helper_count;
+    atomic_int helpers_numbered;
 
     Task *task;
     const void *job;
-    int64_t count;
     int helpers_wanted;
-    _Alignas(64) _Atomic int64_t next_task;
     _Alignas(64) atomic_int seats;
     _Alignas(64) atomic_int finished;
 
@@ -44,16 +52,22 @@ static void set_up_pool(void) {
 
 /* Takes a share of what is left at a time: long stretches for the prefetcher at first, and short
  * ones at the end so that all finish together. */
-static void run_tasks(int worker) {
-    const int64_t shares = 2 * ((int64_t)pool.helpers_wanted + 1);
-    int64_t first = pool.next_task;
-    while (first < pool.count) {
-        const int64_t end = first + max_i64(1, (pool.count - first) / shares);
-        if (!atomic_compare_exchange_weak(&pool.next_task, &first, end)) continue;
+static void run_range(Range *range, int worker) {
+    int64_t first = range->next;
+    while (first < range->end) {
+        const int64_t end = first + max_i64(1, (range->end - first) / 4);
+        if (!atomic_compare_exchange_weak(&range->next, &first, end)) continue;
         for (int64_t task = first; task < end; task++)
             pool.task(pool.job, task, worker);
-        first = pool.next_task;
+        first = range->next;
     }
+}
+
+/* Its own range, and then what is left of the others. */
+static void run_tasks(int own_range, int worker) {
+    const int count = pool.helpers_wanted + 1;
+    for (int i = 0; i < count; i++)
+        run_range(&ranges[(own_range + i) % count], worker);
 }
 
 static void sleep_until_offered(void) {
@@ -78,8 +92,10 @@ static int take_seat(void) {
 
 static void *help_forever(void *unused) {
     float_mode_enter();
+    const int number = ++pool.helpers_numbered;
     for (;;) {
-        run_tasks(take_seat());
+        const int seat = take_seat();
+        run_tasks(number <= pool.helpers_wanted ? number : seat, seat);
         pool.finished++;
     }
     return unused;
@@ -97,8 +113,13 @@ static void start_helpers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
-static void run_batch(void) {
-    pool.next_task = 0;
+static void run_batch(int64_t count) {
+    const int threads = pool.helpers_wanted + 1;
+    int64_t first = 0;
+    for (int i = 0; i < threads; first = ranges[i++].end) {
+        atomic_store_explicit(&ranges[i].next, first, memory_order_relaxed);
+        ranges[i].end = first + count / threads + (i < count % threads);
+    }
     pool.finished = 0;
     pool.seats = pool.helpers_wanted;
     if (pool.sleepers > 0) {
@@ -106,7 +127,7 @@ static void run_batch(void) {
         pthread_cond_broadcast(&pool.seats_offered);
         pthread_mutex_unlock(&pool.mutex);
     }
-    run_tasks(0);
+    run_tasks(0, 0);
     const int joined = pool.helpers_wanted - atomic_exchange(&pool.seats, 0);
     for (int64_t spins = 0; pool.finished < joined; spins++) {
         _mm_pause();
@@ -130,8 +151,7 @@ void parallel_for(int threads, int64_t count, Task *task, const void *job) {
     if (pool.helper_count < helpers) start_helpers(helpers);
     pool.task = task;
     pool.job = job;
-    pool.count = count;
     pool.helpers_wanted = (int)min_i64(helpers, pool.helper_count);
-    run_batch();
+    run_batch(count);
     pool.owned = false;
 }

@@ -71,8 +71,41 @@ SPECIALISED Value fold_plainly(tn_dtype dtype, Fold fold, const void *x, int64_t
     return fold_chains(dtype, (Terms){fold, PLAIN, x, .prefetch = PREFETCH_BYTES}, count);
 }
 
+/* One pass over a run of floats, about its first. That lies within sqrt(count) deviations of the
+ * mean, so cancellation takes 10 at most of the 29 bits that a double has to spare. */
+SPECIALISED Partial moments_of_floats(const float *x, int64_t count) {
+    enum { STEP = CHAINS / 2, VECTORS = STEP / VECTOR_LANES };
+    const Value origin = isfinite(*x) ? (Value)*x : 0;
+    Vector sums[VECTORS] = {{0}}, squares[VECTORS] = {{0}};
+    int64_t i = 0;
+    for (; i + STEP <= count; i += STEP) {
+        __builtin_prefetch((const char *)(x + i) + PREFETCH_BYTES);
+#pragma GCC unroll 8
+        for (int64_t c = 0; c < VECTORS; c++) {
+            const Vector offset = centre_read(
+                TN_FLOAT32, vector_read(TN_FLOAT32, x, i + c * VECTOR_LANES, VECTOR_LANES), origin);
+            sums[c] += offset;
+            squares[c] = vector_multiply_add(offset, offset, squares[c]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int c = 0; c < VECTORS; c++, i += VECTOR_LANES) {
+        if (i >= count) break;
+        const Vector offset = vector_select(
+            first_lanes(count - i), vector_read(TN_FLOAT32, x, i, count - i) - origin, (Vector){0});
+        sums[c] += offset;
+        squares[c] = vector_multiply_add(offset, offset, squares[c]);
+    }
+    halve_chains(FOLD_SUM, sums, VECTORS, 1);
+    halve_chains(FOLD_SUM, squares, VECTORS, 1);
+    const Value sum = vector_fold(FOLD_SUM, *sums);
+    return (Partial){(origin * (Value)count + sum) / (Value)count,
+                     vector_fold(FOLD_SUM, *squares) - sum * sum * (1 / (Value)count), count};
+}
+
 /* Of a run. It is in cache, so two passes are cheap, and they lose nothing to cancellation. */
 SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
+    if (VALUE_DTYPE == TN_FLOAT64 && dtype == TN_FLOAT32) return moments_of_floats(x, count);
     const Value mean = fold_plainly(dtype, FOLD_SUM, x, count) / (Value)count;
     const Terms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
                            .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};

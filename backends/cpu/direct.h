@@ -140,6 +140,26 @@ SPECIALISED Vector vector_read(tn_dtype dtype, const void *data, int64_t i, int6
     return widen_vector(dtype, narrow);
 }
 
+/* An element for each lane, `offset` bytes on from that lane's address. */
+SPECIALISED Vector vector_gather(tn_dtype dtype, const char *const *lanes, int64_t offset) {
+    typedef float NarrowFloats __attribute__((vector_size(sizeof(Narrow))));
+    typedef uint16_t NarrowShorts __attribute__((vector_size(sizeof(Narrow))));
+    Vector values = {0};
+    NarrowFloats floats = {0};
+    NarrowShorts shorts = {0};
+#pragma GCC unroll 16
+    for (int lane = 0; lane < VECTOR_LANES; lane++) {
+        if (dtype == VALUE_DTYPE)
+            values[lane] = *(const Value *)(lanes[lane] + offset);
+        else if (VALUE_DTYPE == TN_FLOAT64)
+            floats[lane] = *(const float *)(lanes[lane] + offset);
+        else
+            shorts[lane] = *(const uint16_t *)(lanes[lane] + offset);
+    }
+    if (dtype == VALUE_DTYPE) return values;
+    return widen_vector(dtype, VALUE_DTYPE == TN_FLOAT64 ? (Narrow)floats : (Narrow)shorts);
+}
+
 SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t count, Vector x) {
     char *at = (char *)data + i * dtype_size(dtype);
     if (dtype != VALUE_DTYPE) {
@@ -176,6 +196,12 @@ SPECIALISED Vector combine_read(tn_dtype dtype, Fold fold, Vector total, Vector 
     if (fold == FOLD_SUM && dtype != VALUE_DTYPE && VALUE_DTYPE == TN_FLOAT64)
         return vector_multiply_add(x, vector_broadcast(1), total);
     return vector_combine(fold, total, x);
+}
+
+/* x - centre, likewise. */
+SPECIALISED Vector centre_read(tn_dtype dtype, Vector x, Value centre) {
+    if (dtype == VALUE_DTYPE || VALUE_DTYPE != TN_FLOAT64) return x - centre;
+    return vector_multiply_add(x, vector_broadcast(1), vector_broadcast(-centre));
 }
 
 /* The elements of `dtype` in a cache line, which is a whole number of vectors. */

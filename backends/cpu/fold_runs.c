@@ -45,10 +45,47 @@ Partial fold_along(Fold fold, Partial so_far, const Run *run) {
     return AS_FOLD(run->dtype, fold, fold_along_as, so_far, run);
 }
 
+/* Rows this short would spend longer on folding a vector's lanes than on filling them. */
+enum { LONGEST_GATHERED_ROW = 31 };
+
+/* A row for each lane, in two chains. If there are fewer rows, the last is repeated. */
+SPECIALISED void fold_gathered_rows(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first,
+                                    int64_t count, const char *x, int64_t length) {
+    const int64_t size = dtype_size(dtype);
+    const char *rows[VECTOR_LANES];
+    for (int64_t lane = 0; lane < VECTOR_LANES; lane++)
+        rows[lane] = x + min_i64(lane, count - 1) * length * size;
+    for (int64_t line = 0; line < VECTOR_LANES * length * size; line += CACHE_LINE)
+        __builtin_prefetch(x + line + PREFETCH_BYTES);
+    Vector kept[LONGEST_GATHERED_ROW], total = {0}, other = {0};
+    for (int64_t i = 0; i < length; i++) {
+        const Vector column = vector_gather(dtype, rows, i * size),
+                     sum = combine_read(dtype, FOLD_SUM, other, column);
+        if (fold == FOLD_MOMENTS) kept[i] = column;
+        other = total;
+        total = sum;
+    }
+    total = vector_combine(FOLD_SUM, total, other);
+    if (fold == FOLD_MOMENTS) {
+        Vector deviations = {0};
+        total /= (Value)length;
+        for (int64_t i = 0; i < length; i++)
+            deviations = vector_multiply_add(kept[i] - total, kept[i] - total, deviations);
+        vector_write(VALUE_DTYPE, lanes->second.values, first, count, deviations);
+    }
+    vector_write(VALUE_DTYPE, lanes->value.values, first, count, total);
+}
+
 SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first, Run run,
                                     int64_t length) {
     if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
     const int64_t end = first + run.count / length;
+    if ((fold == FOLD_SUM || fold == FOLD_MOMENTS) && length <= LONGEST_GATHERED_ROW) {
+        for (int64_t i = first; i < end; i += VECTOR_LANES)
+            fold_gathered_rows(dtype, fold, lanes, i, end - i,
+                               run.x + (i - first) * length * dtype_size(dtype), length);
+        return;
+    }
     run.count = length;
     for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
         set_lane(lanes, fold, i, fold_along_as(dtype, fold, fold_identity(fold), &run));
@@ -175,9 +212,22 @@ SPECIALISED void merge_lanes_as(Fold fold, Lanes *restrict lanes, const Lanes *r
                  fold_merge(fold, lane_at(lanes, fold, i), lane_at(later, fold, first + i)));
 }
 
+static void merge_all_moments(Lanes *restrict lanes, const Lanes *restrict later, int64_t first,
+                              int64_t count) {
+    const MomentWeights weights = moment_weights(lanes->rows, later->rows);
+    Value *mean = lanes->value.values, *deviations = lanes->second.values;
+    for (int64_t i = 0; i < count; i++) {
+        const Value delta = later->value.values[first + i] - mean[i];
+        mean[i] += delta * weights.of_mean;
+        deviations[i] += later->second.values[first + i] + delta * delta * weights.of_square;
+    }
+}
+
 void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count) {
     if (fold == FOLD_SUM)
         merge_lanes_as(FOLD_SUM, lanes, later, first, count);
+    else if (fold == FOLD_MOMENTS && lanes->rows > 0)
+        merge_all_moments(lanes, later, first, count);
     else
         merge_lanes_as(fold, lanes, later, first, count);
     lanes->rows += later->rows;

@@ -30,16 +30,19 @@ typedef struct Lanes {
     int64_t rows;
 } Lanes;
 
+SPECIALISED bool has_second(Fold fold) {
+    return fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
+}
+
 SPECIALISED Partial lane_at(const Lanes *lanes, Fold fold, int64_t i) {
-    const bool has_second = fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
-    return (Partial){lanes->value.values[i], has_second ? lanes->second.values[i] : 0,
+    return (Partial){lanes->value.values[i], has_second(fold) ? lanes->second.values[i] : 0,
                      fold == FOLD_ARGMAX ? lanes->index[i] : lanes->rows};
 }
 
 /* The caller counts the rows. */
 SPECIALISED void set_lane(Lanes *lanes, Fold fold, int64_t i, Partial partial) {
     lanes->value.values[i] = partial.value;
-    if (fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR) lanes->second.values[i] = partial.second;
+    if (has_second(fold)) lanes->second.values[i] = partial.second;
     if (fold == FOLD_ARGMAX) lanes->index[i] = partial.n;
 }
 

@@ -27,7 +27,7 @@ typedef struct Stretch {
 SPECIALISED Vector normalise_vector(tn_dtype dtype, tn_dtype affine_dtype, const char *x, Stretch s,
                                     int64_t i, int64_t left) {
     const int64_t entry = (i - s.first) * s.step;
-    return vector_multiply_add((vector_read(dtype, x, i, left) - s.mean) * s.rstd,
+    return vector_multiply_add(centre_read(dtype, vector_read(dtype, x, i, left), s.mean) * s.rstd,
                                vector_read(affine_dtype, s.weight, entry, left),
                                vector_read(affine_dtype, s.bias, entry, left));
 }

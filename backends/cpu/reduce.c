@@ -19,7 +19,10 @@ typedef struct Job {
     bool across;
     int64_t group_size, group_count;
     int64_t chunk_size, chunk_count;
-    Partial *partials; /* [chunk][output], where there are several chunks */
+    /* Where there are several chunks, their lanes: [chunk][output], or NULL if the fold has none.
+     */
+    Value *values, *seconds;
+    int64_t *indices;
 } Job;
 
 /* The outputs from `first` on, next to each other in the kept loop's innermost dim. */
@@ -107,26 +110,42 @@ static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outpu
     totals->rows = end - begin;
 }
 
+/* Whether the outputs have few elements, in rows that follow each other: a row for each output, or
+ * several such planes. */
 static bool has_short_dense_rows(const Folding *folding) {
     const Loop *reduced = &folding->reduction->reduced;
-    const int64_t row_bytes = reduced->count * reduced->operands[0].strides[0];
-    return !folding->gradient && reduced->rank == 1 && reduced->count > 0 &&
+    const int64_t row_bytes = reduced->sizes[0] * reduced->operands[0].strides[0];
+    const bool merges_planes = folding->reduction->formula.fold != FOLD_ARGMAX;
+    return !folding->gradient && (reduced->rank == 1 || merges_planes) && reduced->count > 0 &&
            reduced->count <= RUN && folding->reduction->kept.operands[1].strides[0] == row_bytes;
 }
 
 /* One run holds several such rows, which share the cost of reading it. */
-static void fold_rows_together(Lanes *totals, const Folding *folding, Outputs outputs) {
+static void fold_plane(Lanes *lanes, const Folding *folding, int64_t offset, int64_t count) {
     const Reduction *reduction = folding->reduction;
-    const int64_t length = reduction->reduced.count,
+    const int64_t length = reduction->reduced.sizes[0],
                   stride = reduction->reduced.operands[0].strides[0];
-    const int64_t together = reads_in_place(reduction, stride) ? outputs.count : RUN / length;
+    const int64_t together = reads_in_place(reduction, stride) ? count : RUN / length;
     Buffers buffers;
-    for (int64_t first = 0; first < outputs.count; first += together) {
-        const Run run = load_run(&buffers, folding, outputs.offsets[1] + first * length * stride,
-                                 stride, min_i64(together, outputs.count - first) * length);
-        fold_short_rows(totals, reduction->formula.fold, first, &run, length);
+    for (int64_t first = 0; first < count; first += together) {
+        const Run run = load_run(&buffers, folding, offset + first * length * stride, stride,
+                                 min_i64(together, count - first) * length);
+        fold_short_rows(lanes, reduction->formula.fold, first, &run, length);
     }
-    totals->rows = length;
+    lanes->rows = length;
+}
+
+static void fold_rows_together(Lanes *totals, const Folding *folding, Outputs outputs) {
+    const Loop *reduced = &folding->reduction->reduced;
+    Lanes later;
+    Cursor cursor;
+    cursor_start(&cursor, reduced, 0);
+    fold_plane(totals, folding, outputs.offsets[1], outputs.count);
+    while (totals->rows < reduced->count) {
+        cursor_advance(&cursor, reduced->sizes[0]);
+        fold_plane(&later, folding, outputs.offsets[1] + cursor.offsets[0], outputs.count);
+        lanes_merge(totals, folding->reduction->formula.fold, &later, 0, outputs.count);
+    }
 }
 
 /* Rows of the input, each with an element for every lane. */
@@ -212,6 +231,24 @@ static void deliver(const Folding *folding, Outputs outputs, const Lanes *totals
                    lane_at(totals, formula->fold, i));
 }
 
+static void stash_lanes(const Job *job, const Lanes *lanes, Outputs outputs, int64_t chunk) {
+    const int64_t at = chunk * job->folding.reduction->kept.count + outputs.first;
+    const size_t count = (size_t)outputs.count;
+    memcpy(job->values + at, lanes->value.values, count * sizeof(Value));
+    if (job->seconds) memcpy(job->seconds + at, lanes->second.values, count * sizeof(Value));
+    if (job->indices) memcpy(job->indices + at, lanes->index, count * sizeof(int64_t));
+}
+
+static void fetch_lanes(Lanes *lanes, const Job *job, Outputs outputs, int64_t chunk) {
+    const Reduction *reduction = job->folding.reduction;
+    const int64_t at = chunk * reduction->kept.count + outputs.first;
+    const size_t count = (size_t)outputs.count;
+    memcpy(lanes->value.values, job->values + at, count * sizeof(Value));
+    if (job->seconds) memcpy(lanes->second.values, job->seconds + at, count * sizeof(Value));
+    if (job->indices) memcpy(lanes->index, job->indices + at, count * sizeof(int64_t));
+    lanes->rows = min_i64(job->chunk_size, reduction->reduced.count - chunk * job->chunk_size);
+}
+
 static void fold_chunk(const Job *job, Outputs outputs, int64_t chunk) {
     const Reduction *reduction = job->folding.reduction;
     const int64_t begin = chunk * job->chunk_size,
@@ -223,26 +260,20 @@ static void fold_chunk(const Job *job, Outputs outputs, int64_t chunk) {
         fold_rows_together(&own, &job->folding, outputs);
     else
         fold_each_along(&own, &job->folding, outputs, begin, end);
-    if (job->partials)
-        copy_lanes(job->partials + chunk * reduction->kept.count + outputs.first, &own,
-                   reduction->formula.fold, outputs.count);
+    if (job->chunk_count > 1)
+        stash_lanes(job, &own, outputs, chunk);
     else
         deliver(&job->folding, outputs, &own);
 }
 
 static void merge_chunks(const Job *job, Outputs outputs, int64_t unused_chunk) {
     (void)unused_chunk;
-    const Reduction *reduction = job->folding.reduction;
-    const Fold fold = reduction->formula.fold;
-    Partial *partials = job->partials + outputs.first;
-    for (int64_t chunk = 1; chunk < job->chunk_count; chunk++)
-        for (int64_t i = 0; i < outputs.count; i++)
-            partials[i] =
-                fold_merge(fold, partials[i], partials[chunk * reduction->kept.count + i]);
-    Lanes totals;
-    totals.rows = reduction->reduced.count;
-    for (int64_t i = 0; i < outputs.count; i++)
-        set_lane(&totals, fold, i, partials[i]);
+    Lanes totals, later;
+    fetch_lanes(&totals, job, outputs, 0);
+    for (int64_t chunk = 1; chunk < job->chunk_count; chunk++) {
+        fetch_lanes(&later, job, outputs, chunk);
+        lanes_merge(&totals, job->folding.reduction->formula.fold, &later, 0, outputs.count);
+    }
     deliver(&job->folding, outputs, &totals);
 }
 
@@ -286,24 +317,33 @@ static Job plan_job(Folding folding) {
     job.chunk_size =
         round_up(ceil_div(length, ceil_div(TASKS_WANTED, job.group_count)), shortest_chunk);
     job.chunk_count = ceil_div(length, job.chunk_size);
+    /* A few chunks share out well only if the last is as long as the others. */
+    job.chunk_size = round_up(ceil_div(length, job.chunk_count), job.across ? ROWS_IN_STEP : RUN);
+    job.chunk_count = ceil_div(length, job.chunk_size);
     return job;
+}
+
+static tn_status make_room_for_chunks(Job *job, Launch *launch, int64_t lanes) {
+    const Fold fold = job->folding.reduction->formula.fold;
+    void *values, *seconds = NULL, *indices = NULL;
+    TRY(launch->scratch(launch, &values, lanes * (int64_t)sizeof(Value)));
+    if (has_second(fold)) TRY(launch->scratch(launch, &seconds, lanes * (int64_t)sizeof(Value)));
+    if (fold == FOLD_ARGMAX)
+        TRY(launch->scratch(launch, &indices, lanes * (int64_t)sizeof(int64_t)));
+    job->values = values;
+    job->seconds = seconds;
+    job->indices = indices;
+    return TN_OK;
 }
 
 tn_status run_folding(Launch *launch, Folding folding) {
     Job job = plan_job(folding);
+    const int64_t lanes = job.chunk_count * folding.reduction->kept.count;
     launch->kernel = job.across ? "reduce_across" : "reduce_along";
-    if (job.chunk_count > 1) {
-        void *memory;
-        TRY(launch->scratch(launch, &memory,
-                            job.chunk_count * folding.reduction->kept.count *
-                                (int64_t)sizeof(Partial)));
-        job.partials = memory;
-    }
+    if (job.chunk_count > 1) TRY(make_room_for_chunks(&job, launch, lanes));
     parallel_for(launch->threads, job.group_count * job.chunk_count, fold_task, &job);
-    if (job.partials)
-        parallel_for(job.chunk_count * folding.reduction->kept.count > GRAIN / 8 ? launch->threads
-                                                                                 : 1,
-                     job.group_count, merge_task, &job);
+    if (job.chunk_count > 1)
+        parallel_for(lanes > GRAIN / 2 ? launch->threads : 1, job.group_count, merge_task, &job);
     return TN_OK;
 }
 

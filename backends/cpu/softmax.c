@@ -46,9 +46,31 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value l
                      vector_read(dtype, row.x, i, row.length - i) - shift - logarithm);
 }
 
+/* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
+SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
+    typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+    enum { LANES = VECTOR_BYTES / sizeof(float) };
+    if (dtype != TN_FLOAT32 || VALUE_DTYPE == TN_FLOAT32 || length < LANES)
+        return fold_plainly(dtype, FOLD_MAX, x, length);
+    const float *floats = (const float *)x;
+    Floats largest = *(const Floats *)(floats + length - LANES);
+    Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
+#pragma GCC unroll 2
+    for (int64_t i = 0; i + LANES < length; i += LANES) {
+        __builtin_prefetch(x + i * (int64_t)sizeof(float) + PREFETCH_BYTES);
+        const Floats next = *(const Floats *)(floats + i);
+        largest = JOIN(INTRINSIC_PREFIX, max_ps)(largest, next);
+        has_nan |= (Mask)(next != next); // NOLINT(misc-redundant-expression)
+    }
+    const Mask marked = (Mask)largest | has_nan; /* a lane of all ones is a NaN */
+    return vector_fold(FOLD_MAX,
+                       vector_combine(FOLD_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
+                                      vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
+}
+
 SPECIALISED void softmax_row_as(tn_dtype dtype, Row row) {
     const Rowwise *rows = row.rows;
-    const Value largest = fold_plainly(dtype, FOLD_MAX, row.x, row.length),
+    const Value largest = largest_in_row(dtype, row.x, row.length),
                 shift = exponent_shift(rows, largest);
     Value total = 0;
     for (int64_t i = 0; i < row.length; i += RUN / 2)
