@@ -1,4 +1,4 @@
-"""Times Tenon and its peers side by side. docs/benchmarks.md describes the method."""
+"""Times Tenon and its peers side by side. docs/performance.md describes the method."""
 
 import argparse
 import math

@@ -75,7 +75,9 @@ def add_row(x: Data) -> Workload:
 
 
 def transpose(x: Data) -> Workload:
-    return streaming("contiguous", Data(x.shape[::-1], x.dtype, TRANSPOSED), 2)
+    """A single row would be contiguous either way, and leave nothing to time."""
+    rows, columns = x.shape
+    return streaming("contiguous", Data((columns, max(rows, 2)), x.dtype, TRANSPOSED), 2)
 
 
 def layer_norm(x: Data) -> Workload:

@@ -132,10 +132,11 @@ enum { POOL_HEIGHT = 11, POOL_WIDTH = 14, SIGNED_DTYPES = 7 };
 START_TEST(sliding_pools_match_a_naive_reference) {
     const tn_dtype dtype = dtypes[_i % SIGNED_DTYPES];
     const struct Pooling *p = &poolings[_i / SIGNED_DTYPES];
-    const tn_ints shape = TN_INTS(2, 3, p->output[0], p->output[1]);
     for (Layout layout = 0; layout < LAYOUTS; layout++) {
+        const int64_t channels = layout == CHANNELS_LAST ? 19 : 3; /* more than a vector's */
+        const tn_ints shape = TN_INTS(2, channels, p->output[0], p->output[1]);
         const tn_tensor *x =
-            random_tensor(TN_INTS(2, 3, POOL_HEIGHT, POOL_WIDTH), dtype, layout, -100, 30);
+            random_tensor(TN_INTS(2, channels, POOL_HEIGHT, POOL_WIDTH), dtype, layout, -100, 30);
         const double *xs = values_of(x);
         const bool counts_padding = layout % 2;
         Truth *maxima = zeroed(count_of(shape), sizeof(Truth)),

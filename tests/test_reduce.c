@@ -16,6 +16,8 @@ static const Shaped problems[] = {
     {{2, {1203, 64}}, {1, {1}}},
     {{2, {20011, 3}}, {1, {0}}},
     {{2, {5003, 3}}, {1, {1}}},
+    {{2, {1037, 13}}, {1, {1}}},
+    {{3, {3, 43, 9}}, {2, {0, 2}}},
     {{2, {2, 40009}}, {1, {1}}},
     {{3, {9, 17, 33}}, {1, {1}}},
     {{3, {40, 5, 256}}, {2, {0, 2}}},
@@ -210,6 +212,21 @@ START_TEST(variance_survives_a_large_mean) {
 }
 END_TEST
 
+START_TEST(variance_survives_an_outlier_in_first_place) {
+    enum { COUNT = 1000 };
+    double *values = values_of(random_tensor(TN_INTS(COUNT), TN_FLOAT32, DENSE, 4096, 4097));
+    values[0] = 4200;
+    tn_tensor **variance = slot();
+    OK(tn_var(context, variance, tensor_of(TN_INTS(COUNT), TN_FLOAT32, values), TN_NO_INTS, 1,
+              false));
+    check_rows(*variance, &(Rows){1, COUNT, values, {0}}, true_variance, 1, "var");
+    values[0] = INFINITY;
+    OK(tn_var(context, variance, tensor_of(TN_INTS(COUNT), TN_FLOAT32, values), TN_NO_INTS, 1,
+              false));
+    ck_assert(isnan(*values_of(*variance)));
+}
+END_TEST
+
 START_TEST(nan_wins_and_the_first_of_equals_is_reported) {
     enum { SIZE = 2104 };
     const int64_t width = _i ? 16 : 1;
@@ -295,6 +312,7 @@ void add_reduce_tests(TCase *tests) {
         tcase_add_loop_test(tests, sixteen_bit_types_accumulate_in_float, 2, FLOAT_DTYPES);
     }
     tcase_add_loop_test(tests, variance_survives_a_large_mean, 0, 2);
+    tcase_add_test(tests, variance_survives_an_outlier_in_first_place);
     tcase_add_loop_test(tests, nan_wins_and_the_first_of_equals_is_reported, 0, 2);
     tcase_add_test(tests, empty_inputs_follow_pytorch);
     tcase_add_test(tests, a_dtype_argument_converts_first);

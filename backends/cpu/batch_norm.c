@@ -121,12 +121,12 @@ static void strip_task(const void *problem, int64_t task, int worker) {
                   first = task * CHANNELS_AT_ONCE,
                   count = min_i64(CHANNELS_AT_ONCE, norm->channels - first);
     Lanes lanes;
-    lanes_reset(&lanes, FOLD_MOMENTS, count);
+    lanes.rows = 0;
     while (norm->training && lanes.rows < norm->outer) {
         const Run run = {norm->dtype, norm->input + first * size + lanes.rows * stride,
                          .count = count};
-        lanes_add(&lanes, FOLD_MOMENTS, &run,
-                  lanes.rows + ROWS_IN_STEP <= norm->outer ? ROWS_IN_STEP : 1, stride);
+        lanes_add(&lanes, FOLD_MOMENTS, &run, min_i64(ROWS_IN_STEP, norm->outer - lanes.rows),
+                  stride);
     }
     Value shifts[CHANNELS_AT_ONCE];
     const Mapping mapping = {

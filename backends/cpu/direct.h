@@ -2,14 +2,15 @@
  *
  * A loop that converts for itself computes while it waits for memory, which one behind a run's
  * buffer cannot. So the hottest loops are compiled for each *direct* dtype: the Value's own, and
- * those that accumulate in it by default. Other dtypes reach the same loops as runs of Values. */
+ * those that accumulate in it by default and convert in hardware. Other dtypes reach the same loops
+ * as runs of Values. */
 #pragma once
 
 #include "backends/cpu/run.h"
 #include "backends/cpu/vector_lanes.h"
 
 /* Calls a SPECIALISED function with a direct dtype as its constant first argument. */
-#if defined(VALUE_FLOAT32)
+#if defined(VALUE_FLOAT32) && defined(__AVX2__)
 #define AS_DIRECT(dtype, function, ...)                                                            \
     ((dtype) == TN_FLOAT32   ? function(TN_FLOAT32, __VA_ARGS__)                                   \
      : (dtype) == TN_FLOAT16 ? function(TN_FLOAT16, __VA_ARGS__)                                   \
@@ -18,12 +19,12 @@
 #define AS_DIRECT(dtype, function, ...)                                                            \
     ((dtype) == TN_FLOAT32 ? function(TN_FLOAT32, __VA_ARGS__) : function(TN_FLOAT64, __VA_ARGS__))
 #else
-#define AS_DIRECT(dtype, function, ...) function(TN_INT64, __VA_ARGS__)
+#define AS_DIRECT(dtype, function, ...) function(VALUE_DTYPE, __VA_ARGS__)
 #endif
 
 static inline bool is_direct(tn_dtype dtype) {
     return dtype == VALUE_DTYPE || (VALUE_DTYPE == TN_FLOAT64 && dtype == TN_FLOAT32) ||
-           (VALUE_DTYPE == TN_FLOAT32 && is_16_bit_float(dtype));
+           (VALUE_DTYPE == TN_FLOAT32 && VECTOR_BYTES > 16 && is_16_bit_float(dtype));
 }
 
 /* What the direct loops see of dense elements of `dtype`. */
@@ -49,12 +50,9 @@ SPECIALISED Vector widen_vector(tn_dtype dtype, Narrow narrow) {
     if (dtype == TN_FLOAT16) return INTRINSIC(cvtph)(narrow);
     return (Vector)((VectorBits)JOIN(INTRINSIC_PREFIX, cvtepu16_epi32)(narrow) << 16);
 #else
-    uint16_t elements[sizeof narrow / sizeof(uint16_t)];
-    memcpy(elements, &narrow, sizeof narrow);
-    Vector wide = {0};
-    for (int lane = 0; lane < VECTOR_LANES; lane++)
-        wide[lane] = load_value(&elements[lane], dtype);
-    return wide;
+    (void)dtype;
+    (void)narrow;
+    __builtin_unreachable();
 #endif
 }
 
@@ -62,8 +60,7 @@ SPECIALISED Narrow narrow_vector(tn_dtype dtype, Vector x) {
 #ifdef VALUE_FLOAT64
     (void)dtype;
     return (Narrow)JOIN(INTRINSIC_PREFIX, cvtpd_ps)(x);
-#else
-#if defined(VALUE_FLOAT32) && defined(__AVX2__)
+#elif defined(VALUE_FLOAT32) && defined(__AVX2__)
     if (dtype == TN_FLOAT16) return JOIN(INTRINSIC_PREFIX, cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
     const VectorBits bits = (VectorBits)x, nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     const Vector rounded =
@@ -75,13 +72,9 @@ SPECIALISED Narrow narrow_vector(tn_dtype dtype, Vector x) {
                             _mm256_extracti128_si256((__m256i)rounded, 1));
 #endif
 #else
-    uint16_t elements[sizeof(Narrow) / sizeof(uint16_t)] = {0};
-    for (int lane = 0; lane < VECTOR_LANES; lane++)
-        store_value(&elements[lane], dtype, x[lane]);
-    Narrow narrow;
-    memcpy(&narrow, elements, sizeof narrow);
-    return narrow;
-#endif
+    (void)dtype;
+    (void)x;
+    __builtin_unreachable();
 #endif
 }
 

@@ -11,7 +11,9 @@
      : (fold) == FOLD_ARGMAX || VALUE_DTYPE == TN_INT64                                            \
          ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)                                         \
      : (fold) == FOLD_MOMENTS ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__)              \
-                              : AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__))
+     : VALUE_DTYPE == TN_FLOAT64 && (dtype) == TN_FLOAT32                                          \
+         ? function(TN_FLOAT32, FOLD_SUM_PAIR, __VA_ARGS__)                                        \
+         : function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__))
 
 /* The first element that `best`, their maximum, does not beat. */
 SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
@@ -80,7 +82,7 @@ SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int
                                     int64_t length) {
     if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
     const int64_t end = first + run.count / length;
-    if ((fold == FOLD_SUM || fold == FOLD_MOMENTS) && length <= LONGEST_GATHERED_ROW) {
+    if (gathers_rows(fold) && length <= LONGEST_GATHERED_ROW) {
         for (int64_t i = first; i < end; i += VECTOR_LANES)
             fold_gathered_rows(dtype, fold, lanes, i, end - i,
                                run.x + (i - first) * length * dtype_size(dtype), length);
@@ -88,7 +90,10 @@ SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int
     }
     run.count = length;
     for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
-        set_lane(lanes, fold, i, fold_along_as(dtype, fold, fold_identity(fold), &run));
+        set_lane(lanes, fold, i,
+                 fold == FOLD_SUM /* so quick that a call would show */
+                     ? fold_along_as(dtype, fold, fold_identity(fold), &run)
+                     : fold_along(fold, fold_identity(fold), &run));
 }
 
 void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length) {
@@ -124,41 +129,84 @@ SPECIALISED void merge_moments(Value *mean, Value *deviations, Vector later_mean
 typedef struct Rows {
     Run first;
     int64_t count, stride;
-    MomentWeights weights;
+    bool are_first;
 } Rows;
 
-/* One vector of lanes from `i` on, of which `left` exist. */
-SPECIALISED void add_to_vector(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows, int64_t i,
-                               int64_t left) {
-    Value *value = lanes->value.values + i, *second = lanes->second.values + i;
-    Vector x[ROWS_IN_STEP];
+/* From element `i` of the first row to what is wanted later: further along these rows, and near
+ * their end the start of the next. */
+SPECIALISED int64_t bytes_ahead(tn_dtype dtype, Rows rows, int64_t i) {
+    const int64_t size = dtype_size(dtype), bytes = rows.first.count * size,
+                  lead = min_i64(PREFETCH_BYTES / 4, bytes);
+    return i * size + lead < bytes ? lead : lead - bytes + rows.count * rows.stride;
+}
+
+enum { MOMENT_ROWS = 4, VECTORS_IN_STEP = 4 };
+
+/* One vector of lanes from `i` on, of which `left` exist, and 1 or MOMENT_ROWS rows. */
+SPECIALISED void add_to_moments(tn_dtype dtype, Lanes *lanes, Rows rows, MomentWeights weights,
+                                int64_t i, int64_t left) {
+    Vector x[MOMENT_ROWS];
     for (int64_t r = 0; r < rows.count; r++)
         x[r] = vector_read(dtype, rows.first.x + r * rows.stride, i, left);
-    if (fold == FOLD_MOMENTS) {
-        Vector mean = x[0], deviations = {0};
-        for (int64_t r = 1; r < rows.count; r++)
-            mean = combine_read(dtype, FOLD_SUM, mean, x[r]);
-        mean /= (Value)rows.count;
-        for (int64_t r = 0; r < rows.count; r++)
-            deviations = vector_multiply_add(x[r] - mean, x[r] - mean, deviations);
-        merge_moments(value, second, mean, deviations, rows.weights);
-        return;
-    }
-    Vector total = vector_load(value);
-    if (fold == FOLD_SUM_PAIR) {
-        const Vector centres = vector_read(VALUE_DTYPE, rows.first.centres, i, left);
-        Vector weighted = vector_load(second);
-        for (int64_t r = 0; r < rows.count; r++) {
-            const Vector gradient =
-                vector_read(dtype, rows.first.gradient + r * rows.stride, i, left);
-            weighted = vector_multiply_add(x[r] - centres, gradient, weighted);
-            x[r] = gradient;
-        }
-        vector_store(second, weighted);
-    }
+    Vector mean = x[0], deviations = {0};
+    for (int64_t r = 1; r < rows.count; r++)
+        mean = combine_read(dtype, FOLD_SUM, mean, x[r]);
+    mean /= (Value)rows.count;
     for (int64_t r = 0; r < rows.count; r++)
-        total = combine_read(dtype, fold, total, x[r]);
-    vector_store(value, total);
+        deviations = vector_multiply_add(x[r] - mean, x[r] - mean, deviations);
+    merge_moments(lanes->value.values + i, lanes->second.values + i, mean, deviations, weights);
+}
+
+SPECIALISED void add_moments(tn_dtype dtype, Lanes *lanes, Rows rows, int64_t earlier_rows) {
+    const MomentWeights weights = moment_weights(earlier_rows, rows.count);
+    const int64_t count = rows.first.count, line = line_length(dtype);
+    int64_t i = 0;
+    for (; i + line <= count; i += line) {
+        const char *ahead = rows.first.x + i * dtype_size(dtype) + bytes_ahead(dtype, rows, i);
+        for (int64_t r = 0; r < rows.count; r++)
+            __builtin_prefetch(ahead + r * rows.stride);
+#pragma GCC unroll 2
+        for (int64_t j = 0; j < line; j += VECTOR_LANES)
+            add_to_moments(dtype, lanes, rows, weights, i + j, VECTOR_LANES);
+    }
+#pragma GCC unroll 1
+    for (; i < count; i += VECTOR_LANES)
+        add_to_moments(dtype, lanes, rows, weights, i, count - i);
+}
+
+/* `count` vectors of lanes from `i` on stay in registers through all the rows. If there is only
+ * one, `left` of its lanes exist. */
+SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows, int count,
+                                int64_t i, int64_t left) {
+    Value *values = lanes->value.values + i, *seconds = lanes->second.values + i;
+    Vector totals[VECTORS_IN_STEP], weighted[VECTORS_IN_STEP];
+    for (int64_t v = 0; v < count; v++) {
+        totals[v] = rows.are_first ? vector_broadcast(fold_identity(fold).value)
+                                   : vector_load(values + v * VECTOR_LANES);
+        weighted[v] = rows.are_first || fold != FOLD_SUM_PAIR
+                          ? (Vector){0}
+                          : vector_load(seconds + v * VECTOR_LANES);
+    }
+    const int64_t size = dtype_size(dtype), ahead = i * size + bytes_ahead(dtype, rows, i);
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < rows.count; r++) {
+        const char *row = rows.first.x + r * rows.stride;
+        for (int64_t line = 0; line < size * count * VECTOR_LANES; line += CACHE_LINE)
+            __builtin_prefetch(row + ahead + line);
+        for (int64_t v = 0, at = i; v < count; v++, at += VECTOR_LANES) {
+            Vector x = vector_read(dtype, row, at, left);
+            if (fold == FOLD_SUM_PAIR) {
+                const Vector centred = x - vector_read(VALUE_DTYPE, rows.first.centres, at, left);
+                x = vector_read(dtype, rows.first.gradient + r * rows.stride, at, left);
+                weighted[v] = vector_multiply_add(centred, x, weighted[v]);
+            }
+            totals[v] = combine_read(dtype, fold, totals[v], x);
+        }
+    }
+    for (int64_t v = 0; v < count; v++) {
+        vector_store(values + v * VECTOR_LANES, totals[v]);
+        if (fold == FOLD_SUM_PAIR) vector_store(seconds + v * VECTOR_LANES, weighted[v]);
+    }
 }
 
 SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, int64_t count,
@@ -171,37 +219,34 @@ SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, in
 }
 
 SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows) {
-    const int64_t count = rows.first.count, line = line_length(dtype);
+    enum { STEP = VECTORS_IN_STEP * VECTOR_LANES };
+    const int64_t count = rows.first.count;
     if (fold == FOLD_ARGMAX) {
         for (int64_t r = 0; r < rows.count; r++)
             track_maxima(lanes, (const Value *)(rows.first.x + r * rows.stride), count,
                          rows.first.index + r, lanes->rows + r == 0);
-        return;
+    } else if (fold == FOLD_MOMENTS) {
+        if (rows.are_first) lanes_reset(lanes, fold, count);
+        int64_t r = 0;
+        for (; r + MOMENT_ROWS <= rows.count;
+             r += MOMENT_ROWS, rows.first.x += MOMENT_ROWS * rows.stride)
+            add_moments(dtype, lanes, (Rows){rows.first, MOMENT_ROWS, rows.stride, false},
+                        lanes->rows + r);
+        for (; r < rows.count; r++, rows.first.x += rows.stride)
+            add_moments(dtype, lanes, (Rows){rows.first, 1, rows.stride, false}, lanes->rows + r);
+    } else {
+        int64_t i = 0;
+        for (; i + STEP <= count; i += STEP)
+            add_to_vectors(dtype, fold, lanes, rows, VECTORS_IN_STEP, i, VECTOR_LANES);
+#pragma GCC unroll 1
+        for (; i < count; i += VECTOR_LANES)
+            add_to_vectors(dtype, fold, lanes, rows, 1, i, count - i);
     }
-    if (fold == FOLD_MOMENTS) rows.weights = moment_weights(lanes->rows, rows.count);
-    const int64_t size = dtype_size(dtype),
-                  lead = min_i64(PREFETCH_BYTES / rows.count, count * size);
-    int64_t i = 0;
-    for (; i + line <= count; i += line) {
-        /* Further along these rows, and near their end at the start of the next. */
-        const int64_t ahead = i * size + lead,
-                      wrapped = ahead - count * size + rows.count * rows.stride;
-        for (int64_t r = 0; r < rows.count; r++)
-            __builtin_prefetch(rows.first.x + r * rows.stride +
-                               (ahead < count * size ? ahead : wrapped));
-        for (int64_t j = 0; j < line; j += VECTOR_LANES)
-            add_to_vector(dtype, fold, lanes, rows, i + j, VECTOR_LANES);
-    }
-    for (; i < count; i += VECTOR_LANES)
-        add_to_vector(dtype, fold, lanes, rows, i, count - i);
 }
 
 void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride) {
-    if (rows == 1)
-        AS_FOLD(first->dtype, fold, lanes_add_as, lanes, ((Rows){*first, 1, .stride = stride}));
-    else
-        AS_FOLD(first->dtype, fold, lanes_add_as, lanes,
-                ((Rows){*first, ROWS_IN_STEP, .stride = stride}));
+    AS_FOLD(first->dtype, fold, lanes_add_as, lanes,
+            ((Rows){*first, rows, stride, lanes->rows == 0}));
     lanes->rows += rows;
 }
 

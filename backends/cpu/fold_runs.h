@@ -19,8 +19,10 @@ typedef struct Run {
     const Value *centres; /* one per output */
 } Run;
 
-static inline bool folds_directly(Fold fold) {
-    return fold == FOLD_SUM || fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
+static inline bool folds_directly(Fold fold, tn_dtype dtype) {
+    if (fold == FOLD_SUM || fold == FOLD_MOMENTS) return is_direct(dtype);
+    return dtype == VALUE_DTYPE ||
+           (fold == FOLD_SUM_PAIR && dtype == TN_FLOAT32 && is_direct(dtype));
 }
 
 /* The Partials of up to RUN outputs, each of which has had as many elements. */
@@ -48,15 +50,21 @@ SPECIALISED void set_lane(Lanes *lanes, Fold fold, int64_t i, Partial partial) {
 
 Partial fold_along(Fold fold, Partial so_far, const Run *run);
 
+/* Whether fold_short_rows gives the shortest rows a lane each. */
+SPECIALISED bool gathers_rows(Fold fold) {
+    return fold == FOLD_SUM || fold == FOLD_MOMENTS;
+}
+
 /* The run holds whole rows of `length`, which go to the lanes from `first` on. */
 void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length);
 
 void lanes_reset(Lanes *lanes, Fold fold, int64_t count);
 
 /* Reading several rows in step keeps more of memory busy, and the lanes in registers. */
-enum { ROWS_IN_STEP = 4 };
+enum { ROWS_IN_STEP = 8 };
 
-/* Adds 1 or ROWS_IN_STEP runs, which lie `stride` bytes apart from `first` on. */
+/* Adds up to ROWS_IN_STEP runs, which lie `stride` bytes apart from `first` on. Lanes that have no
+ * rows yet need no reset. */
 void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride);
 
 /* Merges `count` of the `later` lanes, from `first` on. */

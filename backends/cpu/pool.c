@@ -2,6 +2,11 @@
 #include "ops/pool/steps.h"
 #include "runtime/parallel.h"
 
+#if defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64)
+#define AVERAGES_IN_VECTORS
+#include "backends/cpu/direct.h"
+#endif
+
 /* With channels last, a row of the output spans all channels; otherwise it lies in one. */
 static int64_t channels_per_row(const Pool *pool) {
     return pool->channels_last ? pool->output.channels : 1;
@@ -71,11 +76,42 @@ static void max_pool_row(const Pool *pool, int64_t row) {
     }
 }
 
+#ifdef AVERAGES_IN_VECTORS
+/* pool_window's order, with a lane for each channel. */
+SPECIALISED void average_channels(tn_dtype dtype, const Pool *pool, int64_t row) {
+    const Image *output = &pool->output;
+    const Pixel first = pixel_at(output, true, row * output->width * output->channels);
+    const Span rows = rows_of(pool, first.y);
+    for (int64_t pixel = 0; pixel < output->width; pixel++) {
+        const Span columns = columns_of(pool, pixel);
+        const Value divisor = window_divisor(pool, rows, columns);
+        char *averages = pixel_address(output, dtype, first.image, 0, first.y, pixel);
+        for (int64_t c = 0; c < output->channels; c += VECTOR_LANES) {
+            const int64_t left = output->channels - c;
+            Vector total = {0};
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                Vector sum = {0};
+                for (int64_t x = columns.begin; x < columns.end; x++) {
+                    const char *inputs = pixel_address(&pool->input, dtype, first.image, 0, y, x);
+                    sum = combine_read(dtype, FOLD_SUM, sum, vector_read(dtype, inputs, c, left));
+                }
+                total += sum;
+            }
+            vector_write(dtype, averages, c, left, total / divisor);
+        }
+    }
+}
+#endif
+
 static void pool_row(const void *problem, int64_t row, int worker) {
     (void)worker;
     const Pool pool = *(const Pool *)problem; /* a copy, which the stores cannot alias */
-    if (pool.function == POOL_MAX && !pool.serial_accumulator)
-        max_pool_row(&pool, row);
+    if (pool.function == POOL_MAX && !pool.serial_accumulator) max_pool_row(&pool, row);
+#ifdef AVERAGES_IN_VECTORS
+    else if (pool.channels_last && pool.input.channel_stride == 1 && is_direct(pool.dtype) &&
+             !pool.serial_accumulator)
+        AS_DIRECT(pool.dtype, average_channels, &pool, row);
+#endif
     else if (pool.dtype == TN_FLOAT32)
         pool_row_as(TN_FLOAT32, &pool, row);
     else

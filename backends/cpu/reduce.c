@@ -39,7 +39,7 @@ typedef struct Buffers {
 static bool reads_in_place(const Reduction *reduction, int64_t stride) {
     const tn_dtype dtype = reduction->reduced.operands[0].dtype;
     return reduction->formula.term == TERM_ITSELF && stride == dtype_size(dtype) &&
-           (folds_directly(reduction->formula.fold) ? is_direct(dtype) : dtype == VALUE_DTYPE);
+           folds_directly(reduction->formula.fold, dtype);
 }
 
 SPECIALISED void map_terms(Term term, Value *terms, const Value *x, Value power, int64_t count) {
@@ -160,7 +160,7 @@ static void add_rows(Lanes *lanes, const Folding *folding, Rows rows) {
     const bool in_place = reads_in_place(folding->reduction, lane_stride);
     Buffers buffers;
     for (int64_t row = 0, step; row < rows.count; row += step) {
-        step = in_place && row + ROWS_IN_STEP <= rows.count ? ROWS_IN_STEP : 1;
+        step = in_place ? min_i64(ROWS_IN_STEP, rows.count - row) : 1;
         Run run =
             load_run(&buffers, folding, rows.offset + row * rows.stride, lane_stride, rows.width);
         run.index = rows.index + row;
@@ -189,13 +189,14 @@ static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outpu
     Lanes later;
     Cursor cursor;
     cursor_start(&cursor, &reduction->reduced, begin);
-    lanes_reset(totals, fold, outputs.count);
+    totals->rows = 0;
+    if (joinable > 1 || begin == end) lanes_reset(totals, fold, outputs.count);
     for (int64_t index = begin; index < end;) {
         const int64_t joined = end - index >= joinable ? joinable : 1,
                       width = joined * outputs.count;
         const int64_t block_end = index + joined * min_i64(BLOCK_ROWS, (end - index) / joined);
         Lanes *lanes = index == begin && joined == 1 ? totals : &later;
-        if (lanes != totals) lanes_reset(lanes, fold, width);
+        later.rows = 0;
         while (index < block_end) {
             const int64_t count = cursor_stretch(&cursor, block_end - index);
             add_rows(lanes, folding,
@@ -306,9 +307,12 @@ static void merge_task(const void *context, int64_t task, int worker) {
 static Job plan_job(Folding folding) {
     const Loop *kept = &folding.reduction->kept, *reduced = &folding.reduction->reduced;
     Job job = {.folding = folding};
-    job.across = kept->sizes[0] >= SHORTEST_RUN
-                     ? reduces_across(folding.reduction) || reduced->count < SHORTEST_RUN
-                     : reduces_across(folding.reduction) && rows_to_join(&folding) > 1;
+    const bool gathers =
+        gathers_rows(folding.reduction->formula.fold) && has_short_dense_rows(&folding);
+    job.across =
+        kept->sizes[0] >= SHORTEST_RUN
+            ? reduces_across(folding.reduction) || (reduced->count < SHORTEST_RUN && !gathers)
+            : reduces_across(folding.reduction) && rows_to_join(&folding) > 1;
     const int64_t length = max_i64(reduced->count, 1);
     const int64_t width = job.across ? min_i64(kept->sizes[0], RUN) : 1;
     job.group_size = width * max_i64(1, GRAIN / length / width);
