@@ -105,7 +105,7 @@ SPECIALISED Partial moments_of_floats(const float *x, int64_t count) {
 
 /* Of a run. It is in cache, so two passes are cheap, and they lose nothing to cancellation. */
 SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
-    if (VALUE_DTYPE == TN_FLOAT64 && dtype == TN_FLOAT32) return moments_of_floats(x, count);
+    if (widens_floats(dtype)) return moments_of_floats(x, count);
     const Value mean = fold_plainly(dtype, FOLD_SUM, x, count) / (Value)count;
     const Terms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
                            .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};

@@ -11,20 +11,28 @@
 
 /* Calls a SPECIALISED function with a direct dtype as its constant first argument. */
 #if defined(VALUE_FLOAT32) && defined(__AVX2__)
+enum { WIDENS_HALVES = true, WIDENS_FLOATS = false };
 #define AS_DIRECT(dtype, function, ...)                                                            \
     ((dtype) == TN_FLOAT32   ? function(TN_FLOAT32, __VA_ARGS__)                                   \
      : (dtype) == TN_FLOAT16 ? function(TN_FLOAT16, __VA_ARGS__)                                   \
                              : function(TN_BFLOAT16, __VA_ARGS__))
 #elif defined(VALUE_FLOAT64)
+enum { WIDENS_HALVES = false, WIDENS_FLOATS = true };
 #define AS_DIRECT(dtype, function, ...)                                                            \
     ((dtype) == TN_FLOAT32 ? function(TN_FLOAT32, __VA_ARGS__) : function(TN_FLOAT64, __VA_ARGS__))
 #else
+enum { WIDENS_HALVES = false, WIDENS_FLOATS = false };
 #define AS_DIRECT(dtype, function, ...) function(VALUE_DTYPE, __VA_ARGS__)
 #endif
 
+/* Whether these are floats that become doubles as they are read. */
+SPECIALISED bool widens_floats(tn_dtype dtype) {
+    return WIDENS_FLOATS && dtype == TN_FLOAT32;
+}
+
 static inline bool is_direct(tn_dtype dtype) {
-    return dtype == VALUE_DTYPE || (VALUE_DTYPE == TN_FLOAT64 && dtype == TN_FLOAT32) ||
-           (VALUE_DTYPE == TN_FLOAT32 && VECTOR_BYTES > 16 && is_16_bit_float(dtype));
+    return dtype == VALUE_DTYPE || widens_floats(dtype) ||
+           (WIDENS_HALVES && is_16_bit_float(dtype));
 }
 
 /* What the direct loops see of dense elements of `dtype`. */
@@ -144,13 +152,13 @@ SPECIALISED Vector vector_gather(tn_dtype dtype, const char *const *lanes, int64
     for (int lane = 0; lane < VECTOR_LANES; lane++) {
         if (dtype == VALUE_DTYPE)
             values[lane] = *(const Value *)(lanes[lane] + offset);
-        else if (VALUE_DTYPE == TN_FLOAT64)
+        else if (widens_floats(dtype))
             floats[lane] = *(const float *)(lanes[lane] + offset);
         else
             shorts[lane] = *(const uint16_t *)(lanes[lane] + offset);
     }
     if (dtype == VALUE_DTYPE) return values;
-    return widen_vector(dtype, VALUE_DTYPE == TN_FLOAT64 ? (Narrow)floats : (Narrow)shorts);
+    return widen_vector(dtype, widens_floats(dtype) ? (Narrow)floats : (Narrow)shorts);
 }
 
 SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t count, Vector x) {
@@ -186,14 +194,14 @@ SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams
 /* `combine`, with an `x` that was read as `dtype`. Conversions keep the adders busy, so a sum of
  * converted elements goes to the multipliers, which give the same bits. */
 SPECIALISED Vector combine_read(tn_dtype dtype, Fold fold, Vector total, Vector x) {
-    if (fold == FOLD_SUM && dtype != VALUE_DTYPE && VALUE_DTYPE == TN_FLOAT64)
+    if (fold == FOLD_SUM && widens_floats(dtype))
         return vector_multiply_add(x, vector_broadcast(1), total);
     return vector_combine(fold, total, x);
 }
 
 /* x - centre, likewise. */
 SPECIALISED Vector centre_read(tn_dtype dtype, Vector x, Value centre) {
-    if (dtype == VALUE_DTYPE || VALUE_DTYPE != TN_FLOAT64) return x - centre;
+    if (!widens_floats(dtype)) return x - centre;
     return vector_multiply_add(x, vector_broadcast(1), vector_broadcast(-centre));
 }
 

@@ -2,18 +2,28 @@
 
 #include "backends/cpu/chains.h"
 
+#ifdef VALUE_INT64
+enum { HAS_MOMENTS = false };
+#else
+enum { HAS_MOMENTS = true };
+#endif
+
+/* See folds_directly. */
+#ifdef VALUE_FLOAT64
+#define AS_PAIR(dtype, function, ...) AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__)
+#else
+#define AS_PAIR(dtype, function, ...) function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__)
+#endif
+
 /* Calls a SPECIALISED function with a run's dtype and the fold as constants. */
-#define AS_FOLD(dtype, fold, function, ...)                                                        \
-    ((fold) == FOLD_SUM       ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)                  \
-     : (fold) == FOLD_MAX     ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)                       \
-     : (fold) == FOLD_MIN     ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)                       \
-     : (fold) == FOLD_PRODUCT ? function(VALUE_DTYPE, FOLD_PRODUCT, __VA_ARGS__)                   \
-     : (fold) == FOLD_ARGMAX || VALUE_DTYPE == TN_INT64                                            \
-         ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)                                         \
-     : (fold) == FOLD_MOMENTS ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__)              \
-     : VALUE_DTYPE == TN_FLOAT64 && (dtype) == TN_FLOAT32                                          \
-         ? function(TN_FLOAT32, FOLD_SUM_PAIR, __VA_ARGS__)                                        \
-         : function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__))
+#define AS_FOLD(dtype, fold, function, ...)                                                          \
+    ((fold) == FOLD_SUM                      ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)     \
+     : (fold) == FOLD_MAX                    ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)          \
+     : (fold) == FOLD_MIN                    ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)          \
+     : (fold) == FOLD_PRODUCT                ? function(VALUE_DTYPE, FOLD_PRODUCT, __VA_ARGS__)      \
+     : (fold) == FOLD_ARGMAX || !HAS_MOMENTS ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)       \
+     : (fold) == FOLD_MOMENTS                ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__) \
+                                             : AS_PAIR(dtype, function, __VA_ARGS__))
 
 /* The first element that `best`, their maximum, does not beat. */
 SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {

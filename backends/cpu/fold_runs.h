@@ -21,8 +21,7 @@ typedef struct Run {
 
 static inline bool folds_directly(Fold fold, tn_dtype dtype) {
     if (fold == FOLD_SUM || fold == FOLD_MOMENTS) return is_direct(dtype);
-    return dtype == VALUE_DTYPE ||
-           (fold == FOLD_SUM_PAIR && dtype == TN_FLOAT32 && is_direct(dtype));
+    return dtype == VALUE_DTYPE || (fold == FOLD_SUM_PAIR && widens_floats(dtype));
 }
 
 /* The Partials of up to RUN outputs, each of which has had as many elements. */

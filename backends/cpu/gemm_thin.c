@@ -23,16 +23,16 @@ typedef struct Runs {
 
 /* If there are fewer than IN_STEP, the last is repeated. */
 static Runs read_runs(RunBuffer *buffers, const Gemm *gemm, const char *data, int64_t between,
-                      int64_t count, int64_t stride, int64_t length) {
+                      int64_t wanted, int64_t stride, int64_t length) {
     const bool in_place =
         is_direct(gemm->dtype) && stride == dtype_size(gemm->dtype) && !gemm->is_mma;
     Runs runs = {in_place ? gemm->dtype : VALUE_DTYPE, .length = length,
                  .prefetch = in_place ? IN_STEP * between : 0};
     for (int64_t i = 0; i < IN_STEP; i++)
-        runs.data[i] = i >= count ? runs.data[i - 1]
-                       : in_place ? data + i * between
-                                  : (const char *)read_operand(buffers[i].values, gemm,
-                                                               data + i * between, stride, length);
+        runs.data[i] = i >= wanted ? runs.data[i - 1]
+                       : in_place  ? data + i * between
+                                   : (const char *)read_operand(buffers[i].values, gemm,
+                                                                data + i * between, stride, length);
     return runs;
 }
 

@@ -13,6 +13,9 @@ typedef struct Job {
     bool streams;
 } Job;
 
+/* For the inputs that a function lacks. */
+static const Value unused[RUN];
+
 /* A run of each operand. */
 typedef struct Runs {
     Value *output;
@@ -144,7 +147,7 @@ static inline bool needs_no_buffers(const Pointwise *problem) {
 
 static void map_rows_in_place(const Job *job, const Tile *tile) {
     const Loop *loop = &job->problem->loop;
-    Runs runs = {.count = tile->count, .streams = job->streams};
+    Runs runs = {.inputs = {unused, unused, unused}, .count = tile->count, .streams = job->streams};
     for (Piece piece = {0}; piece.row < tile->rows; piece.row++) {
         runs.output = (Value *)piece_data(loop, 0, tile, piece);
         for (int i = 1; i < loop->operand_count; i++)
@@ -155,7 +158,6 @@ static void map_rows_in_place(const Job *job, const Tile *tile) {
 
 /* Short rows go through one run together, if the output's follow each other. */
 static void map_pieces(const Job *job, const Tile *tile) {
-    static const Value unused[RUN];
     const Pointwise *problem = job->problem;
     const Operand *operands = problem->loop.operands, *out = operands;
     const bool joins = tile->rows > 1 && tile->count <= SHORT_ROW &&
@@ -197,7 +199,7 @@ tn_status cpu_pointwise(Launch *launch, const void *problem) {
     launch->kernel = "pointwise";
     if (loop->rank == 1 && loop->count <= RUN && needs_no_buffers(pointwise)) {
         /* The smallest calls would spend longer on the walk than on their elements. */
-        Runs runs = {(Value *)loop->operands[0].data, .count = loop->count};
+        Runs runs = {(Value *)loop->operands[0].data, {unused, unused, unused}, loop->count, false};
         for (int i = 1; i < loop->operand_count; i++)
             runs.inputs[i - 1] = (const Value *)loop->operands[i].data;
         apply_to_runs(pointwise, &runs);

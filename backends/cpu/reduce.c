@@ -83,8 +83,8 @@ static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outpu
     const Fold fold = reduction->formula.fold;
     const int64_t stride = reduction->reduced.operands[0].strides[0];
     /* Chains of doubles can afford to be long. */
-    const bool long_runs = VALUE_DTYPE == TN_FLOAT64 && fold == FOLD_SUM &&
-                           reduction->reduced.operands[0].dtype == TN_FLOAT32 &&
+    const bool long_runs = fold == FOLD_SUM &&
+                           widens_floats(reduction->reduced.operands[0].dtype) &&
                            reads_in_place(reduction, stride);
     const int64_t longest = long_runs ? GRAIN : RUN;
     Buffers buffers;
@@ -206,7 +206,7 @@ static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outpu
             index += count;
         }
         for (int64_t first = 0; lanes != totals && first < width; first += outputs.count)
-            lanes_merge(totals, fold, lanes, first, outputs.count);
+            lanes_merge(totals, fold, &later, first, outputs.count);
     }
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/run.h"
+#include "backends/cpu/direct.h"
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
 
@@ -68,13 +68,12 @@ static void scan_rows(const void *problem, int64_t task, int worker) {
     const int64_t first = task * rows_per_task(scan) * scan->length,
                   end = min_i64(first + rows_per_task(scan) * scan->length,
                                 scan->outer * scan->length);
-    const bool widens_floats = VALUE_DTYPE == TN_FLOAT64 && scan->input_dtype == TN_FLOAT32 &&
-                               scan->output_dtype == TN_FLOAT32;
+    const bool reads_floats = widens_floats(scan->input_dtype) && scan->output_dtype == TN_FLOAT32;
     RunBuffer buffer, sums;
     Value carry = 0;
     for (int64_t start = first; start < end; start += RUN) {
         const int64_t count = min_i64(RUN, end - start);
-        if (widens_floats) {
+        if (reads_floats) {
             const int64_t offset = start * (int64_t)sizeof(float);
             carry = scan_rows_in_run(TN_FLOAT32, scan->output + offset, scan->input + offset, count,
                                      scan->length, carry);

@@ -50,8 +50,7 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value l
 SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
     typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
     enum { LANES = VECTOR_BYTES / sizeof(float) };
-    if (dtype != TN_FLOAT32 || VALUE_DTYPE == TN_FLOAT32 || length < LANES)
-        return fold_plainly(dtype, FOLD_MAX, x, length);
+    if (!widens_floats(dtype) || length < LANES) return fold_plainly(dtype, FOLD_MAX, x, length);
     const float *floats = (const float *)x;
     Floats largest = *(const Floats *)(floats + length - LANES);
     Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
