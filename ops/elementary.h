@@ -222,8 +222,9 @@ FORMULA double own_pow(double x, double y) {
     const bool is_extreme = (base == 0) | (base == VALUE_HIGHEST) | (fabs(y) == VALUE_HIGHEST);
     const double size = base == 1 ? 1 : is_extreme ? limit : exp_of_sum(product.high, product.low);
     const bool is_whole = floor(y) == y, is_odd = is_whole & (floor(y / 2) != y / 2);
-    const bool is_undefined = is_nan(x) | is_nan(y) | ((x < 0) & (x > VALUE_LOWEST) & !is_whole);
-    return (x == 1) | (y == 0) ? 1 : is_undefined ? (double)NAN : is_odd ? copysign(size, x) : size;
+    const bool is_undefined = (x != x) | (y != y) | ((x < 0) & (x > VALUE_LOWEST) & !is_whole);
+    const bool is_one = (x == 1) | (y == 0);
+    return is_one ? 1 : is_undefined ? (double)NAN : is_odd ? copysign(size, x) : size;
 }
 
 /* cos(2 pi u) for u from 0 to 1, as the sine of an angle within a quarter turn of 0. */
