@@ -45,8 +45,9 @@ class Report(Page):
     sources: list[Source] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sources = list(_find_sources(self.ranked()))
+        self.sources = list(_find_sources(self.ranked))
 
+    @property
     def ranked(self) -> list[Step]:
         """The calls that add to the gap, the worst first."""
         adding = [step for step in self.ops if step.added and step.added.differing]

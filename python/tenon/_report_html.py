@@ -54,7 +54,7 @@ def _parts(report: Report) -> Iterator[str]:
                 title = _element("summary", f"{source.op} in {source.worst.place}")
                 yield f"<details>{title}{_element('pre', str(source.explanation))}</details>"
         yield "<h2>The calls that add the most</h2>"
-        yield from _table(words.rows(report.ranked()[:25]))
+        yield from _table(words.rows(report.ranked[:25]))
     for sentence in [*words.small_print(report), f"Made by Tenon {version}."]:
         yield f"<p>{_element('small', sentence)}</p>"
     yield "</html>\n"

@@ -48,7 +48,7 @@ def _sources(report: Report) -> Iterator[str]:
 
 
 def _worst_calls(report: Report) -> Iterator[str]:
-    if ranked := report.ranked():
+    if ranked := report.ranked:
         yield "The calls that add the most; report.ops[#].explain() says more:"
         yield from _table(words.rows(ranked[:5]))
 

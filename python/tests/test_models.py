@@ -27,7 +27,7 @@ def test_the_report_names_tf32_and_its_figures_are_those_of_real_runs(convnet, i
     with tenon.simulate("h100", conv_tf32=False):
         without_tf32 = convnet(images)
     assert (report.verdict, report.cause, report.coverage) == ("rounding", "tf32", 1)
-    assert report.ranked()[0].module == "3"
+    assert report.ranked[0].module == "3"
     assert report.gap.relative == pytest.approx(distance(convnet(images), on_gpu))
     assert report.advice.line == "torch.backends.cudnn.allow_tf32 = False"
     assert report.advice.gap.relative == pytest.approx(distance(convnet(images), without_tf32))
@@ -132,7 +132,7 @@ def test_no_more_tensors_are_alive_in_a_deeper_model(monkeypatch):
 
 
 def test_any_call_can_be_saved_as_a_case(convnet, images, tmp_path):
-    step = tenon.explain(convnet, images).ranked()[0]
+    step = tenon.explain(convnet, images).ranked[0]
     step.save(tmp_path / "case.safetensors")
     case = tenon.Case.load(tmp_path / "case.safetensors")
     ours = torch.from_dlpack(case.run("sim:h100")["0"])
@@ -157,7 +157,7 @@ def test_a_recording_gives_the_same_report_without_the_model(convnet, images, tm
     assert (stored.ops, stored.gap, stored.advice) == (live.ops, live.gap, live.advice)
     assert stored.cause == "tf32"
     assert torch.__version__ in stored.notes[0]
-    assert not tenon.explain(tmp_path / "moved", a="sim:h100").ranked()
+    assert not tenon.explain(tmp_path / "moved", a="sim:h100").ranked
 
 
 def test_pytorchs_own_results_can_be_recorded(convnet, images, tmp_path):
@@ -183,7 +183,7 @@ def test_a_stored_recording_of_format_1_opens_whole():
         ("1", "native_layer_norm"),
     ]
     assert (report.cause, report.advice.line[:26]) == ("tf32", "torch.backends.cuda.matmul")
-    assert not tenon.explain(STORED, a="sim:h100").ranked()
+    assert not tenon.explain(STORED, a="sim:h100").ranked
 
 
 def edited(folder, change):
