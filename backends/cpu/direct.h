@@ -69,7 +69,11 @@ SPECIALISED Narrow narrow_vector(tn_dtype dtype, Vector x) {
     (void)dtype;
     return (Narrow)JOIN(INTRINSIC_PREFIX, cvtpd_ps)(x);
 #elif defined(VALUE_FLOAT32) && defined(__AVX2__)
-    if (dtype == TN_FLOAT16) return JOIN(INTRINSIC_PREFIX, cvtps_ph)(x, _MM_FROUND_TO_NEAREST_INT);
+#ifdef __AVX512F__ /* unoptimised, GCC's form without a mask draws a warning */
+    if (dtype == TN_FLOAT16) return _mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT);
+#else
+    if (dtype == TN_FLOAT16) return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+#endif
     const VectorBits bits = (VectorBits)x, nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     const Vector rounded =
         vector_select(lanes_with_nan(x), (Vector)((VectorBits){0} + 0x7fc0), (Vector)nearest_even);
