@@ -84,13 +84,14 @@ static inline void read_reach(Value *values, const char *row, tn_dtype dtype, Re
         copy_run(values, data, dtype, reach.stride * size, count);
 }
 
-/* One tap at `count` positions. `values` starts as zeros. */
+/* One tap at `count` positions. */
 static void read_positions(const Patches *patches, Value *values, int64_t first, Pixel tap,
                            int64_t count) {
     const Image *grid = patches->grid, *image = patches->image;
     const tn_dtype dtype = patches->conv->dtype;
     const Reach whole_row = reach_of(patches, tap.x, 0, grid->width);
     Pixel position = position_at(grid, first);
+    memset(values, 0, (size_t)count * sizeof(Value));
     for (int64_t done = 0; done < count; position.x = 0) {
         const int64_t length = min_i64(count - done, grid->width - position.x);
         const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
@@ -108,6 +109,44 @@ static void read_positions(const Patches *patches, Value *values, int64_t first,
     }
 }
 
+/* Whether each tap's positions are the image's own elements in order, shifted. */
+static bool taps_only_shift(const Patches *patches) {
+    return patches->vertical.stride == 1 && patches->horizontal.stride == 1 &&
+           patches->grid->width == patches->image->width;
+}
+
+static int64_t shift_of(const Patches *patches, const Window *window, int64_t tap) {
+    return patches->backward ? -window_input(window, 0, tap) : window_input(window, 0, tap);
+}
+
+/* read_positions for such taps: one copy for each image. Then the columns that fell in the padding,
+ * and so took their neighbouring row's elements, are cleared. */
+static void read_shifted(const Patches *patches, Value *values, int64_t first, Pixel tap,
+                         int64_t count) {
+    const Image *image = patches->image;
+    const tn_dtype dtype = patches->conv->dtype;
+    const int64_t size = dtype_size(dtype), width = image->width,
+                  plane = patches->grid->height * width;
+    const int64_t across = shift_of(patches, &patches->horizontal, tap.x),
+                  shift = shift_of(patches, &patches->vertical, tap.y) * width + across;
+    for (int64_t done = 0, length; done < count; done += length) {
+        const int64_t source = (first + done) % plane + shift;
+        length = min_i64(count - done, plane - (first + done) % plane);
+        const int64_t begin = clamp_i64(-source, 0, length),
+                      end = clamp_i64(image->height * width - source, begin, length);
+        const char *data = pixel_address(image, dtype, (first + done) / plane, tap.channel, 0, 0);
+        memset(values + done, 0, (size_t)begin * sizeof(Value));
+        if (begin < end)
+            copy_run(values + done + begin, data + (source + begin) * size, dtype, size,
+                     end - begin);
+        memset(values + done + end, 0, (size_t)(length - end) * sizeof(Value));
+    }
+    const int64_t padded = min_i64(across < 0 ? -across : across, width);
+    for (int64_t x = across < 0 ? 0 : width - padded, left = padded; left > 0; x++, left--)
+        for (int64_t i = (x + width - first % width) % width; i < count; i += width)
+            values[i] = 0;
+}
+
 static void read_taps(const Patches *patches, Value *values, Pixel position, int64_t group,
                       Pixel tap, int64_t count) {
     const Image *image = patches->image;
@@ -121,6 +160,8 @@ static void read_taps(const Patches *patches, Value *values, Pixel position, int
                      pixel_address(image, patches->conv->dtype, position.image,
                                    group * channels + tap.channel, y, x),
                      patches->conv->dtype, dtype_size(patches->conv->dtype), length);
+        else
+            memset(values + done, 0, (size_t)length * sizeof(Value));
         done += length;
         if (++tap.x < patches->horizontal.size) continue;
         tap.x = 0;
@@ -135,12 +176,12 @@ static const Value *read_patches(const void *operand, Value *buffer, int64_t gro
                   position = patches->lines_are_positions ? line : depth;
     Pixel tap = tap_at(patches->conv, channels, patches->vertical.size, patches->horizontal.size,
                        patches->lines_are_positions ? depth : line);
-    memset(buffer, 0, (size_t)count * sizeof(Value));
     if (patches->conv->channels_last) {
         read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
     } else {
         tap.channel += group * channels;
-        read_positions(patches, buffer, position, tap, count);
+        (taps_only_shift(patches) ? read_shifted : read_positions)(patches, buffer, position, tap,
+                                                                   count);
     }
     return buffer;
 }

@@ -11,6 +11,8 @@ enum {
     TILE_ROWS = 8 * BLOCK_ROWS,
     TILE_COLUMNS = 512,
     SMALLEST_TILE = 64,
+    FEW_COLUMNS = 1024 / sizeof(Value), /* whose panels stay in the second-level cache */
+    LINE = CACHE_LINE / sizeof(Value),
     SERIAL_WORK = 1 << 19, /* multiply-adds that are done before a helper would wake */
 };
 
@@ -113,6 +115,50 @@ static void finish_tile(const Job *job, Value *sums, Position corner, int64_t ro
     }
 }
 
+/* Some rows of a tile, for a stretch of k. */
+typedef struct Block {
+    Part part;
+    int64_t row, rows, columns, depth;
+    Value *sums, *a;
+    const Value *b;
+    bool first;
+} Block;
+
+static void multiply_block(const Job *job, const Block *block) {
+    const int64_t depth = block->depth;
+    pack(PATCH_ROWS, block->a, &job->product->a, block->part, block->rows, depth);
+    for (int64_t column = 0; column < block->columns; column += PATCH_COLUMNS)
+        for (int64_t row = 0; row < block->rows; row += PATCH_ROWS)
+            job->unit.multiply(&job->unit, patch_at(block->sums, job, block->row + row, column),
+                               block->a + row * depth, block->b + column * depth, depth,
+                               block->first);
+}
+
+/* With few columns, packing a would take as long as multiplying. So a patch's rows stay in the
+ * first-level cache while b passes, and meanwhile the next patch's are fetched. */
+static void multiply_unpacked_block(const Job *job, const Block *block) {
+    const Source *a = &job->product->a;
+    const int64_t depth = block->depth,
+                  share = round_up(ceil_div(depth, ceil_div(block->columns, PATCH_COLUMNS)), LINE);
+    const Value *rows[BLOCK_ROWS + PATCH_ROWS];
+    for (int64_t row = 0; row < round_up(block->rows, PATCH_ROWS) + PATCH_ROWS; row++)
+        rows[row] = row < block->rows
+                        ? a->read(a->operand, block->a + row * depth, block->part.batch,
+                                  block->part.first_line + row, block->part.start, depth)
+                        : rows[row - 1];
+    for (int64_t row = 0; row < block->rows; row += PATCH_ROWS) {
+        for (int64_t column = 0, fetched = 0; column < block->columns; column += PATCH_COLUMNS) {
+            for (const int64_t end = min_i64(fetched + share, depth); fetched < end;
+                 fetched += LINE)
+                for (int64_t next = row + PATCH_ROWS; next < row + 2 * (int64_t)PATCH_ROWS; next++)
+                    __builtin_prefetch(rows[next] + fetched);
+            job->unit.multiply_rows(patch_at(block->sums, job, block->row + row, column),
+                                    rows + row, block->b + column * depth, depth,
+                                    block->columns - column, block->first);
+        }
+    }
+}
+
 static void multiply_tile(const void *context, int64_t task, int worker) {
     const Job *job = context;
     const PackedProduct *product = job->product;
@@ -125,20 +171,25 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     Value *packed_b = sums + job->tile_rows * job->tile_columns;
     Value *packed_a = packed_b + job->depth * job->tile_columns;
 
+    const bool packs_a =
+        !job->unit.multiply_rows || !product->a.reads_along || columns > FEW_COLUMNS;
+
     if (product->start) start_tile(job, sums, corner, rows, columns);
     for (int64_t start = 0; start < product->k; start += DEPTH) {
         const int64_t depth = min_i64(DEPTH, product->k - start);
         pack(PATCH_COLUMNS, packed_b, &product->b, (Part){corner.batch, corner.column, start},
              columns, depth);
-        for (int64_t block = 0; block < rows; block += BLOCK_ROWS) {
-            const int64_t block_rows = min_i64(BLOCK_ROWS, rows - block);
-            pack(PATCH_ROWS, packed_a, &product->a, (Part){corner.batch, corner.row + block, start},
-                 block_rows, depth);
-            for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
-                for (int64_t row = 0; row < block_rows; row += PATCH_ROWS)
-                    job->unit.multiply(&job->unit, patch_at(sums, job, block + row, column),
-                                       packed_a + row * depth, packed_b + column * depth, depth,
-                                       start == 0 && !product->start);
+        for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
+            const Block block = {{corner.batch, corner.row + row, start},
+                                 row,
+                                 min_i64(BLOCK_ROWS, rows - row),
+                                 columns,
+                                 depth,
+                                 .sums = sums,
+                                 .a = packed_a,
+                                 .b = packed_b,
+                                 .first = start == 0 && !product->start};
+            (packs_a ? multiply_block : multiply_unpacked_block)(job, &block);
         }
     }
     finish_tile(job, sums, corner, rows, columns);

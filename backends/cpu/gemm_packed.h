@@ -51,6 +51,9 @@ typedef struct Unit {
                      int64_t depth, bool first);
     const Plan *plan; /* or NULL */
     tn_dtype dtype;   /* of the operands */
+    /* If not NULL, the same arithmetic on a's rows as they lie. Only `columns` sums are wanted. */
+    void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t depth,
+                          int64_t columns, bool first);
 } Unit;
 
 /* Scratch memory lasts until a launch ends, so its products pass theirs on. */

@@ -128,7 +128,7 @@ static tn_status multiply_slices(Launch *launch, Work work) {
     if (is_plain_chains(plan, &work))
         return multiply_packed(launch, whole, (Unit){.multiply = multiply_in_new_chain},
                                &(Workspace){0});
-    Unit unit = {multiply_in_chain, plan, work.dtype};
+    Unit unit = {multiply_in_chain, plan, work.dtype, NULL};
 #ifdef VALUE_FLOAT32
     const bool fits_core =
         is_16_bit_float(work.dtype) || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
