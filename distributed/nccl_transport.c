@@ -48,13 +48,13 @@ static bool find_function(void *pointer, void *library, const char *name) {
     return symbol;
 }
 
-static tn_status load(Nccl *nccl) {
+static bool load(Nccl *nccl) {
     void *library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
     bool found = library;
 #define FIND(name) found = found && find_function(&nccl->name, library, "nccl" #name);
     NCCL_FUNCTIONS(FIND)
 #undef FIND
-    return found ? TN_OK : failure(TN_ERROR_UNSUPPORTED, "NCCL 2 does not load", dlerror());
+    return found;
 }
 
 static tn_status prepare(tn_group *group, tn_device device) {
@@ -62,10 +62,9 @@ static tn_status prepare(tn_group *group, tn_device device) {
         return tn_fail(TN_ERROR_DEVICE, "in one group, a rank keeps to one GPU");
     if (group->nccl) return TN_OK;
     Nccl nccl = {.gpu = device.index};
-    tn_status status = load(&nccl);
-    if (status == TN_OK && group->rank == 0)
-        status = nccl_status(&nccl, nccl.GetUniqueId(&nccl.id));
-    if (status != TN_OK) return status;
+    if (!load(&nccl)) return failure(TN_ERROR_UNSUPPORTED, "NCCL 2 does not load", dlerror());
+    const ncclResult_t result = group->rank == 0 ? nccl.GetUniqueId(&nccl.id) : ncclSuccess;
+    if (result) return nccl_status(&nccl, result);
     if (!(group->nccl = malloc(sizeof nccl))) return tn_fail(TN_ERROR_MEMORY, "out of memory");
     *group->nccl = nccl;
     return TN_OK;

@@ -30,6 +30,7 @@ typedef struct Pieces {
 } Pieces;
 
 /* The subtree of `length` positions from the next piece on, as far as the whole has them. */
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than the length has bits
 static tn_tensor *join(Job *job, Pieces *pieces, int64_t length) {
     const int64_t *first_rows = job->group->first_rows;
     while (pieces->position >= first_rows[pieces->rank + 1] * pieces->per_row)

@@ -124,9 +124,9 @@ FORMULA Exponential split_number(Value x) {
     const Bits shifted =
         bits_of(is_subnormal ? x * two_to_the(FRACTION_BITS) : x) + (bits_of(1) - lowest);
     const Value biased = value_of(bits_of(ROUNDER) + (shifted >> FRACTION_BITS)) - ROUNDER;
-    const Exponential split = {biased -
-                                   (is_subnormal ? EXPONENT_BIAS + FRACTION_BITS : EXPONENT_BIAS),
-                               value_of((shifted & (((Bits)1 << FRACTION_BITS) - 1)) + lowest) - 1};
+    const Exponential split = {
+        biased - (Value)(is_subnormal ? EXPONENT_BIAS + FRACTION_BITS : EXPONENT_BIAS),
+        value_of((shifted & (((Bits)1 << FRACTION_BITS) - 1)) + lowest) - 1};
     return split;
 }
 

@@ -142,6 +142,7 @@ END_TEST
 
 /* From here on, the specification in plain C. */
 
+// NOLINTNEXTLINE(misc-no-recursion): as it is specified
 static float pairwise(const float *x, int64_t count) {
     if (count == 1) return x[0];
     int64_t half = 1;

@@ -51,8 +51,8 @@ static PyObject *get_address(PyObject *self, void *unused) {
 }
 
 /* Takes the next elements, as lists that are nested from `dim` on. */
-static PyObject *nest(const char **at, tn_dtype_kind kind, tn_ints shape,
-                      int dim) { // NOLINT(misc-no-recursion)
+// NOLINTNEXTLINE(misc-no-recursion): once for each dim
+static PyObject *nest(const char **at, tn_dtype_kind kind, tn_ints shape, int dim) {
     if (dim == shape.count) {
         union {
             double real;
@@ -76,7 +76,7 @@ static PyObject *tolist(PyObject *self, PyObject *unused) {
     const tn_tensor *tensor = handle_of(self);
     const tn_dtype_kind kind = tn_dtype_describe(tn_tensor_dtype(tensor))->kind;
     const size_t count = (size_t)tn_tensor_numel(tensor);
-    char *values = calloc(count + 1, sizeof(double));
+    void *values = calloc(count + 1, sizeof(double));
     if (!values) return PyErr_NoMemory();
     const char *at = values;
     const tn_status status = tn_to_host(NULL, values, count * sizeof(double), tensor,

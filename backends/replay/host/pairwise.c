@@ -6,7 +6,7 @@
 #include "backends/replay/host/executor.h"
 #include "runtime/parallel.h"
 
-enum { RADIX = 8, MOST_LEVELS = 64, SHORTEST_ALONG = 16 };
+enum { RADIX = 8, SQUARE = RADIX * RADIX, MOST_LEVELS = 64, SHORTEST_ALONG = 16 };
 
 /* A task sums a chunk of the elements, for a strip of outputs. */
 typedef struct Job {
@@ -54,8 +54,8 @@ static __m256 sum_halves(const float *x) {
 /* `sums` may be `x`. */
 SPECIALISED void add_eights(Value *sums, const Value *x, int64_t count) {
 #if defined(__AVX2__) && defined(VALUE_FLOAT32)
-    for (; count >= RADIX * RADIX; count -= RADIX * RADIX, x += RADIX * RADIX, sums += RADIX) {
-        const __m256 a = sum_halves(x), b = sum_halves(x + RADIX * RADIX / 2);
+    for (; count >= SQUARE; count -= SQUARE, x += SQUARE, sums += RADIX) {
+        const __m256 a = sum_halves(x), b = sum_halves(x + SQUARE / 2);
         _mm256_storeu_ps(sums,
                          _mm256_permute2f128_ps(a, b, 0x20) + _mm256_permute2f128_ps(a, b, 0x31));
     }
@@ -157,7 +157,7 @@ static const Value *read_rows(const Job *job, Value *buffer, int64_t *pitch, con
 
 static void sum_across(const Job *job, Value *restrict sums, Value *stack, int64_t offset,
                        const Value *centres, int64_t width, int64_t begin, int64_t end) {
-    Value *terms = stack + job->stack_size - 2 * RADIX * job->width,
+    Value *terms = stack + job->stack_size - 2L * RADIX * job->width,
           *gradients = terms + RADIX * job->width;
     int64_t pushed = 0, pitch;
     for (int64_t at = begin; at < end; at += RADIX) {
@@ -275,7 +275,7 @@ static void fold_output(const void *problem, int64_t output, int worker) {
         slot =
             fold_blend(folding->rule.blend, manner, stack[__builtin_ctzll((uint64_t)higher)], slot);
     const Value parts[MAX_PARTS] = {slot.first, slot.second, slot.count};
-    for (int part = 0; part < folding->rule.parts; part++)
+    for (int part = 0; part < MAX_PARTS && part < folding->rule.parts; part++)
         store_value(folding->results[part] + output * dtype_size(folding->result_dtype),
                     folding->result_dtype, parts[part] + 0);
 }

@@ -59,7 +59,7 @@ static void scan_columns(const void *context, int64_t task, int worker) {
 }
 
 SPECIALISED void scan_line_as(tn_dtype accumulator, const Scan *scan, int64_t line) {
-    Value stack[64];
+    Value stack[64] = {0};
     RunBuffer buffer;
     Value *sums = buffer.values;
     for (int64_t step = 0; step < scan->length; step += RUN) {
