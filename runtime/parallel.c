@@ -2,7 +2,7 @@
 
 #include "runtime/host.h"
 
-#include <immintrin.h>
+#include <emmintrin.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>

@@ -28,7 +28,7 @@ Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backw
 #endif
 
 /* For a loop that is written once and specialised by its constant arguments. */
-#define SPECIALISED static inline __attribute__((always_inline))
+#define SPECIALISED FORMULA
 
 /* The elements in a task: fewer are not worth another thread's attention. */
 enum { GRAIN = 1 << 15 };
