@@ -92,17 +92,27 @@ static tn_status describe(Descriptors *descriptors, const BatchNorm *norm, bool 
                                                        CUDNN_BATCHNORM_SPATIAL));
 }
 
+/* Outside training cuDNN reports no statistics. Our kernel derives them, and maps nothing. */
+static tn_status save_running_statistics(Launch *launch, const BatchNorm *norm) {
+    BatchNorm statistics_only = *norm;
+    statistics_only.output = NULL;
+    return (norm->dtype == TN_FLOAT64 ? cuda_batch_norm_float64
+                                      : cuda_batch_norm_float32)(launch, &statistics_only);
+}
+
 static tn_status normalise(Launch *launch, cudnnHandle_t handle, const BatchNorm *norm,
                            Descriptors *descriptors) {
     const void *zero = cudnn_zero(), *one = cudnn_one(norm->dtype);
     Vectors v;
     TRY(describe(descriptors, norm, launch->plan != NULL));
     TRY(gather_vectors(launch, norm, &v));
-    if (!norm->training)
+    if (!norm->training) {
+        if (norm->save_mean.data) TRY(save_running_statistics(launch, norm));
         return cudnn_status(cudnn.BatchNormalizationForwardInference(
             handle, CUDNN_BATCHNORM_SPATIAL, one, zero, descriptors->data, norm->input,
             descriptors->data, norm->output, descriptors->vector, v.weight.data, v.bias.data,
             v.running_mean.data, v.running_var.data, norm->eps));
+    }
 
     const cudnnBatchNormMode_t mode = launch->plan && norm->resembles_channels_last
                                           ? CUDNN_BATCHNORM_SPATIAL_PERSISTENT
@@ -129,14 +139,6 @@ static tn_status run(Launch *launch, cudnnHandle_t handle, const void *problem) 
     return status;
 }
 
-/* Outside training cuDNN reports no statistics. Our kernel derives them, and maps nothing. */
-static tn_status save_running_statistics(Launch *launch, const BatchNorm *norm) {
-    BatchNorm statistics_only = *norm;
-    statistics_only.output = NULL;
-    return (norm->dtype == TN_FLOAT64 ? cuda_batch_norm_float64
-                                      : cuda_batch_norm_float32)(launch, &statistics_only);
-}
-
 tn_status cudnn_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm *norm = problem;
     const int64_t count = norm->outer * norm->channels * norm->inner;
@@ -151,7 +153,6 @@ tn_status cudnn_batch_norm(Launch *launch, const void *problem) {
     if (!is_pack_aligned(norm->output))
         TRY(stage_dense(launch, &aligned.output, norm->dtype, NULL, TN_NO_DTYPE, count));
     aligned.input = input;
-    if (!norm->training && norm->save_mean.data) TRY(save_running_statistics(launch, norm));
     TRY(with_cudnn(launch, run, &aligned));
     if (aligned.output != norm->output)
         TRY(convert_dense(launch, norm->output, norm->dtype, aligned.output, norm->dtype, count));
