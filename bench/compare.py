@@ -23,13 +23,19 @@ DISAGREEMENT = 0.05
 
 
 def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
-    shared = {"overhead": [networks.overhead()], "sweep": workloads.sweep(seed)}
+    shared: dict[str, Iterable[Workload]] = {
+        "overhead": [networks.overhead()],
+        "sweep": workloads.sweep(seed),
+        "portable": workloads.portable(on_gpu),
+        "portable-product": [workloads.portable_product(on_gpu)],
+    }
     if on_gpu:
         return {
             "memory": workloads.gpu_memory(),
             "products": workloads.gpu_products(),
             "wmma": workloads.wmma(),
             "models": [networks.resnet18(on_gpu)],
+            "tenfold": workloads.gpu_memory(scale=10),
             **shared,
         }
     return {
@@ -91,7 +97,8 @@ class Arena:
         timings = {}
         for name, (_, digest) in ready.items():
             low, median, high = statistics.quantiles(samples[name], method="inclusive")
-            timings[name] = Timing(median, (high - low) / median, agree(ready["tenon"][1], digest))
+            agrees = agree(ready["tenon"][1], digest) or (name == "eager" and workload.eager_drifts)
+            timings[name] = Timing(median, (high - low) / median, agrees)
         return timings
 
 
@@ -137,7 +144,8 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    add("groups", nargs="*", help="memory, products, wmma, models, overhead; sweep, tenfold")
+    others = "sweep, tenfold, portable, portable-product"
+    add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
     add("--only", default="", metavar="TEXT", help="just the rows with this in their names")

@@ -4,6 +4,7 @@ import re
 import subprocess
 import tempfile
 from ctypes import byref, c_double, c_void_p
+from dataclasses import replace
 from pathlib import Path
 
 from contender import NETWORK_PASSES, Contender, Setup, digest_step
@@ -110,3 +111,11 @@ class Tenon(Contender):
         self.work()
         self.library.do("tn_timer_stop", None, byref(seconds), self.timer)
         return seconds.value
+
+
+class Native(Tenon):
+    """The peer of Tenon's other profiles."""
+
+    def prepare(self, workload: Workload) -> list[float]:
+        settings = {**workload.settings, "profile": "native"}
+        return super().prepare(replace(workload, settings=settings))

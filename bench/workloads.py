@@ -43,6 +43,7 @@ class Workload:
     flops: float = 0
     settings: Mapping[str, str] = field(default_factory=dict)
     peers: tuple[str, ...] = ("eager",)
+    eager_drifts: bool = False  # PyTorch's running sum is rounded to 16 bits at every step
 
     @property
     def tensors(self) -> dict[str, Data]:
@@ -131,21 +132,21 @@ def cpu_memory(scale: int = 1) -> Iterator[Workload]:
     yield batch_norm(images, training=False)
 
 
-def gpu_memory() -> Iterator[Workload]:
+def gpu_memory(scale: int = 1) -> Iterator[Workload]:
     for dtype in ("float32", "float16"):
-        for shape in ((128, 64, 112, 112), (256, 256, 28, 28), (256, 2048, 7, 7)):
+        for batch, *image in ((128, 64, 112, 112), (256, 256, 28, 28), (256, 2048, 7, 7)):
             for order in (None, CHANNELS_LAST):
-                images = Data(shape, dtype, order)
+                images = Data((batch * scale, *image), dtype, order)
                 is_middling = images.shape[1] == 256
-                yield batch_norm(images, training=True).also_compiled(is_middling)
+                yield batch_norm(images, training=True).also_compiled(is_middling and scale == 1)
                 if is_middling:
                     yield batch_norm(images, training=False)
     for dtype in ("float32", "bfloat16"):
-        x = Data((16384, 8192), dtype)
-        rows = {n: Data((16384 * 8192 // n, n), dtype) for n in (64, 1024, 8192, 131072)}
+        x = Data((16384 * scale, 8192), dtype)
+        rows = {n: Data((math.prod(x.shape) // n, n), dtype) for n in (64, 1024, 8192, 131072)}
         yield from (add(x), add_row(x), streaming("gelu", x, 2), streaming("sum", x, 1))
         yield from (streaming(op, x, 1, dim=1) for op in ("sum", "argmax"))
-        yield streaming("cumsum", x, 2, dim=0)
+        yield replace(streaming("cumsum", x, 2, dim=0), eager_drifts=dtype == "bfloat16")
         for workload in (
             transpose(x),
             streaming("sum", x, 1, dim=0),
@@ -155,7 +156,7 @@ def gpu_memory() -> Iterator[Workload]:
             *(streaming("softmax", rows[n], 2, dim=1) for n in (1024, 8192, 131072)),
             *(layer_norm(rows[n]) for n in (1024, 8192)),
         ):
-            yield workload.also_compiled(dtype == "bfloat16")
+            yield workload.also_compiled(dtype == "bfloat16" and scale == 1)
 
 
 def cpu_products() -> Iterator[Workload]:
@@ -177,6 +178,20 @@ def gpu_products() -> Iterator[Workload]:
 def wmma() -> Iterator[Workload]:
     """PyTorch's side of these is cuBLAS."""
     return (product("matmul", 4096, dtype, gemm="wmma") for dtype in ("float16", "bfloat16"))
+
+
+def portable(on_gpu: bool) -> Iterator[Workload]:
+    """What the profile costs, on the memory-bound workloads."""
+    return map(in_portable, gpu_memory() if on_gpu else cpu_memory())
+
+
+def portable_product(on_gpu: bool) -> Workload:
+    return in_portable(product("matmul", 4096 if on_gpu else 2048, "float32", **FLOAT_SUMS))
+
+
+def in_portable(workload: Workload) -> Workload:
+    settings = {**workload.settings, "profile": "portable"}
+    return replace(workload, settings=settings, peers=("native",))
 
 
 def random_shape(draw: random.Random, kind: str) -> Shape:
