@@ -5,6 +5,8 @@
 #include "backends/cuda/status.h"
 #include "dispatch/loop.h"
 
+#include <initializer_list>
+
 constexpr int BLOCK_THREADS = 256;
 constexpr int WARP_THREADS = 32;
 constexpr int PACK_BYTES = 16;
@@ -30,6 +32,51 @@ tn_status launch_kernel(const Launch *launch, void (*kernel)(Job), int64_t block
     kernel<<<dim3(unsigned(blocks), unsigned(splits)), block, shared_bytes,
              cudaStream_t(launch->stream)>>>(job);
     return launch_status();
+}
+
+// From sm_90 on, a kernel can be made ready while the one before it still runs. It must call this
+// before it touches memory.
+__device__ inline void wait_for_turn() {
+#if __CUDA_ARCH__ >= 900
+    cudaGridDependencySynchronize();
+    cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+// Code that was built for another generation might not wait.
+inline bool can_launch_early(const Launch *launch) {
+    const int capability = launch->hardware->compute_capability;
+    bool is_built = false;
+    for (const int architecture : {__CUDA_ARCH_LIST__})
+        is_built |= architecture == 10 * capability;
+    return is_built && capability >= 90 && !launch->capturing;
+}
+
+template <typename Job>
+tn_status launch_with(const Launch *launch, cudaLaunchAttribute attribute, void (*kernel)(Job),
+                      dim3 grid, dim3 block, const Job &job, size_t shared_bytes = 0) {
+    const cudaLaunchConfig_t shape = {grid,       block, shared_bytes, cudaStream_t(launch->stream),
+                                      &attribute, 1};
+    return cuda_status(cudaLaunchKernelEx(&shape, kernel, job), "launch a kernel");
+}
+
+// For kernels that start with wait_for_turn.
+template <typename Job>
+tn_status launch_early(const Launch *launch, void (*kernel)(Job), int64_t blocks, int64_t splits,
+                       dim3 block, const Job &job) {
+    if (!can_launch_early(launch) || blocks > INT32_MAX)
+        return launch_kernel(launch, kernel, blocks, splits, block, job);
+    cudaLaunchAttribute early = {};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = true;
+    return launch_with(launch, early, kernel, dim3(unsigned(blocks), unsigned(splits)), block, job);
+}
+
+template <typename Job>
+tn_status allow_shared_bytes(void (*kernel)(Job), int bytes) {
+    return cuda_status(
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserve shared memory");
 }
 
 // For kernels with a thread per element, in one-dimensional blocks.

@@ -1,12 +1,13 @@
 // Our own tensor-core product, for float16, bfloat16 and TF32.
 //
-// A block of four warps owns a 128 x 128 tile of the output, and each warp a quarter of it. Slices
-// of a and b pass through a ring of shared-memory stages: while one is multiplied, the next are
-// being copied in asynchronously.
+// A block of eight warps owns a 128 x 256 tile of the output: with a smaller one, the cache could
+// not feed the tensor cores. Slices of a and b pass through a ring of shared-memory stages, and
+// half a slice at a time through two sets of registers, so that loading and multiplying overlap.
 #include "backends/cuda/fragments.cuh"
 #include "backends/cuda/grid.cuh"
 #include "ops/gemm/steps.h"
 
+#include <cuda/std/type_traits>
 #include <cuda_bf16.h>
 #include <cuda_pipeline.h>
 #include <type_traits>
@@ -21,16 +22,18 @@ using Tf32 = void;
 #pragma nv_diag_suppress declared_but_not_referenced
 #endif
 
-constexpr int TILE = 128, WARP_TILE = 64, FRAGMENT = 16;
+constexpr int TILE_ROWS = 128, TILE_COLUMNS = 256, WARP_TILE = 64, FRAGMENT = 16;
 constexpr int FRAGMENTS = WARP_TILE / FRAGMENT;
-constexpr int THREADS = TILE / WARP_TILE * (TILE / WARP_TILE) * WARP_THREADS;
+constexpr int WARPS_ACROSS = TILE_COLUMNS / WARP_TILE;
+constexpr int THREADS = TILE_ROWS / WARP_TILE * WARPS_ACROSS * WARP_THREADS;
 constexpr int SLICE_BYTES = 64; // of k
 constexpr int BAND_TILES = 8;   // blocks run down bands this tall, so that they share operands
+constexpr int MOST_STAGES = 4;
 
-// The 64 KiB of sm_75 hold only three.
-__host__ __device__ constexpr int stages_on(int compute_capability) {
-    return compute_capability < 80 ? 3 : 4;
-}
+struct Job {
+    Gemm gemm;
+    int stages; // two, where the GPU has no room for MOST_STAGES
+};
 
 template <typename Element>
 struct Format {
@@ -50,7 +53,7 @@ struct Lines {
 };
 
 // A slice in shared memory, laid out as its operand is. Padding spreads the rows over the banks.
-template <typename Element, bool K_IS_DENSE>
+template <typename Element, int TILE, bool K_IS_DENSE>
 struct Slice {
     static constexpr int PACK = PACK_BYTES / sizeof(Element);
     static constexpr int ROWS = K_IS_DENSE ? TILE : Format<Element>::SLICE;
@@ -64,14 +67,15 @@ struct Slice {
     }
 
     // Whatever lies outside the operand reads as zero.
-    __device__ void fill(const Lines<Element> &lines, int64_t start) {
+    __device__ __forceinline__ void fill(const Lines<Element> &lines, int64_t start,
+                                         bool is_inside) {
         const int top = threadIdx.x / (COLUMNS / PACK),
                   column = threadIdx.x % (COLUMNS / PACK) * PACK;
         const Element *source = lines.data + (K_IS_DENSE ? start : start * lines.leading) +
                                 top * lines.leading + column;
         const int64_t rows = K_IS_DENSE ? lines.count : lines.depth - start,
                       columns = K_IS_DENSE ? lines.depth - start : lines.count;
-        if (lines.aligned && rows >= ROWS && columns >= COLUMNS) {
+        if (is_inside || (lines.aligned && rows >= ROWS && columns >= COLUMNS)) {
 #pragma unroll
             for (int row = 0; row < ROWS; row += ROWS_AT_ONCE)
                 __pipeline_memcpy_async(&elements[top + row][column], source + row * lines.leading,
@@ -88,8 +92,8 @@ struct Slice {
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 struct Stage {
-    Slice<Element, A_ROW_MAJOR> a;
-    Slice<Element, !B_ROW_MAJOR> b;
+    Slice<Element, TILE_ROWS, A_ROW_MAJOR> a;
+    Slice<Element, TILE_COLUMNS, !B_ROW_MAJOR> b;
 };
 
 template <typename Element, bool K_IS_DENSE>
@@ -108,14 +112,47 @@ struct Corner {
 };
 
 __device__ Corner corner_of_block(const Gemm &gemm) {
-    const unsigned down = ceil_div(gemm.m, TILE), across = ceil_div(gemm.n, TILE);
+    const unsigned down = ceil_div(gemm.m, TILE_ROWS), across = ceil_div(gemm.n, TILE_COLUMNS);
     const unsigned tile = blockIdx.x % (down * across);
     const unsigned band_top = tile / (BAND_TILES * across) * BAND_TILES,
                    in_band = tile - band_top * across;
     const unsigned height = min(down - band_top, BAND_TILES);
-    return {blockIdx.x / (down * across), int64_t(band_top + in_band % height) * TILE,
-            int64_t(in_band / height) * TILE};
+    return {blockIdx.x / (down * across), int64_t(band_top + in_band % height) * TILE_ROWS,
+            int64_t(in_band / height) * TILE_COLUMNS};
 }
+
+// What a warp multiplies in one step.
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+struct Factors {
+    template <typename Use, bool ROW_MAJOR>
+    using Fragment =
+        wmma::fragment<Use, FRAGMENT, FRAGMENT, Format<Element>::DEPTH,
+                       std::conditional_t<Format<Element>::IS_TF32, Tf32, Element>,
+                       std::conditional_t<ROW_MAJOR, wmma::row_major, wmma::col_major>>;
+    Fragment<wmma::matrix_a, A_ROW_MAJOR> a[FRAGMENTS];
+    Fragment<wmma::matrix_b, B_ROW_MAJOR> b[FRAGMENTS];
+
+    // The hardware truncates to TF32, which is what `mma` wants. A product rounds first.
+    template <typename Target, typename Source>
+    __device__ static void load_one(Target &fragment, const Source &slice, int line, int depth,
+                                    bool rounds) {
+        load_from_shared(fragment, slice.at(line, depth), Source::PITCH);
+        if constexpr (Format<Element>::IS_TF32) {
+            if (rounds)
+                for (int i = 0; i < fragment.num_elements; i++)
+                    fragment.x[i] = round_to_tf32(fragment.x[i]);
+        }
+    }
+
+    __device__ void load(const Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top, int left,
+                         int depth, bool rounds) {
+#pragma unroll
+        for (int i = 0; i < FRAGMENTS; i++) {
+            load_one(a[i], stage.a, top + i * FRAGMENT, depth, rounds);
+            load_one(b[i], stage.b, left + i * FRAGMENT, depth, rounds);
+        }
+    }
+};
 
 // One warp's sums. A fragment's layout is opaque, so they enter and leave through shared memory.
 template <typename Element>
@@ -154,37 +191,12 @@ struct WarpSums {
         }
     }
 
-    // The hardware truncates to TF32, which is what `mma` wants. A product rounds first.
-    template <typename Fragment, typename Source>
-    __device__ static void load(Fragment &fragment, const Source &slice, int line, int depth,
-                                bool rounds) {
-        load_from_shared(fragment, slice.at(line, depth), Source::PITCH);
-        if constexpr (Format<Element>::IS_TF32) {
-            if (rounds)
-                for (int i = 0; i < fragment.num_elements; i++)
-                    fragment.x[i] = round_to_tf32(fragment.x[i]);
-        }
-    }
-
     template <bool A_ROW_MAJOR, bool B_ROW_MAJOR>
-    __device__ void add(const Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top, int left,
-                        int depth, bool rounds) {
-        using Input = std::conditional_t<Format<Element>::IS_TF32, Tf32, Element>;
-        wmma::fragment<wmma::matrix_a, FRAGMENT, FRAGMENT, DEPTH, Input,
-                       std::conditional_t<A_ROW_MAJOR, wmma::row_major, wmma::col_major>>
-            a[FRAGMENTS];
-        wmma::fragment<wmma::matrix_b, FRAGMENT, FRAGMENT, DEPTH, Input,
-                       std::conditional_t<B_ROW_MAJOR, wmma::row_major, wmma::col_major>>
-            b[FRAGMENTS];
-#pragma unroll
-        for (int i = 0; i < FRAGMENTS; i++) {
-            load(a[i], stage.a, top + i * FRAGMENT, depth, rounds);
-            load(b[i], stage.b, left + i * FRAGMENT, depth, rounds);
-        }
+    __device__ void add(const Factors<Element, A_ROW_MAJOR, B_ROW_MAJOR> &factors) {
 #pragma unroll
         for (int f = 0; f < FRAGMENTS * FRAGMENTS; f++) {
             const int i = f / FRAGMENTS, j = f % FRAGMENTS;
-            wmma::mma_sync(sums[i][j], a[i], b[j], sums[i][j]);
+            wmma::mma_sync(sums[i][j], factors.a[i], factors.b[j], sums[i][j]);
         }
     }
 
@@ -240,24 +252,23 @@ struct WarpSums {
     }
 };
 
-template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR, int STAGES>
-__device__ void multiply_tile(const Gemm &gemm) {
+template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
+__device__ void multiply_tile(const Gemm &gemm, int stage_count) {
     extern __shared__ __align__(128) char shared[];
     auto *stages = reinterpret_cast<Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> *>(shared);
     constexpr int SLICE = Format<Element>::SLICE;
     const int warp = threadIdx.x / WARP_THREADS;
-    const int top = warp / (TILE / WARP_TILE) * WARP_TILE,
-              left = warp % (TILE / WARP_TILE) * WARP_TILE;
+    const int top = warp / WARPS_ACROSS * WARP_TILE, left = warp % WARPS_ACROSS * WARP_TILE;
     const Corner tile = corner_of_block(gemm),
                  own = {tile.batch, tile.row + top, tile.column + left};
     const auto a = lines_from<Element, A_ROW_MAJOR>(gemm.a, tile.batch, tile.row, gemm.m, gemm.k,
                                                     gemm.a.row_stride, gemm.a.column_stride);
     const auto b = lines_from<Element, !B_ROW_MAJOR>(
         gemm.b, tile.batch, tile.column, gemm.n, gemm.k, gemm.b.column_stride, gemm.b.row_stride);
-    const auto request = [&](int stage, int64_t start) {
-        if (start < gemm.k) {
-            stages[stage].a.fill(a, start);
-            stages[stage].b.fill(b, start);
+    const auto request = [&](int stage, int64_t start, bool is_inside) {
+        if (is_inside || start < gemm.k) {
+            stages[stage].a.fill(a, start, is_inside);
+            stages[stage].b.fill(b, start, is_inside);
         }
         __pipeline_commit();
     };
@@ -267,42 +278,64 @@ __device__ void multiply_tile(const Gemm &gemm) {
     sums.start(gemm, own, cells);
     __syncthreads();
 
-    for (int stage = 0; stage + 1 < STAGES; stage++)
-        request(stage, stage * SLICE);
-    int current = 0, spare = STAGES - 1;
-    for (int64_t start = 0; start < gemm.k; start += SLICE) {
-        __pipeline_wait_prior(STAGES - 2);
-        __syncthreads(); // the current stage is whole, and nobody still reads the spare one
-        sums.add(stages[current], top, left, 0, !gemm.is_mma);
-        request(spare, start + (STAGES - 1) * SLICE); // while the tensor cores are busy
-        sums.add(stages[current], top, left, SLICE / 2, !gemm.is_mma);
-        spare = current;
-        current = current + 1 == STAGES ? 0 : current + 1;
-    }
+    for (int stage = 0; stage < stage_count; stage++)
+        request(stage, stage * SLICE, false);
+    __pipeline_wait_prior(stage_count - 1);
+    __syncthreads();
+    Factors<Element, A_ROW_MAJOR, B_ROW_MAJOR> first, second;
+    first.load(stages[0], top, left, 0, !gemm.is_mma);
+    int current = 0;
+    int64_t start = 0;
+    const auto multiply_slice = [&](auto is_inside) {
+        const int ring = is_inside ? MOST_STAGES : stage_count,
+                  next = current + 1 == ring ? 0 : current + 1;
+        second.load(stages[current], top, left, SLICE / 2, !gemm.is_mma);
+        sums.add(first);
+        if (ring == MOST_STAGES)
+            __pipeline_wait_prior(MOST_STAGES - 2);
+        else
+            __pipeline_wait_prior(0);
+        __syncthreads(); // the next stage is whole, and nobody still reads the current one
+        first.load(stages[next], top, left, 0, !gemm.is_mma);
+        request(current, start + ring * SLICE, is_inside);
+        sums.add(second);
+        current = next;
+        start += SLICE;
+    };
+    // Away from all edges the loop has no branches, so its copies can lie among its
+    // multiplications.
+    if (stage_count == MOST_STAGES && a.aligned && b.aligned && a.count >= TILE_ROWS &&
+        b.count >= TILE_COLUMNS)
+        while (start + (MOST_STAGES + 1) * SLICE <= gemm.k)
+            multiply_slice(cuda::std::true_type());
+    while (start < gemm.k)
+        multiply_slice(cuda::std::false_type());
     __syncthreads();
     sums.finish(gemm, own, cells);
 }
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
-__global__ void __launch_bounds__(THREADS) multiply(const __grid_constant__ Gemm gemm) {
+__global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ Job job) {
 #ifdef __CUDA_ARCH__
     // On older GPUs the others are refused before the launch.
     if constexpr (__CUDA_ARCH__ >= 800 || std::is_same_v<Element, half>)
-        multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR, stages_on(__CUDA_ARCH__ / 10)>(gemm);
+        multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR>(job.gemm, job.stages);
 #endif
 }
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
-    const int shared_bytes = stages_on(launch->hardware->compute_capability) *
-                             sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
+    constexpr int STAGE_BYTES = sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
     const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
-    TRY(cuda_status(
-        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes),
-        "reserve shared memory"));
+    int room;
+    TRY(cuda_status(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                           launch->device_index),
+                    "describe the GPU"));
+    const int stages = room >= MOST_STAGES * STAGE_BYTES ? MOST_STAGES : 2;
+    TRY(allow_shared_bytes(kernel, stages * STAGE_BYTES));
     return launch_kernel(launch, kernel,
-                         gemm.batch * ceil_div(gemm.m, TILE) * ceil_div(gemm.n, TILE), 1, THREADS,
-                         gemm, shared_bytes);
+                         gemm.batch * ceil_div(gemm.m, TILE_ROWS) * ceil_div(gemm.n, TILE_COLUMNS),
+                         1, THREADS, Job{gemm, stages}, stages * STAGE_BYTES);
 }
 
 template <typename Element>
