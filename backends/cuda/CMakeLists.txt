@@ -21,9 +21,10 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 set(common_sources pointwise.cu pool.cu reduce.cu scan.cu)
 set(floating_sources ${common_sources}
-  batch_norm.cu conv.cu replay_fold.cu replay_map.cu replay_pairwise.cu replay_product.cu
-  replay_scan.cu rowwise.cu)
-tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} resident_rows.cu wmma.cu)
+  batch_norm.cu conv.cu pairwise_fold.cu pairwise_scan.cu replay_fold.cu replay_map.cu
+  replay_product.cu replay_scan.cu rowwise.cu)
+tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources}
+  resident_channels.cu resident_rows.cu wmma.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
 

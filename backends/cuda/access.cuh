@@ -77,6 +77,10 @@ struct Packed {
     __device__ static Raw fetch(const char *at, tn_dtype) {
         return *reinterpret_cast<const Raw *>(at);
     }
+    // For what will not be read again soon, and so should displace nothing from the caches.
+    __device__ static Raw fetch_once(const char *at, tn_dtype) {
+        return __ldcs(reinterpret_cast<const Raw *>(at));
+    }
 
     __device__ static Values<LANES> unpack(Raw raw) {
         Values<LANES> values;
@@ -88,12 +92,16 @@ struct Packed {
         return values;
     }
 
-    __device__ static void store(char *at, tn_dtype, const Values<LANES> &values) {
+    __device__ static Raw pack(const Values<LANES> &values) {
         Raw raw;
         for (int i = 0; i < LANES; i += 2)
             reinterpret_cast<Pair *>(&raw)[i / 2] =
                 Pairs<DTYPE>::narrow(values.lane[i], values.lane[i + 1]);
-        *reinterpret_cast<Raw *>(at) = raw;
+        return raw;
+    }
+
+    __device__ static void store(char *at, tn_dtype, const Values<LANES> &values) {
+        *reinterpret_cast<Raw *>(at) = pack(values);
     }
 };
 
@@ -106,6 +114,9 @@ struct Single {
     }
     __device__ static Raw fetch(const char *at, tn_dtype dtype) {
         return load_value(at, dtype);
+    }
+    __device__ static Raw fetch_once(const char *at, tn_dtype dtype) {
+        return fetch(at, dtype);
     }
     __device__ static Values<1> unpack(Raw raw) {
         return {{raw}};

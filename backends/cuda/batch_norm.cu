@@ -1,12 +1,16 @@
 // Batch norm in three steps: fold each channel, derive its coefficients, map each element.
 #include "backends/cuda/access.cuh"
+#include "backends/cuda/canonical.cuh"
 #include "backends/cuda/folding.cuh"
 #include "ops/batch_norm/steps.h"
 
 namespace {
 
 constexpr int PACKS_IN_FLIGHT = 4;
-constexpr int ROWS_PER_THREAD = 16; // over which a thread's coefficients pay for their loading
+
+// Over these, a thread's coefficients pay for their loading.
+template <typename Access>
+constexpr int ROWS_PER_THREAD = Access::LANES > PACKS_IN_FLIGHT ? Access::LANES : PACKS_IN_FLIGHT;
 
 struct alignas(PACK_BYTES) ChannelCoefficients : Coefficients {};
 
@@ -19,6 +23,7 @@ struct DeriveJob {
 
 template <bool BACKWARD>
 __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
+    wait_for_turn();
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Partial total = merge_partials(BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, job.partials,
                                          channel * job.span, job.span);
@@ -31,7 +36,7 @@ struct MapJob {
     const char *input, *grad_out;
     char *output;
     tn_dtype dtype;
-    bool training;
+    bool training, is_portable;
     int64_t outer, row; // the tensors as [outer, row]
     Divider inner, channels;
     unsigned blocks_across;
@@ -62,8 +67,10 @@ struct Pack {
                                               job.training)
                              : normalise(value, coefficients[i * STEP]);
         }
-        Access::store(job.output + element * dtype_size(Access::dtype(job.dtype)), job.dtype,
-                      values);
+        const tn_dtype dtype = Access::dtype(job.dtype);
+        char *at = job.output + element * dtype_size(dtype);
+        Access::store(at, dtype, values);
+        if (!BACKWARD && job.is_portable) settle_nans(at, dtype, values.lane);
     }
 };
 
@@ -76,6 +83,7 @@ __device__ unsigned block_from_end() {
 template <bool BACKWARD, typename Access>
 __global__ void map_planes(const __grid_constant__ MapJob job) {
     constexpr int STEP = BLOCK_THREADS * Access::LANES;
+    wait_for_turn();
     const int64_t first = int64_t(block_from_end()) * PACKS_IN_FLIGHT * STEP +
                           threadIdx.x * Access::LANES,
                   end = job.outer * job.row;
@@ -96,6 +104,7 @@ __global__ void map_planes(const __grid_constant__ MapJob job) {
 // For packs that cross channels: a thread keeps to its columns, and so to its coefficients.
 template <bool BACKWARD, typename Access>
 __global__ void map_columns(const __grid_constant__ MapJob job) {
+    wait_for_turn();
     const int64_t column =
         (int64_t(block_from_end() % job.blocks_across) * blockDim.x + threadIdx.x) * Access::LANES;
     if (column >= job.row) return;
@@ -105,9 +114,9 @@ __global__ void map_columns(const __grid_constant__ MapJob job) {
         coefficients[i] = job.coefficients[job.inner.quotient(column + i)];
 
     const int64_t top =
-        int64_t(block_from_end() / job.blocks_across) * blockDim.y * ROWS_PER_THREAD;
+        int64_t(block_from_end() / job.blocks_across) * blockDim.y * ROWS_PER_THREAD<Access>;
     const int64_t step = blockDim.y * job.row,
-                  end = min_i64(top + blockDim.y * ROWS_PER_THREAD, job.outer) * job.row;
+                  end = min_i64(top + blockDim.y * ROWS_PER_THREAD<Access>, job.outer) * job.row;
     for (int64_t first = (top + threadIdx.y) * job.row + column; first < end;
          first += PACKS_IN_FLIGHT * step) {
         Pack<BACKWARD, Access> packs[PACKS_IN_FLIGHT];
@@ -133,6 +142,7 @@ tn_status launch_map(const Launch *launch, const BatchNorm &norm,
                   norm.output,
                   norm.dtype,
                   norm.training,
+                  launch->plan != nullptr,
                   norm.outer,
                   norm.channels * norm.inner,
                   Divider::by(norm.inner),
@@ -147,13 +157,13 @@ tn_status launch_map(const Launch *launch, const BatchNorm &norm,
             if (!fills_packs(norm, norm.inner)) {
                 const dim3 block = block_of_width(job.row / Access::LANES, 2 * WARP_THREADS);
                 job.blocks_across = unsigned(ceil_div(job.row / Access::LANES, block.x));
-                return launch_kernel(launch, map_columns<BACKWARD, Access>,
-                                     job.blocks_across *
-                                         ceil_div(job.outer, block.y * ROWS_PER_THREAD),
-                                     1, block, job);
+                return launch_early(launch, map_columns<BACKWARD, Access>,
+                                    job.blocks_across *
+                                        ceil_div(job.outer, block.y * ROWS_PER_THREAD<Access>),
+                                    1, block, job);
             }
         }
-        return launch_kernel(
+        return launch_early(
             launch, map_planes<BACKWARD, Access>,
             ceil_div(job.outer * job.row, BLOCK_THREADS * PACKS_IN_FLIGHT * Access::LANES), 1,
             BLOCK_THREADS, job);
@@ -182,8 +192,8 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
                                       {mean.data, mean.dtype, mean.stride, Divider::by(job.span)}));
     }
     const dim3 block = block_of_width(job.partials.splits * job.span / 2);
-    TRY(launch_kernel(launch, derive_coefficients<BACKWARD>, ceil_div(norm.channels, block.y), 1,
-                      block, job));
+    TRY(launch_early(launch, derive_coefficients<BACKWARD>, ceil_div(norm.channels, block.y), 1,
+                     block, job));
     launch->kernel = BACKWARD ? "batch_norm_backward" : "batch_norm";
     return norm.output ? launch_map<BACKWARD>(launch, norm, job.coefficients) : TN_OK;
 }
@@ -191,6 +201,8 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
 } // namespace
 
 tn_status VARIANT(cuda_batch_norm)(Launch *launch, const void *problem) {
+    if (VALUE_DTYPE == TN_FLOAT32 && channels_can_reside(launch, problem))
+        return cuda_resident_channels(launch, problem);
     return run<false>(launch, *static_cast<const BatchNorm *>(problem));
 }
 tn_status VARIANT(cuda_batch_norm_backward)(Launch *launch, const void *problem) {

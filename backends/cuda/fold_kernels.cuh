@@ -15,6 +15,7 @@ struct FoldJob {
     char *output;
     tn_dtype input_dtype, output_dtype;
     int64_t outputs, length;
+    int64_t passing; // the first so many of each output's elements are not worth caching
     Centres centres;
     Partial *partials; // if given, takes the results in place of the output
     Indexer<2> kept;
@@ -93,13 +94,24 @@ struct Lanes {
         constexpr int PACKS = FOLD == FOLD_SUM_PAIR ? LOADS_IN_FLIGHT / 2 : LOADS_IN_FLIGHT;
         for (; first < end; first += PACKS * step) {
             typename Access::Raw x[PACKS], gradient[PACKS] = {};
-#pragma unroll
-            for (int p = 0; p < PACKS; p++) {
-                if (first + p * step >= end) break;
-                const int64_t offset = base + job.reduced.at(first + p * step).of[0];
-                x[p] = Access::fetch(job.input + offset, job.input_dtype);
+            const bool passes = first < job.passing;
+            const auto fetch = [&](int p, int64_t offset) {
+                x[p] = passes ? Access::fetch_once(job.input + offset, job.input_dtype)
+                              : Access::fetch(job.input + offset, job.input_dtype);
                 if (FOLD == FOLD_SUM_PAIR)
                     gradient[p] = Access::fetch(job.gradient + offset, job.input_dtype);
+            };
+            if (LANES > 1 && job.reduced.rank == 1 && first + (PACKS - 1) * step < end) {
+                const int64_t stride = job.reduced.strides[0][0];
+#pragma unroll
+                for (int p = 0; p < PACKS; p++)
+                    fetch(p, base + first * stride + p * (step * stride));
+            } else {
+#pragma unroll
+                for (int p = 0; p < PACKS; p++) {
+                    if (first + p * step >= end) break;
+                    fetch(p, base + job.reduced.at(first + p * step).of[0]);
+                }
             }
 #pragma unroll
             for (int p = 0; p < PACKS; p++) {
@@ -115,6 +127,28 @@ struct Lanes {
         if (FOLD == FOLD_MOMENTS) partial.n = count;
         if (FOLD == FOLD_ARGMAX && count > 0) partial.n += index_within_pack;
         return partial;
+    }
+
+    __device__ Partial total() const {
+        if (FOLD == FOLD_MOMENTS) return pooled_moments();
+        Partial total = lane(0, 0);
+#pragma unroll
+        for (int i = 1; i < LANES; i++)
+            total = fold_merge(FOLD, total, lane(i, i));
+        return total;
+    }
+
+    // The lanes' counts are equal, which spares the merges their divisions.
+    __device__ Partial pooled_moments() const {
+        Value excess = 0, deviations = 0;
+        for (const Partial &partial : partials)
+            excess += partial.value - partials[0].value;
+        const Value mean = partials[0].value + excess / LANES;
+        for (const Partial &partial : partials) {
+            const Value delta = partial.value - mean;
+            deviations += times_plus(delta * delta, Value(count), partial.second);
+        }
+        return LANES == 1 ? lane(0, 0) : Partial{mean, deviations, int64_t(count) * LANES};
     }
 };
 
@@ -140,6 +174,7 @@ template <Fold FOLD, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     fold_along(const __grid_constant__ FoldJob job) {
     constexpr int LANES = Access::LANES;
+    wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     Partial total = fold_identity(FOLD);
     if (output < job.outputs) {
@@ -157,10 +192,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
                 lane = centre;
         }
         lanes.add_range(job, base, head + thread * LANES, threads * LANES, tail);
-        total = lanes.lane(0, 0);
-#pragma unroll
-        for (int i = 1; i < LANES; i++)
-            total = fold_merge(FOLD, total, lanes.lane(i, i));
+        total = lanes.total();
         if (LANES > 1 && FOLD != FOLD_SUM_PAIR)
             total = fold_merge(FOLD, total,
                                fold_edges<FOLD, Access>(job, base, head, tail, thread, threads));
@@ -174,6 +206,7 @@ template <Fold FOLD, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     fold_across(const __grid_constant__ FoldJob job) {
     constexpr int LANES = Access::LANES;
+    wait_for_turn();
     const int width = blockDim.x * LANES, thread = threadIdx.y * blockDim.x + threadIdx.x;
     const int64_t block_first = int64_t(blockIdx.x) * width,
                   first = block_first + threadIdx.x * LANES;
@@ -186,10 +219,10 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
                         gridDim.y * blockDim.y, job.length);
     }
 
-    __shared__ Partial rows[BLOCK_THREADS * LANES];
+    __shared__ Partial rows[BLOCK_THREADS * LANES]; // [y][lane][x], against bank conflicts
 #pragma unroll
     for (int i = 0; i < LANES; i++)
-        rows[thread * LANES + i] = lanes.lane(i, 0);
+        rows[threadIdx.y * width + i * blockDim.x + threadIdx.x] = lanes.lane(i, 0);
     __syncthreads();
     for (int half = blockDim.y / 2 * width; half >= width; half /= 2) {
         for (int i = thread; i < half; i += BLOCK_THREADS)
@@ -197,7 +230,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
         __syncthreads();
     }
     for (int i = thread; i < width && block_first + i < job.outputs; i += BLOCK_THREADS)
-        deliver(job, block_first + i, rows[i]);
+        deliver(job, block_first + i, rows[i % LANES * blockDim.x + i / LANES]);
 }
 
 } // namespace

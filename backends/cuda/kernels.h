@@ -20,11 +20,15 @@ Kernel cuda_replay_fold_float32, cuda_replay_fold_float64;
 Kernel cuda_replay_map_float32, cuda_replay_map_float64;
 Kernel cuda_replay_scan_float32, cuda_replay_scan_float64;
 Kernel cuda_fold_pairwise_float32, cuda_fold_pairwise_float64;
+Kernel cuda_scan_pairwise_float32, cuda_scan_pairwise_float64;
 Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
 Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 /* For the Rowwise problems that the second accepts. */
 Kernel cuda_resident_rows;
 bool rows_can_reside(const Launch *launch, const void *problem);
+/* Likewise for BatchNorm. */
+Kernel cuda_resident_channels;
+bool channels_can_reside(const Launch *launch, const void *problem);
 Kernel cudnn_batch_norm, cudnn_conv;
 Kernel cublas_gemm, cublas_int8_gemm, wmma_gemm;
 

@@ -60,8 +60,9 @@ static tn_status without_cudnn(Launch *launch, const void *problem) {
 #endif
 
 static tn_status route_batch_norm(Launch *launch, const void *problem) {
-    if (!launch->plan &&
-        (launch->settings->batch_norm == BATCH_NORM_OWN || !launch->settings->cudnn))
+    const Settings *settings = launch->settings;
+    if (launch->plan ? is_portable(launch)
+                     : settings->batch_norm == BATCH_NORM_OWN || !settings->cudnn)
         return (launch->accumulator == TN_FLOAT64 ? cuda_batch_norm_float64
                                                   : cuda_batch_norm_float32)(launch, problem);
     TRY(check_accumulator("cuDNN", ((const BatchNorm *)problem)->dtype, launch->accumulator));
@@ -122,6 +123,7 @@ static const KernelSet int64_kernels = {{
 static const KernelSet float32_executor = {{
     [FAMILY_FOLD] = cuda_replay_fold_float32,
     [FAMILY_MAP] = cuda_replay_map_float32,
+    [FAMILY_POINTWISE] = cuda_pointwise_float32,
     [FAMILY_ROWWISE] = portable_rows_in_one_go,
     [FAMILY_SCAN] = cuda_replay_scan_float32,
     [FAMILY_POOL] = cuda_pool_float32,

@@ -1,9 +1,12 @@
 #include "backends/cuda/access.cuh"
+#include "backends/cuda/canonical.cuh"
 #include "backends/cuda/elementary.cuh"
 
 namespace {
 
-constexpr int PACKS_PER_THREAD = 2;
+// The same number of loads are in flight, whether for one input or for two.
+template <int ARITY, typename In>
+constexpr int PACKS_PER_THREAD = ARITY == 1 && In::LANES == 8 ? 4 : 2;
 
 template <int ARITY>
 struct Job {
@@ -11,6 +14,7 @@ struct Job {
     tn_dtype dtypes[1 + ARITY];
     Value constants[ARITY];
     Value alpha;
+    bool is_portable;
     int64_t count;
     Indexer<1 + ARITY> indexer;
 };
@@ -35,18 +39,20 @@ __device__ void map_one(const Job<ARITY> &job, int64_t position) {
     Value x[MAX_INPUTS] = {};
     for (int i = 0; i < ARITY; i++)
         x[i] = repeated_input<In>(job, i, offsets.of[1 + i]);
-    store_value(job.data[0] + offsets.of[0], Out::dtype(job.dtypes[0]),
-                apply<FUNCTION>(x, job.alpha));
+    store_canonical(job.data[0] + offsets.of[0], Out::dtype(job.dtypes[0]),
+                    apply<FUNCTION>(x, job.alpha));
 }
 
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
 __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
+    wait_for_turn();
     const int64_t packs = job.count / In::LANES;
-    const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * PACKS_PER_THREAD + threadIdx.x;
-    typename In::Raw raw[PACKS_PER_THREAD][ARITY];
-    Offsets<1 + ARITY> offsets[PACKS_PER_THREAD];
+    constexpr int PACKS = PACKS_PER_THREAD<ARITY, In>;
+    const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * PACKS + threadIdx.x;
+    typename In::Raw raw[PACKS][ARITY];
+    Offsets<1 + ARITY> offsets[PACKS];
 #pragma unroll
-    for (int p = 0; p < PACKS_PER_THREAD; p++) {
+    for (int p = 0; p < PACKS; p++) {
         if (first + p * BLOCK_THREADS >= packs) break;
         offsets[p] = job.indexer.at((first + p * BLOCK_THREADS) * In::LANES);
 #pragma unroll
@@ -55,7 +61,7 @@ __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
                 raw[p][i] = In::fetch(job.data[1 + i] + offsets[p].of[1 + i], job.dtypes[1 + i]);
     }
 #pragma unroll
-    for (int p = 0; p < PACKS_PER_THREAD; p++) {
+    for (int p = 0; p < PACKS; p++) {
         if (first + p * BLOCK_THREADS >= packs) break;
         Value x[In::LANES][MAX_INPUTS] = {};
 #pragma unroll
@@ -75,7 +81,10 @@ __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
 #pragma unroll
         for (int lane = 0; lane < In::LANES; lane++)
             y.lane[lane] = apply<FUNCTION>(x[lane], job.alpha);
-        Out::store(job.data[0] + offsets[p].of[0], job.dtypes[0], y);
+        char *at = job.data[0] + offsets[p].of[0];
+        Out::store(at, job.dtypes[0], y);
+        if (is_plain_arithmetic(FUNCTION) && job.is_portable)
+            settle_nans(at, Out::dtype(job.dtypes[0]), y.lane);
     }
     if constexpr (In::LANES > 1) {
         const int64_t leftover = packs * In::LANES + first;
@@ -86,17 +95,22 @@ __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
 tn_status launch_map(Launch *launch, const Pointwise &problem) {
     const Loop &loop = problem.loop;
-    Job<ARITY> job = {
-        {}, {}, {}, scalar_value(problem.alpha), loop.count, Indexer<1 + ARITY>::over(loop)};
+    Job<ARITY> job = {{},
+                      {},
+                      {},
+                      scalar_value(problem.alpha),
+                      launch->plan != nullptr,
+                      loop.count,
+                      Indexer<1 + ARITY>::over(loop)};
     for (int i = 0; i <= ARITY; i++) {
         job.data[i] = loop.operands[i].data;
         job.dtypes[i] = loop.operands[i].dtype;
         if (i > 0) job.constants[i - 1] = scalar_value(problem.constants[i - 1]);
     }
     launch->kernel = In::LANES > 1 ? "pointwise_packed" : "pointwise";
-    const int64_t blocks = ceil_div(loop.count, In::LANES * BLOCK_THREADS * PACKS_PER_THREAD);
-    return launch_kernel(launch, map_packs<FUNCTION, ARITY, In, Out>, blocks, 1, BLOCK_THREADS,
-                         job);
+    const int64_t blocks =
+        ceil_div(loop.count, In::LANES * BLOCK_THREADS * PACKS_PER_THREAD<ARITY, In>);
+    return launch_early(launch, map_packs<FUNCTION, ARITY, In, Out>, blocks, 1, BLOCK_THREADS, job);
 }
 
 bool packs_fit(const Loop &loop, int64_t lanes) {

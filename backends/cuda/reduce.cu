@@ -37,16 +37,19 @@ int64_t choose_splits(const Launch *launch, int64_t blocks, int64_t loads_per_th
 Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lanes) {
     Grid grid;
     if (across) {
+        constexpr int MOST_ROWS = 16;
         const int64_t packs = job.outputs / lanes;
-        const int rows =
-            power_of_two_within(job.length / LOADS_IN_FLIGHT, BLOCK_THREADS / WARP_THREADS);
+        const int rows = power_of_two_within(job.length / LOADS_IN_FLIGHT, MOST_ROWS);
         grid.block = block_of_width(packs, BLOCK_THREADS / rows);
         grid.blocks = ceil_div(packs, grid.block.x);
         grid.splits = choose_splits(launch, grid.blocks, job.length / grid.block.y);
     } else {
         const int64_t packs = job.length / lanes;
+        // Short blocks keep memory busiest, but some merges take long to pay for.
+        const Fold fold = job.formula.fold;
+        const int share = fold == FOLD_MOMENTS || fold == FOLD_ARGMAX ? max(4 * lanes, 16) : 8;
         const int threads = packs > 16 * WARP_THREADS
-                                ? power_of_two_within(packs / 16, BLOCK_THREADS)
+                                ? power_of_two_within(packs / share, BLOCK_THREADS)
                                 : power_of_two_within(packs / LOADS_IN_FLIGHT, WARP_THREADS);
         grid.block = block_of_width(threads);
         grid.blocks = ceil_div(job.outputs, grid.block.y);
@@ -92,9 +95,18 @@ FoldJob job_for(const Reduction &reduction) {
     return job;
 }
 
+// An input that the cache cannot hold passes it by, except for its end if it is to be read again.
+int64_t passing_elements(const Launch *launch, const FoldJob &job) {
+    const int64_t step_bytes = max_i64(job.outputs * dtype_size(job.input_dtype), 1),
+                  cache_bytes = launch->hardware->cache_bytes;
+    if (job.length * step_bytes <= cache_bytes / 2) return 0;
+    return job.output ? job.length : job.length - cache_bytes / 2 / step_bytes;
+}
+
 // Leaves partials if the job has no output, or if its outputs had to be split.
 tn_status launch_fold(Launch *launch, Partials *partials, const Reduction &reduction, FoldJob job) {
     const bool across = reduces_across(&reduction);
+    job.passing = passing_elements(launch, job);
     return with_access(job.input_dtype, packs_fit(reduction, job, across), [&](auto access) {
         using Access = decltype(access);
         const Grid grid = choose_grid(launch, job, across, Access::LANES);
@@ -106,8 +118,8 @@ tn_status launch_fold(Launch *launch, Partials *partials, const Reduction &reduc
         launch->kernel = Access::LANES > 1
                              ? (across ? "reduce_across_packed" : "reduce_along_packed")
                              : (across ? "reduce_across" : "reduce_along");
-        return launch_kernel(launch, choose_kernel<Access>(job.formula.fold, across), grid.blocks,
-                             grid.splits, grid.block, job);
+        return launch_early(launch, choose_kernel<Access>(job.formula.fold, across), grid.blocks,
+                            grid.splits, grid.block, job);
     });
 }
 
@@ -117,6 +129,7 @@ struct FinishJob {
 };
 
 __global__ void finish_outputs(const __grid_constant__ FinishJob job) {
+    wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Partial total = merge_partials(job.fold.formula.fold, job.partials, output, 1);
     if (output < job.fold.outputs && threadIdx.x == 0) store_output(job.fold, output, total);
@@ -139,6 +152,5 @@ tn_status VARIANT(cuda_reduce)(Launch *launch, const void *problem) {
     TRY(launch_fold(launch, &job.partials, reduction, job.fold));
     if (!job.partials.data) return TN_OK;
     const dim3 block = block_of_width(job.partials.splits / 2);
-    return launch_kernel(launch, finish_outputs, ceil_div(job.fold.outputs, block.y), 1, block,
-                         job);
+    return launch_early(launch, finish_outputs, ceil_div(job.fold.outputs, block.y), 1, block, job);
 }

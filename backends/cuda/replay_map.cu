@@ -32,6 +32,7 @@ __device__ __noinline__ Value elementary_part(const Map &map, Value x, Value sec
 }
 
 __global__ void map_elements(const __grid_constant__ Job job) {
+    wait_for_turn();
     const Map &map = job.map;
     const int64_t first =
         map.begin + int64_t(blockIdx.x) * BLOCK_THREADS * PER_THREAD + threadIdx.x;
@@ -96,6 +97,7 @@ __device__ __forceinline__ void apply(Eight &y, const Eight *inputs, bool fused)
 }
 
 __global__ void __launch_bounds__(BLOCK_THREADS) map_eights(const __grid_constant__ Job job) {
+    wait_for_turn();
     const Map &map = job.map;
     const int64_t position = thread_in_grid() * EIGHT;
     if (position + EIGHT > map.end) return;
@@ -137,11 +139,12 @@ tn_status VARIANT(cuda_replay_map)(Launch *launch, const void *problem) {
     prepare(job.sizes[MAX_MAP_INPUTS], job.map.output);
 #ifdef VALUE_FLOAT32
     if (suits_eights(job.map)) {
-        TRY(launch_threads(launch, map_eights, job.map.end / EIGHT, job));
+        TRY(launch_early(launch, map_eights, ceil_div(job.map.end / EIGHT, BLOCK_THREADS), 1,
+                         BLOCK_THREADS, job));
         job.map.begin = job.map.end / EIGHT * EIGHT;
         if (job.map.begin == job.map.end) return TN_OK;
     }
 #endif
-    return launch_threads(launch, map_elements, ceil_div(job.map.end - job.map.begin, PER_THREAD),
-                          job);
+    const int64_t blocks = ceil_div(job.map.end - job.map.begin, BLOCK_THREADS * PER_THREAD);
+    return launch_early(launch, map_elements, blocks, 1, BLOCK_THREADS, job);
 }

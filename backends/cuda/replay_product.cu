@@ -19,15 +19,18 @@ struct Lines {
     __device__ int64_t depth(int64_t index) const {
         return index * depth_stride;
     }
-    __device__ Value at(Line line, int64_t depth) const {
-        const Value x = load_floating(data, line + depth, dtype);
-        return sizeof(Value) == 4 && truncates ? Value(truncate_to_tf32(float(x))) : x;
+    __device__ Bits at(Line line, int64_t depth) const {
+        const Bits bits = load_bits(data, line + depth, dtype);
+        if (sizeof(Value) == 8 || !truncates || dtype != TN_FLOAT32) return bits;
+        return bits_of_float(truncate_to_tf32(float_of_bits(uint32_t(bits))));
     }
 };
 
+template <typename Operand>
 struct MatrixProduct {
+    static constexpr int RESIDENT_BLOCKS = std::is_same_v<Operand, PackedLines> ? 2 : 1;
     int64_t batch, m, n, k;
-    Lines a, b;
+    Operand a, b;
     Gemm gemm;
 
     __device__ void finish(int64_t index, int64_t row, int64_t column, Value sum) const {
@@ -39,6 +42,26 @@ struct MatrixProduct {
                                      : sum * alpha);
     }
 };
+
+[[maybe_unused]] bool lies_in_packs(const Lines &lines, int64_t count, int64_t depth) {
+    constexpr int PACK = PACK_BYTES / sizeof(float);
+    const int64_t dense_stride = lines.reads_along ? lines.depth_stride : lines.line_stride,
+                  other_stride = lines.reads_along ? lines.line_stride : lines.depth_stride,
+                  dense_size = lines.reads_along ? depth : count;
+    return lines.dtype == TN_FLOAT32 && !lines.truncates && is_aligned(lines.data) &&
+           dense_stride == 1 && (other_stride | lines.batch_stride | dense_size) % PACK == 0;
+}
+
+[[maybe_unused]] PackedLines packed(const Lines &lines) {
+    return {reinterpret_cast<const float *>(lines.data), lines.batch_stride, lines.line_stride,
+            lines.depth_stride, lines.reads_along};
+}
+
+template <typename Operand>
+tn_status multiply_matrices(const Launch *launch, const Gemm &gemm, Operand a, Operand b) {
+    return multiply_in_chains(
+        launch, MatrixProduct<Operand>{gemm.batch, gemm.m, gemm.n, gemm.k, a, b, gemm});
+}
 
 // Lines that lie in dense runs, some way apart: filters, or an image's channels.
 struct Runs {
@@ -56,8 +79,8 @@ struct Runs {
     __device__ int64_t depth(int64_t index) const {
         return index + run.quotient(index) * (run_stride - run.divisor);
     }
-    __device__ Value at(Line line, int64_t depth) const {
-        return load_floating(data, line + depth, dtype);
+    __device__ Bits at(Line line, int64_t depth) const {
+        return load_bits(data, line + depth, dtype);
     }
 };
 
@@ -96,7 +119,7 @@ struct Patches {
     __device__ Part depth(int64_t index) const {
         return of_depth(index);
     }
-    __device__ Value at(const Part &line, const Part &depth) const {
+    __device__ Bits at(const Part &line, const Part &depth) const {
         int64_t y = line.y + depth.y, x = line.x + depth.x;
         if (y < 0 || x < 0) return 0;
         if (y_spacing.divisor * x_spacing.divisor > 1) {
@@ -104,14 +127,14 @@ struct Patches {
             y = y_spacing.quotient(y), x = x_spacing.quotient(x);
         }
         return y < image.height && x < image.width
-                   ? load_floating(image.data, line.offset + depth.offset + y * image.width + x,
-                                   dtype)
+                   ? load_bits(image.data, line.offset + depth.offset + y * image.width + x, dtype)
                    : 0;
     }
 };
 
 // A batch for each group, and a row for each of the target's channels or filters.
 struct Convolution {
+    static constexpr int RESIDENT_BLOCKS = 1;
     int64_t batch, m, n, k;
     Runs a;
     Patches b;
@@ -120,9 +143,9 @@ struct Convolution {
 
     __device__ void finish(int64_t group, int64_t row, int64_t column, Value sum) const {
         const int64_t index = target.line(group, row) + target.depth(column);
-        store_value(const_cast<char *>(target.data) + index * dtype_size(target.dtype),
-                    target.dtype,
-                    bias ? sum + load_floating(bias, group * m + row, target.dtype) : sum);
+        const tn_dtype dtype = target.dtype;
+        if (bias) sum += value_from(load_bits(bias, group * m + row, dtype), dtype);
+        store_value(const_cast<char *>(target.data) + index * dtype_size(dtype), dtype, sum);
     }
 };
 
@@ -184,16 +207,15 @@ tn_status VARIANT(cuda_replay_gemm)(Launch *launch, const void *problem) {
     const Matrix &a = gemm.a, &b = gemm.b;
     const bool truncates = launch->plan->tf32 == TF32_TRUNCATED;
     launch->kernel = "gemm_chains";
-    return multiply_in_chains(launch,
-                              MatrixProduct{gemm.batch,
-                                            gemm.m,
-                                            gemm.n,
-                                            gemm.k,
-                                            {a.data, gemm.dtype, a.batch_stride, a.row_stride,
-                                             a.column_stride, a.column_stride == 1, truncates},
-                                            {b.data, gemm.dtype, b.batch_stride, b.column_stride,
-                                             b.row_stride, b.column_stride != 1, truncates},
-                                            gemm});
+    const Lines rows = {a.data,          gemm.dtype,           a.batch_stride, a.row_stride,
+                        a.column_stride, a.column_stride == 1, truncates};
+    const Lines columns = {b.data,       gemm.dtype,           b.batch_stride, b.column_stride,
+                           b.row_stride, b.column_stride != 1, truncates};
+#ifdef VALUE_FLOAT32
+    if (lies_in_packs(rows, gemm.m, gemm.k) && lies_in_packs(columns, gemm.n, gemm.k))
+        return multiply_matrices(launch, gemm, packed(rows), packed(columns));
+#endif
+    return multiply_matrices(launch, gemm, rows, columns);
 }
 
 // The profile has put channels first.

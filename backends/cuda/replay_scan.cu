@@ -56,47 +56,6 @@ __global__ void scan_by_doubling(const __grid_constant__ Job job) {
     }
 }
 
-// A pairwise running sum is its own element, plus a subtree for each set bit of its position, the
-// smallest first. `subtrees` has each level's last whole one.
-constexpr int MOST_LEVELS = 48;
-
-__global__ void scan_columns_pairwise(const __grid_constant__ Job job) {
-    const int64_t line = thread_in_grid();
-    if (line >= job.scan.outer * job.scan.inner) return;
-    Value subtrees[MOST_LEVELS];
-    for (int64_t step = 0; step < job.scan.length; step++) {
-        Value sum = read(job.scan, line, step);
-        int level = 0;
-        for (; step >> level & 1; level++)
-            sum += subtrees[level];
-        for (subtrees[level] = sum; step >> level; level++)
-            if (step >> level & 1) sum += subtrees[level];
-        write(job.scan, line, step, sum + 0);
-    }
-}
-
-// A warp for each line, with a lane for each element of a chunk.
-__global__ void scan_rows_pairwise(const __grid_constant__ Job job) {
-    const int64_t line = thread_in_grid() / WARP_THREADS;
-    const int lane = threadIdx.x % WARP_THREADS;
-    if (line >= job.scan.outer) return;
-    Value subtrees[MOST_LEVELS];
-    for (int64_t chunk = 0; chunk * WARP_THREADS < job.scan.length; chunk++) {
-        const int64_t step = chunk * WARP_THREADS + lane;
-        Value sum = step < job.scan.length ? read(job.scan, line, step) : 0;
-        for (int half = 1; half < WARP_THREADS; half *= 2) {
-            const Value lower = __shfl_sync(~0U, sum, (lane & ~(2 * half - 1)) + half - 1);
-            if (lane & half) sum += lower;
-        }
-        int level = 0;
-        for (; chunk >> level & 1; level++)
-            sum += subtrees[level];
-        for (subtrees[level] = __shfl_sync(~0U, sum, WARP_THREADS - 1); chunk >> level; level++)
-            if (chunk >> level & 1) sum += subtrees[level];
-        if (step < job.scan.length) write(job.scan, line, step, sum + 0);
-    }
-}
-
 } // namespace
 
 tn_status VARIANT(cuda_replay_scan)(Launch *launch, const void *problem) {
@@ -104,10 +63,7 @@ tn_status VARIANT(cuda_replay_scan)(Launch *launch, const void *problem) {
     const Order &order = launch->plan->order;
     const int64_t lines = job.scan.outer * job.scan.inner;
     launch->kernel = "replay_scan";
-    if (order.kind == ORDER_PAIRWISE)
-        return job.scan.inner == 1
-                   ? launch_threads(launch, scan_rows_pairwise, lines * WARP_THREADS, job)
-                   : launch_threads(launch, scan_columns_pairwise, lines, job);
+    if (order.kind == ORDER_PAIRWISE) return VARIANT(cuda_scan_pairwise)(launch, problem);
     if (order.kind != ORDER_CHUNKS) return launch_threads(launch, scan_serially, lines, job);
     return launch_kernel(launch, scan_by_doubling, lines, 1, unsigned(order.chunk), job);
 }

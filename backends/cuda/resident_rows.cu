@@ -1,5 +1,5 @@
 // Softmax and the norms, with a whole row in its team's registers, so that it is read only once.
-// Sums are pairwise, and the formulas the portable profile's, so this serves that profile too.
+// Except in native_softmax, sums and formulas are the portable profile's, so this serves it too.
 #include "backends/cuda/canonical.cuh"
 #include "backends/cuda/rows.cuh"
 #include "backends/cuda/team.cuh"
@@ -31,17 +31,20 @@ struct Row {
           length(index < job.rows.rows ? int(job.rows.length) : 0) {
         const int lane = threadIdx.x % WARP_THREADS;
         first = (blockIdx.y * blockDim.x + threadIdx.x - lane) * VALUES_PER_THREAD + lane * LANES;
-        typename Access::Raw raw[PACKS] = {};
-#pragma unroll
-        for (int p = 0; p < PACKS; p++)
-            if (has(p)) raw[p] = Access::fetch(job.rows.input + offset(p), job.rows.dtype);
-        wait_for_cluster();
+        announce_start();
+        Values<LANES> absent;
+        for (Value &x : absent.lane)
+            x = padding;
+        typename Access::Raw raw[PACKS];
 #pragma unroll
         for (int p = 0; p < PACKS; p++) {
-            packs[p] = Access::unpack(raw[p]);
-            for (Value &x : packs[p].lane)
-                x = has(p) ? x : padding;
+            raw[p] = Access::pack(absent);
+            if (has(p)) raw[p] = Access::fetch(job.rows.input + offset(p), job.rows.dtype);
         }
+        wait_for_starts();
+#pragma unroll
+        for (int p = 0; p < PACKS; p++)
+            packs[p] = Access::unpack(raw[p]);
     }
 
     __device__ int position(int p) const {
@@ -54,12 +57,13 @@ struct Row {
         return (index * length + position(p)) * (PACK_BYTES / LANES);
     }
 
-    __device__ Value largest() const {
+    // It may overlook a NaN, which the sum of the exponentials will not.
+    __device__ Value largest_in_warp() const {
         Value most = VALUE_LOWEST;
 #pragma unroll
         for (int i = 0; i < VALUES_PER_THREAD; i++)
-            most = maximum(most, packs[i / LANES].lane[i % LANES]);
-        return fold_warps<FOLD_MAX, 0>(fold_lanes<FOLD_MAX>(most, lanes));
+            most = fmax(most, packs[i / LANES].lane[i % LANES]);
+        return fold_lanes<FOLD_MAX>(most, lanes);
     }
 
     template <int COUNT>
@@ -111,12 +115,36 @@ __device__ Value shift_of(const Job &job, Value largest) {
     return is_tamed ? FLT_MAX : exponent_shift(&job.rows, largest);
 }
 
-template <typename Access, bool TAKES_LOG, bool OWN_EXP>
+// Each warp starts from its own maximum, and so need not wait for the others until the end.
+template <typename Access>
+__global__ void __launch_bounds__(MOST_TEAM_THREADS)
+    native_softmax(const __grid_constant__ Job job) {
+    Row<Access> row(job, VALUE_LOWEST);
+    const Value largest = row.largest_in_warp(), own_shift = fmax(largest, -FLT_MAX);
+    Value sums[Row<Access>::PACKS];
+#pragma unroll
+    for (int p = 0; p < row.PACKS; p++) {
+        for (Value &x : row.packs[p].lane)
+            x = exp(x - own_shift);
+        sums[p] = row.template pairwise<Access::LANES>(row.packs[p].lane);
+    }
+    const Value sum =
+        fold_lanes<FOLD_SUM>(row.template pairwise<Row<Access>::PACKS>(sums), row.lanes);
+    const Value share =
+        exp(own_shift - exponent_shift(&job.rows, fold_warps<FOLD_MAX, 0>(largest)));
+    const Value factor = share * softmax_scale(fold_warps<FOLD_SUM, 1>(sum * share));
+    row.store([&](auto &pack, int) {
+        for (Value &x : pack.lane)
+            x *= factor;
+    });
+}
+
+template <typename Access, bool TAKES_LOG>
 __global__ void __launch_bounds__(MOST_TEAM_THREADS) exponentiate(const __grid_constant__ Job job) {
     Row<Access> row(job, VALUE_LOWEST);
-    const Value shift = shift_of(job, row.largest());
+    const Value shift = shift_of(job, fold_warps<FOLD_MAX, 0>(row.largest_in_warp()));
     const Value total = row.template sum<1>([&](Value &x) {
-        const Value e = OWN_EXP ? own_exp(x - shift) : exp(x - shift);
+        const Value e = own_exp(x - shift);
         x = TAKES_LOG ? x - shift : e;
         return e;
     });
@@ -152,10 +180,10 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) normalise(const __grid_cons
 
 template <typename Access>
 tn_status launch_rows(const Launch *launch, const Job &job) {
-    const auto kernel = job.rows.function == ROW_LOG_SOFTMAX ? exponentiate<Access, true, true>
+    const auto kernel = job.rows.function == ROW_LOG_SOFTMAX ? exponentiate<Access, true>
                         : job.rows.function != ROW_SOFTMAX   ? normalise<Access>
-                        : job.is_portable                    ? exponentiate<Access, false, true>
-                                                             : exponentiate<Access, false, false>;
+                        : job.is_portable                    ? exponentiate<Access, false>
+                                                             : native_softmax<Access>;
     const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD);
     if (threads > MOST_TEAM_THREADS) {
         const int width =

@@ -1,13 +1,10 @@
 // Running sums, along rows or down columns. Where the lines are too few to keep the GPU busy they
 // are cut into segments: a first pass totals those, and the second starts each from its
 // forerunners.
-#include "backends/cuda/access.cuh"
-#include "ops/scan/problem.h"
+#include "backends/cuda/lines.cuh"
 
 namespace {
 
-constexpr unsigned WHOLE_WARP = ~0U;
-constexpr int ROW_LOADS = 4, COLUMN_LOADS = 8; // in flight, for each thread
 constexpr int MOST_SEGMENTS = 1024;
 
 struct Job {
@@ -188,19 +185,10 @@ tn_status launch_rows(Launch *launch, const Scan &scan) {
                            block.x * Access::LANES * ROW_LOADS);
 }
 
-// Strips narrow until there is one for each SM, but keep to whole pairs of 32-byte sectors.
 template <typename Access>
 tn_status launch_columns(Launch *launch, const Scan &scan) {
-    constexpr int NARROWEST_BYTES = 64;
-    const int64_t packs = scan.inner / Access::LANES,
-                  narrowest = NARROWEST_BYTES / (Access::LANES * dtype_size(scan.input_dtype));
-    const int rows = power_of_two_within(ceil_div(scan.length, COLUMN_LOADS), BLOCK_THREADS);
-    int width = power_of_two_within(packs, BLOCK_THREADS);
-    while (width > narrowest && width * rows > BLOCK_THREADS &&
-           scan.outer * ceil_div(packs, width) < launch->hardware->processors)
-        width /= 2;
-    const dim3 block = block_of_width(width);
-    const int64_t strips = ceil_div(packs, width);
+    const dim3 block = block_for_columns(launch, scan, Access::LANES);
+    const int64_t strips = ceil_div(scan.inner / Access::LANES, block.x);
     launch->kernel = "scan_columns";
     return launch_segments(launch, scan_columns<Access>,
                            {scan, 0, unsigned(strips), nullptr, false}, scan.outer * strips, block,
@@ -211,11 +199,7 @@ tn_status launch_columns(Launch *launch, const Scan &scan) {
 
 tn_status VARIANT(cuda_scan)(Launch *launch, const void *problem) {
     const Scan &scan = *static_cast<const Scan *>(problem);
-    const int64_t dense = scan.inner == 1 ? scan.length : scan.inner;
-    const bool packs_fit = scan.input_dtype == scan.output_dtype && is_aligned(scan.input) &&
-                           is_aligned(scan.output) &&
-                           dense * dtype_size(scan.input_dtype) % PACK_BYTES == 0;
-    return with_access(scan.input_dtype, packs_fit, [&](auto access) {
+    return with_access(scan.input_dtype, packs_fit(scan), [&](auto access) {
         using Access = decltype(access);
         return (scan.inner == 1 ? launch_rows<Access> : launch_columns<Access>)(launch, scan);
     });

@@ -27,12 +27,31 @@ __device__ __forceinline__ Value fold_shared(const Value *values, int count) {
 }
 
 // A block may write to another's shared memory only once that one has started.
+__device__ inline void announce_start() {
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y > 1) __cluster_barrier_arrive_relaxed();
+#endif
+}
+__device__ inline void wait_for_starts() {
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y > 1) __cluster_barrier_wait();
+#endif
+}
+
 __device__ inline void wait_for_cluster() {
 #if __CUDA_ARCH__ >= 900
     if (gridDim.y == 1) return;
     __cluster_barrier_arrive();
     __cluster_barrier_wait();
 #endif
+}
+
+// Where a shared variable lies in that block of the cluster.
+__device__ inline Value *in_block([[maybe_unused]] int block, Value *own) {
+#if __CUDA_ARCH__ >= 900
+    if (gridDim.y > 1) return static_cast<Value *>(__cluster_map_shared_rank(own, block));
+#endif
+    return own;
 }
 
 // From a value that is the same throughout each warp, to the team's. A kernel numbers its folds,
@@ -47,8 +66,7 @@ __device__ __forceinline__ Value fold_warps(Value x) {
 #if __CUDA_ARCH__ >= 900
     if (gridDim.y == 1) return x;
     __shared__ Value of_blocks[MOST_CLUSTER_BLOCKS];
-    if (threadIdx.x < gridDim.y)
-        static_cast<Value *>(__cluster_map_shared_rank(of_blocks, threadIdx.x))[blockIdx.y] = x;
+    if (threadIdx.x < gridDim.y) *in_block(threadIdx.x, &of_blocks[blockIdx.y]) = x;
     wait_for_cluster();
     x = fold_shared<FOLD>(of_blocks, gridDim.y);
 #endif
@@ -65,19 +83,14 @@ bool can_form_clusters(void (*kernel)(Job)) {
 
 template <typename Job>
 tn_status launch_teams(const Launch *launch, void (*kernel)(Job), int64_t blocks,
-                       int cluster_blocks, dim3 block, const Job &job) {
+                       int cluster_blocks, dim3 block, const Job &job, size_t shared_bytes = 0) {
     if (cluster_blocks == 1 || blocks > INT32_MAX)
-        return launch_kernel(launch, kernel, blocks, 1, block, job);
+        return launch_kernel(launch, kernel, blocks, 1, block, job, shared_bytes);
     cudaLaunchAttribute cluster = {};
     cluster.id = cudaLaunchAttributeClusterDimension;
     cluster.val.clusterDim = {1, unsigned(cluster_blocks), 1};
-    const cudaLaunchConfig_t shape = {dim3(unsigned(blocks), unsigned(cluster_blocks)),
-                                      block,
-                                      0,
-                                      cudaStream_t(launch->stream),
-                                      &cluster,
-                                      1};
-    return cuda_status(cudaLaunchKernelEx(&shape, kernel, job), "launch a kernel");
+    return launch_with(launch, cluster, kernel, dim3(unsigned(blocks), unsigned(cluster_blocks)),
+                       block, job, shared_bytes);
 }
 
 } // namespace

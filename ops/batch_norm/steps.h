@@ -29,13 +29,17 @@ FORMULA Value running_invstd(const BatchNorm *norm, int64_t channel) {
     return 1 / sqrt(channel_load(&norm->running_var, channel, 0) + (Value)norm->eps);
 }
 
+FORMULA Value batch_invstd(const BatchNorm *norm, Partial moments) {
+    const Value padded_variance = moments.second / (Value)moments.n + (Value)norm->eps;
+    return padded_variance == 0 ? 0 : 1 / sqrt(padded_variance);
+}
+
 /* Also writes the channel's statistics. `moments` matters only in training. */
 FORMULA Coefficients forward_coefficients(const BatchNorm *norm, int64_t channel, Partial moments) {
     Value mean, invstd;
     if (norm->training) {
-        const Value padded_variance = moments.second / (Value)moments.n + (Value)norm->eps;
         mean = moments.value;
-        invstd = padded_variance == 0 ? 0 : 1 / sqrt(padded_variance);
+        invstd = batch_invstd(norm, moments);
         update_running(norm, &norm->running_mean, channel, mean);
         update_running(norm, &norm->running_var, channel, moments.second / (Value)(moments.n - 1));
     } else {

@@ -58,3 +58,9 @@ typedef struct Pointwise {
     Scalar constants[MAX_INPUTS]; /* for the inputs that have no data */
     Loop loop;                    /* the output, then the inputs */
 } Pointwise;
+
+/* Those that every profile rounds alike, given a fused multiply-add. */
+FORMULA bool is_plain_arithmetic(PointwiseFunction function) {
+    return function == POINTWISE_ADD || function == POINTWISE_ADD_SCALED ||
+           function == POINTWISE_MUL || function == POINTWISE_DIV;
+}

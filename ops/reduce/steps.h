@@ -51,8 +51,8 @@ FORMULA bool beats(Value later, Value earlier) {
 /* Welford's update. `weight` is 1 over the count with `x`, which lanes in step can share. */
 FORMULA void moments_add(Value *mean, Value *deviations, Value x, Value weight) {
     const Value delta = x - *mean;
-    *mean += delta * weight;
-    *deviations += delta * (x - *mean);
+    *mean = times_plus(delta, weight, *mean);
+    *deviations = times_plus(delta, x - *mean, *deviations);
 }
 
 /* Chan, Golub and LeVeque's merge. */

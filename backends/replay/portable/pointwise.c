@@ -30,6 +30,9 @@ static MapFunction map_function(PointwiseFunction function) {
 
 tn_status portable_pointwise(Launch *launch, const void *problem) {
     const Pointwise *work = problem;
+    Kernel *quicker = launch->executor->float32->kernels[FAMILY_POINTWISE];
+    if (quicker && launch->accumulator == TN_FLOAT32 && is_plain_arithmetic(work->function))
+        return quicker(launch, work);
     const Elements y = operand_elements(&work->loop, 0);
     tn_status status;
     const Replay r = replay_start(launch, &status, launch->accumulator);
