@@ -131,6 +131,7 @@ START_TEST(odd_names_and_bytes_do_no_harm) {
     write_text("-a b;c.c", "float f(float a) { return a * 0.1; } /* \033[2J \xc2\x9b */\n");
     const char *output = shell(1, "tenon audit -- '-a b;c.c'");
     ck_assert_ptr_nonnull(strstr(output, "/* ?[2J ?? */"));
+    ck_assert_ptr_nonnull(strstr(shell(1, "cp ./-a* zoë.c; tenon audit zoë.c"), "zoë.c:1: "));
     write_text("broken.c", "#error \033[2J\n");
     check_printable(shell(2, "tenon audit broken.c"));
 }

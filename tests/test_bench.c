@@ -49,6 +49,7 @@ START_TEST(every_op_is_timed_checked_and_counted) {
     const json_t *rows = rows_after(
         0, QUICKLY "--shape 2x32x3x4 --shape 5x6x7 --shape 5x6 --shape 9 --reference float64 "
                    "-o run.json >table 2>refusals");
+    shell(0, "cp run.json RUN.JSON; tenon bench RUN.JSON >table");
     for (int i = 0; tn_op_at(i); i++)
         ck_assert_double_le(number_of(rows, row_of(rows, tn_op_at(i)->name), "error"), 1e-6);
     const double input = 2 * 32 * 3 * 4;

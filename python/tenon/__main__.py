@@ -20,7 +20,7 @@ def foreign_file_in(word: str) -> str | None:
     """A word may be a file, or NAME=FILE."""
     for candidate in (word, word.partition("=")[2]):
         path = split_reference(candidate)[0]
-        if path.suffix in FOREIGN_SUFFIXES and os.path.isfile(path):
+        if path.suffix.lower() in FOREIGN_SUFFIXES and os.path.isfile(path):
             return candidate
     return None
 

@@ -26,7 +26,7 @@ def split_reference(reference: PathLike) -> tuple[Path, str | None]:
 def names_a_file(value: object) -> bool:
     suffixes = (*FOREIGN_SUFFIXES, ".npy", ".safetensors")
     return isinstance(value, os.PathLike) or (
-        isinstance(value, str) and split_reference(value)[0].suffix in suffixes
+        isinstance(value, str) and split_reference(value)[0].suffix.lower() in suffixes
     )
 
 
@@ -37,8 +37,8 @@ def load(reference: PathLike) -> dict[str, Tensor]:
     file is run.
     """
     path, name = split_reference(reference)
-    if path.suffix in FOREIGN_SUFFIXES:
-        content = _read_npz(path) if path.suffix == ".npz" else _read_pt(path)
+    if path.suffix.lower() in FOREIGN_SUFFIXES:
+        content = _read_npz(path) if path.suffix.lower() == ".npz" else _read_pt(path)
         tensors = dict(named_tensors(content))
     else:
         tensors = _core.load(os.fsencode(path))
@@ -58,7 +58,7 @@ def load_one(reference: PathLike) -> Tensor:
 
 def save(path: PathLike, tensors: Array | Mapping[str, Array]) -> None:
     """Writes `.npy` where the path ends so, and otherwise safetensors: whole or not at all."""
-    if Path(path).suffix in FOREIGN_SUFFIXES:
+    if Path(path).suffix.lower() in FOREIGN_SUFFIXES:
         raise Error(f"cannot write {path}: only safetensors and .npy files are written")
     _core.save(os.fsencode(path), dict(named_tensors(tensors)), {})
 

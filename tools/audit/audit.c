@@ -23,9 +23,7 @@ static const Language cuda_language = {
     cuda_compiler, "CUDACXX", "(PTX)", {NULL}, {"-ptx", "-lineinfo"}};
 
 static _Noreturn void die_of(const char *path, const char *problem) {
-    fputs("tenon: ", stderr);
-    span_print(span_of(path), stderr);
-    fprintf(stderr, ": %s\n", problem);
+    fprintf(stderr, "tenon: %s: %s\n", printable(path).chars, problem);
     _Exit(EXIT_TROUBLE);
 }
 
@@ -104,7 +102,7 @@ static Contents obtain_listing(const Language *language, const Options *options)
 }
 
 static void print_summary(const char *path, int lines) {
-    span_print(span_of(path), stdout);
+    fputs(printable(path).chars, stdout);
     if (lines == 0)
         puts(": no float code is computed in double");
     else

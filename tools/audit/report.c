@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* In a comment, it excuses its line. */
 static const char deliberate[] = "audit: deliberate";
@@ -80,8 +81,18 @@ static int compare_findings(const void *first, const void *second) {
     return order;
 }
 
+/* A name that leads to no file is only text from the listing, and stays in ASCII. */
+static void print_path(Span name) {
+    char *path = unescaped(name);
+    if (access(path, F_OK) == 0)
+        fputs(printable(path).chars, stdout);
+    else
+        span_print(name, stdout);
+    free(path);
+}
+
 static void print_reason(Position position, const Label *reason) {
-    span_print(position.file, stdout);
+    print_path(position.file);
     printf(":%d: ", position.line);
     span_print(span_of(reason->chars), stdout);
     putchar('\n');

@@ -11,7 +11,7 @@
 
 static bool names_a_saved_run(const char *word) {
     const char *dot = strrchr(word, '.');
-    return dot && strcmp(dot, ".json") == 0;
+    return dot && strcasecmp(dot, ".json") == 0;
 }
 
 /* NULL if the command line asks for a new one. */
