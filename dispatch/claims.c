@@ -40,8 +40,6 @@ static const tn_claim claims[CLAIM_COUNT] = {
          TN_ASSUMED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_CUDNN_BATCH_NORM] = {"batch_norm in cuDNN", TN_IMITATES_NOTHING, TN_VERIFIED,
                                 TN_VERIFIED},
-    [CLAIM_CUDNN_CHANNELS_LAST] = {"batch_norm in cuDNN, training with channels last",
-                                   TN_IMITATES_NOTHING, TN_VERIFIED, TN_ASSUMED},
     [CLAIM_BATCH_NORM_BACKWARD] =
         {"batch_norm's backward op: training, dense, with the input's gradient", TN_VERIFIED,
          TN_VERIFIED, TN_VERIFIED},

@@ -63,7 +63,7 @@ Claim plan_cudnn_batch_norm(Plan *plan, const BatchNorm *norm, const tn_device_i
     /* A channel that fits in shared memory is read once, and passed over twice. */
     enum { MOST_FLOATS = 28672, MOST_PAIRED_HALVES = 77824 };
     const int64_t count = norm->outer * norm->inner, plane = count / norm->batch;
-    const bool last = norm->resembles_channels_last && norm->channels > 1;
+    const bool last = norm->resembles_channels_last && (norm->channels > 1 || norm->training);
     const bool in_pairs = norm->dtype == TN_FLOAT16 && plane % 2 == 0;
     if (!norm->training) {
         plan->formula = last && plane > 1 ? RECIPE_CUDNN_COLUMNS : RECIPE_CUDNN_LARGE;
@@ -80,5 +80,5 @@ Claim plan_cudnn_batch_norm(Plan *plan, const BatchNorm *norm, const tn_device_i
         plan->order = large_order(plane);
     }
     plan->mean_order = plan->order;
-    return last && norm->training ? CLAIM_CUDNN_CHANNELS_LAST : CLAIM_CUDNN_BATCH_NORM;
+    return CLAIM_CUDNN_BATCH_NORM;
 }
