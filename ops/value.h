@@ -125,7 +125,21 @@ FORMULA Value multiply_add(bool fused, Value a, Value b, Value c) {
     return fused ? times_plus(a, b, c) : plus(times(a, b), c);
 }
 
+/* A GPU takes longer to jump through a switch's table than to move an element. The empty statement
+ * keeps the compiler from putting this case back among the others. */
+FORMULA bool takes_shortcut(tn_dtype dtype) {
+#ifdef __CUDA_ARCH__
+    int difference = dtype - VALUE_DTYPE;
+    asm("" : "+r"(difference));
+    return __builtin_expect(difference == 0, 1);
+#else
+    (void)dtype;
+    return false;
+#endif
+}
+
 FORMULA Value load_value(const void *at, tn_dtype dtype) {
+    if (takes_shortcut(dtype)) return *(const Value *)at;
     switch (dtype) {
     case TN_FLOAT64: return (Value) * (const double *)at;
     case TN_FLOAT32: return (Value) * (const float *)at;
@@ -140,6 +154,10 @@ FORMULA Value load_value(const void *at, tn_dtype dtype) {
 }
 
 FORMULA void store_value(void *at, tn_dtype dtype, Value x) {
+    if (takes_shortcut(dtype)) {
+        *(Value *)at = x;
+        return;
+    }
     switch (dtype) {
     case TN_FLOAT64: *(double *)at = (double)x; break;
     case TN_FLOAT32: *(float *)at = (float)x; break;

@@ -4,17 +4,11 @@
 
 #include <tenon/dtype.h>
 
+/* From a table of logarithms, two bits each: a switch would branch in a GPU's inner loops. */
 FORMULA int64_t dtype_size(tn_dtype dtype) {
-    switch (dtype) {
-
-    case TN_FLOAT64:
-    case TN_INT64: return 8;
-    case TN_FLOAT32:
-    case TN_INT32: return 4;
-    case TN_FLOAT16:
-    case TN_BFLOAT16: return 2;
-    default: return 1;
-    }
+    const uint32_t table = 3U << 2 * TN_FLOAT64 | 3U << 2 * TN_INT64 | 2U << 2 * TN_FLOAT32 |
+                           2U << 2 * TN_INT32 | 1U << 2 * TN_FLOAT16 | 1U << 2 * TN_BFLOAT16;
+    return INT64_C(1) << (table >> 2 * ((unsigned)dtype % 16) & 3);
 }
 
 FORMULA bool is_16_bit_float(tn_dtype dtype) {

@@ -118,6 +118,9 @@ struct Single {
     __device__ static Raw fetch_once(const char *at, tn_dtype dtype) {
         return fetch(at, dtype);
     }
+    __device__ static Raw pack(const Values<1> &values) {
+        return values.lane[0];
+    }
     __device__ static Values<1> unpack(Raw raw) {
         return {{raw}};
     }

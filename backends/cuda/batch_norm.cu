@@ -7,6 +7,7 @@
 namespace {
 
 constexpr int PACKS_IN_FLIGHT = 4;
+constexpr int64_t SMALL_INFERENCE = 1 << 19;
 
 // Over these, a thread's coefficients pay for their loading.
 template <typename Access>
@@ -21,10 +22,21 @@ struct DeriveJob {
     ChannelCoefficients *coefficients;
 };
 
+__device__ void prefetch(const PerChannel &values, int64_t channel) {
+    if (values.data)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(values.data + channel * values.stride));
+}
+
 template <bool BACKWARD>
 __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
-    wait_for_turn();
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    if (channel < job.norm.channels && threadIdx.x == 0) {
+        prefetch(job.norm.weight, channel);
+        prefetch(job.norm.bias, channel);
+        prefetch(job.norm.running_mean, channel);
+        prefetch(job.norm.running_var, channel);
+    }
+    wait_for_turn();
     const Partial total = merge_partials(BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, job.partials,
                                          channel * job.span, job.span);
     if (channel >= job.norm.channels || threadIdx.x != 0) return;
@@ -130,6 +142,25 @@ __global__ void map_columns(const __grid_constant__ MapJob job) {
     }
 }
 
+struct InferenceJob {
+    BatchNorm norm;
+    Divider inner, channels;
+};
+
+// For a small input, deriving each element's coefficients anew is quicker than another kernel.
+__global__ void infer_elements(const __grid_constant__ InferenceJob job) {
+    wait_for_turn();
+    const BatchNorm &norm = job.norm;
+    const int64_t element = thread_in_grid(), offset = element * dtype_size(norm.dtype);
+    if (element >= norm.outer * norm.channels * norm.inner) return;
+    const int64_t channel = job.channels.remainder(job.inner.quotient(element));
+    const Value x = load_value(norm.input + offset, norm.dtype);
+    const Coefficients coefficients =
+        coefficients_of(&norm, channel, channel_load(&norm.running_mean, channel, 0),
+                        running_invstd(&norm, channel));
+    store_canonical(norm.output + offset, norm.dtype, normalise(x, coefficients));
+}
+
 bool fills_packs(const BatchNorm &norm, int64_t elements) {
     return elements * dtype_size(norm.dtype) % PACK_BYTES == 0;
 }
@@ -194,17 +225,23 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
     const dim3 block = block_of_width(job.partials.splits * job.span / 2);
     TRY(launch_early(launch, derive_coefficients<BACKWARD>, ceil_div(norm.channels, block.y), 1,
                      block, job));
-    launch->kernel = BACKWARD ? "batch_norm_backward" : "batch_norm";
     return norm.output ? launch_map<BACKWARD>(launch, norm, job.coefficients) : TN_OK;
 }
 
 } // namespace
 
 tn_status VARIANT(cuda_batch_norm)(Launch *launch, const void *problem) {
+    const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
+    launch->kernel = "batch_norm";
     if (VALUE_DTYPE == TN_FLOAT32 && channels_can_reside(launch, problem))
         return cuda_resident_channels(launch, problem);
-    return run<false>(launch, *static_cast<const BatchNorm *>(problem));
+    const int64_t count = norm.outer * norm.channels * norm.inner;
+    if (norm.training || norm.save_mean.data || count > SMALL_INFERENCE)
+        return run<false>(launch, norm);
+    return launch_early(launch, infer_elements, ceil_div(count, BLOCK_THREADS), 1, BLOCK_THREADS,
+                        InferenceJob{norm, Divider::by(norm.inner), Divider::by(norm.channels)});
 }
 tn_status VARIANT(cuda_batch_norm_backward)(Launch *launch, const void *problem) {
+    launch->kernel = "batch_norm_backward";
     return run<true>(launch, *static_cast<const BatchNorm *>(problem));
 }

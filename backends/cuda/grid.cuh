@@ -143,11 +143,11 @@ struct Offsets {
 };
 
 // A Loop's first operands, ready for the device.
-template <int OPERANDS>
+template <int OPERANDS, int MOST_DIMS = MAX_DIMS>
 struct Indexer {
     int rank;
-    Divider sizes[MAX_DIMS];
-    int64_t strides[MAX_DIMS][OPERANDS];
+    Divider sizes[MOST_DIMS - 1];
+    int64_t strides[MOST_DIMS][OPERANDS];
 
     static Indexer over(const Loop &loop) {
         Indexer indexer = {};

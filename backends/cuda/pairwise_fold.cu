@@ -22,14 +22,45 @@ struct Job {
     Value *subtrees;            // [stretches][outputs]
 };
 
-template <Fold FOLD, int COUNT>
-__device__ Value tree_of(const Value *leaves) {
-    if constexpr (COUNT == 1)
-        return leaves[0];
-    else
-        return combine(FOLD, tree_of<FOLD, COUNT / 2>(leaves),
-                       tree_of<FOLD, COUNT / 2>(leaves + COUNT / 2));
+// Packs that are put together element by element, since they are not aligned, or not dense. One may
+// cross from one row of a rank-2 sequence to the next.
+template <typename Access>
+struct Gathered : Access {};
+
+template <typename Access>
+__device__ typename Access::Raw fetch(Access, const Job &job, const char *data, int64_t position) {
+    return Access::fetch(data + job.positions.at(position).of[0], job.dtype);
 }
+
+template <typename Access>
+__device__ typename Access::Raw fetch(Gathered<Access>, const Job &job, const char *data,
+                                      int64_t position) {
+    constexpr int SIZE = PACK_BYTES / Access::LANES;
+    using Word =
+        std::conditional_t<SIZE == 2, uint16_t, std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
+    const auto &positions = job.positions;
+    const int64_t width = positions.rank == 1 ? job.count : positions.sizes[0].divisor,
+                  row = positions.rank == 1 ? 0 : positions.sizes[0].quotient(position),
+                  column = position - row * width, stride = positions.strides[0][0];
+    const char *in_row = data + row * positions.strides[1][0] + column * stride,
+               *in_next = in_row + positions.strides[1][0] - width * stride;
+    const int left = int(min_i64(job.count - position, Access::LANES)),
+              left_in_row = int(min_i64(width - column, Access::LANES));
+    Word words[Access::LANES] = {};
+#pragma unroll
+    for (int i = 0; i < Access::LANES; i++)
+        if (i < left)
+            words[i] =
+                *reinterpret_cast<const Word *>((i < left_in_row ? in_row : in_next) + i * stride);
+    typename Access::Raw raw;
+    memcpy(&raw, words, sizeof raw);
+    return raw;
+}
+
+template <typename>
+constexpr bool IS_GATHERED = false;
+template <typename Access>
+constexpr bool IS_GATHERED<Gathered<Access>> = true;
 
 template <Fold FOLD, typename Access>
 struct Reader {
@@ -55,9 +86,9 @@ struct Reader {
                                                   : centres.lane[0];
     }
 
-    __device__ void take_terms(Pack &x, int64_t offset) const {
+    __device__ void take_terms(Pack &x, int64_t position) const {
         if (job.gradient) {
-            const Pack dy = Access::unpack(Access::fetch(job.gradient + offset, job.dtype));
+            const Pack dy = Access::unpack(fetch(Access(), job, job.gradient + start, position));
             for (int i = 0; i < LANES; i++)
                 x.lane[i] = dy.lane[i] * (x.lane[i] - centres.lane[i]);
         } else if (job.squares) {
@@ -72,20 +103,20 @@ struct Reader {
     // The terms of the packs at positions first, first + step, ...
     __device__ void read(Pack (&terms)[LOADS_IN_FLIGHT], int64_t first, int step) const {
         typename Access::Raw raw[LOADS_IN_FLIGHT] = {};
-        int64_t offsets[LOADS_IN_FLIGHT];
 #pragma unroll
-        for (int p = 0; p < LOADS_IN_FLIGHT; p++) {
-            offsets[p] = start + job.positions.at(first + p * step).of[0];
-            if (first + p * step < count) raw[p] = Access::fetch(job.input + offsets[p], job.dtype);
-        }
-#pragma unroll
-        for (int p = 0; p < LOADS_IN_FLIGHT; p++) {
-            terms[p] = Access::unpack(raw[p]);
+        for (int p = 0; p < LOADS_IN_FLIGHT; p++)
             if (first + p * step < count)
-                take_terms(terms[p], offsets[p]);
-            else
-                for (Value &lane : terms[p].lane)
-                    lane = fold_identity(FOLD).value;
+                raw[p] = fetch(Access(), job, job.input + start, first + p * step);
+#pragma unroll
+        for (int p = 0; p < LOADS_IN_FLIGHT; p++) {
+            const int64_t position = first + p * step;
+            terms[p] = Access::unpack(raw[p]);
+            if (position < count) take_terms(terms[p], position);
+            const int64_t whole = IS_GATHERED<Access> ? LANES : 1;
+            if (position + whole <= count) continue;
+#pragma unroll
+            for (int i = 0; i < LANES; i++)
+                if (position + i >= count) terms[p].lane[i] = fold_identity(FOLD).value;
         }
     }
 };
@@ -98,7 +129,7 @@ __device__ void deliver(const Job &job, int64_t stretch, int64_t output, Value s
 // A row of the block, which is a warp at most, takes a stretch in rounds. Each lane keeps the
 // subtree of one round.
 template <Fold FOLD, typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS) fold_along(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS, 4) fold_along(const __grid_constant__ Job job) {
     wait_for_turn();
     const int64_t team = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const int64_t output = team / job.stretches, stretch = team - output * job.stretches;
@@ -208,8 +239,23 @@ tn_status launch_pass(Launch *launch, Job &job, bool across, Value *results) {
     job.subtrees = static_cast<Value *>(memory);
     const int64_t blocks = across ? job.stretches * ceil_div(job.outputs / LANES, block.x)
                                   : ceil_div(job.stretches * job.outputs, block.y);
-    return launch_early(launch, across ? fold_across<FOLD, Access> : fold_along<FOLD, Access>,
-                        blocks, 1, block, job);
+    auto kernel = fold_along<FOLD, Access>;
+    if constexpr (!IS_GATHERED<Access>)
+        if (across) kernel = fold_across<FOLD, Access>;
+    return launch_early(launch, kernel, blocks, 1, block, job);
+}
+
+tn_status launch_sums(Launch *launch, Job &job, const Elements &starts, const Elements &positions,
+                      bool across, Value *results) {
+    const bool fit = across ? packs_fit(job, starts, positions) : packs_fit(job, positions, starts);
+    const bool can_gather =
+        !across && positions.rank <= 2 && positions.sizes[0] * dtype_size(job.dtype) >= PACK_BYTES;
+    return with_access(job.dtype, fit || can_gather, [&](auto access) {
+        using Access = decltype(access);
+        if constexpr (Access::LANES > 1)
+            if (!fit) return launch_pass<FOLD_SUM, Gathered<Access>>(launch, job, across, results);
+        return launch_pass<FOLD_SUM, Access>(launch, job, across, results);
+    });
 }
 
 tn_status fold_part(Launch *launch, const Folding &folding, int part) {
@@ -229,13 +275,8 @@ tn_status fold_part(Launch *launch, const Folding &folding, int part) {
         job.starts = indexer_of(starts);
         job.positions = indexer_of(positions);
         const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
-        const bool fit =
-            across ? packs_fit(job, starts, positions) : packs_fit(job, positions, starts);
-        TRY(step == STEP_PRODUCT
-                ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
-                : with_access(job.dtype, fit, [&](auto access) {
-                      return launch_pass<FOLD_SUM, decltype(access)>(launch, job, across, results);
-                  }));
+        TRY(step == STEP_PRODUCT ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
+                                 : launch_sums(launch, job, starts, positions, across, results));
         if (job.stretches == 1) return TN_OK;
         job.input = reinterpret_cast<const char *>(job.subtrees);
         job.gradient = nullptr;

@@ -4,11 +4,14 @@
 
 namespace {
 
-// The same number of loads are in flight, whether for one input or for two.
+// Where a pack is little data or much work, more of them keep memory busy.
 template <int ARITY, typename In>
-constexpr int PACKS_PER_THREAD = ARITY == 1 && In::LANES == 8 ? 4 : 2;
+constexpr int PACKS_PER_THREAD = In::LANES == 1 || (ARITY == 1 && In::LANES == 8) ? 4 : 2;
 
-template <int ARITY>
+// A launch takes longer for every byte of its job.
+constexpr int MOST_PACKED_DIMS = 4;
+
+template <int ARITY, typename In>
 struct Job {
     char *data[1 + ARITY];
     tn_dtype dtypes[1 + ARITY];
@@ -16,7 +19,7 @@ struct Job {
     Value alpha;
     bool is_portable;
     int64_t count;
-    Indexer<1 + ARITY> indexer;
+    Indexer<1 + ARITY, In::LANES == 1 ? MAX_DIMS : MOST_PACKED_DIMS> indexer;
 };
 
 template <PointwiseFunction FUNCTION>
@@ -27,14 +30,14 @@ __device__ Value apply(const Value *x, Value alpha) {
 
 // An input that is the same all along the innermost dim.
 template <typename In, int ARITY>
-__device__ Value repeated_input(const Job<ARITY> &job, int input, int64_t offset) {
+__device__ Value repeated_input(const Job<ARITY, In> &job, int input, int64_t offset) {
     const char *data = job.data[1 + input];
     return data ? load_value(data + offset, In::dtype(job.dtypes[1 + input]))
                 : job.constants[input];
 }
 
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
-__device__ void map_one(const Job<ARITY> &job, int64_t position) {
+__device__ void map_one(const Job<ARITY, In> &job, int64_t position) {
     const auto offsets = job.indexer.at(position);
     Value x[MAX_INPUTS] = {};
     for (int i = 0; i < ARITY; i++)
@@ -44,7 +47,7 @@ __device__ void map_one(const Job<ARITY> &job, int64_t position) {
 }
 
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
-__global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
+__global__ void map_packs(const __grid_constant__ Job<ARITY, In> job) {
     wait_for_turn();
     const int64_t packs = job.count / In::LANES;
     constexpr int PACKS = PACKS_PER_THREAD<ARITY, In>;
@@ -95,13 +98,13 @@ __global__ void map_packs(const __grid_constant__ Job<ARITY> job) {
 template <PointwiseFunction FUNCTION, int ARITY, typename In, typename Out>
 tn_status launch_map(Launch *launch, const Pointwise &problem) {
     const Loop &loop = problem.loop;
-    Job<ARITY> job = {{},
-                      {},
-                      {},
-                      scalar_value(problem.alpha),
-                      launch->plan != nullptr,
-                      loop.count,
-                      Indexer<1 + ARITY>::over(loop)};
+    Job<ARITY, In> job = {{},
+                          {},
+                          {},
+                          scalar_value(problem.alpha),
+                          launch->plan != nullptr,
+                          loop.count,
+                          decltype(job.indexer)::over(loop)};
     for (int i = 0; i <= ARITY; i++) {
         job.data[i] = loop.operands[i].data;
         job.dtypes[i] = loop.operands[i].dtype;
@@ -114,7 +117,7 @@ tn_status launch_map(Launch *launch, const Pointwise &problem) {
 }
 
 bool packs_fit(const Loop &loop, int64_t lanes) {
-    bool fit = loop.rank == 1 || loop.sizes[0] % lanes == 0;
+    bool fit = loop.rank == 1 || (loop.rank <= MOST_PACKED_DIMS && loop.sizes[0] % lanes == 0);
     for (int i = 0; i < loop.operand_count; i++) {
         const Operand &operand = loop.operands[i];
         const int64_t size = dtype_size(operand.dtype);

@@ -39,7 +39,10 @@ Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lane
     if (across) {
         constexpr int MOST_ROWS = 16;
         const int64_t packs = job.outputs / lanes;
-        const int rows = power_of_two_within(job.length / LOADS_IN_FLIGHT, MOST_ROWS);
+        // Outputs that can fill the GPU by themselves need fewer threads each.
+        const int64_t enough = 2 * launch->hardware->processors * RESIDENT_BLOCKS * BLOCK_THREADS;
+        const int rows = power_of_two_within(
+            min_i64(job.length / LOADS_IN_FLIGHT, enough / max_i64(packs, 1)), MOST_ROWS);
         grid.block = block_of_width(packs, BLOCK_THREADS / rows);
         grid.blocks = ceil_div(packs, grid.block.x);
         grid.splits = choose_splits(launch, grid.blocks, job.length / grid.block.y);

@@ -190,7 +190,6 @@ bool channels_can_reside(const Launch *launch, const void *problem) {
 tn_status cuda_resident_channels(Launch *launch, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
     const Job job = {norm, choose_shape(launch, norm)};
-    launch->kernel = "batch_norm";
     if (norm.dtype == TN_FLOAT32) return launch_strips<Packed<TN_FLOAT32>>(launch, job);
     return norm.dtype == TN_FLOAT16 ? launch_strips<Packed<TN_FLOAT16>>(launch, job)
                                     : launch_strips<Packed<TN_BFLOAT16>>(launch, job);

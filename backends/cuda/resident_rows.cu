@@ -9,8 +9,9 @@
 
 namespace {
 
-constexpr int VALUES_PER_THREAD = 32;
-constexpr int SMALL_BLOCK = 128, CLUSTERED_BLOCK = 512; // two of those fit an SM, and take turns
+template <typename Access>
+constexpr int VALUES_PER_THREAD = Access::LANES > 1 ? 32 : 8;
+constexpr int CLUSTERED_BLOCK = 512; // two of those fit an SM, and take turns
 
 struct Job : RowJob {
     bool is_portable;
@@ -19,7 +20,8 @@ struct Job : RowJob {
 // A warp has a stretch of the row, and its lanes take that stretch's packs in turn.
 template <typename Access>
 struct Row {
-    static constexpr int LANES = Access::LANES, PACKS = VALUES_PER_THREAD / LANES;
+    static constexpr int LANES = Access::LANES, VALUES = VALUES_PER_THREAD<Access>,
+                         PACKS = VALUES / LANES;
     const Job &job;
     int64_t index;
     int lanes, first, length; // the length is 0 past the last row
@@ -30,7 +32,7 @@ struct Row {
           lanes(min(blockDim.x, WARP_THREADS)),
           length(index < job.rows.rows ? int(job.rows.length) : 0) {
         const int lane = threadIdx.x % WARP_THREADS;
-        first = (blockIdx.y * blockDim.x + threadIdx.x - lane) * VALUES_PER_THREAD + lane * LANES;
+        first = (blockIdx.y * blockDim.x + threadIdx.x - lane) * VALUES + lane * LANES;
         announce_start();
         Values<LANES> absent;
         for (Value &x : absent.lane)
@@ -54,28 +56,20 @@ struct Row {
         return position(p) < length;
     }
     __device__ int64_t offset(int p) const {
-        return (index * length + position(p)) * (PACK_BYTES / LANES);
+        return (index * length + position(p)) * dtype_size(Access::dtype(job.rows.dtype));
     }
 
     // It may overlook a NaN, which the sum of the exponentials will not.
     __device__ Value largest_in_warp() const {
         Value most = VALUE_LOWEST;
 #pragma unroll
-        for (int i = 0; i < VALUES_PER_THREAD; i++)
+        for (int i = 0; i < VALUES; i++)
             most = fmax(most, packs[i / LANES].lane[i % LANES]);
         return fold_lanes<FOLD_MAX>(most, lanes);
     }
 
-    template <int COUNT>
-    __device__ static Value pairwise(const Value *terms) {
-        if constexpr (COUNT == 1)
-            return terms[0];
-        else
-            return pairwise<COUNT / 2>(terms) + pairwise<COUNT / 2>(terms + COUNT / 2);
-    }
-
     // `term` may also change the element that it is given.
-    template <int ROUND, typename Term>
+    template <int EXCHANGE, typename Term>
     __device__ Value sum(Term term) {
         Value sums[PACKS];
 #pragma unroll
@@ -84,9 +78,9 @@ struct Row {
 #pragma unroll
             for (int i = 0; i < LANES; i++)
                 terms[i] = term(packs[p].lane[i]);
-            sums[p] = fold_lanes<FOLD_SUM>(has(p) ? pairwise<LANES>(terms) : 0, lanes);
+            sums[p] = fold_lanes<FOLD_SUM>(has(p) ? tree_of<FOLD_SUM, LANES>(terms) : 0, lanes);
         }
-        return fold_warps<FOLD_SUM, ROUND>(pairwise<PACKS>(sums)) + 0;
+        return fold_warps<FOLD_SUM, EXCHANGE>(tree_of<FOLD_SUM, PACKS>(sums)) + 0;
     }
 
     // `finish` turns a pack, at its position, into results.
@@ -115,24 +109,54 @@ __device__ Value shift_of(const Job &job, Value largest) {
     return is_tamed ? FLT_MAX : exponent_shift(&job.rows, largest);
 }
 
-// Each warp starts from its own maximum, and so need not wait for the others until the end.
+// Some elements' maximum, and the sum of their exponentials relative to it.
+struct Mass {
+    Value largest, sum;
+
+    __device__ Value shift() const {
+        return fmax(largest, -FLT_MAX);
+    }
+
+    __device__ static Mass merged(const Value *maxima, const Value *sums, int count) {
+        const int lane = threadIdx.x % WARP_THREADS;
+        const Mass own = lane < count ? Mass{maxima[lane], sums[lane]} : Mass{VALUE_LOWEST, 0};
+        Mass all = {fold_lanes<FOLD_MAX>(own.largest, WARP_THREADS), 0};
+        all.sum = fold_lanes<FOLD_SUM>(own.sum * exp(own.shift() - all.shift()), WARP_THREADS);
+        return all;
+    }
+
+    // From a warp's.
+    __device__ Mass of_team() const {
+        if (blockDim.x <= WARP_THREADS) return *this;
+        const Value *maxima = share_in_block<0>(largest), *sums = share_in_block<1>(sum);
+        __syncthreads();
+        const Mass block = merged(maxima, sums, blockDim.x / WARP_THREADS);
+        if (gridDim.y == 1) return block;
+        maxima = share_in_cluster<0>(block.largest), sums = share_in_cluster<1>(block.sum);
+        wait_for_cluster();
+        return merged(maxima, sums, gridDim.y);
+    }
+};
+
+// Each warp starts from its own maximum, and so waits for the others only once.
 template <typename Access>
 __global__ void __launch_bounds__(MOST_TEAM_THREADS)
     native_softmax(const __grid_constant__ Job job) {
     Row<Access> row(job, VALUE_LOWEST);
-    const Value largest = row.largest_in_warp(), own_shift = fmax(largest, -FLT_MAX);
-    Value sums[Row<Access>::PACKS];
+    Mass own = {row.largest_in_warp(), 0};
 #pragma unroll
-    for (int p = 0; p < row.PACKS; p++) {
-        for (Value &x : row.packs[p].lane)
-            x = exp(x - own_shift);
-        sums[p] = row.template pairwise<Access::LANES>(row.packs[p].lane);
+    for (int p = 0; p < Row<Access>::PACKS; p++) {
+        if (Access::LANES == 1 && p * row.lanes >= job.rows.length) break;
+        auto &pack = row.packs[p];
+#pragma unroll
+        for (Value &x : pack.lane)
+            x = exp(x - own.shift());
+        own.sum += tree_of<FOLD_SUM, Access::LANES>(pack.lane);
     }
-    const Value sum =
-        fold_lanes<FOLD_SUM>(row.template pairwise<Row<Access>::PACKS>(sums), row.lanes);
-    const Value share =
-        exp(own_shift - exponent_shift(&job.rows, fold_warps<FOLD_MAX, 0>(largest)));
-    const Value factor = share * softmax_scale(fold_warps<FOLD_SUM, 1>(sum * share));
+    own.sum = fold_lanes<FOLD_SUM>(own.sum, row.lanes);
+    const Mass all = own.of_team();
+    const Value factor =
+        exp(own.shift() - exponent_shift(&job.rows, all.largest)) * softmax_scale(all.sum);
     row.store([&](auto &pack, int) {
         for (Value &x : pack.lane)
             x *= factor;
@@ -184,16 +208,17 @@ tn_status launch_rows(const Launch *launch, const Job &job) {
                         : job.rows.function != ROW_SOFTMAX   ? normalise<Access>
                         : job.is_portable                    ? exponentiate<Access, false>
                                                              : native_softmax<Access>;
-    const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD);
+    const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD<Access>);
     if (threads > MOST_TEAM_THREADS) {
         const int width =
             threads > CLUSTERED_BLOCK * MOST_CLUSTER_BLOCKS ? MOST_TEAM_THREADS : CLUSTERED_BLOCK;
         return launch_teams(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
                             job);
     }
-    const int lanes = power_of_two_within(threads, WARP_THREADS);
-    const dim3 block = threads > WARP_THREADS ? dim3(unsigned(round_up(threads, WARP_THREADS)))
-                                              : dim3(lanes, SMALL_BLOCK / lanes);
+    // Few lanes would take too little of each sector at once.
+    const int64_t spread =
+        Access::LANES > 1 ? 0 : min_i64(ceil_div(job.rows.length, 4), WARP_THREADS);
+    const dim3 block = block_for_team(max_i64(threads, spread));
     return launch_teams(launch, kernel, ceil_div(job.rows.rows, block.y), 1, block, job);
 }
 
@@ -202,17 +227,17 @@ tn_status launch_rows(const Launch *launch, const Job &job) {
 bool rows_can_reside(const Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
     const bool has_kernel = !is_backward(rows.function) && rows.function != ROW_LOGSUMEXP;
-    const int64_t blocks = ceil_div(rows.length, MOST_TEAM_THREADS * VALUES_PER_THREAD);
+    const int values =
+        packs_fit(rows) ? VALUES_PER_THREAD<Packed<TN_FLOAT32>> : VALUES_PER_THREAD<Single>;
+    const int64_t blocks = ceil_div(rows.length, MOST_TEAM_THREADS * values);
     return has_kernel && launch->accumulator == TN_FLOAT32 && rows.dtype != TN_FLOAT64 &&
-           packs_fit(rows) && blocks <= MOST_CLUSTER_BLOCKS &&
-           (blocks == 1 || can_form_clusters(normalise<Packed<TN_FLOAT32>>));
+           blocks <= MOST_CLUSTER_BLOCKS && (blocks == 1 || can_form_clusters(normalise<Single>));
 }
 
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
     const Job job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
     launch->kernel = "resident_rows";
-    if (rows.dtype == TN_FLOAT32) return launch_rows<Packed<TN_FLOAT32>>(launch, job);
-    return rows.dtype == TN_FLOAT16 ? launch_rows<Packed<TN_FLOAT16>>(launch, job)
-                                    : launch_rows<Packed<TN_BFLOAT16>>(launch, job);
+    return with_access(rows.dtype, packs_fit(rows),
+                       [&](auto access) { return launch_rows<decltype(access)>(launch, job); });
 }

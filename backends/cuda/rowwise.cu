@@ -1,21 +1,13 @@
-// Any row function, on any rows. A row of the block takes a row of the tensor, and later passes
-// find it in the cache.
-#include "backends/cuda/folding.cuh"
+// Any row function, on any rows. A team takes a row, and later passes find it in the cache.
 #include "backends/cuda/rows.cuh"
+#include "backends/cuda/team.cuh"
 
 namespace {
 
-constexpr int PACKS_PER_THREAD = 4;
+constexpr int PACKS_PER_THREAD = 4, WIDEST_BLOCK = 512;
 
-// Merges along threadIdx.x, and gives every thread the result.
-__device__ __forceinline__ Partial merge_for_all(Fold fold, Partial partial) {
-    __shared__ Partial totals[BLOCK_THREADS];
-    partial = merge_across_row(fold, partial);
-    if (threadIdx.x == 0) totals[threadIdx.y] = partial;
-    __syncthreads();
-    partial = totals[threadIdx.y];
-    __syncthreads(); // the next merge reuses the shared memory
-    return partial;
+__device__ unsigned thread_in_team() {
+    return blockIdx.y * blockDim.x + threadIdx.x;
 }
 
 // What one element's formula may need.
@@ -42,7 +34,8 @@ struct Row {
     __device__ void for_each_pack(Visit visit) const {
         const int64_t first = WITH_AFFINE ? affine_start(job.rows, index) : 0;
 #pragma unroll 2
-        for (int64_t i = threadIdx.x * LANES; i < length; i += blockDim.x * LANES) {
+        for (int64_t i = thread_in_team() * LANES; i < length;
+             i += gridDim.y * blockDim.x * LANES) {
             const Values<LANES> x = load(job.rows.input, i),
                                 dy = HAS_GRADIENT ? load(job.rows.gradient, i) : x;
             const Values<LANES> weight =
@@ -56,21 +49,21 @@ struct Row {
         }
     }
 
-    template <Fold FOLD, bool WITH_AFFINE = false, typename Term>
-    __device__ Partial fold(Term term) const {
-        Partial total = fold_identity(FOLD);
+    template <Fold FOLD, int EXCHANGE, bool WITH_AFFINE = false, typename Term>
+    __device__ Value fold(Term term) const {
+        Value total = fold_identity(FOLD).value;
         for_each_pack<WITH_AFFINE>([&](int64_t, const Element(&elements)[LANES]) {
-            Partial pack = term(elements[0]);
-            for (int lane = 1; lane < LANES; lane++)
-                pack = fold_merge(FOLD, pack, term(elements[lane]));
-            total = fold_merge(FOLD, total, pack);
+            Value terms[LANES];
+            for (int lane = 0; lane < LANES; lane++)
+                terms[lane] = term(elements[lane]);
+            total = combine(FOLD, total, tree_of<FOLD, LANES>(terms));
         });
-        return merge_for_all(FOLD, total);
+        return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(total, blockDim.x));
     }
 
-    template <typename Term>
+    template <int EXCHANGE, bool WITH_AFFINE = false, typename Term>
     __device__ Value sum(Term term) const {
-        return fold<FOLD_SUM>([&](Element e) { return Partial{term(e), 0, 0}; }).value;
+        return fold<FOLD_SUM, EXCHANGE, WITH_AFFINE>(term);
     }
 
     template <bool WITH_AFFINE = false, typename Function>
@@ -84,17 +77,16 @@ struct Row {
     }
 
     __device__ void record(char *statistics, Value value) const {
-        if (length > 0 && threadIdx.x == 0) store_statistic(&job.rows, statistics, index, value);
+        if (length > 0 && thread_in_team() == 0)
+            store_statistic(&job.rows, statistics, index, value);
     }
 };
 
 template <RowFunction FUNCTION, typename Access>
 __device__ void exponentiate(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
-    const Value shift = exponent_shift(&rows, row.template fold<FOLD_MAX>([](Element e) {
-                                                     return Partial{e.x, 0, 0};
-                                                 })
-                                                  .value);
-    const Value total = row.sum([&](Element e) { return exp(e.x - shift); });
+    const Value largest = row.template fold<FOLD_MAX, 0>([](Element e) { return e.x; });
+    const Value shift = exponent_shift(&rows, largest);
+    const Value total = row.template sum<1>([&](Element e) { return exp(e.x - shift); });
     const Value scale = softmax_scale(total), logarithm = log(total);
     if (rows.function == ROW_SOFTMAX)
         row.map([&](Element e) { return exp(e.x - shift) * scale; });
@@ -111,10 +103,11 @@ __device__ void normalise(const Row<FUNCTION, Access> &row, const Rowwise &rows)
     Value mean = 0;
     if (rows.function == ROW_LAYER_NORM) {
         const Value origin = row.length > 0 ? row.load(rows.input, 0).lane[0] : 0;
-        mean = origin + row.sum([&](Element e) { return e.x - origin; }) / Value(rows.length);
+        mean = origin +
+               row.template sum<0>([&](Element e) { return e.x - origin; }) / Value(rows.length);
     }
-    const Value rstd =
-        inverse_deviation(&rows, row.sum([&](Element e) { return (e.x - mean) * (e.x - mean); }));
+    const Value rstd = inverse_deviation(
+        &rows, row.template sum<1>([&](Element e) { return (e.x - mean) * (e.x - mean); }));
     row.record(rows.centre, mean);
     row.record(rows.rstd, rstd);
     row.template map<true>(
@@ -126,9 +119,9 @@ __device__ void layer_norm_backward(const Row<FUNCTION, Access> &row, const Roww
     const int64_t index = min_i64(row.index, rows.rows - 1);
     const Value mean = load_statistic(&rows, rows.centre, index),
                 rstd = load_statistic(&rows, rows.rstd, index), share = 1 / Value(rows.length);
-    const Partial sums = row.template fold<FOLD_SUM_PAIR, true>([&](Element e) {
-        return Partial{e.dy * e.weight, e.dy * e.weight * (e.x - mean), 0};
-    });
+    const Partial sums = {
+        row.template sum<0, true>([](Element e) { return e.dy * e.weight; }),
+        row.template sum<1, true>([&](Element e) { return e.dy * e.weight * (e.x - mean); }), 0};
     row.template map<true>([&](Element e) {
         return layer_norm_gradient(e.x, e.dy * e.weight, mean, rstd, sums, share);
     });
@@ -136,18 +129,20 @@ __device__ void layer_norm_backward(const Row<FUNCTION, Access> &row, const Roww
 
 // ROW_SOFTMAX and ROW_LAYER_NORM stand for their kin too.
 template <RowFunction FUNCTION, typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS) map_rows(const __grid_constant__ RowJob job) {
+__global__ void __launch_bounds__(WIDEST_BLOCK) map_rows(const __grid_constant__ RowJob job) {
+    announce_start();
+    wait_for_starts();
     const int64_t index = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Row<FUNCTION, Access> row = {job, index, index < job.rows.rows ? job.rows.length : 0};
     if constexpr (FUNCTION == ROW_SOFTMAX) exponentiate(row, job.rows);
     if constexpr (FUNCTION == ROW_LAYER_NORM) normalise(row, job.rows);
     if constexpr (FUNCTION == ROW_LAYER_NORM_BACKWARD) layer_norm_backward(row, job.rows);
     if constexpr (FUNCTION == ROW_SOFTMAX_BACKWARD) {
-        const Value dot = row.sum([](Element e) { return e.x * e.dy; });
+        const Value dot = row.template sum<0>([](Element e) { return e.x * e.dy; });
         row.map([&](Element e) { return e.x * (e.dy - dot); });
     }
     if constexpr (FUNCTION == ROW_LOG_SOFTMAX_BACKWARD) {
-        const Value total = row.sum([](Element e) { return e.dy; });
+        const Value total = row.template sum<0>([](Element e) { return e.dy; });
         row.map([&](Element e) { return e.dy - exp(e.x) * total; });
     }
 }
@@ -172,10 +167,15 @@ tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
         return cuda_resident_rows(launch, problem);
     return with_access(rows.dtype, packs_fit(rows), [&](auto access) {
         using Access = decltype(access);
-        const dim3 block = block_of_width(ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD));
+        const auto kernel = choose_kernel<Access>(rows.function);
+        const int64_t wanted = ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD);
+        const bool are_few = rows.rows < launch->hardware->processors;
+        const dim3 block = block_for_team(min_i64(wanted, are_few ? WIDEST_BLOCK : BLOCK_THREADS));
+        const int blocks = are_few && wanted > block.x && can_form_clusters(kernel)
+                               ? power_of_two_within(wanted / block.x, MOST_CLUSTER_BLOCKS)
+                               : 1;
         launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
-        return launch_kernel(launch, choose_kernel<Access>(rows.function),
-                             ceil_div(rows.rows, block.y), 1, block,
-                             RowJob{rows, Divider::by(rows.plane)});
+        return launch_teams(launch, kernel, ceil_div(rows.rows, block.y), blocks, block,
+                            RowJob{rows, Divider::by(rows.plane)});
     });
 }

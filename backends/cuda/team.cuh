@@ -11,6 +11,15 @@ namespace {
 
 constexpr int MOST_TEAM_THREADS = 1024, MOST_CLUSTER_BLOCKS = 8;
 
+template <Fold FOLD, int COUNT>
+__device__ Value tree_of(const Value *leaves) {
+    if constexpr (COUNT == 1)
+        return leaves[0];
+    else
+        return combine(FOLD, tree_of<FOLD, COUNT / 2>(leaves),
+                       tree_of<FOLD, COUNT / 2>(leaves + COUNT / 2));
+}
+
 // Among each `lanes` neighbours, all of which get the result.
 template <Fold FOLD>
 __device__ __forceinline__ Value fold_lanes(Value x, int lanes) {
@@ -54,23 +63,33 @@ __device__ inline Value *in_block([[maybe_unused]] int block, Value *own) {
     return own;
 }
 
-// From a value that is the same throughout each warp, to the team's. A kernel numbers its folds,
-// so that each has shared memory of its own.
-template <Fold FOLD, int ROUND>
-__device__ __forceinline__ Value fold_warps(Value x) {
-    if (blockDim.x <= WARP_THREADS) return x;
+// These two pass round a value that is the same throughout each warp, or each block. The array is
+// whole after the next barrier. A kernel numbers its exchanges, so that each has memory of its own.
+template <int EXCHANGE>
+__device__ __forceinline__ const Value *share_in_block(Value x) {
     __shared__ Value of_warps[MOST_TEAM_THREADS / WARP_THREADS];
     if (threadIdx.x % WARP_THREADS == 0) of_warps[threadIdx.x / WARP_THREADS] = x;
-    __syncthreads();
-    x = fold_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
-#if __CUDA_ARCH__ >= 900
-    if (gridDim.y == 1) return x;
+    return of_warps;
+}
+
+template <int EXCHANGE>
+__device__ __forceinline__ const Value *share_in_cluster(Value x) {
     __shared__ Value of_blocks[MOST_CLUSTER_BLOCKS];
     if (threadIdx.x < gridDim.y) *in_block(threadIdx.x, &of_blocks[blockIdx.y]) = x;
+    return of_blocks;
+}
+
+// From a value that is the same throughout each warp, to the team's.
+template <Fold FOLD, int EXCHANGE>
+__device__ __forceinline__ Value fold_warps(Value x) {
+    if (blockDim.x <= WARP_THREADS) return x;
+    const Value *of_warps = share_in_block<EXCHANGE>(x);
+    __syncthreads();
+    x = fold_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
+    if (gridDim.y == 1) return x;
+    const Value *of_blocks = share_in_cluster<EXCHANGE>(x);
     wait_for_cluster();
-    x = fold_shared<FOLD>(of_blocks, gridDim.y);
-#endif
-    return x;
+    return fold_shared<FOLD>(of_blocks, gridDim.y);
 }
 
 // The GPU's generation does not tell, since the kernel may have been built for an older one.
@@ -79,6 +98,14 @@ bool can_form_clusters(void (*kernel)(Job)) {
     cudaFuncAttributes attributes;
     return cuda_status(cudaFuncGetAttributes(&attributes, kernel), "load a kernel") == TN_OK &&
            attributes.ptxVersion >= 90;
+}
+
+// A block for a team of so many threads; or, if a warp is enough, for several.
+inline dim3 block_for_team(int64_t threads) {
+    constexpr int SMALL_BLOCK = 128;
+    const int lanes = power_of_two_within(threads, WARP_THREADS);
+    return threads > WARP_THREADS ? dim3(unsigned(round_up(threads, WARP_THREADS)))
+                                  : dim3(lanes, SMALL_BLOCK / lanes);
 }
 
 template <typename Job>

@@ -34,22 +34,26 @@ FORMULA Value batch_invstd(const BatchNorm *norm, Partial moments) {
     return padded_variance == 0 ? 0 : 1 / sqrt(padded_variance);
 }
 
+FORMULA Coefficients coefficients_of(const BatchNorm *norm, int64_t channel, Value mean,
+                                     Value invstd) {
+    const Coefficients coefficients = {mean, invstd * channel_load(&norm->weight, channel, 1),
+                                       channel_load(&norm->bias, channel, 0), 0};
+    return coefficients;
+}
+
 /* Also writes the channel's statistics. `moments` matters only in training. */
 FORMULA Coefficients forward_coefficients(const BatchNorm *norm, int64_t channel, Partial moments) {
-    Value mean, invstd;
+    const Value mean =
+                    norm->training ? moments.value : channel_load(&norm->running_mean, channel, 0),
+                invstd =
+                    norm->training ? batch_invstd(norm, moments) : running_invstd(norm, channel);
+    const Coefficients coefficients = coefficients_of(norm, channel, mean, invstd);
     if (norm->training) {
-        mean = moments.value;
-        invstd = batch_invstd(norm, moments);
         update_running(norm, &norm->running_mean, channel, mean);
         update_running(norm, &norm->running_var, channel, moments.second / (Value)(moments.n - 1));
-    } else {
-        mean = channel_load(&norm->running_mean, channel, 0);
-        invstd = running_invstd(norm, channel);
     }
     channel_store(&norm->save_mean, channel, mean);
     channel_store(&norm->save_invstd, channel, invstd);
-    const Coefficients coefficients = {mean, invstd * channel_load(&norm->weight, channel, 1),
-                                       channel_load(&norm->bias, channel, 0), 0};
     return coefficients;
 }
 
