@@ -17,7 +17,8 @@ set(c_options
   # Nothing is fused unless the source says so. The other two change no value.
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -fno-semantic-interposition)
-set(cuda_options --fmad=false -Xcompiler=-Wall,-Wextra)
+set(cuda_options
+  --fmad=$<IF:$<BOOL:$<TARGET_PROPERTY:TENON_FUSES>>,true,false> -Xcompiler=-Wall,-Wextra)
 if(TENON_WERROR)
   list(APPEND c_options -Werror)
   list(APPEND cuda_options --Werror=all-warnings)

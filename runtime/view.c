@@ -47,8 +47,6 @@ bool view_is_contiguous(const View *view, tn_memory_format format) {
 tn_memory_format view_format(const View *view) {
     const int rank = view->shape.rank;
     if (rank < 4 || rank > 5 || view->strides[1] == 0) return TN_CONTIGUOUS;
-    if (view_is_contiguous(view, TN_CHANNELS_LAST) && !view_is_contiguous(view, TN_CONTIGUOUS))
-        return TN_CHANNELS_LAST;
     const DimOrder order = format_order(rank, TN_CHANNELS_LAST);
     int64_t covered = 0;
     for (int i = 0; i < rank; i++) {

@@ -4,7 +4,7 @@
 #include "runtime/parallel.h"
 
 /* Reading several runs of the wide operand in step keeps more of memory busy. */
-enum { IN_STEP = 4, NARROWEST_STRIP = 128 };
+enum { IN_STEP = 4, NARROWEST_STRIP = 16, SHORT_RUN_BYTES = 1024 };
 
 typedef struct Job {
     const Gemm *gemm;
@@ -18,7 +18,7 @@ typedef struct Runs {
     tn_dtype dtype;
     const char *data[IN_STEP];
     int64_t length;
-    int64_t prefetch; /* the bytes from these runs to the next */
+    int64_t prefetch; /* the bytes from these runs to those to ask for meanwhile */
 } Runs;
 
 /* If there are fewer than IN_STEP, the last is repeated. */
@@ -26,8 +26,9 @@ static Runs read_runs(RunBuffer *buffers, const Gemm *gemm, const char *data, in
                       int64_t wanted, int64_t stride, int64_t length) {
     const bool in_place =
         is_direct(gemm->dtype) && stride == dtype_size(gemm->dtype) && !gemm->is_mma;
+    const int64_t ahead = length * stride <= SHORT_RUN_BYTES ? 2 * IN_STEP : IN_STEP;
     Runs runs = {in_place ? gemm->dtype : VALUE_DTYPE, .length = length,
-                 .prefetch = in_place ? IN_STEP * between : 0};
+                 .prefetch = in_place ? ahead * between : 0};
     for (int64_t i = 0; i < IN_STEP; i++)
         runs.data[i] = i >= wanted ? runs.data[i - 1]
                        : in_place  ? data + i * between

@@ -27,12 +27,14 @@ tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources}
   resident_channels.cu resident_rows.cu wmma.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
+tenon_add_kernels(tenon_cuda_fused float64 fused_math.cu)
+set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
 add_library(tenon_cuda MODULE cublas.c driver.c int8_gemm.c module.c staging.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
-  tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64
+  tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64 tenon_cuda_fused
   CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
 target_link_options(tenon_cuda PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

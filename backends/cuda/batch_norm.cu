@@ -1,8 +1,8 @@
 // Batch norm in three steps: fold each channel, derive its coefficients, map each element.
 #include "backends/cuda/access.cuh"
 #include "backends/cuda/canonical.cuh"
+#include "backends/cuda/channels.cuh"
 #include "backends/cuda/folding.cuh"
-#include "ops/batch_norm/steps.h"
 
 namespace {
 
@@ -22,20 +22,10 @@ struct DeriveJob {
     ChannelCoefficients *coefficients;
 };
 
-__device__ void prefetch(const PerChannel &values, int64_t channel) {
-    if (values.data)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(values.data + channel * values.stride));
-}
-
 template <bool BACKWARD>
 __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    if (channel < job.norm.channels && threadIdx.x == 0) {
-        prefetch(job.norm.weight, channel);
-        prefetch(job.norm.bias, channel);
-        prefetch(job.norm.running_mean, channel);
-        prefetch(job.norm.running_var, channel);
-    }
+    if (channel < job.norm.channels && threadIdx.x == 0) prefetch_channel(job.norm, channel);
     wait_for_turn();
     const Partial total = merge_partials(BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, job.partials,
                                          channel * job.span, job.span);

@@ -162,6 +162,13 @@ struct Indexer {
 
     __device__ Offsets<OPERANDS> at(int64_t position) const {
         Offsets<OPERANDS> offsets = {};
+        if (rank <= 2) { // the usual ranks are spared the loop, and its indexed loads
+            const int64_t outer = rank == 2 ? sizes[0].quotient(position) : 0,
+                          index = position - outer * sizes[0].divisor;
+            for (int i = 0; i < OPERANDS; i++)
+                offsets.of[i] = index * strides[0][i] + outer * strides[1][i];
+            return offsets;
+        }
 #pragma unroll 1
         for (int dim = 0; dim + 1 < rank; dim++) {
             const int64_t outer = sizes[dim].quotient(position);

@@ -17,7 +17,7 @@ Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
 Kernel cuda_conv_float32, cuda_conv_float64;
 Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64;
 Kernel cuda_replay_fold_float32, cuda_replay_fold_float64;
-Kernel cuda_replay_map_float32, cuda_replay_map_float64;
+Kernel cuda_replay_map_float32, cuda_replay_map_float64, cuda_fused_log_or_pow;
 Kernel cuda_replay_scan_float32, cuda_replay_scan_float64;
 Kernel cuda_fold_pairwise_float32, cuda_fold_pairwise_float64;
 Kernel cuda_scan_pairwise_float32, cuda_scan_pairwise_float64;

@@ -134,6 +134,9 @@ void prepare(Divider (&sizes)[2], const Elements &elements) {
 
 tn_status VARIANT(cuda_replay_map)(Launch *launch, const void *problem) {
     Job job = {*static_cast<const Map *>(problem), {}};
+    if (VALUE_DTYPE == TN_FLOAT64 && job.map.math == MATH_CUDA &&
+        (job.map.function == MAP_LOG || job.map.function == MAP_POW))
+        return cuda_fused_log_or_pow(launch, problem);
     for (int i = 0; i < job.map.input_count; i++)
         prepare(job.sizes[i], job.map.inputs[i]);
     prepare(job.sizes[MAX_MAP_INPUTS], job.map.output);

@@ -1,8 +1,8 @@
 // A training batch norm that reads its input only once. A cluster of blocks holds a strip of a few
 // channels in shared memory: each block some of its rows, and each thread a column of packs.
 #include "backends/cuda/access.cuh"
+#include "backends/cuda/channels.cuh"
 #include "backends/cuda/team.cuh"
-#include "ops/batch_norm/steps.h"
 
 #include <cuda_pipeline.h>
 
@@ -117,6 +117,8 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS)
     announce_start();
     const Strip<Access> strip(job, memory);
     const int64_t channel = int64_t(blockIdx.x) * job.shape.channels + strip.own_channel();
+    const bool keeps_statistics = blockIdx.y == 0 && threadIdx.x < job.shape.channels;
+    if (keeps_statistics) prefetch_channel(norm, channel);
     const Value weight = channel_load(&norm.weight, channel, 1),
                 bias = channel_load(&norm.bias, channel, 0);
     wait_for_starts();
@@ -139,8 +141,7 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS)
                                      {means.lane[lane], scales.lane[lane], shifts.lane[lane], 0});
         Access::store(norm.output + strip.first + i * strip.step, norm.dtype, x);
     }
-    if (blockIdx.y == 0 && threadIdx.x < job.shape.channels)
-        forward_coefficients(&norm, channel, moments);
+    if (keeps_statistics) forward_coefficients(&norm, channel, moments);
 }
 
 Shape choose_shape(const Launch *launch, const BatchNorm &norm) {

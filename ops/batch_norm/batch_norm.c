@@ -3,6 +3,7 @@
 #include "dispatch/op_table.h"
 #include "dispatch/planning.h"
 #include "dispatch/promotion.h"
+#include "ops/batch_norm/cudnn_plan.h"
 #include "ops/batch_norm/problem.h"
 #include "ops/pointwise/launch.h"
 
@@ -58,9 +59,16 @@ static const Param backward_params[] = {
     PARAM(BackwardArgs, output_mask, INTS, "[true, true, true]"),
 };
 
+static void lay_out(BatchNorm *norm, DimOrder *order, const View *input, bool channels_last) {
+    const int64_t plane = shape_span(&input->shape, 2, input->shape.rank);
+    *order = format_order(input->shape.rank, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
+    norm->outer = channels_last ? norm->batch * plane : norm->batch;
+    norm->inner = channels_last ? 1 : plane;
+}
+
 /* Checks the input and settles the geometry, and with it the order that the big tensors lie in. */
-static tn_status start_problem(const Call *call, BatchNorm *norm, DimOrder *order,
-                               const View *input, bool training, double eps) {
+static tn_status start_problem(BatchNorm *norm, DimOrder *order, const View *input, bool training,
+                               double eps) {
     if (!is_floating(input->dtype))
         return FAIL(TN_ERROR_DTYPE, "expected a floating input, not %s", view_text(input).chars);
     if (input->shape.rank < 2)
@@ -68,18 +76,9 @@ static tn_status start_problem(const Call *call, BatchNorm *norm, DimOrder *orde
                     view_text(input).chars);
     if (!(eps >= 0)) return FAIL(TN_ERROR_ARGUMENT, "eps is %g, not zero or more", eps);
 
-    /* PyTorch knows no channels-last of three dims, and gives cuDNN a contiguous copy. */
-    const bool channels_last = (input->shape.rank > 3 || !imitates_gpu(call)) &&
-                               !view_is_contiguous(input, TN_CONTIGUOUS) &&
-                               view_format(input) == TN_CHANNELS_LAST;
-    *order = format_order(input->shape.rank, channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
-    const int64_t batch = input->shape.sizes[0];
-    const int64_t plane = shape_span(&input->shape, 2, input->shape.rank);
     *norm = (BatchNorm){
-        .batch = batch,
-        .outer = channels_last ? batch * plane : batch,
+        .batch = input->shape.sizes[0],
         .channels = input->shape.sizes[1],
-        .inner = channels_last ? 1 : plane,
         .dtype = input->dtype,
         .training = training,
         .eps = eps,
@@ -88,6 +87,10 @@ static tn_status start_problem(const Call *call, BatchNorm *norm, DimOrder *orde
         .channels_are_adjacent = input->strides[1] == 1,
         .resembles_channels_last = input->shape.rank > 3 && view_format(input) == TN_CHANNELS_LAST,
     };
+    /* The strides of dims of size 1 can hide a dense layout from view_format. */
+    const bool lies_last = norm->resembles_channels_last ||
+                           (norm->rank > 3 && view_is_contiguous(input, TN_CHANNELS_LAST));
+    lay_out(norm, order, input, lies_last && !view_is_contiguous(input, TN_CONTIGUOUS));
     return TN_OK;
 }
 
@@ -202,7 +205,7 @@ static tn_status run_forward(Call *call, ForwardArgs args, bool saves_statistics
     const View *input = &args.input->view;
     BatchNorm norm;
     DimOrder order;
-    TRY(start_problem(call, &norm, &order, input, args.training, args.eps));
+    TRY(start_problem(&norm, &order, input, args.training, args.eps));
     if (norm.training && norm.outer * norm.inner == 1)
         return FAIL(TN_ERROR_SHAPE, "training needs more than one value per channel, not %s",
                     view_text(input).chars);
@@ -212,6 +215,10 @@ static tn_status run_forward(Call *call, ForwardArgs args, bool saves_statistics
     TRY(take_running(&norm, args.running_mean, args.running_var));
     TRY(take_per_channel(&norm.weight, &norm, args.weight, "weight"));
     TRY(take_per_channel(&norm.bias, &norm, args.bias, "bias"));
+    /* PyTorch gives cuDNN a copy in the format that the input resembles. */
+    if (imitates_gpu(call) && !saves_statistics && !norm.resembles_channels_last &&
+        goes_to_cudnn(&norm, call->settings))
+        lay_out(&norm, &order, input, false);
     TRY(give_output(call, &norm, input, order));
     if (saves_statistics) {
         TRY(give_per_channel(call, &norm.save_mean, 1, &norm, value_type(norm.dtype)));
@@ -246,7 +253,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     const View *input = &args->input->view, *grad_out = &args->grad_out->view;
     BatchNorm norm;
     DimOrder order;
-    TRY(start_problem(call, &norm, &order, input, args->train, args->eps));
+    TRY(start_problem(&norm, &order, input, args->train, args->eps));
     TRY(check_alike(grad_out, "grad_out", input, "input"));
     TRY(check_output_mask(args->output_mask));
     TRY(norm.training ? take_saved(&norm, args)
