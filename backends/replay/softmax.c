@@ -61,15 +61,11 @@ void replay_softmax(Replay r, const Rowwise *rows) {
     }
 }
 
+/* A CPU takes these in vectors, also for the rows of a tail. */
 static Elements logarithms(Replay r, const Rowwise *rows, Elements totals) {
-    if (r.plan->formula != RECIPE_CPU_COLUMNS) {
-        const Replay stored = is_gpu_recipe(r.plan->formula) ? r : in_dtype(r, rows->dtype);
-        return mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, totals)));
-    }
-    const Elements result = temporary(r, rows->rows);
-    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, rows->rows);)
-        map_into(within(r, s, 1), result, MAP_LOG, &totals);
-    return result;
+    const bool stays_wide = is_gpu_recipe(r.plan->formula) || r.plan->formula == RECIPE_CPU_COLUMNS;
+    const Replay stored = stays_wide ? r : in_dtype(r, rows->dtype);
+    return mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, totals)));
 }
 
 void replay_log_softmax(Replay r, const Rowwise *rows) {
