@@ -42,6 +42,14 @@ static void add_product(Replay r, Elements y, const Elements *x, Elements alpha)
         map_into(r, y, MAP_ADD_SCALED_PRODUCT, INPUTS(x[0], alpha, x[1], x[2]));
 }
 
+/* A tail's scalar code computes in double, from the exponent as it was given. */
+static void power_of_floats(Replay r, Elements y, Elements base, Elements given) {
+    const Elements exponent = rounded(r, TN_FLOAT32, given);
+    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&y));)
+        map_into(within(s.is_tail ? in_dtype(r, TN_FLOAT64) : r, s, 1), y, MAP_POW,
+                 INPUTS(base, s.is_tail ? given : exponent));
+}
+
 static void power(Replay r, Elements y, Elements base, Elements exponent) {
     const Replay narrow = in_dtype(r, y.dtype);
     const bool has_shortcuts =
@@ -52,6 +60,8 @@ static void power(Replay r, Elements y, Elements base, Elements exponent) {
     else if (constant == -1 || constant == -2)
         map_into(r, y, MAP_DIVIDE,
                  INPUTS(number(1), constant == -1 ? base : multiplied(narrow, base, base)));
+    else if (!exponent.data && y.dtype == TN_FLOAT32)
+        power_of_floats(r, y, base, exponent);
     else
         apply(r, y, MAP_POW, base, exponent.data ? exponent : rounded(r, y.dtype, exponent));
 }

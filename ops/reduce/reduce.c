@@ -166,7 +166,9 @@ static tn_status define_vector_norm(Call *call, const void *arguments) {
     TRY(require_floating(request.input.dtype));
     TRY(require_floating(request.output_dtype));
     if (args->ord < 0 || isinf(args->ord)) TRY(require_elements(&request));
-    request.formula = norm_formula(args->ord);
+    /* As in PyTorch, the norm of one element is its magnitude, whatever its powers would be. */
+    const bool is_magnitude = request.count == 1 && args->ord != 0 && !is_portable(call);
+    request.formula = norm_formula(is_magnitude ? 1 : args->ord);
     return run_request(call, &request);
 }
 

@@ -16,9 +16,12 @@ POSITIVE = {"uniform": [0.5, 2]}
 SMALL = {"normal": [0, 0.3]}
 ODDITIES = ["nan", "inf", "-inf", -0.0, 0.0, 1e-40, -3e-42, 3e38, -2e38, 65504, 1, -2, 0.3]
 
+longest = 1 << 30  # of any dim
+
 
 def size(low: int, high: int) -> int:
     """Log-uniform, and half of the time a round number, since kernels treat those apart."""
+    high = max(low, min(high, longest))
     drawn = round(math.exp(random.uniform(math.log(low), math.log(high))))
     multiple = random.choice([1, 1, 1, 4, 8, 1 << drawn.bit_length() - 1])
     return max(drawn // multiple * multiple, low)
@@ -249,14 +252,17 @@ SHARES: dict[Callable[[], Drawn], int] = {
 
 
 def main() -> None:
+    global longest
     families = {family.__name__: family for family in SHARES}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
+    parser.add_argument("--longest", type=int, default=longest, help="small dims stress tails")
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--only", nargs="+", choices=families, default=list(families))
     options = parser.parse_args()
 
     random.seed(options.seed)
+    longest = options.longest
     chosen = [families[name] for name in options.only]
     weights = [SHARES[family] for family in chosen]
     for i, family in enumerate(random.choices(chosen, weights, k=options.count)):
