@@ -6,7 +6,7 @@
 #include "backends/cpu/vector.h"
 
 #define multiply_packed VARIANT(multiply_packed)
-
+#define multiply_natively VARIANT(multiply_natively)
 #define multiply_matrices VARIANT(multiply_matrices)
 #define convolve VARIANT(convolve)
 
@@ -66,6 +66,9 @@ tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit uni
                           Workspace *workspace);
 
 typedef tn_status Multiplier(Launch *launch, const PackedProduct *product);
+
+/* Adds chains of DEPTH multiply-adds in order. They are fused where the processor can. */
+Multiplier multiply_natively;
 
 /* A Gemm and a Conv, as products. */
 tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply);

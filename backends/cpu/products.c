@@ -42,7 +42,7 @@ static void multiply_rows(Value *sums, const Value *const *rows, const Value *b,
         multiply_as(1, 1, sums, rows, b, depth, first);
 }
 
-static tn_status multiply_natively(Launch *launch, const PackedProduct *product) {
+tn_status multiply_natively(Launch *launch, const PackedProduct *product) {
     const Unit unit = {multiply_patch, .multiply_rows = multiply_rows};
     return multiply_packed(launch, product, unit, &(Workspace){0});
 }

@@ -43,13 +43,13 @@ void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Valu
         multiply_as(false, TN_NO_DTYPE, sums, a, b, depth);
 }
 
+#ifndef __FMA__
 void multiply_in_new_chain(const Unit *unit, Value *sums, const Value *a, const Value *b,
                            int64_t depth, bool first) {
     (void)unit;
-    _Alignas(CACHE_LINE) Value chain[PATCH] = {0};
-    for (size_t i = 0; i < PATCH; i += CACHE_LINE / sizeof(Value))
-        __builtin_prefetch(sums + i, 1);
+    Value chain[PATCH] = {0};
     multiply_fused(chain, a, b, depth);
     for (int64_t i = 0; i < PATCH; i++)
         sums[i] = first ? chain[i] : sums[i] + chain[i];
 }
+#endif

@@ -122,12 +122,19 @@ static bool is_plain_chains(const Plan *plan, const Work *work) {
            !plan->rounded_partial_sums && !plan->rounded_before_bias && !work->started;
 }
 
+static tn_status multiply_plain_chains(Launch *launch, const PackedProduct *product) {
+#ifdef __FMA__
+    return multiply_natively(launch, product);
+#else
+    return multiply_packed(launch, product, (Unit){.multiply = multiply_in_new_chain},
+                           &(Workspace){0});
+#endif
+}
+
 static tn_status multiply_slices(Launch *launch, Work work) {
     const PackedProduct *whole = work.whole;
     const Plan *plan = launch->plan;
-    if (is_plain_chains(plan, &work))
-        return multiply_packed(launch, whole, (Unit){.multiply = multiply_in_new_chain},
-                               &(Workspace){0});
+    if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
     Unit unit = {multiply_in_chain, plan, work.dtype, NULL};
 #ifdef VALUE_FLOAT32
     const bool fits_core =

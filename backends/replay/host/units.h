@@ -8,11 +8,13 @@
 void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Value *b, int64_t depth,
                        bool first);
 
+#ifndef __FMA__
 #define multiply_in_new_chain VARIANT(multiply_in_new_chain)
 
 /* The same, but fused, and from zero: the chain's sum is added afterwards. */
 void multiply_in_new_chain(const Unit *unit, Value *sums, const Value *a, const Value *b,
                            int64_t depth, bool first);
+#endif
 
 #ifdef VALUE_FLOAT32
 #define multiply_in_blocks VARIANT(multiply_in_blocks)
