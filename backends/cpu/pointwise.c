@@ -186,7 +186,9 @@ static void map_pieces(const Job *job, const Tile *tile) {
 
 static void map_tile(const void *context, const Tile *tile) {
     const Job *job = context;
-    if ((tile->rows == 1 || tile->count > SHORT_ROW) && needs_no_buffers(job->problem))
+    /* Gathering short rows into a run pays only if later runs can use it again. */
+    const bool gathers = tile->count <= SHORT_ROW && tile->rows * tile->count > RUN;
+    if (!gathers && needs_no_buffers(job->problem))
         map_rows_in_place(job, tile);
     else
         map_pieces(job, tile);
