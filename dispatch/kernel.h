@@ -22,6 +22,9 @@ typedef enum Family {
     /* The two steps that plans are carried out in. */
     FAMILY_FOLD, /* Folding */
     FAMILY_MAP,  /* Map */
+    /* Folding: each output's mean, and its squared deviations from that. An executor may lack this
+     * short cut for two folds, or find it unsupported. */
+    FAMILY_MOMENTS,
     FAMILY_COUNT,
 } Family;
 

@@ -8,13 +8,15 @@
 #ifdef VALUE_FLOAT32
 typedef uint32_t Bits;
 enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
-enum { EXP_TERMS = 6, LOG_TERMS = 4, ERF_TERMS = 11, EXP_LIMIT = 105, ERF_LIMIT = 4 };
+enum { EXP_TERMS = 6, LOG_TERMS = 4, ERF_TERMS = 11, ERFC_TERMS = 7 };
+enum { EXP_LIMIT = 105, ERF_LIMIT = 4 };
 #define LN2_HIGH 0x1.62e43p-1F
 #define LN2_LOW (-0x1.05c61p-29F)
 #else
 typedef uint64_t Bits;
 enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023 };
-enum { EXP_TERMS = 12, LOG_TERMS = 10, ERF_TERMS = 18, EXP_LIMIT = 746, ERF_LIMIT = 6 };
+enum { EXP_TERMS = 12, LOG_TERMS = 10, ERF_TERMS = 18, ERFC_TERMS = 16 };
+enum { EXP_LIMIT = 746, ERF_LIMIT = 6 };
 #define LN2_HIGH 0x1.62e42fefa38p-1 /* short, so that its products with exponents are exact */
 #define LN2_LOW 0x1.ef35793c7673p-45
 #endif
@@ -82,6 +84,11 @@ FORMULA double factorial(int n) {
     return table[n];
 }
 
+/* Of x^k in exp(x). */
+FORMULA Value exp_coefficient(int k) {
+    return (Value)(1 / factorial(k));
+}
+
 /* exp(x) = 2^exponent * (1 + excess) */
 typedef struct Exponential {
     Value exponent, excess;
@@ -93,7 +100,7 @@ FORMULA Exponential split_exp(Value x, Value x_low) {
     Value series = 0;
     UNROLLED
     for (int k = EXP_TERMS + 1; k >= 2; k--)
-        series = fma(series, r, (Value)(1 / factorial(k)));
+        series = fma(series, r, exp_coefficient(k));
     const Exponential split = {n, fma(r * r, series, r)};
     return split;
 }
@@ -148,8 +155,8 @@ FORMULA Value own_log(Value x) {
     return x > 0 ? (x < VALUE_HIGHEST ? y : x) : x == 0 ? VALUE_LOWEST : (Value)NAN;
 }
 
-/* erfc(x) exp(x^2) for x from 1 to ERF_LIMIT, as scripts/fit_erfc.py fits it. */
-FORMULA Value scaled_erfc(Value x) {
+/* Of t^k in scaled_erfc, as scripts/fit_erfc.py fits it. */
+FORMULA Value erfc_coefficient(int k) {
 #ifdef VALUE_FLOAT32
     const Value fit[] = {0.255395681F,   -0.427185982F,  0.241658196F,    -0.0789683089F,
                          0.00373237184F, 0.00681114011F, -0.000837975414F};
@@ -161,12 +168,22 @@ FORMULA Value scaled_erfc(Value x) {
                          -1.4166339069117108e-05, 1.859427387429402e-06,  4.146302183268488e-06,
                          -2.22812957637235e-07};
 #endif
+    return fit[k];
+}
+
+/* erfc(x) exp(x^2) for x from 1 to ERF_LIMIT. */
+FORMULA Value scaled_erfc(Value x) {
     const Value t = (x - 2) / (x + 2);
     Value sum = 0;
     UNROLLED
-    for (int k = COUNT_OF(fit) - 1; k >= 0; k--)
-        sum = fma(sum, t, fit[k]);
+    for (int k = ERFC_TERMS - 1; k >= 0; k--)
+        sum = fma(sum, t, erfc_coefficient(k));
     return sum;
+}
+
+/* Of (-x^2)^k in erf(x) / x - 1. */
+FORMULA Value erf_coefficient(int k) {
+    return (Value)(k == 0 ? 0.1283791670955125739 : M_2_SQRTPI / (factorial(k) * (2 * k + 1)));
 }
 
 /* Below 1 it is Taylor's series, less the leading x. */
@@ -174,9 +191,9 @@ FORMULA Value own_erf(Value x) {
     const Value a = within_limit(fabs(x), ERF_LIMIT), square = a * a;
     Value series = 0;
     UNROLLED
-    for (int k = ERF_TERMS - 1; k >= 1; k--)
-        series = fma(series, -square, (Value)(M_2_SQRTPI / (factorial(k) * (2 * k + 1))));
-    const Value near = fma(a, fma(series, -square, (Value)0.1283791670955125739), a);
+    for (int k = ERF_TERMS - 1; k >= 0; k--)
+        series = fma(series, -square, erf_coefficient(k));
+    const Value near = fma(a, series, a);
     const Value far = fma(-own_exp(-square), scaled_erfc(a), (Value)1);
     return copysign(a < 1 ? near : far, x);
 }

@@ -9,9 +9,10 @@ static void use_portable(void) {
     OK(tn_context_set(context, "profile", "portable"));
 }
 
+static const double specials[] = {-0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 1e-42, 3e38};
+
 /* A drawn call's sums are exact in any order. These values round, and some are not numbers. */
 static void roughen(SampleCall *sample, bool has_specials) {
-    static const double specials[] = {-0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 1e-42, 3e38};
     for (SampleArgument *a = sample->arguments; a < sample->arguments + sample->count; a++) {
         const tn_dtype dtype = tn_tensor_dtype(a->tensor);
         if (!a->tensor || tn_dtype_describe(dtype)->kind != TN_KIND_FLOAT) continue;
@@ -75,35 +76,116 @@ END_TEST
 
 static const int64_t widths[] = {24, 776, 5000, 32768, 70008};
 
-/* Drawn calls are seldom long and aligned, as a GPU's quickest kernels want them. */
-START_TEST(long_rows_have_the_scalar_kernels_bits) {
-    static const char *const names[] = {"softmax", "log_softmax", "layer_norm", "rms_norm",
-                                        "var",     "gelu",        "cumsum"};
-    const int64_t width = widths[_i / FLOAT_DTYPES];
+static const char *const row_ops[] = {"softmax", "log_softmax", "layer_norm", "rms_norm",
+                                      "var",     "cumsum",      "gelu",       "logsumexp"};
+
+/* Along the last dim of a matrix. */
+static SampleCall call_on_rows(const char *name, tn_tensor *x, tn_tensor *weight) {
+    SampleCall sample = {op_named(name), {{"input", x}, {"dim", .text = "1"}}, .count = 2};
+    if (strstr(name, "norm")) {
+        sample.arguments[1].name = "normalized_shape";
+        snprintf(sample.arguments[1].text, sizeof sample.arguments[1].text, "%ld",
+                 tn_tensor_shape(x).values[1]);
+        sample.arguments[sample.count++] = (SampleArgument){"weight", .tensor = weight};
+    }
+    if (strcmp(name, "gelu") == 0) sample.count = 1;
+    return sample;
+}
+
+/* The scalar kernels follow the procedures pass by pass, and ops/elementary.h as it is written. */
+static void check_rows_against_scalar(tn_tensor *x, tn_tensor *weight) {
     tn_context *plain;
     use_portable();
     OK(tn_context_clone(&plain, context));
     OK(tn_context_set(plain, "isa", "scalar"));
-    tn_tensor *x = random_tensor(TN_INTS(3, width), dtypes[_i % FLOAT_DTYPES], DENSE, -9, 7),
-              **row = slot(), **element = slot();
-    OK(tn_select(row, x, 0, 2));
-    OK(tn_select(element, *row, 0, width - 3));
-    OK(tn_copy(NULL, *element, number(INFINITY)));
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        SampleCall sample = {op_named(names[i]), {{"input", x}, {"dim", .text = "1"}}, .count = 2};
-        if (strstr(names[i], "norm")) {
-            sample.arguments[1].name = "normalized_shape";
-            snprintf(sample.arguments[1].text, sizeof sample.arguments[1].text, "%ld", width);
-            sample.arguments[sample.count++] = (SampleArgument){"weight", .tensor = *row};
-        }
-        if (strcmp(names[i], "gelu") == 0) sample.count = 1;
-        const SampleCall on_cpu = copy_sample(&sample, tn_cpu());
+    for (int i = 0; i < COUNT_OF(row_ops); i++) {
+        const SampleCall sample = call_on_rows(row_ops[i], x, weight),
+                         on_cpu = copy_sample(&sample, tn_cpu());
         tn_tensor *expected[MOST_RESULTS] = {NULL}, *found[MOST_RESULTS] = {NULL};
         OK(run_sample(plain, expected, &on_cpu, tn_cpu()));
         OK(run_sample(context, found, &sample, device));
         ck_assert_msg(same_bits(found[0], expected[0]), "%s", describe_sample(&sample));
     }
     tn_context_release(plain);
+}
+
+/* Drawn calls are seldom long and aligned, as a GPU's quickest kernels want them. */
+START_TEST(long_rows_have_the_scalar_kernels_bits) {
+    const int64_t width = widths[_i / FLOAT_DTYPES];
+    tn_tensor *x = random_tensor(TN_INTS(3, width), dtypes[_i % FLOAT_DTYPES], DENSE, -9, 7),
+              **row = slot(), **element = slot();
+    OK(tn_select(row, x, 0, 2));
+    OK(tn_select(element, *row, 0, width - 3));
+    OK(tn_copy(NULL, *element, number(INFINITY)));
+    check_rows_against_scalar(x, *row);
+}
+END_TEST
+
+static const int64_t odd_widths[] = {1, 17, 139, 531};
+
+/* The first rows have one special value each, and then come three that are special throughout. */
+static tn_tensor *odd_rows(int64_t width, tn_dtype dtype) {
+    tn_tensor *x = random_tensor(TN_INTS(19, width), dtype, DENSE, -3, 4);
+    double *values = values_of(x), *row = values;
+    for (int i = 0; i < COUNT_OF(specials); i++, row += width)
+        row[draw_between(0, width - 1)] = specials[i];
+    for (int64_t i = 0; i < width; i++) {
+        row[i] = -0.0;
+        row[width + i] = -INFINITY;
+        row[2 * width + i] *= 200; /* beyond the limits of exp */
+    }
+    return filled(x, values);
+}
+
+START_TEST(odd_rows_have_the_scalar_kernels_bits) {
+    const int64_t width = odd_widths[_i / FLOAT_DTYPES];
+    const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
+    check_rows_against_scalar(odd_rows(width, dtype),
+                              random_tensor(TN_INTS(width), dtype, DENSE, -2, 2));
+}
+END_TEST
+
+static tn_tensor *dense_copy(const tn_tensor *x) {
+    return filled(guarded(tn_tensor_shape(x), tn_tensor_dtype(x), DENSE), values_of(x));
+}
+
+static const tn_tensor *transposed(const tn_tensor *x) {
+    tn_tensor **view = slot();
+    OK(tn_transpose(view, x, 0, 1));
+    return *view;
+}
+
+START_TEST(rows_and_columns_are_summed_alike) {
+    const tn_tensor *x = odd_rows(odd_widths[_i / FLOAT_DTYPES], dtypes[_i % FLOAT_DTYPES]);
+    const tn_tensor *const along[] = {dense_copy(transposed(x)), x};
+    tn_tensor **sums[2], **variances[2], **running[2];
+    use_portable();
+    for (int dim = 0; dim < 2; dim++) {
+        OK(tn_sum(context, sums[dim] = slot(), along[dim], TN_INTS(dim), false, TN_NO_DTYPE));
+        OK(tn_var(context, variances[dim] = slot(), along[dim], TN_INTS(dim), 0, false));
+        OK(tn_cumsum(context, running[dim] = slot(), along[dim], dim, TN_NO_DTYPE));
+    }
+    ck_assert(same_bits(*sums[0], *sums[1]));
+    ck_assert(same_bits(*variances[0], *variances[1]));
+    ck_assert(same_bits(transposed(*running[0]), *running[1]));
+}
+END_TEST
+
+START_TEST(a_broadcast_operand_acts_as_its_copies) {
+    const int64_t width = odd_widths[_i / FLOAT_DTYPES];
+    const tn_tensor *x = odd_rows(width, dtypes[_i % FLOAT_DTYPES]);
+    use_portable();
+    for (int dim = 0; dim < 2; dim++) {
+        tn_tensor **line = slot(), **copies = slot(), **found = slot(), **expected = slot();
+        OK(tn_slice(line, x, dim, -1, INT64_MAX, 1));
+        OK(tn_expand(copies, *line, tn_tensor_shape(x)));
+        OK(tn_pow(context, found, x, *line));
+        OK(tn_pow(context, expected, x, dense_copy(*copies)));
+        ck_assert(same_bits(*found, *expected));
+        OK(tn_add(context, found, x, *line, 0.3));
+        OK(tn_add(context, expected, x, dense_copy(*copies), 0.3));
+        ck_assert(same_bits(*found, *expected));
+    }
 }
 END_TEST
 
@@ -207,10 +289,9 @@ START_TEST(products_add_chains_in_order) {
     const tn_tensor *a = random_tensor(TN_INTS(m, k), TN_FLOAT32, DENSE, -1, 1),
                     *b = random_tensor(TN_INTS(n, k), TN_FLOAT32, _i % 2 ? DENSE : REVERSED, -1, 1),
                     *c = random_tensor(TN_INTS(n), TN_FLOAT32, DENSE, -1, 1);
-    tn_tensor **transposed = slot(), **y = slot();
+    tn_tensor **y = slot();
     use_portable();
-    OK(tn_transpose(transposed, b, 0, 1));
-    OK(tn_addmm(context, y, c, a, *transposed, 0.7, 1.3));
+    OK(tn_addmm(context, y, c, a, transposed(b), 0.7, 1.3));
     const float *rows = floats_of(a), *columns = floats_of(b), *addends = floats_of(c),
                 *found = floats_of(*y);
     for (int64_t i = 0; i < m * n; i++) {
@@ -319,6 +400,10 @@ void add_portable_tests(TCase *tests) {
     tcase_add_loop_test(tests, no_device_layout_or_setting_changes_an_op, 0, op_count());
     tcase_add_loop_test(tests, long_rows_have_the_scalar_kernels_bits, 0,
                         COUNT_OF(widths) * FLOAT_DTYPES);
+    const int odd_cases = COUNT_OF(odd_widths) * FLOAT_DTYPES;
+    tcase_add_loop_test(tests, odd_rows_have_the_scalar_kernels_bits, 0, odd_cases);
+    tcase_add_loop_test(tests, rows_and_columns_are_summed_alike, 0, odd_cases);
+    tcase_add_loop_test(tests, a_broadcast_operand_acts_as_its_copies, 0, odd_cases);
     tcase_add_loop_test(tests, a_sample_does_not_depend_on_its_batch, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, sums_are_pairwise, 0, COUNT_OF(lengths));
     tcase_add_loop_test(tests, products_add_chains_in_order, 0, COUNT_OF(lengths));

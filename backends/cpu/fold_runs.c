@@ -142,12 +142,10 @@ typedef struct Rows {
     bool are_first;
 } Rows;
 
-/* From element `i` of the first row to what is wanted later: further along these rows, and near
- * their end the start of the next. */
+/* From element `i` of the first row to what is wanted later. */
 SPECIALISED int64_t bytes_ahead(tn_dtype dtype, Rows rows, int64_t i) {
-    const int64_t size = dtype_size(dtype), bytes = rows.first.count * size,
-                  lead = min_i64(PREFETCH_BYTES / 4, bytes);
-    return i * size + lead < bytes ? lead : lead - bytes + rows.count * rows.stride;
+    const int64_t size = dtype_size(dtype);
+    return bytes_ahead_in_rows(i * size, rows.first.count * size, rows.count * rows.stride);
 }
 
 enum { MOMENT_ROWS = 4, VECTORS_IN_STEP = 4 };

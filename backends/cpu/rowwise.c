@@ -4,10 +4,7 @@
 #include "backends/cpu/elementary.h"
 #include "runtime/parallel.h"
 
-enum {
-    CACHED_ROW_BYTES = 64 << 10, /* longer rows are not worth fetching a row ahead */
-    ROWS_TO_WIDEN_AFFINE = 8,
-};
+enum { ROWS_TO_WIDEN_AFFINE = 8 };
 
 typedef struct Job {
     Row row; /* what all rows share */
@@ -123,7 +120,7 @@ static Job plan_job(const Rowwise *rows) {
                .x_size = converts ? pitch : 0,
                .dy_size = converts && backward ? pitch : 0,
                .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
-    job.row.prefetch = bytes > CACHED_ROW_BYTES ? PREFETCH_BYTES : max_i64(bytes, PREFETCH_BYTES);
+    job.row.prefetch = bytes_to_next_row(bytes);
     job.row.streams = is_norm(rows->function) && !converts && rows->output != rows->input &&
                       suits_streaming(rows->output, rows->rows * bytes,
                                       rows->plane > 1 ? rows->plane * size : bytes);

@@ -9,9 +9,23 @@ enum {
     CACHE_LINE = 64,
     /* About what a core reads while one request is answered. */
     PREFETCH_BYTES = 2048,
+    /* Longer rows are not worth fetching a row ahead. */
+    CACHED_ROW_BYTES = 64 << 10,
     /* A result this large has left a core's caches before anything reads it. */
     STREAMED_BYTES = 32 << 20,
 };
+
+/* How far ahead to ask, in a later pass over a row of `bytes`. */
+static inline int64_t bytes_to_next_row(int64_t bytes) {
+    return bytes > CACHED_ROW_BYTES ? PREFETCH_BYTES : max_i64(bytes, PREFETCH_BYTES);
+}
+
+/* How far ahead to ask, `done` bytes into rows of `bytes` that are read in step: further along
+ * them, and near their end the start of the next rows, which lie `jump` bytes on. */
+static inline int64_t bytes_ahead_in_rows(int64_t done, int64_t bytes, int64_t jump) {
+    const int64_t lead = min_i64(PREFETCH_BYTES / 4, bytes);
+    return done + lead < bytes ? lead : lead - bytes + jump;
+}
 
 /* An ordinary store first reads its line, and a streaming store does not. It suits `bytes` in all
  * that are written in whole lines: stretches of `stretch_bytes` from `data` on. */

@@ -18,11 +18,29 @@ typedef LaneBits VectorBits __attribute__((vector_size(VECTOR_BYTES)));
 /* Some intrinsics serve integers only under this type. */
 typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
 
+SPECIALISED Mask lane_indices(void) {
+    static const LaneMask indices[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    Mask lanes;
+    memcpy(&lanes, indices, sizeof lanes);
+    return lanes;
+}
+
 SPECIALISED Mask first_lanes(int64_t count) {
-    Mask indices;
+    return lane_indices() < (LaneMask)count;
+}
+
+/* Each lane takes the one that `from` names, counting through `a` and then `b`. It is quick where
+ * `from` is a constant. */
+SPECIALISED Vector vector_shuffle(Vector a, Vector b, Mask from) {
+#ifdef __clang__
+    Vector shuffled;
+#pragma GCC unroll 16
     for (int lane = 0; lane < VECTOR_LANES; lane++)
-        indices[lane] = lane;
-    return indices < (LaneMask)count;
+        shuffled[lane] = (from[lane] < VECTOR_LANES ? a : b)[from[lane] % VECTOR_LANES];
+    return shuffled;
+#else
+    return __builtin_shuffle(a, b, from);
+#endif
 }
 
 SPECIALISED Vector vector_select(Mask mask, Vector where_set, Vector elsewhere) {
@@ -49,6 +67,12 @@ SPECIALISED Mask lanes_with_nan(Vector x) {
     return x != x; // NOLINT(misc-redundant-expression)
 #endif
 }
+
+#ifndef VALUE_INT64
+SPECIALISED Vector vector_with_canonical_nan(Vector x) {
+    return vector_select(lanes_with_nan(x), vector_broadcast((Value)NAN), x);
+}
+#endif
 
 /* `combine`, in each lane. */
 SPECIALISED Vector vector_combine(Fold fold, Vector a, Vector b) {

@@ -7,11 +7,14 @@
 
 #define host_fold VARIANT(host_fold)
 #define fold_pairwise VARIANT(fold_pairwise)
+#define sum_pairwise VARIANT(sum_pairwise)
+#define host_moments VARIANT(host_moments)
 #define scan_pairwise VARIANT(scan_pairwise)
 #define host_map VARIANT(host_map)
 #define host_scan VARIANT(host_scan)
 #define host_gemm VARIANT(host_gemm)
 #define host_conv VARIANT(host_conv)
+#define host_rows VARIANT(host_rows)
 #define read_elements VARIANT(read_elements)
 #define write_elements VARIANT(write_elements)
 
@@ -22,9 +25,18 @@
 #define INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 
-Kernel host_fold, host_map, host_scan, host_gemm, host_conv;
-/* The first and third leave ORDER_PAIRWISE to these. */
+Kernel host_fold, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
+/* host_fold and host_scan leave ORDER_PAIRWISE to these. */
 Kernel fold_pairwise, scan_pairwise;
+/* And fold_pairwise leaves to this the folds that only add, with no narrower rounding. */
+Kernel sum_pairwise;
+
+/* Whether `count` elements from `position` on follow each other in memory. */
+static inline bool lie_dense(const Elements *elements, int64_t position, int64_t count) {
+    const int64_t length = elements->sizes[0];
+    return elements->strides[0] == dtype_size(elements->dtype) &&
+           (position < length ? position : position % length) + count <= length;
+}
 
 /* Up to RUN of them, with `data` in place of theirs. Returns `buffer`, or where they lie. */
 const Value *read_elements(Value *buffer, const Elements *elements, const char *data,

@@ -1,106 +1,130 @@
-#include "backends/cpu/elementary.h"
+/* Cuts a map into runs, and reads each input no more often than it changes. */
+#include "backends/replay/element_value.h"
 #include "backends/replay/host/executor.h"
-#include "backends/replay/host/gpu_math.h"
-#include "backends/replay/map_steps.h"
-#include "ops/elementary.h"
+#include "backends/replay/host/map_runs.h"
 #include "runtime/parallel.h"
 
-static Value from_libm(Elementary function, Value x, Value exponent) {
-    switch (function) {
-    case ELEMENTARY_EXP: return exp(x);
-    case ELEMENTARY_LOG: return log(x);
-    case ELEMENTARY_TANH: return tanh(x);
-    case ELEMENTARY_ERF: return erf(x);
-    case ELEMENTARY_POW: return pow(x, exponent);
-    default: return 1 / sqrt(x);
-    }
+/* Below this, filling runs with repeated values beats taking each plane apart. */
+enum { SHORTEST_PLANE = 32 };
+
+typedef struct Job {
+    const Map *map;
+    int64_t plane; /* the positions that share a value of some inputs, or 0 */
+    int64_t run;
+    bool streams;
+} Job;
+
+static bool is_one_value(const Elements *input) {
+    return !input->data || element_count(input) == 1;
 }
 
-SPECIALISED void own_run_as(Elementary function, Value *restrict x, const Value *restrict exponents,
-                            int64_t count) {
-    for (int64_t i = 0; i < count; i++)
-        x[i] = own_elementary(function, x[i], exponents[i]);
+static bool is_by_plane(const Elements *input, int64_t plane) {
+    return input->rank > 1 && input->strides[0] == 0 && input->sizes[0] == plane;
 }
 
-static void own_run(Elementary function, Value *x, const Value *exponents, int64_t count) {
-    switch (function) {
-    case ELEMENTARY_EXP: own_run_as(ELEMENTARY_EXP, x, exponents, count); break;
-    case ELEMENTARY_LOG: own_run_as(ELEMENTARY_LOG, x, exponents, count); break;
-    case ELEMENTARY_TANH: own_run_as(ELEMENTARY_TANH, x, exponents, count); break;
-    case ELEMENTARY_ERF: own_run_as(ELEMENTARY_ERF, x, exponents, count); break;
-    case ELEMENTARY_POW: own_run_as(ELEMENTARY_POW, x, exponents, count); break;
-    default: own_run_as(ELEMENTARY_RSQRT, x, exponents, count); break;
-    }
+static Elements one_per_plane(const Elements *input) {
+    Elements planes = *input;
+    planes.rank--;
+    memcpy(planes.sizes, input->sizes + 1, (size_t)planes.rank * sizeof *planes.sizes);
+    memcpy(planes.strides, input->strides + 1, (size_t)planes.rank * sizeof *planes.strides);
+    return planes;
 }
 
-static void evaluate(MathLibrary math, Elementary function, Value *x, const Value *exponents,
-                     int64_t count) {
-    if (math == MATH_PORTABLE)
-        own_run(function, x, exponents, count);
-    else if (math == MATH_LIBM)
-        for (int64_t i = 0; i < count; i++)
-            x[i] = from_libm(function, x[i], exponents[i]);
-    else
-        (math == MATH_CUDA ? gpu_elementary_run : elementary_run)(function, x, x, exponents, count);
-}
-
-SPECIALISED void apply(MapFunction function, int arity, bool fused, MathLibrary math, Value *output,
-                       const Value *const *given, int64_t count) {
-    const Value *inputs[MAX_MAP_INPUTS], *elementary = given[0];
-    for (int k = 0; k < MAX_MAP_INPUTS; k++)
-        inputs[k] = given[k < arity ? k : 0];
+/* An input's values for the present run. */
+typedef struct Reading {
+    enum { ONE_VALUE, BY_PLANE, BY_ELEMENT } kind;
+    const Value *values;
+    _Alignas(CACHE_LINE) Value line[LINE];
     RunBuffer buffer;
-    if (map_elementary(function) != ELEMENTARY_NONE) {
-        for (int64_t i = 0; i < count; i++)
-            buffer.values[i] = map_argument(function, fused, inputs[0][i], inputs[1][i]);
-        evaluate(math, map_elementary(function), buffer.values, inputs[1], count);
-        elementary = buffer.values;
-    }
-    /* The output is apart from an input, or its very elements. */
-    INDEPENDENT_ITERATIONS
-    for (int64_t i = 0; i < count; i++) {
-        const Value x[] = {inputs[0][i], inputs[1][i], inputs[2][i], inputs[3][i],
-                           inputs[4][i], inputs[5][i], inputs[6][i], inputs[7][i]};
-        output[i] = with_canonical_nan(map_finish(function, fused, x, elementary[i]));
+} Reading;
+
+static void fill_line(Reading *reading, Value x) {
+    for (int64_t i = 0; i < LINE; i++)
+        reading->line[i] = x;
+}
+
+static void start_reading(Reading *reading, const Job *job, const Elements *input) {
+    reading->kind = is_one_value(input)              ? ONE_VALUE
+                    : is_by_plane(input, job->plane) ? BY_PLANE
+                                                     : BY_ELEMENT;
+    reading->values = NULL;
+    if (reading->kind == ONE_VALUE) fill_line(reading, element_at(input, 0));
+}
+
+static void read_next(Reading *reading, const Job *job, const Elements *input, int64_t at,
+                      int64_t count) {
+    Value *buffer = reading->buffer.values;
+    if (reading->kind == BY_PLANE) {
+        const Elements planes = one_per_plane(input);
+        const int64_t first = at / job->plane, end = ceil_div(at + count, job->plane);
+        reading->values = read_elements(buffer, &planes, planes.data, first, end - first);
+    } else if (reading->kind == BY_ELEMENT) {
+        const int64_t period = element_count(input);
+        const bool is_still_right = reading->values && period <= RUN && job->run % period == 0;
+        if (!is_still_right) reading->values = read_elements(buffer, input, input->data, at, count);
     }
 }
 
-SPECIALISED void apply_as(bool fused, const Map *map, Value *output, const Value *const *inputs,
-                          int64_t count) {
-#define CASE(name, arity)                                                                          \
-    case MAP_##name: apply(MAP_##name, arity, fused, map->math, output, inputs, count); break;
-    switch (map->function) { MAP_FUNCTIONS(CASE) }
-#undef CASE
+static void apply_by_planes(const Job *job, Value *output, bool streams, Reading *readings,
+                            int64_t at, int64_t count) {
+    Runs runs = {0};
+    int64_t end = job->plane ? job->plane - at % job->plane : count;
+    for (int64_t done = 0, plane = 0; done < count; done = end, end += job->plane, plane++) {
+        for (int k = 0; k < job->map->input_count; k++) {
+            Reading *reading = &readings[k];
+            if (reading->kind == BY_PLANE) fill_line(reading, reading->values[plane]);
+            runs.inputs[k] = reading->kind == BY_ELEMENT ? reading->values + done : reading->line;
+            runs.steps[k] = reading->kind == BY_ELEMENT ? LINE : 0;
+        }
+        runs.output = output + done;
+        runs.count = min_i64(end, count) - done;
+        runs.streams = streams && (uintptr_t)runs.output % CACHE_LINE == 0;
+        map_runs(job->map, &runs);
+    }
 }
 
-static void map_range(const void *problem, int64_t task, int worker) {
+static void map_range(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Map *map = problem;
+    const Job *job = context;
+    const Map *map = job->map;
     const Elements *output = &map->output;
     const int64_t begin = map->begin + task * GRAIN, end = min_i64(begin + GRAIN, map->end);
-    RunBuffer buffers[MAX_MAP_INPUTS], results;
-    const Value *inputs[MAX_MAP_INPUTS] = {results.values};
-    for (int64_t at = begin; at < end; at += RUN) {
-        const int64_t count = min_i64(RUN, end - at);
-        for (int k = 0; k < map->input_count; k++) {
-            const Elements *input = &map->inputs[k];
-            if (at == begin || RUN % element_count(input) != 0) /* else its run is still right */
-                inputs[k] = read_elements(buffers[k].values, input, input->data, at, count);
-        }
-        Value *target = output->rank > 1
-                            ? results.values
-                            : run_target(results.values, output->data + at * output->strides[0],
-                                         output->dtype, output->strides[0]);
-        if (map->fused)
-            apply_as(true, map, target, inputs, count);
-        else
-            apply_as(false, map, target, inputs, count);
-        write_elements(output, at, target, count);
+    Reading readings[MAX_MAP_INPUTS];
+    RunBuffer results;
+    for (int k = 0; k < map->input_count; k++)
+        start_reading(&readings[k], job, &map->inputs[k]);
+    for (int64_t at = begin; at < end; at += job->run) {
+        const int64_t count = min_i64(job->run, end - at);
+        for (int k = 0; k < map->input_count; k++)
+            read_next(&readings[k], job, &map->inputs[k], at, count);
+        const bool in_place = output->dtype == VALUE_DTYPE && lie_dense(output, at, count);
+        Value *target =
+            in_place ? (Value *)(output->data + element_offset(output, at)) : results.values;
+        apply_by_planes(job, target, in_place && job->streams, readings, at, count);
+        if (!in_place) write_elements(output, at, target, count);
     }
+    finish_streaming(job->streams);
+}
+
+static Job plan_job(const Map *map) {
+    Job job = {map, .run = RUN};
+    bool overwrites = false; /* then the output's lines are in cache already */
+    for (const Elements *input = map->inputs; input < map->inputs + map->input_count; input++) {
+        const int64_t length = input->sizes[0], period = element_count(input);
+        if (length >= SHORTEST_PLANE && is_by_plane(input, length))
+            job.plane = length;
+        else if (period > 1 && period <= RUN) /* runs of whole periods are all alike */
+            job.run = round_down(RUN, period);
+        overwrites |= input->data == map->output.data;
+    }
+    const int64_t size = sizeof(Value), stretch = job.plane ? job.plane : map->output.sizes[0];
+    job.streams = !overwrites && job.run % LINE == 0 &&
+                  suits_streaming(map->output.data, (map->end - map->begin) * size, stretch * size);
+    return job;
 }
 
 tn_status host_map(Launch *launch, const void *problem) {
-    const Map *map = problem;
-    parallel_for(launch->threads, ceil_div(map->end - map->begin, GRAIN), map_range, map);
+    const Job job = plan_job(problem);
+    parallel_for(launch->threads, ceil_div(job.map->end - job.map->begin, GRAIN), map_range, &job);
     return TN_OK;
 }

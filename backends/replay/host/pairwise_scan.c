@@ -1,5 +1,6 @@
 /* Running sums in ORDER_PAIRWISE: each is the pairwise sum of its elements. That is its own
  * element, plus a subtree for each set bit of its position, the smallest first. */
+#include "backends/replay/host/dense_scan.h"
 #include "backends/replay/host/doubling.h"
 #include "backends/replay/host/executor.h"
 #include "ops/scan/problem.h"
@@ -39,9 +40,7 @@ static void write_settled(const Scan *scan, int64_t position, Value *sums, int64
 
 static void read_into(Value *values, const Scan *scan, int64_t position, int64_t count) {
     const int64_t size = dtype_size(scan->input_dtype);
-    const Value *x =
-        read_run(values, scan->input + position * size, scan->input_dtype, size, count);
-    if (x != values) memcpy(values, x, (size_t)count * sizeof(Value));
+    copy_run(values, scan->input + position * size, scan->input_dtype, size, count);
 }
 
 static void scan_columns(const void *context, int64_t task, int worker) {
@@ -58,7 +57,12 @@ static void scan_columns(const void *context, int64_t task, int worker) {
     }
 }
 
-SPECIALISED void scan_line_as(tn_dtype accumulator, const Scan *scan, int64_t line) {
+/* For the accumulators that vectors lack. */
+static void scan_line(const void *context, int64_t line, int worker) {
+    (void)worker;
+    const Job *job = context;
+    const Scan *scan = job->scan;
+    const tn_dtype accumulator = job->accumulator;
     Value stack[64] = {0};
     RunBuffer buffer;
     Value *sums = buffer.values;
@@ -78,20 +82,17 @@ SPECIALISED void scan_line_as(tn_dtype accumulator, const Scan *scan, int64_t li
     }
 }
 
-static void scan_line(const void *context, int64_t line, int worker) {
-    (void)worker;
-    const Job *job = context;
-    if (is_16_bit_float(job->accumulator))
-        scan_line_as(job->accumulator, job->scan, line);
-    else
-        scan_line_as(TN_NO_DTYPE, job->scan, line);
-}
-
 tn_status scan_pairwise(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
     Job job = {scan, launch->accumulator, .width = min_i64(scan->inner, RUN / 2)};
     launch->kernel = "scan_pairwise";
+#ifndef VALUE_FLOAT80
+    if (scan->inner == 1 && !is_16_bit_float(job.accumulator)) {
+        scan_dense_lines(threads, scan);
+        return TN_OK;
+    }
+#endif
     if (scan->inner == 1) {
         parallel_for(threads, scan->outer, scan_line, &job);
         return TN_OK;

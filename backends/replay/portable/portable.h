@@ -18,10 +18,4 @@ static inline void settle(Replay r, Elements results) {
 }
 
 /* The mean of each output, and the sum of the squared deviations from it. */
-static inline Folded moments_of(Replay r, Folding sums) {
-    const Elements count = number((double)element_count(&sums.input));
-    Folding squares = sums;
-    squares.rule = squares_rule;
-    squares.centres = divided(r, folded(r, sums).first, count);
-    return (Folded){squares.centres, folded(r, squares).first, count};
-}
+Folded moments_of(Replay r, Folding sums);

@@ -1,0 +1,25 @@
+#include "backends/replay/portable/portable.h"
+
+/* An executor may have a kernel that takes both passes while an output's elements are in cache. */
+static bool fold_at_once(Replay r, Folding folding, Folded *moments) {
+    const Backend *executor = r.launch->executor;
+    const KernelSet *set = r.dtype == TN_FLOAT64 ? executor->float64 : executor->float32;
+    Kernel *const kernel = set->kernels[FAMILY_MOMENTS];
+    if (!kernel || folding.order.kind != ORDER_PAIRWISE || folding.accumulator != r.dtype)
+        return false;
+    moments->first = temporary(r, element_count(&folding.starts));
+    moments->second = temporary(r, element_count(&folding.starts));
+    folding.result_dtype = r.dtype;
+    folding.results[0] = moments->first.data;
+    folding.results[1] = moments->second.data;
+    return *r.status == TN_OK && kernel(r.launch, &folding) == TN_OK;
+}
+
+Folded moments_of(Replay r, Folding sums) {
+    Folded moments = {.count = number((double)element_count(&sums.input))};
+    if (fold_at_once(r, sums, &moments)) return moments;
+    Folding squares = sums;
+    squares.rule = squares_rule;
+    squares.centres = divided(r, folded(r, sums).first, moments.count);
+    return (Folded){squares.centres, folded(r, squares).first, moments.count};
+}
