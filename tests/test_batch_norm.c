@@ -1,10 +1,11 @@
 #include "tests/harness.h"
 
 static const Dims shapes[] = {
-    {2, {2, 1}},          {2, {37, 5}},         {2, {1100, 24}},    {3, {3, 4, 1031}},
-    {3, {1, 3, 9}},       {4, {5, 16, 8, 8}},   {4, {33, 8, 7, 7}}, {4, {2, 1, 150, 152}},
-    {4, {3, 1030, 1, 2}}, {5, {2, 3, 4, 5, 6}},
+    {2, {2, 1}},          {2, {37, 5}},         {2, {1100, 24}},      {3, {3, 4, 1031}},
+    {3, {1, 3, 9}},       {4, {5, 16, 8, 8}},   {4, {33, 8, 7, 7}},   {4, {2, 1, 150, 152}},
+    {4, {3, 1030, 1, 2}}, {5, {2, 3, 4, 5, 6}}, {4, {8, 16, 66, 66}}, {4, {230, 48, 7, 7}},
 };
+enum { GPU_SHAPES = 2 }; /* the last: only such large ones reach all of its kernels */
 
 static const double MOMENTUM = 0.25, EPS = 1e-3;
 
@@ -228,8 +229,10 @@ START_TEST(bad_arguments_are_named_and_change_nothing) {
 END_TEST
 
 void add_batch_norm_tests(TCase *tests) {
-    const int cases = COUNT_OF(shapes) * FLOAT_DTYPES * 2;
-    tcase_add_loop_test(tests, forward_matches_a_naive_reference, 0, cases);
+    const int all = COUNT_OF(shapes) * FLOAT_DTYPES * 2,
+              cases = all - GPU_SHAPES * FLOAT_DTYPES * 2;
+    tcase_add_loop_test(tests, forward_matches_a_naive_reference, 0,
+                        is_backend("cuda") ? all : cases);
     if (!is_backend("cudnn"))
         tcase_add_loop_test(tests, backward_matches_a_naive_reference, 0, cases);
     tcase_add_test(tests, unwanted_gradients_are_left_out);

@@ -7,7 +7,6 @@
 namespace {
 
 constexpr int PACKS_IN_FLIGHT = 4;
-constexpr int64_t SMALL_INFERENCE = 1 << 19;
 
 // Over these, a thread's coefficients pay for their loading.
 template <typename Access>
@@ -132,25 +131,6 @@ __global__ void map_columns(const __grid_constant__ MapJob job) {
     }
 }
 
-struct InferenceJob {
-    BatchNorm norm;
-    Divider inner, channels;
-};
-
-// For a small input, deriving each element's coefficients anew is quicker than another kernel.
-__global__ void infer_elements(const __grid_constant__ InferenceJob job) {
-    wait_for_turn();
-    const BatchNorm &norm = job.norm;
-    const int64_t element = thread_in_grid(), offset = element * dtype_size(norm.dtype);
-    if (element >= norm.outer * norm.channels * norm.inner) return;
-    const int64_t channel = job.channels.remainder(job.inner.quotient(element));
-    const Value x = load_value(norm.input + offset, norm.dtype);
-    const Coefficients coefficients =
-        coefficients_of(&norm, channel, channel_load(&norm.running_mean, channel, 0),
-                        running_invstd(&norm, channel));
-    store_canonical(norm.output + offset, norm.dtype, normalise(x, coefficients));
-}
-
 bool fills_packs(const BatchNorm &norm, int64_t elements) {
     return elements * dtype_size(norm.dtype) % PACK_BYTES == 0;
 }
@@ -221,15 +201,12 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
 } // namespace
 
 tn_status VARIANT(cuda_batch_norm)(Launch *launch, const void *problem) {
-    const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
     launch->kernel = "batch_norm";
+    if (VALUE_DTYPE == TN_FLOAT32 && batch_norm_is_small(problem))
+        return cuda_small_batch_norm(launch, problem);
     if (VALUE_DTYPE == TN_FLOAT32 && channels_can_reside(launch, problem))
         return cuda_resident_channels(launch, problem);
-    const int64_t count = norm.outer * norm.channels * norm.inner;
-    if (norm.training || norm.save_mean.data || count > SMALL_INFERENCE)
-        return run<false>(launch, norm);
-    return launch_early(launch, infer_elements, ceil_div(count, BLOCK_THREADS), 1, BLOCK_THREADS,
-                        InferenceJob{norm, Divider::by(norm.inner), Divider::by(norm.channels)});
+    return run<false>(launch, *static_cast<const BatchNorm *>(problem));
 }
 tn_status VARIANT(cuda_batch_norm_backward)(Launch *launch, const void *problem) {
     launch->kernel = "batch_norm_backward";

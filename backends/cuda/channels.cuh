@@ -1,4 +1,4 @@
-// What the two kinds of batch norm share.
+// What the kinds of batch norm share.
 #pragma once
 
 #include "ops/batch_norm/steps.h"

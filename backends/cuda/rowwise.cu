@@ -58,7 +58,7 @@ struct Row {
                 terms[lane] = term(elements[lane]);
             total = combine(FOLD, total, tree_of<FOLD, LANES>(terms));
         });
-        return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(total, blockDim.x));
+        return fold_team<FOLD, EXCHANGE>(total);
     }
 
     template <int EXCHANGE, bool WITH_AFFINE = false, typename Term>

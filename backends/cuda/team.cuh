@@ -92,6 +92,11 @@ __device__ __forceinline__ Value fold_warps(Value x) {
     return fold_shared<FOLD>(of_blocks, gridDim.y);
 }
 
+template <Fold FOLD, int EXCHANGE>
+__device__ __forceinline__ Value fold_team(Value x) {
+    return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(x, blockDim.x));
+}
+
 // The GPU's generation does not tell, since the kernel may have been built for an older one.
 template <typename Job>
 bool can_form_clusters(void (*kernel)(Job)) {
