@@ -1,5 +1,6 @@
 /* A task owns a tile of the output and keeps its sums as Values until the
- * end, so that they are rounded once. It packs its own operands, and waits for no other task. */
+ * end, so that they are rounded once. It packs its own operands, and waits for no other task. Only
+ * where low tiles would each pack the same columns of b are those packed beforehand, for all. */
 #include "backends/cpu/gemm_packed.h"
 
 #include "backends/cpu/transpose.h"
@@ -11,6 +12,9 @@ enum {
     TILE_ROWS = 8 * BLOCK_ROWS,
     TILE_COLUMNS = 512,
     SMALLEST_TILE = 64,
+    LOWEST_TILE = 36,
+    LOW_TILE = 2 * BLOCK_ROWS,
+    MOST_SHARED_BYTES = 16 << 20,
     FEW_COLUMNS = 1024 / sizeof(Value), /* whose panels stay in the second-level cache */
     LINE = CACHE_LINE / sizeof(Value),
     SERIAL_WORK = 1 << 19, /* multiply-adds that are done before a helper would wake */
@@ -24,6 +28,7 @@ typedef struct Job {
     int64_t depth;
     int64_t workspace_size; /* per worker: sums, packed b, packed a */
     Value *workspaces;
+    Value *shared_b; /* NULL, or [batch][tiles across][k][tile columns], packed by stretches of k */
 } Job;
 
 /* A stretch of some of an operand's lines. */
@@ -159,6 +164,27 @@ static void multiply_unpacked_block(const Job *job, const Block *block) {
     }
 }
 
+static void pack_b(const Job *job, Value *packed, Part part) {
+    const PackedProduct *product = job->product;
+    pack(PATCH_COLUMNS, packed, &product->b, part,
+         min_i64(job->tile_columns, product->n - part.first_line),
+         min_i64(DEPTH, product->k - part.start));
+}
+
+static Value *shared_part(const Job *job, Part part) {
+    const int64_t strip = part.batch * job->tiles_across + part.first_line / job->tile_columns;
+    return job->shared_b + (strip * job->product->k + part.start) * job->tile_columns;
+}
+
+static void pack_shared_part(const void *context, int64_t task, int worker) {
+    (void)worker;
+    const Job *job = context;
+    const int64_t stretches = ceil_div(job->product->k, DEPTH), strip = task / stretches;
+    const Part part = {strip / job->tiles_across, strip % job->tiles_across * job->tile_columns,
+                       task % stretches * DEPTH};
+    pack_b(job, shared_part(job, part), part);
+}
+
 static void multiply_tile(const void *context, int64_t task, int worker) {
     const Job *job = context;
     const PackedProduct *product = job->product;
@@ -168,8 +194,8 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     const int64_t rows = min_i64(job->tile_rows, product->m - corner.row),
                   columns = min_i64(job->tile_columns, product->n - corner.column);
     Value *sums = job->workspaces + worker * job->workspace_size;
-    Value *packed_b = sums + job->tile_rows * job->tile_columns;
-    Value *packed_a = packed_b + job->depth * job->tile_columns;
+    Value *own_b = sums + job->tile_rows * job->tile_columns;
+    Value *packed_a = own_b + job->depth * job->tile_columns;
 
     const bool packs_a =
         !job->unit.multiply_rows || !product->a.reads_along || columns > FEW_COLUMNS;
@@ -177,8 +203,9 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     if (product->start) start_tile(job, sums, corner, rows, columns);
     for (int64_t start = 0; start < product->k; start += DEPTH) {
         const int64_t depth = min_i64(DEPTH, product->k - start);
-        pack(PATCH_COLUMNS, packed_b, &product->b, (Part){corner.batch, corner.column, start},
-             columns, depth);
+        const Part part = {corner.batch, corner.column, start};
+        Value *packed_b = job->shared_b ? shared_part(job, part) : own_b;
+        if (!job->shared_b) pack_b(job, packed_b, part);
         for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
             const Block block = {{corner.batch, corner.row + row, start},
                                  row,
@@ -210,8 +237,9 @@ static void choose_tiles(Job *job, int threads) {
         job->tiles_across = ceil_div(product->n, job->tile_columns);
         if (shares_out_evenly(product->batch * job->tiles_down * job->tiles_across, threads))
             return;
-        if (max_i64(job->tile_rows, job->tile_columns) <= SMALLEST_TILE) return;
-        ++*(job->tile_rows > job->tile_columns ? &down : &across);
+        const bool is_narrow = job->tile_columns <= SMALLEST_TILE;
+        if (is_narrow && job->tile_rows <= LOWEST_TILE) return;
+        ++*(is_narrow || job->tile_rows > job->tile_columns ? &down : &across);
     }
 }
 
@@ -224,12 +252,21 @@ tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit uni
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
     job.workspace_size = round_up(
         (job.tile_rows + job.depth) * job.tile_columns + BLOCK_ROWS * job.depth, CACHE_LINE);
-    const int64_t bytes = threads * job.workspace_size * (int64_t)sizeof(Value);
+    const int64_t strips = product->batch * job.tiles_across,
+                  strip_size = product->k * job.tile_columns;
+    const bool shares_b = job.tiles_down > 1 && job.tile_rows <= LOW_TILE &&
+                          strips <= MOST_SHARED_BYTES / (int64_t)sizeof(Value) / strip_size;
+    const int64_t bytes = (threads * job.workspace_size + (shares_b ? strips * strip_size : 0)) *
+                          (int64_t)sizeof(Value);
     if (bytes > workspace->bytes) {
         TRY(launch->scratch(launch, &workspace->memory, bytes));
         workspace->bytes = bytes;
     }
     job.workspaces = workspace->memory;
+    if (shares_b) {
+        job.shared_b = job.workspaces + threads * job.workspace_size;
+        parallel_for(threads, strips * ceil_div(product->k, DEPTH), pack_shared_part, &job);
+    }
     parallel_for(threads, tasks, multiply_tile, &job);
     return TN_OK;
 }

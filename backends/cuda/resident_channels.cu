@@ -10,7 +10,7 @@ namespace {
 
 constexpr int MOST_CHANNELS = WARP_THREADS;
 constexpr int USUAL_BYTES = 52 << 10, MOST_BYTES = 100 << 10; // for three blocks in an SM, or two
-constexpr int NARROWEST_BYTES = 64;
+constexpr int NARROWEST_BYTES = 64, FEWEST_BYTES = 4 << 10;   // of a row, and of a block
 
 struct Shape {
     int channels; // in a strip: a power of two, and 0 if no strip suits
@@ -159,7 +159,7 @@ Shape choose_shape(const Launch *launch, const BatchNorm &norm) {
            block_bytes(blocks) >
                (strips * blocks < launch->hardware->processors ? USUAL_BYTES / 4 : USUAL_BYTES))
         blocks *= 2;
-    if (block_bytes(blocks) > MOST_BYTES) return {};
+    if (block_bytes(blocks) < FEWEST_BYTES || block_bytes(blocks) > MOST_BYTES) return {};
     const int64_t block_rows = ceil_div(norm.outer, blocks);
     return {channels, int(packs), int(clamp_i64(BLOCK_THREADS / packs, 1, block_rows)),
             int(block_rows), blocks};
