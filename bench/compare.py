@@ -35,7 +35,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "products": workloads.gpu_products(),
             "wmma": workloads.wmma(),
             "models": [networks.resnet18(on_gpu)],
-            "tenfold": workloads.gpu_memory(scale=10),
+            "huge": workloads.gpu_huge(),
             **shared,
         }
     return {
@@ -144,7 +144,7 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "sweep, tenfold, portable, portable-product"
+    others = "sweep, tenfold, huge, portable, portable-product"
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

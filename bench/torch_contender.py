@@ -47,6 +47,7 @@ class Eager(Contender):
 
     def prepare(self, workload: Workload) -> list[float]:
         self.op, self.work = workload.op, lambda: None  # lets the last workload's tensors go
+        torch.cuda.empty_cache()
         tensors = {
             name: self.random(data, seed)
             for seed, (name, data) in enumerate(workload.tensors.items())

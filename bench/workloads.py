@@ -159,6 +159,11 @@ def gpu_memory(scale: int = 1) -> Iterator[Workload]:
             yield workload.also_compiled(dtype == "bfloat16" and scale == 1)
 
 
+def gpu_huge() -> Iterator[Workload]:
+    """Most have over 2^31 elements. In float32 two contenders would not fit the GPU."""
+    return (each for each in gpu_memory(scale=21) if "float16" in each.label)
+
+
 def cpu_products() -> Iterator[Workload]:
     yield replace(product("matmul", 2048, "float32"), peers=("dgemm",))
     yield replace(product("matmul", 2048, "float32", **FLOAT_SUMS), peers=("eager", "sgemm"))
