@@ -286,7 +286,8 @@ START_TEST(bad_arguments_are_named) {
 END_TEST
 
 void add_rowwise_tests(TCase *tests) {
-    const int cases = COUNT_OF(shapes) * FLOAT_DTYPES;
+    /* The last two are for kernels that split long rows, and would take `exact` half a minute. */
+    const int cases = (COUNT_OF(shapes) - (is_backend("exact") ? 2 : 0)) * FLOAT_DTYPES;
     tcase_add_loop_test(tests, softmax_and_its_kin_match_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, softmax_gradients_match_a_naive_reference, 0, cases);
     tcase_add_test(tests, infinities_follow_pytorch);

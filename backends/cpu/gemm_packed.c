@@ -145,7 +145,7 @@ static void multiply_unpacked_block(const Job *job, const Block *block) {
     const Source *a = &job->product->a;
     const int64_t depth = block->depth,
                   share = round_up(ceil_div(depth, ceil_div(block->columns, PATCH_COLUMNS)), LINE);
-    const Value *rows[BLOCK_ROWS + PATCH_ROWS];
+    const Value *rows[BLOCK_ROWS + PATCH_ROWS] = {0};
     for (int64_t row = 0; row < round_up(block->rows, PATCH_ROWS) + PATCH_ROWS; row++)
         rows[row] = row < block->rows
                         ? a->read(a->operand, block->a + row * depth, block->part.batch,

@@ -17,7 +17,8 @@ function(add_ranks ranks device)
   add_test(NAME distributed${ranks}.${device} COMMAND ${MPIEXEC_EXECUTABLE}
     ${MPIEXEC_NUMPROC_FLAG} ${ranks} $<TARGET_FILE:tenon_distributed_tests> ${device})
   set_tests_properties(distributed${ranks}.${device} PROPERTIES
-    ENVIRONMENT "${environment}" LABELS ${device} SKIP_RETURN_CODE 77 TIMEOUT 120)
+    ENVIRONMENT "${environment}" LABELS ${device} SKIP_RETURN_CODE 77 TIMEOUT 120
+    PROCESSORS ${ranks})
 endfunction()
 
 foreach(ranks 1 2 3 4)
