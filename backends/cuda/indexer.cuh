@@ -65,7 +65,9 @@ struct Indexer {
 
     __device__ Offsets<OPERANDS> at(int64_t position) const {
         Offsets<OPERANDS> offsets = {};
-        if (rank <= 2) { // the usual ranks are spared the loop, and its indexed loads
+        // The usual ranks are spared the loop's indexed loads. The elementwise kernels that have
+        // short indexers are quicker without this.
+        if (MOST_DIMS == MAX_DIMS && rank <= 2) {
             const int64_t outer = rank == 2 ? sizes[0].quotient(position) : 0,
                           index = position - outer * sizes[0].divisor;
             for (int i = 0; i < OPERANDS; i++)
