@@ -73,6 +73,10 @@ class Arena:
                 print(f"# {name} is skipped: {error}")
         return self.workers[name]
 
+    def close(self) -> None:
+        for worker in filter(None, self.workers.values()):
+            worker.pool.shutdown()
+
     def prepare(self, workload: Workload) -> dict[str, tuple[Worker, list[float]]]:
         if self.compiles_all and workload.bytes and "compile" not in workload.peers:
             workload = workload.also_compiled()
@@ -175,6 +179,7 @@ def main() -> int:
         if chosen := [workload for workload in groups[name] if options.only in workload.label]:
             print(f"\n# {name}")
             agreed &= run_group(arena, chosen)
+    arena.close()
     return 0 if agreed else 1
 
 
