@@ -106,7 +106,10 @@ static void plan_cpu_softmax(Plan *plan, const Rowwise *rows, const Original *or
         plan->order.tree.edges = EDGES_TAIL_LAST;
         plan->order.tree.pack = lanes;
         plan->tails = (Tails){lanes, rows->length, 0};
-    } else if (is_half && rows->length >= vector) {
+    } else if (is_half && rows->length < vector) {
+        plan->order = dealt_order(lanes);
+        add_stage(&plan->order, MERGE_IN_TURN, lanes, 1);
+    } else if (is_half) {
         plan->order = lane_order(vector, rows->dtype, rows->length);
     }
 }

@@ -236,6 +236,21 @@ def convolution() -> Drawn:
     return "conv2d", inputs, args, {"conv_tf32": True}
 
 
+def short_rows() -> Drawn:
+    """Rounding to 16 bits hides a wrong order in all but a few outputs, so these have many."""
+    op = random.choice(["softmax", "log_softmax", "layer_norm", "rms_norm", "cumsum", "reduction"])
+    dtype, length = random.choice(sorted(set(FLOATS))), random.randint(2, 70)
+    rows = random.randint(1 << 18, 1 << 19) // length
+    sizes, dim = random.choice([([rows, length], 1), ([length, rows], 0), ([rows, length, 3], 1)])
+    if "norm" in op:
+        inputs = {"input": tensor([rows, length], dtype), "weight": tensor([length], dtype)}
+        return op, inputs, {"normalized_shape": [length], "eps": 1e-5}, {}
+    if op == "reduction":
+        op = random.choice(["sum", "mean", "var", "std", "vector_norm"])
+        return op, {"input": tensor(sizes, dtype)}, {"dim": [dim]}, {}
+    return op, {"input": tensor(sizes, dtype, {"normal": [0, 3]})}, {"dim": dim}, {}
+
+
 SHARES: dict[Callable[[], Drawn], int] = {
     reduction: 26,
     along_a_dim: 14,
@@ -253,18 +268,19 @@ SHARES: dict[Callable[[], Drawn], int] = {
 
 def main() -> None:
     global longest
-    families = {family.__name__: family for family in SHARES}
+    families = {family.__name__: family for family in (*SHARES, short_rows)}
+    usual = [family.__name__ for family in SHARES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--longest", type=int, default=longest, help="small dims stress tails")
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--only", nargs="+", choices=families, default=list(families))
+    parser.add_argument("--only", nargs="+", choices=families, default=usual)
     options = parser.parse_args()
 
     random.seed(options.seed)
     longest = options.longest
     chosen = [families[name] for name in options.only]
-    weights = [SHARES[family] for family in chosen]
+    weights = [SHARES.get(family, 1) for family in chosen]
     for i, family in enumerate(random.choices(chosen, weights, k=options.count)):
         op, inputs, args, flags = family()
         case = {"op": op, "inputs": inputs, "args": args, "flags": flags}
