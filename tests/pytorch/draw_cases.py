@@ -7,54 +7,21 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-Spec = dict[str, Any]
-Drawn = tuple[str, dict[str, Spec], dict[str, Any], dict[str, bool]]  # op, inputs, args, flags
-
-FLOATS = ["float32"] * 5 + ["float16", "float16", "bfloat16", "bfloat16", "float64"]
-FILLS = [{"normal": [0, 1]}, {"normal": [3, 2]}, {"uniform": [0, 1]}, {"normal": [50, 1]}]
-POSITIVE = {"uniform": [0.5, 2]}
-SMALL = {"normal": [0, 0.3]}
-ODDITIES = ["nan", "inf", "-inf", -0.0, 0.0, 1e-40, -3e-42, 3e38, -2e38, 65504, 1, -2, 0.3]
-
-longest = 1 << 30  # of any dim
-
-
-def size(low: int, high: int) -> int:
-    """Log-uniform, and half of the time a round number, since kernels treat those apart."""
-    high = max(low, min(high, longest))
-    drawn = round(math.exp(random.uniform(math.log(low), math.log(high))))
-    multiple = random.choice([1, 1, 1, 4, 8, 1 << drawn.bit_length() - 1])
-    return max(drawn // multiple * multiple, low)
-
-
-def shape(rank: int, most: int = 1 << 21) -> list[int]:
-    sizes = []
-    for left in range(rank, 0, -1):
-        sizes.append(size(1, max(2, round(most ** (1 / left if random.random() < 0.5 else 0.8)))))
-        most = max(most // sizes[-1], 2)
-    random.shuffle(sizes)
-    return sizes
-
-
-def tensor(sizes: list[int], dtype: str, fill: Spec | None = None) -> Spec:
-    return {"shape": sizes, "dtype": dtype, "fill": fill or random.choice(FILLS)}
-
-
-def scattered(spec: Spec, share: float = 0.2) -> Spec:
-    """Sometimes permuted in memory, sometimes a slice, and now and then full of odd values."""
-    rank = len(spec["shape"])
-    if random.random() < share:
-        spec["dim_order"] = random.sample(range(rank), rank)
-    if random.random() < share:
-        spec["pad"] = [random.randrange(4), random.randrange(4)]
-    if random.random() < share / 5:
-        spec["fill"] = {"values": random.choices(ODDITIES, k=5)}
-    return spec
-
-
-def channels_last(spec: Spec, wanted: bool) -> Spec:
-    rank = len(spec["shape"])
-    return spec | {"dim_order": [0, *range(2, rank), 1]} if wanted and rank > 3 else spec
+import drawing
+import rare_cases
+from drawing import (
+    FILLS,
+    FLOATS,
+    POSITIVE,
+    SMALL,
+    Drawn,
+    Spec,
+    channels_last,
+    scattered,
+    shape,
+    size,
+    tensor,
+)
 
 
 def reduction() -> Drawn:
@@ -236,21 +203,6 @@ def convolution() -> Drawn:
     return "conv2d", inputs, args, {"conv_tf32": True}
 
 
-def short_rows() -> Drawn:
-    """Rounding to 16 bits hides a wrong order in all but a few outputs, so these have many."""
-    op = random.choice(["softmax", "log_softmax", "layer_norm", "rms_norm", "cumsum", "reduction"])
-    dtype, length = random.choice(sorted(set(FLOATS))), random.randint(2, 70)
-    rows = random.randint(1 << 18, 1 << 19) // length
-    sizes, dim = random.choice([([rows, length], 1), ([length, rows], 0), ([rows, length, 3], 1)])
-    if "norm" in op:
-        inputs = {"input": tensor([rows, length], dtype), "weight": tensor([length], dtype)}
-        return op, inputs, {"normalized_shape": [length], "eps": 1e-5}, {}
-    if op == "reduction":
-        op = random.choice(["sum", "mean", "var", "std", "vector_norm"])
-        return op, {"input": tensor(sizes, dtype)}, {"dim": [dim]}, {}
-    return op, {"input": tensor(sizes, dtype, {"normal": [0, 3]})}, {"dim": dim}, {}
-
-
 SHARES: dict[Callable[[], Drawn], int] = {
     reduction: 26,
     along_a_dim: 14,
@@ -267,21 +219,24 @@ SHARES: dict[Callable[[], Drawn], int] = {
 
 
 def main() -> None:
-    global longest
-    families = {family.__name__: family for family in (*SHARES, short_rows)}
-    usual = [family.__name__ for family in SHARES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
-    parser.add_argument("--longest", type=int, default=longest, help="small dims stress tails")
+    parser.add_argument("--longest", type=int, default=drawing.longest, help="to stress tails")
     parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--only", nargs="+", choices=families, default=usual)
+    parser.add_argument("--rare", action="store_true", help="unusual arguments and layouts")
+    names = [family.__name__ for family in SHARES | rare_cases.SHARES]
+    parser.add_argument("--only", nargs="+", choices=names)
     options = parser.parse_args()
 
     random.seed(options.seed)
-    longest = options.longest
-    chosen = [families[name] for name in options.only]
-    weights = [SHARES.get(family, 1) for family in chosen]
-    for i, family in enumerate(random.choices(chosen, weights, k=options.count)):
+    drawing.longest = options.longest
+    shares = rare_cases.SHARES if options.rare else SHARES
+    if options.only:
+        everything = (SHARES | rare_cases.SHARES).items()
+        shares = {family: share for family, share in everything if family.__name__ in options.only}
+    for i, family in enumerate(
+        random.choices(list(shares), list(shares.values()), k=options.count)
+    ):
         op, inputs, args, flags = family()
         case = {"op": op, "inputs": inputs, "args": args, "flags": flags}
         print(json.dumps({"id": f"{op}/{options.seed}-{i:04}"} | case))
