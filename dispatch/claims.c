@@ -41,8 +41,8 @@ static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_CUDNN_BATCH_NORM] = {"batch_norm in cuDNN", TN_IMITATES_NOTHING, TN_VERIFIED,
                                 TN_VERIFIED},
     [CLAIM_BATCH_NORM_BACKWARD] =
-        {"batch_norm's backward op: training, dense, with the input's gradient", TN_VERIFIED,
-         TN_VERIFIED, TN_VERIFIED},
+        {"batch_norm's backward op: training, dense in one format, with the input's gradient",
+         TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_OTHER_BATCH_NORM_BACKWARD] = {"batch_norm's backward op: the rest", TN_ASSUMED,
                                          TN_ASSUMED, TN_ASSUMED},
     [CLAIM_POOL] = {"avg_pool2d", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},

@@ -136,7 +136,6 @@ tn_status replay_pointwise(Launch *launch, const void *problem) {
         add_scaled(r, y, addend(r, x[0], y.dtype), addend(r, x[1], y.dtype),
                    addend(r, alpha, y.dtype));
         break;
-
     case POINTWISE_DIV: multiply_by_reciprocal(r, y, x[0], x[1]); break;
     case POINTWISE_ADDCMUL: add_product(r, y, x, alpha); break;
     case POINTWISE_POW: power(r, y, x[0], x[1]); break;

@@ -267,6 +267,8 @@ static tn_status define_backward(Call *call, const void *arguments) {
     if (wanted[2]) TRY(give_per_channel(call, &norm.grad_bias, 2, &norm, parameter_dtype));
     Reduction scattered;
     note_scattering(&norm, &scattered, input);
+    norm.gradient_lies_alike =
+        view_is_dense_in(grad_out, order) && view_format(grad_out) == view_format(input);
     TRY(dense_data(call, &norm.input, *input, order));
     TRY(dense_data(call, &norm.grad_out, *grad_out, order));
     return run_problem(call, FAMILY_BATCH_NORM_BACKWARD, &norm);

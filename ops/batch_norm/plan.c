@@ -146,8 +146,9 @@ static void plan_cpu_backward(Plan *plan, const BatchNorm *norm, const Original 
 tn_status plan_batch_norm_backward(Plan *plan, Claim *claim, const Original *original,
                                    const void *problem) {
     const BatchNorm *norm = problem;
-    *claim = norm->training && !norm->scattered && norm->output ? CLAIM_BATCH_NORM_BACKWARD
-                                                                : CLAIM_OTHER_BATCH_NORM_BACKWARD;
+    const bool is_usual =
+        norm->training && norm->output && !norm->scattered && norm->gradient_lies_alike;
+    *claim = is_usual ? CLAIM_BATCH_NORM_BACKWARD : CLAIM_OTHER_BATCH_NORM_BACKWARD;
     /* Going backward, an input that is dense in both formats counts as channels-last. */
     const bool in_both =
         norm->rank > 3 && !norm->scattered && (norm->channels == 1 || norm->inner == 1);

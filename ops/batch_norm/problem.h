@@ -34,6 +34,7 @@ typedef struct BatchNorm {
     int64_t width; /* the last dim */
     bool channels_are_adjacent;
     bool resembles_channels_last;
+    bool gradient_lies_alike;
     const Reduction *scattered; /* down to its channels, if it was dense in neither format */
 } BatchNorm;
 

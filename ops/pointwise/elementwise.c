@@ -97,6 +97,25 @@ static bool needs_rounding(const Call *call, const Elementwise *work, const View
            !is_like_a_number;
 }
 
+/* PyTorch's CPU converts into a dense copy, and density decides where its scalar tails lie. */
+static bool is_copied(const Call *call, const Elementwise *work, const View *input) {
+    return imitates_cpu(call) && is_floating(work->dtype) && input->dtype != work->dtype &&
+           input->dtype != TN_BOOL;
+}
+
+/* PyTorch's CPU treats most scalars as it does any other operand. */
+static bool is_constant(const Call *call, const Elementwise *work, int index) {
+    const View *input = &work->inputs[index]->view;
+    if (!is_host_scalar(input) || !imitates_cpu(call)) return is_host_scalar(input);
+    switch (work->function) {
+    case POINTWISE_MUL:
+    case POINTWISE_DIV: return index == 1;
+    case POINTWISE_POW: return index == 1 && input->is_number;
+    case POINTWISE_ADDCMUL: return false;
+    default: return true;
+    }
+}
+
 static tn_status run_broadcasting(Call *call, Elementwise work) {
     const View *inputs[MAX_INPUTS] = {&work.inputs[0]->view};
     const int count = list_views(inputs, &work);
@@ -109,13 +128,13 @@ static tn_status run_broadcasting(Call *call, Elementwise work) {
 
     Pointwise problem = {.function = work.function, .alpha = scalar_of_double(work.alpha)};
     for (int i = 0; i < count; i++) {
-        if (is_host_scalar(inputs[i])) {
+        if (is_constant(call, &work, i)) {
             Scalar *constant = &problem.constants[i];
             *constant = read_scalar(inputs[i]);
             /* A half that was set from 0.1 should equal 0.1. */
             if (work.compares) constant->real = rounded_to(work.dtype, constant->real);
             inputs[i] = NULL;
-        } else if (needs_rounding(call, &work, inputs[i])) {
+        } else if (needs_rounding(call, &work, inputs[i]) || is_copied(call, &work, inputs[i])) {
             converted[i] = *inputs[i];
             TRY(ensure_dtype(call, &converted[i], work.dtype));
             inputs[i] = &converted[i];

@@ -18,7 +18,6 @@ static Claim conversion_claim(const Pointwise *problem) {
 }
 
 static Claim claim_of(const Pointwise *problem) {
-
     switch (problem->function) {
     case POINTWISE_CONVERT: return conversion_claim(problem);
     case POINTWISE_ADD:

@@ -2,10 +2,6 @@
 
 #include "dispatch/promotion.h"
 
-static bool is_plain_sum(const Formula *formula) {
-    return formula->fold == FOLD_SUM && formula->term == TERM_ITSELF;
-}
-
 static Claim claim_of(const Formula *formula) {
     if (formula->fold == FOLD_MOMENTS) return CLAIM_MOMENTS;
     if (formula->fold == FOLD_PRODUCT) return CLAIM_OTHER_REDUCTION;
@@ -73,8 +69,9 @@ tn_status plan_reduction(Plan *plan, Claim *claim, const Original *original, con
 
     Layout layout = layout_of(reduction);
     if (is_expanded(&layout)) *claim = CLAIM_OTHER_REDUCTION;
-    const bool reads_directly =
-        layout.dtype == result || (original->side == SIDE_GPU && result == TN_FLOAT32);
+    const bool reads_directly = layout.dtype == result ||
+                                (original->side == SIDE_GPU && result == TN_FLOAT32) ||
+                                (layout.dtype == TN_FLOAT32 && is_16_bit_float(result));
     if (!reads_directly) layout = converted(layout, result);
     if (original->side == SIDE_CPU) {
         plan_for_cpu(plan, formula, layout, original);

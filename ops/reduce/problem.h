@@ -31,6 +31,10 @@ typedef struct Formula {
     bool is_mean;
 } Formula;
 
+FORMULA bool is_plain_sum(const Formula *formula) {
+    return formula->fold == FOLD_SUM && formula->term == TERM_ITSELF;
+}
+
 typedef struct Reduction {
     Formula formula;
     Loop kept;    /* over the outputs: the output, then the input */

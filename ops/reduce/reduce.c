@@ -76,6 +76,29 @@ static View without(View view, const Request *request, bool reduced) {
     return view;
 }
 
+/* Whether a kept dim lies between reduced ones in memory. */
+static bool are_reduced_apart(const Request *request) {
+    const Shape *shape = &request->input.shape;
+    const DimOrder order = stride_order_of(&request->input);
+    int runs = 0;
+    bool in_run = false;
+    for (int i = 0; i < shape->rank; i++) {
+        const int dim = order.dims[i];
+        if (shape->sizes[dim] == 1) continue;
+        runs += request->reduces[dim] && !in_run;
+        in_run = request->reduces[dim];
+    }
+    return runs > 1;
+}
+
+/* What the elements are converted to. PyTorch's CPU takes some 16-bit totals in float32. */
+static tn_dtype element_dtype(const Call *call, const Request *request) {
+    const bool stays_wide = imitates_cpu(call) && is_16_bit_float(request->output_dtype) &&
+                            is_plain_sum(&request->formula) &&
+                            (request->formula.is_mean || are_reduced_apart(request));
+    return stays_wide ? TN_FLOAT32 : request->output_dtype;
+}
+
 static tn_status run_request(Call *call, Request *request) {
     const Fold fold = request->formula.fold;
     const Shape shape = shape_reduced(&request->input.shape, request->reduces, request->keepdim);
@@ -84,7 +107,8 @@ static tn_status run_request(Call *call, Request *request) {
         call, &output, 0,
         (ResultSpec){&shape, request->output_dtype, row_major(shape.rank), TAKES_STRIDES}));
     if (view_numel(&output) == 0) return TN_OK;
-    if (fold != FOLD_ARGMAX) TRY(ensure_readable_as(call, &request->input, request->output_dtype));
+    if (fold != FOLD_ARGMAX)
+        TRY(ensure_readable_as(call, &request->input, element_dtype(call, request)));
     if (request->keepdim) output = without(output, request, true);
 
     const View kept = without(request->input, request, true);
