@@ -10,13 +10,25 @@ typedef struct Patches {
     const Conv *conv;
     const Image *image;
     const Image *grid; /* whose pixels are the positions */
+    int64_t channels;  /* of the image, in a group */
     Window vertical, horizontal;
     bool backward; /* the image is the convolution's output, and the grid its input */
     bool lines_are_positions;
 } Patches;
 
+typedef struct Division {
+    int64_t quotient, remainder;
+} Division;
+
+/* Each run takes several of these, and older Intel cores are far slower over 64 bits than 32. */
+static inline Division divide(int64_t a, int64_t b) {
+    if (a < b) return (Division){0, a};
+    if (a > UINT32_MAX) return (Division){a / b, a % b};
+    return (Division){(uint32_t)a / (uint32_t)b, (uint32_t)a % (uint32_t)b};
+}
+
 static int64_t group_channels(const Conv *conv, const Image *image) {
-    return image->channels / conv->groups;
+    return divide(image->channels, conv->groups).quotient;
 }
 
 static int64_t position_count(const Image *grid) {
@@ -24,14 +36,16 @@ static int64_t position_count(const Image *grid) {
 }
 
 static Pixel position_at(const Image *grid, int64_t position) {
-    return (Pixel){position / grid->width / grid->height, 0, position / grid->width % grid->height,
-                   position % grid->width};
+    const Division row = divide(position, grid->width), image = divide(row.quotient, grid->height);
+    return (Pixel){image.quotient, 0, image.remainder, row.remainder};
 }
 
 static Pixel tap_at(const Conv *conv, int64_t channels, int64_t height, int64_t width,
                     int64_t tap) {
-    return pixel_at(&(Image){.channels = channels, .height = height, .width = width},
-                    conv->channels_last, tap);
+    const bool last = conv->channels_last;
+    const Division outer = divide(tap, last ? channels : height * width),
+                   row = divide(last ? outer.quotient : outer.remainder, width);
+    return (Pixel){0, last ? outer.remainder : outer.quotient, row.quotient, row.remainder};
 }
 
 /* The image's coordinate under a tap, or -1 in the padding. */
@@ -130,59 +144,71 @@ static void read_shifted(const Patches *patches, Value *values, int64_t first, P
     const int64_t across = shift_of(patches, &patches->horizontal, tap.x),
                   shift = shift_of(patches, &patches->vertical, tap.y) * width + across;
     for (int64_t done = 0, length; done < count; done += length) {
-        const int64_t source = (first + done) % plane + shift;
-        length = min_i64(count - done, plane - (first + done) % plane);
+        const Division at = divide(first + done, plane);
+        const int64_t source = at.remainder + shift;
+        length = min_i64(count - done, plane - at.remainder);
         const int64_t begin = clamp_i64(-source, 0, length),
                       end = clamp_i64(image->height * width - source, begin, length);
-        const char *data = pixel_address(image, dtype, (first + done) / plane, tap.channel, 0, 0);
+        const char *data = pixel_address(image, dtype, at.quotient, tap.channel, 0, 0);
         memset(values + done, 0, (size_t)begin * sizeof(Value));
         if (begin < end)
             copy_run(values + done + begin, data + (source + begin) * size, dtype, size,
                      end - begin);
         memset(values + done + end, 0, (size_t)(length - end) * sizeof(Value));
     }
-    const int64_t padded = min_i64(across < 0 ? -across : across, width);
+    const int64_t padded = min_i64(across < 0 ? -across : across, width),
+                  first_x = divide(first, width).remainder;
     for (int64_t x = across < 0 ? 0 : width - padded, left = padded; left > 0; x++, left--)
-        for (int64_t i = (x + width - first % width) % width; i < count; i += width)
+        for (int64_t i = x - first_x + (x < first_x ? width : 0); i < count; i += width)
             values[i] = 0;
 }
 
-static void read_taps(const Patches *patches, Value *values, Pixel position, int64_t group,
-                      Pixel tap, int64_t count) {
+/* How many of a window's columns from `tap` on, which reads column x, lie side by side. */
+static int64_t adjacent_taps(const Patches *patches, int64_t tap, int64_t x) {
+    if (patches->backward || patches->horizontal.dilation > 1 || patches->conv->groups > 1)
+        return 1;
+    return min_i64(patches->horizontal.size - tap, patches->image->width - x);
+}
+
+/* `count` taps at one position. They need no copy if they lie in one piece. */
+static const Value *read_taps(const Patches *patches, Value *buffer, Pixel position, int64_t group,
+                              Pixel tap, int64_t count) {
     const Image *image = patches->image;
-    const int64_t channels = group_channels(patches->conv, image);
+    const tn_dtype dtype = patches->conv->dtype;
     for (int64_t done = 0; done < count; tap.channel = 0) {
-        const int64_t length = min_i64(count - done, channels - tap.channel);
         const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
         const int64_t x = source_of(patches, &patches->horizontal, position.x, tap.x, image->width);
-        if (y >= 0 && x >= 0)
-            copy_run(values + done,
-                     pixel_address(image, patches->conv->dtype, position.image,
-                                   group * channels + tap.channel, y, x),
-                     patches->conv->dtype, dtype_size(patches->conv->dtype), length);
-        else
-            memset(values + done, 0, (size_t)length * sizeof(Value));
+        const bool is_inside = y >= 0 && x >= 0;
+        const int64_t columns = is_inside ? adjacent_taps(patches, tap.x, x) : 1,
+                      length = min_i64(count - done, columns * patches->channels - tap.channel);
+        if (is_inside) {
+            const char *data = pixel_address(image, dtype, position.image,
+                                             group * patches->channels + tap.channel, y, x);
+            if (length == count) return read_run(buffer, data, dtype, dtype_size(dtype), count);
+            copy_run(buffer + done, data, dtype, dtype_size(dtype), length);
+        } else {
+            memset(buffer + done, 0, (size_t)length * sizeof(Value));
+        }
         done += length;
-        if (++tap.x < patches->horizontal.size) continue;
+        tap.x += columns;
+        if (tap.x < patches->horizontal.size) continue;
         tap.x = 0;
         tap.y++;
     }
+    return buffer;
 }
 
 static const Value *read_patches(const void *operand, Value *buffer, int64_t group, int64_t line,
                                  int64_t depth, int64_t count) {
     const Patches *patches = operand;
-    const int64_t channels = group_channels(patches->conv, patches->image),
-                  position = patches->lines_are_positions ? line : depth;
-    Pixel tap = tap_at(patches->conv, channels, patches->vertical.size, patches->horizontal.size,
-                       patches->lines_are_positions ? depth : line);
-    if (patches->conv->channels_last) {
-        read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
-    } else {
-        tap.channel += group * channels;
-        (taps_only_shift(patches) ? read_shifted : read_positions)(patches, buffer, position, tap,
-                                                                   count);
-    }
+    const int64_t position = patches->lines_are_positions ? line : depth;
+    Pixel tap = tap_at(patches->conv, patches->channels, patches->vertical.size,
+                       patches->horizontal.size, patches->lines_are_positions ? depth : line);
+    if (patches->conv->channels_last)
+        return read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
+    tap.channel += group * patches->channels;
+    (taps_only_shift(patches) ? read_shifted : read_positions)(patches, buffer, position, tap,
+                                                               count);
     return buffer;
 }
 
@@ -232,9 +258,9 @@ static void finish_image(const void *problem, Position start, Value *sums, int64
     }
     for (int64_t done = 0; done < count;) {
         const int64_t position = conv->channels_last ? start.row : start.column + done;
-        const int64_t length =
-            conv->channels_last ? count : min_i64(count - done, plane - position % plane);
         const Pixel at = position_at(image, position);
+        const int64_t length =
+            conv->channels_last ? count : min_i64(count - done, plane - at.y * image->width - at.x);
         write_run(pixel_address(image, conv->dtype, at.image, channel, at.y, at.x), conv->dtype,
                   size, sums + done, length);
         done += length;
@@ -253,17 +279,13 @@ static void finish_weight(const void *problem, Position start, Value *sums, int6
 static tn_status make_image(Launch *launch, const Conv *conv, Multiplier *multiply) {
     const bool backward = conv->pass == CONV_INPUT_GRADIENT;
     const Image *target = conv_target(conv);
-    const Patches patches = {conv,
-                             backward ? &conv->output : &conv->input,
-                             target,
-                             conv->vertical,
-                             conv->horizontal,
-                             backward,
-                             true};
+    const Image *source = backward ? &conv->output : &conv->input;
+    const Patches patches = {
+        conv,           source,           target,   group_channels(conv, source),
+        conv->vertical, conv->horizontal, backward, true};
     const Source filters = {backward ? read_transposed_filters : read_filters, conv, true};
     const int64_t channels = group_channels(conv, target),
-                  taps = group_channels(conv, patches.image) * conv->weight.height *
-                         conv->weight.width;
+                  taps = patches.channels * conv->weight.height * conv->weight.width;
     if (conv->channels_last)
         return multiply(launch, &(PackedProduct){conv->groups, position_count(target), channels,
                                                  taps, patch_source(&patches), filters,
@@ -276,14 +298,16 @@ static tn_status make_image(Launch *launch, const Conv *conv, Multiplier *multip
 /* The output's gradient is read as the patches of a 1 x 1 window. */
 static tn_status make_weight(Launch *launch, const Conv *conv, Multiplier *multiply) {
     const Window point = {1, 1, 0, 1};
-    const Patches gradient = {conv, &conv->output, &conv->output, point, point, false, false};
-    const Patches input = {conv,  &conv->input, &conv->output, conv->vertical, conv->horizontal,
-                           false, false};
+    const Patches gradient = {
+        conv,  &conv->output, &conv->output, group_channels(conv, &conv->output),
+        point, point,         false,         false};
+    const Patches input = {
+        conv,           &conv->input,     &conv->output, group_channels(conv, &conv->input),
+        conv->vertical, conv->horizontal, false,         false};
     const int64_t taps = image_numel(&conv->weight) / conv->weight.batch;
-    return multiply(launch,
-                    &(PackedProduct){conv->groups, group_channels(conv, &conv->output), taps,
-                                     position_count(&conv->output), patch_source(&gradient),
-                                     patch_source(&input), finish_weight, conv, NULL});
+    return multiply(launch, &(PackedProduct){conv->groups, gradient.channels, taps,
+                                             position_count(&conv->output), patch_source(&gradient),
+                                             patch_source(&input), finish_weight, conv, NULL});
 }
 
 tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply) {
