@@ -17,6 +17,7 @@ static const struct {
     {{3, {5, 7, 9}}, {2, {9, 11}}, {3, {5, 7, 11}}},
     {{2, {7, 9}}, {3, {5, 9, 11}}, {3, {5, 7, 11}}},
     {{3, {3, 20, 24}}, {3, {3, 24, 16}}, {3, {3, 20, 16}}},
+    {{3, {2, 5, 300}}, {3, {2, 300, 70}}, {3, {2, 5, 70}}},
     {{4, {2, 1, 4, 5}}, {3, {3, 5, 6}}, {4, {2, 3, 4, 6}}},
     {{1, {6}}, {3, {4, 6, 5}}, {2, {4, 5}}},
     {{2, {3, 0}}, {2, {0, 4}}, {2, {3, 4}}},
@@ -146,7 +147,7 @@ END_TEST
 
 START_TEST(addmm_matches_a_naive_reference) {
     static const Dims sizes[] = {
-        {3, {19, 40, 24}}, {3, {2, 31, 150}}, {3, {150, 31, 2}}, {3, {4, 0, 5}}};
+        {3, {19, 160, 24}}, {3, {2, 31, 150}}, {3, {150, 31, 2}}, {3, {4, 0, 5}}};
     const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
     const int64_t m = sizes[_i / FLOAT_DTYPES].sizes[0], k = sizes[_i / FLOAT_DTYPES].sizes[1],
                   n = sizes[_i / FLOAT_DTYPES].sizes[2];
@@ -155,7 +156,7 @@ START_TEST(addmm_matches_a_naive_reference) {
     round_partial_sums_once();
     for (int i = 0; i < COUNT_OF(addends); i++) {
         const tn_tensor *a = random_tensor(TN_INTS(m, k), dtype, DENSE, -1, 1),
-                        *b = random_tensor(TN_INTS(k, n), dtype, DENSE, -1, 1);
+                        *b = random_tensor(TN_INTS(k, n), dtype, i % 2 ? REVERSED : DENSE, -1, 1);
         const tn_tensor *c = random_tensor(ints_of(&addends[i]), dtype, (Layout)i, -1, 1);
         const double beta = i < 2 ? 1 : -0.5, alpha = i == 0 ? 1 : 1.5;
         tn_tensor **y = slot();

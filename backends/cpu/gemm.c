@@ -31,10 +31,6 @@ void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_
     write_run(output, gemm->output_dtype, down ? gemm->n * size : size, sums, count);
 }
 
-static bool lines_lie_whole(Lines lines) {
-    return lines.depth_stride < lines.line_stride;
-}
-
 static const Value *read_lines(const Gemm *gemm, Lines lines, Value *buffer, int64_t line,
                                int64_t depth, int64_t count) {
     return read_operand(buffer, gemm, line_at(lines, line, depth),
@@ -55,10 +51,27 @@ static void finish_row(const void *gemm, Position start, Value *sums, int64_t co
     finish_run(gemm, start, false, sums, count);
 }
 
+static void finish_column(const void *gemm, Position start, Value *sums, int64_t count) {
+    finish_run(gemm, (Position){start.batch, start.column, start.row}, true, sums, count);
+}
+
+static Source source_of_a(const Gemm *gemm) {
+    return (Source){read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))};
+}
+
+static Source source_of_b(const Gemm *gemm) {
+    return (Source){read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
+}
+
 tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply) {
     const Gemm *gemm = problem;
-    const Source a = {read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))},
-                 b = {read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
-    return multiply(launch, &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, a, b,
-                                             finish_row, gemm, NULL});
+    return multiply(launch,
+                    &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, source_of_a(gemm),
+                                     source_of_b(gemm), finish_row, gemm, NULL});
+}
+
+tn_status multiply_transposed(Launch *launch, const Gemm *gemm, Multiplier *multiply) {
+    return multiply(launch,
+                    &(PackedProduct){gemm->batch, gemm->n, gemm->m, gemm->k, source_of_b(gemm),
+                                     source_of_a(gemm), finish_column, gemm, NULL});
 }
