@@ -5,7 +5,7 @@
 enum {
     PANEL_BYTES = sizeof(Value) * DEPTH * PATCH_COLUMNS,
     FETCHES_B = PANEL_BYTES >= 32 << 10,
-    STEPS_AHEAD = 4,
+    STEPS_AHEAD = 16,
 };
 
 /* The first `vectors` of each row of a patch. a is a `panel`, or else `rows` as they lie. */
