@@ -2,10 +2,10 @@
 #include "tests/harness.h"
 
 /* Each is worked along its middle dim. */
-static const Dims shapes[] = {{3, {1, 1, 1}},     {3, {70, 5, 1}},   {3, {9, 64, 1}},
-                              {3, {3, 1031, 1}},  {3, {2, 9001, 1}}, {3, {3, 17, 5}},
-                              {3, {1, 300, 8}},   {3, {2, 3, 1100}}, {3, {3, 768, 1}},
-                              {3, {2, 2500, 24}}, {3, {1, 40000, 1}}};
+static const Dims shapes[] = {
+    {3, {1, 1, 1}},     {3, {70, 5, 1}},   {3, {9, 64, 1}},   {3, {3, 1031, 1}}, {3, {2, 9001, 1}},
+    {3, {3, 17, 5}},    {3, {1, 300, 8}},  {3, {2, 3, 1100}}, {3, {3, 768, 1}},  {3, {2, 2500, 24}},
+    {3, {1, 40000, 1}}, {3, {21, 127, 1}}, {3, {9, 255, 1}}};
 
 typedef struct Lines {
     tn_ints shape;
@@ -85,11 +85,18 @@ START_TEST(softmax_gradients_match_a_naive_reference) {
 END_TEST
 
 START_TEST(infinities_follow_pytorch) {
-    const tn_tensor *x = tensor_of(TN_INTS(3, 2), TN_FLOAT32,
-                                   (double[]){-INFINITY, 1000, -INFINITY, -INFINITY, INFINITY, 0});
-    tn_tensor **y = slot(), **totals = slot();
+    const int64_t length = _i ? 300 : 2;
+    double *values = zeroed(3 * length, sizeof *values);
+    for (int64_t i = 0; i < 3 * length; i++)
+        values[i] = -INFINITY;
+    values[1] = 1000;
+    values[2 * length] = INFINITY;
+    values[2 * length + 1] = 0;
+    const tn_tensor *x = tensor_of(TN_INTS(3, length), TN_FLOAT32, values);
+    tn_tensor **y = slot(), **start = slot(), **totals = slot();
     OK(tn_softmax(context, y, x, 1, TN_NO_DTYPE));
-    HOLDS(*y, 0, 1, NAN, NAN, NAN, NAN);
+    OK(tn_slice(start, *y, 1, 0, 2, 1));
+    HOLDS(*start, 0, 1, NAN, NAN, NAN, NAN);
     OK(tn_logsumexp(context, totals, x, TN_INTS(1), false));
     HOLDS(*totals, 1000, -INFINITY, INFINITY);
     OK(tn_logsumexp(context, totals, guarded(TN_INTS(3, 0), TN_FLOAT32, DENSE), TN_INTS(1), false));
@@ -290,7 +297,7 @@ void add_rowwise_tests(TCase *tests) {
     const int cases = (COUNT_OF(shapes) - (is_backend("exact") ? 2 : 0)) * FLOAT_DTYPES;
     tcase_add_loop_test(tests, softmax_and_its_kin_match_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, softmax_gradients_match_a_naive_reference, 0, cases);
-    tcase_add_test(tests, infinities_follow_pytorch);
+    tcase_add_loop_test(tests, infinities_follow_pytorch, 0, 2);
     tcase_add_loop_test(tests, cumsum_matches_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, layer_and_rms_norm_match_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, group_norm_matches_a_naive_reference, 0, 3 * FLOAT_DTYPES);

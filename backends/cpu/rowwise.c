@@ -59,6 +59,15 @@ static bool is_norm(RowFunction function) {
     return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
 }
 
+/* Together, and in whole vectors, they fit in a run. */
+static int64_t rows_at_once(const Rowwise *rows) {
+    const bool takes_several = is_norm(rows->function) ||
+                               (!is_backward(rows->function) && rows->length <= SHORT_SOFTMAX_ROW);
+    return takes_several
+               ? clamp_i64(RUN / round_up(rows->length, VECTOR_LANES), 1, SHORT_ROWS_AT_ONCE)
+               : 1;
+}
+
 static const char *read_row(Value *buffer, const Row *row, const char *data) {
     const tn_dtype dtype = row->rows->dtype;
     data += row->index * row->length * dtype_size(dtype);
@@ -76,9 +85,7 @@ static void rows_task(const void *context, int64_t task, int worker) {
     void (*const compute)(const Row *) = is_backward(rows->function) ? backward_row
                                          : is_norm(rows->function)   ? normalise_row
                                                                      : softmax_row;
-    const int64_t at_once = is_norm(rows->function) && !converts
-                                ? clamp_i64(RUN / row.length, 1, SHORT_ROWS_AT_ONCE)
-                                : 1;
+    const int64_t at_once = converts ? 1 : rows_at_once(rows);
     Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
           *dy = x + job->x_size;
     row.spare = job->spare_size ? dy + job->dy_size : NULL;

@@ -14,12 +14,12 @@ typedef struct Affine {
     int64_t stride; /* 0 for an absent one's neutral value */
 } Affine;
 
-enum { SHORT_ROWS_AT_ONCE = 16 };
+enum { SHORT_ROWS_AT_ONCE = 16, SHORT_SOFTMAX_ROW = 1024 / sizeof(Value) - 1 };
 
 typedef struct Row {
     const Rowwise *rows;
     int64_t index, length;
-    int64_t count;  /* norms take up to SHORT_ROWS_AT_ONCE, one after another; the rest take 1 */
+    int64_t count;  /* going forward, short rows come up to SHORT_ROWS_AT_ONCE, one after another */
     tn_dtype dtype; /* of these three: direct going forward, and the Value's backward */
     const char *x, *dy;
     char *y; /* may be where x is */
