@@ -22,6 +22,7 @@ typedef struct Division {
 
 /* Each run takes several of these, and older Intel cores are far slower over 64 bits than 32. */
 static inline Division divide(int64_t a, int64_t b) {
+    if (b <= 1) return (Division){a, 0};
     if (a < b) return (Division){0, a};
     if (a > UINT32_MAX) return (Division){a / b, a % b};
     return (Division){(uint32_t)a / (uint32_t)b, (uint32_t)a % (uint32_t)b};

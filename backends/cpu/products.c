@@ -5,7 +5,7 @@
 enum {
     PANEL_BYTES = sizeof(Value) * DEPTH * PATCH_COLUMNS,
     FETCHES_B = PANEL_BYTES >= 32 << 10,
-    STEPS_AHEAD = 16,
+    FETCH_DISTANCE = 16 * PATCH_COLUMNS,
 };
 
 /* The first `vectors` of each row of a patch. a is a `panel`, or else `rows` as they lie. */
@@ -18,7 +18,7 @@ SPECIALISED void multiply_as(int64_t vectors, bool is_packed, Value *restrict su
 #pragma GCC unroll 4
     for (int64_t p = 0; p < depth; p++, b += PATCH_COLUMNS) {
         for (int64_t j = 0; FETCHES_B && j < vectors; j++)
-            __builtin_prefetch(b + STEPS_AHEAD * PATCH_COLUMNS + j * VECTOR_LANES);
+            __builtin_prefetch(b + FETCH_DISTANCE + j * VECTOR_LANES);
 #pragma GCC unroll 16
         for (int64_t i = 0; i < PATCH_ROWS; i++) {
             const Vector a = vector_broadcast(is_packed ? panel[p * PATCH_ROWS + i] : rows[i][p]);
