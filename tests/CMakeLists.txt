@@ -70,6 +70,3 @@ endforeach()
 
 add_subdirectory(distributed)
 add_subdirectory(fuzz)
-
-# The longest suite starts first, or the other cores would wait for it.
-set_tests_properties(rowwise.exact PROPERTIES COST 100)

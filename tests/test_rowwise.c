@@ -1,11 +1,11 @@
 /* Softmax, the norms over rows, cumsum, and attention. */
 #include "tests/harness.h"
 
-/* Each is worked along its middle dim. */
+/* Each is worked along its middle dim. The last two are too long for the exact device. */
 static const Dims shapes[] = {
-    {3, {1, 1, 1}},     {3, {70, 5, 1}},   {3, {9, 64, 1}},   {3, {3, 1031, 1}}, {3, {2, 9001, 1}},
-    {3, {3, 17, 5}},    {3, {1, 300, 8}},  {3, {2, 3, 1100}}, {3, {3, 768, 1}},  {3, {2, 2500, 24}},
-    {3, {1, 40000, 1}}, {3, {21, 127, 1}}, {3, {9, 255, 1}}};
+    {3, {1, 1, 1}},   {3, {70, 5, 1}},    {3, {9, 64, 1}},   {3, {3, 1031, 1}}, {3, {2, 9001, 1}},
+    {3, {3, 17, 5}},  {3, {1, 300, 8}},   {3, {2, 3, 1100}}, {3, {3, 768, 1}},  {3, {21, 127, 1}},
+    {3, {9, 255, 1}}, {3, {2, 2500, 24}}, {3, {1, 40000, 1}}};
 
 typedef struct Lines {
     tn_ints shape;
