@@ -128,7 +128,7 @@ static void multiply_strip(const void *context, int64_t task, int worker) {
     const int64_t count = min_i64(job->strip, job->wide_count - first);
     const Lines thin = job->a_is_thin ? rows_of_a(gemm, batch) : columns_of_b(gemm, batch);
     const Lines wide = job->a_is_thin ? columns_of_b(gemm, batch) : rows_of_a(gemm, batch);
-    const bool by_dots = wide.depth_stride < wide.line_stride || job->wide_count <= THIN;
+    const bool by_dots = lines_lie_whole(wide) || job->wide_count <= THIN;
     const int64_t step = by_dots ? RUN : DEPTH;
 
     RunBuffer sums[THIN], buffers[THIN];
