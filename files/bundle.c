@@ -72,11 +72,13 @@ static tn_status append_entry(Entry **entry, tn_bundle *bundle, const char *name
         bundle->entries = grown;
         bundle->capacity = capacity;
     }
-    errno = 0;
     char *copy = strdup(name);
-    if (!copy || json_object_set_new(bundle->positions, name, json_integer(bundle->count)) != 0) {
+    if (!copy) return OUT_OF_MEMORY();
+    errno = 0;
+    if (json_object_set_new(bundle->positions, name, json_integer(bundle->count)) != 0) {
+        const tn_status status = not_stored("name", name);
         free(copy);
-        return not_stored("name", name);
+        return status;
     }
     *entry = &bundle->entries[bundle->count++];
     **entry = (Entry){.name = copy};
