@@ -17,6 +17,9 @@ set(c_options
   # Nothing is fused unless the source says so. The other two change no value.
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -fno-semantic-interposition)
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+  list(APPEND c_options -Wno-enum-float-conversion) # an unnamed enum is how C names an int
+endif()
 set(cuda_options
   --fmad=$<IF:$<BOOL:$<TARGET_PROPERTY:TENON_FUSES>>,true,false> -Xcompiler=-Wall,-Wextra)
 if(TENON_WERROR)
@@ -90,8 +93,10 @@ function(tenon_add_host_kernels backend isa value_type)
   set(kernels tenon_${backend}_${isa}_${value_type})
   tenon_add_kernels(${kernels} ${value_type} ${ARGN})
   target_compile_definitions(${kernels} PRIVATE ISA_NAME=${isa})
-  # -fopenmp-simd honours `#pragma omp simd` and links no OpenMP runtime.
-  target_compile_options(${kernels} PRIVATE ${${isa}_options} -fopenmp-simd)
+  # -fopenmp-simd honours `#pragma omp simd` and links no OpenMP runtime. With it, Clang lets a
+  # vector's lanes share the loop body's local arrays, and gives wrong results.
+  target_compile_options(${kernels} PRIVATE
+    ${${isa}_options} $<$<C_COMPILER_ID:GNU>:-fopenmp-simd>)
   target_link_libraries(${kernels} PRIVATE Tenon::sleef)
   set_property(GLOBAL APPEND PROPERTY TENON_KERNELS $<TARGET_OBJECTS:${kernels}>)
 endfunction()

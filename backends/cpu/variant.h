@@ -23,10 +23,6 @@
 Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm,
     cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
 
-#ifdef __clang__ /* `omp simd` is a permission: some loops cannot use it in every build */
-#pragma clang diagnostic ignored "-Wpass-failed"
-#endif
-
 /* For a loop that is written once and specialised by its constant arguments. */
 #define SPECIALISED FORMULA
 
