@@ -33,6 +33,15 @@ tn_status launch_kernel(const Launch *launch, void (*kernel)(Job), int64_t block
     return launch_status();
 }
 
+// It can be lower than the GPU's own, since the driver compiles PTX for newer GPUs.
+template <typename Job>
+tn_status capability_built_for(int *capability, void (*kernel)(Job)) {
+    cudaFuncAttributes attributes;
+    TRY(cuda_status(cudaFuncGetAttributes(&attributes, kernel), "load a kernel"));
+    *capability = attributes.ptxVersion;
+    return TN_OK;
+}
+
 // From sm_90 on, a kernel can be made ready while the one before it still runs. It must call this
 // before it touches memory.
 __device__ inline void wait_for_turn() {

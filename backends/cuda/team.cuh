@@ -97,12 +97,10 @@ __device__ __forceinline__ Value fold_team(Value x) {
     return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(x, blockDim.x));
 }
 
-// The GPU's generation does not tell, since the kernel may have been built for an older one.
 template <typename Job>
 bool can_form_clusters(void (*kernel)(Job)) {
-    cudaFuncAttributes attributes;
-    return cuda_status(cudaFuncGetAttributes(&attributes, kernel), "load a kernel") == TN_OK &&
-           attributes.ptxVersion >= 90;
+    int capability;
+    return capability_built_for(&capability, kernel) == TN_OK && capability >= 90;
 }
 
 // A block for a team of so many threads; or, if a warp is enough, for several.

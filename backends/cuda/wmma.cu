@@ -317,7 +317,7 @@ __device__ void multiply_tile(const Gemm &gemm, int stage_count) {
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 __global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ Job job) {
 #ifdef __CUDA_ARCH__
-    // On older GPUs the others are refused before the launch.
+    // In older builds the others are refused before the launch.
     if constexpr (__CUDA_ARCH__ >= 800 || std::is_same_v<Element, half>)
         multiply_tile<Element, A_ROW_MAJOR, B_ROW_MAJOR>(job.gemm, job.stages);
 #endif
@@ -327,7 +327,12 @@ template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
     constexpr int STAGE_BYTES = sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
     const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
-    int room;
+    int built_for, room;
+    TRY(capability_built_for(&built_for, kernel));
+    if (built_for < 80 && !std::is_same_v<Element, half>)
+        return FAIL(TN_ERROR_UNSUPPORTED,
+                    "WMMA in TF32 or bfloat16 needs a build for sm_80 or later, not for sm_%d",
+                    built_for);
     TRY(cuda_status(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin,
                                            launch->device_index),
                     "describe the GPU"));
