@@ -5,11 +5,31 @@
 PyTypeObject *tensor_type, *context_type;
 PyObject *error_type;
 
+static const char *status_name(tn_status status) {
+    switch (status) {
+    case TN_OK: break;
+    case TN_ERROR_ARGUMENT: return "argument";
+    case TN_ERROR_SHAPE: return "shape";
+    case TN_ERROR_DTYPE: return "dtype";
+    case TN_ERROR_DEVICE: return "device";
+    case TN_ERROR_MEMORY: return "memory";
+    case TN_ERROR_UNSUPPORTED: return "unsupported";
+    case TN_ERROR_IO: return "io";
+    case TN_ERROR_FORMAT: return "format";
+    }
+    return NULL;
+}
+
 bool succeeded(tn_status status) {
     if (status == TN_OK) return true;
     const char *text = tn_last_error();
     PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
-    if (message) PyErr_SetObject(error_type, message);
+    PyObject *error = message ? PyObject_CallFunctionObjArgs(error_type, message, NULL) : NULL;
+    PyObject *name = error ? Py_BuildValue("z", status_name(status)) : NULL;
+    if (name && PyObject_SetAttrString(error, "status", name) == 0)
+        PyErr_SetObject(error_type, error);
+    Py_XDECREF(name);
+    Py_XDECREF(error);
     Py_XDECREF(message);
     return false;
 }
@@ -78,7 +98,8 @@ static bool fill_module(PyObject *module) {
     error_type = PyErr_NewExceptionWithDoc("tenon.Error",
                                            "A call that Tenon refused, or could not carry out.",
                                            PyExc_RuntimeError, NULL);
-    if (!error_type || PyModule_AddObjectRef(module, "Error", error_type) < 0) return false;
+    if (!error_type || PyObject_SetAttrString(error_type, "status", Py_None) < 0) return false;
+    if (PyModule_AddObjectRef(module, "Error", error_type) < 0) return false;
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) &&

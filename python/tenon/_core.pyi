@@ -6,7 +6,9 @@ _Observed = tuple[str | None, dict[str, Tensor]]
 
 version: str
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    status: str | None
+    """The C library's status, such as "shape" or "memory". None if the package raised it."""
 
 @final
 class Tensor:
