@@ -9,22 +9,26 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
+from tenon._torch.exactness import is_exact, names
+
 # PyTorch's CPU builds these from other ops, where a GPU has one kernel.
 KEPT_WHOLE = frozenset({"rms_norm", "softmax", "log_softmax"})
 
-# These move, select, compare or correctly round values, and are the same on every device.
-UNROUNDED = frozenset(
-    """abs all amax amin any argmax argmin cat ceil clamp clamp_max clamp_min clone constant_pad_nd
-    copy embedding eq equal fill flip floor full_like gather ge gt hardtanh hardtanh_backward index
-    index_select isinf isnan isneginf isposinf le logical_and logical_not logical_or lt masked_fill
-    masked_select max max_pool2d_with_indices maximum min minimum ne neg new_full new_ones new_zeros
-    nonzero ones_like relu repeat roll round select_backward sign slice_backward sort stack
-    threshold threshold_backward topk tril triu trunc where zero zeros_like _local_scalar_dense
-    """.split()  # noqa: SIM905
+# These read or change what describes a tensor, or allocate one.
+BOOKKEEPING = names(
+    """dense_dim dim empty empty_like empty_permuted empty_strided is_coalesced is_contiguous
+    is_non_overlapping_and_dense is_pinned is_same_size is_set_to is_strides_like_format new_empty
+    new_empty_strided numel record_stream resize resize_as set size sparse_dim storage_offset stride
+    sym_is_contiguous sym_numel sym_size sym_storage_offset sym_stride _has_same_storage_numel
+    _unsafe_view"""
 )
 
-# Among those, the ones in which devices may differ over a zero's sign or a NaN's bits.
-CHOOSE_ZEROS = frozenset({"abs", "amax", "amin", "clamp", "maximum", "minimum", "neg", "relu"})
+# These only draw random numbers. Each kind of device has a generator of its own.
+DRAWS = names(
+    """bernoulli binomial cauchy exponential geometric log_normal multinomial native_dropout normal
+    poisson rand rand_like randint randint_like randn randn_like random randperm uniform
+    _sample_dirichlet _standard_gamma"""
+)
 
 
 def tensors_in(value: Any) -> Iterator[Any]:
@@ -80,8 +84,8 @@ class AtenCall:
 
     @cached_property
     def named(self) -> dict[str, Any]:
-        names = (argument.name for argument in self.function._schema.arguments)
-        return {**dict(zip(names, self.args, strict=False)), **self.kwargs}
+        keys = (argument.name for argument in self.function._schema.arguments)
+        return {**dict(zip(keys, self.args, strict=False)), **self.kwargs}
 
     @cached_property
     def tensors(self) -> list[Any]:
@@ -89,21 +93,36 @@ class AtenCall:
 
     @cached_property
     def written(self) -> list[Any]:
-        names = [a.name for a in self.function._schema.arguments if a.is_write]
+        keys = [a.name for a in self.function._schema.arguments if a.is_write]
         if "batch_norm" in self.name and self.named.get("training"):  # its schema is silent
-            names = ["running_mean", "running_var"]
-        return list(tensors_in([self.named.get(name) for name in names]))
+            keys = ["running_mean", "running_var"]
+        return list(tensors_in([self.named.get(key) for key in keys]))
 
     @cached_property
     def is_bookkeeping(self) -> bool:
         """Whether it makes views or blank memory, and reads no values."""
+        if self.function.namespace != "aten":
+            return self.function.namespace in ("prim", "profiler")
         is_view = self.function.is_view or torch.Tag.inplace_view in self.function.tags
-        return is_view or "empty" in self.name or self.name == "_unsafe_view"
+        return is_view or self.name in BOOKKEEPING
 
     @cached_property
     def is_random(self) -> bool:
-        may_be = torch.Tag.nondeterministic_seeded in self.function.tags
-        return may_be and not ("attention" in self.name and not self.named.get("dropout_p"))
+        if "attention" in self.name or "rnn" in self.name:
+            return bool(self.named.get("dropout_p") or self.named.get("dropout"))
+        return torch.Tag.nondeterministic_seeded in self.function.tags
+
+    @cached_property
+    def is_draw(self) -> bool:
+        return self.function.namespace == "aten" and self.name in DRAWS
+
+    @cached_property
+    def device(self) -> Any:
+        """Where it computes. A GPU's calls may have indices and numbers on the CPU."""
+        devices = [tensor.device for tensor in self.tensors]
+        if not devices or (self.kwargs.get("device") is not None and self.name != "_to_copy"):
+            return torch.device(self.kwargs.get("device") or "cpu")
+        return next((device for device in devices if device.type != "cpu"), devices[0])
 
     @cached_property
     def has_floats(self) -> bool:
@@ -111,13 +130,13 @@ class AtenCall:
 
     @cached_property
     def rounds(self) -> bool:
-        """Whether devices could differ in it."""
-        if self.name == "_to_copy":
-            source, target = self.args[0].dtype, self.kwargs.get("dtype") or self.args[0].dtype
-            to_integer = not target.is_floating_point and target != torch.bool
-            return self.has_floats and (to_integer or source.itemsize > 2 * target.itemsize > 2)
-        passes_values = self.is_bookkeeping or self.is_random or self.name in UNROUNDED
-        return self.has_floats and not passes_values
+        """Whether devices could differ in it, given the same random numbers.
+
+        Ties count. They depend on the tensors' values, so ask before the call runs.
+        """
+        if self.is_bookkeeping or self.is_draw or self.device.type == "meta":
+            return False
+        return not is_exact(self)
 
 
 Handler = Callable[[AtenCall], Any]

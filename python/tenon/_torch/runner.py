@@ -10,7 +10,8 @@ from tenon._context import Kernel
 from tenon._core import Error
 from tenon._op import OPS, Kind
 from tenon._side import Side
-from tenon._torch.aten import CHOOSE_ZEROS, AtenCall, is_plain
+from tenon._torch.aten import AtenCall, is_plain
+from tenon._torch.exactness import CHOOSE_ZEROS
 from tenon._torch.flags import current_flags, pytorch_set_to
 from tenon._torch.memory import faithful_copy, placed_on
 from tenon._torch.translation import Arguments, Translation, translate

@@ -28,13 +28,14 @@ def enter_side(stack: ExitStack, side: Side) -> GpuRouting:
 
 
 class Takeover:
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: Side, strict: bool = False) -> None:
+        """If `strict`, a call that Tenon lacks raises. Otherwise PyTorch runs it."""
         side.check()
         self.fidelity: Counter[str] = Counter()
         """The calls that Tenon ran, by label."""
         self.uncovered: Counter[str] = Counter()
         """The calls that it lacks, which PyTorch ran."""
-        self._side = side
+        self._side, self._is_strict = side, strict
         self._stacks: list[ExitStack] = []
 
     def __enter__(self) -> "Takeover":
@@ -52,6 +53,10 @@ class Takeover:
 
     def _handle(self, call: AtenCall) -> Any:
         outcome = Runner(self._side_for(call)).run(call)
+        if call.rounds and not outcome.fidelity and self._is_strict:
+            raise Error(
+                f"Tenon cannot make {call.label} portable; strict=False lets PyTorch run it"
+            )
         if call.rounds and outcome.fidelity:
             self.fidelity[outcome.fidelity] += 1
         elif call.rounds:

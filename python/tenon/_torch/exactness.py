@@ -1,0 +1,195 @@
+"""Which ATen calls are known to give the same values on every device. Any other call may not."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+if TYPE_CHECKING:
+    from tenon._torch.aten import AtenCall
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# These make, move or test values of any dtype.
+MOVES = names(
+    """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize cat
+    channel_shuffle clone complex constant_pad_nd count_nonzero detach_copy diag_embed
+    diagonal_backward diagonal_copy diagonal_scatter embedding eq equal expand_copy eye fill flip
+    full full_like gather ge gt im2col index index_fill index_select isin isinf isnan isneginf
+    isposinf le lift_fresh_copy logical_and logical_not logical_or logical_xor lt masked_fill
+    masked_scatter masked_select narrow_copy native_channel_shuffle ne new_full new_ones new_zeros
+    nonzero nonzero_static ones ones_like permute_copy pixel_shuffle pixel_unshuffle
+    reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d
+    replication_pad2d replication_pad3d roll rot90 scalar_tensor searchsorted select_backward
+    select_copy select_scatter slice_backward slice_copy slice_scatter split_copy
+    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril tril_indices triu
+    triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
+    view_copy where zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
+    _conj_physical _efficientzerotensor _is_all_true _is_any_true _local_scalar_dense
+    _nested_tensor_from_mask_left_aligned _new_zeros_with_same_feature_meta _pack_padded_sequence
+    _pin_memory _unsafe_index"""
+)
+
+# These select or correctly round real values. A pooling window's first maximum wins everywhere.
+SELECTIONS = names(
+    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh hardtanh_backward max
+    max_pool2d_with_indices max_pool3d_with_indices maximum min minimum nan_to_num neg relu round
+    sgn sign trunc"""
+)
+
+# Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
+CHOOSE_ZEROS = names(
+    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh max maximum min minimum
+    neg relu round trunc"""
+)
+
+# These are exact as long as every operand and the result are integers.
+INTEGER_ARITHMETIC = names(
+    """add addcmul addmm addmv baddbmm bincount bitwise_and bitwise_left_shift bitwise_not
+    bitwise_or bitwise_right_shift bitwise_xor bmm cumprod cumsum dot floor_divide fmod gcd
+    index_add lcm mm mul mv pow prod remainder rsub scatter_add signbit sub sum trace unique_dim
+    unique_consecutive _int_mm _unique _unique2 __ilshift__ __irshift__ __lshift__ __rshift__"""
+)
+
+
+def is_exact(call: "AtenCall") -> bool:
+    """Some ops are exact only for certain arguments, so this may read the tensors' values."""
+    if call.function.namespace != "aten":
+        return False
+    if call.name in MOVES:
+        return True
+    if not all(map(is_ordinary, call.tensors)):
+        return call.name in ("_to_copy", "copy") and _converts_exactly(call)
+    if condition := _CONDITIONS.get(call.name):
+        return condition(call)
+    return call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
+
+
+def is_ordinary(tensor: Any) -> bool:
+    """Whether it is a strided tensor of real numbers, on which PyTorch can do arithmetic."""
+    is_fp8 = tensor.is_floating_point() and tensor.itemsize == 1
+    special = tensor.is_nested or tensor.is_quantized or tensor.is_complex() or is_fp8
+    return tensor.layout == torch.strided and not special
+
+
+def _is_integral(call: "AtenCall") -> bool:
+    dtype = call.named.get("dtype") or torch.int64
+    has_fraction = any(isinstance(value, float | complex) for value in call.named.values())
+    return not (call.has_floats or has_fraction or dtype.is_floating_point or dtype.is_complex)
+
+
+def _converts_exactly(call: "AtenCall") -> bool:
+    if call.name == "copy":
+        source, target = call.named["src"], call.args[0].dtype
+    else:
+        source, target = call.args[0], call.kwargs.get("dtype") or call.args[0].dtype
+    if not torch.is_tensor(source) or target in (source.dtype, torch.bool):
+        return True
+    origin, target = source.dtype.to_real(), target.to_real()
+    if not target.is_floating_point:  # C leaves a float that is out of range undefined
+        return not origin.is_floating_point
+    if target.itemsize == 1:  # FP8 saturates on some devices, and overflows on others
+        return False
+    return not (origin == torch.float64 and target.itemsize == 2)  # may be rounded twice
+
+
+def _counts_exactly(call: "AtenCall") -> bool:
+    """Whether `arange` gives whole numbers that its dtype holds."""
+    numbers = [call.named.get(name, 0) for name in ("start", "end", "step")]
+    if not all(float(number).is_integer() for number in numbers):
+        return False
+    if _is_integral(call) and not call.tensors:
+        return True
+    dtype = call.tensors[0].dtype if call.tensors else call.kwargs.get("dtype")
+    dtype = dtype or torch.get_default_dtype()
+    return not dtype.is_floating_point or sum(map(abs, numbers)) <= 2 / torch.finfo(dtype).eps
+
+
+def _holds_threshold(call: "AtenCall") -> bool:
+    """Some kernels round the threshold to a 16-bit tensor's dtype, and some do not."""
+    dtype, threshold = call.args[0].dtype, call.named["threshold"]
+    return bool(dtype.itemsize != 2 or torch.tensor(threshold, dtype=dtype).item() == threshold)
+
+
+def _are_equal(a: Any, b: Any) -> Any:
+    return (a == b) | (a.isnan() & b.isnan())
+
+
+def _has_ties(ordered: Any, dim: int) -> bool:
+    line = torch.atleast_1d(ordered).movedim(dim, 0)
+    return bool(_are_equal(line[1:], line[:-1]).any())
+
+
+def _sorts_without_ties(call: "AtenCall") -> bool:
+    values, dim = call.args[0], call.named.get("dim", -1)
+    if call.named.get("stable"):  # a radix sort may still order these by their sign bits
+        is_special = (values == 0) | values.isnan()
+        return not (call.has_floats and (is_special & values.signbit()).any())
+    return not _has_ties(values.sort(dim).values, dim)
+
+
+def _has_one_top_k(call: "AtenCall") -> bool:
+    values, k, dim = call.args[0], call.named["k"], call.named.get("dim", -1)
+    if k > 1 and not call.named.get("sorted", True):
+        return False
+    has_runner_up = 0 < k < torch.atleast_1d(values).size(dim)
+    top = values.topk(k + has_runner_up, dim, call.named.get("largest", True)).values
+    return not _has_ties(top, dim)
+
+
+def _has_one_winner(call: "AtenCall") -> bool:
+    """Whether the element whose index the call gives has no equal in its row."""
+    values, dim = call.args[0], call.named.get("dim", -1 if call.name == "kthvalue" else None)
+    if dim is None and not call.name.startswith("arg"):
+        return True  # it gives no index
+    if values.numel() == 0:
+        return True
+    rank = [call.named["k"]] if call.name == "kthvalue" else []
+    values, dim = (values.flatten(), 0) if dim is None else (values, dim)
+    winner = getattr(values, call.name.removeprefix("arg"))(*rank, dim, keepdim=True).values
+    return not (_are_equal(values, winner).sum(dim) > 1).any()
+
+
+def _writes_agree(call: "AtenCall") -> bool:
+    """Whether a scattering call has one result, in whatever order its writes land."""
+    given, target = call.named, call.args[0]
+    if given.get("accumulate") or "reduce" in given:
+        return not call.has_floats
+    if "value" in given:
+        return True
+    if call.name == "scatter":
+        dim, index, source = given["dim"], given["index"], given["src"]
+        landed = target.scatter(dim, index, source).gather(dim, index)
+        source = source[tuple(map(slice, index.shape))] if source.dim() else source
+    elif call.name == "index_copy":
+        dim, index, source = given["dim"], given["index"], given["source"]
+        if index.unique().numel() == index.numel():  # spares a KV cache the copy
+            return True
+        landed = target.index_copy(dim, index, source).index_select(dim, index)
+    else:
+        indices, source = given["indices"], given["values"]
+        if source.numel() == 1:
+            return True
+        landed = torch.ops.aten.index(torch.ops.aten.index_put(target, indices, source), indices)
+    return landed.numel() == 0 or bool(_are_equal(landed, source.to(landed.device)).all())
+
+
+_CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
+    "_to_copy": _converts_exactly,
+    "copy": _converts_exactly,
+    "arange": _counts_exactly,
+    "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
+    "round": lambda call: not call.named.get("decimals"),
+    "threshold": _holds_threshold,
+    "threshold_backward": _holds_threshold,
+    "sort": _sorts_without_ties,
+    "topk": _has_one_top_k,
+    **dict.fromkeys(("argmax", "argmin", "max", "min", "median", "kthvalue"), _has_one_winner),
+    **dict.fromkeys(
+        ("scatter", "index_copy", "index_put", "_index_put_impl", "_unsafe_index_put"),
+        _writes_agree,
+    ),
+}
