@@ -99,6 +99,34 @@ START_TEST(special_values_follow_ieee) {
 }
 END_TEST
 
+START_TEST(exp_and_pow_reach_the_largest_double) {
+    const double last = 0x1.62e42fefa39efp9; /* whose exponential is finite */
+    const tn_tensor *x = VECTOR(TN_FLOAT64, 709.7827112, 1, 709.782712, last, 709.7827128),
+                    *base = VECTOR(TN_FLOAT64, 2, 0.5, 10, -0x1.fffffp340, 0x1.ffffffp255),
+                    *exponent = VECTOR(TN_FLOAT64, 1023.9999999, -1023.999999, 308.2547155, 3, 4);
+    Truth exponentials[5], powers[5];
+    for (int i = 0; i < 5; i++) {
+        const long double e = expl(values_of(x)[i]),
+                          p = powl(values_of(base)[i], values_of(exponent)[i]);
+        exponentials[i] = (Truth){e, e};
+        powers[i] = (Truth){p, fabsl(p)};
+    }
+    tn_tensor **y = slot();
+    OK(tn_exp(context, y, x));
+    check_truths(*y, exponentials, function_error(TN_FLOAT64), "exp");
+    OK(tn_pow(context, y, base, exponent));
+    check_truths(*y, powers, function_error(TN_FLOAT64), "pow");
+
+    y = slot();
+    OK(tn_exp(context, y, VECTOR(TN_FLOAT64, nextafter(last, 710))));
+    HOLDS(*y, INFINITY);
+    OK(tn_pow(context, y, VECTOR(TN_FLOAT64, -2), VECTOR(TN_FLOAT64, 1025)));
+    HOLDS(*y, -INFINITY);
+    OK(tn_sigmoid(context, y, VECTOR(TN_FLOAT64, -709.782712)));
+    ck_assert(values_of(*y)[0] > 0);
+}
+END_TEST
+
 START_TEST(pow_and_addcmul_match_long_double) {
     const tn_ints shape = TN_INTS(45, 67);
     const tn_tensor *a = random_tensor(shape, dtypes[_i], DENSE, 0.25, 4),
@@ -198,6 +226,7 @@ END_TEST
 void add_math_tests(TCase *tests) {
     tcase_add_loop_test(tests, functions_match_long_double, 0, COUNT_OF(functions) * FLOAT_DTYPES);
     tcase_add_test(tests, special_values_follow_ieee);
+    tcase_add_test(tests, exp_and_pow_reach_the_largest_double);
     tcase_add_loop_test(tests, pow_and_addcmul_match_long_double, 0, FLOAT_DTYPES);
     tcase_add_test(tests, integers_keep_their_dtype_where_they_can);
     tcase_add_loop_test(tests, comparisons_and_selections_match_c, 0, ALL_DTYPES);

@@ -1,7 +1,8 @@
-/* Elementary functions, through SLEEF. */
+/* Elementary functions, through SLEEF where its versions agree. */
 #include "backends/cpu/elementary.h"
 
-#include "backends/cpu/vector.h"
+#include "backends/cpu/vector_lanes.h"
+#include "ops/elementary.h"
 
 #include <sleef.h>
 
@@ -19,14 +20,29 @@
 #define SLEEF(name) Sleef_##name##d2_u10sse2
 #endif
 
+/* SLEEF 3.5's double exp and pow overflow from 0.999998 of the largest double on, so the C library
+ * has the last word on an infinity. */
+SPECIALISED Vector confirm_overflow(Vector y, const Value *x, const Value *exponents) {
+#ifdef VALUE_FLOAT64
+    const Mask infinite = (Vector)((Mask)y & INT64_MAX) == VALUE_HIGHEST;
+    for (unsigned lanes = mask_bits(infinite); lanes; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
+        y[lane] = exponents ? pow(x[lane], exponents[lane]) : exp(x[lane]);
+    }
+#else
+    (void)x, (void)exponents;
+#endif
+    return y;
+}
+
 static Vector evaluate(Elementary function, const Value *x, const Value *exponents) {
     switch (function) {
-    case ELEMENTARY_EXP: return SLEEF(exp)(vector_load(x));
+    case ELEMENTARY_EXP: return confirm_overflow(SLEEF(exp)(vector_load(x)), x, NULL);
     case ELEMENTARY_LOG: return SLEEF(log)(vector_load(x));
     case ELEMENTARY_TANH: return SLEEF(tanh)(vector_load(x));
-    case ELEMENTARY_ERF: return SLEEF(erf)(vector_load(x));
     case ELEMENTARY_RSQRT: return 1 / INTRINSIC(sqrt)(vector_load(x));
-    default: return SLEEF(pow)(vector_load(x), vector_load(exponents));
+    default:
+        return confirm_overflow(SLEEF(pow)(vector_load(x), vector_load(exponents)), x, exponents);
     }
 }
 
@@ -34,6 +50,12 @@ static Vector evaluate(Elementary function, const Value *x, const Value *exponen
  */
 void elementary_run(Elementary function, Value *y, const Value *x, const Value *exponents,
                     int64_t count) {
+    if (function == ELEMENTARY_ERF) { /* SLEEF's has other bits in 3.5 than in 3.8 */
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++)
+            y[i] = own_erf(x[i]);
+        return;
+    }
     if (function != ELEMENTARY_POW) exponents = x;
     int64_t i = 0;
     for (; i + VECTOR_LANES <= count; i += VECTOR_LANES)

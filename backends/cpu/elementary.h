@@ -5,6 +5,6 @@
 
 #define elementary_run VARIANT(elementary_run)
 
-/* y = f(x), or x to the power of `exponents`, each within 1 ULP. `y` may be `x`. */
+/* y = f(x), or x to the power of `exponents`, within 1 ULP (erf: 1.2). `y` may be `x`. */
 void elementary_run(Elementary function, Value *y, const Value *x, const Value *exponents,
                     int64_t count);
