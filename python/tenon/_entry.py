@@ -90,15 +90,15 @@ def simulate(gpu: str = "h100", /, **settings: Any) -> AbstractContextManager[An
     return Takeover(Side(f"sim:{gpu.removeprefix('sim:').lower()}", settings))
 
 
-def portable(**settings: Any) -> AbstractContextManager[Any]:
+def portable(*, strict: bool = True, **settings: Any) -> AbstractContextManager[Any]:
     """Within this block, PyTorch's ops have the same bits on every CPU and GPU, in every batch.
 
-    The block's value counts the calls that Tenon lacks, which keep their device's bits; they also
-    get a warning.
+    A call that Tenon cannot make portable raises Error. With `strict=False` PyTorch runs it, with
+    its device's bits; the block's value then counts such calls, and they get a warning.
     """
     from tenon._torch.takeover import Takeover
 
-    return Takeover(Side("cpu", {**settings, "profile": "portable"}))
+    return Takeover(Side("cpu", {**settings, "profile": "portable"}), strict=strict)
 
 
 def record(
