@@ -4,6 +4,7 @@ target_sources(tenon_core PRIVATE
   dispatch.c
   fields.c
   iterator.c
+  labels.c
   launch.c
   named_call.c
   op_table.c

@@ -47,6 +47,7 @@ typedef struct Launch {
     const char *kernel;
     const char *math;
     tn_dtype accumulator; /* starts as the value type */
+    int library_version;  /* of cuBLAS or cuDNN, as they number it, if the kernel called one */
 } Launch;
 
 /* Never given an empty output. It gets all its scratch memory before it writes anything. */

@@ -84,7 +84,10 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
         return launch_on(launch->native, launch, family, value_dtype, problem);
     launch->plan = &planning->plan.choices;
     launch->accumulator = (tn_dtype)launch->plan->accumulator;
-    return replay_procedure(family, launch->plan)(launch, problem);
+    TRY(replay_procedure(family, launch->plan)(launch, problem));
+    if (call->device.type == TN_DEVICE_CUDA)
+        label_library(&planning->label, launch->library_version);
+    return TN_OK;
 }
 
 static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
@@ -96,9 +99,10 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
         .math = launch->math,
         .device = call->device,
         .accumulator = computes ? launch->accumulator : TN_NO_DTYPE,
-        .fidelity = planning->fidelity,
-        .claim = planning->claim,
+        .fidelity = planning->label.fidelity,
+        .claim = planning->label.claim,
         .plan = launch->plan ? &planning->plan : NULL,
+        .caveat = planning->label.caveat,
     };
     call->context->tracer(&event, call->context->tracer_user);
 }
@@ -119,14 +123,14 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
                    .scratch = provide_scratch,
                    .kernel = NULL,
                    .math = "ieee",
-                   .accumulator = value_dtype},
+                   .accumulator = value_dtype,
+                   .library_version = 0},
         .device = call->device,
         .queue = queue,
         .scratch_blocks = NULL,
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
-    planning.fidelity = TN_IMITATES_NOTHING;
-    planning.claim = NULL;
+    planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;
     TRY(find_backends(&state.launch, call));
     TRY(device_enter(&scope, call->device));

@@ -65,24 +65,6 @@ static Plan plain_plan(Side side, tn_dtype value_dtype) {
     };
 }
 
-/* The recordings are of an H100, and of CPUs with FMA, which SLEEF's functions need here too. */
-static bool is_recorded(const Original *original, Claim claim) {
-    const tn_device_info *h100 = &machine_at(TN_SIM_H100)->info;
-    if (claim == CLAIM_UNROUNDED || claim == CLAIM_MMA) return true;
-    if (original->side == SIDE_CPU) return original->isa >= ISA_AVX2 && host_best_isa() >= ISA_AVX2;
-    return original->gpu->compute_capability == h100->compute_capability &&
-           original->gpu->processors == h100->processors;
-}
-
-static void label(Planning *planning, const Original *original, Claim claim, bool overruled) {
-    const tn_claim *row = planning->claim = tn_claim_at((int)claim);
-    planning->fidelity = original->side == SIDE_CPU ? row->on_cpu
-                         : original->machine        ? row->on_sim
-                                                    : row->on_cuda;
-    if (planning->fidelity == TN_VERIFIED && (overruled || !is_recorded(original, claim)))
-        planning->fidelity = TN_ASSUMED;
-}
-
 static void plan_for_any_device(Planning *planning, const Call *call, Family family,
                                 tn_dtype value_dtype, const void *problem) {
     Plan *plan = &planning->plan.choices;
@@ -123,7 +105,7 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
     if (accumulator_is_set) plan->accumulator = (int)value_dtype;
     const bool overruled = plan_overrule(&planning->plan, given);
     if (original.side != SIDE_NONE)
-        label(planning, &original, claim, overruled || accumulator_is_set);
+        planning->label = label_claim(claim, &original, overruled || accumulator_is_set);
     else if (has_kernels && !overruled)
         planning->plan.fields = 0;
     return TN_OK;

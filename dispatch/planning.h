@@ -1,6 +1,7 @@
 /* Whether a kernel follows a plan, which, and how far its bits can be trusted. */
 #pragma once
 
+#include "dispatch/labels.h"
 #include "dispatch/op.h"
 #include "runtime/plan_handle.h"
 
@@ -19,10 +20,9 @@ static inline bool imitates_gpu(const Call *call) {
 
 typedef struct Planning {
     tn_plan plan; /* with no fields, the native kernel runs */
-    tn_fidelity fidelity;
-    const tn_claim *claim;
+    Labelling label;
 } Planning;
 
-/* Leaves the last two as they are where nothing is imitated. */
+/* Leaves the label as it is where nothing is imitated. */
 tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
                       Family family, tn_dtype value_dtype, const void *problem);

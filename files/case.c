@@ -62,14 +62,13 @@ static tn_status value_text(Text *text, const json_t *value) {
 }
 
 static tn_status apply_flags(const Case *file) {
-    static const char *const known[] = {"matmul_tf32", "conv_tf32", "cudnn",
-                                        "reduced_precision_reduction"};
+    const tn_setting_info *setting;
     const char *name;
     json_t *value;
     json_object_foreach (file->flags, name, value) {
         Suggestion suggestion = {.typed = name};
-        for (int i = 0; i < COUNT_OF(known); i++)
-            suggestion_offer(&suggestion, known[i]);
+        for (int i = 0; (setting = tn_setting_at(i)); i++)
+            if (setting->describes_pytorch) suggestion_offer(&suggestion, setting->name);
         if (strcmp(suggestion.best, name) != 0) return fail_unknown("flag", &suggestion);
         Text text;
         TRY(blame(value_text(&text, value), name));

@@ -11,6 +11,7 @@
 static const tn_context default_context = {.settings = {.conv_tf32 = true,
                                                         .cudnn = true,
                                                         .reduced_precision_reduction = true,
+                                                        .split_k = true,
                                                         .element_allowance = 16}};
 
 typedef struct Setting {
@@ -22,7 +23,9 @@ static const char flag[] = "false|true";
 
 /* A choice is stored as its position among the values, which is its enumerator in settings.h. */
 #define SETTING(field, values, summary)                                                            \
-    { {#field, values, summary}, offsetof(Settings, field) }
+    { {#field, values, summary, false}, offsetof(Settings, field) }
+#define PYTORCH_FLAG(field, summary)                                                               \
+    { {#field, flag, summary, true}, offsetof(Settings, field) }
 
 static const Setting settings[] = {
     SETTING(profile, "native|torch|portable", "the rules of arithmetic that cpu and cuda follow"),
@@ -33,10 +36,21 @@ static const Setting settings[] = {
     SETTING(isa, "auto|scalar|avx2|avx512", "the CPU kernels' instruction set"),
     SETTING(gemm, "cublas|wmma", "what runs float16, bfloat16 and TF32 products on CUDA"),
     SETTING(batch_norm, "own|cudnn", "what runs the forward batch norm on CUDA"),
-    SETTING(matmul_tf32, flag, "permits TF32 in float32 products on CUDA"),
-    SETTING(conv_tf32, flag, "permits TF32 in float32 convolutions on CUDA"),
-    SETTING(cudnn, flag, "permits cuDNN"),
-    SETTING(reduced_precision_reduction, flag, "permits cuBLAS to add partial sums in 16 bits"),
+    PYTORCH_FLAG(matmul_tf32, "permits TF32 in float32 products on CUDA"),
+    PYTORCH_FLAG(conv_tf32, "permits TF32 in float32 convolutions on CUDA"),
+    PYTORCH_FLAG(cudnn, "permits cuDNN"),
+    PYTORCH_FLAG(reduced_precision_reduction, "permits cuBLAS to add partial sums in 16 bits"),
+    PYTORCH_FLAG(fp16_accumulation, "the imitated PyTorch accumulates float16 matmuls in float16"),
+    PYTORCH_FLAG(split_k, "the imitated PyTorch permits split-K in 16-bit matmuls"),
+    PYTORCH_FLAG(prefer_cublaslt, "the imitated PyTorch prefers cuBLASLt to cuBLAS"),
+    PYTORCH_FLAG(cudnn_benchmark, "the imitated PyTorch picks convolution kernels by timing them"),
+    PYTORCH_FLAG(deterministic, "the imitated PyTorch uses only deterministic cuDNN kernels"),
+    PYTORCH_FLAG(flush_denormal, "the imitated PyTorch flushes subnormals to zero on the CPU"),
+    PYTORCH_FLAG(onednn_reduced_precision,
+                 "the imitated PyTorch lets oneDNN round float32 inputs to bfloat16 or TF32"),
+    PYTORCH_FLAG(other_pytorch, "the imitated PyTorch is another release than " TN_PYTORCH_VERSION),
+    PYTORCH_FLAG(other_cublas, "the imitated PyTorch's cuBLAS is not set up as it is by default"),
+    PYTORCH_FLAG(other_cudnn, "the imitated PyTorch's cuDNN is not the default version or setup"),
     SETTING(exact_float64, flag, "has the exact device round to float64, not to the op's dtype"),
     SETTING(
         element_allowance, NULL,

@@ -28,6 +28,18 @@ typedef struct Settings {
     int conv_tf32;
     int cudnn;
     int reduced_precision_reduction;
+    /* These describe the PyTorch that is imitated, and mean nothing to the other profiles. */
+    int fp16_accumulation;
+    int split_k;
+    int prefer_cublaslt;
+    int cudnn_benchmark;
+    int deterministic;
+    int flush_denormal;
+    int onednn_reduced_precision;
+    int other_pytorch;
+    int other_cublas;
+    int other_cudnn;
+
     int exact_float64;
     int element_allowance; /* in units of 2^20 */
 } Settings;

@@ -1,9 +1,11 @@
-/* Products through cuBLAS, and through cuBLASLt where it can add a bias on the way out.
+/* Products through cuBLAS, and through cuBLASLt where it can add a bias on the way out,
+ * or where the imitated PyTorch prefers it.
  *
  * Both are column-major, so they are asked for the transposed product: b^T @ a^T. */
 #include "backends/cuda/kernels.h"
 #include "backends/cuda/staging.h"
 #include "ops/gemm/problem.h"
+#include "runtime/rounding.h"
 
 #include <cublasLt.h>
 #include <cublas_v2.h>
@@ -23,6 +25,7 @@ typedef struct Side {
 } Side;
 
 typedef union Factor {
+    uint16_t in_float16;
     float in_float;
     double in_double;
     int32_t in_int32;
@@ -33,8 +36,9 @@ typedef struct Request {
     Side first, second;
     cudaDataType type;
     cublasComputeType_t compute;
-    bool reduced_precision;
+    bool reduced_precision, split_k;
     bool as_pytorch; /* the heuristics see every detail of a call */
+    bool prefers_lt;
     void *workspace;
     cublasHandle_t handle;
 } Request;
@@ -66,8 +70,17 @@ static cudaDataType type_of(tn_dtype dtype) {
     }
 }
 
+static cublasComputeType_t compute_type(tn_dtype dtype, tn_dtype accumulator, bool tf32) {
+    if (dtype == TN_INT8) return CUBLAS_COMPUTE_32I;
+    if (dtype == TN_FLOAT64) return CUBLAS_COMPUTE_64F;
+    if (accumulator == TN_FLOAT16) return CUBLAS_COMPUTE_16F;
+    return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
 static Factor factor(const Request *request, double value) {
     if (request->type == CUDA_R_8I) return (Factor){.in_int32 = (int32_t)value};
+    if (request->compute == CUBLAS_COMPUTE_16F)
+        return (Factor){.in_float16 = round_to_float16((float)value)};
     return request->type == CUDA_R_64F ? (Factor){.in_double = value}
                                        : (Factor){.in_float = (float)value};
 }
@@ -153,11 +166,12 @@ static tn_status multiply_plainly(Launch *launch, const Request *request) {
 }
 
 /* cuBLASLt's descriptors, in place: these need no destroying. */
-typedef struct Fused {
+typedef struct LtCall {
+    const void *bias; /* for the epilogue; NULL where any addend is already in the output */
     cublasLtMatmulDescOpaque_t operation;
     cublasLtMatrixLayoutOpaque_t first, second, output;
     cublasLtMatmulHeuristicResult_t choice;
-} Fused;
+} LtCall;
 
 static bool is_aligned_side(const Side *side) {
     return is_pack_aligned(side->data) && side->leading % 8 == 0 && side->stored_rows % 8 == 0;
@@ -169,7 +183,7 @@ static bool can_fuse_bias(const Request *request) {
     const Matrix *addend = &gemm->addend;
     const bool is_bias = addend->data && gemm->batch == 1 && gemm->beta == 1 &&
                          addend->column_stride == 1 && (addend->row_stride == 0 || gemm->m == 1);
-    if (request->as_pytorch) return is_bias && gemm->addend_is_vector && gemm->n > 1 && gemm->k > 1;
+    if (request->as_pytorch) return is_bias && gemm->addend_is_bias && gemm->n > 1 && gemm->k > 1;
     const bool aligned = is_aligned_side(&request->first) && is_aligned_side(&request->second) &&
                          is_pack_aligned(addend->data) && is_pack_aligned(gemm->output) &&
                          gemm->n % 8 == 0;
@@ -181,27 +195,31 @@ static tn_status describe_side(cublasLtMatrixLayout_t layout, const Side *side, 
                                                 (uint64_t)side->stored_columns, side->leading));
 }
 
-static tn_status set_attribute(Fused *fused, cublasLtMatmulDescAttributes_t attribute,
+static tn_status set_attribute(LtCall *call, cublasLtMatmulDescAttributes_t attribute,
                                const void *value, size_t size) {
-    return blas_status(cublasLtMatmulDescSetAttribute(&fused->operation, attribute, value, size));
+    return blas_status(cublasLtMatmulDescSetAttribute(&call->operation, attribute, value, size));
 }
 
-static tn_status describe_fused(Fused *fused, const Request *request) {
+static tn_status describe_lt_call(LtCall *call, const Request *request) {
     const Gemm *gemm = request->gemm;
-    const cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_BIAS;
-    TRY(blas_status(cublasLtMatmulDescInit(&fused->operation, request->compute,
-                                           request->type == CUDA_R_64F ? CUDA_R_64F : CUDA_R_32F)));
-    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_TRANSA, &request->first.operation,
+    const cublasLtEpilogue_t epilogue =
+        call->bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+    const cudaDataType factor_type = request->compute == CUBLAS_COMPUTE_64F   ? CUDA_R_64F
+                                     : request->compute == CUBLAS_COMPUTE_16F ? CUDA_R_16F
+                                                                              : CUDA_R_32F;
+    TRY(blas_status(cublasLtMatmulDescInit(&call->operation, request->compute, factor_type)));
+    TRY(set_attribute(call, CUBLASLT_MATMUL_DESC_TRANSA, &request->first.operation,
                       sizeof(cublasOperation_t)));
-    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_TRANSB, &request->second.operation,
+    TRY(set_attribute(call, CUBLASLT_MATMUL_DESC_TRANSB, &request->second.operation,
                       sizeof(cublasOperation_t)));
-    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue));
-    TRY(set_attribute(fused, CUBLASLT_MATMUL_DESC_BIAS_POINTER, &gemm->addend.data,
-                      sizeof(void *)));
-    TRY(describe_side(&fused->first, &request->first, request->type));
-    TRY(describe_side(&fused->second, &request->second, request->type));
+    TRY(set_attribute(call, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue));
+    if (call->bias)
+        TRY(set_attribute(call, CUBLASLT_MATMUL_DESC_BIAS_POINTER, (const void *)&call->bias,
+                          sizeof(void *)));
+    TRY(describe_side(&call->first, &request->first, request->type));
+    TRY(describe_side(&call->second, &request->second, request->type));
     return describe_side(
-        &fused->output,
+        &call->output,
         &(Side){.leading = gemm->n, .stored_rows = gemm->n, .stored_columns = gemm->m},
         request->type);
 }
@@ -221,11 +239,11 @@ static size_t lt_workspace_bytes(const Request *request) {
 }
 
 /* Finding nothing is no error: the plain call does the same work. */
-static tn_status find_algorithm(bool *found, Fused *fused, const Request *request) {
+static tn_status find_algorithm(bool *found, LtCall *call, const Request *request) {
     cublasLtMatmulPreferenceOpaque_t preference;
     const uint64_t workspace_bytes = lt_workspace_bytes(request);
-    const uint32_t output_alignment = (uint32_t)min_i64(alignment_of(request->gemm->output),
-                                                        alignment_of(request->gemm->addend.data));
+    const uint32_t output_alignment =
+        (uint32_t)min_i64(alignment_of(request->gemm->output), alignment_of(call->bias));
     TRY(blas_status(cublasLtMatmulPreferenceInit(&preference)));
     TRY(blas_status(
         cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
@@ -238,54 +256,66 @@ static tn_status find_algorithm(bool *found, Fused *fused, const Request *reques
     TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, output_alignment));
     if (!request->reduced_precision)
         TRY(prefer(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-                   CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+                   request->split_k ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                    : CUBLASLT_REDUCTION_SCHEME_NONE));
     int count = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        (cublasLtHandle_t)request->handle, &fused->operation, &fused->first, &fused->second,
-        &fused->output, &fused->output, &preference, 1, &fused->choice, &count);
+        (cublasLtHandle_t)request->handle, &call->operation, &call->first, &call->second,
+        &call->output, &call->output, &preference, 1, &call->choice, &count);
     *found = status == CUBLAS_STATUS_SUCCESS && count > 0;
     return TN_OK;
 }
 
+static tn_status try_cublaslt(bool *done, Launch *launch, const Request *request,
+                              const void *bias) {
+    const Gemm *gemm = request->gemm;
+    LtCall call = {.bias = bias};
+    TRY(describe_lt_call(&call, request));
+    TRY(find_algorithm(done, &call, request));
+    if (!*done) return TN_OK;
+    if (gemm->addend.data && !bias) TRY(copy_addend(launch, gemm, gemm->output, gemm->dtype));
+    const Factor alpha = factor(request, gemm->alpha),
+                 beta = factor(request, bias ? 0 : gemm->beta);
+    launch->kernel = bias ? "gemm_cublaslt_bias" : "gemm_cublaslt";
+    return blas_status(cublasLtMatmul((cublasLtHandle_t)request->handle, &call.operation, &alpha,
+                                      request->first.data, &call.first, request->second.data,
+                                      &call.second, &beta, gemm->output, &call.output, gemm->output,
+                                      &call.output, &call.choice.algo, request->workspace,
+                                      lt_workspace_bytes(request), launch->stream));
+}
+
+/* PyTorch tries the same three in turn (addmm_out_cuda_impl, and gemm_internal in CUDABlas.cpp). */
 static tn_status multiply(Launch *launch, const Request *request) {
     const Gemm *gemm = request->gemm;
-    Fused fused;
-    bool fuses = can_fuse_bias(request);
-    if (fuses) {
-        TRY(describe_fused(&fused, request));
-        TRY(find_algorithm(&fuses, &fused, request));
-    }
-    if (!fuses) {
-        TRY(multiply_plainly(launch, request));
-        launch->kernel = "gemm_cublas";
-        return TN_OK;
-    }
-    const Factor alpha = factor(request, gemm->alpha), beta = factor(request, 0);
-    launch->kernel = "gemm_cublaslt_bias";
-    return blas_status(cublasLtMatmul(
-        (cublasLtHandle_t)request->handle, &fused.operation, &alpha, request->first.data,
-        &fused.first, request->second.data, &fused.second, &beta, gemm->output, &fused.output,
-        gemm->output, &fused.output, &fused.choice.algo, request->workspace,
-        lt_workspace_bytes(request), launch->stream));
+    bool done = false;
+    if (can_fuse_bias(request)) TRY(try_cublaslt(&done, launch, request, gemm->addend.data));
+    if (!done && request->prefers_lt && gemm->batch == 1)
+        TRY(try_cublaslt(&done, launch, request, NULL));
+    if (done) return TN_OK;
+    TRY(multiply_plainly(launch, request));
+    launch->kernel = "gemm_cublas";
+    return TN_OK;
 }
 
 tn_status cublas_gemm(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
+    const Settings *settings = launch->settings;
+    const bool as_pytorch = launch->plan != NULL, split_k = !as_pytorch || settings->split_k;
     const bool tf32 =
-        gemm->dtype == TN_FLOAT32 && launch->settings->matmul_tf32 && has_tf32_and_bfloat16(launch);
+        gemm->dtype == TN_FLOAT32 && settings->matmul_tf32 && has_tf32_and_bfloat16(launch);
     Request request = {
         .gemm = gemm,
         .first = side_of(&gemm->b, gemm->k, gemm->n),
         .second = side_of(&gemm->a, gemm->m, gemm->k),
         .type = type_of(gemm->dtype),
-        .compute = gemm->dtype == TN_FLOAT64 ? CUBLAS_COMPUTE_64F
-                   : gemm->dtype == TN_INT8  ? CUBLAS_COMPUTE_32I
-                   : tf32                    ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                             : CUBLAS_COMPUTE_32F,
+        .compute = compute_type(gemm->dtype, launch->accumulator, tf32),
         .reduced_precision =
-            !is_16_bit_float(gemm->dtype) || launch->settings->reduced_precision_reduction,
-        .as_pytorch = launch->plan != NULL,
+            !is_16_bit_float(gemm->dtype) || (settings->reduced_precision_reduction && split_k),
+        .split_k = split_k,
+        .as_pytorch = as_pytorch,
+        .prefers_lt = as_pytorch && settings->prefer_cublaslt && gemm->dtype != TN_INT8,
     };
+    launch->library_version = (int)cublasLtGetVersion();
     if (tf32) launch->math = "tf32";
     if (is_16_bit_float(gemm->dtype))
         launch->math = request.reduced_precision ? "tensor_core_reduced" : "tensor_core";

@@ -12,7 +12,7 @@ enum { STRICTEST_ALIGNMENT = 32, CACHED_PLANS = 512 };
 
 /* All that a plan depends on. Every field is 64 bits wide, so there is no padding to compare. */
 typedef struct Key {
-    int64_t device, pass, dtype, may_use_tensor_cores, as_pytorch;
+    int64_t device, pass, dtype, may_use_tensor_cores, as_pytorch, deterministic;
     int64_t strides[2], padding[2], dilation[2];
     struct {
         int64_t sizes[4], strides[4], alignment;
@@ -39,6 +39,7 @@ static Key key_of(const Launch *launch, const Conv *conv) {
         .dtype = conv->dtype,
         .may_use_tensor_cores = conv->dtype != TN_FLOAT32 || permits_tf32(launch, conv),
         .as_pytorch = launch->plan != NULL,
+        .deterministic = !launch->plan || launch->settings->deterministic,
         .strides = {conv->vertical.stride, conv->horizontal.stride},
         .padding = {conv->vertical.padding, conv->horizontal.padding},
         .dilation = {conv->vertical.dilation, conv->horizontal.dilation},
@@ -130,7 +131,9 @@ static tn_status make_plan(ExecutionPlan *plan, Descriptors *owner, cudnnHandle_
                             {names->alpha, factor, 1, cudnn_one((tn_dtype)key->dtype)},
                             {names->beta, factor, 1, cudnn_zero()})));
     return choose_plan(plan, owner, handle, operation,
-                       (Leeway){key->may_use_tensor_cores, key->as_pytorch});
+                       (Leeway){.tensor_cores = key->may_use_tensor_cores,
+                                .nondeterminism = !key->deterministic,
+                                .reduced_precision_reduction = key->as_pytorch});
 }
 
 /* with_cudnn's lock guards the cache. The plan used longest ago makes room. */

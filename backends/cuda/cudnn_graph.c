@@ -39,11 +39,12 @@ static tn_status check_numerics(Descriptors *owner, Descriptor configuration, Le
             &(int64_t){1}, &engine));
     TRY(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, &count, notes));
     for (int64_t i = 0; i < count; i++) {
-        const bool loose = notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
-                           notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION;
-        const bool unfit = notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
-                           (loose && !leeway.looseness) ||
-                           (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !leeway.tensor_cores);
+        const bool unfit =
+            notes[i] == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+            (notes[i] == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC && !leeway.nondeterminism) ||
+            (notes[i] == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION &&
+             !leeway.reduced_precision_reduction) ||
+            (notes[i] == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !leeway.tensor_cores);
         if (unfit) return TN_ERROR_UNSUPPORTED;
     }
     return TN_OK;

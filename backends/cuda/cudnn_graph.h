@@ -33,7 +33,8 @@ typedef struct ExecutionPlan {
 /* What an engine may do. None may narrow its inputs. */
 typedef struct Leeway {
     bool tensor_cores;
-    bool looseness; /* giving other bits each time, or adding partial sums in 16 bits */
+    bool nondeterminism;
+    bool reduced_precision_reduction;
 } Leeway;
 
 /* The first plan that cuDNN's heuristics offer for `operation` within the leeway. The caller owns

@@ -62,6 +62,7 @@ static tn_status run_locked(Launch *launch, CudnnWork *work, const void *problem
     static cudnnHandle_t handles[MAX_GPUS];
     cudnnHandle_t *handle = &handles[launch->device_index];
     TRY(load());
+    launch->library_version = (int)cudnn.GetVersion();
     if (!*handle) TRY(cudnn_status(cudnn.Create(handle)));
     TRY(cudnn_status(cudnn.SetStream(*handle, launch->stream)));
     return work(launch, *handle, problem);

@@ -21,6 +21,7 @@
     ROW(DestroyTensorDescriptor)                             \
     ROW(GetBatchNormalizationForwardTrainingExWorkspaceSize) \
     ROW(GetErrorString)                                      \
+    ROW(GetVersion)                                          \
     ROW(SetStream)                                           \
     ROW(SetTensor4dDescriptor)
 // clang-format on

@@ -23,6 +23,7 @@ typedef struct tn_setting_info {
     const char *name;
     const char *values; /* the choices between bars, or NULL for a number */
     const char *summary;
+    bool describes_pytorch; /* it stands for one of PyTorch's flags, and a case file may hold it */
 } tn_setting_info;
 
 /* NULL past the last setting. */
@@ -55,6 +56,7 @@ typedef struct tn_trace_event {
     tn_fidelity fidelity;
     const tn_claim *claim; /* behind the fidelity; NULL where nothing is imitated */
     const tn_plan *plan;   /* NULL if it followed none. To keep it, clone it. */
+    const char *caveat;    /* why the fidelity is lower than the claim's, or NULL */
 } tn_trace_event;
 
 typedef void tn_tracer(const tn_trace_event *event, void *user);

@@ -35,13 +35,16 @@ TN_CHECKED tn_status tn_plan_get(const tn_plan *plan, char *value, size_t capaci
 /* Copies one field from another plan. */
 TN_CHECKED tn_status tn_plan_take(tn_plan *plan, const tn_plan *source, const char *name);
 
+/* The release whose recordings stand behind TN_VERIFIED. */
+#define TN_PYTORCH_VERSION "2.11.0"
+
 /* How far a result that imitates PyTorch can be trusted to have its bits. A call is as good as the
  * weakest of its kernels. */
 typedef enum tn_fidelity {
     TN_IMITATES_NOTHING = 0,
     TN_APPROXIMATE = 1, /* PyTorch runs closed code: only the error is of the same size */
     TN_ASSUMED = 2,     /* a model that is not confirmed for this case */
-    TN_VERIFIED = 3,    /* a rule that matched recordings bit for bit */
+    TN_VERIFIED = 3,    /* a rule that matched recordings of TN_PYTORCH_VERSION bit for bit */
 } tn_fidelity;
 
 TN_API const char *tn_fidelity_name(tn_fidelity fidelity);

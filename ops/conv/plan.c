@@ -9,11 +9,18 @@ static bool cudnn_takes_tf32(const Conv *conv) {
     return channels * taps >= (taps == 1 ? 64 : 384);
 }
 
+static Claim claim_of(const Original *original, const Conv *conv, bool by_cudnn) {
+    if (onednn_may_round(original, conv->dtype)) return CLAIM_ONEDNN_REDUCED_PRECISION;
+    if (original->side == SIDE_GPU && by_cudnn && original->settings->cudnn_benchmark)
+        return CLAIM_BENCHMARKED_CONVOLUTION;
+    return conv->pass == CONV_OUTPUT && by_cudnn ? CLAIM_CONVOLUTION : CLAIM_OTHER_CONVOLUTION;
+}
+
 tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const void *problem) {
     const Conv *conv = problem;
     const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
     const bool by_cudnn = original->settings->cudnn && !is_depthwise;
-    *claim = conv->pass == CONV_OUTPUT && by_cudnn ? CLAIM_CONVOLUTION : CLAIM_OTHER_CONVOLUTION;
+    *claim = claim_of(original, conv, by_cudnn);
     if (original->side == SIDE_CPU) plan_cpu_product(plan, conv->dtype, conv_depth(conv));
     if (original->side != SIDE_GPU || is_depthwise) return TN_OK;
 

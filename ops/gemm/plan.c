@@ -31,24 +31,48 @@ static tn_status plan_mma(Plan *plan, const Original *original, const Gemm *gemm
     return TN_OK;
 }
 
+static bool accumulates_in_float16(const Original *original, const Gemm *gemm) {
+    return gemm->dtype == TN_FLOAT16 && original->settings->fp16_accumulation;
+}
+
+/* A tensor core rounds its float16 sum once for each instruction, whose K is 16. */
+static void plan_float16_accumulation(Plan *plan, const Gemm *gemm) {
+    enum { INSTRUCTION_K = 16 };
+    plan->accumulator = TN_FLOAT16;
+    plan->slices = (int)min_i64(ceil_div(gemm->k, INSTRUCTION_K), MOST_SLICES);
+    plan->slice_multiple = INSTRUCTION_K;
+}
+
 /* cuBLAS chooses by closed heuristics. One sum over the whole depth is the best single guess. */
 static tn_status guess_cublas(Plan *plan, const Original *original, const Gemm *gemm) {
+    if (accumulates_in_float16(original, gemm)) plan_float16_accumulation(plan, gemm);
     const bool as_tf32 = gemm->dtype == TN_FLOAT32 && original->settings->matmul_tf32 &&
                          has_tf32(original) && gemm->m > 1 && gemm->n > 1;
     return as_tf32 || is_16_bit_float(gemm->dtype) ? plan_tensor_cores(plan, original, gemm->dtype)
                                                    : TN_OK;
 }
 
+static Claim claim_of(const Original *original, const Gemm *gemm) {
+    const Settings *settings = original->settings;
+    const bool on_gpu = original->side == SIDE_GPU;
+    if (gemm->dtype == TN_INT8) return CLAIM_UNROUNDED;
+    if (on_gpu && gemm->is_mma) return CLAIM_MMA;
+    if (onednn_may_round(original, gemm->dtype)) return CLAIM_ONEDNN_REDUCED_PRECISION;
+    if (on_gpu && accumulates_in_float16(original, gemm))
+        return gemm->is_of_matrices ? CLAIM_FP16_ACCUMULATION : CLAIM_OTHER_FP16_ACCUMULATION;
+    if (!gemm->is_of_matrices) return CLAIM_OTHER_PRODUCT;
+    const bool forbids_split_k = is_16_bit_float(gemm->dtype) && !settings->split_k;
+    return on_gpu && (settings->prefer_cublaslt || forbids_split_k) ? CLAIM_CUBLASLT_PRODUCT
+                                                                    : CLAIM_PRODUCT;
+}
+
 tn_status plan_gemm(Plan *plan, Claim *claim, const Original *original, const void *problem) {
     const Gemm *gemm = problem;
-    const bool on_gpu = original->side == SIDE_GPU;
-    *claim = gemm->dtype == TN_INT8   ? CLAIM_UNROUNDED
-             : gemm->is_mma && on_gpu ? CLAIM_MMA
-             : gemm->is_of_matrices   ? CLAIM_PRODUCT
-                                      : CLAIM_OTHER_PRODUCT;
+    *claim = claim_of(original, gemm);
     if (*claim == CLAIM_UNROUNDED) return TN_OK;
     if (original->side == SIDE_CPU) plan_cpu_product(plan, gemm->dtype, gemm->k);
-    if (on_gpu) TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, original, gemm));
+    if (original->side == SIDE_GPU)
+        TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, original, gemm));
     if (gemm->is_mma && gemm->dtype == TN_FLOAT32) plan->tf32 = TF32_TRUNCATED;
     return TN_OK;
 }

@@ -13,5 +13,10 @@ static inline bool has_tf32(const Original *original) {
     return original->gpu->compute_capability >= 80;
 }
 
+static inline bool onednn_may_round(const Original *original, tn_dtype dtype) {
+    return original->side == SIDE_CPU && dtype == TN_FLOAT32 &&
+           original->settings->onednn_reduced_precision;
+}
+
 /* Chains of CHAIN multiply-adds, whose sums are added in order. */
 void plan_chains(Plan *plan, int64_t depth);

@@ -18,8 +18,8 @@ typedef struct Gemm {
     double alpha, beta;
     /* The op `mma`: the sums start from the addend, and float32 inputs are truncated to TF32. */
     bool is_mma;
-    /* What PyTorch chooses its calls by: both operands had two dims, and the addend one. */
-    bool is_of_matrices, addend_is_vector;
+    /* What PyTorch chooses its calls by: both operands had two dims; the addend was one row. */
+    bool is_of_matrices, addend_is_bias;
 } Gemm;
 
 /* For a or b, given its number of columns. If not, it is column-major. */
