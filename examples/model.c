@@ -76,7 +76,8 @@ tn_tensor *weight(const Model *model, const char *format, ...) {
     vsnprintf(name, sizeof name, format, arguments);
     va_end(arguments);
     const tn_tensor *stored = tn_bundle_tensor(model->weights, name);
-    if (!stored) die("the weights have no '%s': are they this model's?", name);
+    if (tn_bundle_require(model->weights, name) != TN_OK)
+        die("%s: are these this model's weights?", tn_last_error());
     if (tn_tensor_device(stored).type != model->device.type) {
         tn_tensor *moved;
         check(tn_to_device(model->context, &moved, stored, model->device));

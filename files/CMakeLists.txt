@@ -3,6 +3,8 @@ target_sources(tenon_core PRIVATE
   case.c
   input.c
   json.c
+  load.c
   npy.c
   output.c
-  safetensors.c)
+  safetensors.c
+  shards.c)

@@ -28,9 +28,11 @@ void tn_bundle_release(tn_bundle *bundle) {
     if (!bundle || !ref_drop(&bundle->references)) return;
     for (int i = 0; i < bundle->count; i++) {
         free(bundle->entries[i].name);
+        free(bundle->entries[i].lacked_dtype);
         tn_tensor_release(bundle->entries[i].tensor);
     }
     free(bundle->entries);
+    free(bundle->path);
     json_decref(bundle->positions);
     json_decref(bundle->metadata);
     free(bundle);
@@ -44,14 +46,32 @@ const char *tn_bundle_name(const tn_bundle *bundle, int index) {
     return index >= 0 && index < tn_bundle_count(bundle) ? bundle->entries[index].name : NULL;
 }
 
-static Entry *find_entry(const tn_bundle *bundle, const char *name) {
+Entry *bundle_find(const tn_bundle *bundle, const char *name) {
     const json_t *position = bundle ? json_object_get(bundle->positions, name) : NULL;
     return position ? &bundle->entries[json_integer_value(position)] : NULL;
 }
 
 tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name) {
-    const Entry *entry = find_entry(bundle, name);
+    const Entry *entry = bundle_find(bundle, name);
     return entry ? entry->tensor : NULL;
+}
+
+tn_status tn_bundle_require(const tn_bundle *bundle, const char *name) {
+    TRY(REQUIRE(bundle));
+    TRY(REQUIRE(name));
+    const char *path = bundle->path ? bundle->path : "the bundle";
+    const Entry *entry = bundle_find(bundle, name);
+    if (!entry) return FAIL(TN_ERROR_ARGUMENT, "%.400s has no tensor named '%.400s'", path, name);
+    return entry->tensor
+               ? TN_OK
+               : FAIL(TN_ERROR_DTYPE, "%.400s: tensor '%.400s' is %.40s, a dtype that Tenon lacks",
+                      path, name, entry->lacked_dtype);
+}
+
+tn_status bundle_require_all(const tn_bundle *bundle) {
+    for (int i = 0; i < bundle->count; i++)
+        TRY(tn_bundle_require(bundle, bundle->entries[i].name));
+    return TN_OK;
 }
 
 const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key) {
@@ -85,18 +105,29 @@ static tn_status append_entry(Entry **entry, tn_bundle *bundle, const char *name
     return TN_OK;
 }
 
+tn_status bundle_put(tn_bundle *bundle, const Entry *entry) {
+    char *lacked_dtype = entry->tensor ? NULL : strdup(entry->lacked_dtype);
+    if (!entry->tensor && !lacked_dtype) return OUT_OF_MEMORY();
+    Entry *own = bundle_find(bundle, entry->name);
+    const tn_status status = own ? TN_OK : append_entry(&own, bundle, entry->name);
+    if (status != TN_OK) {
+        free(lacked_dtype);
+        return status;
+    }
+    const Entry previous = *own;
+    *own = (Entry){previous.name, tn_tensor_retain(entry->tensor), lacked_dtype};
+    tn_tensor_release(previous.tensor);
+    free(previous.lacked_dtype);
+    return TN_OK;
+}
+
 tn_status tn_bundle_set_tensor(tn_bundle *bundle, const char *name, const tn_tensor *tensor) {
     TRY(REQUIRE(bundle));
     TRY(REQUIRE(name));
     TRY(REQUIRE(tensor));
     if (strcmp(name, METADATA_KEY) == 0)
         return FAIL(TN_ERROR_ARGUMENT, "the name '%s' is reserved", name);
-    Entry *entry = find_entry(bundle, name);
-    if (!entry) TRY(append_entry(&entry, bundle, name));
-    tn_tensor *previous = entry->tensor;
-    entry->tensor = tn_tensor_retain(tensor);
-    tn_tensor_release(previous);
-    return TN_OK;
+    return bundle_put(bundle, &(Entry){(char *)name, .tensor = (tn_tensor *)tensor});
 }
 
 tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char *value) {
@@ -106,44 +137,6 @@ tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char 
     errno = 0;
     if (json_object_set_new(bundle->metadata, key, json_string(value)) == 0) return TN_OK;
     return not_stored("metadata", key);
-}
-
-/* What users take for tensor files. */
-static const struct {
-    const char *magic, *advice;
-} other_formats[] = {
-    {"PK\x03\x04",
-     "this is a zip archive, such as a .pt or .npz file; open it in Python with torch.load or "
-     "numpy.load, and write it with safetensors' save_file or numpy.save"},
-    {"\x80\x02\x8a\x0a", "this is a .pt file of the old kind; open it in Python with torch.load, "
-                         "and write it with safetensors' save_file"},
-    {"\x1f\x8b\x08", "this is compressed with gzip; unpack it first"},
-    {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with git lfs pull"},
-};
-
-static tn_status read_by_content(tn_bundle *bundle, Storage *file) {
-    if (file_starts_with(file, NPY_MAGIC)) return npy_read(bundle, file);
-    if (is_safetensors(file)) return safetensors_read(bundle, file);
-    for (int i = 0; i < COUNT_OF(other_formats); i++)
-        if (file_starts_with(file, other_formats[i].magic))
-            return FAIL(TN_ERROR_FORMAT, "%s", other_formats[i].advice);
-    return FAIL(TN_ERROR_FORMAT, "this is neither a safetensors nor a .npy file");
-}
-
-tn_status tn_bundle_load(tn_bundle **bundle, const char *path) {
-    TRY(REQUIRE(bundle));
-    TRY(REQUIRE(path));
-    Storage *file;
-    TRY(blame(file_map(&file, path), path));
-    tn_bundle *loaded = NULL;
-    tn_status status = tn_bundle_create(&loaded);
-    if (status == TN_OK) status = read_by_content(loaded, file);
-    storage_release(file);
-    if (status == TN_OK)
-        *bundle = loaded;
-    else
-        tn_bundle_release(loaded);
-    return blame(status, path);
 }
 
 static bool has_extension(const char *path, const char *extension) {
@@ -156,6 +149,7 @@ tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle, con
     TRY(REQUIRE(path));
     if (has_extension(path, ".npz") || has_extension(path, ".pt") || has_extension(path, ".pth"))
         return FAIL(TN_ERROR_ARGUMENT, "%s: only .safetensors and .npy files can be written", path);
+    TRY(bundle_require_all(bundle));
     const bool as_npy = has_extension(path, ".npy");
     Output output;
     TRY(blame(output_open(&output, path), path));

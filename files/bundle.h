@@ -7,13 +7,22 @@
 
 typedef struct Entry {
     char *name;
-    tn_tensor *tensor;
+    tn_tensor *tensor;  /* NULL if Tenon lacks its dtype */
+    char *lacked_dtype; /* then, the file's name for that */
 } Entry;
 
 struct tn_bundle {
     RefCount references;
+    char *path; /* that it was loaded from, or NULL */
     Entry *entries;
     int count, capacity;
     json_t *positions; /* from a name to its index among the entries */
     json_t *metadata;  /* from strings to strings */
 };
+
+/* NULL if there is none. */
+Entry *bundle_find(const tn_bundle *bundle, const char *name);
+/* Adds a copy of `entry`, or replaces the one of its name. */
+tn_status bundle_put(tn_bundle *bundle, const Entry *entry);
+/* Fails if any tensor is of a dtype that Tenon lacks. */
+tn_status bundle_require_all(const tn_bundle *bundle);

@@ -218,7 +218,8 @@ tn_status tn_case_load(tn_context *context, tn_call **call, const char *path, tn
     TRY(tn_device_describe(&present, device));
     Case file = {0};
     TRY(tn_bundle_load(&file.bundle, path));
-    const tn_status status = read_case(&file, context, device);
+    tn_status status = bundle_require_all(file.bundle);
+    if (status == TN_OK) status = blame(read_case(&file, context, device), path);
     if (status == TN_OK) {
         context->settings = file.context->settings;
         *call = tn_call_retain(file.call);
@@ -229,5 +230,5 @@ tn_status tn_case_load(tn_context *context, tn_call **call, const char *path, tn
     json_decref(file.flags);
     json_decref(file.layouts);
     tn_bundle_release(file.bundle);
-    return blame(status, path);
+    return status;
 }

@@ -14,3 +14,10 @@ tn_status npy_write(Output *output, const tn_context *context, const tn_bundle *
 bool is_safetensors(const Storage *file);
 tn_status safetensors_read(tn_bundle *bundle, Storage *file);
 tn_status safetensors_write(Output *output, const tn_context *context, const tn_bundle *bundle);
+
+/* The shards lie beside the bundle's path. */
+bool is_shard_index(const Storage *file);
+tn_status shard_index_read(tn_bundle *bundle, const Storage *file);
+
+/* Opens a file of any of these formats. A shard cannot be an index itself. */
+tn_status load_file(tn_bundle **bundle, const char *path, bool is_shard);

@@ -6,43 +6,89 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
+#include <tenon/files.h>
 #include <unistd.h>
 
 static tn_status cannot_write(void) {
     return FAIL(TN_ERROR_IO, "cannot write it: %s", strerror(errno));
 }
 
+int directory_length(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+/* Follows links to the name that they end in, which need not exist yet. */
+static tn_status find_target(Output *output, const char *path) {
+    enum { ROOM_FOR_DRAFT_NAME = 64, MAX_LINKS = 40 };
+    char link[PATH_MAX];
+    for (int links = 0, kept = 0; links <= MAX_LINKS; links++) {
+        if ((size_t)kept + strlen(path) + ROOM_FOR_DRAFT_NAME > sizeof output->target)
+            return FAIL(TN_ERROR_IO, "the path is too long");
+        memcpy(output->target + kept, path, strlen(path) + 1);
+        const ssize_t length = readlink(output->target, link, sizeof link - 1);
+        if (length < 0) return TN_OK;
+        link[length] = '\0';
+        kept = link[0] == '/' ? 0 : directory_length(output->target);
+        path = link;
+    }
+    errno = ELOOP;
+    return cannot_write();
+}
+
 /* The draft lies in the target's directory, since renaming is atomic only within a file system. */
-static int create_draft(Output *output) {
+static int create_draft(Output *output, mode_t mode) {
     static atomic_uint serial;
-    const char *slash = strrchr(output->target, '/');
-    const int directory_length = slash ? (int)(slash + 1 - output->target) : 0;
     for (;;) {
-        snprintf(output->draft, sizeof output->draft, "%.*s.tenon-%d-%u.tmp", directory_length,
-                 output->target, (int)getpid(), serial++);
-        const int descriptor = open(output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        snprintf(output->draft, sizeof output->draft, "%.*s.tenon-%d-%u.tmp",
+                 directory_length(output->target), output->target, (int)getpid(), serial++);
+        const int descriptor = open(output->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (descriptor >= 0 || errno != EEXIST) return descriptor;
     }
 }
 
-tn_status output_open(Output *output, const char *path) {
-    enum { ROOM_FOR_DRAFT_NAME = 64 };
-    if (!realpath(path, output->target)) /* writes through a link, not over it */
-        snprintf(output->target, sizeof output->target, "%s", path);
-    if (strlen(output->target) + ROOM_FOR_DRAFT_NAME > sizeof output->target)
-        return FAIL(TN_ERROR_IO, "the path is too long");
+/* As far as this user and file system allow. Only root can give a file away, and a group that
+ * cannot be kept does not pass its rights on to another. */
+static void inherit_permissions(const Output *output, const struct stat *existing) {
+    static const char acl_name[] = "system.posix_acl_access";
+    const bool has_group = fchown(output->descriptor, existing->st_uid, existing->st_gid) == 0 ||
+                           fchown(output->descriptor, (uid_t)-1, existing->st_gid) == 0;
+    char acl[1024];
+    const ssize_t acl_bytes = getxattr(output->target, acl_name, acl, sizeof acl);
+    if (acl_bytes > 0) fsetxattr(output->descriptor, acl_name, acl, (size_t)acl_bytes, 0);
+    const mode_t mode = existing->st_mode & 0777, as_others = (mode & 0707) | (mode & 07) << 3;
+    fchmod(output->descriptor, has_group ? mode : as_others);
+}
 
-    struct stat existing;
-    const bool exists = stat(output->target, &existing) == 0;
-    if (exists && access(output->target, W_OK) != 0) return cannot_write();
+static bool same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static int open_existing(Output *output, const char *path, const struct stat *existing) {
+    /* Standard output may be a file, whose other contents would go if it were replaced. */
+    struct stat other;
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
+        if (fstat(stream, &other) == 0 && same_file(existing, &other))
+            return fcntl(stream, F_DUPFD_CLOEXEC, 0);
+    /* A link in /proc can lead to a file that has no name. */
+    const bool has_name = stat(output->target, &other) == 0 && same_file(existing, &other);
+    if (!S_ISREG(existing->st_mode) || !has_name)
+        return open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
+    return access(output->target, W_OK) == 0 ? create_draft(output, 0600) : -1;
+}
+
+tn_status output_open(Output *output, const char *path) {
+    TRY(find_target(output, path));
     output->draft[0] = '\0';
-    output->descriptor = exists && !S_ISREG(existing.st_mode) ? open(path, O_WRONLY | O_CLOEXEC)
-                                                              : create_draft(output);
+    struct stat existing;
+    const bool exists = stat(path, &existing) == 0;
+    output->descriptor =
+        exists ? open_existing(output, path, &existing) : create_draft(output, 0666);
     if (output->descriptor < 0) return cannot_write();
-    if (exists && output->draft[0]) fchmod(output->descriptor, existing.st_mode & 0777);
+    if (exists && output->draft[0]) inherit_permissions(output, &existing);
     return TN_OK;
 }
 
@@ -75,4 +121,12 @@ tn_status output_close(Output *output, tn_status status) {
         status = cannot_write();
     if (status != TN_OK && drafted) unlink(output->draft);
     return status;
+}
+
+tn_status tn_save_bytes(const void *data, size_t bytes, const char *path) {
+    TRY(REQUIRE(path));
+    if (bytes > 0) TRY(REQUIRE(data));
+    Output output;
+    TRY(blame(output_open(&output, path), path));
+    return blame(output_close(&output, output_write(&output, data, bytes)), path);
 }

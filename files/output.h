@@ -12,6 +12,9 @@ typedef struct Output {
     char draft[PATH_MAX]; /* empty where the target is a pipe or device, and is written directly */
 } Output;
 
+/* How much of `path` names its directory, with the last slash. */
+int directory_length(const char *path);
+
 tn_status output_open(Output *output, const char *path);
 tn_status output_write(Output *output, const void *data, size_t bytes);
 /* Row-major, from any device. */

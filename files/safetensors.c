@@ -15,11 +15,11 @@ static const char *const tags[] = {
     [TN_INT8] = "I8",       [TN_UINT8] = "U8",    [TN_BOOL] = "BOOL",
 };
 
-static tn_status read_dtype(tn_dtype *dtype, const char *tag) {
-    if (!tag) return FAIL(TN_ERROR_FORMAT, "'dtype' is missing or not a string");
-    for (*dtype = TN_FLOAT64; *dtype < COUNT_OF(tags); ++*dtype)
-        if (strcmp(tags[*dtype], tag) == 0) return TN_OK;
-    return FAIL(TN_ERROR_DTYPE, "dtype '%.40s' is not supported", tag);
+/* TN_NO_DTYPE for one that Tenon lacks. */
+static tn_dtype dtype_of_tag(const char *tag) {
+    for (tn_dtype dtype = TN_FLOAT64; dtype < COUNT_OF(tags); dtype++)
+        if (strcmp(tags[dtype], tag) == 0) return dtype;
+    return TN_NO_DTYPE;
 }
 
 typedef struct Extent {
@@ -36,15 +36,19 @@ typedef struct Reader {
 
 static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name,
                              const json_t *entry) {
-    StoredArray array = {0};
+    const char *tag = json_string_value(json_object_get(entry, "dtype"));
+    if (!tag) return FAIL(TN_ERROR_FORMAT, "'dtype' is missing or not a string");
+    StoredArray array = {.dtype = dtype_of_tag(tag)};
     int64_t values[MAX_DIMS];
     tn_ints list;
-    TRY(read_dtype(&array.dtype, json_string_value(json_object_get(entry, "dtype"))));
     TRY(json_read_ints(&list, values, json_object_get(entry, "shape"), "shape"));
     TRY(shape_from_ints(&array.shape, list));
     TRY(json_read_ints(&list, values, json_object_get(entry, "data_offsets"), "data_offsets"));
-    const int64_t bytes = shape_numel(&array.shape) * dtype_size(array.dtype);
-    if (list.count != 2 || values[0] < 0 || values[1] < values[0] || values[1] - values[0] != bytes)
+    if (list.count != 2 || values[0] < 0 || values[1] < values[0])
+        return FAIL(TN_ERROR_FORMAT, "data_offsets %s are not a range", ints_text(list).chars);
+    const int64_t span = values[1] - values[0],
+                  bytes = array.dtype ? shape_numel(&array.shape) * dtype_size(array.dtype) : span;
+    if (span != bytes)
         return FAIL(TN_ERROR_FORMAT,
                     "data_offsets %s do not span the %" PRId64 " bytes of shape %s",
                     ints_text(list).chars, bytes, ints_text(shape_ints(&array.shape)).chars);
@@ -58,6 +62,7 @@ static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name
     reader->unclaimed -= bytes;
     if (bytes > 0) reader->extents[reader->extent_count++] = (Extent){values[0], values[1]};
     array.position = reader->data_start + values[0];
+    if (!array.dtype) return bundle_put(bundle, &(Entry){(char *)name, NULL, (char *)tag});
 
     tn_tensor *tensor;
     TRY(file_tensor(&tensor, reader->file, &array));

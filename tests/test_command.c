@@ -71,7 +71,7 @@ static const struct {
     {"tenon run sum input=x.npy --threads", "needs a value"},
     {"tenon run case.safetensors -o out.npy", "holds one tensor"},
     {"tenon diff x.npy --device cpu", "no option '--device'"},
-    {"tenon info > /dev/full", "cannot write to standard output"},
+    {"tenon info 1< x.npy", "cannot write to standard output"},
     {"tenon frobnicate", "unknown command"},
 };
 

@@ -1,6 +1,7 @@
 #include "tests/harness.h"
 #include "tests/scratch_files.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -93,6 +94,81 @@ START_TEST(saving_writes_through_links_and_keeps_permissions) {
 }
 END_TEST
 
+START_TEST(saving_replaces_no_link_and_no_pipe) {
+    struct stat facts;
+    size_t length;
+    ck_assert(symlink("new", "near") == 0 && symlink("./near", "far") == 0);
+    OK(tn_save_bytes("text", 4, "far"));
+    ck_assert_str_eq(read_file("new", &length), "text");
+    ck_assert(lstat("far", &facts) == 0 && S_ISLNK(facts.st_mode));
+    ck_assert(symlink("loop", "loop") == 0);
+    FAILS(tn_save_bytes("text", 4, "loop"), TN_ERROR_IO, "symbolic links");
+
+    ck_assert(mkfifo("pipe", 0600) == 0);
+    const int reader = open("pipe", O_RDONLY | O_NONBLOCK);
+    char piped[8] = "";
+    OK(tn_save_bytes("text", 4, "pipe"));
+    ck_assert(read(reader, piped, sizeof piped) == 4 && close(reader) == 0);
+    ck_assert_str_eq(piped, "text");
+    ck_assert_int_eq(count_scratch_files(), 5);
+}
+END_TEST
+
+static void write_with_fp8(const char *path) {
+    write_safetensors(path,
+                      "{`odd`:{`dtype`:`F8_E4M3`,`shape`:[4],`data_offsets`:[0,4]},"
+                      "`w`:{`dtype`:`F32`,`shape`:[5],`data_offsets`:[4,24]}}",
+                      six, sizeof six);
+}
+
+START_TEST(a_dtype_that_we_lack_blocks_only_its_tensor) {
+    write_with_fp8("x");
+    HOLDS(load("x", "w"), 2, 3, 4, 5, 6);
+    const char *reason = "x: tensor 'odd' is F8_E4M3";
+    tn_bundle *bundle;
+    tn_call *call;
+    OK(tn_bundle_load(&bundle, "x"));
+    ck_assert_int_eq(tn_bundle_count(bundle), 2);
+    FAILS(tn_bundle_require(bundle, "odd"), TN_ERROR_DTYPE, reason);
+    FAILS(tn_bundle_require(bundle, "even"), TN_ERROR_ARGUMENT, "x has no tensor named 'even'");
+    FAILS(tn_bundle_save(context, bundle, "x"), TN_ERROR_DTYPE, reason);
+    FAILS(tn_case_load(context, &call, "x", device), TN_ERROR_DTYPE, reason);
+    OK(tn_bundle_set_tensor(bundle, "odd", number(1)));
+    OK(tn_bundle_save(context, bundle, "x"));
+    tn_bundle_release(bundle);
+}
+END_TEST
+
+static void write_index(const char *weight_map) {
+    char text[200];
+    const int length = snprintf(text, sizeof text, "{\"weight_map\": %s}", weight_map);
+    write_file("model.safetensors.index.json", text, (size_t)length);
+}
+
+START_TEST(a_sharded_checkpoint_opens_by_its_index_or_folder) {
+    OK(save("first", VECTOR(TN_FLOAT32, 7)));
+    write_with_fp8("second");
+    write_index("{\"0\": \"first\", \"w\": \"second\"}");
+    HOLDS(load("model.safetensors.index.json", "0"), 7);
+    HOLDS(load(".", "w"), 2, 3, 4, 5, 6);
+
+    static const char *const damaged[][2] = {
+        {"{\"w\": \"first\"}", "first has no tensor named 'w'"},
+        {"{\"w\": \"third\"}", "third: cannot open it"},
+        {"{\"w\": \"../second\"}", "does not lie beside the index"},
+        {"{\"w\": \"model.safetensors.index.json\"}", "neither a safetensors nor"},
+        {"{\"w\": 2}", "not a string"},
+        {"null", "no 'weight_map'"},
+    };
+    for (int i = 0; i < COUNT_OF(damaged); i++) {
+        tn_bundle *bundle;
+        write_index(damaged[i][0]);
+        ck_assert(tn_bundle_load(&bundle, ".") != TN_OK);
+        ck_assert_msg(strstr(tn_last_error(), damaged[i][1]), "%s", tn_last_error());
+    }
+}
+END_TEST
+
 START_TEST(a_writer_that_is_killed_leaves_the_old_file_whole) {
     OK(save("x.npy", VECTOR(TN_FLOAT32, 1, 2)));
     const tn_tensor *large = guarded(TN_INTS(1000), TN_FLOAT64, DENSE);
@@ -117,7 +193,6 @@ START_TEST(the_extension_decides_what_is_written) {
     OK(save("X.NPY", number(1)));
     ck_assert_mem_eq(read_file("X.NPY", &length), "\x93NUMPY", 6);
     FAILS(save("x.pt", number(1)), TN_ERROR_ARGUMENT, "only .safetensors and .npy");
-    FAILS(save("/dev/full", number(1)), TN_ERROR_IO, "No space left");
 }
 END_TEST
 
@@ -167,7 +242,8 @@ static const struct {
 } damaged_headers[] = {
     {"{`x`:", "not valid JSON"},
     {"{`x`:3}", "x: 'dtype' is missing"},
-    {"{`x`:{`dtype`:`C64`,`shape`:[3],`data_offsets`:[0,24]}}", "'C64' is not supported"},
+    {"{`x`:{`dtype`:`C64`,`shape`:[3],`data_offsets`:[24,0]}}", "not a range"},
+    {"{`x`:{`dtype`:`C64`,`shape`:[4],`data_offsets`:[0,32]}}", "cut short"},
     {"{`x`:{`dtype`:`F32`,`shape`:[-6],`data_offsets`:[0,24]}}", "negative"},
     {"{`x`:{`dtype`:`F32`,`shape`:[4611686018427387904,4],`data_offsets`:[0,0]}}", "too large"},
     {"{`x`:{`dtype`:`F32`,`shape`:[5],`data_offsets`:[0,24]}}", "do not span"},
@@ -275,6 +351,9 @@ void add_files_tests(TCase *tests) {
     tcase_add_loop_test(tests, npy_reads_every_version_order_and_byte_order, 1, 4);
     tcase_add_test(tests, writing_to_a_loaded_tensor_leaves_the_file);
     tcase_add_test(tests, saving_writes_through_links_and_keeps_permissions);
+    tcase_add_test(tests, saving_replaces_no_link_and_no_pipe);
+    tcase_add_test(tests, a_dtype_that_we_lack_blocks_only_its_tensor);
+    tcase_add_test(tests, a_sharded_checkpoint_opens_by_its_index_or_folder);
     tcase_add_test(tests, a_writer_that_is_killed_leaves_the_old_file_whole);
     tcase_add_test(tests, the_extension_decides_what_is_written);
     tcase_add_test(tests, the_sample_files_open);

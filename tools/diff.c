@@ -124,7 +124,7 @@ static bool tensors_differ(const char *name, const tn_tensor *first, const tn_te
 static bool report_unmatched(const tn_bundle *bundle, const char *path, const tn_bundle *other) {
     bool any = false;
     for (int i = 0; i < tn_bundle_count(bundle); i++) {
-        if (tn_bundle_tensor(other, tn_bundle_name(bundle, i))) continue;
+        if (has_entry(other, tn_bundle_name(bundle, i))) continue;
         printf("%s: only in %s\n", printable(tn_bundle_name(bundle, i)).chars,
                printable(path).chars);
         any = true;
@@ -138,10 +138,17 @@ int command_diff(const Options *options) {
     const bool lone_tensors =
         tn_bundle_count(a) == 1 && tn_bundle_count(b) == 1; /* whatever their names */
     bool differ = false;
+    int uncompared = 0;
     for (int i = 0; i < tn_bundle_count(a); i++) {
-        const char *name = tn_bundle_name(a, i);
-        const tn_tensor *other = tn_bundle_tensor(b, lone_tensors ? tn_bundle_name(b, 0) : name);
-        if (other) differ |= tensors_differ(name, tn_bundle_tensor(a, name), other);
+        const char *name = tn_bundle_name(a, i),
+                   *other = lone_tensors ? tn_bundle_name(b, 0) : name;
+        if (!has_entry(b, other)) continue;
+        if (tn_bundle_require(a, name) == TN_OK && tn_bundle_require(b, other) == TN_OK) {
+            differ |= tensors_differ(name, tn_bundle_tensor(a, name), tn_bundle_tensor(b, other));
+        } else {
+            printf("%s: not compared: %s\n", printable(name).chars, tn_last_error());
+            uncompared++;
+        }
     }
     if (!lone_tensors) {
         differ |= report_unmatched(a, options->words[0], b);
@@ -149,5 +156,6 @@ int command_diff(const Options *options) {
     }
     tn_bundle_release(a);
     tn_bundle_release(b);
+    if (uncompared > 0) die("%d of the tensors could not be compared", uncompared);
     return differ ? EXIT_DIFFERENT : EXIT_SUCCESS;
 }

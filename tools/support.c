@@ -1,6 +1,5 @@
 #include "tools/support.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +40,10 @@ bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool has_entry(const tn_bundle *bundle, const char *name) {
+    return tn_bundle_require(bundle, name) != TN_ERROR_ARGUMENT;
+}
+
 Label tensor_names(const tn_bundle *bundle) {
     enum { MOST_NAMES = 6 };
     Label names = {""};
@@ -68,30 +71,27 @@ tn_bundle *open_tensors(const char *reference) {
     const char *name = cut_off_name(path);
     check(tn_bundle_load(&whole, file_exists(path) ? path : reference));
     if (!name) {
+        if (tn_bundle_count(whole) == 1) check(tn_bundle_require(whole, tn_bundle_name(whole, 0)));
         free(path);
         return whole;
     }
-    const tn_tensor *tensor = tn_bundle_tensor(whole, name);
-    if (!tensor)
-        die("%s has no tensor named '%s'; it holds %s", path, name, tensor_names(whole).chars);
+    if (!has_entry(whole, name)) die("%s; it holds %s", tn_last_error(), tensor_names(whole).chars);
+    check(tn_bundle_require(whole, name));
     check(tn_bundle_create(&chosen));
-    check(tn_bundle_set_tensor(chosen, name, tensor));
+    check(tn_bundle_set_tensor(chosen, name, tn_bundle_tensor(whole, name)));
     tn_bundle_release(whole);
     free(path);
     return chosen;
 }
 
 void save_text(const char *path, void (*print)(FILE *file, const void *what), const void *what) {
-    char *draft;
-    if (asprintf(&draft, "%s.%d.tmp", path, (int)getpid()) < 0) die("out of memory");
-    FILE *file = fopen(draft, "wxe");
-    if (!file) die("cannot write %s: %s", path, strerror(errno));
+    char *text;
+    size_t length;
+    FILE *file = open_memstream(&text, &length);
+    if (!file) die("out of memory");
     print(file, what);
-    const bool failed = ferror(file);
-    if (fclose(file) != 0 || failed || rename(draft, path) != 0) {
-        const int reason = errno;
-        unlink(draft);
-        die("cannot write %s: %s", path, strerror(reason));
-    }
-    free(draft);
+    if (ferror(file) || fclose(file) != 0) die("out of memory");
+    fflush(stdout); /* which `path` may name */
+    check(tn_save_bytes(text, length, path));
+    free(text);
 }

@@ -13,21 +13,30 @@ TN_CHECKED tn_status tn_bundle_create(tn_bundle **bundle);
 TN_API tn_bundle *tn_bundle_retain(tn_bundle *bundle);
 TN_API void tn_bundle_release(tn_bundle *bundle);
 
-/* Opens a safetensors or .npy file, told apart by content; an .npy's one tensor is named "0". The
+/* Opens a safetensors or .npy file, told apart by content; an .npy's one tensor is named "0". It
+ * also opens a sharded checkpoint by its model.safetensors.index.json, and a model's folder. The
  * tensors are on the CPU and map the file privately: writing to them leaves it as it is, and it
- * must not be truncated while they live. */
+ * must not be truncated while they live.
+ *
+ * A tensor of a dtype that Tenon lacks is counted and named, but tn_bundle_tensor gives NULL for
+ * it, and the bundle cannot be saved until it is replaced. */
 TN_CHECKED tn_status tn_bundle_load(tn_bundle **bundle, const char *path);
 
 /* Writes .npy where `path` ends so, and safetensors otherwise. The file appears whole or not at
- * all. */
+ * all, and keeps its permissions. Links are followed, and pipes and devices are written into. */
 TN_CHECKED tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle,
                                     const char *path);
+/* Writes any other file in the same way. */
+TN_CHECKED tn_status tn_save_bytes(const void *data, size_t bytes, const char *path);
 
 TN_API int tn_bundle_count(const tn_bundle *bundle);
 /* These give NULL for what the bundle lacks. */
 TN_API const char *tn_bundle_name(const tn_bundle *bundle, int index);
 TN_API tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name);
 TN_API const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key);
+/* Fails where tn_bundle_tensor gives NULL, with a message that names the file and the tensor:
+ * TN_ERROR_DTYPE for a dtype that Tenon lacks, and TN_ERROR_ARGUMENT for an unknown name. */
+TN_CHECKED tn_status tn_bundle_require(const tn_bundle *bundle, const char *name);
 
 /* Each replaces an entry of the same name. */
 TN_CHECKED tn_status tn_bundle_set_tensor(tn_bundle *bundle, const char *name,

@@ -65,6 +65,7 @@ PyObject *core_from_bytes(PyObject *module, PyObject *args);
 PyObject *core_op_names(PyObject *module, PyObject *unused);
 PyObject *core_load(PyObject *module, PyObject *args);
 PyObject *core_save(PyObject *module, PyObject *args);
+PyObject *core_save_bytes(PyObject *module, PyObject *args);
 PyObject *core_load_case(PyObject *module, PyObject *args);
 PyObject *core_explain(PyObject *module, PyObject *args);
 PyObject *core_compare(PyObject *module, PyObject *args);

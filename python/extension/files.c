@@ -15,9 +15,11 @@ static PyObject *share(const tn_tensor *tensor) {
 static PyObject *dict_of_tensors(const tn_bundle *bundle, const tn_call *call) {
     PyObject *tensors = PyDict_New();
     const char *name;
-    for (int i = 0; tensors && (name = tn_bundle_name(bundle, i)); i++)
-        put(&tensors, name,
-            share(call ? tn_call_tensor(call, name) : tn_bundle_tensor(bundle, name)));
+    for (int i = 0; tensors && (name = tn_bundle_name(bundle, i)); i++) {
+        const tn_tensor *tensor =
+            call ? tn_call_tensor(call, name) : tn_bundle_tensor(bundle, name);
+        if (tensor) put(&tensors, name, share(tensor));
+    }
     return tensors;
 }
 
@@ -35,12 +37,29 @@ tn_bundle *bundle_of(PyObject *tensors) {
     return NULL;
 }
 
+/* Without a dict for them, a tensor that cannot be read is an error. */
+static bool list_unreadable(PyObject *unreadable, const tn_bundle *bundle) {
+    const char *name;
+    for (int i = 0; (name = tn_bundle_name(bundle, i)); i++) {
+        const tn_status status = tn_bundle_require(bundle, name);
+        if (status == TN_OK) continue;
+        if (!unreadable) return succeeded(status);
+        PyObject *message = PyUnicode_FromString(tn_last_error());
+        const bool fine = message && PyDict_SetItemString(unreadable, name, message) == 0;
+        Py_XDECREF(message);
+        if (!fine) return false;
+    }
+    return true;
+}
+
 PyObject *core_load(PyObject *module, PyObject *args) {
     const char *path;
+    PyObject *unreadable = NULL;
     tn_bundle *bundle;
-    if (!PyArg_ParseTuple(args, "y", &path) || !succeeded(tn_bundle_load(&bundle, path)))
+    if (!PyArg_ParseTuple(args, "y|O!", &path, &PyDict_Type, &unreadable) ||
+        !succeeded(tn_bundle_load(&bundle, path)))
         return NULL;
-    PyObject *tensors = dict_of_tensors(bundle, NULL);
+    PyObject *tensors = list_unreadable(unreadable, bundle) ? dict_of_tensors(bundle, NULL) : NULL;
     tn_bundle_release(bundle);
     return tensors;
 }
@@ -90,4 +109,14 @@ PyObject *core_save(PyObject *module, PyObject *args) {
     }
     tn_bundle_release(bundle);
     return fine ? Py_NewRef(Py_None) : NULL;
+}
+
+PyObject *core_save_bytes(PyObject *module, PyObject *args) {
+    const char *path, *data;
+    Py_ssize_t bytes;
+    if (!PyArg_ParseTuple(args, "yy#", &path, &data, &bytes)) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    const tn_status status = tn_save_bytes(data, (size_t)bytes, path);
+    PyEval_RestoreThread(thread);
+    return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }

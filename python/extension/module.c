@@ -80,6 +80,7 @@ static PyMethodDef functions[] = {
     {"op_names", core_op_names, METH_NOARGS, NULL},
     {"load", core_load, METH_VARARGS, NULL},
     {"save", core_save, METH_VARARGS, NULL},
+    {"save_bytes", core_save_bytes, METH_VARARGS, NULL},
     {"load_case", core_load_case, METH_VARARGS, NULL},
     {"explain", core_explain, METH_VARARGS, NULL},
     {"compare", core_compare, METH_VARARGS, NULL},

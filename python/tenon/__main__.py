@@ -4,34 +4,14 @@ import argparse
 import json
 import os
 import signal
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import tenon
-from tenon._files import FOREIGN_SUFFIXES, split_reference
+from tenon._foreign_command import foreign_files_in, run_with_copies
 
 COMMAND = str(Path(__file__).parent / "bin" / "tenon")
 EXIT_FAULT, EXIT_BAD_INPUT = 1, 2
-
-
-def foreign_file_in(word: str) -> str | None:
-    """A word may be a file, or NAME=FILE."""
-    for candidate in (word, word.partition("=")[2]):
-        path = split_reference(candidate)[0]
-        if path.suffix.lower() in FOREIGN_SUFFIXES and os.path.isfile(path):
-            return candidate
-    return None
-
-
-def run_with_copies(words: list[str], files: dict[int, str]) -> int:
-    with tempfile.TemporaryDirectory() as scratch:
-        for index, file in files.items():
-            copy = Path(scratch, f"{index}-{split_reference(file)[0].stem}.safetensors")
-            tenon.save(copy, tenon.load(file))
-            words[index] = words[index].removesuffix(file) + str(copy)
-        return subprocess.run([COMMAND, *words], check=False).returncode
 
 
 def explain_recording(words: list[str]) -> int:
@@ -50,8 +30,6 @@ def explain_recording(words: list[str]) -> int:
 
 def main() -> int:
     words = sys.argv[1:]
-    outputs = {index + 1 for index, word in enumerate(words) if word in ("-o", "--output")}
-    files = {i: f for i, w in enumerate(words) if i not in outputs and (f := foreign_file_in(w))}
     try:
         if (
             len(words) > 1
@@ -59,8 +37,8 @@ def main() -> int:
             and os.path.isfile(f"{words[1]}/recording.json")
         ):
             return explain_recording(words[1:])
-        if files:
-            return run_with_copies(words, files)
+        if files := foreign_files_in(words):
+            return run_with_copies(COMMAND, words, files)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(COMMAND, [COMMAND, *words])
     except (tenon.Error, OSError) as error:

@@ -1,25 +1,28 @@
 """Files and folders that appear whole or not at all."""
 
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tenon import _core
+
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A free name beside `path`. What is put there takes its place if the block ends well."""
-    path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+def draft_of(folder: Path) -> Iterator[Path]:
+    """A free name beside `folder`. A folder made there takes its place if the block ends well."""
+    folder = folder.resolve()
+    draft = folder.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         yield draft
-        draft.replace(path)
+        if folder.is_dir():
+            shutil.copymode(folder, draft)
+        draft.replace(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-        draft.unlink(missing_ok=True)
 
 
 def write_whole(path: Path, text: str) -> None:
-    with draft_of(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+    _core.save_bytes(os.fsencode(path), text.encode(errors="replace"))

@@ -54,6 +54,9 @@ void load_and_read(const char *path) {
     for (int i = 0; i < tn_bundle_count(bundle); i++) {
         tn_tensor *wide = NULL;
         const tn_tensor *tensor = tn_bundle_tensor(bundle, tn_bundle_name(bundle, i));
+        const tn_status status = tn_bundle_require(bundle, tn_bundle_name(bundle, i));
+        check_message(status);
+        if (status == TN_ERROR_DTYPE) continue;
         expect(tn_to(NULL, &wide, tensor, TN_FLOAT64) == TN_OK, "a tensor that can be read");
         tn_tensor_release(wide);
     }
