@@ -1,11 +1,12 @@
 import json
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tenon import _core
+from tenon._context import Kernel
 from tenon._core import Tensor
 from tenon._explanation import Explanation
 from tenon._files import PathLike, load, named_tensors, names_a_file
@@ -56,9 +57,11 @@ class Case:
         metadata = {name: json.dumps(section, default=str) for name, section in sections.items()}
         _core.save(os.fsencode(path), tensors, {"tenon_case": FORMAT, "op": self.op, **metadata})
 
-    def run(self, side: str | Side = "cpu,profile=native") -> dict[str, Tensor]:
+    def run(
+        self, side: str | Side = "cpu,profile=native", tracer: Callable[[Kernel], Any] | None = None
+    ) -> dict[str, Tensor]:
         """The results, named "0", "1" and so on. The arguments stay as they are."""
-        context = _as_tenon(side).context(self.settings)
+        context = _as_tenon(side).context(self.settings, tracer)
         results = OPS[self.op](**self._arguments_on(context.device or "cpu"), context=context)
         return dict(named_tensors(results))
 

@@ -123,5 +123,6 @@ def record(
     from tenon._torch.subject import Subject
 
     assert folder is not None
+    kwargs = {name: _loaded(value) for name, value in kwargs.items()}
     inputs = Subject.of(subject, tuple(map(_loaded, args)), kwargs)
     return record_function(inputs, Path(folder), Side.parse(b), dict(settings or {}))

@@ -6,8 +6,8 @@ from html import escape
 
 from tenon import _report_words as words
 from tenon._core import version
+from tenon._findings import Findings
 from tenon._gap import Gap
-from tenon._report import Report
 
 HEAD = """\
 <!DOCTYPE html>
@@ -27,16 +27,23 @@ polyline { fill: none; stroke: var(--total); stroke-width: 2 } circle { fill: va
 </style>"""
 
 
-def page(report: Report) -> str:
+def page(report: Findings) -> str:
     return "\n".join(_parts(report))
 
 
-def _parts(report: Report) -> Iterator[str]:
+def _parts(report: Findings) -> Iterator[str]:
     yield HEAD
     yield _element("h1", f"Verdict: {report.verdict}")
     yield _element("p", words.headline(report))
     sides = [("a", report.a, ""), ("b", report.b, words.labels(report))]
     yield from _table([("", "Side", "Calls by label"), *sides])
+    for title, sentences in (
+        ("NaNs and infinities", words.non_finite(report)),
+        ("What is not known", words.unknowns(report)),
+    ):
+        if sentences:
+            yield _element("h2", title)
+            yield from (_element("p", sentence) for sentence in sentences)
     line, effect = words.advice(report)
     if effect:
         yield "<h2>What to do</h2>"
@@ -75,7 +82,7 @@ def _decade(gap: Gap | None) -> float | None:
     return math.log10(min(gap.relative, 10)) if gap and gap.relative > 0 else None
 
 
-def _plot(report: Report) -> Iterator[str]:
+def _plot(report: Findings) -> Iterator[str]:
     width, height, left, margin = 800, 260, 44, 8
     added = {s.index: d for s in report.ops if (d := _decade(s.added)) is not None}
     total = {s.index: d for s in report.ops if (d := _decade(s.total)) is not None}

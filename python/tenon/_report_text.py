@@ -5,13 +5,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from tenon import _report_words as words
-from tenon._report import Report
+from tenon._findings import Findings
 
 WIDTH = 100
 
 
-def text(report: Report) -> str:
-    parts = (_opening, _sources, _worst_calls, _growth, _ending)
+def text(report: Findings) -> str:
+    parts = (_opening, _unknowns, _sources, _worst_calls, _growth, _ending)
     blocks = ("\n".join(map(_printable, part(report))) for part in parts)
     return "\n\n".join(block for block in blocks if block)
 
@@ -27,15 +27,29 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  " + "  ".join(map(str.ljust, row, widths))
 
 
-def _opening(report: Report) -> Iterator[str]:
+def _wrapped(sentences: Sequence[str], indent: str = "") -> Iterator[str]:
+    for sentence in sentences:
+        yield from textwrap.wrap(
+            sentence, WIDTH, initial_indent=indent, subsequent_indent=f"{indent}  "
+        )
+
+
+def _opening(report: Findings) -> Iterator[str]:
     yield from textwrap.wrap(f"Verdict: {report.verdict}. {words.headline(report)}", WIDTH)
+    yield from _wrapped(words.non_finite(report))
     labels = words.labels(report)
     yield ""
     yield f"  a  {report.a}"
     yield f"  b  {report.b}" + f"; calls by label: {labels}" * bool(labels)
 
 
-def _sources(report: Report) -> Iterator[str]:
+def _unknowns(report: Findings) -> Iterator[str]:
+    if sentences := words.unknowns(report):
+        yield "What is not known:"
+        yield from _wrapped(sentences, indent="  ")
+
+
+def _sources(report: Findings) -> Iterator[str]:
     if report.sources:
         yield "Where the gap comes from, with the causes in each op's worst call:"
         yield from _table(
@@ -47,13 +61,13 @@ def _sources(report: Report) -> Iterator[str]:
         )
 
 
-def _worst_calls(report: Report) -> Iterator[str]:
+def _worst_calls(report: Findings) -> Iterator[str]:
     if ranked := report.ranked:
         yield "The calls that add the most; report.ops[#].explain() says more:"
         yield from _table(words.rows(ranked[:5]))
 
 
-def _growth(report: Report) -> Iterator[str]:
+def _growth(report: Findings) -> Iterator[str]:
     marks, floor, per_decade = 8, -9, 4
     steps = [step for step in report.ops if step.total]
     if not any(step.total and step.total.differing for step in steps):
@@ -68,9 +82,8 @@ def _growth(report: Report) -> Iterator[str]:
     yield from _table(rows)
 
 
-def _ending(report: Report) -> Iterator[str]:
+def _ending(report: Findings) -> Iterator[str]:
     advice = [line for line in words.advice(report) if line]
     for label, line in zip(("Advice:", ""), advice, strict=False):
         yield f"{label:8}{line}"
-    for sentence in words.small_print(report):
-        yield from textwrap.wrap(sentence, WIDTH, subsequent_indent="  ")
+    yield from _wrapped(words.small_print(report))

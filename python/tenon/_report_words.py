@@ -1,36 +1,87 @@
 """The sentences and rows that a report's text and page share."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from tenon._doubt import Doubt
+from tenon._findings import Findings, Source
 from tenon._gap import Gap
-from tenon._report import Report, Source
-from tenon._step import Step
+from tenon._step import NonFinite, Step
+
+DOUBTS = {
+    Doubt.LACKING: "Not in Tenon, so left to PyTorch",
+    Doubt.APPROXIMATE: "Only approximate, with an error of the real kernel's size",
+    Doubt.RECURRENT: "Parts of a recurrent layer, for which a GPU has kernels of its own",
+    Doubt.COMPILED: "Run eagerly, where torch.compile generates kernels of its own",
+    Doubt.UNCOMPARED: "Not compared, as a could not repeat the call or its results are unreadable",
+    Doubt.DAMAGED: "Not compared, as the recording is damaged",
+    Doubt.UNEXPLAINED: "PyTorch's result fits no arithmetic that Tenon knows",
+    Doubt.ASSUMED: "The same bits, but by a plan that is only assumed",
+    Doubt.RANDOM: "Given the same random draws on both sides, where a GPU would draw others",
+}
 
 
 def figure(gap: Gap | None) -> str:
     return "?" if gap is None else f"{gap.relative:.1e}" if gap.differing else "0"
 
 
-def headline(report: Report) -> str:
+def headline(report: Findings) -> str:
     reason = {
         "identical": "Every call has the same bits on both sides.",
         "rounding": "This is no bug: legitimate arithmetic explains the difference.",
+        "unknown": f"Tenon cannot tell how the sides differ in {_listed(report.unknown)}.",
         "range": "A value overflowed or underflowed on one side.",
         "fault": "No legitimate arithmetic explains one of the calls.",
     }[report.verdict]
     gap = report.gap
     if gap is None:
-        return reason
+        return reason if report.ops or report.random else "Nothing was compared."
     if not gap.differing:
-        return f"{reason} The results have the same bits."
+        same = "Nothing that was modelled changes the results."
+        return f"{reason} {same if report.doubts else 'The results have the same bits.'}"
+    where = "From what was modelled" if report.doubts else "In the results"
+    count = f"{reason} {where}, {gap.differing} of {gap.elements} elements differ"
+    if math.isinf(gap.relative):
+        return f"{count}, some of which are not finite."
     return (
-        f"{reason} In the results, {gap.differing} of {gap.elements} elements differ: by "
-        f"{gap.relative:.2g} of their norm, and by up to {gap.largest:.2g} of the largest value."
+        f"{count}: by {gap.relative:.2g} of their norm, "
+        f"and by up to {gap.largest:.2g} of the largest value."
     )
 
 
-def labels(report: Report) -> str:
+def unknowns(report: Findings) -> list[str]:
+    doubts = report.doubts
+    sentences = [f"{DOUBTS[doubt]}: {_counted(ops)}." for doubt, ops in doubts.items()]
+    if doubts.keys() & {Doubt.LACKING, Doubt.APPROXIMATE, Doubt.RECURRENT, Doubt.ASSUMED}:
+        sentences.append(
+            'To measure what is not modelled, run tenon.explain(..., b="cuda") or tenon.record on '
+            "a machine with the GPU."
+        )
+    if Doubt.DAMAGED in doubts:
+        sentences.append('Copy the recording afresh, or run tenon.record or b="cuda" again.')
+    return sentences
+
+
+def non_finite(report: Findings) -> list[str]:
+    a, b = report.non_finite.get("a"), report.non_finite.get("b")
+    sides = [("both sides", a)] if a == b else [("a", a), ("b", b)]
+    sentences = [f"On {side}, the results hold {_amount(found)}." for side, found in sides if found]
+    if b:
+        kind = "a NaN" if b.nans else "an infinity"
+        steps = (s for s in report.ops if (s.non_finite.nans if b.nans else s.non_finite))
+        if first := next(steps, None):
+            where = f"#{first.index}, {first.op} in {first.place}"
+            sentences.append(f"The first call on b that returns {kind} is {where}.")
+    return sentences
+
+
+def _amount(found: NonFinite) -> str:
+    kinds = (found.nans, "NaN", "NaNs"), (found.infinities, "infinity", "infinities")
+    return " and ".join(f"{n} {one if n == 1 else many}" for n, one, many in kinds if n)
+
+
+def labels(report: Findings) -> str:
     counts = Counter(step.fidelity for step in report.ops if step.covered)
     del counts["none"], counts["observed"]
     return ", ".join(f"{count} {label}" for label, count in counts.most_common())
@@ -52,31 +103,33 @@ def rows(steps: list[Step]) -> list[tuple[str, ...]]:
     return [head, *(a + b for a, b in zip(gaps, names, strict=True))]
 
 
-def advice(report: Report) -> tuple[str, str]:
+def advice(report: Findings) -> tuple[str, str]:
     """The line to run, if there is one, and its effect."""
     best, gap = report.advice, report.gap
     if not gap or not gap.differing:
         return "", ""
     if best is None:
-        return "", "No switch closes this gap."
+        return "", "Nothing that was tried closes this gap." if report.trials else ""
+    tried = "Tried with it, in what was modelled" if report.doubts else "Tried with it"
     if not best.gap.differing:
-        return best.line, "Run with it, the results have the same bits."
-    ratio = gap.relative / best.gap.relative if best.gap.relative else float("inf")
-    return best.line, f"Run with it, the gap is {figure(best.gap)}: {ratio:.3g} times smaller."
+        return best.line, f"{tried}, the results have the same bits."
+    ratio = gap.relative / best.gap.relative if best.gap.relative else math.inf
+    gain = f": {float(f'{ratio:.2g}'):,g} times smaller" if math.isfinite(ratio) else ""
+    return best.line, f"{tried}, the gap is {figure(best.gap)}{gain}."
 
 
-def small_print(report: Report) -> list[str]:
-    same = sum(bool(step.added and not step.added.differing) for step in report.ops)
+def small_print(report: Findings) -> list[str]:
+    same = sum(s.is_modelled and bool(s.added and not s.added.differing) for s in report.ops)
     others = [trial for trial in report.trials if trial != report.advice]
-    lines = [f"Also tried: {line} ({figure(gap)})." for line, gap in others]
+    lines = [f"Also tried, leaving a gap of {figure(gap)}: {line}" for line, gap in others]
     lines.append(
-        f"Of {len(report.ops)} calls that round, {same} have the same bits on identical inputs. "
+        f"Calls that have the same bits on identical inputs: {same} of {len(report.ops)}. "
         f"Tenon has the ops for {int(report.coverage * 1000) / 10:g}% of the floating-point work."
     )
-    if report.uncovered:
-        lines.append(f"Not in Tenon, so left to PyTorch: {_counted(report.uncovered)}.")
-    if unmeasured := Counter(step.op for step in report.ops if step.total is None and report.gap):
-        lines.append(f"Not run on a, which took b's results: {_counted(unmeasured)}.")
+    if measured := Counter(s.op for s in report.ops if s.is_modelled and not s.covered):
+        lines.append(f"Not in Tenon, so measured but not explained: {_counted(measured)}.")
+    if report.random and Doubt.RANDOM not in report.doubts:
+        lines.append(f"{DOUBTS[Doubt.RANDOM]}: {_counted(report.random)}.")
     if report.unrounded:
         lines.append(f"Left to PyTorch, as they do not round: {_counted(report.unrounded)}.")
     return lines + report.notes
@@ -84,3 +137,10 @@ def small_print(report: Report) -> list[str]:
 
 def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{op} ({count})" for op, count in counts.items())
+
+
+def _listed(ops: Iterable[str], most: int = 6) -> str:
+    names = list(ops)
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} other ops"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

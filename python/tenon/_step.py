@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tenon._case import Case
 from tenon._core import Error
+from tenon._doubt import Doubt
 from tenon._explanation import Explanation
 from tenon._files import PathLike
 from tenon._gap import Gap
@@ -16,6 +17,17 @@ class Evidence(NamedTuple):
     case: Case
     a: Side | Observed | None
     b: Side | Observed
+
+
+@dataclass(frozen=True)
+class NonFinite:
+    """How many elements of some tensors are not finite."""
+
+    nans: int = 0
+    infinities: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.nans or self.infinities)
 
 
 @dataclass(frozen=True)
@@ -39,11 +51,19 @@ class Step:
     """What the gap in its inputs alone leads to."""
     total: Gap | None
     """Between the sides, each with its own inputs."""
+    non_finite: NonFinite
+    """In b's results."""
+    doubt: Doubt | None
+    """Why `added` may not be what the real devices give."""
     _fetch: Callable[["Step"], Evidence] = field(repr=False, compare=False)
 
     @property
     def place(self) -> str:
         return (self.module or "(top)") + " (backward)" * self.backward
+
+    @property
+    def is_modelled(self) -> bool:
+        return self.doubt is None or self.doubt.is_slight
 
     def case(self) -> Case:
         """Inputs are not kept, so for a live model this runs it again, as far as this call."""

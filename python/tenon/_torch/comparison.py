@@ -8,36 +8,24 @@ from typing import Any
 
 import torch
 
-from tenon._gap import Gap, gap_between
+from tenon._doubt import Doubt, doubt_from
 from tenon._progress import advance
-from tenon._side import Side
 from tenon._step import Evidence, Step
 from tenon._torch.aten import AtenCall, is_plain
-from tenon._torch.memory import faithful_copy
+from tenon._torch.evidence import has_op
+from tenon._torch.measures import count_non_finite, gap_of
 from tenon._torch.paths import ModulePaths
-from tenon._torch.runner import Outcome, Runner, as_list, run_in_tenon
+from tenon._torch.replay import Replay, replay, results_of, with_own_targets
+from tenon._torch.runner import Outcome, Runner
 from tenon._torch.shadows import Shadows
-from tenon._torch.translation import translate
+from tenon._torch.unseen import RecurrentLayers, is_inside_compiled_code
 from tenon._torch.work import work_of
-
-READABLE = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
-READABLE |= {torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool}
-
-
-def is_comparable(value: Any) -> bool:
-    return torch.is_tensor(value) and is_plain(value) and value.dtype in READABLE
-
-
-def gap_of(a: list[Any] | None, b: list[Any] | None) -> Gap | None:
-    """Of the results that both sides have. Devices differ in the statistics that they save."""
-    if a is None or b is None:
-        return None
-    pairs = [(x, y) for x, y in zip(a, b, strict=False) if is_comparable(x) and is_comparable(y)]
-    return gap_between((x, y) for x, y in pairs if x.shape == y.shape and x.dtype == y.dtype)
 
 
 def describe_inputs(call: AtenCall) -> str:
     large = sorted(call.tensors[:3], key=lambda tensor: -min(tensor.dim(), 2))[:2]
+    if not large:  # a factory, such as linspace
+        return str(call.kwargs.get("dtype") or torch.get_default_dtype()).removeprefix("torch.")
     shown = [tensor for tensor in large if tensor is large[0] or tensor.dim() > 1]
     shapes = (list(t.shape) if not t.is_nested else "[nested]" for t in shown)
     return f"{str(large[0].dtype).removeprefix('torch.')}{', '.join(map(str, shapes))}"
@@ -57,26 +45,27 @@ class Chain:
     def differs(self, call: AtenCall) -> bool:
         return any(is_plain(tensor) and self.shadows.has(tensor) for tensor in call.tensors)
 
-    def run_both(self, call: AtenCall) -> tuple[list[Any] | None, Outcome]:
+    def run_both(self, call: AtenCall) -> tuple[Replay, Outcome]:
         readable = all(map(is_plain, call.tensors)) and call.function.namespace == "aten"
         if call.is_bookkeeping or not readable or not (call.rounds or self.differs(call)):
-            return None, self.b.run(call)
+            return Replay(None, None), self.b.run(call)
         written = {id(tensor) for tensor in call.written}
         shadow_call = call.map(
             lambda t: self.shadows.for_writing(t) if id(t) in written else self.shadows.of(t)
         )
-        own = None if call.is_random else self.a.replay(shadow_call)
+        own, fidelity = Replay(None, None) if call.is_random else replay(self.a, shadow_call)
         outcome = self.b.run(call)
-        results = as_list(outcome.results)
+        results = results_of(call, outcome.results)
         if call.name == "native_dropout" and call.args[2]:  # a takes b's mask
             dropped = shadow_call.args[0] * results[1].to(shadow_call.args[0].device)
             own = [dropped * (1 / (1 - call.args[1]) if call.args[1] < 1 else 0)]
         for result, values in zip(results, own or [], strict=False):
-            if is_comparable(result) and is_comparable(values) and id(result) not in written:
+            is_memory = all(torch.is_tensor(x) and is_plain(x) for x in (result, values))
+            if is_memory and id(result) not in written:
                 self.shadows.assign(result, values)
         for tensor in call.written if own is None else ():
             self.shadows.assign(tensor, tensor)
-        return own, outcome
+        return Replay(own, fidelity), outcome
 
 
 @dataclass
@@ -85,6 +74,7 @@ class Comparison:
 
     chain: Chain
     paths: ModulePaths
+    recurrent: RecurrentLayers
     fetch: Callable[[Step], Evidence]
     keep: Callable[[int, AtenCall], Callable[[Any], None]] | None = None
     """Sees each call that Tenon has before it runs, and returns what is to see its results."""
@@ -92,46 +82,61 @@ class Comparison:
     def __post_init__(self) -> None:
         self.steps: list[Step] = []
         self.unrounded: Counter[str] = Counter()
+        self.random: Counter[str] = Counter()
 
     def __call__(self, call: AtenCall) -> Any:
-        if not call.rounds:
+        if call.is_random:
+            self.random[call.label] += 1
+        elif not call.rounds:
             self.unrounded[call.name] += call.has_floats and not call.is_bookkeeping
-            return self.chain(call)
+        return self._measure(call) if call.rounds else self.chain(call)
+
+    def _measure(self, call: AtenCall) -> Any:
+        chain, index = self.chain, len(self.steps)
         module, backward = self.paths.current()
-        advance(f"call {len(self.steps)}, {call.name} in {module or 'the model'}")
-        is_shadowed = self.chain.differs(call) and all(map(is_plain, call.tensors))
-        local = self.chain.a.replay(with_own_targets(call)) if is_shadowed else None
-        is_known = self.chain.b.side.is_pytorch and self._has_op(call)
-        after = self.keep(len(self.steps), call) if self.keep else None
-        own, outcome = self.chain.run_both(call)
-        covered = is_known if self.chain.b.side.is_pytorch else outcome.fidelity is not None
+        advance(f"call {index}, {call.name} in {module or 'the model'}")
+        inputs = describe_inputs(call)
+        is_shadowed = chain.differs(call) and all(map(is_plain, call.tensors))
+        local = None
+        if is_shadowed and not call.is_random:
+            local = replay(chain.a, with_own_targets(call)).results
+        is_known = chain.b.side.is_pytorch and has_op(call)
+        after = self.keep(index, call) if self.keep else None
+        (own, label_of_a), outcome = chain.run_both(call)
+        covered = is_known if chain.b.side.is_pytorch else outcome.fidelity is not None
         if after and covered:
             after(outcome.results)
-        theirs, local = as_list(outcome.results), local if is_shadowed else own
+        theirs, local = results_of(call, outcome.results), local if is_shadowed else own
+        added = gap_of(local, theirs)
+        doubt = self._doubt(label_of_a if own else "none", outcome.fidelity, added is not None)
         self.steps.append(
             Step(
-                index=len(self.steps),
+                index=index,
                 module=module,
                 op=call.label,
-                inputs=describe_inputs(call),
+                inputs=inputs,
                 backward=backward,
                 work=work_of(call, theirs),
                 covered=covered,
                 fidelity=outcome.fidelity or "none",
-                added=gap_of(local, theirs) if outcome.fidelity else None,
+                added=None if doubt == Doubt.LACKING else added,
                 inherited=gap_of(own, local),
                 total=gap_of(own, theirs),
+                non_finite=count_non_finite(theirs),
+                doubt=doubt,
                 _fetch=self.fetch,
             )
         )
         return outcome.results
 
-    def _has_op(self, call: AtenCall) -> bool:
-        """Only running it tells whether Tenon takes these arguments."""
-        on_cpu = translate(call) and call.map(lambda tensor: faithful_copy(tensor, "cpu"))
-        return bool(on_cpu and run_in_tenon(on_cpu, Side("cpu", {"profile": "native"})))
-
-
-def with_own_targets(call: AtenCall) -> AtenCall:
-    written = {id(tensor) for tensor in call.written}
-    return call.map(lambda tensor: faithful_copy(tensor) if id(tensor) in written else tensor)
+    def _doubt(self, a: str | None, b: str | None, was_compared: bool) -> Doubt | None:
+        """The gravest, given each side's fidelity."""
+        has_gpu = any(r.side.is_pytorch and r.side.on_gpu for r in (self.chain.a, self.chain.b))
+        doubt = doubt_from(a, b, is_checked=has_gpu)
+        if doubt and not doubt.is_slight:
+            return doubt
+        if not was_compared:
+            return Doubt.UNCOMPARED
+        if self.recurrent.is_inside:
+            return Doubt.RECURRENT
+        return Doubt.COMPILED if is_inside_compiled_code() else doubt

@@ -12,9 +12,18 @@ from tenon._op import OPS
 from tenon._side import FLAGS, Observed, Side
 from tenon._step import Evidence
 from tenon._torch.aten import AtenCall
-from tenon._torch.comparison import is_comparable, with_own_targets
 from tenon._torch.flags import is_true
-from tenon._torch.runner import Runner, case_of
+from tenon._torch.measures import is_comparable
+from tenon._torch.memory import faithful_copy
+from tenon._torch.replay import replay, with_own_targets
+from tenon._torch.runner import Runner, case_of, run_in_tenon
+from tenon._torch.translation import translate
+
+
+def has_op(call: AtenCall) -> bool:
+    """Only running it tells whether Tenon takes these arguments."""
+    on_cpu = translate(call) and call.map(lambda tensor: faithful_copy(tensor, "cpu"))
+    return bool(on_cpu and run_in_tenon(on_cpu, Side("cpu", {"profile": "native"})))
 
 
 def case_under(call: AtenCall, b: Side | Observed) -> Case | None:
@@ -47,7 +56,7 @@ def _settle(call: AtenCall, case: Case, side: Side | Observed) -> Side | Observe
         return side
     runner = Runner(side)
     with torch.no_grad():
-        results = runner.replay(with_own_targets(call))
+        results = replay(runner, with_own_targets(call)).results
     if results is None:
         return runner.imitation()
     observed = observe(runner.describe(), results, case)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,14 +15,15 @@ from tenon._recording import read_call, write_call, write_manifest
 from tenon._report import Report
 from tenon._side import FLAGS, Observed, SeveralOpsError, Side
 from tenon._step import Evidence, Step
-from tenon._torch.aten import AtenCall, tensors_in
-from tenon._torch.evidence import case_under, gather_evidence, observe
+from tenon._torch.aten import AtenCall, is_plain, tensors_in
+from tenon._torch.evidence import case_under, gather_evidence, has_op, observe
 from tenon._torch.flags import current_flags, describe_machine, is_true
 from tenon._torch.memory import faithful_copy
 from tenon._torch.model import report_on
+from tenon._torch.process import Restore, flags_as, remember_flags
 from tenon._torch.runner import Runner, as_list
-from tenon._torch.subject import Subject
-from tenon._torch.translation import translate
+from tenon._torch.subject import Stop, Subject
+from tenon._torch.unseen import is_inside_compiled_code
 
 CPU, H100 = Side("cpu"), Side("sim:h100")
 
@@ -40,46 +41,47 @@ def explain_function(
     a, b = (_with_settings(x, settings) if isinstance(x, Side) else x for x in (a, b))
     if isinstance(a, Side) and isinstance(b, Side) and subject.is_module:
         return report_on(subject, a, b)
-    if found := _only_call(subject, b if isinstance(b, Side) and b.on_gpu else H100):
-        call, shapes = found
-        case, *sides = gather_evidence(call, _reshaped(a, shapes), _reshaped(b, shapes))
+    if only := _only_call(subject, b if isinstance(b, Side) and b.on_gpu else H100):
+        a, b = _reshaped(a, only.shapes), _reshaped(b, only.shapes)
+        with flags_as(only.restore_flags):
+            case, *sides = gather_evidence(only.call, a, b)
         return case.explain(*sides)
     if isinstance(a, Side) and isinstance(b, Side):
         return report_on(subject, a, b)
     raise SeveralOpsError(lambda observed: _judge_by_spread(subject, observed))
 
 
-class _SecondCall(BaseException):
-    pass
+class _OnlyCall(NamedTuple):
+    call: AtenCall
+    restore_flags: Restore
+    """To what they were at the call: the function may set its own."""
+    shapes: tuple[Any, Any]
+    """Of the function's result, and of the call's."""
 
 
-def _only_call(subject: Subject, route: Side) -> tuple[AtenCall, tuple[Any, Any]] | None:
-    """If the function's result is that of one op: its call, and the two results' shapes."""
-    calls: list[tuple[AtenCall, Any]] = []
+def _only_call(subject: Subject, route: Side) -> _OnlyCall | None:
+    """If the function's result is that of one op, which Tenon has."""
+    calls: list[tuple[AtenCall, Restore, Any]] = []
 
     def handle(call: AtenCall) -> Any:
-        only_copies = call.name in ("clone", "_to_copy") and not call.rounds
-        if call.is_bookkeeping or only_copies or not call.has_floats:
+        only_copies = call.name in ("clone", "_to_copy") or not call.has_floats
+        if call.is_bookkeeping or (only_copies and not call.rounds and not call.is_random):
             return call.run()
-        if calls or not translate(call):
-            raise _SecondCall
-        kept = call.map(faithful_copy)
-        calls.append((kept, call.run()))
-        return calls[0][1]
+        if calls or call.is_random or is_inside_compiled_code() or not has_op(call):
+            raise Stop
+        calls.append((call.map(faithful_copy), remember_flags(), call.run()))
+        return calls[0][2]
 
-    try:
-        with subject.running(Runner(route), handle) as run:
-            outputs = run.results
-    except _SecondCall:
+    outputs = subject.results_unless_stopped(Runner(route), handle)
+    if not calls or not outputs or not is_plain(outputs[0]):
         return None
-    if not calls or not outputs:
-        return None
-    output, result = outputs[0], next(tensors_in(calls[0][1]))
+    call, restore_flags, results = calls[0]
+    output, result = outputs[0], next(tensors_in(results))
     same_order = output.is_contiguous() and result.is_contiguous()
     same_view = (output.shape, output.stride()) == (result.shape, result.stride())
     same_memory = output.data_ptr() == result.data_ptr() and output.numel() == result.numel()
     is_result = same_memory and (same_order or same_view)
-    return (calls[0][0], (output.shape, result.shape)) if is_result else None
+    return _OnlyCall(call, restore_flags, (output.shape, result.shape)) if is_result else None
 
 
 def _reshaped(side: Side | Observed, shapes: tuple[Any, Any]) -> Side | Observed:

@@ -1,8 +1,6 @@
-"""Leaves a model as it was found."""
+"""Leaves a model, its arguments and the process as they were found."""
 
-import random
-import sys
-from collections.abc import Callable
+import warnings
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,34 +9,28 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tenon._torch.aten import AtenCall, Handler, is_plain, tensors_in
-
-
-def remember_random_state() -> Callable[[], None]:
-    """Returns what brings every global generator back to where it is now."""
-    states = [(torch.set_rng_state, torch.get_rng_state()), (random.setstate, random.getstate())]
-    if torch.cuda.is_initialized():
-        states.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
-    if numpy := sys.modules.get("numpy"):
-        states.append((numpy.random.set_state, numpy.random.get_state()))
-
-    def restore() -> None:
-        for assign, state in states:
-            assign(state)
-
-    return restore
+from tenon._torch.process import remember_process
+from tenon._torch.snapshot import Snapshot
 
 
 class Guard(ExitStack):
-    """Undoes writes to memory that was there before, and changes to gradients, modules' attributes
-    and generators. Only what is about to change is copied."""
+    """Undoes what a function does to the objects that it can reach, to memory that was there
+    before, and to gradients, flags and generators. Only memory that is about to change is copied.
+    """
 
-    def __init__(self) -> None:
+    def __init__(self, function: Any, *arguments: Any) -> None:
         super().__init__()
         self.leaves: list[tuple[Any, Any]] = []
+        self._roots = function, *arguments
+        self._objects = Snapshot(function)
         self._known = WeakIdKeyDictionary()
 
     def __enter__(self) -> "Guard":
-        self.callback(remember_random_state())
+        self._objects.keep(*self._roots)
+        self.callback(remember_process())
+        self.push(self._objects)
+        self.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global")
         self.callback(register_module_forward_pre_hook(self._protect_module).remove)
         return self
 
@@ -58,7 +50,8 @@ class Guard(ExitStack):
         return [
             leaf.grad
             for leaf, before in self.leaves
-            if leaf.grad is not None
+            if leaf.is_leaf
+            and leaf.grad is not None
             and is_plain(leaf.grad)
             and (leaf.grad is not before or leaf.grad.untyped_storage() in self._known)
         ]
@@ -70,23 +63,27 @@ class Guard(ExitStack):
 
     def _protect(self, call: AtenCall) -> None:
         for tensor in call.tensors:
-            if tensor.requires_grad and tensor.is_leaf and not tensor._is_view():
-                self._protect_gradient(tensor)
+            is_leaf = tensor.requires_grad and tensor.is_leaf and not tensor._is_view()
+            if is_leaf and self._is_new(tensor):
+                self.leaves.append((tensor, tensor.grad))
+                self._objects.keep(tensor)
         for tensor in filter(is_plain, call.written):
             storage = tensor.untyped_storage()
             if not call.is_bookkeeping and self._is_new(storage):
-                self.callback(storage.copy_, storage.clone())
+                self.callback(_write_back, storage, storage.clone())
         generator = call.named.get("generator")
         if generator is not None:
             self.callback(generator.set_state, generator.get_state())
 
-    def _protect_gradient(self, leaf: Any) -> None:
-        if self._is_new(leaf):
-            self.leaves.append((leaf, leaf.grad))
-            self.callback(setattr, leaf, "grad", leaf.grad)
-
     def _protect_module(self, module: Any, args: Any) -> None:
-        if self._is_new(module):
-            for table in (module.__dict__, module._buffers, module._parameters):
-                self.callback(table.update, dict(table))
-                self.callback(table.clear)
+        """For one that the snapshot did not reach, such as an attribute of a class."""
+        weights = module.parameters(recurse=False)
+        # torch.func.functional_call lends a module plain tensors, and takes them back itself.
+        if all(isinstance(weight, torch.nn.Parameter) for weight in weights):
+            self._objects.keep(module)
+
+
+def _write_back(storage: Any, saved: Any) -> None:
+    if storage.nbytes() < saved.nbytes():
+        storage.resize_(saved.nbytes())
+    storage[: saved.nbytes()].copy_(saved)

@@ -1,21 +1,24 @@
 """A report on a whole model."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from tenon._core import Error
-from tenon._gap import Gap, gap_between
+from tenon._gap import Gap
 from tenon._progress import stage
 from tenon._report import Report
 from tenon._side import Side
 from tenon._step import Evidence, Step
-from tenon._torch.aten import AtenCall
-from tenon._torch.comparison import Chain, Comparison, describe_inputs, is_comparable
+from tenon._torch.aten import AtenCall, Handler, is_plain
+from tenon._torch.comparison import Chain, Comparison, describe_inputs
 from tenon._torch.evidence import gather_evidence
+from tenon._torch.measures import count_non_finite, gap_in_results
 from tenon._torch.paths import ModulePaths
 from tenon._torch.runner import Runner
-from tenon._torch.subject import Run, Subject
+from tenon._torch.subject import Run, Stop, Subject
 from tenon._torch.switches import try_switches
+from tenon._torch.unseen import RecurrentLayers
 
 AUTOCAST_NOTE = (
     "Autocast casts other ops on a CPU than on a GPU. The gap in the results has each side's own "
@@ -33,47 +36,50 @@ def report_on(
     chain = Chain(Runner(a), Runner(b))
     subject = subject.on(chain.b.device)
     with stage("comparing the sides"):
-        with ModulePaths() as paths:
-            comparison = Comparison(chain, paths, fetch or Refetch(subject, a, b), keep)
-            with subject.running(chain.b, comparison) as run:
-                results = _both_results(run, chain)
-        gap = _final_gap(subject, chain, run, *results)
-        trials = list(try_switches(subject, a, b, comparison.steps, gap, _measure))
+        recurrent = RecurrentLayers()
+        with ModulePaths() as paths, recurrent if b.device.startswith("sim:") else nullcontext():
+            fetch = fetch or Refetch(subject, a, b)
+            comparison = Comparison(chain, paths, recurrent, fetch, keep)
+            run, own, theirs = _results_of_both(subject, chain, comparison)
+        if not theirs and not comparison.steps:
+            raise Error(
+                "the function computes no tensor and sets no gradient: nothing is left to compare"
+            )
+        gap = gap_in_results(own, theirs)
         return Report(
             a=chain.a.describe(),
             b=chain.b.describe(),
             gap=gap,
             ops=comparison.steps,
             unrounded=dict((+comparison.unrounded).most_common()),
-            trials=trials,
+            trials=list(try_switches(subject, a, b, comparison.steps, gap, _measure)),
             notes=[AUTOCAST_NOTE] * run.saw_autocast,
+            random=dict(comparison.random.most_common()),
+            non_finite={"a": count_non_finite(own), "b": count_non_finite(theirs)},
         )
 
 
-def _both_results(run: Run, chain: Chain) -> tuple[list[Any], list[Any]]:
-    results = list(filter(is_comparable, run.results))
-    if not results:
-        raise Error(
-            "the function returns no tensor and sets no gradient: nothing is left to compare"
-        )
-    return [chain.shadows.of(x).clone() for x in results], [x.clone() for x in results]
+def _results_of_both(
+    subject: Subject, chain: Chain, handle: Handler
+) -> tuple[Run, list[Any], list[Any]]:
+    with subject.running(chain.b, handle) as run:
+        own = [(chain.shadows.of(x) if is_plain(x) else x).clone() for x in run.results]
+        theirs = [x.clone() for x in run.results]
+    return run, subject.results_on(chain.a) if run.saw_autocast else own, theirs
 
 
-def _final_gap(subject: Subject, chain: Chain, run: Run, own: list[Any], theirs: list[Any]) -> Gap:
-    if run.saw_autocast:
-        own = list(filter(is_comparable, subject.results_on(chain.a)))
-    return gap_between(zip(own, theirs, strict=False))
-
-
-def _measure(subject: Subject, a: Side, b: Side) -> Gap:
+def _measure(subject: Subject, a: Side, b: Side) -> Gap | None:
+    """Between portable sides it is as strict as `tenon.portable()`."""
     chain = Chain(Runner(a), Runner(b))
-    with subject.running(chain.b, chain) as run:
-        results = _both_results(run, chain)
-    return _final_gap(subject, chain, run, *results)
 
+    def strictly(call: AtenCall) -> Any:
+        could_differ, (_, outcome) = call.rounds, chain.run_both(call)
+        if could_differ and not outcome.fidelity:
+            raise Error(f"{call.label} is not portable")
+        return outcome.results
 
-class _Found(BaseException):
-    """Stops the model, past any `except Exception` of its own."""
+    handle = strictly if a.is_portable and b.is_portable else chain
+    return gap_in_results(*_results_of_both(subject, chain, handle)[1:])
 
 
 class Refetch:
@@ -91,15 +97,12 @@ class Refetch:
             if call.rounds and passed == step.index:
                 if (call.label, describe_inputs(call)) == (step.op, step.inputs):
                     found.append(gather_evidence(call, self.a, self.b))
-                raise _Found
+                raise Stop
             passed += call.rounds
             return runner.run(call).results
 
-        try:
-            with stage(f"fetching call {step.index}"), self.subject.running(runner, handle):
-                pass
-        except _Found:
-            pass
+        with stage(f"fetching call {step.index}"):
+            self.subject.results_unless_stopped(runner, handle)
         if not found:
             raise Error(f"call {step.index} is no longer {step.op}: the model has changed")
         return found[0]

@@ -18,24 +18,28 @@ class Shadows:
         self._storages = WeakIdKeyDictionary()
 
     def has(self, tensor: Any) -> bool:
-        storage = tensor.untyped_storage()
-        return storage in self._storages and self._storages[storage].nbytes() == storage.nbytes()
+        return tensor.untyped_storage() in self._storages
 
     def of(self, tensor: Any) -> Any:
         """The tensor itself, if it has none."""
-        return (
-            view_in(self._storages[tensor.untyped_storage()], tensor)
-            if self.has(tensor)
-            else tensor
-        )
+        if not self.has(tensor):
+            return tensor
+        storage = tensor.untyped_storage()
+        shadow = self._storages[storage]
+        if (known := shadow.nbytes()) < storage.nbytes():  # resize_ has grown it
+            self._storages[storage] = self._copy_of(storage)
+            self._storages[storage][:known].copy_(shadow)
+        return view_in(self._storages[storage], tensor)
 
     def for_writing(self, tensor: Any) -> Any:
         if not self.has(tensor):
-            storage = tensor.untyped_storage()
-            whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
-            self._storages[storage] = whole.to(self._device, copy=True).untyped_storage()
+            self._storages[tensor.untyped_storage()] = self._copy_of(tensor.untyped_storage())
         return self.of(tensor)
 
     def assign(self, tensor: Any, values: Any) -> None:
         if tensor.shape == values.shape:
             self.for_writing(tensor).copy_(values)
+
+    def _copy_of(self, storage: Any) -> Any:
+        whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+        return whole.to(self._device, copy=True).untyped_storage()

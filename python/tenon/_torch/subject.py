@@ -4,17 +4,24 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from tenon._exchange import borrow, is_array
-from tenon._torch.aten import Handler, Interception, is_plain, tensors_in
+from tenon._torch.aten import AtenCall, Handler, Interception, tensors_in
 from tenon._torch.flags import pytorch_set_to
-from tenon._torch.guard import Guard, remember_random_state
+from tenon._torch.guard import Guard
+from tenon._torch.process import remember_process
 from tenon._torch.runner import Runner
+from tenon._torch.spelling import Spelling
 from tenon._torch.takeover import enter_side
+
+
+class Stop(BaseException):
+    """Raised by a handler, it ends the run, past any `except Exception` of the model's."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,10 @@ class Subject:
     function: Callable[..., Any]
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    restore_random_state: Callable[[], None]
+    restore_process: Callable[[], None]
+    """Every run starts from the flags and the random state that the caller had."""
+    line: str = ""
+    """Of advice, to be run before the call."""
 
     @staticmethod
     def of(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Subject":
@@ -42,12 +52,16 @@ class Subject:
             is_foreign = is_array(value) and not torch.is_tensor(value)
             return torch.from_dlpack(borrow(value), copy=True) if is_foreign else value
 
-        args, kwargs = tree_map(adopt, (args, kwargs))
-        return Subject(function, args, kwargs, remember_random_state())
+        args, kwargs = _changed(adopt, (args, kwargs))
+        return Subject(function, args, kwargs, remember_process())
 
     @property
     def is_module(self) -> bool:
         return isinstance(self.function, torch.nn.Module)
+
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.function, self.args, self.kwargs)
 
     def on(self, device: Any) -> "Subject":
         def is_elsewhere(x: Any) -> bool:
@@ -64,6 +78,8 @@ class Subject:
         """Modules are copied, also among the arguments. What a function closes over stays."""
 
         def convert(value: Any) -> Any:
+            if isinstance(value, MethodType) and isinstance(value.__self__, torch.nn.Module):
+                return MethodType(value.__func__, convert(value.__self__))
             if isinstance(value, torch.nn.Module):
                 needed = any(map(needs_it, [*value.parameters(), *value.buffers()]))
                 return copy.deepcopy(value).to(target) if needed else value
@@ -71,26 +87,69 @@ class Subject:
                 return value.detach().to(target).requires_grad_(value.requires_grad)
             return value
 
-        function, args, kwargs = tree_map(convert, (self.function, self.args, self.kwargs))
+        function, args, kwargs = _changed(convert, (self.function, self.args, self.kwargs))
         return replace(self, function=function, args=args, kwargs=kwargs)
 
     @contextmanager
     def running(self, runner: Runner, handle: Handler) -> Iterator[Run]:
         """Runs it, with every ATen call handled. All is undone at the end of the block."""
         placed, side = self.on(runner.device), runner.side
-        with Guard() as guard:
-            self.restore_random_state()
+        with Guard(placed.function, placed.args, placed.kwargs) as guard:
+            self.restore_process()
+            args, kwargs = _changed(_cut_from_graph, (placed.args, placed.kwargs))
             with ExitStack() as stack:
                 stack.enter_context(pytorch_set_to(side.settings if side.is_pytorch else {}))
+                # Dynamo would skip intercepted frames, and then never compile them again.
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
                 if self.is_module:  # nothing will go backward, so activations need not be kept
                     stack.enter_context(torch.no_grad())
                 routing = enter_side(stack, side)
                 stack.enter_context(Interception(guard.around(handle)))
-                output = placed.function(*placed.args, **placed.kwargs)
-            results = [*filter(is_plain, tensors_in(output)), *guard.gradients()]
+                if self.line:
+                    output = Spelling(placed.function, args, kwargs).run_after(self.line)
+                else:
+                    output = placed.function(*args, **kwargs)
+            results = [*tensors_in(output), *guard.gradients()]
             with torch.no_grad():
                 yield Run([result.detach() for result in results], routing.saw_autocast)
+
+    def results_unless_stopped(self, runner: Runner, handle: Handler) -> list[Any]:
+        """There are none if the handler raises Stop."""
+        is_stopped = False
+
+        def until_stopped(call: AtenCall) -> Any:
+            nonlocal is_stopped
+            try:
+                return call.run() if is_stopped else handle(call)
+            except Stop:
+                is_stopped = True
+                raise
+
+        try:
+            with self.running(runner, until_stopped) as run:
+                return [] if is_stopped else run.results
+        except (Stop, RuntimeError):  # TorchScript turns any exception into the second
+            if not is_stopped:
+                raise
+            return []
 
     def results_on(self, runner: Runner) -> list[Any]:
         with self.running(runner, lambda call: runner.run(call).results) as run:
             return [result.clone() for result in run.results]
+
+
+def _changed(change: Callable[[Any], Any], tree: Any) -> Any:
+    """With each leaf changed, once even if it is given twice. Rebuilt only where one has."""
+    leaves, structure = tree_flatten(tree)
+    changed = {key: change(leaf) for key, leaf in {id(leaf): leaf for leaf in leaves}.items()}
+    if all(changed[id(leaf)] is leaf for leaf in leaves):
+        return tree
+    return tree_unflatten([changed[id(leaf)] for leaf in leaves], structure)
+
+
+def _cut_from_graph(value: Any) -> Any:
+    """Going backward would free the caller's graph, and add to the gradients behind it."""
+    if not torch.is_tensor(value) or value.grad_fn is None:
+        return value
+    leaf = value.detach().requires_grad_()
+    return leaf.clone() if leaf.is_contiguous() else leaf  # a leaf cannot be changed in place

@@ -1,97 +1,161 @@
-"""The lines of PyTorch that could close a model's gap, each tried by running with it."""
+"""The lines of PyTorch that could close a model's gap. Each is tried by running that very line."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from torch.nn.parameter import is_lazy
 
+from tenon._findings import Trial, closes
 from tenon._gap import Gap
 from tenon._progress import stage
-from tenon._report import Trial, closes
 from tenon._side import Side
 from tenon._step import Step
 from tenon._torch.flags import current_flags, is_true
+from tenon._torch.spelling import Spelling
 from tenon._torch.subject import Subject
 
-Measure = Callable[[Subject, Side, Side], Gap]
+Measure = Callable[[Subject, Side, Side], Gap | None]
+
+_MATMUL, _CUDNN = "torch.backends.cuda.matmul", "torch.backends.cudnn"
+_PRODUCTS, _CONVOLUTIONS = ("mm", "attention"), ("conv", "rnn")
+_NARROW = (torch.float16, torch.bfloat16)
 
 
 @dataclass(frozen=True)
 class Switch:
-    line: str
+    """A statement that turns one of PyTorch's flags off."""
+
+    statement: str
     setting: str
+    """Tenon's name for the flag."""
     ops: tuple[str, ...]
     """Parts of the names of those that it can change."""
-    dtypes: tuple[str, ...]
+    dtype: torch.dtype | None = None
+
+    def is_on(self, side: Side) -> bool:
+        value = side.settings.get(self.setting, current_flags(self.dtype)[self.setting])
+        return side.device not in ("cpu", "exact") and is_true(self.setting, value)
+
+    def meets(self, steps: list[Step], dtype: torch.dtype | None = None) -> bool:
+        """Whether one of the calls heeds it, were they all in `dtype`."""
+        wanted = "" if self.dtype in (None, dtype) else str(self.dtype).removeprefix("torch.")
+        return any(s.inputs.startswith(wanted) and any(p in s.op for p in self.ops) for s in steps)
 
 
-_MATMUL = "torch.backends.cuda.matmul"
-SWITCHES = (
-    Switch("torch.backends.cudnn.allow_tf32 = False", "conv_tf32", ("conv",), ("float32",)),
-    Switch(f"{_MATMUL}.allow_tf32 = False", "matmul_tf32", ("mm", "attention"), ("float32",)),
-    Switch(
-        f"{_MATMUL}.allow_fp16_reduced_precision_reduction = False",
-        "reduced_precision_reduction",
-        ("mm",),
-        ("float16",),
-    ),
-    Switch(
-        f"{_MATMUL}.allow_bf16_reduced_precision_reduction = False",
-        "reduced_precision_reduction",
-        ("mm",),
-        ("bfloat16",),
-    ),
-    Switch("torch.backends.cudnn.enabled = False", "cudnn", ("conv", "batch_norm"), ("",)),
-)
+@dataclass(frozen=True)
+class Cure:
+    conversions: tuple[str, ...] = ()
+    switches: tuple[Switch, ...] = ()
+
+    @property
+    def line(self) -> str:
+        statements = [*self.conversions, *(switch.statement for switch in self.switches)]
+        return "; ".join(statements) + "  # on both sides" * bool(self.conversions)
+
+    def freed(self, side: Side) -> Side:
+        """Without its own settings for these flags, which would overrule the line."""
+        names = {switch.setting for switch in self.switches}
+        return Side(side.device, {k: v for k, v in side.settings.items() if k not in names})
 
 
 def try_switches(
-    subject: Subject, a: Side, b: Side, steps: list[Step], gap: Gap, measure: Measure
+    subject: Subject, a: Side, b: Side, steps: list[Step], gap: Gap | None, measure: Measure
 ) -> Iterator[Trial]:
     """From the cheapest to the user on, until one closes most of the gap."""
-    if not gap.differing:
+    if not gap or not gap.differing:
         return
     for line, changed, sides in _candidates(subject, a, b, steps):
         try:
             with stage(f"trying {line}"):
-                trial = Trial(line, measure(changed(), *sides))
-        except RuntimeError:  # it does not run that way, as when it closes over other tensors
+                left = measure(changed, *sides)
+        except Exception:  # the model does not run that way, so the line is no advice
             continue
-        yield trial
-        if closes(trial.gap, gap):
-            return
+        if left:
+            yield Trial(line, left)
+            if closes(left, gap):
+                return
 
 
 def _candidates(
     subject: Subject, a: Side, b: Side, steps: list[Step]
-) -> Iterator[tuple[str, Callable[[], Subject], tuple[Side, Side]]]:
-    useful = [switch for switch in SWITCHES if any(_applies(switch, s, steps) for s in (a, b))]
-    for switch in useful:
-        off = {switch.setting: False}
-        yield switch.line, lambda: subject, (a.having(**off), b.having(**off))
-    if useful[:2] == list(SWITCHES[:2]):
-        off = {"conv_tf32": False, "matmul_tf32": False}
-        line = f"torch.backends.cudnn.allow_tf32 = {SWITCHES[1].line}"
-        yield line, lambda: subject, (a.having(**off), b.having(**off))
-
-    dtypes = {step.inputs.partition("[")[0] for step in steps}
-    if dtypes & {"float16", "bfloat16"}:
-        yield _widening("float"), lambda: subject.widened(torch.float32), (a, b)
-    if dtypes - {"float64"}:
-        yield _widening("double"), lambda: subject.widened(torch.float64), (a, b)
-    cured = a.having(profile="portable"), b.having(profile="portable")
-    yield "with tenon.portable():  # on both sides", lambda: subject, cured
+) -> Iterator[tuple[str, Subject, tuple[Side, Side]]]:
+    spelling = subject.spelling
+    switches = [switch for switch in _switches() if switch.is_on(a) or switch.is_on(b)]
+    for cure in dict.fromkeys(_cures(spelling, switches, steps)):
+        if cure.line:
+            yield cure.line, replace(subject, line=cure.line), (cure.freed(a), cure.freed(b))
+    line = f"with tenon.portable(): y = {spelling.call}  # on both sides"
+    yield line, subject, (a.having(profile="portable"), b.having(profile="portable"))
 
 
-def _widening(method: str) -> str:
-    return f"model.{method}(); x = x.{method}()  # on both sides"
+def _cures(spelling: Spelling, switches: list[Switch], steps: list[Step]) -> Iterator[Cure]:
+    useful = tuple(switch for switch in switches if switch.meets(steps))
+    precise = tuple(switch for switch in useful if switch.setting != "cudnn")
+    yield from (Cure(switches=(switch,)) for switch in precise)
+    yield Cure(switches=precise)
+    yield Cure(switches=useful[len(precise) :])
+    yield Cure(switches=useful)
+
+    def is_strided(tensor: Any) -> bool:
+        return tensor.is_floating_point() and not is_lazy(tensor) and not tensor.is_contiguous()
+
+    if contiguous := _converting(spelling, is_strided, "contiguous()"):
+        yield Cure(contiguous)
+        yield Cure(contiguous, precise)
+    if single := _converting(spelling, lambda tensor: tensor.dtype in _NARROW, "float()"):
+        tf32 = (s for s in switches if s.dtype == torch.float32 and s.meets(steps, torch.float32))
+        yield Cure(single)
+        yield Cure(single, tuple(tf32))
+    yield Cure(_converting(spelling, lambda t: t.dtype in (*_NARROW, torch.float32), "double()"))
 
 
-def _applies(switch: Switch, side: Side, steps: list[Step]) -> bool:
-    value: Any = side.settings.get(switch.setting, current_flags()[switch.setting])
-    is_on = side.device not in ("cpu", "exact") and is_true(switch.setting, value)
-    return is_on and any(
-        step.inputs.startswith(switch.dtypes) and any(part in step.op for part in switch.ops)
-        for step in steps
-    )
+def _converting(spelling: Spelling, needs_it: Callable[[Any], bool], how: str) -> tuple[str, ...]:
+    """A statement for each variable that holds a tensor which needs it."""
+
+    def is_wanting(value: Any) -> bool:
+        return torch.is_tensor(value) and needs_it(value)
+
+    def statements(name: str, value: Any) -> Iterable[str]:
+        if isinstance(value, torch.nn.Module):
+            tensors = [t for t in (*value.parameters(), *value.buffers()) if needs_it(t)]
+            if how != "contiguous()":
+                return [f"{name}.{how}"] * bool(tensors)
+            has_images = any(tensor.dim() in (4, 5) for tensor in tensors)
+            return [f"{name}.to(memory_format=torch.contiguous_format)"] * has_images
+        if isinstance(value, dict):
+            items = (f"{name}[{key!r}]" for key in value if is_wanting(value[key]))
+            return (f"{item} = {item}.{how}" for item in items)
+        if type(value) in (list, tuple) and value and all(map(is_wanting, value)):
+            return [f"{name} = {type(value).__name__}(t.{how} for t in {name})"]
+        return [f"{name} = {name}.{how}"] * is_wanting(value)
+
+    variables = spelling.variables.items()
+    modules_first = sorted(variables, key=lambda pair: not isinstance(pair[1], torch.nn.Module))
+    return tuple(statement for pair in modules_first for statement in statements(*pair))
+
+
+def _switches() -> Iterator[Switch]:
+    convolutions, products = _tf32_statements()
+    yield Switch(convolutions, "conv_tf32", _CONVOLUTIONS, torch.float32)
+    yield Switch(products, "matmul_tf32", _PRODUCTS, torch.float32)
+    for name, dtype in (("fp16", torch.float16), ("bf16", torch.bfloat16)):
+        statement = f"{_MATMUL}.allow_{name}_reduced_precision_reduction = False"
+        yield Switch(statement, "reduced_precision_reduction", ("mm",), dtype)
+    yield Switch(f"{_CUDNN}.enabled = False", "cudnn", (*_CONVOLUTIONS, "batch_norm"))
+
+
+def _tf32_statements() -> tuple[str, str]:
+    """In the API that the program uses. `fp32_precision` overrules `allow_tf32`, and PyTorch
+    refuses to read flags that were set by a mixture of the two."""
+    backends = torch.backends
+    try:
+        precision, _ = torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
+    except RuntimeError:
+        precision = None
+    if precision is None or backends.cudnn.fp32_precision != "none":
+        return f'{_CUDNN}.conv.fp32_precision = "ieee"', f'{_MATMUL}.fp32_precision = "ieee"'
+    if backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16"):  # the CPU's was lowered too
+        return f"{_CUDNN}.allow_tf32 = False", 'torch.set_float32_matmul_precision("highest")'
+    return f"{_CUDNN}.allow_tf32 = False", f"{_MATMUL}.allow_tf32 = False"
