@@ -21,7 +21,8 @@ add_custom_command(OUTPUT ${scarce_library}
   DEPENDS tenon_static VERBATIM)
 
 add_executable(tenon_tests ${sources} ${scarce_library}
-  checksum.c draw.c harness.c main.c recipes.c sample_call.c scarcity.c scratch_files.c shell.c)
+  checksum.c draw.c error_scale.c harness.c main.c recipes.c sample_call.c scarcity.c
+  scratch_files.c shell.c)
 target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_tests PRIVATE
   _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded"

@@ -56,12 +56,22 @@ static const Backend backends[] = {
     {"exact", "exact", "isa", "auto"},
 };
 
-/* Only absence skips. A backend that is there and fails must fail the suite. */
+/* The library's words for an instruction set or a cuDNN that this machine or build does not have.
+ */
+static bool names_an_absence(const char *message) {
+    static const char *const absences[] = {"this CPU or build lacks", "cuDNN 9 does not load",
+                                           "built without cuDNN"};
+    for (int i = 0; i < COUNT_OF(absences); i++)
+        if (strstr(message, absences[i])) return true;
+    return false;
+}
+
+/* Only absent hardware or libraries skip. A backend that lacks a kernel must fail the suite. */
 static bool backend_is_absent(void) {
     const tn_device_info *info;
     if (tn_device_parse(&device, backend->device) != TN_OK ||
         tn_device_describe(&info, device) != TN_OK)
-        return true;
+        return device.type == TN_DEVICE_CUDA;
     tn_context *probe = NULL;
     tn_tensor *x = NULL, *y = NULL;
     tn_status status = tn_context_create(&probe);
@@ -72,7 +82,7 @@ static bool backend_is_absent(void) {
     tn_tensor_release(x);
     tn_tensor_release(y);
     tn_context_release(probe);
-    return status == TN_ERROR_UNSUPPORTED;
+    return status == TN_ERROR_UNSUPPORTED && names_an_absence(tn_last_error());
 }
 
 static int run_suite(const char *name, void (*add)(TCase *)) {

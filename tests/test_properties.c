@@ -1,6 +1,6 @@
 /* Every op in the table, on random shapes, strides, offsets and dtypes, against `exact`. */
 #include "tests/draw.h"
-#include "tests/sample_call.h"
+#include "tests/error_scale.h"
 
 typedef enum Destination { FRESH, SUPPLIED, OVER_AN_INPUT, DESTINATIONS } Destination;
 
@@ -9,7 +9,7 @@ static bool imitates_pytorch(void) {
     return is_backend("sim") || is_backend("torch");
 }
 
-/* How far a result may lie from `exact`'s, relative to the largest of its tensor or to 1. */
+/* How far a result may lie from `exact`'s, relative to its error scale. */
 static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
     const tn_dtype_info *format = tn_dtype_describe(dtype);
     if (is_backend("exact") || format->kind != TN_KIND_FLOAT) return 0;
@@ -22,22 +22,19 @@ static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
 }
 
 static void check_close(const SampleCall *sample, const char *what, const tn_tensor *found,
-                        const tn_tensor *truth) {
+                        const tn_tensor *truth, const double *scales) {
     if (tn_tensor_dtype(found) != tn_tensor_dtype(truth) ||
         !same_ints(tn_tensor_shape(found), tn_tensor_shape(truth)))
         ck_abort_msg("%s: %s has another dtype or shape", describe_sample(sample), what);
     if (!truth) return;
     const int64_t count = tn_tensor_numel(truth);
     const double *values = values_of(found), *truths = values_of(truth);
-    double scale = 1;
-    for (int64_t i = 0; i < count; i++)
-        if (isfinite(truths[i])) scale = fmax(scale, fabs(truths[i]));
-    const double slack = scale * allowed_error(sample, tn_tensor_dtype(truth));
+    const double allowed = allowed_error(sample, tn_tensor_dtype(truth));
     for (int64_t i = 0; i < count; i++)
         if (values[i] != truths[i] && !(isnan(values[i]) && isnan(truths[i])) &&
-            !(fabs(values[i] - truths[i]) <= slack))
-            ck_abort_msg("%s: element %ld of %s is %.17g, not %.17g", describe_sample(sample), i,
-                         what, values[i], truths[i]);
+            !(fabs(values[i] - truths[i]) <= allowed * scales[i]))
+            ck_abort_msg("%s: element %ld of %s is %.17g, not %.17g; its error scale is %g",
+                         describe_sample(sample), i, what, values[i], truths[i], scales[i]);
 }
 
 static tn_tensor *view_of(const tn_tensor *memory, int64_t offset, tn_ints shape,
@@ -100,6 +97,7 @@ static bool check_call(SampleCall *sample, Destination destination) {
     tn_tensor *truths[MOST_RESULTS] = {NULL}, *results[MOST_RESULTS] = {NULL};
     tn_call *referee = make_call(&reference, tn_exact());
     const tn_status verdict = tn_call_run(NULL, truths, referee);
+    const ErrorScales scales = verdict == TN_OK ? error_scales(sample) : (ErrorScales){0};
     const SampleArgument *overwritten =
         supply_results(results, destination, sample, referee, truths);
 
@@ -109,11 +107,13 @@ static bool check_call(SampleCall *sample, Destination destination) {
         ck_abort_msg("%s: status %d, not %d: %s", describe_sample(sample), status, verdict,
                      tn_last_error());
     for (int i = 0; i < MOST_RESULTS; i++)
-        check_close(sample, "a result", *slot() = results[i], *slot() = truths[i]);
+        check_close(sample, "a result", *slot() = results[i], *slot() = truths[i],
+                    scales.results[i]);
     for (int i = 0; i < sample->count; i++) {
         const SampleArgument *argument = &sample->arguments[i];
-        if (tn_call_updates(call, argument->name))
-            check_close(sample, argument->name, argument->tensor, reference.arguments[i].tensor);
+        if (status == TN_OK && tn_call_updates(call, argument->name))
+            check_close(sample, argument->name, argument->tensor, reference.arguments[i].tensor,
+                        scales.updated[i]);
         else if (argument->tensor && argument != overwritten &&
                  !same_bits(argument->tensor, reference.arguments[i].tensor))
             ck_abort_msg("%s: %s was changed", describe_sample(sample), argument->name);

@@ -73,7 +73,19 @@ static int count_lines(const char *file) {
     return count;
 }
 
-static void check_recording(const char *file, int line, tn_fidelity least) {
+/* Every recording was verified when it was made. Only another machine may lower that label. */
+static tn_fidelity expected_fidelity(void) {
+    const tn_device_info *here;
+    OK(tn_device_describe(&here, device));
+    const bool is_recorded_machine =
+        on_gpu() ? here->compute_capability == 90 && here->processors == 132
+                 : device.type == TN_DEVICE_SIM || strcmp(last_kernel.target, "scalar") != 0;
+    const char *caveat = last_kernel.caveat;
+    const bool has_other_library = caveat && strstr(caveat, "that is loaded");
+    return caveat && (!is_recorded_machine || has_other_library) ? TN_ASSUMED : TN_VERIFIED;
+}
+
+static void check_recording(const char *file, int line, bool imitates_pytorch) {
     json_t *recording = read_line(file, line), *value;
     const char *op = json_string_value(json_object_get(recording, "op")), *name;
     char buffer[200];
@@ -87,7 +99,10 @@ static void check_recording(const char *file, int line, tn_fidelity least) {
     tn_tensor *results[3] = {NULL};
     uint32_t crc = 0;
     OK(tn_call_run(context, results, call));
-    ck_assert_int_ge(last_kernel.fidelity, least);
+    ck_assert_msg(last_kernel.fidelity ==
+                      (imitates_pytorch ? expected_fidelity() : TN_IMITATES_NOTHING),
+                  "%s in line %d of %s is labelled %s", op, line + 1, file,
+                  tn_fidelity_name(last_kernel.fidelity));
     const bool is_claimed = last_kernel.fidelity != TN_ASSUMED || !on_gpu(); /* of this very GPU */
     const tn_tensor *all[] = {results[0], results[1], results[2],
                               tn_call_tensor(call, "running_mean"),
@@ -105,14 +120,14 @@ static void check_recording(const char *file, int line, tn_fidelity least) {
 START_TEST(a_gpu_gives_the_h100s_bits) {
     if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
     OK(tn_context_set(context, "profile", "torch"));
-    check_recording("h100", _i, TN_ASSUMED);
+    check_recording("h100", _i, true);
 }
 END_TEST
 
 /* These lines never change: other bits would be another profile. */
 START_TEST(the_portable_profile_keeps_its_promise) {
     OK(tn_context_set(context, "profile", "portable"));
-    check_recording("portable-1", _i, TN_IMITATES_NOTHING);
+    check_recording("portable-1", _i, false);
 }
 END_TEST
 
@@ -153,7 +168,7 @@ START_TEST(functions_give_the_h100s_bits_across_all_floats) {
 END_TEST
 
 START_TEST(the_cpu_gives_pytorchs_bits) {
-    check_recording("cpu", _i, TN_ASSUMED);
+    check_recording("cpu", _i, true);
 }
 END_TEST
 
