@@ -5,8 +5,23 @@ from typing import Any
 from tenon._context import Context, Kernel
 from tenon._core import Error, Tensor
 
-# The settings that stand for PyTorch's own switches.
-FLAGS = ("matmul_tf32", "conv_tf32", "cudnn", "reduced_precision_reduction")
+# The settings that stand for PyTorch's own flags and versions. Case files and recordings hold them.
+FLAGS = (
+    "matmul_tf32",
+    "conv_tf32",
+    "cudnn",
+    "reduced_precision_reduction",
+    "fp16_accumulation",
+    "split_k",
+    "prefer_cublaslt",
+    "cudnn_benchmark",
+    "deterministic",
+    "flush_denormal",
+    "onednn_reduced_precision",
+    "other_pytorch",
+    "other_cublas",
+    "other_cudnn",
+)
 
 
 @dataclass(frozen=True)
@@ -53,11 +68,11 @@ class Side:
     def context(
         self, flags: Mapping[str, Any] | None = None, tracer: Callable[[Kernel], Any] | None = None
     ) -> Context:
-        """Its own settings have the last word over `flags`."""
+        """Its own settings have the last word over `flags`. The running PyTorch has no say."""
         settings = {**(flags or {}), **self.settings}
         fields = [name for name in settings if name.startswith("plan.")]
         plan = {name.removeprefix("plan."): settings.pop(name) for name in fields}
-        return Context(self.device, plan=plan, tracer=tracer, **settings)
+        return Context._from_settings(self.device, settings, plan, tracer)
 
 
 @dataclass(frozen=True)
