@@ -8,6 +8,7 @@ set(extension_sources
   extension/dlpack.c
   extension/explain.c
   extension/files.c
+  extension/judge.c
   extension/module.c
   extension/op.c
   extension/tensor.c)

@@ -18,7 +18,7 @@ static void write_inputs(void) {
 #define HALF_LINEAR "linear input=hx.npy weight=hw.npy bias=hb.npy "
 
 typedef struct Answer {
-    char verdict[16], cause[16], closer[4], advice[200];
+    char verdict[16], cause[16], closer[4], advice[300];
     int reproduced, proved;
     double rtol, atol;
 } Answer;

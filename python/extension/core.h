@@ -59,6 +59,9 @@ tn_call *make_call(const char *op, PyObject *arguments, tn_device device);
 PyObject *tensor_dlpack(PyObject *self, PyObject *args, PyObject *keywords);
 PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
 
+/* Adds the noise model and the Envelope type to the module. */
+bool add_judging(PyObject *module);
+
 /* The module's functions. */
 PyObject *core_from_capsule(PyObject *module, PyObject *capsule);
 PyObject *core_from_bytes(PyObject *module, PyObject *args);

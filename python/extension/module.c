@@ -103,7 +103,7 @@ static bool fill_module(PyObject *module) {
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0) return false;
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
-    return context_type && add_type(module, &op_spec) &&
+    return context_type && add_type(module, &op_spec) && add_judging(module) &&
            PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 

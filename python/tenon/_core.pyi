@@ -95,3 +95,25 @@ def explain(
 
 def compare(a: Tensor, b: Tensor, /) -> tuple[int, float, float, float, float]:
     """How many elements differ; the differences' norm and largest; a's norm and largest."""
+
+# Judging takes contiguous float64 tensors, which stand for tensors of `dtype`.
+NOISE_SAMPLES: int
+
+def perturb_operand(
+    call: tuple[str, int, bool], values: Tensor, dtype: str, name: str, seed: int, /
+) -> float:
+    """Adds rounding noise in place, and returns the unit roundoff that it modelled. A call is its
+    op, the terms of its longest sum, and whether TF32 is allowed."""
+
+def perturb_result(
+    call: tuple[str, int, bool], values: Tensor, dtype: str, seed: int, operand: Tensor = ..., /
+) -> float: ...
+
+class Envelope:
+    """How far each element of a result may lie from the truth."""
+
+    def __new__(cls: type[_Self], truth: Tensor, dtype: str, /) -> _Self: ...
+    def add_sample(self, sample: Tensor, roundoff: float, /) -> None: ...
+    def add_sound(self, result: Tensor, /) -> None: ...
+    def fault_of(self, result: Tensor, name: str, /) -> str:
+        """Empty if rounding explains the result."""

@@ -1,17 +1,21 @@
 add_library(tenon_explain STATIC
   advice.c
+  envelope.c
   explain.c
   fault.c
   gap.c
   html.c
   json.c
+  noise.c
   outcome.c
   search.c
-  search_product.c
+  search_gemm.c
   setup.c
   spread.c
   study.c
+  terms.c
   text.c
+  tolerance.c
   walk.c
   ../label.c)
 target_link_libraries(tenon_explain PRIVATE tenon tenon_conventions Tenon::jansson m)

@@ -2,68 +2,134 @@
  */
 #include "tools/explain/side.h"
 
-#include <string.h>
+typedef enum RemedyKind {
+    REMEDY_TF32_OFF,
+    REMEDY_WIDE_SPLIT_K,
+    REMEDY_WIDE_ACCUMULATOR,
+    REMEDY_CUDNN_OFF,
+    REMEDY_CONTIGUOUS,
+    REMEDY_FLOAT32,
+    REMEDY_FLOAT64,
+    REMEDY_PORTABLE,
+    REMEDY_KINDS
+} RemedyKind;
 
-static const struct Remedy {
-    const char *line;
-    const char *words;
-    tn_dtype only_for;
-    bool on_gpu_only, contiguous;
+/* A line, and what it does to a side. */
+typedef struct Remedy {
+    Label line;                /* empty if it could change nothing here */
+    Label gpu_setting;         /* NAME=VALUE */
+    const char *field, *value; /* what that makes of a plan that was found or given */
     tn_dtype widened;
-} remedies[] = {
-    {"torch.backends.cuda.matmul.allow_tf32 = False", "plan.tf32=off", TN_FLOAT32,
-     .on_gpu_only = true},
-    {"torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False",
-     "plan.partial_sums=wide", TN_FLOAT16, .on_gpu_only = true},
-    {"torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False",
-     "plan.partial_sums=wide", TN_BFLOAT16, .on_gpu_only = true},
-    {"torch.backends.cudnn.enabled = False", "cudnn=false", .on_gpu_only = true},
-    {"x = x.contiguous()", .contiguous = true},
-    {"x = x.float()  # each input; cast the result back", .only_for = TN_FLOAT16,
-     .widened = TN_FLOAT32},
-    {"x = x.float()  # each input; cast the result back", .only_for = TN_BFLOAT16,
-     .widened = TN_FLOAT32},
-    {"x = x.double()  # each input; cast the result back", .widened = TN_FLOAT64},
-};
+    bool contiguous, portable;
+} Remedy;
 
-static Setup remedied(Study *study, const Side *side, const struct Remedy *remedy) {
+typedef struct Consultation {
+    Study *study;
+    const Truth *truth;
+    const Side *sides;
+    const tn_call *call;
+} Consultation;
+
+static bool is_gpu(const Consultation *c, const Side *side) {
+    return device_of(c->study, &side->setup).type == TN_DEVICE_SIM;
+}
+
+static bool a_gpu_plan_has(const Consultation *c, const char *field, const char *prefix) {
+    for (const Side *side = c->sides; side < c->sides + 2; side++)
+        if (is_gpu(c, side) &&
+            strncmp(plan_value(side->plan, field).chars, prefix, strlen(prefix)) == 0)
+            return true;
+    return false;
+}
+
+/* "x, weight = x.float(), weight.float()", of the inputs that the remedy changes. The first input
+ * is x, and the others have PyTorch's names. */
+static Label conversion_line(const Consultation *c, const Remedy *remedy, const char *method) {
+    Label line = {""}, values = {""};
+    const char *name;
+    for (int i = 0, place = 0; (name = next_floating_input(c->call, &i)); place++) {
+        const tn_tensor *input = tn_call_tensor(c->call, name);
+        if (remedy->contiguous ? tn_tensor_is_contiguous(input, TN_CONTIGUOUS)
+                               : !is_narrower(tn_tensor_dtype(input), remedy->widened))
+            continue;
+        const char *comma = line.chars[0] ? ", " : "", *variable = place == 0 ? "x" : name;
+        label_append(&line, "%s%s", comma, variable);
+        label_append(&values, "%s%s.%s()", comma, variable, method);
+    }
+    if (line.chars[0])
+        label_append(&line, " = %s%s", values.chars,
+                     remedy->widened ? "  # and cast the result back" : "");
+    return line;
+}
+
+/* A matmul's allow_tf32 also sets its fp32_precision. cuDNN's leaves that to be inherited. */
+static const char *tf32_line(const Study *study) {
+    return is_convolution(study) ? "torch.backends.cudnn.allow_tf32 = False; "
+                                   "torch.backends.cudnn.fp32_precision = \"ieee\""
+                                 : "torch.backends.cuda.matmul.allow_tf32 = False";
+}
+
+static Remedy remedy_of(const Consultation *c, RemedyKind kind) {
+    const tn_dtype_info *format = c->truth->formats[0];
+    const bool is_matmul = !is_convolution(c->study) && !is_attention(c->study);
+    Remedy remedy = {0};
+    switch (kind) {
+    case REMEDY_TF32_OFF:
+        if (!a_gpu_plan_has(c, "tf32", "nearest") && !a_gpu_plan_has(c, "tf32", "truncated")) break;
+        remedy = (Remedy){.field = "tf32", .value = "off"};
+        label_append(&remedy.gpu_setting, "%s=false", tf32_setting(c->study));
+        label_append(&remedy.line, "%s", tf32_line(c->study));
+        break;
+    case REMEDY_WIDE_SPLIT_K:
+        if (!is_matmul || format->size != 2 || !a_gpu_plan_has(c, "partial_sums", "rounded")) break;
+        remedy =
+            (Remedy){{""}, {"reduced_precision_reduction=false"}, "partial_sums", .value = "wide"};
+        label_append(&remedy.line,
+                     "torch.backends.cuda.matmul.allow_%s_reduced_precision_reduction = False",
+                     format == tn_dtype_describe(TN_FLOAT16) ? "fp16" : "bf16");
+        break;
+    case REMEDY_WIDE_ACCUMULATOR:
+        if (!a_gpu_plan_has(c, "slices", "") || !a_gpu_plan_has(c, "accumulator", "float16")) break;
+        remedy = (Remedy){{"torch.backends.cuda.matmul.allow_fp16_accumulation = False"},
+                          .gpu_setting = {"fp16_accumulation=false"}};
+        break;
+    case REMEDY_CUDNN_OFF:
+        if (!a_gpu_plan_has(c, "formula", "cudnn")) break;
+        remedy = (Remedy){{"torch.backends.cudnn.enabled = False"}, .gpu_setting = {"cudnn=false"}};
+        break;
+    case REMEDY_CONTIGUOUS:
+        remedy.contiguous = true;
+        remedy.line = conversion_line(c, &remedy, "contiguous");
+        break;
+    case REMEDY_FLOAT32:
+    case REMEDY_FLOAT64:
+        if (format->kind != TN_KIND_FLOAT) break;
+        remedy.widened = kind == REMEDY_FLOAT32 ? TN_FLOAT32 : TN_FLOAT64;
+        remedy.line = conversion_line(c, &remedy, kind == REMEDY_FLOAT32 ? "float" : "double");
+        break;
+    case REMEDY_PORTABLE:
+        remedy =
+            (Remedy){{"with tenon.portable(): ...  # make the call in here"}, .portable = true};
+        break;
+    case REMEDY_KINDS: break;
+    }
+    return remedy;
+}
+
+static Setup remedied(const Consultation *c, const Side *side, const Remedy *remedy) {
     Setup setup = side->setup;
     setup.contiguous = remedy->contiguous;
     setup.widened = remedy->widened;
-    if (!remedy->words || device_of(study, &setup).type != TN_DEVICE_SIM) return setup;
-    if (setup.plan && strncmp(remedy->words, "plan.", strlen("plan.")) ==
-                          0) { /* a found plan has the last word */
-        Label field = {""};
-        const char *name = remedy->words + strlen("plan.");
-        tn_plan *plan = new_plan(study, setup.plan);
-        label_append(&field, "%.*s", (int)strcspn(name, "="), name);
-        require(study, tn_plan_set(plan, field.chars, strchr(name, '=') + 1));
+    if (remedy->portable && device_of(c->study, &setup).type != TN_DEVICE_EXACT)
+        return setup_of("cpu,profile=portable%s", side == c->sides ? "" : ",isa=scalar,threads=1");
+    if (!remedy->gpu_setting.chars[0] || !is_gpu(c, side)) return setup;
+    setup = with_setting(setup, remedy->gpu_setting.chars);
+    if (remedy->field) {
+        tn_plan *plan = new_plan(c->study, setup.plan);
+        require(c->study, tn_plan_set(plan, remedy->field, remedy->value));
         setup.plan = plan;
     }
-    return with_setting(setup, remedy->words);
-}
-
-/* Whether the remedy could change anything, so that costly runs are spared. */
-static bool applies(Study *study, const struct Remedy *remedy, const Side sides[2],
-                    const tn_call *call, const Truth *truth) {
-    if (remedy->only_for && tn_dtype_describe(remedy->only_for) != truth->formats[0]) return false;
-    bool found =
-        remedy->widened && truth->formats[0]->kind == TN_KIND_FLOAT && truth->formats[0]->size < 8;
-    const char *name;
-    for (int i = 0; remedy->contiguous && (name = next_floating_input(call, &i));)
-        found |= !tn_tensor_is_contiguous(tn_call_tensor(call, name), TN_CONTIGUOUS);
-    for (int s = 0; remedy->words && s < 2; s++) {
-        const tn_plan *plan = sides[s].plan;
-        if (device_of(study, &sides[s].setup).type != TN_DEVICE_SIM || !plan) continue;
-        const bool is_loose =
-            remedy->only_for == TN_FLOAT32
-                ? tn_plan_has(plan, "tf32") && strcmp(plan_value(plan, "tf32").chars, "off") != 0
-                : strcmp(plan_value(plan, "partial_sums").chars, "rounded") == 0;
-        found |= remedy->only_for
-                     ? is_loose
-                     : strncmp(plan_value(plan, "formula").chars, "cudnn", strlen("cudnn")) == 0;
-    }
-    return found;
+    return setup;
 }
 
 static void cast_back(Study *study, Outcome *outcome, const Outcome *model) {
@@ -80,49 +146,53 @@ static void cast_back(Study *study, Outcome *outcome, const Outcome *model) {
 }
 
 /* The distance that is left, or infinity if a side refuses. */
-static double gap_with(Study *study, const Truth *truth, const Side sides[2],
-                       const struct Remedy *remedy, const Outcome *model) {
-    const Mark mark = mark_holdings(study);
+static double gap_with(const Consultation *c, const Remedy *remedy) {
+    const Mark mark = mark_holdings(c->study);
     Outcome outcomes[2];
     bool ran = true;
     for (int s = 0; ran && s < 2; s++) {
-        const Setup setup = remedied(study, &sides[s], remedy);
-        ran = try_setup(study, &outcomes[s], &setup);
-        if (ran) cast_back(study, &outcomes[s], model);
+        const Setup setup = remedied(c, &c->sides[s], remedy);
+        ran = try_setup(c->study, &outcomes[s], &setup);
+        if (ran) cast_back(c->study, &outcomes[s], &c->sides[c->sides[0].is_observed].outcome);
     }
-    const double distance =
-        ran ? distance_between(truth, &outcomes[0], &outcomes[1]) : (double)INFINITY;
-    drop_since(study, mark);
+    double distance =
+        ran ? distance_between(c->truth, &outcomes[0], &outcomes[1]) : (double)INFINITY;
+    drop_since(c->study, mark);
+    /* A stand-in runs for a side that no plan fits. What it misses of that side stays, unless the
+     * remedy replaces the side's arithmetic altogether. */
+    for (int s = 0; s < 2 && !remedy->widened && !remedy->portable; s++)
+        distance = hypot(distance, c->sides[s].misfit);
     return distance;
+}
+
+static Label describe_effect(const Explanation *explanation, const Remedy *remedy, double left) {
+    const bool is_sure = remedy->portable || (explanation->sides[0].fidelity == TN_VERIFIED &&
+                                              explanation->sides[1].fidelity == TN_VERIFIED);
+    Label effect = {""};
+    if (remedy->portable) label_append(&effect, "No PyTorch switch closes this gap. ");
+    if (left == 0)
+        label_append(&effect, "Simulated with %s, the two sides have the same bits%s.",
+                     remedy->portable ? "this block" : "it",
+                     is_sure ? "" : "; the real kernels may still differ in the last ones");
+    else
+        label_append(&effect, "Simulated with %s, the gap is %.*f times smaller.",
+                     remedy->portable ? "this block" : "it", explanation->gap.distance / left < 10,
+                     explanation->gap.distance / left);
+    return effect;
 }
 
 void find_advice(Study *study, Explanation *explanation, const Truth *truth, const Side sides[2]) {
     const double worthwhile = 4;
-    const tn_call *call = prepare(study, &exact_setup).call;
-    const bool is_convolution = strncmp(tn_call_op(call)->name, "conv", strlen("conv")) == 0;
-    const Outcome *model = &sides[sides[0].is_observed].outcome;
-    for (const struct Remedy *remedy = remedies; remedy < remedies + COUNT_OF(remedies); remedy++) {
-        if (!applies(study, remedy, sides, call, truth)) continue;
-        announce(study, remedy->line);
-        const double left = gap_with(study, truth, sides, remedy, model);
+    const Consultation consultation = {study, truth, sides, prepare(study, &exact_setup).call};
+    for (RemedyKind kind = 0; kind < REMEDY_KINDS; kind++) {
+        const Remedy remedy = remedy_of(&consultation, kind);
+        if (!remedy.line.chars[0]) continue;
+        announce(study, remedy.line.chars);
+        const double left = gap_with(&consultation, &remedy);
         if (left * worthwhile > explanation->gap.distance) continue;
-        label_append(&explanation->advice, "%s",
-                     is_convolution && remedy == remedies
-                         ? "torch.backends.cudnn.allow_tf32 = False"
-                         : remedy->line);
-        const bool is_sure = explanation->sides[0].fidelity == TN_VERIFIED &&
-                             explanation->sides[1].fidelity == TN_VERIFIED;
-        if (left == 0)
-            label_append(&explanation->advice_effect,
-                         "Simulated with it, the two sides have the same bits%s.",
-                         is_sure ? "" : "; the real kernels may still differ in the last ones");
-        else
-            label_append(&explanation->advice_effect,
-                         "Simulated with it, the gap is %.*f times smaller.",
-                         explanation->gap.distance / left < 10, explanation->gap.distance / left);
+        explanation->advice = remedy.line;
+        explanation->advice_effect = describe_effect(explanation, &remedy, left);
         return;
     }
-    label_append(&explanation->advice_effect,
-                 "No PyTorch switch closes this gap. Within `with tenon.portable():` every device "
-                 "has the same bits.");
+    label_append(&explanation->advice_effect, "Nothing that was tried closes this gap.");
 }

@@ -1,10 +1,9 @@
-#include "tools/explain/side.h"
-#include "tools/explain/spread.h"
+#include "tools/explain/tolerance.h"
 
 #include <string.h>
 
 const char *verdict_name(Verdict verdict) {
-    static const char *const names[] = {"identical", "rounding", "range", "fault"};
+    static const char *const names[] = {"unknown", "identical", "rounding", "range", "fault"};
     return names[verdict];
 }
 
@@ -14,11 +13,12 @@ const char *closer_name(Closer closer) {
 }
 
 /* All that is known of the call before its sides are looked at. */
-typedef struct Ground {
+typedef struct Baseline {
     Outcome defaults[2];
     Truth truth;
+    SoundRuns sound;
     bool is_cast, has_extreme_inputs;
-} Ground;
+} Baseline;
 
 static const Setup *default_setup(int side) {
     return side == 0 ? &default_cpu : &default_gpu;
@@ -38,14 +38,15 @@ static bool is_extreme(Study *study, const tn_tensor *input) {
            (largest > 0 && largest < sqrt(range->smallest_normal));
 }
 
-static void study_call(Study *study, Explanation *explanation, Ground *ground) {
+static void study_call(Study *study, Explanation *explanation, Baseline *baseline) {
     const Mark mark = mark_holdings(study);
     const tn_call *call = prepare(study, &default_cpu).call;
-    const char *op = tn_call_op(call)->name, *name;
-    label_append(&explanation->call, "%s", op);
+    const char *name;
+    study->op = tn_call_op(call)->name;
+    label_append(&explanation->call, "%s", study->op);
     for (int i = 0, shown = 0; (name = next_floating_input(call, &i)); shown++) {
         const tn_tensor *input = tn_call_tensor(call, name);
-        ground->has_extreme_inputs |= is_extreme(study, input);
+        baseline->has_extreme_inputs |= is_extreme(study, input);
         if (shown == 0 || (shown == 1 && tn_tensor_shape(input).count > 1))
             label_append(&explanation->call, "%s%s", shown ? " and " : " of ",
                          tensor_label(input).chars);
@@ -53,10 +54,17 @@ static void study_call(Study *study, Explanation *explanation, Ground *ground) {
     drop_since(study, mark);
     announce(study, "running on the CPU and on a simulated H100");
     for (int s = 0; s < 2; s++)
-        ground->defaults[s] = run_setup(study, default_setup(s));
-    ground->is_cast = strcmp(op, "to") == 0 && !is_floating(ground->defaults[0].outputs[0].dtype);
+        baseline->defaults[s] = run_setup(study, default_setup(s));
+    const Outcome *cpu = &baseline->defaults[0];
+    baseline->is_cast = strcmp(study->op, "to") == 0 && !is_floating(cpu->outputs[0].dtype);
+    for (int i = 0; i < MOST_RESULTS; i++) {
+        const Output *result = output_named(cpu, &(Label){{(char)('0' + i)}});
+        if (result) explanation->result_dtypes[i] = result->dtype;
+    }
     announce(study, "computing the exact result");
-    ground->truth = find_truth(study, &ground->defaults[0]);
+    baseline->truth = find_truth(study, cpu);
+    announce(study, "running other legitimate plans");
+    baseline->sound = find_sound_runs(study, &baseline->truth, cpu, &baseline->defaults[1]);
 }
 
 static void report_computed(SideReport *report, const Side *side, tn_device device) {
@@ -74,20 +82,20 @@ static void report_computed(SideReport *report, const Side *side, tn_device devi
                  is_exact ? "the true result, rounded once" : origins[report->fidelity]);
 }
 
-static Side take_side(Study *study, SideReport *report, const Ground *ground, int s) {
+static Side take_side(Study *study, SideReport *report, const Baseline *baseline, int s) {
     const Question *question = study->question;
     const char *words = question->sides[s];
     Side side = {.setup = words ? setup_of("%s", words) : *default_setup(s)};
     report->name = printable(side.setup.words.chars);
     if (question->observed[s])
         side.outcome =
-            read_observed(study, question->observed[s], &ground->defaults[0], report->name.chars);
+            read_observed(study, question->observed[s], &baseline->defaults[0], report->name.chars);
     else
-        side.outcome = words ? run_setup(study, &side.setup) : ground->defaults[s];
+        side.outcome = words ? run_setup(study, &side.setup) : baseline->defaults[s];
     side.is_observed =
         question->observed[s] || device_of(study, &side.setup).type == TN_DEVICE_CUDA;
     if (side.is_observed) {
-        report->origin = search_setups(study, &ground->truth, &side, &ground->defaults[1]);
+        report->origin = search_setups(study, &baseline->truth, &side, &baseline->defaults[1]);
         report->reproduced = side.fits;
     } else {
         side.plan = side.outcome.plan;
@@ -97,35 +105,37 @@ static Side take_side(Study *study, SideReport *report, const Ground *ground, in
     return side;
 }
 
-/* A result that no plan gives is still sound if it lies as near to one as sound results lie to the
- * truth: TF32 that nobody asked for, say, summed in an unknown order. */
-static bool follows_nearest(const Ground *ground, const Side *side, const Gap *error) {
-    const double noise = fmax(error_of(&ground->truth, &ground->defaults[0]).distance,
-                              error_of(&ground->truth, &ground->defaults[1]).distance);
-    const double near = 16 * noise;
-    return error->distance > near && side->misfit <= fmin(near, error->distance / 16);
+/* TF32 that nobody asked for, summed in an unknown order: the nearest plan has TF32 and accounts
+ * for nearly all of the error, and no element errs by more than TF32 would. */
+static bool is_unasked_tf32(Study *study, const Baseline *baseline, const Side *side,
+                            const Gap *error) {
+    if (!tn_plan_has(side->plan, "tf32") ||
+        strcmp(plan_value(side->plan, "tf32").chars, "off") == 0 ||
+        side->misfit > error->distance / 16)
+        return false;
+    const Spread with_tf32 = find_spread(study, &baseline->truth, &baseline->sound, true);
+    return !find_fault(&with_tf32, &side->outcome).chars[0];
 }
 
-static bool find_faults(Explanation *explanation, const Ground *ground, Spread *spread,
+static void find_faults(Study *study, Explanation *explanation, const Baseline *baseline,
                         const Side sides[2]) {
+    const Mark mark = mark_holdings(study);
+    Spread spread = {0};
     for (int s = 0; s < 2; s++) {
         SideReport *report = &explanation->sides[s];
-        if (sides[s].fits || follows_nearest(ground, &sides[s], &report->error)) continue;
-        const Label fault = describe_fault(spread, &sides[s].outcome);
-        report->faulty = fault.chars[0];
-        if (report->faulty && !explanation->reason.chars[0])
-            label_append(&explanation->reason, "No legitimate arithmetic comes near %s: %s.",
-                         closer_name((Closer)s), fault.chars);
+        if (!sides[s].is_observed || sides[s].is_pytorchs) continue;
+        if (!spread.truth) spread = find_spread(study, &baseline->truth, &baseline->sound, false);
+        report->excess = find_fault(&spread, &sides[s].outcome);
+        report->faulty = report->excess.chars[0] && !sides[s].fits &&
+                         !is_unasked_tf32(study, baseline, &sides[s], &report->error);
     }
-    for (int s = 0; s < 2; s++)
-        if (!explanation->sides[s].faulty) widen_spread(spread, &sides[s].outcome);
-    return explanation->reason.chars[0];
+    drop_since(study, mark);
 }
 
-static bool leaves_range(const Explanation *explanation, const Ground *ground) {
+static bool leaves_range(const Explanation *explanation, const Baseline *baseline) {
     const double gross = 0.01;
-    return ground->is_cast || explanation->gap.non_finite > 0 ||
-           (ground->has_extreme_inputs && explanation->gap.relative > gross);
+    return baseline->is_cast || explanation->gap.non_finite > 0 ||
+           (baseline->has_extreme_inputs && explanation->gap.relative > gross);
 }
 
 /* The steps of the walk then say only where the overflow arose. */
@@ -136,38 +146,60 @@ static void put_overflow_first(Explanation *explanation) {
         "overflow", {"a value left its format's range; the rest says in which step"}, .share = 1};
 }
 
+/* Only a model of PyTorch's kernel ran, which may miss its last bits. */
 static bool is_modelled(const SideReport *side) {
     return side->fidelity == TN_APPROXIMATE || side->fidelity == TN_ASSUMED;
 }
 
-static void judge(Study *study, Explanation *explanation, const Ground *ground, Spread *spread,
+/* "a is", "b is" or "both sides are". NULL if neither is only modelled. */
+static const char *modelled_sides(const Explanation *explanation) {
+    static const char *const subjects[] = {NULL, "a is", "b is", "both sides are"};
+    return subjects[is_modelled(&explanation->sides[0]) + 2 * is_modelled(&explanation->sides[1])];
+}
+
+static void judge_equal_sides(Explanation *explanation) {
+    const SideReport *a = &explanation->sides[0], *b = &explanation->sides[1];
+    const char *modelled = modelled_sides(explanation);
+    explanation->verdict = modelled ? VERDICT_UNKNOWN : VERDICT_IDENTICAL;
+    explanation->proved = !modelled;
+    if (modelled) {
+        label_append(&explanation->reason,
+                     "The bits agree here, but %s only a model of PyTorch's kernel, so the real "
+                     "results may differ by rounding.",
+                     modelled);
+        label_append(&explanation->advice_effect,
+                     "To settle it, give the real results as the sides. From Python, on a machine "
+                     "with the GPU, pass b=\"cuda\" or run tenon.record.");
+    } else {
+        label_append(&explanation->reason, "Both sides have the same bits.");
+    }
+    if (a->faulty || b->faulty || a->error.non_finite || a->error.relative > 0.01)
+        label_append(&explanation->reason, " Both are far from the truth.");
+}
+
+static void judge(Study *study, Explanation *explanation, const Baseline *baseline,
                   const Side sides[2]) {
-    const bool has_fault = find_faults(explanation, ground, spread, sides);
     Label *reason = &explanation->reason;
+    find_faults(study, explanation, baseline, sides);
     if (explanation->gap.differing == 0) {
-        const Gap *error = &explanation->sides[0].error;
-        *reason = (Label){"Both sides have the same bits."};
-        if (is_modelled(&explanation->sides[0]) || is_modelled(&explanation->sides[1]))
-            label_append(
-                reason,
-                " A side only models closed code, so the real ones may differ in the last bits.");
-        if (has_fault || error->non_finite || error->relative > 0.01)
-            label_append(reason, " But both are far from the truth.");
-        explanation->proved = true;
+        judge_equal_sides(explanation);
         return;
     }
-    if (has_fault) {
+    for (int s = 0; s < 2; s++) {
+        if (!explanation->sides[s].faulty) continue;
         explanation->verdict = VERDICT_FAULT;
+        label_append(reason, "No legitimate arithmetic comes near %s: %s.", closer_name((Closer)s),
+                     explanation->sides[s].excess.chars);
         label_append(&explanation->advice_effect,
                      "No switch or tolerance should hide this. Check the code that made that "
                      "result, and that it had these inputs.");
         return;
     }
-    explanation->verdict = leaves_range(explanation, ground) ? VERDICT_RANGE : VERDICT_ROUNDING;
-    find_causes(study, explanation, &ground->truth, sides);
+    explanation->verdict = leaves_range(explanation, baseline) ? VERDICT_RANGE : VERDICT_ROUNDING;
+    find_causes(study, explanation, &baseline->truth, sides);
     if (explanation->verdict == VERDICT_ROUNDING) {
         label_append(reason, "This is no bug: legitimate arithmetic explains the difference.");
-    } else if (ground->is_cast) {
+    } else if (baseline->is_cast) {
         label_append(reason, "A value does not fit the integer dtype. That cast is undefined, and "
                              "processors differ.");
     } else {
@@ -175,7 +207,10 @@ static void judge(Study *study, Explanation *explanation, const Ground *ground, 
                              "on one side at least.");
         put_overflow_first(explanation);
     }
-    find_advice(study, explanation, &ground->truth, sides);
+    if (modelled_sides(explanation))
+        label_append(reason, " As %s only a model of PyTorch's kernel, the figures are estimates.",
+                     modelled_sides(explanation));
+    find_advice(study, explanation, &baseline->truth, sides);
 }
 
 static Closer closer_of(const Explanation *explanation) {
@@ -198,24 +233,33 @@ static void keep_shared_outputs(Study *study, Side sides[2]) {
         abandon(study, "the two sides hold different results of the call");
 }
 
+static void count_non_finite(SideReport *report, const Outcome *outcome) {
+    for (const Output *output = outcome->outputs; output < outcome->outputs + outcome->count;
+         output++)
+        for (int64_t i = 0; i < output->count; i++) {
+            report->nans += isnan(value_at(output, i)) != 0;
+            report->infinities += isinf(value_at(output, i)) != 0;
+        }
+}
+
 static void conduct(Study *study, Explanation *explanation) {
-    Ground ground = {0};
+    Baseline baseline = {0};
     Side sides[2];
-    study_call(study, explanation, &ground);
+    study_call(study, explanation, &baseline);
     for (int s = 0; s < 2; s++)
-        sides[s] = take_side(study, &explanation->sides[s], &ground, s);
+        sides[s] = take_side(study, &explanation->sides[s], &baseline, s);
     keep_shared_outputs(study, sides);
-    for (int s = 0; s < 2; s++)
-        explanation->sides[s].error = error_of(&ground.truth, &sides[s].outcome);
-    explanation->gap = gap_between(&ground.truth, &sides[0].outcome, &sides[1].outcome);
+    for (int s = 0; s < 2; s++) {
+        explanation->sides[s].error = error_of(&baseline.truth, &sides[s].outcome);
+        count_non_finite(&explanation->sides[s], &sides[s].outcome);
+    }
+    explanation->gap = gap_between(&baseline.truth, &sides[0].outcome, &sides[1].outcome);
     explanation->closer = closer_of(explanation);
     map_gap(&explanation->map, &sides[0].outcome, &sides[1].outcome);
-
-    announce(study, "measuring the spread of legitimate plans");
-    Spread spread = find_spread(study, &ground.truth, &ground.defaults[0], &ground.defaults[1]);
-    explanation->condition = spread.condition;
-    judge(study, explanation, &ground, &spread, sides);
-    find_tolerance(&spread, &explanation->rtol, &explanation->atol);
+    explanation->condition = find_condition(study, &baseline.truth);
+    judge(study, explanation, &baseline, sides);
+    explanation->tolerance =
+        find_tolerance(study, explanation, &baseline.truth, &baseline.sound, sides);
 }
 
 /* Apart from `explain`, so that the study is no local of the function that calls setjmp. */

@@ -20,10 +20,16 @@ typedef struct Question {
     void (*progress)(const char *activity); /* or NULL */
 } Question;
 
-typedef enum Verdict { VERDICT_IDENTICAL, VERDICT_ROUNDING, VERDICT_RANGE, VERDICT_FAULT } Verdict;
+typedef enum Verdict {
+    VERDICT_UNKNOWN,
+    VERDICT_IDENTICAL,
+    VERDICT_ROUNDING,
+    VERDICT_RANGE,
+    VERDICT_FAULT
+} Verdict;
 typedef enum Closer { CLOSER_A, CLOSER_B, CLOSER_TIE } Closer;
 
-enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12 };
+enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12, MOST_RESULTS = 5 };
 
 /* How far some values lie from others. */
 typedef struct Gap {
@@ -40,6 +46,10 @@ typedef struct SideReport {
     Label origin; /* its label, or the plan that gives an observed result's bits */
     tn_fidelity fidelity;
     bool reproduced, faulty;
+    /* Why an observed result is not what the call's settings allow; empty if it is. A plan with
+     * TF32 or a narrow accumulator may still explain it, and then it is not faulty. */
+    Label excess;
+    int64_t nans, infinities;
     Gap error; /* from the exact result */
 } SideReport;
 
@@ -58,8 +68,15 @@ typedef struct ErrorMap {
     float cells[MAP_SIDE][MAP_SIDE];
 } ErrorMap;
 
+typedef struct Tolerance {
+    double rtol, atol;
+    bool equal_nan;
+    bool holds; /* for the two sides: not for a fault, or where only one is finite */
+} Tolerance;
+
 typedef struct Explanation {
     Label call;
+    tn_dtype result_dtypes[MOST_RESULTS]; /* TN_NO_DTYPE where the call gives none */
     Verdict verdict;
     Label reason;
     Gap gap;
@@ -70,7 +87,7 @@ typedef struct Explanation {
     int cause_count;
     bool proved;                 /* the walk led from one side's very bits to the other's */
     Label advice, advice_effect; /* the first is a line of PyTorch, or empty */
-    double rtol, atol;
+    Tolerance tolerance;
     ErrorMap map;
 } Explanation;
 

@@ -1,25 +1,26 @@
 /* Where a faulty result's errors lie, and what pattern they form. */
-#include "tools/explain/spread.h"
+#include "tools/explain/envelope.h"
 
 #include <inttypes.h>
 
 enum { MOST_DIMS = 12 };
 
 typedef struct Fault {
-    const Spread *spread;
-    int index;
+    const Envelope *envelope;
     const Output *output;
+    Bias bias;
     int64_t count, non_finite, worst;
     int64_t lowest[MOST_DIMS], highest[MOST_DIMS]; /* the box round the wrong elements */
 } Fault;
 
 static double wanted_at(const Fault *fault, int64_t i) {
-    return true_value(fault->spread->truth, fault->index, i);
+    return envelope_centre(fault->envelope, i);
 }
 
 static double excess_at(const Fault *fault, int64_t i) {
-    const double error = fabs(value_at(fault->output, i) - wanted_at(fault, i));
-    return isnan(error) ? (double)INFINITY : error;
+    const double excess = fabs(value_at(fault->output, i) - wanted_at(fault, i)) /
+                          envelope_radius(fault->envelope, i);
+    return isnan(excess) ? (double)INFINITY : excess;
 }
 
 static void unravel(int64_t *index, int64_t position, tn_ints shape) {
@@ -30,7 +31,7 @@ static void unravel(int64_t *index, int64_t position, tn_ints shape) {
 static void survey(Fault *fault) {
     const Output *output = fault->output;
     for (int64_t i = 0; i < output->count; i++) {
-        if (!is_beyond(fault->spread, fault->index, i, value_at(output, i))) continue;
+        if (envelope_contains(fault->envelope, i, value_at(output, i))) continue;
         int64_t index[MOST_DIMS];
         unravel(index, i, output->shape);
         for (int d = 0; d < output->shape.count; d++) {
@@ -57,9 +58,8 @@ static bool is_affine(const Fault *fault, double factor, bool has_offset, int di
         const double offset =
             has_offset ? value_at(fault->output, model) - wanted_at(fault, model) : 0;
         const double residue = value_at(fault->output, i) - offset - factor * wanted_at(fault, i);
-        if (!(fabs(residue) <=
-              allowed_error(fault->spread, fault->index, i) +
-                  (has_offset ? allowed_error(fault->spread, fault->index, model) : 0)))
+        if (!(fabs(residue) <= fmax(1, fabs(factor)) * envelope_radius(fault->envelope, i) +
+                                   (has_offset ? envelope_radius(fault->envelope, model) : 0)))
             return false;
     }
     return true;
@@ -69,8 +69,8 @@ static bool describe_values(Label *text, const Fault *fault) {
     const Output *output = fault->output;
     const double value = value_at(output, fault->worst), wanted = wanted_at(fault, fault->worst);
     if (fault->count < 3 || fault->non_finite) return false;
-    if (is_affine(fault, value / wanted, false, -1)) {
-        label_append(text, "all are the truth times %.7g, a constant factor", value / wanted);
+    if (is_affine(fault, 1 + fault->bias.gain, false, -1)) {
+        label_append(text, "all are the truth times %.7g, a constant factor", 1 + fault->bias.gain);
         return true;
     }
     for (int dim = -1; dim < output->shape.count; dim++) {
@@ -129,12 +129,27 @@ static Label describe(const Fault *fault) {
     return text;
 }
 
-Label describe_fault(const Spread *spread, const Outcome *outcome) {
-    const Outcome *truth = &spread->truth->outcome;
-    for (int o = 0; o < truth->count; o++) {
-        Fault fault = {spread, o, .output = output_named(outcome, &truth->outputs[o].name)};
-        if (fault.output) survey(&fault);
-        if (fault.count) return describe(&fault);
-    }
-    return (Label){""};
+/* For a result whose elements each lie within rounding, though together they lean one way. */
+static Label describe_bias(const Fault *fault) {
+    const Bias bias = fault->bias, limit = envelope_bias_limit(fault->envelope);
+    const char *name = fault->output->name.chars;
+    Label text = {""};
+    if (fabs(bias.gain) > limit.gain)
+        label_append(&text,
+                     "result %s has a systematic error: its magnitudes are %.2g%% too %s on "
+                     "average, where rounding explains %.2g%%",
+                     name, 100 * fabs(bias.gain), bias.gain > 0 ? "large" : "small",
+                     100 * limit.gain);
+    else if (fabs(bias.offset) > limit.offset)
+        label_append(&text,
+                     "result %s has a systematic error: its elements are too %s by %.2g times "
+                     "their rounding noise on average, where rounding explains %.2g",
+                     name, bias.offset > 0 ? "high" : "low", fabs(bias.offset), limit.offset);
+    return text;
+}
+
+Label describe_fault(const Envelope *envelope, const Output *output) {
+    Fault fault = {envelope, output, .bias = envelope_bias_of(envelope, output)};
+    survey(&fault);
+    return fault.count ? describe(&fault) : describe_bias(&fault);
 }

@@ -1,7 +1,6 @@
 #include "tools/explain/gap.h"
 
 #include <float.h>
-#include <string.h>
 
 static double largest_finite(const Output *output) {
     double largest = 0;
@@ -15,7 +14,9 @@ static double largest_finite(const Output *output) {
 Truth find_truth(Study *study, const Outcome *model) {
     const Setup unrounded = with_setting(exact_setup, "exact_float64=true");
     Truth truth;
-    if (!try_setup(study, &truth.outcome, &unrounded))
+    /* `exact` too keeps attention's scores in float64, and takes far longer over them. */
+    const bool float64_serves = is_attention(study) && model->outputs[0].dtype != TN_FLOAT64;
+    if (!try_setup(study, &truth.outcome, float64_serves ? &wide_setup : &unrounded))
         truth.outcome = run_setup(study, &exact_setup);
     for (int o = 0; o < truth.outcome.count; o++) {
         const double largest = largest_finite(&truth.outcome.outputs[o]);
@@ -23,25 +24,6 @@ Truth find_truth(Study *study, const Outcome *model) {
         truth.scales[o] = largest > 0 ? fmin(largest, truth.formats[o]->highest) : 1;
     }
     return truth;
-}
-
-double ulp_at(double x, const tn_dtype_info *format) {
-    if (format->kind != TN_KIND_FLOAT) return 1;
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    bits &= UINT64_C(0x7ff) << 52;
-    memcpy(&x, &bits, sizeof x);
-    return (x > format->smallest_normal ? x : format->smallest_normal) * format->epsilon;
-}
-
-static double as_held(double x, const tn_dtype_info *format) {
-    const bool overflows = fabs(x) > format->highest && format->kind == TN_KIND_FLOAT &&
-                           fabs(x) - format->highest >= ulp_at(format->highest, format) / 2;
-    return overflows ? copysign((double)INFINITY, x) : x;
-}
-
-double true_value(const Truth *truth, int output, int64_t i) {
-    return as_held(value_at(&truth->outcome.outputs[output], i), truth->formats[output]);
 }
 
 bool same_bits(const Outcome *a, const Outcome *b) {

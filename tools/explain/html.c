@@ -134,7 +134,7 @@ void write_html(FILE *file, const Explanation *explanation) {
     fputs("<h2>What to do</h2>\n", file);
     if (explanation->advice.chars[0]) write_element(file, "pre", explanation->advice.chars);
     write_element(file, "p", explanation->advice_effect.chars);
-    fputs("<p>The legitimate plans that were tried pass this test:</p>\n", file);
+    fputs("<p>The tolerance for a test:</p>\n", file);
     write_element(file, "pre", tolerance_line(explanation).chars);
     fprintf(file, "<p><small>Made by tenon explain %s.</small></p>\n</html>\n", tn_version());
 }

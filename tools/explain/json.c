@@ -24,10 +24,11 @@ static json_t *gap_json(const Gap *gap) {
 }
 
 static json_t *side_json(const SideReport *side) {
-    return json_pack("{so so ss sb sb so}", "name", string(side->name), "origin",
+    return json_pack("{so so ss sb sb so sI sI so}", "name", string(side->name), "origin",
                      string(side->origin), "fidelity", tn_fidelity_name(side->fidelity),
-                     "reproduced", side->reproduced, "faulty", side->faulty, "error",
-                     gap_json(&side->error));
+                     "reproduced", side->reproduced, "faulty", side->faulty, "excess",
+                     string(side->excess), "nans", (json_int_t)side->nans, "infinities",
+                     (json_int_t)side->infinities, "error", gap_json(&side->error));
 }
 
 static json_t *steps_json(const Explanation *explanation, bool names_only) {
@@ -42,16 +43,33 @@ static json_t *steps_json(const Explanation *explanation, bool names_only) {
     return steps;
 }
 
+/* Its keys are the keywords of torch.testing.assert_close. */
+static json_t *tolerance_json(const Tolerance *tolerance) {
+    return json_pack("{so so so*}", "rtol", number(tolerance->rtol), "atol",
+                     number(tolerance->atol), "equal_nan",
+                     tolerance->equal_nan ? json_true() : NULL);
+}
+
+static json_t *results_json(const Explanation *explanation) {
+    json_t *results = json_object();
+    for (int i = 0; i < MOST_RESULTS; i++)
+        if (explanation->result_dtypes[i])
+            json_object_set_new(results, (char[]){(char)('0' + i), '\0'},
+                                json_string(tn_dtype_name(explanation->result_dtypes[i])));
+    return results;
+}
+
 bool write_json(FILE *file, const Explanation *explanation) {
     Label advice = explanation->advice;
     label_append(&advice, "%s%s", advice.chars[0] ? "\n" : "", explanation->advice_effect.chars);
     json_t *root = json_pack(
-        "{ss so so sb sb ss s{so so} so so so so so so so}", "verdict",
+        "{ss so so sb sb ss so sb so so so so so so so so}", "verdict",
         verdict_name(explanation->verdict), "reason", string(explanation->reason), "causes",
         steps_json(explanation, true), "reproduced", is_reproduced(explanation), "proved",
-        explanation->proved, "closer", closer_name(explanation->closer), "tolerance", "rtol",
-        number(explanation->rtol), "atol", number(explanation->atol), "advice", string(advice),
-        "call", string(explanation->call), "condition", number(explanation->condition), "gap",
+        explanation->proved, "closer", closer_name(explanation->closer), "tolerance",
+        tolerance_json(&explanation->tolerance), "tolerance_holds", explanation->tolerance.holds,
+        "results", results_json(explanation), "advice", string(advice), "call",
+        string(explanation->call), "condition", number(explanation->condition), "gap",
         gap_json(&explanation->gap), "a", side_json(&explanation->sides[0]), "b",
         side_json(&explanation->sides[1]), "walk", steps_json(explanation, false));
     const bool written =

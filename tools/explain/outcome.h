@@ -1,23 +1,10 @@
 /* Running the call in some way, and what comes of it. */
 #pragma once
 
+#include "tools/explain/output.h"
 #include "tools/explain/study.h"
 
-enum { MOST_OUTPUTS = 5 };
-
-/* Row-major values, as floats where those hold them. */
-typedef struct Output {
-    Label name;
-    tn_dtype dtype;
-    tn_ints shape;
-    int64_t count;
-    const float *floats;
-    const double *doubles;
-} Output;
-
-static inline double value_at(const Output *output, int64_t i) {
-    return output->floats ? (double)output->floats[i] : output->doubles[i];
-}
+enum { MOST_OUTPUTS = MOST_RESULTS, MOST_OPERANDS = 8 };
 
 typedef struct Outcome {
     Output outputs[MOST_OUTPUTS];
@@ -38,7 +25,7 @@ typedef struct Setup {
     double jitter; /* the largest share by which each is changed at random */
 } Setup;
 
-extern const Setup default_cpu, default_gpu, exact_setup;
+extern const Setup default_cpu, default_gpu, exact_setup, wide_setup;
 
 Setup setup_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Setup with_setting(Setup setup, const char *assignment);
@@ -65,6 +52,10 @@ const Output *output_named(const Outcome *outcome, const Label *name);
 
 static inline void drop_outcome(Study *study, const Outcome *outcome) {
     drop_holdings(study, outcome->begin, outcome->end);
+}
+
+static inline bool is_narrower(tn_dtype dtype, tn_dtype than) {
+    return tn_dtype_describe(dtype)->size < tn_dtype_describe(than)->size;
 }
 
 /* The call's floating tensors, one for each `*index` from 0 on. NULL after the last. */

@@ -82,13 +82,16 @@ static void drop_empty_likeness(const Truth *truth, Side *side, const Gap *error
 }
 
 Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome *simulated) {
-    const bool is_product = tn_plan_has(simulated->plan, "slices");
+    const bool has_gemm = tn_plan_has(simulated->plan, "slices");
     side->misfit = (double)INFINITY;
-    try_candidate(study, truth, side, default_gpu);
-    if (is_product) {
-        search_product_plans(study, truth, side);
+    side->is_pytorchs = try_candidate(study, truth, side, default_gpu);
+    if (is_attention(study)) { /* no plan describes a fused kernel, so there is little to search */
+        try_candidate(study, truth, side, default_cpu);
+    } else if (has_gemm) {
+        search_gemm_plans(study, truth, side);
     } else {
         search_machines(study, truth, side);
+        side->is_pytorchs = side->fits;
         search_functions(study, truth, side);
         if (tn_plan_has(simulated->plan, "order")) search_hand_written(study, truth, side);
     }
@@ -97,7 +100,7 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
     try_candidate(study, truth, side, setup_of("cpu,accumulator=float32"));
 
     const Gap error = error_of(truth, &side->outcome);
-    if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5)
+    if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5 && !is_attention(study))
         try_candidate(study, truth, side, exact_setup);
     drop_empty_likeness(truth, side, &error);
     Label found = {""};
@@ -105,7 +108,7 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
         label_append(&found, "no known plan gives these bits");
     else
         label_append(&found, "%s: %s %" PRId64 " element%s reproduced",
-                     tn_plan_has(side->plan, "slices") ? describe_product_plan(side->plan).chars
+                     tn_plan_has(side->plan, "slices") ? describe_gemm_plan(side->plan).chars
                                                        : side->setup.words.chars,
                      error.count == 1 ? "its" : "all", error.count, error.count == 1 ? "" : "s");
     return found;

@@ -7,6 +7,8 @@
 const Setup default_cpu = {.words = {"cpu,profile=torch,isa=avx512,threads=4"}};
 const Setup default_gpu = {.words = {"sim:h100"}};
 const Setup exact_setup = {.words = {"exact"}};
+const Setup wide_setup = {.words = {"cpu,profile=native,accumulator=auto,autocast=off"},
+                          .widened = TN_FLOAT64};
 
 Setup setup_of(const char *format, ...) {
     Setup setup = {0};
@@ -65,7 +67,7 @@ static const tn_tensor *changed(Study *study, const tn_tensor *input, const Setu
                                 int seed) {
     tn_tensor **wide = new_tensor_slot(study), **dense = new_tensor_slot(study),
               **factors = new_tensor_slot(study);
-    if (setup->widened && tn_tensor_dtype(input) != TN_FLOAT64) {
+    if (setup->widened && is_narrower(tn_tensor_dtype(input), setup->widened)) {
         require(study, tn_to(NULL, wide, input, setup->widened));
         input = *wide;
     }

@@ -9,7 +9,8 @@ typedef struct Side {
     Setup setup;
     const tn_plan *plan; /* that the setup follows, if any */
     bool fits;
-    double misfit; /* the distance to that nearest */
+    bool is_pytorchs; /* it has the bits of a machine of PyTorch's, under the call's settings */
+    double misfit;    /* the distance to that nearest */
 } Side;
 
 /* Looks for the setup that gives an observed side's bits, and says what it found. */
@@ -18,8 +19,8 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
 /* Runs a setup, and has the side remember it if it is the nearest so far. True if it fits. */
 bool try_candidate(Study *study, const Truth *truth, Side *side, Setup setup);
 
-void search_product_plans(Study *study, const Truth *truth, Side *side);
-Label describe_product_plan(const tn_plan *plan);
+void search_gemm_plans(Study *study, const Truth *truth, Side *side);
+Label describe_gemm_plan(const tn_plan *plan);
 
 /* A field's value, or nothing. */
 Label plan_value(const tn_plan *plan, const char *field);

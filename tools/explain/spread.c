@@ -1,164 +1,187 @@
 #include "tools/explain/spread.h"
 
-static double error_at(const Truth *truth, int o, int64_t i, double value) {
-    const double wanted = true_value(truth, o, i);
-    if (same_value(value, wanted)) return 0;
-    return isfinite(value) && isfinite(wanted) ? fabs(value - wanted) : (double)INFINITY;
-}
+#include "tools/explain/noise.h"
+#include "tools/explain/terms.h"
 
-static double largest_error(const Truth *truth, int o, const Outcome *outcome) {
-    double largest = 0;
-    for (int64_t i = 0; i < outcome->outputs[o].count; i++) {
-        const double error = error_at(truth, o, i, value_at(&outcome->outputs[o], i));
-        if (error > largest && isfinite(error)) largest = error;
+/* A call on the CPU in float64, whose operands can be changed in place. */
+typedef struct WideCall {
+    Prepared prepared;
+    int count;
+    const char *names[MOST_OPERANDS];
+    WideValues operands[MOST_OPERANDS];
+} WideCall;
+
+static WideCall widen_call(Study *study) {
+    const tn_call *own = prepare(study, &(Setup){.words = {"cpu"}}).call;
+    WideCall wide = {.prepared = prepare(study, &wide_setup)};
+    const char *name;
+    for (int i = 0; wide.count < MOST_OPERANDS && (name = next_floating_input(own, &i));) {
+        const tn_tensor *operand = tn_call_tensor(own, name);
+        const tn_ints shape = tn_tensor_shape(operand);
+        const int64_t count = tn_tensor_numel(operand);
+        double *values = new_memory(study, count, sizeof *values);
+        tn_tensor **copy = new_tensor_slot(study);
+        require(study,
+                tn_to_host(NULL, values, (size_t)count * sizeof *values, operand, TN_FLOAT64));
+        require(study, tn_wrap(copy, values, shape, TN_NO_INTS, TN_FLOAT64, tn_cpu(), NULL, NULL));
+        require(study, tn_call_set_tensor(wide.prepared.call, name, *copy));
+        wide.names[wide.count] = name;
+        wide.operands[wide.count++] =
+            (WideValues){values, count, shape.count ? shape.values[shape.count - 1] : 1,
+                         tn_dtype_describe(tn_tensor_dtype(operand))};
     }
-    return largest;
+    return wide;
 }
 
-void widen_spread(Spread *spread, const Outcome *outcome) {
-    const Truth *truth = spread->truth;
-    for (int o = 0; o < truth->outcome.count; o++) {
-        const Output *output = output_named(outcome, &truth->outcome.outputs[o].name);
-        Noise *noise = &spread->noise[o];
-        for (int64_t i = 0; output && i < output->count; i++) {
-            const double error = error_at(truth, o, i, value_at(output, i));
-            if (error <= noise->errors[i]) continue;
-            noise->errors[i] = error;
-            if (!isfinite(error)) continue;
-            const double magnitude = fabs(true_value(truth, o, i)),
-                         least = truth->formats[o]->smallest_normal;
-            const double relative = error / (magnitude > least ? magnitude : least);
-            if (error > noise->worst) noise->worst = error;
-            if (relative > noise->relative) noise->relative = relative;
-        }
+/* False if the op has no float64 form. */
+static bool run_sample(Study *study, Outcome *sample, const Truth *truth, const NoisyCall *call,
+                       NoiseSource *source) {
+    const Mark begin = mark_holdings(study);
+    WideCall wide = widen_call(study);
+    for (int i = 0; i < wide.count; i++) {
+        WideValues operand = wide.operands[i];
+        /* A call that is asked for a wider result computes in that. */
+        if (operand.format->epsilon > truth->formats[0]->epsilon && truth->formats[0]->epsilon > 0)
+            operand.format = truth->formats[0];
+        perturb_operand(source, call, wide.names[i], operand);
     }
+    const bool ran = wide.count > 0 && truth->formats[0]->kind == TN_KIND_FLOAT &&
+                     try_prepared(study, sample, wide.prepared);
+    for (int o = 0; ran && o < sample->count; o++) {
+        const Output *output = &sample->outputs[o];
+        const WideValues result = {(double *)output->doubles, output->count, 1, truth->formats[o]};
+        if (output->dtype == TN_FLOAT64)
+            perturb_result(source, call, result,
+                           wide.operands[0].count == output->count ? wide.operands[0].values
+                                                                   : NULL);
+    }
+    drop_holdings(study, begin, ran ? sample->begin : INT64_MAX);
+    return ran;
 }
 
-static void widen_by(Study *study, Spread *spread, Setup setup) {
-    Outcome outcome;
-    if (try_setup(study, &outcome, &setup)) widen_spread(spread, &outcome);
-    drop_outcome(study, &outcome);
+static void add_run(Study *study, SoundRuns *sound, Setup setup) {
+    sound->count += try_setup(study, &sound->outcomes[sound->count], &setup);
 }
 
-static void add_careless(Study *study, Spread *spread) {
-    const Setup setup =
-        with_setting(default_gpu, "plan.order=serial,plan.fma=none,plan.tensor_core=0");
-    Outcome outcome;
-    if (try_setup(study, &outcome, &setup))
-        for (int o = 0; o < outcome.count; o++)
-            spread->noise[o].careless = largest_error(spread->truth, o, &outcome);
-    drop_outcome(study, &outcome);
-}
-
-/* A statistical estimate: how much more the results change than the inputs, changed at random. */
-static void measure_condition(Study *study, Spread *spread, bool has_sums) {
-    const Truth *truth = spread->truth;
-    const double jitter = 0x1p-30, typical_jitter = jitter / sqrt(3);
-    const Setup plain = {{"cpu"}, .widened = TN_FLOAT64},
-                jittered = {{"cpu"}, .widened = TN_FLOAT64, .jitter = jitter};
+/* Some processors read subnormal inputs as zero. None does so with float16. */
+static void add_flushed_run(Study *study, SoundRuns *sound) {
     const Mark mark = mark_holdings(study);
-    Outcome before, after;
-    spread->condition = (double)NAN;
-    const bool ran = try_setup(study, &before, &plain) && try_setup(study, &after, &jittered);
-    for (int o = 0; ran && o < before.count && before.outputs[o].dtype == TN_FLOAT64; o++) {
-        double change = 0, size = 0, largest = 0;
-        for (int64_t i = 0; i < before.outputs[o].count; i++) {
-            const double x = before.outputs[o].doubles[i] / truth->scales[o];
-            const double difference = fabs(after.outputs[o].doubles[i] / truth->scales[o] - x);
-            if (!isfinite(difference)) continue;
-            change += difference * difference;
-            size += x * x;
-            if (difference > largest) largest = difference;
-        }
-        const double rounding = tn_dtype_describe(truth->formats[o]->opmath)->epsilon / 2;
-        if (has_sums) spread->noise[o].sensitivity = largest * truth->scales[o] / jitter * rounding;
-        if (o == 0 && size > 0) spread->condition = sqrt(change / size) / typical_jitter;
+    const WideCall wide = widen_call(study);
+    bool has_flushed = false;
+    for (const WideValues *operand = wide.operands; operand < wide.operands + wide.count;
+         operand++) {
+        const double least = tn_dtype_describe(operand->format->opmath)->smallest_normal;
+        for (double *x = operand->values; x < operand->values + operand->count; x++)
+            if (*x != 0 && fabs(*x) < least) *x = copysign(0, *x), has_flushed = true;
     }
-    drop_since(study, mark);
+    Outcome *outcome = &sound->outcomes[sound->count];
+    const bool ran = has_flushed && try_prepared(study, outcome, wide.prepared);
+    drop_holdings(study, mark, ran ? outcome->begin : INT64_MAX);
+    sound->count += ran;
 }
 
-Spread find_spread(Study *study, const Truth *truth, const Outcome *cpu, const Outcome *gpu) {
-    const bool is_product = tn_plan_has(gpu->plan, "slices"),
-               has_sums = is_product || tn_plan_has(gpu->plan, "order");
+/* Fused kernels round their probabilities to 16 bits, which no plan states yet. */
+static void add_fused_attention(Study *study, SoundRuns *sound, const Truth *truth) {
+    const NoisyCall call = {ATTENTION, .terms = 1};
+    NoiseSource source = {0};
+    Outcome *sample = &sound->outcomes[sound->count];
+    if (truth->formats[0]->size > 2 || !run_sample(study, sample, truth, &call, &source)) return;
+    double *values = (double *)sample->outputs[0].doubles;
+    for (int64_t i = 0; i < sample->outputs[0].count; i++) {
+        const double wanted = value_at(truth->outcome.outputs, i);
+        values[i] =
+            wanted + (values[i] - wanted) / NOISE_GAIN / 2; /* they round about half as much */
+    }
+    sound->count++;
+}
+
+SoundRuns find_sound_runs(Study *study, const Truth *truth, const Outcome *cpu,
+                          const Outcome *gpu) {
+    const bool has_gemm = tn_plan_has(gpu->plan, "slices"),
+               has_reduction = !has_gemm && tn_plan_has(gpu->plan, "order");
+    SoundRuns sound = {{*cpu, *gpu}, .count = 2};
+    if (is_attention(study)) {
+        add_fused_attention(study, &sound, truth);
+    } else if (has_gemm) {
+        add_run(study, &sound,
+                with_setting(default_gpu, "plan.slices=8,plan.slice_multiple=32,"
+                                          "plan.partial_sums=rounded,plan.bias=after_rounding"));
+    } else if (has_reduction) {
+        add_run(study, &sound, setup_of("cpu,profile=torch,isa=avx2,threads=1"));
+        add_run(study, &sound, setup_of("sim:a100,cudnn=false"));
+    }
+    sound.usual = sound.count;
+    if (has_reduction && gpu->accumulator && tn_dtype_describe(gpu->accumulator)->size > 2) {
+        const Setup serial = with_setting(default_gpu, "plan.order=serial,plan.fma=none");
+        add_run(study, &sound, serial);
+        add_run(study, &sound, with_setting(serial, "plan.formula=cpu_two_pass"));
+    }
+    add_flushed_run(study, &sound);
+    return sound;
+}
+
+static bool allows_tf32(Study *study, const Outcome *gpu) {
+    if (!tn_plan_has(gpu->plan, "slices")) return false;
+    const Mark mark = mark_holdings(study);
+    Label value;
+    require(study, tn_context_get(prepare(study, &default_gpu).context, value.chars,
+                                  sizeof value.chars, tf32_setting(study)));
+    drop_since(study, mark);
+    return strcmp(value.chars, "true") == 0;
+}
+
+Spread find_spread(Study *study, const Truth *truth, const SoundRuns *sound, bool assumes_tf32) {
+    const Outcome *gpu = &sound->outcomes[1];
+    const NoisyCall call = {study->op, longest_sum(study, gpu),
+                            assumes_tf32 || allows_tf32(study, gpu)};
+    const int count = truth->outcome.count;
     Spread spread = {.truth = truth};
-    for (int o = 0; o < truth->outcome.count; o++) {
-        spread.noise[o].errors = new_memory(study, truth->outcome.outputs[o].count, sizeof(double));
-        spread.noise[o].best = fmin(largest_error(truth, o, cpu), largest_error(truth, o, gpu));
+    announce(study, "measuring each element's rounding noise");
+    for (int o = 0; o < count; o++) {
+        const Output *output = &truth->outcome.outputs[o];
+        spread.envelopes[o] = envelope_create(new_memory(study, 1, envelope_size(output->count)),
+                                              output, truth->formats[o]);
     }
-    widen_spread(&spread, cpu);
-    widen_spread(&spread, gpu);
-    measure_condition(study, &spread, has_sums);
-    if (is_product) {
-        widen_by(study, &spread,
-                 with_setting(default_gpu, "plan.slices=8,plan.slice_multiple=32,plan.partial_sums="
-                                           "rounded,plan.bias=after_rounding"));
-    } else if (has_sums) {
-        widen_by(study, &spread, setup_of("cpu,profile=torch,isa=avx2,threads=1"));
-        widen_by(study, &spread, setup_of("sim:a100,cudnn=false"));
-        add_careless(study, &spread);
+    NoiseSource source = {0};
+    Outcome sample;
+    for (int i = 0; i < NOISE_SAMPLES && run_sample(study, &sample, truth, &call, &source); i++) {
+        for (int o = 0; o < count; o++)
+            envelope_add_sample(spread.envelopes[o], &sample.outputs[o], source.roundoff);
+        drop_outcome(study, &sample);
     }
+    for (int i = 0; i < sound->count; i++)
+        for (int o = 0; o < count; o++)
+            envelope_add_sound(spread.envelopes[o], &sound->outcomes[i].outputs[o]);
     return spread;
 }
 
-/* Where every element is accurate relative to itself, small ones are held to that. */
-static bool is_relatively_accurate(const Spread *spread, int output) {
-    return spread->noise[output].relative <= 32 * spread->truth->formats[output]->epsilon &&
-           spread->noise[output].careless == 0;
-}
-
-double allowed_error(const Spread *spread, int output, int64_t i) {
-    /* Other sound kernels stay within a few times these plans' errors. A careless order may go
-     * further, but is excused only up to a point, unless its very bits are found. */
-    enum { BEYOND_BEST = 16, BEYOND_WORST = 4, CARELESS_LIMIT = 48 };
-    const Noise *noise = &spread->noise[output];
-    const tn_dtype_info *format = spread->truth->formats[output];
-    if (format->kind != TN_KIND_FLOAT) return noise->errors[i];
-    const double wanted = fabs(true_value(spread->truth, output, i)),
-                 rounding = ulp_at(wanted, format) / 2;
-    const double best = fmax(noise->best, rounding);
-    const double overall =
-        fmax(fmax(BEYOND_BEST * best, BEYOND_WORST * fmax(noise->worst, noise->sensitivity)),
-             fmin(BEYOND_WORST * noise->careless, CARELESS_LIMIT * best));
-    if (!is_relatively_accurate(spread, output)) return overall;
-    return fmin(overall, BEYOND_BEST * fmax(rounding, noise->relative * wanted));
-}
-
-bool is_beyond(const Spread *spread, int output, int64_t i, double value) {
-    const double error = error_at(spread->truth, output, i, value);
-    const bool leaves_range = isinf(spread->noise[output].errors[i]); /* also when done soundly */
-    return error > 0 && !leaves_range && (isinf(error) || error > allowed_error(spread, output, i));
-}
-
-static double rounded_up(double x) {
-    if (x <= 0) return 0;
-    const double unit = pow(10, floor(log10(x)));
-    return ceil(x / unit) * unit;
-}
-
-/* Two results may err in opposite directions. The large elements set rtol, and atol covers the
- * rest. */
-void find_tolerance(const Spread *spread, double *rtol, double *atol) {
-    const Truth *truth = spread->truth;
-    const double margin = 2.5;
-    *rtol = *atol = 0;
-    for (int pass = 0; pass < 2; pass++) {
-        for (int o = 0; o < truth->outcome.count; o++) {
-            const Noise *noise = &spread->noise[o];
-            const tn_dtype_info *format = truth->formats[o];
-            if (format->kind != TN_KIND_FLOAT) continue;
-            const double large = noise->relative <= 32 * format->epsilon ? format->smallest_normal
-                                                                         : truth->scales[o] / 2;
-            if (pass == 0 && noise->worst > 0) *rtol = fmax(*rtol, format->epsilon);
-            for (int64_t i = 0; i < truth->outcome.outputs[o].count; i++) {
-                const double room = margin * noise->errors[i],
-                             magnitude = fabs(value_at(&truth->outcome.outputs[o], i));
-                if (!isfinite(room) || room == 0) continue;
-                if (pass == 0 && magnitude >= large && room > *rtol * magnitude)
-                    *rtol = room / magnitude;
-                if (pass == 1 && room - *rtol * magnitude > *atol) *atol = room - *rtol * magnitude;
-            }
-        }
-        if (pass == 0) *rtol = rounded_up(*rtol);
+Label find_fault(const Spread *spread, const Outcome *outcome) {
+    const Outcome *truth = &spread->truth->outcome;
+    Label fault = {""};
+    for (int o = 0; o < truth->count && !fault.chars[0]; o++) {
+        const Output *output = output_named(outcome, &truth->outputs[o].name);
+        if (output) fault = describe_fault(spread->envelopes[o], output);
     }
-    *atol = rounded_up(*atol);
+    return fault;
+}
+
+/* A statistical estimate, from inputs that are changed at random. */
+double find_condition(Study *study, const Truth *truth) {
+    const double jitter = 0x1p-30, typical_jitter = jitter / sqrt(3);
+    Setup jittered = wide_setup;
+    jittered.jitter = jitter;
+    const Mark mark = mark_holdings(study);
+    Outcome before, after;
+    double change = 0, size = 0;
+    const bool ran = try_setup(study, &before, &wide_setup) &&
+                     try_setup(study, &after, &jittered) && before.outputs[0].dtype == TN_FLOAT64;
+    for (int64_t i = 0; ran && i < before.outputs[0].count; i++) {
+        const double x = before.outputs[0].doubles[i] / truth->scales[0];
+        const double difference = after.outputs[0].doubles[i] / truth->scales[0] - x;
+        if (!isfinite(difference)) continue;
+        change += difference * difference;
+        size += x * x;
+    }
+    drop_since(study, mark);
+    return size > 0 ? sqrt(change / size) / typical_jitter : (double)NAN;
 }

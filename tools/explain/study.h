@@ -5,14 +5,28 @@
 
 #include <math.h>
 #include <setjmp.h>
+#include <string.h>
 
 typedef struct Study {
     const Question *question;
+    const char *op;
     struct Holding *holdings;
     int64_t made;
     jmp_buf failure;
     Label *error;
 } Study;
+
+#define ATTENTION "scaled_dot_product_attention"
+
+static inline bool is_attention(const Study *study) {
+    return strcmp(study->op, ATTENTION) == 0;
+}
+static inline bool is_convolution(const Study *study) {
+    return strncmp(study->op, "conv", strlen("conv")) == 0;
+}
+static inline const char *tf32_setting(const Study *study) {
+    return is_convolution(study) ? "conv_tf32" : "matmul_tf32";
+}
 
 _Noreturn void abandon(Study *study, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void require(Study *study, tn_status status);

@@ -5,6 +5,16 @@
 #include <math.h>
 #include <string.h>
 
+static void append_non_finite(Label *text, const char *subject, const SideReport *side) {
+    if (side->nans + side->infinities == 0) return;
+    label_append(text, " %s", subject);
+    if (side->nans) label_append(text, " %" PRId64 " NaN%s", side->nans, side->nans > 1 ? "s" : "");
+    if (side->infinities)
+        label_append(text, "%s %" PRId64 " %s", side->nans ? " and" : "", side->infinities,
+                     side->infinities > 1 ? "infinities" : "infinity");
+    label_append(text, ".");
+}
+
 Label gap_sentence(const Explanation *explanation) {
     const Gap *gap = &explanation->gap;
     Label text = {""};
@@ -15,6 +25,13 @@ Label gap_sentence(const Explanation *explanation) {
     if (gap->non_finite)
         label_append(&text, "; in %" PRId64 " a side is not finite", gap->non_finite);
     label_append(&text, ".");
+    const SideReport *a = &explanation->sides[0], *b = &explanation->sides[1];
+    if (a->nans == b->nans && a->infinities == b->infinities) {
+        append_non_finite(&text, "Each side has", a);
+    } else {
+        append_non_finite(&text, "Side a has", a);
+        append_non_finite(&text, "Side b has", b);
+    }
     return text;
 }
 
@@ -47,8 +64,11 @@ Label causes_heading(const Explanation *explanation) {
 
 Label tolerance_line(const Explanation *explanation) {
     Label text = {""};
-    label_append(&text, "torch.testing.assert_close(a, b, rtol=%.1g, atol=%.1g)", explanation->rtol,
-                 explanation->atol);
+    const Tolerance *tolerance = &explanation->tolerance;
+    if (!tolerance->holds || explanation->verdict == VERDICT_FAULT)
+        return (Label){"none that rounding justifies covers these two sides."};
+    label_append(&text, "torch.testing.assert_close(a, b, rtol=%.1g, atol=%.1g%s)", tolerance->rtol,
+                 tolerance->atol, tolerance->equal_nan ? ", equal_nan=True" : "");
     return text;
 }
 

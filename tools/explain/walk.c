@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum Kind {
+typedef enum CauseKind {
     TF32,
     ORDER,
     FORMULA,
@@ -17,7 +17,7 @@ typedef enum Kind {
     TENSOR_CORE,
     PARTIAL_SUMS,
     KINDS
-} Kind;
+} CauseKind;
 
 static const struct {
     const char *name;
@@ -54,7 +54,7 @@ static bool differs(const tn_plan *a, const tn_plan *b, const char *field) {
 }
 
 /* Orders and formulas can differ in more than their descriptions show. */
-static bool may_matter(const Walk *walk, Kind kind) {
+static bool may_matter(const Walk *walk, CauseKind kind) {
     const tn_plan *goal = walk->goal->plan;
     bool matters = (kind == ORDER || kind == FORMULA) && tn_plan_has(goal, kinds[kind].name);
     for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
@@ -63,7 +63,7 @@ static bool may_matter(const Walk *walk, Kind kind) {
     return matters;
 }
 
-static Label describe_change(const tn_plan *from, const tn_plan *to, Kind kind) {
+static Label describe_change(const tn_plan *from, const tn_plan *to, CauseKind kind) {
     Label change = {""};
     for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++) {
         const char *field = kinds[kind].fields[i];
@@ -83,7 +83,7 @@ static Outcome run_plan(const Walk *walk, const tn_plan *plan) {
     return run_setup(walk->study, &setup);
 }
 
-static tn_plan *stepped(const Walk *walk, Kind kind) {
+static tn_plan *stepped(const Walk *walk, CauseKind kind) {
     tn_plan *plan = new_plan(walk->study, walk->plan);
     for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
         if (tn_plan_has(walk->goal->plan, kinds[kind].fields[i]))
@@ -91,19 +91,19 @@ static tn_plan *stepped(const Walk *walk, Kind kind) {
     return plan;
 }
 
-typedef struct Step {
-    Kind kind;
+typedef struct WalkStep {
+    CauseKind kind;
     const tn_plan *plan;
     Outcome outcome;
     double remaining;
-} Step;
+} WalkStep;
 
-static Step best_step(const Walk *walk) {
-    Step best = {.remaining = (double)INFINITY};
-    for (Kind kind = 0; kind < KINDS && best.remaining > 0; kind++) {
+static WalkStep best_step(const Walk *walk) {
+    WalkStep best = {.remaining = (double)INFINITY};
+    for (CauseKind kind = 0; kind < KINDS && best.remaining > 0; kind++) {
         if (!(walk->left >> kind & 1)) continue;
         announce(walk->study, kinds[kind].name);
-        Step step = {kind, .plan = stepped(walk, kind)};
+        WalkStep step = {kind, .plan = stepped(walk, kind)};
         step.outcome = run_plan(walk, step.plan);
         step.remaining = distance_between(walk->truth, &step.outcome, &walk->goal->outcome);
         const bool is_early =
@@ -127,10 +127,10 @@ static Cause *cause_named(Explanation *explanation, const char *name) {
 }
 
 static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
-    for (Kind kind = 0; kind < KINDS; kind++)
+    for (CauseKind kind = 0; kind < KINDS; kind++)
         walk->left |= (unsigned)may_matter(walk, kind) << kind;
     while (walk->left && !same_bits(&walk->outcome, &walk->goal->outcome)) {
-        const Step step = best_step(walk);
+        const WalkStep step = best_step(walk);
         const double length = distance_between(walk->truth, &step.outcome, &walk->outcome);
         if (length > 0) {
             Cause *cause = cause_named(explanation, kinds[step.kind].name);
@@ -149,7 +149,7 @@ static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
 
 static const tn_plan *ideal_plan(Study *study, const Side *side, const tn_plan *goal) {
     tn_plan *plan = new_plan(study, goal);
-    for (Kind kind = 0; kind < KINDS; kind++)
+    for (CauseKind kind = 0; kind < KINDS; kind++)
         for (int i = 0; i < COUNT_OF(kinds[kind].fields); i++)
             if (kinds[kind].ideal[i] && tn_plan_has(goal, kinds[kind].fields[i]))
                 require(study, tn_plan_set(plan, kinds[kind].fields[i], kinds[kind].ideal[i]));

@@ -1,8 +1,9 @@
-/* Which plan of cuBLAS's family gives an observed product?
+/* Which plan of cuBLAS's family gives an observed matmul?
  *
  * There are thousands, but a few elements refute nearly all. So each is first tried on a probe: the
- * product of a few rows and columns. An element that refutes a plan in full joins the probe. */
+ * matmul of a few rows and columns. An element that refutes a plan in full joins the probe. */
 #include "tools/explain/side.h"
+#include "tools/explain/terms.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 enum { PROBE_ROWS = 6, PROBE_COLUMNS = 16, MOST_SLICES = 64 };
 static const double WORK_LIMIT = 2e10; /* multiply-adds in full runs: some seconds */
 
-static const struct Operands {
+static const struct GemmOperands {
     const char *op, *left, *right, *addend;
     int column_dim; /* of the right one */
 } operand_names[] = {
@@ -19,20 +20,20 @@ static const struct Operands {
     {"addmm", "mat1", "mat2", "input", 1},
 };
 
-typedef struct Search {
+typedef struct GemmSearch {
     Study *study;
     const Truth *truth;
     Side *side;
     double work, full_work;
-    int64_t depth;
+    int64_t k;
 
-    /* Only products of matrices have a probe. */
-    const struct Operands *names;
+    /* Only a matmul of two matrices has a probe. */
+    const struct GemmOperands *names;
     const tn_tensor *left, *right, *addend;
     int64_t n, rows[PROBE_ROWS], columns[PROBE_COLUMNS];
     int refutations;
     Prepared probe;
-} Search;
+} GemmSearch;
 
 static const tn_tensor *select_along(Study *study, const tn_tensor *matrix, int dim,
                                      const int64_t *indices, int count) {
@@ -43,7 +44,7 @@ static const tn_tensor *select_along(Study *study, const tn_tensor *matrix, int 
     return *selected;
 }
 
-static void cut_probe(const Search *search) {
+static void cut_probe(const GemmSearch *search) {
     Study *study = search->study;
     tn_call *call = search->probe.call;
     const Mark mark = mark_holdings(study);
@@ -63,12 +64,7 @@ static void cut_probe(const Search *search) {
     drop_since(study, mark);
 }
 
-static int64_t last_size(const tn_tensor *tensor) {
-    const tn_ints shape = tn_tensor_shape(tensor);
-    return shape.values[shape.count - 1];
-}
-
-static void start_probe(Search *search, const struct Operands *names) {
+static void start_probe(GemmSearch *search, const struct GemmOperands *names) {
     Study *study = search->study;
     const tn_call *call = search->probe.call;
     const tn_tensor *right = tn_call_tensor(call, names->right);
@@ -77,7 +73,7 @@ static void start_probe(Search *search, const struct Operands *names) {
     tn_tensor **left = new_tensor_slot(study), **expanded = new_tensor_slot(study);
     *new_tensor_slot(study) = tn_tensor_retain(right);
     require(study,
-            tn_reshape(NULL, left, tn_call_tensor(call, names->left), TN_INTS(-1, search->depth)));
+            tn_reshape(NULL, left, tn_call_tensor(call, names->left), TN_INTS(-1, search->k)));
     const int64_t m = tn_tensor_shape(*left).values[0],
                   n = tn_tensor_shape(right).values[names->column_dim];
     if (addend) require(study, tn_expand(expanded, addend, TN_INTS(m, n)));
@@ -93,18 +89,7 @@ static void start_probe(Search *search, const struct Operands *names) {
     cut_probe(search);
 }
 
-/* The product's depth, or for a convolution its forward pass's. */
-static int64_t depth_of(const tn_call *call) {
-    static const char *const lefts[] = {"mat1", "batch1", "a", "query", "input"};
-    const tn_tensor *weight = tn_call_tensor(call, "weight");
-    if (tn_tensor_shape(weight).count == 4)
-        return tn_tensor_numel(weight) / tn_tensor_shape(weight).values[0];
-    for (int i = 0; i < COUNT_OF(lefts); i++)
-        if (tn_call_tensor(call, lefts[i])) return last_size(tn_call_tensor(call, lefts[i]));
-    return 1;
-}
-
-static bool passes_probe(const Search *search, const tn_plan *plan) {
+static bool passes_probe(const GemmSearch *search, const tn_plan *plan) {
     Outcome outcome;
     require(search->study, tn_context_set_plan(search->probe.context, plan));
     bool passes = try_prepared(search->study, &outcome, search->probe);
@@ -118,7 +103,7 @@ static bool passes_probe(const Search *search, const tn_plan *plan) {
 }
 
 /* Takes in the element where the plan's result lies furthest from the observed one. */
-static bool survives_in_full(Search *search, const Setup *setup) {
+static bool survives_in_full(GemmSearch *search, const Setup *setup) {
     const Outcome outcome = run_setup(search->study, setup);
     const Output *ours = outcome.outputs, *observed = search->side->outcome.outputs;
     int64_t worst = -1;
@@ -137,9 +122,9 @@ static bool survives_in_full(Search *search, const Setup *setup) {
     return false;
 }
 
-typedef struct Cut {
+typedef struct SplitK {
     int slices, multiple, dealt, short_tile;
-} Cut;
+} SplitK;
 
 static void set_number(Study *study, tn_plan *plan, const char *field, int value) {
     Label text = {""};
@@ -147,7 +132,7 @@ static void set_number(Study *study, tn_plan *plan, const char *field, int value
     require(study, tn_plan_set(plan, field, text.chars));
 }
 
-static void try_plan(Search *search, const tn_plan *plan) {
+static void try_plan(GemmSearch *search, const tn_plan *plan) {
     if (search->side->fits || search->work > WORK_LIMIT ||
         (search->names && !passes_probe(search, plan)))
         return;
@@ -159,7 +144,7 @@ static void try_plan(Search *search, const tn_plan *plan) {
 }
 
 /* What multiplies: a chain of FMAs, or a tensor core of some generation. */
-static const struct Unit {
+static const struct MathUnit {
     bool for_16_bits, for_float32;
     const char *tf32;
     int block, bits;
@@ -171,25 +156,26 @@ static const struct Unit {
     {true, false, "off", 4, 23},
 };
 
-static void try_cut(Search *search, tn_plan *plan, Cut cut, int unit_count) {
+static void try_split(GemmSearch *search, tn_plan *plan, SplitK split, int unit_count) {
     Study *study = search->study;
     const int size = search->truth->formats[0]->size;
     const bool has_addend = search->addend || !search->names;
-    set_number(study, plan, "slices", cut.slices);
-    set_number(study, plan, "slice_multiple", cut.multiple);
-    set_number(study, plan, "dealt", cut.dealt);
-    set_number(study, plan, "short_tile", cut.short_tile);
-    for (const struct Unit *unit = units; unit < units + unit_count; unit++) {
+    set_number(study, plan, "slices", split.slices);
+    set_number(study, plan, "slice_multiple", split.multiple);
+    set_number(study, plan, "dealt", split.dealt);
+    set_number(study, plan, "short_tile", split.short_tile);
+    for (const struct MathUnit *unit = units; unit < units + unit_count; unit++) {
         const bool fits = size == 2   ? unit->for_16_bits
                           : size == 4 ? unit->for_float32
                                       : unit->block == 0;
-        if (!fits || (cut.short_tile && !unit->block) || (cut.dealt && cut.dealt < unit->block))
+        if (!fits || (split.short_tile && !unit->block) ||
+            (split.dealt && split.dealt < unit->block))
             continue;
         require(study, tn_plan_set(plan, "tf32", unit->tf32));
         set_number(study, plan, "tensor_core", unit->block);
         set_number(study, plan, "tensor_core_bits", unit->bits);
         for (int roundings = 0; roundings < (size == 2 ? 4 : 1); roundings++) {
-            if ((roundings & 1 && cut.slices == 1) || (roundings & 2 && !has_addend)) continue;
+            if ((roundings & 1 && split.slices == 1) || (roundings & 2 && !has_addend)) continue;
             require(study, tn_plan_set(plan, "partial_sums", roundings & 1 ? "rounded" : "wide"));
             require(study, tn_plan_set(plan, "bias",
                                        roundings & 2 ? "after_rounding" : "before_rounding"));
@@ -198,45 +184,45 @@ static void try_cut(Search *search, tn_plan *plan, Cut cut, int unit_count) {
     }
 }
 
-static int64_t slice_length(int64_t depth, int slices, int multiple) {
-    return ((depth + slices - 1) / slices + multiple - 1) / multiple * multiple;
+static int64_t slice_length(int64_t k, int slices, int multiple) {
+    return ((k + slices - 1) / slices + multiple - 1) / multiple * multiple;
 }
 
 /* Each length of slice is tried once, with the number of slices that it makes. */
-static bool is_new_length(int64_t depth, int slices, int multiple) {
-    const int64_t length = slice_length(depth, slices, multiple);
-    return (depth + length - 1) / length == slices &&
-           (multiple == 1 || (slices > 1 && length != slice_length(depth, slices, multiple / 2)));
+static bool is_new_length(int64_t k, int slices, int multiple) {
+    const int64_t length = slice_length(k, slices, multiple);
+    return (k + length - 1) / length == slices &&
+           (multiple == 1 || (slices > 1 && length != slice_length(k, slices, multiple / 2)));
 }
 
-static void try_cuts(Search *search, tn_plan *plan, int unit_count, int first_slices,
-                     int most_slices) {
+static void try_splits(GemmSearch *search, tn_plan *plan, int unit_count, int first_slices,
+                       int most_slices) {
     for (int slices = first_slices;
          slices <= most_slices && !search->side->fits && search->work <= WORK_LIMIT; slices++) {
         Label activity = {""};
         label_append(&activity, "searching plans with %d of up to %d slices", slices, most_slices);
         announce(search->study, activity.chars);
         for (int multiple = 1; multiple <= 128; multiple *= 2) {
-            if (!is_new_length(search->depth, slices, multiple)) continue;
-            const int64_t length = slice_length(search->depth, slices, multiple);
-            try_cut(search, plan, (Cut){slices, multiple, 0, 0}, unit_count);
-            const bool has_short_blocks = length % 16 != 0 || search->depth % 16 != 0;
+            if (!is_new_length(search->k, slices, multiple)) continue;
+            const int64_t length = slice_length(search->k, slices, multiple);
+            try_split(search, plan, (SplitK){slices, multiple, 0, 0}, unit_count);
+            const bool has_short_blocks = length % 16 != 0 || search->k % 16 != 0;
             for (int tile = 16; has_short_blocks && tile <= 128; tile *= 2)
-                try_cut(search, plan, (Cut){slices, multiple, 0, tile}, unit_count);
+                try_split(search, plan, (SplitK){slices, multiple, 0, tile}, unit_count);
         }
         for (int dealt = 1;
-             dealt <= 64 && slices > 1 && slices <= 32 && (int64_t)dealt * slices < search->depth;
+             dealt <= 64 && slices > 1 && slices <= 32 && (int64_t)dealt * slices < search->k;
              dealt *= 2)
-            try_cut(search, plan, (Cut){slices, 1, dealt, 0}, unit_count);
+            try_split(search, plan, (SplitK){slices, 1, dealt, 0}, unit_count);
     }
 }
 
-void search_product_plans(Study *study, const Truth *truth, Side *side) {
+void search_gemm_plans(Study *study, const Truth *truth, Side *side) {
     enum { HOPPER_UNITS = 5, RUN_OVERHEAD = 1000000 };
     if (side->fits || side->outcome.outputs[0].count == 0) return;
-    Search search = {study, truth, side, .probe = prepare(study, &default_gpu)};
-    search.depth = depth_of(search.probe.call);
-    search.full_work = (double)search.depth * (double)side->outcome.outputs[0].count + RUN_OVERHEAD;
+    GemmSearch search = {study, truth, side, .probe = prepare(study, &default_gpu)};
+    search.k = k_of(search.probe.call);
+    search.full_work = (double)search.k * (double)side->outcome.outputs[0].count + RUN_OVERHEAD;
     for (int i = 0; i < COUNT_OF(operand_names); i++)
         if (strcmp(tn_call_op(search.probe.call)->name, operand_names[i].op) == 0)
             start_probe(&search, &operand_names[i]);
@@ -247,8 +233,8 @@ void search_product_plans(Study *study, const Truth *truth, Side *side) {
                       with_setting(default_gpu,
                                    on ? "plan.tf32=nearest,plan.tensor_core=8" : "plan.tf32=off"));
     tn_plan *plan = new_plan(study, NULL);
-    try_cuts(&search, plan, COUNT_OF(units), 1, 8);
-    try_cuts(&search, plan, HOPPER_UNITS, 9, MOST_SLICES);
+    try_splits(&search, plan, COUNT_OF(units), 1, 8);
+    try_splits(&search, plan, HOPPER_UNITS, 9, MOST_SLICES);
 }
 
 static long number_in(const tn_plan *plan, const char *field) {
@@ -259,7 +245,7 @@ static bool says(const tn_plan *plan, const char *field, const char *value) {
     return strcmp(plan_value(plan, field).chars, value) == 0;
 }
 
-Label describe_product_plan(const tn_plan *plan) {
+Label describe_gemm_plan(const tn_plan *plan) {
     const long block = number_in(plan, "tensor_core"), slices = number_in(plan, "slices");
     Label text = {""};
     if (!says(plan, "tf32", "off"))

@@ -1,0 +1,132 @@
+#include "tools/explain/noise.h"
+
+/* Standard deviations, in units of roundoff. One rounding has 0.29 to 0.58, by its place in the
+ * binade. A serial sum of n terms t has about 0.3 sqrt(n) of each of sqrt(sum t^2) and |sum t|. */
+static const double ROUNDING = 0.55, MATH_FUNCTION = 2, SERIAL_SUM = 0.35;
+static const double TF32_ROUNDOFF = 0x1p-11;
+
+typedef enum OpKind {
+    OP_PLAIN,
+    OP_CONVERSION,
+    OP_CONVOLUTION,
+    OP_ATTENTION,
+    OP_SOFTMAX,
+    OP_LOG_OF_SUM,
+    OP_GELU,
+    OP_SATURATING,
+} OpKind;
+
+static OpKind kind_of(const NoisyCall *call) {
+    static const struct {
+        const char *op;
+        OpKind kind;
+    } kinds[] = {
+        {"to", OP_CONVERSION},
+        {"conv2d", OP_CONVOLUTION},
+        {"convolution", OP_CONVOLUTION},
+        {"convolution_backward", OP_CONVOLUTION},
+        {"scaled_dot_product_attention", OP_ATTENTION},
+        {"softmax", OP_SOFTMAX},
+        {"log_softmax", OP_LOG_OF_SUM},
+        {"logsumexp", OP_LOG_OF_SUM},
+        {"gelu", OP_GELU},
+        {"tanh", OP_SATURATING},
+        {"erf", OP_SATURATING},
+    };
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(call->op, kinds[i].op) == 0) return kinds[i].kind;
+    return OP_PLAIN;
+}
+
+/* Uniform in [-1, 1), from the high bits of Knuth's 64-bit linear congruential generator. */
+static double draw(NoiseSource *source) {
+    source->state = source->state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (double)(int64_t)source->state * 0x1p-63;
+}
+
+/* The half-width of the uniform noise that stands for this standard deviation. */
+static double amplitude_of(double deviation) {
+    return NOISE_GAIN * sqrt(3) * deviation;
+}
+
+static double opmath_roundoff(const tn_dtype_info *format) {
+    return unit_roundoff(tn_dtype_describe(format->opmath));
+}
+
+static double relative_deviation(double roundoff, const tn_dtype_info *format, int64_t terms) {
+    const double arithmetic = hypot(MATH_FUNCTION, SERIAL_SUM * sqrt((double)terms));
+    return hypot(ROUNDING * roundoff, arithmetic * opmath_roundoff(format));
+}
+
+/* Below the normal range, float16 loses bits gradually, and the wider formats may be flushed. */
+static double underflow_step(const tn_dtype_info *format) {
+    const bool may_flush =
+        format->smallest_normal == tn_dtype_describe(format->opmath)->smallest_normal;
+    return may_flush ? format->smallest_normal : format->smallest_normal * unit_roundoff(format);
+}
+
+static double perturbed(NoiseSource *source, double x, double amplitude, double underflow) {
+    const double lost = fabs(x) < underflow ? fabs(x) : underflow;
+    return isfinite(x) ? x + draw(source) * (amplitude > lost ? amplitude : lost) : x;
+}
+
+/* Unfused attention rounds each score as a whole, as if its key had been scaled. */
+static void perturb_rows(NoiseSource *source, WideValues operand, double amplitude) {
+    for (int64_t row = 0; row < operand.count; row += operand.row_length) {
+        const double factor = 1 + amplitude * draw(source);
+        for (int64_t i = row; i < row + operand.row_length; i++)
+            operand.values[i] *= factor;
+    }
+}
+
+void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *name,
+                     WideValues operand) {
+    /* The transforms of Winograd and FFT kernels err like a sum that is this much longer. */
+    enum { TRANSFORMED = 16 };
+    const OpKind kind = kind_of(call);
+    const bool is_tf32 = call->allows_tf32 && operand.format == tn_dtype_describe(TN_FLOAT32);
+    const double roundoff = is_tf32 ? TF32_ROUNDOFF : unit_roundoff(operand.format);
+    const int64_t terms = kind == OP_SOFTMAX || kind == OP_LOG_OF_SUM ? 1 /* they sum exp(x) */
+                          : kind == OP_CONVOLUTION                    ? TRANSFORMED * call->terms
+                                                                      : call->terms;
+    const double amplitude = amplitude_of(relative_deviation(roundoff, operand.format, terms)),
+                 underflow = underflow_step(operand.format);
+    source->roundoff = fmax(source->roundoff, roundoff);
+    for (double *x = operand.values; x < operand.values + operand.count; x++)
+        *x = perturbed(source, *x, amplitude * fabs(*x), underflow);
+    if (kind == OP_ATTENTION && strcmp(name, "key") == 0)
+        perturb_rows(source, operand, amplitude_of(2 * ROUNDING * roundoff));
+}
+
+/* The size of a rounded intermediate whose error outlasts a cancellation, in terms of result y. */
+static double hidden_magnitude(OpKind kind, double y, double x, const tn_dtype_info *format) {
+    switch (kind) {
+    case OP_PLAIN:
+    case OP_CONVOLUTION:
+    case OP_ATTENTION: return 0;
+    case OP_CONVERSION: return y / 2; /* it ends a wider stretch, which a kernel may round sooner */
+    case OP_SOFTMAX: return y > 0 ? y * fabs(log(y)) : 0;                       /* x - max */
+    case OP_LOG_OF_SUM: return 1;                                               /* the sum */
+    case OP_GELU: return fmin(fabs(x) / 4, y / unit_roundoff(format));          /* 1 + erf */
+    case OP_SATURATING: return opmath_roundoff(format) / unit_roundoff(format); /* 1 - exp */
+    }
+    return 0;
+}
+
+void perturb_result(NoiseSource *source, const NoisyCall *call, WideValues result,
+                    const double *input) {
+    const OpKind kind = kind_of(call);
+    const double roundoff = unit_roundoff(result.format),
+                 own = amplitude_of(relative_deviation(roundoff, result.format, call->terms)),
+                 hidden = kind == OP_LOG_OF_SUM
+                              ? own
+                              : amplitude_of(relative_deviation(roundoff, result.format, 1)),
+                 underflow = underflow_step(result.format);
+    source->roundoff = fmax(source->roundoff, roundoff);
+    for (int64_t i = 0; i < result.count; i++) {
+        const double y = fabs(result.values[i]);
+        const double amplitude =
+            own * y + hidden * hidden_magnitude(kind, y, input ? input[i] : 0, result.format);
+        result.values[i] = perturbed(source, result.values[i], amplitude, underflow);
+    }
+}
