@@ -1,5 +1,5 @@
 target_sources(tenon_core PRIVATE
-  attention/attention.c
+  attention/attention.c attention/weighing.c
   batch_norm/batch_norm.c
   batch_norm/cudnn_plan.c
   batch_norm/plan.c

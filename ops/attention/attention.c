@@ -1,9 +1,9 @@
 /* scaled_dot_product_attention, built from other ops. */
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
+#include "ops/attention/weighing.h"
 #include "ops/index/triangle.h"
 #include "ops/pointwise/launch.h"
-#include "ops/rowwise/softmax.h"
 
 #include <math.h>
 #include <tenon/nn.h>
@@ -90,19 +90,17 @@ static tn_status define_attention(Call *call, const void *arguments) {
     }
     view_transpose(&k, k.shape.rank - 1, k.shape.rank - 2);
 
-    tn_tensor **scale = call_slot(call), **scaled = call_slot(call), **scores = call_slot(call),
-              **mixed = call_slot(call);
+    tn_tensor **scale = call_slot(call), **scaled = call_slot(call), **scores = call_slot(call);
     TRY(tn_number_float(scale,
                         isnan(args->scale) ? 1 / sqrt((double)size_from_end(&q, 1)) : args->scale));
     TRY(tn_mul(call->context, scaled, AS_TENSOR(q), *scale));
     TRY(tn_matmul(call->context, scores, *scaled, AS_TENSOR(k)));
     TRY(apply_mask(call, scores, args));
-    TRY(launch_masked_softmax(call, &(*scores)->view));
-    TRY(tn_matmul(call->context, mixed, *scores, AS_TENSOR(v)));
-    const View *result = &(*mixed)->view;
+    View mixed;
+    TRY(weigh_values(call, &mixed, &(*scores)->view, &v, args->attn_mask));
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){&result->shape, dtype, row_major(result->shape.rank), TAKES_ANY}));
-    return launch_convert(call, &output, result);
+                    (ResultSpec){&mixed.shape, dtype, row_major(mixed.shape.rank), TAKES_ANY}));
+    return launch_convert(call, &output, &mixed);
 }
 
 const Op op_scaled_dot_product_attention = {
