@@ -28,22 +28,28 @@ MOVES = names(
     split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril tril_indices triu
     triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
     view_copy where zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
-    _conj_physical _efficientzerotensor _is_all_true _is_any_true _local_scalar_dense
-    _nested_tensor_from_mask_left_aligned _new_zeros_with_same_feature_meta _pack_padded_sequence
-    _pin_memory _unsafe_index"""
+    _conj_physical _cudnn_rnn_flatten_weight _foreach_zero _efficientzerotensor _is_all_true
+    _is_any_true _local_scalar_dense _nested_tensor_from_mask_left_aligned
+    _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory _unsafe_index"""
+)
+
+# torch.distributed's collectives that do not reduce.
+TRANSFERS = names(
+    """allgather alltoall alltoall_base barrier broadcast gather recv scatter send
+    _allgather_base"""
 )
 
 # These select or correctly round real values. A pooling window's first maximum wins everywhere.
 SELECTIONS = names(
-    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh hardtanh_backward max
-    max_pool2d_with_indices max_pool3d_with_indices maximum min minimum nan_to_num neg relu round
-    sgn sign trunc"""
+    """abs adaptive_max_pool2d amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh
+    hardtanh_backward max max_pool2d_with_indices max_pool3d_with_indices maximum min minimum
+    nan_to_num neg relu round sgn sign trunc"""
 )
 
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
-CHOOSE_ZEROS = names(
-    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh max maximum min minimum
-    neg relu round trunc"""
+CHOOSE_BITS = names(
+    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh max maximum median min
+    minimum neg relu round trunc"""
 )
 
 # These are exact as long as every operand and the result are integers.
@@ -58,7 +64,7 @@ INTEGER_ARITHMETIC = names(
 def is_exact(call: "AtenCall") -> bool:
     """Some ops are exact only for certain arguments, so this may read the tensors' values."""
     if call.function.namespace != "aten":
-        return False
+        return call.function.namespace == "c10d" and call.name in TRANSFERS
     if call.name in MOVES:
         return True
     if not all(map(is_ordinary, call.tensors)):
@@ -66,6 +72,16 @@ def is_exact(call: "AtenCall") -> bool:
     if condition := _CONDITIONS.get(call.name):
         return condition(call)
     return call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
+
+
+def leaves_bits_open(call: "AtenCall") -> bool:
+    """Whether an exact call may still give another sign of zero, or another NaN, elsewhere."""
+    if not call.has_floats or call.function.namespace != "aten" or call.device.type == "meta":
+        return False
+    if call.name in ("_to_copy", "copy"):
+        dtypes = {call.kwargs.get("dtype"), *(tensor.dtype for tensor in call.tensors)}
+        return sum(dtype.is_floating_point for dtype in dtypes if dtype) > 1
+    return call.name in CHOOSE_BITS
 
 
 def is_ordinary(tensor: Any) -> bool:
@@ -114,6 +130,14 @@ def _holds_threshold(call: "AtenCall") -> bool:
     return bool(dtype.itemsize != 2 or torch.tensor(threshold, dtype=dtype).item() == threshold)
 
 
+def _repeats_pixels(call: "AtenCall") -> bool:
+    """Kernels find the nearest pixel in floating point, which is exact for a power of two."""
+    sizes = zip(call.named["output_size"], call.args[0].shape[2:], strict=False)
+    factors = {new / old for new, old in sizes if old}
+    factors |= {value for name, value in call.named.items() if name.startswith("scales") and value}
+    return len(factors) == 1 and factors <= {1, 2, 4, 8, 16, 32}
+
+
 def _are_equal(a: Any, b: Any) -> Any:
     return (a == b) | (a.isnan() & b.isnan())
 
@@ -125,10 +149,9 @@ def _has_ties(ordered: Any, dim: int) -> bool:
 
 def _sorts_without_ties(call: "AtenCall") -> bool:
     values, dim = call.args[0], call.named.get("dim", -1)
-    if call.named.get("stable"):  # a radix sort may still order these by their sign bits
-        is_special = (values == 0) | values.isnan()
-        return not (call.has_floats and (is_special & values.signbit()).any())
-    return not _has_ties(values.sort(dim).values, dim)
+    if call.has_floats and (((values == 0) | values.isnan()) & values.signbit()).any():
+        return False  # a radix sort may order these by their sign bits
+    return call.named.get("stable") or not _has_ties(values.sort(dim).values, dim)
 
 
 def _has_one_top_k(call: "AtenCall") -> bool:
@@ -185,6 +208,7 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
     "round": lambda call: not call.named.get("decimals"),
     "threshold": _holds_threshold,
     "threshold_backward": _holds_threshold,
+    **{f"upsample_nearest{rank}d": _repeats_pixels for rank in (1, 2, 3)},
     "sort": _sorts_without_ties,
     "topk": _has_one_top_k,
     **dict.fromkeys(("argmax", "argmin", "max", "min", "median", "kthvalue"), _has_one_winner),

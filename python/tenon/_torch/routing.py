@@ -1,30 +1,81 @@
-"""Has calls on CPU tensors take the route that they would take on a GPU, above ATen."""
+"""Steering PyTorch's ops above autograd, where it chooses among ways of computing them.
 
-from collections.abc import Callable
+A route is a kernel at a dispatch key that PyTorch leaves unused, and that only threads inside a
+block turn on. Unlike a TorchFunctionMode, such a kernel also sees the calls that C++, TorchScript
+and the backward pass make, so a checkpointed function takes the same route when it is recomputed.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
+from torch._functorch.autograd_function import custom_function_call
+from torch._ops import HigherOrderOperator
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
-from tenon._torch.aten import KEPT_WHOLE
+from tenon._torch.aten import AtenCall
+from tenon._torch.control_flow import run_higher_order_op
 
-# What autocast runs in float32 on a GPU but not on a CPU: by converting the inputs, or by dtype.
-WIDENED = frozenset(
-    """acos asin cosh cosine_similarity dist erfinv exp expm1 group_norm interpolate layer_norm log
-    log10 log1p log2 logsumexp pdist pow reciprocal renorm rsqrt sinh softplus tan
-    __pow__ __rpow__ __rdiv__ __rtruediv__""".split()  # noqa: SIM905
-)
-GIVEN_DTYPE = frozenset(
-    {"cumprod", "cumsum", "linalg_vector_norm", "log_softmax", "norm", "softmax", "softmin", "sum"}
-)
+Route = Callable[[AtenCall], Any]
+
+GPU_KEY, PORTABLE_KEY = KEY_NAMES = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+_KEYS = {name: torch._C._dispatch_key_parse(name) for name in KEY_NAMES}
+_ALL_KEYS = torch._C.DispatchKeySet(_KEYS[GPU_KEY]).add(_KEYS[PORTABLE_KEY])
 
 
-def is_narrow(value: Any) -> bool:
-    return torch.is_tensor(value) and value.dtype in (torch.float16, torch.bfloat16)
+def without_routes() -> Any:
+    return torch._C._ExcludeDispatchKeyGuard(_ALL_KEYS)
 
 
-class GpuRouting(TorchFunctionMode):
+def unrouted(call: AtenCall) -> Any:
+    """Runs the call as PyTorch would."""
+    with without_routes():
+        return call.run()
+
+
+class RouteTable:
+    def __init__(self, key: str, routes: Mapping[Any, Route]) -> None:
+        self._key = key
+        # The registrations last as long as these do.
+        self._ops, self._others = (torch.library.Library(x, "IMPL", key) for x in ("aten", "_"))
+        self._others.fallback(torch.library.fallthrough_kernel)
+        # torch.func runs an autograd.Function through this op, which Python dispatches.
+        custom_function_call.fallthrough(_KEYS[key])
+        for op, route in routes.items():
+            self._ops.impl(op, partial(_take_route, route, op))
+
+    @contextmanager
+    def in_force(self) -> Iterator["Watch"]:
+        """In this thread, and in place of an enclosing block's table."""
+        included = torch._C._dispatch_tls_is_dispatch_key_included
+        before = [name for name, key in _KEYS.items() if included(key)]
+        _turn_on([self._key])
+        try:
+            with Watch() as watch:
+                yield watch
+        finally:
+            _turn_on(before)
+
+
+def _take_route(route: Route, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    call = AtenCall(op, args, kwargs)
+    is_strided = all(x.layout == torch.strided and not x.is_nested for x in call.tensors)
+    return route(call) if is_strided else unrouted(call)
+
+
+def _turn_on(names: list[str]) -> None:
+    for name, key in _KEYS.items():
+        torch._C._dispatch_tls_set_dispatch_key_included(key, name in names)
+
+
+class Watch(TorchFunctionMode):
+    """Notes autocast, and runs control flow before autograd would trace it.
+
+    Any such mode also keeps MultiheadAttention and TransformerEncoder off their fused fast paths.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self.saw_autocast = False
@@ -32,62 +83,8 @@ class GpuRouting(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        name, kwargs = getattr(function, "__name__", ""), dict(kwargs or {})
-        if torch.is_autocast_enabled("cpu"):
-            self.saw_autocast = True
-            has_dtype = any(isinstance(x, torch.dtype) for x in (*args, *kwargs.values()))
-            if name in WIDENED:
-                args, kwargs = tree_map(lambda x: x.float() if is_narrow(x) else x, (args, kwargs))
-            elif name in GIVEN_DTYPE and args and is_narrow(args[0]) and not has_dtype:
-                kwargs["dtype"] = torch.float32
-        changes_dtype = any(isinstance(x, torch.dtype) for x in (*args, *kwargs.values()))
-        if name in KEPT_WHOLE and ("softmax" not in name or changes_dtype):
-            return _call_whole(function, args, kwargs)
-        return function(*args, **kwargs)
-
-
-class PortableRouting(GpuRouting):
-    """A route that depends on no layout: `linear` would add its bias after rounding, at times."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        if function is torch.nn.functional.linear and args:
-            args = (args[0].contiguous(), *args[1:])
-        return super().__torch_function__(function, types, args, kwargs)
-
-
-def _call_whole(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    leaves, structure = tree_flatten((args, kwargs))
-
-    def call(*leaves: Any) -> Any:
-        args, kwargs = tree_unflatten(list(leaves), structure)
-        return function(*args, **kwargs)
-
-    return _Whole.apply(call, *leaves)
-
-
-class _Whole(torch.autograd.Function):
-    """Forward, a composite op passes autograd in one piece. Backward, it is taken apart."""
-
-    @staticmethod
-    def forward(context: Any, call: Callable[..., Any], *leaves: Any) -> Any:
-        context.call = call
-        context.others = [None if torch.is_tensor(leaf) else leaf for leaf in leaves]
-        context.save_for_backward(*(leaf if torch.is_tensor(leaf) else None for leaf in leaves))
-        with torch._C._AutoDispatchBelowAutograd():
-            return call(*leaves)
-
-    @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
-        pairs = zip(context.saved_tensors, context.others, strict=True)
-        leaves = [other if saved is None else saved for saved, other in pairs]
-        needs = context.needs_input_grad[1:]
-        is_higher_order = torch.is_grad_enabled()
-        with torch.enable_grad():
-            # A view apiece, so that a tensor that is given twice gets each part of its gradient.
-            leaves = [x.view_as(x) if need else x for x, need in zip(leaves, needs, strict=True)]
-            wanted = [x for x, need in zip(leaves, needs, strict=True) if need]
-            result = context.call(*leaves)
-        found = iter(torch.autograd.grad(result, wanted, gradient, create_graph=is_higher_order))
-        return None, *(next(found) if need else None for need in needs)
+        self.saw_autocast |= torch.is_autocast_enabled("cpu")
+        if isinstance(function, HigherOrderOperator) and function is not custom_function_call:
+            with self:
+                return run_higher_order_op(function, *args)
+        return function(*args, **(kwargs or {}))

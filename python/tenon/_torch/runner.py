@@ -1,5 +1,7 @@
 """Running an ATen call on a side."""
 
+import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,16 +9,21 @@ import torch
 
 from tenon._case import Case
 from tenon._context import Kernel
-from tenon._core import Error
+from tenon._core import Error, Tensor
 from tenon._op import OPS, Kind
 from tenon._side import Side
 from tenon._torch.aten import AtenCall, is_plain
-from tenon._torch.exactness import CHOOSE_ZEROS
+from tenon._torch.draws import draw_portably
+from tenon._torch.exactness import is_ordinary, leaves_bits_open
 from tenon._torch.flags import current_flags, pytorch_set_to
 from tenon._torch.memory import faithful_copy, placed_on
+from tenon._torch.ties import break_ties
 from tenon._torch.translation import Arguments, Translation, translate
 
 FIDELITIES = ("none", "approximate", "assumed", "verified")
+
+# The statuses that say that Tenon does not take a call's arguments. Any other is a failure.
+REFUSALS = ("argument", "shape", "dtype")
 
 
 @dataclass(frozen=True)
@@ -44,23 +51,33 @@ class Runner:
         """In the model's own run, whose tensors are on this side's device."""
         if self.side.is_pytorch:
             return Outcome(call.run(), "observed")
-        outcome = run_in_tenon(call, self.side, is_complete=True) if self._takes(call) else None
-        return outcome or Outcome(call.run(), None)
+        return self.attempt(call) or Outcome(call.run(), None)
 
-    def _takes(self, call: AtenCall) -> bool:
-        chooses_zeros = self.side.is_portable and call.has_floats and call.name in CHOOSE_ZEROS
-        return (call.rounds or chooses_zeros) and not self.side.is_pytorch
+    def attempt(self, call: AtenCall, is_complete: bool = True) -> Outcome | None:
+        """None if the call is PyTorch's to run, and then nothing has changed."""
+        if self.side.is_pytorch:
+            return None
+        if call.rounds:
+            return run_in_tenon(call, self.side, is_complete)
+        if self.side.is_portable and call.is_draw:
+            drawn = draw_portably(call, _Computer(call, self.side))
+            return None if drawn is None else Outcome(drawn, "none")
+        if self.side.is_portable and leaves_bits_open(call):
+            return run_in_tenon(call, self.side, is_complete) or _run_canonically(call)
+        return None
 
     def replay(self, call: AtenCall) -> list[Any] | None:
         """The results of another side's call, as far as this one can give them."""
         call = call.map(lambda tensor: placed_on(tensor, self.device))
         if "device" in call.kwargs:
             call = AtenCall(call.function, call.args, {**call.kwargs, "device": self.device})
-        outcome = run_in_tenon(call, self.side) if self._takes(call) else None
+        outcome = self.attempt(call, is_complete=False)
         try:
             with pytorch_set_to(self.side.settings if self.side.is_pytorch else {}):
                 return as_list(outcome.results if outcome else call.run())
-        except RuntimeError:  # an op or a mixture of dtypes that only the other device has
+        except RuntimeError as error:  # an op or a mixture of dtypes that only the other device has
+            if _is_failure(error):
+                raise
             outcome = run_in_tenon(call, self.imitation())
             return as_list(outcome.results) if outcome else None
 
@@ -79,6 +96,13 @@ def as_list(results: Any) -> list[Any]:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
+def _is_failure(error: RuntimeError) -> bool:
+    """Whether the machine failed PyTorch, rather than PyTorch refusing the call."""
+    signs = "can't allocate memory", "bad_alloc", "CUDA error", "CUDNN_STATUS"
+    is_known = isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError)
+    return is_known or any(sign in str(error) for sign in signs)
+
+
 def flags_for(call: AtenCall) -> dict[str, bool]:
     return current_flags(call.tensors[0].dtype if call.tensors else None)
 
@@ -93,8 +117,10 @@ def case_of(call: AtenCall, settings: dict[str, Any]) -> Case | None:
     }
     try:
         return Case(translation.op, arguments, {**flags_for(call), **settings})
-    except (Error, TypeError):  # a dtype that Tenon lacks
-        return None
+    except Error as error:
+        if error.status in REFUSALS:
+            return None
+        raise
 
 
 def _each_tensor(value: Any, change: Any) -> Any:
@@ -103,37 +129,92 @@ def _each_tensor(value: Any, change: Any) -> Any:
     return change(value) if torch.is_tensor(value) else value
 
 
-def run_in_tenon(call: AtenCall, side: Side, is_complete: bool = False) -> Outcome | None:
-    """None if Tenon cannot, and then nothing has changed."""
-    translation = translate(call)
-    if translation is None:
-        return None
-    kernels: list[Kernel] = []
-    context = side.context(flags_for(call), kernels.append)
+class _Computer:
+    """Runs Tenon's ops on PyTorch's tensors, for one ATen call."""
 
-    def compute(op: str, arguments: Arguments) -> list[Any]:
+    def __init__(self, call: AtenCall, side: Side) -> None:
+        self.kernels: list[Kernel] = []
+        self.context = side.context(flags_for(call), self.kernels.append)
+        self._gpu = side.device if side.on_gpu else None
+
+    def __call__(self, op: str, arguments: Arguments) -> list[Any]:
         def aligned(name: str, value: Any) -> Any:
             is_read = OPS[op].kinds[name] != Kind.UPDATED_TENSOR and torch.is_tensor(value)
             return placed_on(value, value.device) if is_read else value
 
-        return as_list(OPS[op](**{k: aligned(k, v) for k, v in arguments.items()}, context=context))
+        # PyTorch lends and borrows only tensors of its current GPU.
+        with torch.cuda.device(self._gpu) if self._gpu else nullcontext():
+            results = self._run(op, {name: aligned(name, x) for name, x in arguments.items()})
+            return [_owned_by_pytorch(result) for result in as_list(results)]
 
-    try:
-        results = translation.finish(compute(translation.op, translation.arguments), compute)
-    except (Error, TypeError):
+    def _run(self, op: str, arguments: Arguments) -> Any:
+        try:
+            return OPS[op](**arguments, context=self.context)
+        except Error as error:
+            if error.status != "memory" or not self._gpu:
+                raise
+        torch.cuda.empty_cache()  # PyTorch's allocator may hold the GPU's free memory
+        return OPS[op](**arguments, context=self.context)
+
+
+def _owned_by_pytorch(result: Any) -> Any:
+    """A copy, since PyTorch cannot resize borrowed memory."""
+    if result is None:
         return None
-    if call.is_in_place:
-        target = call.args[0]
-        if target.shape != results[0].shape or not torch.can_cast(results[0].dtype, target.dtype):
-            return None  # for PyTorch to refuse
-        results = [target.copy_(results[0])]
+    return (torch.from_dlpack(result) if isinstance(result, Tensor) else result).clone()
+
+
+def run_in_tenon(call: AtenCall, side: Side, is_complete: bool = False) -> Outcome | None:
+    """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""
+    if side.is_portable and (chosen := break_ties(call)):
+        return Outcome(tuple(_delivered(call, chosen) or chosen), "none")
+    translation = translate(call)
+    if translation is None:
+        return None
+    compute = _Computer(call, side)
+    try:
+        computed = translation.finish(compute(translation.op, translation.arguments), compute)
+    except Error as error:
+        is_unmodelled = error.status == "unsupported" and side.device.startswith("sim:")
+        if error.status in REFUSALS or is_unmodelled:
+            return None
+        raise
+    results = _delivered(call, computed)
+    if results is None:
+        return None
     expected = len(call.function._schema.returns)
     if is_complete and len(results) < expected:
         ours, results = results, as_list(call.run())
         for own, theirs in zip(ours, results, strict=False):
             theirs.copy_(own)
-    fidelity = _weakest(kernels, translation, context.settings["cudnn"] == "true", side)
+    has_cudnn = compute.context.settings["cudnn"] == "true"
+    fidelity = _weakest(compute.kernels, translation, has_cudnn, side)
     return Outcome(tuple(results) if expected > 1 else results[0], fidelity)
+
+
+def _delivered(call: AtenCall, results: list[Any]) -> list[Any] | None:
+    """In the tensors that the call is to write, if any. None if the results do not suit those."""
+    if call.is_in_place:
+        target, result = call.args[0], results[0]
+        suits = target.shape == result.shape and torch.can_cast(result.dtype, target.dtype)
+        return [target.copy_(result)] if suits else None
+    if not call.outs:
+        return results
+    pairs = list(zip(call.outs.values(), results, strict=False))
+    if len(pairs) < len(call.outs) or any(out.dtype != result.dtype for out, result in pairs):
+        return None
+    return [(out if out.shape == x.shape else out.resize_(x.shape)).copy_(x) for out, x in pairs]
+
+
+def _run_canonically(call: AtenCall) -> Outcome:
+    """PyTorch's results, with the portable profile's NaN and, for a reduction, its zero."""
+    results = call.run()
+    for result in as_list(results):
+        if result.is_floating_point() and is_ordinary(result) and is_plain(result):
+            result.masked_fill_(result.isnan(), math.nan)
+            if call.name in ("aminmax", "median"):
+                result.masked_fill_(result == 0, 0)
+    return Outcome(results, "none")
 
 
 def _weakest(kernels: list[Kernel], translation: Translation, has_cudnn: bool, side: Side) -> str:

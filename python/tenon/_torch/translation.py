@@ -8,9 +8,15 @@ import torch
 
 from tenon._op import OPS, Kind
 from tenon._torch.aten import AtenCall, is_plain
+from tenon._torch.exactness import names
 
 Arguments = dict[str, Any]
 Compute = Callable[[str, Arguments], list[Any]]
+
+DTYPES = frozenset(
+    getattr(torch, name)
+    for name in names("float64 float32 float16 bfloat16 int64 int32 int8 uint8 bool")
+)
 
 
 @dataclass(frozen=True)
@@ -30,8 +36,8 @@ def same_as(op: str, **renames: str | None) -> Rule:
     """An op with the same arguments, apart from those that are renamed or, by None, left out."""
 
     def rule(given: Arguments) -> Translation:
-        names = {name: renames.get(name, name) for name in given}
-        return Translation(op, {new: given[old] for old, new in names.items() if new})
+        new_names = {name: renames.get(name, name) for name in given}
+        return Translation(op, {new: given[old] for old, new in new_names.items() if new})
 
     return rule
 
@@ -53,11 +59,51 @@ def reversed_sub(given: Arguments) -> Translation:
     return Translation("sub", {**given, "input": given["other"], "other": given["input"]})
 
 
-def conversion(given: Arguments) -> Translation | None:
-    stays = given.get("device", given["input"].device) == given["input"].device
-    keeps_layout = given.get("memory_format", torch.preserve_format) == torch.preserve_format
+def conversion(given: Arguments) -> Translation:
     arguments = {"input": given["input"], "dtype": given.get("dtype", given["input"].dtype)}
-    return Translation("to", arguments) if stays and keeps_layout else None
+    place = {name: given[name] for name in ("device", "memory_format") if name in given}
+    return Translation("to", arguments, lambda results, _: [results[0].to(**place)])
+
+
+def converting_copy(given: Arguments) -> Translation | None:
+    target, source = given["input"], given["src"]
+    if not torch.is_tensor(source):
+        return None
+    source = source.to(target.device) if source.is_cpu else source
+    arguments = {"input": source.expand_as(target), "dtype": target.dtype}
+    return Translation("to", arguments)
+
+
+def arange(given: Arguments) -> Translation:
+    arguments = {k: v for k, v in given.items() if k in ("start", "end", "step")}
+    dtype, device = given.get("dtype", torch.get_default_dtype()), given.get("device", "cpu")
+    return Translation("arange", {**arguments, "dtype": dtype, "device": str(device)})
+
+
+def extremum(name: str) -> Rule:
+    """`max` or `min`: of all the elements, or along a dim and with the indices."""
+
+    def rule(given: Arguments) -> Translation:
+        values, dim = given["input"], given.get("dim")
+        if dim is None:
+            return Translation(f"a{name}", given)
+
+        def add_values(results: list[Any], compute: Compute) -> list[Any]:
+            pair = [values.gather(dim, results[0]), results[0]]
+            return pair if given.get("keepdim") else [result.squeeze(dim) for result in pair]
+
+        numbers = values.view(torch.uint8) if values.dtype == torch.bool else values
+        arguments = {"input": numbers, "dim": dim, "keepdim": True}
+        return Translation(f"arg{name}", arguments, add_values)
+
+    return rule
+
+
+def hardtanh(given: Arguments) -> Translation:
+    bounds = {"min": given.get("min_val", -1), "max": given.get("max_val", 1)}
+    if not given["input"].is_floating_point():  # which clamp would promote
+        bounds = {name: int(bound) for name, bound in bounds.items()}
+    return Translation("clamp", {"input": given["input"], **bounds})
 
 
 def convolution(given: Arguments) -> Translation | None:
@@ -125,6 +171,13 @@ RULES: dict[str, Rule] = {
     "_log_softmax": softmax("log_softmax"),
     "_safe_softmax": safe_softmax,
     "_to_copy": conversion,
+    "copy": converting_copy,
+    "arange": arange,
+    "max": extremum("max"),
+    "min": extremum("min"),
+    "clamp_min": same_as("clamp"),
+    "clamp_max": same_as("clamp"),
+    "hardtanh": hardtanh,
     "convolution": convolution,
     "native_batch_norm": batch_norm(3),
     "_native_batch_norm_legit": batch_norm(3),
@@ -141,15 +194,32 @@ RULES: dict[str, Rule] = {
 
 def translate(call: AtenCall) -> Translation | None:
     """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
-    if call.function.namespace != "aten" or not all(map(is_plain, call.tensors)):
+    is_known = call.function.namespace == "aten" and (call.name in RULES or call.name in OPS)
+    if not is_known or call.is_random or not all(map(_is_readable, call.tensors)):
         return None
+    given = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
     rule = RULES.get(call.name, same_as(call.name))
-    given = {"input" if k == "self" else k: v for k, v in call.named.items() if v is not None}
-    translation = rule(given) if call.name in RULES or call.name in OPS else None
-    if translation is None or not set(translation.arguments) <= set(OPS[translation.op].kinds):
+    translation = rule({"input" if k == "self" else k: v for k, v in given.items()})
+    if translation is None:
         return None
-    kinds, on_gpu = OPS[translation.op].kinds, any(tensor.is_cuda for tensor in call.tensors)
-    for name, value in translation.arguments.items():
-        if on_gpu and kinds[name] == Kind.OPERAND and torch.is_tensor(value) and not value.is_cuda:
-            translation.arguments[name] = value.item()  # which is how a GPU takes it
+    kinds, arguments = OPS[translation.op].kinds, translation.arguments
+    if not all(name in kinds and _fits(kinds[name], value) for name, value in arguments.items()):
+        return None
+    for name, value in arguments.items():
+        if torch.is_tensor(value) and value.device != call.device:
+            if kinds[name] != Kind.OPERAND or value.dim() or not value.is_cpu:
+                return None  # for PyTorch to refuse
+            arguments[name] = value.item()  # which is how a GPU takes it
     return translation
+
+
+def _is_readable(tensor: Any) -> bool:
+    return is_plain(tensor) and tensor.dtype in DTYPES and (tensor.is_cpu or tensor.is_cuda)
+
+
+def _fits(kind: int, value: Any) -> bool:
+    if torch.is_tensor(value):
+        return kind in (Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND)
+    if isinstance(value, torch.dtype):
+        return value in DTYPES
+    return kind not in (Kind.TENSOR, Kind.UPDATED_TENSOR) and not isinstance(value, complex)
