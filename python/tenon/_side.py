@@ -81,14 +81,3 @@ class Observed:
 
     name: str
     results: dict[str, Tensor]
-
-
-class SeveralOpsError(Error):
-    """Observed results were given for more than one op, so that no plan can explain them."""
-
-    def __init__(self, judge: Callable[[Observed], str | None]) -> None:
-        super().__init__(
-            "observed results can be explained for one op that Tenon has, and this function is "
-            "not that; tenon.testing.assert_close can still judge them"
-        )
-        self.judge = judge

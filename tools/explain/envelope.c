@@ -17,8 +17,8 @@ typedef enum ValueClass {
 } ValueClass;
 
 typedef struct ElementRange {
-    double unit;      /* a magnitude that keeps `squares` in range; 0 until a sample deviates */
-    double squares;   /* of the samples' deviations, over `unit` */
+    double furthest;  /* of the samples' deviations */
+    double squares;   /* of each deviation over the furthest, which keeps them in range */
     double reach;     /* the largest finite error of a sound result */
     unsigned classes; /* that sound results have where the truth has another */
 } ElementRange;
@@ -69,9 +69,12 @@ static double modelled_radius(const Envelope *envelope, int64_t i) {
     const double magnitude = larger(fabs(value_at(envelope->truth, i)), format->smallest_normal);
     const double least = magnitude * (ROUNDINGS * unit_roundoff(format) +
                                       OPMATH_ROUNDINGS * envelope->opmath_roundoff);
-    if (element->unit == 0) return least;
-    const double deviation = element->unit * sqrt(element->squares / envelope->samples);
-    return larger(least, envelope->stretch * envelope->sigmas * deviation / NOISE_GAIN);
+    if (element->furthest == 0) return least;
+    const double deviation = element->furthest * sqrt(element->squares / envelope->samples);
+    /* A jump, as from a tie that falls the other way, does not shrink with the noise. */
+    const double jump = element->furthest;
+    return larger(larger(least, jump),
+                  envelope->stretch * envelope->sigmas * deviation / NOISE_GAIN);
 }
 
 double envelope_radius(const Envelope *envelope, int64_t i) {
@@ -154,11 +157,11 @@ void envelope_add_sample(Envelope *envelope, const Output *sample, double roundo
         ElementRange *element = &envelope->elements[i];
         const double deviation = fabs(value_at(sample, i) - value_at(envelope->truth, i));
         if (deviation == 0 || !isfinite(deviation)) continue;
-        if (deviation > element->unit) {
-            element->squares *= (element->unit / deviation) * (element->unit / deviation);
-            element->unit = deviation;
+        if (deviation > element->furthest) {
+            element->squares *= (element->furthest / deviation) * (element->furthest / deviation);
+            element->furthest = deviation;
         }
-        element->squares += (deviation / element->unit) * (deviation / element->unit);
+        element->squares += (deviation / element->furthest) * (deviation / element->furthest);
     }
 }
 

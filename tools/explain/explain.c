@@ -57,10 +57,9 @@ static void study_call(Study *study, Explanation *explanation, Baseline *baselin
         baseline->defaults[s] = run_setup(study, default_setup(s));
     const Outcome *cpu = &baseline->defaults[0];
     baseline->is_cast = strcmp(study->op, "to") == 0 && !is_floating(cpu->outputs[0].dtype);
-    for (int i = 0; i < MOST_RESULTS; i++) {
-        const Output *result = output_named(cpu, &(Label){{(char)('0' + i)}});
-        if (result) explanation->result_dtypes[i] = result->dtype;
-    }
+    for (const Output *output = cpu->outputs; output < cpu->outputs + cpu->count; output++)
+        explanation->results[explanation->result_count++] =
+            (ResultKind){output->name, output->dtype};
     announce(study, "computing the exact result");
     baseline->truth = find_truth(study, cpu);
     announce(study, "running other legitimate plans");

@@ -68,6 +68,12 @@ typedef struct ErrorMap {
     float cells[MAP_SIDE][MAP_SIDE];
 } ErrorMap;
 
+/* A result of the call, or an argument that it updates. */
+typedef struct ResultKind {
+    Label name;
+    tn_dtype dtype;
+} ResultKind;
+
 typedef struct Tolerance {
     double rtol, atol;
     bool equal_nan;
@@ -76,7 +82,8 @@ typedef struct Tolerance {
 
 typedef struct Explanation {
     Label call;
-    tn_dtype result_dtypes[MOST_RESULTS]; /* TN_NO_DTYPE where the call gives none */
+    ResultKind results[MOST_RESULTS];
+    int result_count;
     Verdict verdict;
     Label reason;
     Gap gap;

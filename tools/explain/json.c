@@ -52,10 +52,9 @@ static json_t *tolerance_json(const Tolerance *tolerance) {
 
 static json_t *results_json(const Explanation *explanation) {
     json_t *results = json_object();
-    for (int i = 0; i < MOST_RESULTS; i++)
-        if (explanation->result_dtypes[i])
-            json_object_set_new(results, (char[]){(char)('0' + i), '\0'},
-                                json_string(tn_dtype_name(explanation->result_dtypes[i])));
+    for (int i = 0; i < explanation->result_count; i++)
+        json_object_set_new(results, explanation->results[i].name.chars,
+                            json_string(tn_dtype_name(explanation->results[i].dtype)));
     return results;
 }
 

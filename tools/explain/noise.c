@@ -66,7 +66,7 @@ static double underflow_step(const tn_dtype_info *format) {
 }
 
 static double perturbed(NoiseSource *source, double x, double amplitude, double underflow) {
-    const double lost = fabs(x) < underflow ? fabs(x) : underflow;
+    const double lost = NOISE_GAIN * (fabs(x) < underflow ? fabs(x) : underflow);
     return isfinite(x) ? x + draw(source) * (amplitude > lost ? amplitude : lost) : x;
 }
 

@@ -4,16 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from tenon import _core
 from tenon._core import Error
 from tenon._explanation import Explanation
-from tenon._gap import gap_between
 from tenon._output import draft_of
 from tenon._recording import read_call, write_call, write_manifest
 from tenon._report import Report
-from tenon._side import FLAGS, Observed, SeveralOpsError, Side
+from tenon._side import FLAGS, Observed, Side
 from tenon._step import Evidence, Step
 from tenon._torch.aten import AtenCall, is_plain, tensors_in
 from tenon._torch.evidence import case_under, gather_evidence, has_op, observe
@@ -48,7 +45,10 @@ def explain_function(
         return case.explain(*sides)
     if isinstance(a, Side) and isinstance(b, Side):
         return report_on(subject, a, b)
-    raise SeveralOpsError(lambda observed: _judge_by_spread(subject, observed))
+    raise Error(
+        "observed results can be explained for one op that Tenon has, and this function is not "
+        "that; tenon.testing.assert_close can still judge them"
+    )
 
 
 class _OnlyCall(NamedTuple):
@@ -91,33 +91,6 @@ def _reshaped(side: Side | Observed, shapes: tuple[Any, Any]) -> Side | Observed
     seen, own = shapes
     results = {k: x.reshape(*own) if x.shape == seen else x for k, x in side.results.items()}
     return Observed(side.name, results)
-
-
-def _judge_by_spread(subject: Subject, observed: Observed) -> str | None:
-    """With no plan to search for, a result may err by some times what PyTorch's devices do."""
-    leeway = 16
-    sides = [subject.results_on(Runner(side)) for side in (CPU, H100)]
-    try:
-        truths = subject.widened(torch.float64).results_on(Runner(Side("exact")))
-    except RuntimeError as error:
-        raise Error(
-            f"the reference must run in float64; pass it all its tensors: {error}"
-        ) from error
-    if len(observed.results) > len(truths):
-        return f"{len(observed.results)} results are given, but the reference has {len(truths)}"
-    for index, (actual, truth) in enumerate(zip(observed.results.values(), truths, strict=False)):
-        if actual.shape != truth.shape:
-            return f"result {index} has the shape {list(actual.shape)}, not {list(truth.shape)}"
-        dtype = sides[0][index].dtype
-        floor = torch.finfo(dtype).eps / 2 if dtype.is_floating_point else 0
-        sound = max(floor, *(gap_between([(truth, side[index])]).largest for side in sides))
-        off = gap_between([(truth, actual)]).largest
-        if off > leeway * sound and gap_between([(sides[0][index], actual)]).differing:
-            return (
-                f"Verdict: fault. Result {index} is off by up to {off:.2g} of its largest value, "
-                f"where PyTorch on a CPU or an H100 is off by {sound:.2g}."
-            )
-    return None
 
 
 def record_function(subject: Subject, folder: Path, b: Side, settings: dict[str, Any]) -> Report:

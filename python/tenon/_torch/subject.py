@@ -29,6 +29,8 @@ class Run:
     results: list[Any]
     """With the gradients that it set."""
     saw_autocast: bool
+    output: Any
+    """As the function returned it."""
 
 
 @dataclass(frozen=True)
@@ -69,11 +71,6 @@ class Subject:
 
         return self._converted(is_elsewhere, device)
 
-    def widened(self, dtype: Any) -> "Subject":
-        return self._converted(
-            lambda x: x.is_floating_point() and x.itemsize < dtype.itemsize, dtype
-        )
-
     def _converted(self, needs_it: Callable[[Any], bool], target: Any) -> "Subject":
         """Modules are copied, also among the arguments. What a function closes over stays."""
 
@@ -111,7 +108,7 @@ class Subject:
                     output = placed.function(*args, **kwargs)
             results = [*tensors_in(output), *guard.gradients()]
             with torch.no_grad():
-                yield Run([result.detach() for result in results], routing.saw_autocast)
+                yield Run([result.detach() for result in results], routing.saw_autocast, output)
 
     def results_unless_stopped(self, runner: Runner, handle: Handler) -> list[Any]:
         """There are none if the handler raises Stop."""
