@@ -41,11 +41,11 @@ install_python_tools() {
     2>/dev/null || install_missing python3-dev:python3-dev
 }
 
-# Makes the environment build-python, with the PyTorch that is our reference.
+# Makes the environment build-python, with the PyTorch that is our reference and stock models.
 install_pytorch() {
-  [[ ! -x build-python/bin/pytest ]] || return 0
-  python3 -m venv build-python
-  build-python/bin/pip install --quiet --no-compile torch==2.11.0 numpy pytest safetensors
+  [[ -x build-python/bin/pip ]] || python3 -m venv build-python
+  build-python/bin/pip install --quiet --no-compile torch==2.11.0 torchvision==0.26.0 \
+    transformers==5.17.0 numpy pytest safetensors
 }
 
 # Configures and builds in the directory $1, with the CMake options that follow.
