@@ -106,12 +106,12 @@ static bool check_call(SampleCall *sample, Destination destination) {
     if (status != verdict)
         ck_abort_msg("%s: status %d, not %d: %s", describe_sample(sample), status, verdict,
                      tn_last_error());
-    for (int i = 0; i < MOST_RESULTS; i++)
+    for (int i = 0; verdict == TN_OK && i < MOST_RESULTS; i++)
         check_close(sample, "a result", *slot() = results[i], *slot() = truths[i],
                     scales.results[i]);
     for (int i = 0; i < sample->count; i++) {
         const SampleArgument *argument = &sample->arguments[i];
-        if (status == TN_OK && tn_call_updates(call, argument->name))
+        if (verdict == TN_OK && tn_call_updates(call, argument->name))
             check_close(sample, argument->name, argument->tensor, reference.arguments[i].tensor,
                         scales.updated[i]);
         else if (argument->tensor && argument != overwritten &&

@@ -86,7 +86,8 @@ static const char *label_of(tn_fidelity fidelity) {
 }
 
 static void print_fidelity(void) {
-    printf("%-12s %-12s %-12s %s\n", "cpu", "sim:h100", "cuda", "calls");
+    printf("%-12s %-12s %-12s %s\n", "cpu", "sim:h100", "cuda",
+           "calls of PyTorch " TN_PYTORCH_VERSION);
     const tn_claim *claim;
     for (int i = 0; (claim = tn_claim_at(i)); i++)
         printf("%-12s %-12s %-12s %s\n", label_of(claim->on_cpu), label_of(claim->on_sim),
