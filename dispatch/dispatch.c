@@ -4,8 +4,10 @@
 #include "dispatch/op.h"
 #include "runtime/device.h"
 #include "runtime/graph.h"
+#include "runtime/interrupt.h"
 
 #include <string.h>
+#include <tenon/ops.h>
 
 static tn_status note_use(const Call *call, const View *view) {
     if (call->context->capture && is_capturing(call->context, call->device))
@@ -183,6 +185,49 @@ static tn_status run(Call *call, Recast *recast) {
     return deliver_results(call);
 }
 
+/* The caller's own tensors that a call writes into. Returns how many there are. */
+static int list_written(tn_tensor **written, const Call *call) {
+    int count = 0;
+    for (int i = 0; i < call->op->info.result_count; i++)
+        if (call->slots[i] && *call->slots[i]) written[count++] = *call->slots[i];
+    const Param *const end = call->op->params + call->op->param_count;
+    for (const Param *param = call->op->params; param < end; param++) {
+        if (!is_updated(call->op, param, call->arguments)) continue;
+        written[count] = read_field(call->arguments, param).tensor;
+        count += written[count] != NULL;
+    }
+    return count;
+}
+
+/* An interrupted kernel leaves garbage, but a failed call must change none of its arguments. So
+ * those that it writes into are backed up. That is cheap beside an op on `exact` or a simulated
+ * GPU; on other devices it is not, and such a call runs to its end. */
+static tn_status run_interruptibly(Call *call, Recast *recast) {
+    tn_tensor *written[MAX_RESULTS + MAX_PARAMS], *backups[MAX_RESULTS + MAX_PARAMS];
+    const int count = list_written(written, call);
+    for (int i = 0; i < count; i++) {
+        const tn_device_type type = view_device(&written[i]->view).type;
+        if (type != TN_DEVICE_EXACT && type != TN_DEVICE_SIM) return run(call, recast);
+        backups[i] = NULL;
+    }
+    tn_status status = TN_OK;
+    for (int i = 0; status == TN_OK && i < count; i++)
+        status = tn_to(NULL, &backups[i], written[i], written[i]->view.dtype);
+
+    Interrupt interrupt = {call->context->interrupt_check, call->context->interrupt_user,
+                           .caller = pthread_self()};
+    set_current_interrupt(&interrupt);
+    if (status == TN_OK) status = run(call, recast);
+    set_current_interrupt(NULL);
+
+    for (int i = 0; i < count; i++) {
+        const tn_status restored = interrupt.raised ? tn_copy(NULL, written[i], backups[i]) : TN_OK;
+        if (restored != TN_OK) status = restored;
+        tn_tensor_release(backups[i]);
+    }
+    return status;
+}
+
 tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *slots,
                    const void *arguments) {
     context = context_or_default(context);
@@ -196,7 +241,10 @@ tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *s
     call.slots = slots;
     Recast recast;
     const unsigned callers_mode = float_mode_enter();
-    const tn_status status = run(&call, &recast);
+    /* The ops that this one is built from share its interrupt. */
+    const tn_status status = context->interrupt_check && !current_interrupt()
+                                 ? run_interruptibly(&call, &recast)
+                                 : run(&call, &recast);
     float_mode_leave(callers_mode);
     for (int i = 0; i < op->info.result_count; i++)
         if (call.results[i]) tn_tensor_release(call.results[i]);

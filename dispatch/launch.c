@@ -1,6 +1,7 @@
 /* Kernel lookup, scratch memory and the trace. */
 #include "dispatch/planning.h"
 #include "runtime/device.h"
+#include "runtime/interrupt.h"
 #include "runtime/module.h"
 #include "runtime/parallel.h"
 
@@ -137,7 +138,9 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
     tn_status status = scope.driver->describe(&state.launch.hardware, call->device.index);
     if (status == TN_OK) status = run_kernel(&state.launch, &planning, call, family, problem);
     release_scratch(&state);
-    TRY(device_leave(&scope, status));
+    status = device_leave(&scope, status);
+    TRY(interrupt_status());
+    TRY(status);
     if (call->context->tracer) trace(call, &state.launch, &planning, family);
     return TN_OK;
 }

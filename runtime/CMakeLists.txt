@@ -9,6 +9,7 @@ target_sources(tenon_core PRIVATE
   float_mode.c
   graph.c
   host.c
+  interrupt.c
   machines.c
   module.c
   order.c

@@ -120,7 +120,9 @@ tn_status tn_context_clone(tn_context **context, const tn_context *original) {
                          .plan = tn_plan_retain(original->plan),
                          .stream = tn_stream_retain(original->stream),
                          .tracer = original->tracer,
-                         .tracer_user = original->tracer_user};
+                         .tracer_user = original->tracer_user,
+                         .interrupt_check = original->interrupt_check,
+                         .interrupt_user = original->interrupt_user};
     *context = copy;
     return TN_OK;
 }
@@ -166,6 +168,14 @@ tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *us
     return TN_OK;
 }
 
+tn_status tn_context_set_interrupt_check(tn_context *context, tn_interrupt_check *check,
+                                         void *user) {
+    TRY(REQUIRE(context));
+    context->interrupt_check = check;
+    context->interrupt_user = user;
+    return TN_OK;
+}
+
 Queue context_queue(const tn_context *context, tn_device device) {
     if (is_capturing(context, device)) return context->capture->queue;
     if (context && context->stream && same_device(context->stream->device, device))
@@ -188,5 +198,7 @@ void context_borrow(tn_context *copy, const tn_context *original) {
                          .capture = original->capture,
                          .tracer = original->tracer,
                          .tracer_user = original->tracer_user,
+                         .interrupt_check = original->interrupt_check,
+                         .interrupt_user = original->interrupt_user,
                          .allowance = original->allowance};
 }

@@ -15,6 +15,8 @@ struct tn_context {
     tn_graph *capture; /* the graph being recorded */
     tn_tracer *tracer;
     void *tracer_user;
+    tn_interrupt_check *interrupt_check;
+    void *interrupt_user;
     Allowance *allowance; /* while an untrusted call runs */
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/parallel.h"
 
 #include "runtime/host.h"
+#include "runtime/interrupt.h"
 
 #include <emmintrin.h>
 #include <pthread.h>
@@ -29,6 +30,7 @@ typedef struct Pool {
 
     Task *task;
     const void *job;
+    Interrupt *interrupt;
     int helpers_wanted;
     _Alignas(64) atomic_int seats;
     _Alignas(64) atomic_int finished;
@@ -57,7 +59,7 @@ static void run_range(Range *range, int worker) {
     while (first < range->end) {
         const int64_t end = first + max_i64(1, (range->end - first) / 4);
         if (!atomic_compare_exchange_weak(&range->next, &first, end)) continue;
-        for (int64_t task = first; task < end; task++)
+        for (int64_t task = first; task < end && !poll_interrupt(); task++)
             pool.task(pool.job, task, worker);
         first = range->next;
     }
@@ -95,6 +97,7 @@ static void *help_forever(void *unused) {
     const int number = ++pool.helpers_numbered;
     for (;;) {
         const int seat = take_seat();
+        set_current_interrupt(pool.interrupt);
         run_tasks(number <= pool.helpers_wanted ? number : seat, seat);
         pool.finished++;
     }
@@ -131,7 +134,9 @@ static void run_batch(int64_t count) {
     const int joined = pool.helpers_wanted - atomic_exchange(&pool.seats, 0);
     for (int64_t spins = 0; pool.finished < joined; spins++) {
         _mm_pause();
-        if (spins >= SPINS) sched_yield();
+        if (spins < SPINS) continue;
+        poll_interrupt(); /* on behalf of the helpers */
+        sched_yield();
     }
 }
 
@@ -144,13 +149,14 @@ static bool claim_pool(void) {
 void parallel_for(int threads, int64_t count, Task *task, const void *job) {
     const int helpers = (int)min_i64(threads, count) - 1;
     if (helpers <= 0 || !claim_pool()) {
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count && !poll_interrupt(); i++)
             task(job, i, 0);
         return;
     }
     if (pool.helper_count < helpers) start_helpers(helpers);
     pool.task = task;
     pool.job = job;
+    pool.interrupt = current_interrupt();
     pool.helpers_wanted = (int)min_i64(helpers, pool.helper_count);
     run_batch(count);
     pool.owned = false;

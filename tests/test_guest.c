@@ -260,7 +260,33 @@ START_TEST(each_thread_has_its_own_message) {
 }
 END_TEST
 
+static bool stop_at_the_second_check(void *checks) {
+    return ++*(int *)checks == 2;
+}
+
+/* The sums would take hours. With two threads, the caller polls on behalf of the other. */
+START_TEST(an_interrupt_check_stops_a_call_and_nothing_changes) {
+    tn_device exact;
+    OK(tn_device_parse(&exact, "exact"));
+    tn_tensor **one = slot(), **rows = slot(), **sums = slot();
+    OK(tn_view_on(one, VECTOR(TN_FLOAT32, 1), exact));
+    OK(tn_expand(rows, *one, TN_INTS(2, INT64_C(1) << 44)));
+    const tn_tensor *given = VECTOR(TN_FLOAT32, 7, 8);
+    OK(tn_view_on(sums, given, exact));
+    int checks = 0;
+    OK(tn_context_set(context, "threads", _i ? "2" : "1"));
+    OK(tn_context_set_interrupt_check(context, stop_at_the_second_check, &checks));
+    FAILS(tn_sum(context, sums, *rows, TN_INTS(1), false, TN_NO_DTYPE), TN_ERROR_INTERRUPTED,
+          "sum: interrupted");
+    ck_assert_int_eq(checks, 2);
+    HOLDS(given, 7, 8);
+    OK(tn_add(context, sums, *sums, *one, 1));
+    HOLDS(given, 8, 9);
+}
+END_TEST
+
 void add_guest_tests(TCase *tests) {
+    tcase_add_loop_test(tests, an_interrupt_check_stops_a_call_and_nothing_changes, 0, 2);
     tcase_add_test(tests, threads_may_call_at_once);
     tcase_add_loop_test(tests, threads_may_share_calls_tensors_and_a_context, 0,
                         COUNT_OF(host_devices));

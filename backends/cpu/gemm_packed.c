@@ -4,6 +4,7 @@
 #include "backends/cpu/gemm_packed.h"
 
 #include "backends/cpu/transpose.h"
+#include "runtime/interrupt.h"
 #include "runtime/parallel.h"
 
 enum {
@@ -201,7 +202,7 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
         !job->unit.multiply_rows || !product->a.reads_along || columns > FEW_COLUMNS;
 
     if (product->start) start_tile(job, sums, corner, rows, columns);
-    for (int64_t start = 0; start < product->k; start += DEPTH) {
+    for (int64_t start = 0; start < product->k && !poll_interrupt(); start += DEPTH) {
         const int64_t depth = min_i64(DEPTH, product->k - start);
         const Part part = {corner.batch, corner.column, start};
         Value *packed_b = job->shared_b ? shared_part(job, part) : own_b;

@@ -25,7 +25,7 @@ static void report(const PerChannel *values, int64_t channel, Real x) {
 static Moments batch_moments(const BatchNorm *norm, int64_t channel) {
     PowerSums sums;
     power_sums_start(&sums);
-    for (int64_t i = 0; i < channel_size(norm); i++)
+    for (int64_t i = 0; keep_going(i, channel_size(norm)); i++)
         power_sums_add(&sums, load(norm->input, norm->dtype, index_of(norm, channel, i)));
     return moments_about_mean(&sums);
 }
@@ -66,7 +66,7 @@ static void forward_channel(const void *problem, int64_t channel, int worker) {
     report(&norm->save_invstd, channel, quotient(count, deviation.value));
 
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < channel_size(norm); i++) {
+    for (int64_t i = 0; keep_going(i, channel_size(norm)); i++) {
         const int64_t at = index_of(norm, channel, i);
         store(norm->output, norm->dtype, at,
               normalised(moments, deviation, load(norm->input, norm->dtype, at), weight, bias));
@@ -78,7 +78,7 @@ static Gradients sum_gradients(const BatchNorm *norm, int64_t channel, Real mean
     Sum total;
     sum_start(&total);
     Real dot = whole(0);
-    for (int64_t i = 0; i < channel_size(norm); i++) {
+    for (int64_t i = 0; keep_going(i, channel_size(norm)); i++) {
         const int64_t at = index_of(norm, channel, i);
         const double x = load(norm->input, norm->dtype, at),
                      dy = load(norm->grad_out, norm->dtype, at);
@@ -98,7 +98,7 @@ static void backward_in_training(const void *problem, int64_t channel, int worke
     report(&norm->grad_bias, channel, sums.total);
 
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; norm->output && i < channel_size(norm); i++) {
+    for (int64_t i = 0; norm->output && keep_going(i, channel_size(norm)); i++) {
         const int64_t at = index_of(norm, channel, i);
         store(norm->output, norm->dtype, at,
               gradient_before_norm(&sums, load(norm->input, norm->dtype, at),
@@ -119,7 +119,7 @@ static void backward_in_inference(const void *problem, int64_t channel, int work
     report(&norm->grad_bias, channel, sums.total);
 
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; norm->output && i < channel_size(norm); i++) {
+    for (int64_t i = 0; norm->output && keep_going(i, channel_size(norm)); i++) {
         const int64_t at = index_of(norm, channel, i);
         store(norm->output, norm->dtype, at,
               quotient(mul(real(load(norm->grad_out, norm->dtype, at)), weight), deviation));

@@ -38,6 +38,7 @@ static void sum_tile(Workspace *space, const Dots *dots, int64_t batch, Range ro
     for (int64_t i = 0; i < rows.count * columns.count; i++)
         sum_start(&space->sums[i]);
     for (int64_t stretch = 0; stretch < ceil_div(dots->length, MAX_FACTORS); stretch++) {
+        if (poll_interrupt()) return;
         const Range steps = piece_of(dots->length, MAX_FACTORS, stretch);
         read_lines(space->rows, dots->read_row, dots->problem, batch, rows, steps);
         read_lines(space->columns, dots->read_column, dots->problem, batch, columns, steps);

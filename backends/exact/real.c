@@ -14,11 +14,13 @@ void reals_enter(RealStack *stack) {
     stack->hosts_flags = mpfr_flags_save();
     mpfr_set_emin(-EXPONENT_LIMIT);
     mpfr_set_emax(EXPONENT_LIMIT);
+    stack->outer_slot = next_slot;
     next_slot = stack->slots;
 }
 
 /* MPFR caches constants per thread, and nothing frees them when a thread ends. */
 void reals_leave(const RealStack *stack) {
+    next_slot = stack->outer_slot;
     mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
     mpfr_set_emin(stack->hosts_emin);
     mpfr_set_emax(stack->hosts_emax);

@@ -26,6 +26,7 @@ typedef struct RealSlot {
  * a loop must give back what each turn took, with reals_release or `replace`. */
 typedef struct RealStack {
     RealSlot slots[MAX_REALS];
+    RealSlot *outer_slot; /* an interrupt check may run an op in the middle of another */
     mpfr_exp_t hosts_emin, hosts_emax;
     mpfr_flags_t hosts_flags;
 } RealStack;

@@ -15,8 +15,8 @@ typedef struct Reader {
 
 static inline bool read_next(Reader *reader, double *x) {
     const Loop *loop = reader->loop;
+    if (!keep_going(reader->position, loop->count)) return false;
     if (reader->position == reader->row_end) {
-        if (reader->position == loop->count) return false;
         reader->offset = loop_offset(loop, 0, reader->position);
         reader->row_end += loop->sizes[0];
     }

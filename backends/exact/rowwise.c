@@ -31,7 +31,7 @@ static void write_statistic(const Rowwise *rows, char *statistics, int64_t row, 
 
 static double largest_input(const Rowwise *rows, int64_t row) {
     double largest = -(double)INFINITY;
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         largest = maximum(largest, input(rows, row, i));
     return largest;
 }
@@ -42,7 +42,7 @@ static Real shifted(const Rowwise *rows, int64_t row, int64_t i, Real shift) {
 
 static Real sum_exponentials(const Rowwise *rows, int64_t row, Real shift) {
     Real total = whole(0);
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         total = replace(total, add(total, exponential(shifted(rows, row, i, shift))));
     return total;
 }
@@ -57,7 +57,7 @@ static void softmax(const Rowwise *rows, int64_t row) {
     const bool is_masked = rows->masked_rows_are_zero && largest == -(double)INFINITY;
     Real shift = real(largest), total = sum_exponentials(rows, row, shift);
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real y = is_masked ? whole(0) : quotient(exponential(shifted(rows, row, i, shift)), total);
         write_output(rows, row, i, y, mark);
     }
@@ -66,7 +66,7 @@ static void softmax(const Rowwise *rows, int64_t row) {
 static void log_softmax(const Rowwise *rows, int64_t row) {
     Real shift = real(largest_input(rows, row)), logarithm = log_sum_exponentials(rows, row, shift);
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         write_output(rows, row, i, sub(shifted(rows, row, i, shift), logarithm), mark);
 }
 
@@ -80,7 +80,7 @@ static void logsumexp(const Rowwise *rows, int64_t row) {
 static void normalise(const Rowwise *rows, int64_t row) {
     PowerSums sums;
     power_sums_start(&sums);
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         power_sums_add(&sums, input(rows, row, i));
     const Moments moments =
         rows->function == ROW_LAYER_NORM ? moments_about_mean(&sums) : moments_about_zero(&sums);
@@ -89,7 +89,7 @@ static void normalise(const Rowwise *rows, int64_t row) {
     write_statistic(rows, rows->rstd, row, quotient(moments.count, deviation.value));
 
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real y = normalised(moments, deviation, input(rows, row, i),
                             affine(rows, rows->weight, row, i, 1),
                             affine(rows, rows->bias, row, i, -0.0));
@@ -100,11 +100,11 @@ static void normalise(const Rowwise *rows, int64_t row) {
 static void softmax_backward(const Rowwise *rows, int64_t row) {
     Sum sum;
     sum_start(&sum);
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         sum_add_product(&sum, input(rows, row, i), gradient(rows, row, i));
     Real dot = sum_total(&sum);
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real y = real(input(rows, row, i)), dy = real(gradient(rows, row, i));
         write_output(rows, row, i, mul(y, sub(dy, dot)), mark);
     }
@@ -113,11 +113,11 @@ static void softmax_backward(const Rowwise *rows, int64_t row) {
 static void log_softmax_backward(const Rowwise *rows, int64_t row) {
     Sum sum;
     sum_start(&sum);
-    for (int64_t i = 0; i < rows->length; i++)
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
         sum_add(&sum, gradient(rows, row, i));
     Real total = sum_total(&sum);
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real y = real(input(rows, row, i)), dy = real(gradient(rows, row, i));
         write_output(rows, row, i, sub(dy, mul(exponential(y), total)), mark);
     }
@@ -133,7 +133,7 @@ static Gradients sum_gradients(const Rowwise *rows, int64_t row) {
     Sum total;
     sum_start(&total);
     Real dot = whole(0);
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         sum_add_product(&total, gradient(rows, row, i), affine(rows, rows->weight, row, i, 1));
         dot = replace(dot,
                       add(dot, mul(weighted_gradient(rows, row, i), shifted(rows, row, i, mean))));
@@ -144,7 +144,7 @@ static Gradients sum_gradients(const Rowwise *rows, int64_t row) {
 static void layer_norm_backward(const Rowwise *rows, int64_t row) {
     const Gradients sums = sum_gradients(rows, row);
     RealSlot *mark = reals_mark();
-    for (int64_t i = 0; i < rows->length; i++) {
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real g = weighted_gradient(rows, row, i);
         write_output(rows, row, i, gradient_before_norm(&sums, input(rows, row, i), g, 1), mark);
     }

@@ -10,7 +10,7 @@ static void scan_line(const void *problem, int64_t line, int worker) {
     Sum sum;
     sum_start(&sum);
     RealSlot *mark = reals_mark();
-    for (int64_t step = 0; step < scan->length; step++) {
+    for (int64_t step = 0; keep_going(step, scan->length); step++) {
         const int64_t at =
             (line / scan->inner * scan->length + step) * scan->inner + line % scan->inner;
         sum_add(&sum, load(scan->input, scan->input_dtype, at));

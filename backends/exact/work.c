@@ -17,7 +17,7 @@ static void run_task(const void *job, int64_t task, int worker) {
                   end = min_i64(first + batch->items_per_task, batch->work.items);
     reals_enter(&batch->stacks[worker]);
     RealSlot *mark = reals_mark();
-    for (int64_t item = first; item < end; item++) {
+    for (int64_t item = first; item < end && !poll_interrupt(); item++) {
         batch->work.do_item(batch->work.job, item, worker);
         reals_release(mark);
     }

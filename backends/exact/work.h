@@ -2,13 +2,14 @@
 #pragma once
 
 #include "dispatch/kernel.h"
+#include "runtime/interrupt.h"
 #include "runtime/parallel.h"
 
 typedef struct Work {
     const char *kernel; /* its name, for the trace */
     int64_t items;
     int64_t elements_per_item; /* roughly, to size the tasks */
-    Task *do_item;             /* starts with an empty stack of Reals */
+    Task *do_item;             /* starts with an empty stack of Reals; long loops use keep_going */
     const void *job;
 } Work;
 

@@ -35,6 +35,7 @@ typedef enum tn_status {
     TN_ERROR_UNSUPPORTED = 6, /* a valid request that this machine or build cannot meet */
     TN_ERROR_IO = 7,          /* the system refused to read or write a file */
     TN_ERROR_FORMAT = 8,      /* a damaged file, or one of another kind */
+    TN_ERROR_INTERRUPTED = 9, /* the context's interrupt check asked the call to stop */
 } tn_status;
 
 /* Why this thread's latest failed call failed. Valid until the thread's next failure. */

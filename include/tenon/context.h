@@ -1,4 +1,5 @@
-/* A context holds what a call runs under: settings, a plan, a stream and a tracer.
+/* A context holds what a call runs under: settings, a plan, a stream, a tracer and an interrupt
+ * check.
  *
  * Wherever a function takes a `const tn_context *`, NULL means the defaults. Threads may share a
  * context while none of them changes it. */
@@ -63,6 +64,15 @@ typedef void tn_tracer(const tn_trace_event *event, void *user);
 
 /* Calls `tracer` on the calling thread after each kernel is run or queued. NULL stops it. */
 TN_CHECKED tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *user);
+
+/* Returns true to stop the call that is running. */
+typedef bool tn_interrupt_check(void *user);
+
+/* Calls `check` on the calling thread about ten times a second while an op computes on the host.
+ * Once it returns true, the op fails with TN_ERROR_INTERRUPTED. NULL removes it. Work on a GPU is
+ * not stopped, and nor is an op that writes into the caller's own tensors on `cpu`. */
+TN_CHECKED tn_status tn_context_set_interrupt_check(tn_context *context, tn_interrupt_check *check,
+                                                    void *user);
 
 /* A stopwatch on the device's own clock: it times the work queued between start and stop. */
 typedef struct tn_timer tn_timer;

@@ -24,7 +24,8 @@ static bool set_each(Setter *set, void *target, PyObject *dict) {
 }
 
 bool apply_settings(tn_context *context, PyObject *settings) {
-    return set_each(set_setting, context, settings);
+    return succeeded(tn_context_set_interrupt_check(context, handle_signals, NULL)) &&
+           set_each(set_setting, context, settings);
 }
 
 static bool apply_plan(tn_context *context, PyObject *fields) {

@@ -24,6 +24,8 @@ typedef struct Context {
 extern PyType_Spec tensor_spec, context_spec, op_spec;
 extern PyTypeObject *tensor_type, *context_type;
 extern PyObject *error_type;
+/* For calls that are given no context: the defaults, under which Ctrl-C works too. */
+extern tn_context *default_context;
 
 /* Raises the library's last error unless `status` is TN_OK. */
 bool succeeded(tn_status status);
@@ -50,7 +52,9 @@ static inline bool is_number(PyObject *object) {
 /* A new reference to a Tensor's handle, or a new handle for a number. */
 tn_tensor *operand_of(PyObject *tensor_or_number);
 
-/* Sets the settings of a dict. */
+/* The interrupt check that runs Python's signal handlers. It leaves their exception set. */
+bool handle_signals(void *unused);
+/* Sets the settings of a dict, and lets Ctrl-C stop the context's calls. */
 bool apply_settings(tn_context *context, PyObject *settings);
 
 /* A call of `op` with a dict of arguments, whose tensors are seen as `device`'s. */

@@ -4,6 +4,7 @@
 
 PyTypeObject *tensor_type, *context_type;
 PyObject *error_type;
+tn_context *default_context;
 
 static const char *status_name(tn_status status) {
     switch (status) {
@@ -16,12 +17,14 @@ static const char *status_name(tn_status status) {
     case TN_ERROR_UNSUPPORTED: return "unsupported";
     case TN_ERROR_IO: return "io";
     case TN_ERROR_FORMAT: return "format";
+    case TN_ERROR_INTERRUPTED: return "interrupted";
     }
     return NULL;
 }
 
 bool succeeded(tn_status status) {
     if (status == TN_OK) return true;
+    if (status == TN_ERROR_INTERRUPTED && PyErr_Occurred()) return false;
     const char *text = tn_last_error();
     PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     PyObject *error = message ? PyObject_CallFunctionObjArgs(error_type, message, NULL) : NULL;
@@ -32,6 +35,16 @@ bool succeeded(tn_status status) {
     Py_XDECREF(error);
     Py_XDECREF(message);
     return false;
+}
+
+bool handle_signals(void *unused) {
+    /* Handlers run only in the main thread. A daemon thread that asked for the GIL while Python
+     * exits would be ended in the middle of its kernel. */
+    if (gettid() != getpid()) return false;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    const bool raised = PyErr_Occurred() || PyErr_CheckSignals() < 0;
+    PyGILState_Release(state);
+    return raised;
 }
 
 void free_instance(PyObject *self) {
@@ -101,6 +114,9 @@ static bool fill_module(PyObject *module) {
                                            PyExc_RuntimeError, NULL);
     if (!error_type || PyObject_SetAttrString(error_type, "status", Py_None) < 0) return false;
     if (PyModule_AddObjectRef(module, "Error", error_type) < 0) return false;
+    if (!succeeded(tn_context_create(&default_context)) ||
+        !succeeded(tn_context_set_interrupt_check(default_context, handle_signals, NULL)))
+        return false;
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) && add_judging(module) &&

@@ -124,7 +124,8 @@ static PyObject *run(Binding *binding, const Context *context, PyObject *out) {
     if (out && count > 1) return PyErr_Format(PyExc_TypeError, "'out' is for ops with one result");
     if (out && !(results[0] = placed(binding, out))) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
-    const tn_status status = tn_call_run(context ? context->handle : NULL, results, binding->call);
+    const tn_status status =
+        tn_call_run(context ? context->handle : default_context, results, binding->call);
     PyEval_RestoreThread(thread);
     const bool fine = !PyErr_Occurred() && succeeded(status);
     if (fine && !out) return adopt_results(results, count);

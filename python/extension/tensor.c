@@ -166,7 +166,7 @@ static PyObject *apply(Binary *op, PyObject *left, PyObject *right) {
     PyObject *tensor = NULL;
     if (b) {
         PyThreadState *thread = PyEval_SaveThread();
-        const tn_status status = op(NULL, &result, a, b);
+        const tn_status status = op(default_context, &result, a, b);
         PyEval_RestoreThread(thread);
         tensor = adopt_tensor(status, result);
     }
