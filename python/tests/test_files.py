@@ -109,7 +109,8 @@ def test_a_tensor_that_we_cannot_hold_blocks_only_itself(command, write, path, o
     for words, expected in [
         (("run", "sum", f"input={path}:odd"), reason),
         (("run", "sum", f"input={path}"), "choose one"),
-        (("diff", path, path), f"odd: not compared: {reason}"),
+        (("diff", path, path), reason),
+        (("diff", path, path), "odd: not compared"),
     ]:
         status, printed = command(*words)
         assert (status, expected in printed) == (2, True), printed
