@@ -1,6 +1,11 @@
+from contextlib import nullcontext
+
 import pytest
 import tenon
 import torch
+from tenon._side import Side
+from tenon._torch.aten import AtenCall
+from tenon._torch.runner import run_in_tenon
 from torch import nn
 from torch.nn import functional as f
 
@@ -101,6 +106,28 @@ def test_a_failure_is_not_taken_for_a_missing_op(monkeypatch, status):
     with pytest.raises(tenon.Error, match="machine failed"), tenon.portable(strict=False) as run:
         torch.ones(3).exp()
     assert not run.uncovered
+
+
+def test_a_full_gpu_gets_pytorchs_cache_back(monkeypatch):
+    """The CPU stands in for a GPU whose allocations fail until the cache has been emptied."""
+    emptied, op = [], type(tenon.exp)
+    run = op._call_foreign
+
+    def run_if_emptied(*args):
+        error = tenon.Error("out of memory")
+        error.status = "memory"
+        if not emptied:
+            raise error
+        return run(*args)
+
+    x = torch.randn(100)
+    expected = tenon.exp(x, context=PORTABLE)
+    monkeypatch.setattr(op, "_call_foreign", run_if_emptied)
+    monkeypatch.setattr(Side, "on_gpu", True)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(True))
+    call = AtenCall(torch.ops.aten.exp.default, (x,), {})
+    assert torch.equal(run_in_tenon(call, Side("cpu", {"profile": "portable"})).results, expected)
 
 
 def test_integer_inputs_with_float_results_get_the_profiles_bits():

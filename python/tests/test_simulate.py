@@ -107,3 +107,21 @@ def test_a_weight_that_lies_misaligned_counts_as_moved_to_the_gpu():
     mapped = torch.frombuffer(bytearray(4 + 4 * x.numel()), dtype=torch.float32, offset=4)
     with tenon.simulate():
         assert torch.equal(mapped.view_as(x).copy_(x).sum(1), x.sum(1))
+
+
+def test_integer_inputs_and_ties_can_differ():
+    counts = torch.tensor([169, 13, 169])
+    with pytest.warns(UserWarning, match="topk, linspace"), tenon.simulate() as simulation:
+        quotients = counts / 13
+        counts[:2].topk(1), counts.sort(stable=True), counts * 2
+        assert not simulation.uncovered
+        counts.topk(1), torch.linspace(0, 1, 7)
+    assert torch.equal(quotients, tenon.div(counts, 13, context=H100))
+    assert not torch.equal(quotients, counts / 13)
+
+
+def test_a_recurrent_layer_is_not_verified_since_a_gpu_calls_cudnn():
+    layer = nn.GRU(4, 4)
+    with tenon.simulate() as simulation:
+        layer(torch.randn(3, 2, 4))
+    assert set(simulation.fidelity) == {"approximate"}

@@ -25,7 +25,7 @@ GIVEN_DTYPE = names("cumprod cumsum linalg_vector_norm sum")
 
 
 def is_narrow(tensor: Any) -> bool:
-    return bool(tensor.dtype in (torch.float16, torch.bfloat16))
+    return tensor.dtype in (torch.float16, torch.bfloat16)
 
 
 def widened(call: AtenCall) -> AtenCall:
@@ -33,7 +33,7 @@ def widened(call: AtenCall) -> AtenCall:
 
 
 def _is_autocast(call: AtenCall) -> bool:
-    return torch.is_autocast_enabled("cpu") and call.device.type == "cpu"
+    return bool(torch.is_autocast_enabled("cpu") and call.device.type == "cpu")
 
 
 def _in_float32(call: AtenCall) -> Any:

@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from tenon._torch.portable_routes import PORTABLE_ROUTES
 from tenon._torch.routing import Watch
 from tenon._torch.runner import Runner
 from tenon._torch.threads import passed_to_threads
+from tenon._torch.unseen import RecurrentLayers
 
 
 def enter_side(stack: ExitStack, side: Side) -> Watch:
@@ -59,16 +61,21 @@ class Takeover:
     def _in_this_thread(self) -> Iterator[None]:
         with ExitStack() as stack:
             enter_side(stack, self._side)
-            stack.enter_context(Interception(self._handle))
+            recurrent = RecurrentLayers()
+            if not self._side.is_portable:
+                stack.enter_context(recurrent)
+            stack.enter_context(Interception(partial(self._handle, recurrent)))
             stack.enter_context(passed_to_threads(self._in_this_thread))
             yield
 
-    def _handle(self, call: AtenCall) -> Any:
+    def _handle(self, recurrent: RecurrentLayers, call: AtenCall) -> Any:
         if call.is_bookkeeping or call.device.type == "meta":
             return call.run()
         if outcome := Runner(self._side_for(call)).attempt(call):
             if call.rounds and outcome.fidelity:
-                self._count(self.fidelity, outcome.fidelity)
+                self._count(
+                    self.fidelity, "approximate" if recurrent.is_inside else outcome.fidelity
+                )
             return outcome.results
         # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
         can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))
