@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tenon._doubt import Doubt
 from tenon._explanation import Explanation
 from tenon._gap import Gap
-from tenon._step import NonFinite, Step
+from tenon._step import NonFinite, Step, UnrepeatableError
 
 WORTHWHILE = 4  # times smaller, as for a single op
 
@@ -150,7 +150,14 @@ def _find_sources(ranked: list[Step]) -> Iterable[Source]:
     for place, op in enumerate(sorted(weights, key=weights.__getitem__, reverse=True)):
         steps, share = [step for step in ranked if step.op == op], weights[op] / whole
         matters = place == 0 or (place < most_explained and share >= least_share)
-        explanation = steps[0].explain() if matters and steps[0].covered else None
-        if explanation and explanation.verdict == "fault" and not steps[0].is_modelled:
-            explanation = None  # it was judged by kernels that are not the real ones
+        explanation = _explanation_of(steps[0]) if matters and steps[0].covered else None
         yield Source(op, len(steps), share, steps[0], explanation)
+
+
+def _explanation_of(step: Step) -> Explanation | None:
+    try:
+        explanation = step.explain()
+    except UnrepeatableError:  # as when its threads race: the gaps still stand
+        return None
+    is_misjudged = explanation.verdict == "fault" and not step.is_modelled
+    return None if is_misjudged else explanation

@@ -11,6 +11,10 @@ from tenon._gap import Gap
 from tenon._side import Observed, Side
 
 
+class UnrepeatableError(Error):
+    """Run again, the model did not make the same call."""
+
+
 class Evidence(NamedTuple):
     """A call with the inputs that b gave it, and what each side makes of them."""
 

@@ -116,3 +116,22 @@ def test_portable_is_advised_only_if_it_covers_every_call():
         expected = covered(x)
     assert torch.equal(follow(report, model=covered, x=x)["y"], expected)
     assert tenon.explain(lambda x: covered(x).digamma(), x).trials == []
+
+
+def test_fp16_accumulation_is_turned_off_before_anything_is_widened():
+    torch.backends.cuda.matmul.allow_fp16_accumulation = True
+    report = tenon.explain(nn.Linear(2048, 64, bias=False).half(), torch.randn(64, 2048).half())
+    assert report.advice.line == "torch.backends.cuda.matmul.allow_fp16_accumulation = False"
+
+
+def test_advice_for_one_op_is_about_the_functions_own_arguments():
+    def normalise(x):
+        return nn.functional.batch_norm(x.permute(0, 3, 1, 2), None, None, training=True)
+
+    answer = tenon.explain(normalise, torch.randn(8, 96, 96, 3) + 3)
+    assert answer.advice.startswith("x = x.double()")
+    for shown in (str(answer), answer.html()):
+        assert "x.contiguous" not in shown and "x = x.double()" in shown
+        assert shown.count("times smaller") == 1 and "assert_close" in shown
+    answer = tenon.explain(lambda rows, w: rows @ w.t(), *torch.randn(2, 8, 900))
+    assert answer.advice.startswith("rows = rows.double(); w = w.double()")

@@ -17,6 +17,7 @@ from tenon._torch.evidence import case_under, gather_evidence, has_op, observe
 from tenon._torch.flags import current_flags, describe_machine, is_true
 from tenon._torch.memory import faithful_copy
 from tenon._torch.model import report_on
+from tenon._torch.one_op_advice import advised_for
 from tenon._torch.process import Restore, flags_as, remember_flags
 from tenon._torch.runner import Runner, as_list
 from tenon._torch.subject import Stop, Subject
@@ -42,7 +43,10 @@ def explain_function(
         a, b = _reshaped(a, only.shapes), _reshaped(b, only.shapes)
         with flags_as(only.restore_flags):
             case, *sides = gather_evidence(only.call, a, b)
-        return case.explain(*sides)
+        explanation = case.explain(*sides)
+        if isinstance(a, Side) and isinstance(b, Side):
+            return advised_for(subject, only.call, a, b, explanation)
+        return explanation
     if isinstance(a, Side) and isinstance(b, Side):
         return report_on(subject, a, b)
     raise Error(

@@ -5,11 +5,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from tenon._core import Error
+from tenon._findings import Findings
 from tenon._gap import Gap
 from tenon._progress import stage
 from tenon._report import Report
 from tenon._side import Side
-from tenon._step import Evidence, Step
+from tenon._step import Evidence, Step, UnrepeatableError
 from tenon._torch.aten import AtenCall, Handler, is_plain
 from tenon._torch.comparison import Chain, Comparison, describe_inputs
 from tenon._torch.evidence import gather_evidence
@@ -46,17 +47,25 @@ def report_on(
                 "the function computes no tensor and sets no gradient: nothing is left to compare"
             )
         gap = gap_in_results(own, theirs)
+        calls = {(step.op, step.inputs) for step in comparison.steps}
         return Report(
             a=chain.a.describe(),
             b=chain.b.describe(),
             gap=gap,
             ops=comparison.steps,
             unrounded=dict((+comparison.unrounded).most_common()),
-            trials=list(try_switches(subject, a, b, comparison.steps, gap, _measure)),
+            trials=list(try_switches(subject, a, b, calls, gap, _measure)),
             notes=[AUTOCAST_NOTE] * run.saw_autocast,
             random=dict(comparison.random.most_common()),
             non_finite={"a": count_non_finite(own), "b": count_non_finite(theirs)},
         )
+
+
+def trials_on(subject: Subject, a: Side, b: Side, call: AtenCall) -> Findings:
+    """Only the gap and what closes it, for a function that makes this one call."""
+    gap, calls = _measure(subject, a, b), {(call.label, describe_inputs(call))}
+    trials = list(try_switches(subject, a, b, calls, gap, _measure))
+    return Findings(str(a), str(b), gap, ops=[], unrounded={}, trials=trials)
 
 
 def _results_of_both(
@@ -73,7 +82,7 @@ def _measure(subject: Subject, a: Side, b: Side) -> Gap | None:
     chain = Chain(Runner(a), Runner(b))
 
     def strictly(call: AtenCall) -> Any:
-        could_differ, (_, outcome) = call.rounds, chain.run_both(call)
+        could_differ, (_, outcome) = call.rounds or call.is_draw, chain.run_both(call)
         if could_differ and not outcome.fidelity:
             raise Error(f"{call.label} is not portable")
         return outcome.results
@@ -104,5 +113,7 @@ class Refetch:
         with stage(f"fetching call {step.index}"):
             self.subject.results_unless_stopped(runner, handle)
         if not found:
-            raise Error(f"call {step.index} is no longer {step.op}: the model has changed")
+            raise UnrepeatableError(
+                f"call {step.index} is no longer {step.op}: the model has changed"
+            )
         return found[0]

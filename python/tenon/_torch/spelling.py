@@ -48,7 +48,10 @@ def _is_module(value: Any) -> bool:
 
 def _names(function: Any, args: tuple[Any, ...]) -> list[str]:
     parameters = _parameters(function)
-    names = [parameters[i] if i < len(parameters) else f"x{i + 1}" for i in range(len(args))]
+    names = [
+        parameters[i] if i < len(parameters) else f"x{i + 1}" if i else "x"
+        for i in range(len(args))
+    ]
     modules = [i for i, arg in enumerate(args) if _is_module(arg)]
     tensors = [i for i, arg in enumerate(args) if torch.is_tensor(arg)]
     others = [i for i in range(len(args)) if i not in modules]

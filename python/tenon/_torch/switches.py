@@ -11,12 +11,13 @@ from tenon._findings import Trial, closes
 from tenon._gap import Gap
 from tenon._progress import stage
 from tenon._side import Side
-from tenon._step import Step
 from tenon._torch.flags import current_flags, is_true
 from tenon._torch.spelling import Spelling
 from tenon._torch.subject import Subject
 
 Measure = Callable[[Subject, Side, Side], Gap | None]
+Calls = set[tuple[str, str]]
+"""The ops that a model calls, each with its inputs as a Step describes them."""
 
 _MATMUL, _CUDNN = "torch.backends.cuda.matmul", "torch.backends.cudnn"
 _PRODUCTS, _CONVOLUTIONS = ("mm", "attention"), ("conv", "rnn")
@@ -35,13 +36,15 @@ class Switch:
     dtype: torch.dtype | None = None
 
     def is_on(self, side: Side) -> bool:
-        value = side.settings.get(self.setting, current_flags(self.dtype)[self.setting])
+        value = {**current_flags(self.dtype), **side.settings}.get(self.setting, False)
         return side.device not in ("cpu", "exact") and is_true(self.setting, value)
 
-    def meets(self, steps: list[Step], dtype: torch.dtype | None = None) -> bool:
+    def meets(self, calls: Calls, dtype: torch.dtype | None = None) -> bool:
         """Whether one of the calls heeds it, were they all in `dtype`."""
         wanted = "" if self.dtype in (None, dtype) else str(self.dtype).removeprefix("torch.")
-        return any(s.inputs.startswith(wanted) and any(p in s.op for p in self.ops) for s in steps)
+        return any(
+            inputs.startswith(wanted) and part in op for op, inputs in calls for part in self.ops
+        )
 
 
 @dataclass(frozen=True)
@@ -61,12 +64,12 @@ class Cure:
 
 
 def try_switches(
-    subject: Subject, a: Side, b: Side, steps: list[Step], gap: Gap | None, measure: Measure
+    subject: Subject, a: Side, b: Side, calls: Calls, gap: Gap | None, measure: Measure
 ) -> Iterator[Trial]:
     """From the cheapest to the user on, until one closes most of the gap."""
     if not gap or not gap.differing:
         return
-    for line, changed, sides in _candidates(subject, a, b, steps):
+    for line, changed, sides in _candidates(subject, a, b, calls):
         try:
             with stage(f"trying {line}"):
                 left = measure(changed, *sides)
@@ -79,19 +82,19 @@ def try_switches(
 
 
 def _candidates(
-    subject: Subject, a: Side, b: Side, steps: list[Step]
+    subject: Subject, a: Side, b: Side, calls: Calls
 ) -> Iterator[tuple[str, Subject, tuple[Side, Side]]]:
     spelling = subject.spelling
     switches = [switch for switch in _switches() if switch.is_on(a) or switch.is_on(b)]
-    for cure in dict.fromkeys(_cures(spelling, switches, steps)):
+    for cure in dict.fromkeys(_cures(spelling, switches, calls)):
         if cure.line:
             yield cure.line, replace(subject, line=cure.line), (cure.freed(a), cure.freed(b))
     line = f"with tenon.portable(): y = {spelling.call}  # on both sides"
     yield line, subject, (a.having(profile="portable"), b.having(profile="portable"))
 
 
-def _cures(spelling: Spelling, switches: list[Switch], steps: list[Step]) -> Iterator[Cure]:
-    useful = tuple(switch for switch in switches if switch.meets(steps))
+def _cures(spelling: Spelling, switches: list[Switch], calls: Calls) -> Iterator[Cure]:
+    useful = tuple(switch for switch in switches if switch.meets(calls))
     precise = tuple(switch for switch in useful if switch.setting != "cudnn")
     yield from (Cure(switches=(switch,)) for switch in precise)
     yield Cure(switches=precise)
@@ -105,7 +108,7 @@ def _cures(spelling: Spelling, switches: list[Switch], steps: list[Step]) -> Ite
         yield Cure(contiguous)
         yield Cure(contiguous, precise)
     if single := _converting(spelling, lambda tensor: tensor.dtype in _NARROW, "float()"):
-        tf32 = (s for s in switches if s.dtype == torch.float32 and s.meets(steps, torch.float32))
+        tf32 = (s for s in switches if s.dtype == torch.float32 and s.meets(calls, torch.float32))
         yield Cure(single)
         yield Cure(single, tuple(tf32))
     yield Cure(_converting(spelling, lambda t: t.dtype in (*_NARROW, torch.float32), "double()"))
@@ -140,6 +143,8 @@ def _switches() -> Iterator[Switch]:
     convolutions, products = _tf32_statements()
     yield Switch(convolutions, "conv_tf32", _CONVOLUTIONS, torch.float32)
     yield Switch(products, "matmul_tf32", _PRODUCTS, torch.float32)
+    statement = f"{_MATMUL}.allow_fp16_accumulation = False"
+    yield Switch(statement, "fp16_accumulation", ("mm",), torch.float16)
     for name, dtype in (("fp16", torch.float16), ("bf16", torch.bfloat16)):
         statement = f"{_MATMUL}.allow_{name}_reduced_precision_reduction = False"
         yield Switch(statement, "reduced_precision_reduction", ("mm",), dtype)
