@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,6 +12,7 @@ import torch
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.nn.attention.flex_attention import flex_attention
 from torch.utils.checkpoint import checkpoint
 
 STORED = Path(__file__).parent / "recording-1"
@@ -156,6 +159,11 @@ def conditional(x):
     return torch.cond(x[0, 0] > 0, lambda x: x.sum(1) * 2, lambda x: x.sum(1) * 3, (x,))
 
 
+def pooled(x):
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(head, (x, x[:9] * 2)))
+
+
 class Counting(nn.Module):
     def __init__(self):
         super().__init__()
@@ -178,6 +186,7 @@ class Counting(nn.Module):
         dual,
         resized,
         conditional,
+        pooled,
     ],
 )
 def test_ordinary_programs_are_explained(function):
@@ -190,3 +199,9 @@ def test_a_scripted_module_is_explained_and_left_alone():
     model = torch.jit.script(Counting())
     report = tenon.explain(model, torch.randn(64, 900))
     assert (report.verdict, model.calls) == ("rounding", 0)
+
+
+def test_flex_attention_gets_a_clear_message():
+    with pytest.raises(tenon.Error, match="flex_attention"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        tenon.explain(flex_attention, *torch.randn(3, 1, 1, 8, 16))

@@ -9,6 +9,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tenon._torch.aten import AtenCall, Handler, is_plain, tensors_in
+from tenon._torch.following import is_followed
 from tenon._torch.process import remember_process
 from tenon._torch.snapshot import Snapshot
 
@@ -79,7 +80,7 @@ class Guard(ExitStack):
         """For one that the snapshot did not reach, such as an attribute of a class."""
         weights = module.parameters(recurse=False)
         # torch.func.functional_call lends a module plain tensors, and takes them back itself.
-        if all(isinstance(weight, torch.nn.Parameter) for weight in weights):
+        if is_followed() and all(isinstance(weight, torch.nn.Parameter) for weight in weights):
             self._objects.keep(module)
 
 

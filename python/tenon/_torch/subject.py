@@ -1,6 +1,7 @@
 """A module or function with its arguments, which can be run again and again."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -11,13 +12,13 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from tenon._exchange import borrow, is_array
-from tenon._torch.aten import AtenCall, Handler, Interception, tensors_in
+from tenon._torch.aten import AtenCall, Handler, tensors_in
 from tenon._torch.flags import pytorch_set_to
+from tenon._torch.following import following
 from tenon._torch.guard import Guard
 from tenon._torch.process import remember_process
 from tenon._torch.runner import Runner
 from tenon._torch.spelling import Spelling
-from tenon._torch.takeover import enter_side
 
 
 class Stop(BaseException):
@@ -96,37 +97,38 @@ class Subject:
             args, kwargs = _changed(_cut_from_graph, (placed.args, placed.kwargs))
             with ExitStack() as stack:
                 stack.enter_context(pytorch_set_to(side.settings if side.is_pytorch else {}))
-                # Dynamo would skip intercepted frames, and then never compile them again.
-                stack.enter_context(torch.compiler.set_stance("force_eager"))
                 if self.is_module:  # nothing will go backward, so activations need not be kept
                     stack.enter_context(torch.no_grad())
-                routing = enter_side(stack, side)
-                stack.enter_context(Interception(guard.around(handle)))
+                watch = stack.enter_context(following(side, guard.around(handle)))
                 if self.line:
                     output = Spelling(placed.function, args, kwargs).run_after(self.line)
                 else:
                     output = placed.function(*args, **kwargs)
             results = [*tensors_in(output), *guard.gradients()]
             with torch.no_grad():
-                yield Run([result.detach() for result in results], routing.saw_autocast, output)
+                yield Run([result.detach() for result in results], watch.saw_autocast, output)
 
     def results_unless_stopped(self, runner: Runner, handle: Handler) -> list[Any]:
         """There are none if the handler raises Stop."""
-        is_stopped = False
+        thread, is_stopped, has_raised = threading.get_ident(), False, False
 
         def until_stopped(call: AtenCall) -> Any:
-            nonlocal is_stopped
+            nonlocal is_stopped, has_raised
             try:
-                return call.run() if is_stopped else handle(call)
+                if not is_stopped:
+                    return handle(call)
             except Stop:
                 is_stopped = True
-                raise
+            if has_raised or threading.get_ident() != thread:  # a worker must not die of it
+                return call.run()
+            has_raised = True
+            raise Stop
 
         try:
             with self.running(runner, until_stopped) as run:
                 return [] if is_stopped else run.results
         except (Stop, RuntimeError):  # TorchScript turns any exception into the second
-            if not is_stopped:
+            if not has_raised:
                 raise
             return []
 
