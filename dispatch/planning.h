@@ -18,6 +18,11 @@ static inline bool imitates_gpu(const Call *call) {
            (call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_TORCH);
 }
 
+/* The kernel writes a stand-in for the caller's tensor, whose layout PyTorch would go by. */
+static inline bool has_stand_in(const Call *call, int result) {
+    return *call->slots[result] && call->results[result];
+}
+
 typedef struct Planning {
     tn_plan plan; /* with no fields, the native kernel runs */
     Labelling label;

@@ -103,7 +103,7 @@ static tn_status launch_gemm(Call *call, const Product *product, const Shape *ba
         .alpha = product->alpha,
         .beta = addend ? product->beta : 0,
         .is_mma = product->is_mma,
-        .is_of_matrices = keeps_two_dims,
+        .is_of_matrices = keeps_two_dims && !has_stand_in(call, 0),
         .addend_is_bias = addend && is_bias(product),
     };
     /* Where every matrix meets the same b, one tall product does the work of the batch. */
