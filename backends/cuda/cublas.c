@@ -183,7 +183,7 @@ static bool can_fuse_bias(const Request *request) {
     const Matrix *addend = &gemm->addend;
     const bool is_bias = addend->data && gemm->batch == 1 && gemm->beta == 1 &&
                          addend->column_stride == 1 && (addend->row_stride == 0 || gemm->m == 1);
-    if (request->as_pytorch) return is_bias && gemm->addend_is_bias && gemm->n > 1 && gemm->k > 1;
+    if (request->as_pytorch) return addmm_takes_cublaslt(gemm) && gemm->bias_shape == BIAS_VECTOR;
     const bool aligned = is_aligned_side(&request->first) && is_aligned_side(&request->second) &&
                          is_pack_aligned(addend->data) && is_pack_aligned(gemm->output) &&
                          gemm->n % 8 == 0;
@@ -289,7 +289,10 @@ static tn_status multiply(Launch *launch, const Request *request) {
     const Gemm *gemm = request->gemm;
     bool done = false;
     if (can_fuse_bias(request)) TRY(try_cublaslt(&done, launch, request, gemm->addend.data));
-    if (!done && request->prefers_lt && gemm->batch == 1)
+    /* A bias of shape [1, n] also goes to cuBLASLt, but is copied to the output first. */
+    const bool has_row_bias =
+        request->as_pytorch && addmm_takes_cublaslt(gemm) && gemm->bias_shape == BIAS_ROW;
+    if (!done && (has_row_bias || request->prefers_lt) && gemm->batch == 1)
         TRY(try_cublaslt(&done, launch, request, NULL));
     if (done) return TN_OK;
     TRY(multiply_plainly(launch, request));

@@ -62,8 +62,10 @@ static Claim claim_of(const Original *original, const Gemm *gemm) {
         return gemm->is_of_matrices ? CLAIM_FP16_ACCUMULATION : CLAIM_OTHER_FP16_ACCUMULATION;
     if (!gemm->is_of_matrices) return CLAIM_OTHER_PRODUCT;
     const bool forbids_split_k = is_16_bit_float(gemm->dtype) && !settings->split_k;
-    return on_gpu && (settings->prefer_cublaslt || forbids_split_k) ? CLAIM_CUBLASLT_PRODUCT
-                                                                    : CLAIM_PRODUCT;
+    const bool has_row_bias = addmm_takes_cublaslt(gemm) && gemm->bias_shape == BIAS_ROW;
+    return on_gpu && (settings->prefer_cublaslt || forbids_split_k || has_row_bias)
+               ? CLAIM_CUBLASLT_PRODUCT
+               : CLAIM_PRODUCT;
 }
 
 tn_status plan_gemm(Plan *plan, Claim *claim, const Original *original, const void *problem) {

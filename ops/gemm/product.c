@@ -80,13 +80,13 @@ static tn_status take_operand(Call *call, Matrix *matrix, View view, const Shape
     return TN_OK;
 }
 
-/* PyTorch leaves an addend of shape [n] or [1, n] to cuBLASLt's epilogue, but not one that was
- * expanded to more rows, and never in baddbmm (isInputCompliesAddmmCudaLt, native/cuda/Blas.cpp).
- */
-static bool is_bias(const Product *product) {
+/* An addend that was expanded to more rows is no bias, and baddbmm never has one. */
+static BiasShape bias_shape(const Product *product) {
     const View *addend = &product->addend->view;
-    return product->b.shape.rank == 2 && addend->shape.rank > 0 &&
-           view_numel(addend) == size_from_end(addend, 1);
+    if (product->b.shape.rank != 2 || addend->shape.rank == 0 ||
+        view_numel(addend) != size_from_end(addend, 1))
+        return BIAS_NONE;
+    return addend->shape.rank == 1 ? BIAS_VECTOR : BIAS_ROW;
 }
 
 static tn_status launch_gemm(Call *call, const Product *product, const Shape *batch,
@@ -104,7 +104,7 @@ static tn_status launch_gemm(Call *call, const Product *product, const Shape *ba
         .beta = addend ? product->beta : 0,
         .is_mma = product->is_mma,
         .is_of_matrices = keeps_two_dims && !has_stand_in(call, 0),
-        .addend_is_bias = addend && is_bias(product),
+        .bias_shape = addend ? bias_shape(product) : BIAS_NONE,
     };
     /* Where every matrix meets the same b, one tall product does the work of the batch. */
     const Shape own_b_batch = batch_shape(&product->b);
