@@ -70,8 +70,8 @@ def test_several_arguments_go_by_their_names():
     ],
 )
 def test_tf32_is_turned_off_in_the_api_that_turned_it_on(setup):
-    model = nn.Sequential(nn.Conv2d(64, 64, 3), nn.Flatten(), nn.Linear(64 * 4, 32))
-    x = torch.randn(16, 64, 4, 4)
+    model = nn.Sequential(nn.Conv2d(64, 16, 3), nn.Flatten(), nn.Linear(16 * 4, 8))
+    x = torch.randn(4, 64, 4, 4)
     exec(setup)
     report = tenon.explain(model, x)
     assert ("fp32_precision" in report.advice.line) == ("fp32_precision" in setup)

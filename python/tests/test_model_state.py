@@ -9,6 +9,7 @@ import pytest
 import tenon
 import torch
 from tenon._torch.process import remember_flags
+from tenon._torch.subject import Subject
 from torch import nn
 
 matmul = torch.backends.cuda.matmul
@@ -47,6 +48,15 @@ def test_a_cache_does_not_grow(run, is_given):
     report = run(model, x, cache=cache) if is_given else run(lambda x: model(x, cache), x)
     assert report.ops[1].case().arguments["input"].shape == (6, 8)
     assert cache.keys is keys and cache.lengths == [5]
+
+
+def test_a_cache_goes_to_the_other_device_as_a_copy():
+    cache = Cache(torch.randn(5, 8), [5])
+    subject = Subject.of(Decoder(300, 8), (torch.randn(1, 300), cache), {})
+    moved = subject.on(torch.device("meta"))
+    assert moved.function(*moved.args).is_meta
+    assert cache.keys.is_cpu and cache.lengths == [5]
+    assert subject.on(torch.device("cpu")).args[1] is cache
 
 
 def test_rebound_weights_an_optimiser_and_counters_are_put_back(run):
@@ -92,6 +102,18 @@ def test_the_callers_graph_can_still_go_backward(run):
     assert source.grad is None
     pending.backward()
     torch.testing.assert_close(source.grad, hidden * model.weight.sum(0))
+
+
+def test_hooks_that_the_function_registers_do_not_pile_up(run):
+    weight = torch.ones(3, requires_grad=True)
+
+    def step(x):
+        weight.register_hook(lambda gradient: gradient * 2)
+        (x * weight).sum().backward()
+
+    run(step, torch.ones(3))
+    weight.sum().backward()
+    assert weight.grad.tolist() == [1, 1, 1]
 
 
 def test_a_lazy_module_stays_lazy(run):

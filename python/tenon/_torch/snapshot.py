@@ -34,7 +34,7 @@ class Snapshot(ExitStack):
 
     def __init__(self, function: Any) -> None:
         super().__init__()
-        self._seen: dict[int, Any] = {}
+        self.seen: dict[int, Any] = {}
         # Globals are followed in the user's own file, since a library's are its private business.
         self._globals = getattr(underlying_function(function), "__globals__", None)
 
@@ -43,14 +43,15 @@ class Snapshot(ExitStack):
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             while pending:
                 thing = pending.pop()
-                if type(thing) not in _ATOMS and id(thing) not in self._seen:
-                    self._seen[id(thing)] = thing
+                if type(thing) not in _ATOMS and id(thing) not in self.seen:
+                    self.seen[id(thing)] = thing
                     pending.extend(self._keep_one(thing))
 
     def _keep_one(self, thing: Any) -> Iterator[Any]:
         """Yields what it refers to."""
         kind = type(thing)
-        if issubclass(kind, type | ModuleType):
+        # Part of an iterator's state lies out of reach, and putting back the rest would break it.
+        if issubclass(kind, type | ModuleType | Iterator):
             return
         if issubclass(kind, dict):
             yield from self._watch(partial(_entries, thing), partial(_set_entries, thing))
@@ -147,6 +148,10 @@ class Snapshot(ExitStack):
         self.callback(restore_gradient)
         self.callback(restore)
         yield gradient
+        for name in ("_backward_hooks", "_post_accumulate_grad_hooks"):
+            if (hooks := getattr(tensor, name)) is None:
+                self.callback(_remove_hooks, tensor, name)
+            yield hooks
 
     def _keep_scripted(self, module: Any) -> Iterator[Any]:
         """Its attributes live in C++."""
@@ -164,6 +169,12 @@ class Snapshot(ExitStack):
             self.callback(thing.set_state, thing.get_state())
         elif numpy and type(thing) is numpy.random.Generator:
             self.callback(setattr, thing.bit_generator, "state", thing.bit_generator.state)
+
+
+def reachable_from(thing: Any) -> list[Any]:
+    snapshot = Snapshot(None)
+    snapshot.keep(thing)
+    return list(snapshot.seen.values())
 
 
 def underlying_function(function: Any) -> Any:
@@ -200,6 +211,12 @@ def _holds_data(kind: type) -> bool:
     services = {"_io", "asyncio", "concurrent", "logging", "multiprocessing", "queue", "threading"}
     is_standard = str(kind.__module__).partition(".")[0] in sys.stdlib_module_names
     return not is_standard and not homes & services
+
+
+def _remove_hooks(tensor: Any, name: str) -> None:
+    with torch._C.DisableTorchFunction():
+        if hooks := getattr(tensor, name):
+            hooks.clear()
 
 
 def _place_of(tensor: Any) -> tuple[Any, ...]:

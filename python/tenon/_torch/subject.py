@@ -18,6 +18,7 @@ from tenon._torch.following import following
 from tenon._torch.guard import Guard
 from tenon._torch.process import remember_process
 from tenon._torch.runner import Runner
+from tenon._torch.snapshot import reachable_from
 from tenon._torch.spelling import Spelling
 
 
@@ -67,25 +68,31 @@ class Subject:
         return Spelling(self.function, self.args, self.kwargs)
 
     def on(self, device: Any) -> "Subject":
-        def is_elsewhere(x: Any) -> bool:
-            return x.device.type != device.type or device.index not in (None, x.device.index)
+        """What holds tensors that are elsewhere is copied. What a function closes over stays."""
 
-        return self._converted(is_elsewhere, device)
+        def is_elsewhere(place: Any) -> bool:
+            return place.type != device.type or device.index not in (None, place.index)
 
-    def _converted(self, needs_it: Callable[[Any], bool], target: Any) -> "Subject":
-        """Modules are copied, also among the arguments. What a function closes over stays."""
-
-        def convert(value: Any) -> Any:
+        def move(value: Any) -> Any:
             if isinstance(value, MethodType) and isinstance(value.__self__, torch.nn.Module):
-                return MethodType(value.__func__, convert(value.__self__))
+                return MethodType(value.__func__, move(value.__self__))
             if isinstance(value, torch.nn.Module):
-                needed = any(map(needs_it, [*value.parameters(), *value.buffers()]))
-                return copy.deepcopy(value).to(target) if needed else value
-            if torch.is_tensor(value) and needs_it(value):
-                return value.detach().to(target).requires_grad_(value.requires_grad)
-            return value
+                strays = (is_elsewhere(x.device) for x in (*value.parameters(), *value.buffers()))
+                return copy.deepcopy(value).to(device) if any(strays) else value
+            if torch.is_tensor(value) and is_elsewhere(value.device):
+                return value.detach().to(device).requires_grad_(value.requires_grad)
+            if torch.is_tensor(value) or callable(value):
+                return value
+            parts = reachable_from(value)  # of an object such as a KV cache
+            tensors = {
+                id(x): move(x) for x in parts if torch.is_tensor(x) and is_elsewhere(x.device)
+            }
+            if not tensors or any(isinstance(x, torch.nn.Parameter) for x in parts):
+                return value  # an optimiser keeps its step counts on the CPU, beside any weights
+            devices = {id(x): device for x in parts if isinstance(x, torch.device)}
+            return copy.deepcopy(value, memo=tensors | devices)
 
-        function, args, kwargs = _changed(convert, (self.function, self.args, self.kwargs))
+        function, args, kwargs = _changed(move, (self.function, self.args, self.kwargs))
         return replace(self, function=function, args=args, kwargs=kwargs)
 
     @contextmanager
