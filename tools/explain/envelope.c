@@ -59,6 +59,10 @@ static double larger(double x, double y) {
     return x > y ? x : y;
 }
 
+const tn_dtype_info *envelope_format(const Envelope *envelope) {
+    return envelope->format;
+}
+
 double envelope_centre(const Envelope *envelope, int64_t i) {
     return as_held(value_at(envelope->truth, i), envelope->format);
 }

@@ -20,6 +20,7 @@ void envelope_add_sample(Envelope *envelope, const Output *sample, double roundo
 /* The result of a real kernel that is known to be sound. */
 void envelope_add_sound(Envelope *envelope, const Output *sound);
 
+const tn_dtype_info *envelope_format(const Envelope *envelope);
 /* The truth, or the infinity that the format would make of it. */
 double envelope_centre(const Envelope *envelope, int64_t i);
 double envelope_radius(const Envelope *envelope, int64_t i);

@@ -76,9 +76,13 @@ static void report_computed(SideReport *report, const Side *side, tn_device devi
     const bool is_exact = device.type == TN_DEVICE_EXACT;
     const bool is_native = !side->outcome.fidelity && !side->plan && side->outcome.accumulator;
     report->fidelity = side->outcome.fidelity;
-    report->reproduced = is_exact || (!is_native && report->fidelity != TN_APPROXIMATE);
-    label_append(&report->origin, "%s",
-                 is_exact ? "the true result, rounded once" : origins[report->fidelity]);
+    const bool is_guess = is_native || report->fidelity == TN_APPROXIMATE;
+    report->reproduced = is_exact || report->confirmed || !is_guess;
+    if (report->confirmed && report->fidelity != TN_VERIFIED)
+        report->origin = (Label){"observed: PyTorch gave these bits"};
+    else
+        label_append(&report->origin, "%s",
+                     is_exact ? "the true result, rounded once" : origins[report->fidelity]);
 }
 
 static Side take_side(Study *study, SideReport *report, const Baseline *baseline, int s) {
@@ -91,8 +95,13 @@ static Side take_side(Study *study, SideReport *report, const Baseline *baseline
             read_observed(study, question->observed[s], &baseline->defaults[0], report->name.chars);
     else
         side.outcome = words ? run_setup(study, &side.setup) : baseline->defaults[s];
-    side.is_observed =
-        question->observed[s] || device_of(study, &side.setup).type == TN_DEVICE_CUDA;
+    if (question->observed[s] && names_device(&side.setup)) {
+        const Outcome computed = run_setup(study, &side.setup);
+        report->confirmed = same_bits(&computed, &side.outcome);
+        if (report->confirmed) side.outcome = computed;
+    }
+    side.is_observed = question->observed[s] ? !report->confirmed
+                                             : device_of(study, &side.setup).type == TN_DEVICE_CUDA;
     if (side.is_observed) {
         report->origin = search_setups(study, &baseline->truth, &side, &baseline->defaults[1]);
         report->reproduced = side.fits;
@@ -147,12 +156,12 @@ static void put_overflow_first(Explanation *explanation) {
 
 /* Only a model of PyTorch's kernel ran, which may miss its last bits. */
 static bool is_modelled(const SideReport *side) {
-    return side->fidelity == TN_APPROXIMATE || side->fidelity == TN_ASSUMED;
+    return !side->confirmed && (side->fidelity == TN_APPROXIMATE || side->fidelity == TN_ASSUMED);
 }
 
-/* "a is", "b is" or "both sides are". NULL if neither is only modelled. */
+/* "a", "b" or "each side". NULL if neither is only modelled. */
 static const char *modelled_sides(const Explanation *explanation) {
-    static const char *const subjects[] = {NULL, "a is", "b is", "both sides are"};
+    static const char *const subjects[] = {NULL, "a", "b", "each side"};
     return subjects[is_modelled(&explanation->sides[0]) + 2 * is_modelled(&explanation->sides[1])];
 }
 
@@ -163,7 +172,7 @@ static void judge_equal_sides(Explanation *explanation) {
     explanation->proved = !modelled;
     if (modelled) {
         label_append(&explanation->reason,
-                     "The bits agree here, but %s only a model of PyTorch's kernel, so the real "
+                     "The bits agree here, but %s is only a model of PyTorch's kernel, so the real "
                      "results may differ by rounding.",
                      modelled);
         label_append(&explanation->advice_effect,
@@ -207,7 +216,8 @@ static void judge(Study *study, Explanation *explanation, const Baseline *baseli
         put_overflow_first(explanation);
     }
     if (modelled_sides(explanation))
-        label_append(reason, " As %s only a model of PyTorch's kernel, the figures are estimates.",
+        label_append(reason,
+                     " As %s is only a model of PyTorch's kernel, the figures are estimates.",
                      modelled_sides(explanation));
     find_advice(study, explanation, &baseline->truth, sides);
 }

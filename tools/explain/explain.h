@@ -14,7 +14,8 @@ typedef struct Question {
     CallSource *source;
     const void *user;
     /* Each is a device with settings and plan fields, "sim:h100,matmul_tf32=true,plan.slices=4"; or
-     * only a name for `observed` results. NULL means the default. */
+     * only a name for `observed` results; or both, if those results confirm that device's. NULL
+     * means the default. */
     const char *sides[2];
     const tn_bundle *observed[2];
     void (*progress)(const char *activity); /* or NULL */
@@ -45,6 +46,7 @@ typedef struct SideReport {
     Label name;
     Label origin; /* its label, or the plan that gives an observed result's bits */
     tn_fidelity fidelity;
+    bool confirmed; /* it was computed, and real results have the same bits */
     bool reproduced, faulty;
     /* Why an observed result is not what the call's settings allow; empty if it is. A plan with
      * TF32 or a narrow accumulator may still explain it, and then it is not faulty. */

@@ -65,12 +65,22 @@ static bool is_affine(const Fault *fault, double factor, bool has_offset, int di
     return true;
 }
 
+/* Enough to tell two values of the result's format apart. */
+static int digits_of(const Fault *fault) {
+    return envelope_format(fault->envelope)->size == 8 ? 17 : 9;
+}
+
+static bool is_scaled(const Fault *fault) {
+    return is_affine(fault, 1 + fault->bias.gain, false, -1);
+}
+
 static bool describe_values(Label *text, const Fault *fault) {
     const Output *output = fault->output;
     const double value = value_at(output, fault->worst), wanted = wanted_at(fault, fault->worst);
     if (fault->count < 3 || fault->non_finite) return false;
-    if (is_affine(fault, 1 + fault->bias.gain, false, -1)) {
-        label_append(text, "all are the truth times %.7g, a constant factor", 1 + fault->bias.gain);
+    if (is_scaled(fault)) {
+        label_append(text, "all are the truth times %.*g, a constant factor", digits_of(fault) - 2,
+                     1 + fault->bias.gain);
         return true;
     }
     for (int dim = -1; dim < output->shape.count; dim++) {
@@ -123,13 +133,13 @@ static Label describe(const Fault *fault) {
                                                                   : "they form no simple pattern");
         label_append(&text, ". The worst:");
     }
-    label_append(&text, " %s is %.9g, not %.9g",
-                 list_label((tn_ints){index, output->shape.count}).chars,
-                 value_at(output, fault->worst), wanted_at(fault, fault->worst));
+    label_append(&text, " %s is %.*g, not %.*g",
+                 list_label((tn_ints){index, output->shape.count}).chars, digits_of(fault),
+                 value_at(output, fault->worst), digits_of(fault), wanted_at(fault, fault->worst));
     return text;
 }
 
-/* For a result whose elements each lie within rounding, though together they lean one way. */
+/* Empty unless the elements together lean further one way than rounding does. */
 static Label describe_bias(const Fault *fault) {
     const Bias bias = fault->bias, limit = envelope_bias_limit(fault->envelope);
     const char *name = fault->output->name.chars;
@@ -151,5 +161,8 @@ static Label describe_bias(const Fault *fault) {
 Label describe_fault(const Envelope *envelope, const Output *output) {
     Fault fault = {envelope, output, .bias = envelope_bias_of(envelope, output)};
     survey(&fault);
-    return fault.count ? describe(&fault) : describe_bias(&fault);
+    const Label bias = describe_bias(&fault);
+    /* A small factor pushes only a few elements over their limits, and which ones says nothing. */
+    const bool is_slight = bias.chars[0] && 2 * fault.count < output->count && is_scaled(&fault);
+    return fault.count == 0 || is_slight ? bias : describe(&fault);
 }

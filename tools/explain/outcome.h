@@ -29,6 +29,7 @@ extern const Setup default_cpu, default_gpu, exact_setup, wide_setup;
 
 Setup setup_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
 Setup with_setting(Setup setup, const char *assignment);
+bool names_device(const Setup *setup);
 tn_device device_of(Study *study, const Setup *setup);
 
 typedef struct Prepared {

@@ -253,8 +253,8 @@ Label describe_gemm_plan(const tn_plan *plan) {
                      says(plan, "tf32", "truncated") ? " (truncated)" : "");
     label_append(&text, block ? "tensor-core blocks of %ld" : "a chain of FMAs", block);
     if (slices > 1 && number_in(plan, "dealt"))
-        label_append(&text, ", K dealt by %ld to %ld partial sums", number_in(plan, "dealt"),
-                     slices);
+        label_append(&text, ", interleaved split-K in runs of %ld over %ld partial sums",
+                     number_in(plan, "dealt"), slices);
     else if (slices > 1)
         label_append(&text, ", K cut into %ld slices", slices);
     if (number_in(plan, "short_tile")) label_append(&text, ", the short tile first");

@@ -24,11 +24,20 @@ Setup with_setting(Setup setup, const char *assignment) {
     return setup;
 }
 
-tn_device device_of(Study *study, const Setup *setup) {
+static tn_status parse_device(tn_device *device, const Setup *setup) {
     Label name = {""};
-    tn_device device;
     label_append(&name, "%.*s", (int)strcspn(setup->words.chars, ","), setup->words.chars);
-    require(study, tn_device_parse(&device, name.chars));
+    return tn_device_parse(device, name.chars);
+}
+
+bool names_device(const Setup *setup) {
+    tn_device device;
+    return parse_device(&device, setup) == TN_OK;
+}
+
+tn_device device_of(Study *study, const Setup *setup) {
+    tn_device device;
+    require(study, parse_device(&device, setup));
     return device;
 }
 

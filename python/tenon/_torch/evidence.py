@@ -64,4 +64,4 @@ def _settle(call: AtenCall, case: Case, side: Side | Observed) -> Side | Observe
         return observed
     ours = case.run(runner.imitation())
     gap = gap_between((ours[name], theirs) for name, theirs in observed.results.items())
-    return observed if gap.differing else runner.imitation()
+    return observed if gap.differing else Observed(str(runner.imitation()), observed.results)

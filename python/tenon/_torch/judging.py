@@ -11,7 +11,7 @@ from tenon._exchange import borrow
 from tenon._side import FLAGS, Side
 from tenon._structure import leaves_of
 from tenon._torch.aten import tensors_in
-from tenon._torch.noise import NoiseSource, as_doubles, format_of
+from tenon._torch.noise import FlushToZero, NoiseSource, as_doubles, format_of
 from tenon._torch.runner import Runner
 from tenon._torch.subject import Subject
 from tenon._torch.tape import Tape
@@ -77,8 +77,9 @@ class Reference:
         return envelopes
 
     def _sound_runs(self) -> Iterator[list[Any]]:
-        """Real kernels also overflow and accumulate in ways that noise does not show."""
+        """Real kernels also overflow, flush and accumulate in ways that noise does not show."""
         yield self.results
+        yield self._tape.replay(self._taped, FlushToZero())
         noises = [call.noise for call in self._tape.calls if call.noise]
         if any(noise.terms > 1 for noise in noises):
             yield self._subject.results_on(Runner(H100.having(**self._settings)))

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
@@ -99,8 +99,27 @@ def _terms_of(call: AtenCall) -> int:
     return int(x.numel() if is_reduction else max(x.shape, default=1))
 
 
+class Disturbance(Protocol):
+    """Returns changed copies of a call's float64 values, which stand for tensors of `dtype`."""
+
+    def operand(self, noise: CallNoise, values: Any, dtype: Any, name: str) -> Any: ...
+    def result(self, noise: CallNoise, values: Any, dtype: Any, operand: Any) -> Any: ...
+
+
+class FlushToZero:
+    """Reads and writes subnormals as zero. No processor does so with float16."""
+
+    def operand(self, noise: CallNoise, values: Any, dtype: Any, name: str) -> Any:
+        return self.result(noise, values, dtype, None)
+
+    def result(self, noise: CallNoise, values: Any, dtype: Any, operand: Any) -> Any:
+        if dtype not in FORMATS or dtype == torch.float16:
+            return values
+        return values.masked_fill(values.abs() < torch.finfo(dtype).tiny, 0)
+
+
 class NoiseSource:
-    """Perturbs float64 tensors as rounding to `dtype` would. The arguments stay as they are."""
+    """Perturbs values at random, as rounding would."""
 
     def __init__(self) -> None:
         self.roundoff = 0.0

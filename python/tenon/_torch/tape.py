@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
 from tenon._torch.aten import AtenCall, tensors_in
-from tenon._torch.noise import CallNoise, NoiseSource, noise_of
+from tenon._torch.noise import CallNoise, Disturbance, noise_of
 
 WIDE = {
     torch.float16: torch.float64,
@@ -116,7 +116,7 @@ class Tape:
         layout = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
         return TapedTensor(index, dtype, *layout, tensor.is_conj())
 
-    def replay(self, wanted: Sequence[TapedTensor], source: NoiseSource | None = None) -> list[Any]:
+    def replay(self, wanted: Sequence[TapedTensor], source: Disturbance | None = None) -> list[Any]:
         """`wanted` must have been placed after the last call."""
         live: dict[int, Any] = {}
 
@@ -145,7 +145,7 @@ def _can_replay(call: AtenCall) -> bool:
 
 
 def _replay_call(
-    call: TapedCall, views: dict[TapedTensor, Any], source: NoiseSource | None
+    call: TapedCall, views: dict[TapedTensor, Any], source: Disturbance | None
 ) -> None:
     operands: dict[TapedTensor, Any] = {}
 
