@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { DL_MAJOR_VERSION = 1, DL_FLAG_READ_ONLY = 1 };
+enum { DL_MAJOR_VERSION = 1, DL_FLAG_READ_ONLY = 1, DL_FLAG_IS_COPIED = 2 };
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
 

@@ -2,11 +2,12 @@
 
 import array
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from tenon import _core
-from tenon._core import Tensor
+from tenon._core import Error, Tensor
 
 DL_CUDA = 2
 DEFAULT_STREAM = 1
@@ -31,31 +32,97 @@ def _is_numpy_scalar(value: object) -> bool:
 
 
 def borrow(value: Any) -> Tensor:
+    """A Tensor over the value's memory, or over a copy where DLPack cannot describe that."""
+    return value if isinstance(value, Tensor) else _import(_viewable(_bare(value)))
+
+
+@contextmanager
+def borrow_to_write(value: Any) -> Iterator[Tensor]:
+    """Where `borrow` has to copy, the copy is written back unless the block fails."""
     if isinstance(value, Tensor):
-        return value
+        yield value
+        return
+    target = _bare(value)
+    viewable = _viewable(target)
+    is_copy = viewable is not target
+    if _is_numpy_scalar(value) or (is_copy and not is_torch(target) and not target.flags.writeable):
+        viewable.flags.writeable = is_copy = False  # for the op to refuse, if it does write
+    yield _import(viewable)
+    if is_copy:
+        target[...] = viewable
+
+
+def note_overwritten(value: Any) -> None:
+    """Lets autograd refuse a backward pass that needs what the tensor held before."""
+    if is_torch(value):
+        sys.modules["torch"].autograd.graph.increment_version(value)
+
+
+def _bare(value: Any) -> Any:
+    """The same memory as a plain tensor or array. Refuses what is more than its memory."""
     if not is_array(value):
         raise TypeError(f"expected a tensor or an array, not {type(value).__name__}")
     if is_torch(value):
-        value = value.detach()
-    elif hasattr(value, "__array_interface__"):
-        value = _with_plain_layout(value)
-    stream = {"stream": DEFAULT_STREAM} if value.__dlpack_device__()[0] == DL_CUDA else {}
-    try:
-        capsule = value.__dlpack__(max_version=(1, 0), **stream)
-    except TypeError:  # a producer from before DLPack 1.0
-        capsule = value.__dlpack__(**stream)
-    return _core.from_capsule(capsule)
-
-
-def _with_plain_layout(value: Any) -> Any:
-    """Copies only what no tensor can view: reversed, byte-swapped or misaligned NumPy arrays."""
+        if not _holds_its_elements(value):
+            raise TypeError(
+                f"this {type(value).__name__} has no strided memory of its own, as sparse, nested, "
+                "meta and wrapper tensors do not; pass a plain tensor"
+            )
+        return value.detach()
+    if not hasattr(value, "__array_interface__"):
+        return value
     import numpy
 
-    value = numpy.asarray(value)
+    if "numpy.ma" in sys.modules and numpy.ma.is_masked(value):
+        raise TypeError("Tenon has no masks; pass the masked array's .filled() or .compressed()")
+    return numpy.asarray(value)
+
+
+def _holds_its_elements(tensor: Any) -> bool:
+    """PyTorch exports some tensors that do not, with their offset for an address."""
+    if tensor.is_nested or tensor.is_meta:
+        return False
+    try:
+        storage = tensor.untyped_storage()
+        return bool(tensor.numel() == 0 or storage.data_ptr() != 0)
+    except RuntimeError:
+        return False
+
+
+def _viewable(value: Any) -> Any:
+    """Copies only lazily negated tensors, and reversed, byte-swapped or misaligned arrays."""
+    if is_torch(value):
+        return value.resolve_conj().resolve_neg() if value.is_conj() or value.is_neg() else value
+    if not hasattr(value, "__array_interface__"):
+        return value
     whole_steps = all(stride >= 0 and stride % value.itemsize == 0 for stride in value.strides)
     if whole_steps and value.dtype.isnative and value.flags.aligned:
         return value
     return value.astype(value.dtype.newbyteorder("="), order="C")
+
+
+def _import(value: Any) -> Tensor:
+    if not (is_torch(value) and value.is_cuda):
+        return _core.from_capsule(_capsule_of(value))
+    cuda = sys.modules["torch"].cuda
+    with cuda.device(value.device):  # PyTorch exports only from its current GPU
+        if cuda.is_current_stream_capturing():
+            raise Error("a CUDA graph cannot capture Tenon's ops from Python; call them outside it")
+        return _core.from_capsule(_capsule_of(value))
+
+
+def _capsule_of(value: Any) -> object:
+    stream = {"stream": DEFAULT_STREAM} if value.__dlpack_device__()[0] == DL_CUDA else {}
+    try:
+        return value.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:  # a producer from before DLPack 1.0
+        return value.__dlpack__(**stream)
+
+
+def finish_work(device: str) -> None:
+    """Another library may next write to what we read, on a stream that does not wait for ours."""
+    if device != "cpu":
+        _core.synchronize(device)
 
 
 def converter_like(value: Any) -> Callable[[Tensor], Any]:
@@ -68,11 +135,14 @@ def converter_like(value: Any) -> Callable[[Tensor], Any]:
 def tensor(data: Any, dtype: Any = None, device: str | None = None) -> Tensor:
     """A Tensor of numbers, nested lists, or another library's tensor.
 
-    It shares that tensor's memory, unless `dtype` or `device` calls for a copy.
+    It shares that tensor's memory, unless `dtype` or `device` calls for a copy, or DLPack cannot
+    describe the tensor, as with a reversed NumPy array.
     """
     result = borrow(data) if is_array(data) else _of_numbers(data, dtype)
     if dtype is not None and str(dtype).removeprefix("torch.") != result.dtype:
         result = _core.Op("to")(result, dtype)
+        if not isinstance(data, Tensor):
+            finish_work(result.device)
     return result if device is None else result.on(str(device))
 
 

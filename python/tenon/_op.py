@@ -1,10 +1,19 @@
 """The op table, as functions."""
 
 import enum
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from tenon import _core
-from tenon._exchange import borrow, converter_like, is_array
+from tenon._exchange import (
+    borrow,
+    borrow_to_write,
+    converter_like,
+    finish_work,
+    is_array,
+    note_overwritten,
+)
 
 
 class Kind(enum.IntEnum):
@@ -17,6 +26,8 @@ class Kind(enum.IntEnum):
 
 
 _TENSOR_KINDS = frozenset(Kind)
+
+Borrower = Callable[[Any], _core.Tensor]
 
 
 class Op(_core.Op):
@@ -39,28 +50,39 @@ class Op(_core.Op):
             raise TypeError(f"{self.__name__} takes {len(self.kinds)} arguments, not {len(args)}")
         return dict(**dict(zip(self.kinds, args, strict=False)), **keywords)
 
-    def borrow_tensors(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return {name: self._borrow(name, value) for name, value in arguments.items()}
+    def borrow_tensors(
+        self, arguments: dict[str, Any], borrow_written: Borrower = borrow
+    ) -> dict[str, Any]:
+        return {
+            name: self._borrow(name, value, borrow_written) for name, value in arguments.items()
+        }
 
-    def _borrow(self, name: str, value: Any) -> Any:
-        kind = Kind.TENSOR if name == "out" else self.kinds.get(name)
+    def _borrow(self, name: str, value: Any, borrow_written: Borrower) -> Any:
+        kind = Kind.UPDATED_TENSOR if name == "out" else self.kinds.get(name)
         is_number = kind == Kind.OPERAND and isinstance(value, int | float)
         if value is None or is_number or kind not in _TENSOR_KINDS:
             return value
         try:
-            return [*map(borrow, value)] if kind == Kind.TENSORS else borrow(value)
+            if kind == Kind.TENSORS:
+                return [*map(borrow, value)]
+            return borrow_written(value) if kind == Kind.UPDATED_TENSOR else borrow(value)
         except (TypeError, BufferError) as error:
             raise TypeError(f"{self.__name__}: '{name}': {error}") from None
 
     def _call_foreign(self, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
         """The results are of the first foreign tensor's library."""
         arguments = self.bind(args, keywords or {})
-        results = self(**self.borrow_tensors(arguments))
-        tensors = results if self.result_count > 1 else (results,)
-        # The other library may reuse the inputs' memory on a stream that does not wait for ours.
-        for device in {tensor.device for tensor in tensors if tensor} - {"cpu"}:
-            _core.synchronize(device)
+        with ExitStack() as writes:
+            results = self(
+                **self.borrow_tensors(arguments, lambda x: writes.enter_context(borrow_to_write(x)))
+            )
+            tensors = results if self.result_count > 1 else (results,)
+            for device in {tensor.device for tensor in tensors if tensor}:
+                finish_work(device)
         if arguments.get("out") is not None:
+            # As in PyTorch, running statistics keep their version: a layer may run twice before
+            # its backward pass.
+            note_overwritten(arguments["out"])
             return arguments["out"]
         given = [x for v in arguments.values() for x in (v if isinstance(v, list | tuple) else [v])]
         foreign = (x for x in given if is_array(x) and not isinstance(x, _core.Tensor))
