@@ -24,7 +24,7 @@ set(floating_sources ${common_sources}
   batch_norm.cu conv.cu pairwise_fold.cu pairwise_scan.cu replay_fold.cu replay_map.cu
   replay_product.cu replay_scan.cu rowwise.cu)
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources}
-  resident_channels.cu resident_rows.cu small_batch_norm.cu tiled_batch_norm.cu wmma.cu)
+  clusters.cu resident_channels.cu resident_rows.cu small_batch_norm.cu tiled_batch_norm.cu wmma.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
 tenon_add_kernels(tenon_cuda_fused float64 fused_math.cu)

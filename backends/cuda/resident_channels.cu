@@ -156,7 +156,7 @@ Shape choose_shape(const Launch *launch, const BatchNorm &norm) {
     if (row_bytes % PACK_BYTES != 0 || packs > MOST_PACKS) return {};
     const auto block_bytes = [&](int blocks) { return ceil_div(norm.outer, blocks) * row_bytes; };
     int blocks = 1;
-    while (blocks < MOST_CLUSTER_BLOCKS && 2 * blocks <= norm.outer &&
+    while (blocks < largest_cluster() && 2 * blocks <= norm.outer &&
            block_bytes(blocks) >
                (strips * blocks < launch->hardware->processors ? USUAL_BYTES / 4 : USUAL_BYTES))
         blocks *= 2;
@@ -186,7 +186,7 @@ bool channels_can_reside(const Launch *launch, const void *problem) {
     const bool has_room = launch->hardware->compute_capability / 10 <= 10;
     return norm.training && norm.output && norm.dtype != TN_FLOAT64 && is_aligned(norm.input) &&
            is_aligned(norm.output) && has_room && choose_shape(launch, norm).channels > 0 &&
-           can_form_clusters(normalise_strip<Packed<TN_FLOAT32>>);
+           largest_cluster() > 1;
 }
 
 tn_status cuda_resident_channels(Launch *launch, const void *problem) {

@@ -221,7 +221,7 @@ tn_status launch_rows(const Launch *launch, const Job &job) {
     const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD<Access>);
     if (threads > MOST_TEAM_THREADS) {
         const int width =
-            threads > CLUSTERED_BLOCK * MOST_CLUSTER_BLOCKS ? MOST_TEAM_THREADS : CLUSTERED_BLOCK;
+            threads > CLUSTERED_BLOCK * largest_cluster() ? MOST_TEAM_THREADS : CLUSTERED_BLOCK;
         return launch_teams(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
                             job);
     }
@@ -243,7 +243,7 @@ bool rows_can_reside(const Launch *launch, const void *problem) {
         packs_fit(rows) ? VALUES_PER_THREAD<Packed<TN_FLOAT32>> : VALUES_PER_THREAD<Single>;
     const int64_t blocks = ceil_div(rows.length, MOST_TEAM_THREADS * values);
     return has_kernel && launch->accumulator == TN_FLOAT32 && rows.dtype != TN_FLOAT64 &&
-           blocks <= MOST_CLUSTER_BLOCKS && (blocks == 1 || can_form_clusters(normalise<Single>));
+           (blocks == 1 || blocks <= largest_cluster());
 }
 
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {

@@ -171,8 +171,8 @@ tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
         const int64_t wanted = ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD);
         const bool are_few = rows.rows < launch->hardware->processors;
         const dim3 block = block_for_team(min_i64(wanted, are_few ? WIDEST_BLOCK : BLOCK_THREADS));
-        const int blocks = are_few && wanted > block.x && can_form_clusters(kernel)
-                               ? power_of_two_within(wanted / block.x, MOST_CLUSTER_BLOCKS)
+        const int blocks = are_few && wanted > block.x
+                               ? power_of_two_within(wanted / block.x, largest_cluster())
                                : 1;
         launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
         return launch_teams(launch, kernel, ceil_div(rows.rows, block.y), blocks, block,

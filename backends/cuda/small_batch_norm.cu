@@ -85,7 +85,7 @@ bool batch_norm_is_small(const void *problem) {
     if (count * norm.channels > most_elements(norm)) return false;
     if (!norm.training) return !norm.save_mean.data;
     return count <= MOST_TEAM_THREADS * VALUES_PER_THREAD ||
-           (blocks <= MOST_CLUSTER_BLOCKS && can_form_clusters(infer));
+           (largest_cluster() > 1 && blocks <= largest_cluster());
 }
 
 tn_status cuda_small_batch_norm(Launch *launch, const void *problem) {
@@ -96,10 +96,9 @@ tn_status cuda_small_batch_norm(Launch *launch, const void *problem) {
         return launch_early(launch, infer, ceil_div(elements, BLOCK_THREADS), 1, BLOCK_THREADS,
                             job);
     const bool holds_few = elements <= FEW_ELEMENTS &&
-                           count <= MOST_CLUSTER_BLOCKS * MOST_TEAM_THREADS * VALUES_PER_THREAD;
+                           count <= largest_cluster() * MOST_TEAM_THREADS * VALUES_PER_THREAD;
     const int64_t threads = ceil_div(count, holds_few ? VALUES_PER_THREAD : MOST_VALUES_PER_THREAD);
-    const int blocks =
-        power_of_two_within(ceil_div(threads, MOST_TEAM_THREADS), MOST_CLUSTER_BLOCKS);
+    const int blocks = power_of_two_within(ceil_div(threads, MOST_TEAM_THREADS), largest_cluster());
     const dim3 block = block_for_team(ceil_div(threads, blocks));
     return with_access(norm.dtype, true, [&](auto access) {
         using Access = decltype(access);

@@ -4,12 +4,11 @@
 // cluster lie along y. Values merge pairwise, in the order of their threads.
 #pragma once
 
+#include "backends/cuda/clusters.cuh"
 #include "backends/cuda/grid.cuh"
 #include "ops/reduce/steps.h"
 
 namespace {
-
-constexpr int MOST_TEAM_THREADS = 1024, MOST_CLUSTER_BLOCKS = 8;
 
 template <Fold FOLD, int COUNT>
 __device__ Value tree_of(const Value *leaves) {
@@ -95,12 +94,6 @@ __device__ __forceinline__ Value fold_warps(Value x) {
 template <Fold FOLD, int EXCHANGE>
 __device__ __forceinline__ Value fold_team(Value x) {
     return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(x, blockDim.x));
-}
-
-template <typename Job>
-bool can_form_clusters(void (*kernel)(Job)) {
-    int capability;
-    return capability_built_for(&capability, kernel) == TN_OK && capability >= 90;
 }
 
 // A block for a team of so many threads; or, if a warp is enough, for several.
