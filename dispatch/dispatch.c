@@ -2,19 +2,18 @@
 #include "dispatch/autocast.h"
 #include "dispatch/iterator.h"
 #include "dispatch/op.h"
+#include "runtime/capture.h"
 #include "runtime/device.h"
-#include "runtime/graph.h"
 #include "runtime/interrupt.h"
 
 #include <string.h>
 #include <tenon/ops.h>
 
-static tn_status note_use(const Call *call, const View *view) {
-    if (call->context->capture && is_capturing(call->context, call->device))
-        return graph_hold(call->context->capture, view->storage);
-    Block *block = view->storage->block;
-    if (block) block_note_use(block, context_queue(call->context, block->device).id);
-    return TN_OK;
+static tn_status begin_use(const Call *call, const View *view) {
+    if (call->device.type != TN_DEVICE_CUDA) return TN_OK;
+    Queue queue;
+    TRY(queue_for_work(&queue, call->context, call->device));
+    return storage_begin_use(view->storage, queue);
 }
 
 /* An argument's tensors, whether it takes one, a list or none. An absent one is NULL. */
@@ -46,7 +45,7 @@ static inline tn_status admit_tensor(Call *call, const char **leader, const Para
                     device_text(call->device).chars, name, device_text(view_device(view)).chars);
     *leader = name;
     call->device = view_device(view);
-    return note_use(call, view);
+    return begin_use(call, view);
 }
 
 static tn_status admit_value(Call *call, const Param *param) {
@@ -123,7 +122,7 @@ tn_status call_result_view(Call *call, const View **result, int index, const Res
     if (supplied) {
         *result = &supplied->view;
         TRY(check_supplied(call, *result, spec));
-        TRY(note_use(call, *result));
+        TRY(begin_use(call, *result));
         if (kernel_can_write(call, *result, spec)) return TN_OK;
     }
     TRY(tensor_allocate(&call->results[index], call->context, spec->shape, spec->order, spec->dtype,
@@ -176,13 +175,35 @@ static tn_status deliver_results(Call *call) {
     return TN_OK;
 }
 
-static tn_status run(Call *call, Recast *recast) {
-    TRY(admit_arguments(call));
+static tn_status compute(Call *call, Recast *recast) {
     const void *original = call->arguments;
     if (needs_recast(call)) TRY(recast_arguments(call, recast));
     TRY(call->op->define(call, call->arguments));
     if (call->arguments != original) TRY(return_updates(call, original));
     return deliver_results(call);
+}
+
+static void end_uses(const Call *call) {
+    Queue queue;
+    if (queue_for_work(&queue, call->context, call->device) != TN_OK) return;
+    for (int p = 0; p < call->op->param_count; p++) {
+        const tn_tensors inputs = tensors_of(call, &call->op->params[p]);
+        for (int i = 0; i < inputs.count && inputs.values[i]; i++)
+            storage_end_use(inputs.values[i]->view.storage, queue);
+    }
+    for (int i = 0; i < call->op->info.result_count; i++)
+        if (call->slots[i] && *call->slots[i])
+            storage_end_use((*call->slots[i])->view.storage, queue);
+}
+
+static tn_status run(Call *call, Recast *recast) {
+    TRY(admit_arguments(call));
+    const void *original = call->arguments;
+    const tn_status status = compute(call, recast);
+    call->arguments = original;
+    /* A call that failed may have queued work too. */
+    if (call->device.type == TN_DEVICE_CUDA) end_uses(call);
+    return status;
 }
 
 /* The caller's own tensors that a call writes into. Returns how many there are. */

@@ -1,5 +1,6 @@
 /* Kernel lookup, scratch memory and the trace. */
 #include "dispatch/planning.h"
+#include "runtime/capture.h"
 #include "runtime/device.h"
 #include "runtime/interrupt.h"
 #include "runtime/module.h"
@@ -109,14 +110,15 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
 }
 
 tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
-    const Queue queue = context_queue(call->context, call->device);
+    Queue queue;
+    TRY(queue_for_work(&queue, call->context, call->device));
     /* Every field is named, since clearing the struct first would be much of a small op's time. */
     LaunchState state = {
         .launch = {.settings = call->settings,
                    .hardware = NULL,
                    .device_index = call->device.index,
                    .stream = queue.native,
-                   .capturing = queue.cache != NULL,
+                   .capturing = queue.capture != NULL,
                    .threads = thread_count(call),
                    .native = NULL,
                    .executor = NULL,

@@ -1,11 +1,13 @@
 target_sources(tenon_core PRIVATE
   allocator.c
   allowance.c
+  capture.c
   context.c
   device.c
   dlpack.c
   dtype.c
   error.c
+  fence.c
   float_mode.c
   graph.c
   host.c

@@ -1,5 +1,6 @@
 #include "runtime/allocator.h"
 
+#include "runtime/capture.h"
 #include "runtime/device.h"
 
 #include <pthread.h>
@@ -119,7 +120,7 @@ static tn_status allocate_or_evict(void **data, const Driver *driver, tn_device 
 tn_status block_acquire(Block **block, tn_device device, Queue queue, size_t bytes) {
     const Driver *driver;
     TRY(device_driver(&driver, device));
-    Cache *cache = queue.cache ? queue.cache : cache_of(device);
+    Cache *cache = queue.capture ? queue.capture->cache : cache_of(device);
     bytes = round_to_class(bytes);
     *block = take_cached(cache, bytes, queue.id);
     if (*block) return TN_OK;
@@ -199,6 +200,7 @@ tn_status tn_memory_usage(size_t *live_bytes, size_t *cached_bytes, tn_device de
 tn_status tn_memory_release_cache(tn_device device) {
     const Driver *driver;
     TRY(device_driver(&driver, device));
+    if (device.type == TN_DEVICE_CUDA) close_finished_captures();
     evict(cache_of(device), SEVERAL_STREAMS);
     return TN_OK;
 }

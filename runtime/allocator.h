@@ -21,8 +21,8 @@ typedef struct Cache Cache;
 /* Where work is queued, and so where its memory comes from. */
 typedef struct Queue {
     void *native;
-    StreamId id;  /* never reused, unlike the native handle */
-    Cache *cache; /* a graph's own while it is being captured, and otherwise NULL */
+    StreamId id;             /* never reused, unlike the native handle */
+    struct Capture *capture; /* while the work is going into a graph, and otherwise NULL */
 } Queue;
 
 typedef struct Block {
@@ -45,7 +45,6 @@ static inline void block_note_use(Block *block, StreamId stream) {
 /* Frees the cached blocks of a stream that is going away. */
 void allocator_forget_stream(tn_device device, StreamId stream);
 
-/* A graph replays the addresses that it captured, so its memory stays in a cache of its own. Once
- * closed, that frees each block as it comes back, and then itself. */
+/* A graph's own cache. Once closed, it frees each block as that comes back, and then itself. */
 tn_status private_cache_open(Cache **cache);
 void private_cache_close(Cache *cache);

@@ -89,7 +89,7 @@ tn_status tn_device_describe(const tn_device_info **info, tn_device device) {
 
 tn_status device_enter(DeviceScope *scope, tn_device device) {
     TRY(device_driver(&scope->driver, device));
-    scope->index = scope->previous = device.index;
+    scope->index = device.index;
     return scope->driver->enter ? scope->driver->enter(&scope->previous, device.index) : TN_OK;
 }
 

@@ -25,7 +25,7 @@ tn_status device_driver(const Driver **driver, tn_device device);
 typedef struct DeviceScope {
     const Driver *driver;
     int index;
-    int previous;
+    ThreadState previous;
 } DeviceScope;
 
 tn_status device_enter(DeviceScope *scope, tn_device device);

@@ -8,6 +8,21 @@
 
 enum { MAX_GPUS = 64 };
 
+/* What the calling thread had chosen before it entered a device. */
+typedef struct ThreadState {
+    int device;
+    int capture_mode;
+} ThreadState;
+
+typedef enum EventKind { EVENT_TIMED, EVENT_UNTIMED } EventKind;
+
+typedef unsigned long long CaptureId; /* never reused */
+
+typedef struct CaptureState {
+    void *graph; /* NULL unless the stream is being captured */
+    CaptureId id;
+} CaptureState;
+
 typedef struct Driver {
     tn_status (*count)(int *count);
     tn_status (*describe)(const tn_device_info **info, int index);
@@ -16,22 +31,25 @@ typedef struct Driver {
     void (*free)(int index, void *data);
 
     /* Makes a device current on this thread, and then the one that was current before. */
-    tn_status (*enter)(int *previous, int index);
-    void (*leave)(int previous, int index);
+    tn_status (*enter)(ThreadState *previous, int index);
+    void (*leave)(ThreadState previous, int index);
 
     /* The rest act on the current device. A transfer is complete on return. */
     tn_status (*transfer)(void *to, const void *from, size_t bytes, void *stream);
     tn_status (*stream_create)(void **stream);
     void (*stream_destroy)(void *stream);
     tn_status (*stream_wait)(void *stream);
-    tn_status (*event_create)(void **event);
+    tn_status (*event_create)(void **event, EventKind kind);
     void (*event_destroy)(void *event);
     tn_status (*event_record)(void *event, void *stream);
+    void (*event_wait)(void *event);
     tn_status (*event_elapsed)(double *seconds, void *start, void *stop);
     tn_status (*capture_begin)(void *stream);
     tn_status (*capture_end)(void **graph, void *stream);
+    tn_status (*capture_state)(CaptureState *state, void *stream);
+    /* Calls back once a graph that is being captured, and all made from it, can run no more. */
+    tn_status (*graph_on_destroy)(void *graph, void (*callback)(void *), void *argument);
     tn_status (*graph_launch)(void *graph, void *stream);
-    /* Waits for its launches to finish. */
     void (*graph_destroy)(void *graph);
 } Driver;
 

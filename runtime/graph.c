@@ -5,7 +5,8 @@
 static tn_status start_recording(tn_graph *graph) {
     TRY(tn_stream_create(&graph->stream, graph->device));
     graph->queue = graph->stream->queue;
-    TRY(private_cache_open(&graph->queue.cache));
+    graph->queue.capture = &graph->capture;
+    TRY(capture_open(&graph->capture));
     DeviceScope scope;
     TRY(device_enter(&scope, graph->device));
     return device_leave(&scope, scope.driver->capture_begin(graph->queue.native));
@@ -54,40 +55,28 @@ void graph_abandon(tn_graph *graph) {
     tn_graph_release(graph);
 }
 
-tn_status graph_hold(tn_graph *graph, Storage *storage) {
-    if (storage->block && storage->block->cache == graph->queue.cache) return TN_OK;
-    if (graph->held_count == graph->held_capacity) {
-        const size_t capacity = 2 * graph->held_capacity + 64;
-        Storage **grown = realloc(graph->held, capacity * sizeof(void *));
-        if (!grown) return OUT_OF_MEMORY();
-        graph->held = grown;
-        graph->held_capacity = capacity;
-    }
-    ref_acquire(&storage->references);
-    graph->held[graph->held_count++] = storage;
-    return TN_OK;
-}
-
 tn_status tn_graph_launch(const tn_context *context, const tn_graph *graph) {
     TRY(REQUIRE(graph));
     TRY(refuse_in_capture(context, graph->device, "launch another graph"));
+    const Queue queue = context_queue(context, graph->device);
+    Fences *launches = (Fences *)&graph->launches;
+    TRY(fences_reserve(launches, graph->device, queue));
     DeviceScope scope;
     TRY(device_enter(&scope, graph->device));
-    return device_leave(&scope, scope.driver->graph_launch(
-                                    graph->native, context_queue(context, graph->device).native));
+    TRY(device_leave(&scope, scope.driver->graph_launch(graph->native, queue.native)));
+    fences_advance(launches, graph->device, queue);
+    return TN_OK;
 }
 
 void tn_graph_release(tn_graph *graph) {
     if (!graph) return;
+    fences_drain(&graph->launches, graph->device);
     DeviceScope scope;
     if (graph->native && device_enter(&scope, graph->device) == TN_OK) {
         scope.driver->graph_destroy(graph->native);
         device_leave(&scope, TN_OK);
     }
-    for (size_t i = 0; i < graph->held_count; i++)
-        storage_release(graph->held[i]);
-    if (graph->queue.cache) private_cache_close(graph->queue.cache);
+    capture_close(&graph->capture);
     tn_stream_release(graph->stream);
-    free(graph->held);
     free(graph);
 }

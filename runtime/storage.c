@@ -1,6 +1,6 @@
 #include "runtime/storage.h"
 
-#include "runtime/context.h"
+#include "runtime/capture.h"
 #include "runtime/device.h"
 
 #include <stdlib.h>
@@ -25,8 +25,10 @@ tn_status storage_allocate(Storage **storage, const tn_context *context, tn_devi
         (*storage)->data = tail + (-(uintptr_t)tail % INLINE_ALIGNMENT);
         return TN_OK;
     }
+    Queue queue;
     Block *block;
-    TRY(block_acquire(&block, memory_of(device), context_queue(context, device), (size_t)bytes));
+    TRY(queue_for_work(&queue, context, device));
+    TRY(block_acquire(&block, memory_of(device), queue, (size_t)bytes));
     const tn_status status = storage_create(storage, device, bytes, room);
     if (status != TN_OK) {
         block_release(block);
@@ -48,6 +50,21 @@ tn_status storage_wrap(Storage **storage, tn_device device, void *data, int64_t 
 void storage_release(Storage *storage) {
     if (!ref_drop(&storage->references)) return;
     if (storage->block) block_release(storage->block);
-    if (storage->deleter) storage->deleter(storage->owner);
+    if (storage->deleter) {
+        fences_drain(&storage->uses, storage->device);
+        storage->deleter(storage->owner);
+    }
     free(storage);
+}
+
+tn_status storage_begin_use(Storage *storage, Queue queue) {
+    Block *block = storage->block;
+    if (queue.capture && !(block && block->cache == queue.capture->cache))
+        return capture_hold(queue.capture, storage);
+    if (block) block_note_use(block, queue.id);
+    return storage->deleter ? fences_reserve(&storage->uses, storage->device, queue) : TN_OK;
+}
+
+void storage_end_use(Storage *storage, Queue queue) {
+    if (!queue.capture) fences_advance(&storage->uses, storage->device, queue);
 }

@@ -16,8 +16,8 @@ struct tn_timer {
 
 static tn_status create_events(tn_timer *timer) {
     if (!timer->driver->event_create) return TN_OK;
-    TRY(timer->driver->event_create(&timer->start_event));
-    return timer->driver->event_create(&timer->stop_event);
+    TRY(timer->driver->event_create(&timer->start_event, EVENT_TIMED));
+    return timer->driver->event_create(&timer->stop_event, EVENT_TIMED);
 }
 
 tn_status tn_timer_create(tn_timer **timer, tn_device device) {
@@ -57,7 +57,10 @@ tn_status tn_timer_stop(const tn_context *context, double *seconds, tn_timer *ti
     if (!timer->started) return FAIL(TN_ERROR_ARGUMENT, "the timer was never started");
     if (timer->stop_event) {
         TRY(record(context, timer, timer->stop_event));
-        return timer->driver->event_elapsed(seconds, timer->start_event, timer->stop_event);
+        DeviceScope scope;
+        TRY(device_enter(&scope, timer->device));
+        return device_leave(
+            &scope, timer->driver->event_elapsed(seconds, timer->start_event, timer->stop_event));
     }
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

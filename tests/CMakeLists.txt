@@ -9,7 +9,7 @@ set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
   rowwise)
 
-set(sources allocation exact properties ${host_suites} ${backend_suites})
+set(sources allocation exact properties streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail: see scarcity.c.
@@ -59,6 +59,7 @@ endforeach()
 foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
+add_suite(streams cuda)
 add_suite(portable sim)
 add_suite(demo cudnn)
 add_suite(recorded cpu)

@@ -117,4 +117,5 @@ void add_properties_tests(TCase *tests);
 void add_recorded_tests(TCase *tests);
 void add_reduce_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
+void add_streams_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);

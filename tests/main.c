@@ -38,6 +38,7 @@ static const struct {
     {"recorded", add_recorded_tests},
     {"reduce", add_reduce_tests},
     {"rowwise", add_rowwise_tests},
+    {"streams", add_streams_tests},
     {"tensor", add_tensor_tests},
 };
 

@@ -83,22 +83,30 @@ static tn_status describe(const tn_device_info **info, int index) {
     return status;
 }
 
-static tn_status enter(int *previous, int index) {
-    TRY(cuda_status(cudaGetDevice(previous), "find the current GPU"));
-    return *previous == index ? TN_OK : cuda_status(cudaSetDevice(index), "select the GPU");
-}
-
 /* For calls whose failure cannot be reported. The next launch would take it for its own. */
 static void disregard(cudaError_t error) {
     if (error != cudaSuccess) cudaGetLastError();
 }
 
-static void leave(int previous, int index) {
-    if (previous != index) disregard(cudaSetDevice(previous));
+/* In any other mode, a cudaMalloc or cudaFree of ours or of cuBLAS would break whichever capture
+ * the caller has in progress. They are safe, since no graph's memory is freed before the graph. */
+static tn_status enter(ThreadState *previous, int index) {
+    TRY(cuda_status(cudaGetDevice(&previous->device), "find the current GPU"));
+    if (previous->device != index) TRY(cuda_status(cudaSetDevice(index), "select the GPU"));
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    disregard(cudaThreadExchangeStreamCaptureMode(&mode));
+    previous->capture_mode = (int)mode;
+    return TN_OK;
+}
+
+static void leave(ThreadState previous, int index) {
+    enum cudaStreamCaptureMode mode = (enum cudaStreamCaptureMode)previous.capture_mode;
+    disregard(cudaThreadExchangeStreamCaptureMode(&mode));
+    if (previous.device != index) disregard(cudaSetDevice(previous.device));
 }
 
 static tn_status allocate(void **data, int index, size_t bytes) {
-    int previous;
+    ThreadState previous;
     TRY(enter(&previous, index));
     const tn_status status = cuda_status(cudaMalloc(data, bytes), "allocate");
     leave(previous, index);
@@ -106,7 +114,7 @@ static tn_status allocate(void **data, int index, size_t bytes) {
 }
 
 static void release(int index, void *data) {
-    int previous;
+    ThreadState previous;
     if (enter(&previous, index) != TN_OK) return; /* the process is exiting */
     disregard(cudaFree(data));
     leave(previous, index);
@@ -128,14 +136,18 @@ static tn_status stream_create(void **stream) {
 static void stream_destroy(void *stream) {
     disregard(cudaStreamDestroy(stream));
 }
-static tn_status event_create(void **event) {
-    return cuda_status(cudaEventCreate((cudaEvent_t *)event), "create an event");
+static tn_status event_create(void **event, EventKind kind) {
+    const unsigned flags = kind == EVENT_TIMED ? cudaEventDefault : cudaEventDisableTiming;
+    return cuda_status(cudaEventCreateWithFlags((cudaEvent_t *)event, flags), "create an event");
 }
 static void event_destroy(void *event) {
     disregard(cudaEventDestroy(event));
 }
 static tn_status event_record(void *event, void *stream) {
     return cuda_status(cudaEventRecord(event, stream), "record an event");
+}
+static void event_wait(void *event) {
+    disregard(cudaEventSynchronize(event));
 }
 
 static tn_status event_elapsed(double *seconds, void *start, void *stop) {
@@ -160,12 +172,37 @@ static tn_status capture_end(void **graph, void *stream) {
     return cuda_status(error, "prepare the graph");
 }
 
+static tn_status capture_state(CaptureState *state, void *stream) {
+    enum cudaStreamCaptureStatus status;
+    cudaGraph_t graph;
+#if CUDART_VERSION >= 13000
+    cudaError_t error =
+        cudaStreamGetCaptureInfo(stream, &status, &state->id, &graph, NULL, NULL, NULL);
+#else
+    cudaError_t error = cudaStreamGetCaptureInfo(stream, &status, &state->id, &graph, NULL, NULL);
+#endif
+    if (error == cudaSuccess && status == cudaStreamCaptureStatusInvalidated)
+        error = cudaErrorStreamCaptureInvalidated;
+    TRY(cuda_status(error, "use the stream"));
+    state->graph = status == cudaStreamCaptureStatusActive ? graph : NULL;
+    return TN_OK;
+}
+
+/* CUDA passes a graph's user objects on to its clones, its instances and their launches. */
+static tn_status graph_on_destroy(void *graph, void (*callback)(void *), void *argument) {
+    cudaUserObject_t object;
+    TRY(cuda_status(
+        cudaUserObjectCreate(&object, argument, callback, 1, cudaUserObjectNoDestructorSync),
+        "keep memory for the graph"));
+    return cuda_status(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove),
+                       "keep memory for the graph");
+}
+
 static tn_status graph_launch(void *graph, void *stream) {
     return cuda_status(cudaGraphLaunch(graph, stream), "launch the graph");
 }
 
 static void graph_destroy(void *graph) {
-    disregard(cudaDeviceSynchronize());
     disregard(cudaGraphExecDestroy(graph));
 }
 
@@ -183,9 +220,12 @@ const Driver cuda_driver = {
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,
+    .event_wait = event_wait,
     .event_elapsed = event_elapsed,
     .capture_begin = capture_begin,
     .capture_end = capture_end,
+    .capture_state = capture_state,
+    .graph_on_destroy = graph_on_destroy,
     .graph_launch = graph_launch,
     .graph_destroy = graph_destroy,
 };

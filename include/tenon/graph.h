@@ -17,7 +17,7 @@ TN_CHECKED tn_status tn_graph_end(tn_context *context, tn_graph **graph);
  * were recorded with, whose memory the graph keeps: tn_copy new inputs into those. */
 TN_CHECKED tn_status tn_graph_launch(const tn_context *context, const tn_graph *graph);
 
-/* Waits for the graph's launches to finish. */
+/* Waits for the graph's launches to finish, and for no other work. */
 TN_API void tn_graph_release(tn_graph *graph);
 
 TN_END_DECLS

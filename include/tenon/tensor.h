@@ -40,7 +40,8 @@ TN_CHECKED tn_status tn_to_host(const tn_context *context, void *values, size_t 
                                 const tn_tensor *tensor, tn_dtype dtype);
 
 /* A tensor over the caller's memory on `device`; TN_NO_INTS as strides means row-major. Once it and
- * its views are released, `deleter`, unless NULL, is called with `owner`. */
+ * its views are released, `deleter`, unless NULL, is called with `owner`. On a GPU, that
+ * last release first waits for the ops that are queued on the memory. */
 typedef void tn_deleter(void *owner);
 TN_CHECKED tn_status tn_wrap(tn_tensor **tensor, void *data, tn_ints shape, tn_ints strides,
                              tn_dtype dtype, tn_device device, tn_deleter *deleter, void *owner);

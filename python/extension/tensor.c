@@ -26,8 +26,12 @@ tn_tensor *operand_of(PyObject *tensor_or_number) {
     return !PyErr_Occurred() && succeeded(tn_number_int(&number, integer)) ? number : NULL;
 }
 
+/* Giving a GPU's memory back can wait for the work on it, and other threads should not. */
 static void dealloc(PyObject *self) {
+    const bool may_wait = tn_tensor_device(handle_of(self)).type == TN_DEVICE_CUDA;
+    PyThreadState *thread = may_wait ? PyEval_SaveThread() : NULL;
     tn_tensor_release(handle_of(self));
+    if (may_wait) PyEval_RestoreThread(thread);
     free_instance(self);
 }
 
