@@ -1,19 +1,11 @@
 #include "dispatch/claims.h"
 
-#include <tenon/plan.h>
+#include "functions/traits.h"
 
 /* Each row has the calls, and their labels on the CPU, on a simulated H100 and on a real one. */
 static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_UNROUNDED] = {"copies, indexing, comparisons, extremes, and work on integers",
                          TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_ARITHMETIC] = {"add, sub, mul, div, addcmul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_CAST] = {"conversions to integers, and from float64 to 16 bits", TN_VERIFIED,
-                    TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_SQUARE_ROOT] = {"sqrt", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_RSQRT] = {"rsqrt", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_FUNCTION] = {"exp, log, tanh, erf, gelu", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_LOGISTIC] = {"sigmoid, silu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-    [CLAIM_POWER] = {"pow", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_MOMENTS] = {"var, std", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_NORM] = {"vector_norm of order 0, 1 or 2", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
@@ -49,9 +41,7 @@ static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_ADAPTIVE_POOL] =
         {"adaptive_avg_pool2d to more than one pixel, which is otherwise a mean", TN_ASSUMED,
          TN_ASSUMED, TN_ASSUMED},
-    [CLAIM_CPU_ODDITY] = {"add with alpha, of an operand that repeats along the innermost dim; in "
-                          "16 bits, rsqrt and batch_norm's backward op",
-                          TN_ASSUMED, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING},
+    [CLAIM_CPU_ODDITY] = {"batch_norm's backward op in 16 bits, on a CPU", .on_cpu = TN_ASSUMED},
     [CLAIM_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_PRODUCT] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
                        TN_VERIFIED},
@@ -79,7 +69,26 @@ static const tn_claim claims[CLAIM_COUNT] = {
                       TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE},
 };
 
+Claim function_claim(Function function, int rule) {
+    return (Claim)(CLAIM_COUNT + function * MAX_FUNCTION_RULES + rule);
+}
+
+const tn_claim *claim_row(Claim claim) {
+    static const tn_claim unmodelled = {"a function that has no rule", TN_APPROXIMATE,
+                                        TN_APPROXIMATE, TN_APPROXIMATE};
+    if (claim < CLAIM_COUNT) return &claims[claim];
+    const int index = (int)claim - CLAIM_COUNT;
+    const tn_claim *row =
+        &function_table[index / MAX_FUNCTION_RULES].traits->rules[index % MAX_FUNCTION_RULES];
+    return row->calls ? row : &unmodelled;
+}
+
 const tn_claim *tn_claim_at(int index) {
+    for (Function function = NO_FUNCTION + 1; function < FUNCTION_COUNT; function++) {
+        const tn_claim *rules = function_table[function].traits->rules;
+        for (int i = 0; i < MAX_FUNCTION_RULES && rules[i].calls; i++)
+            if (index-- == 0) return &rules[i];
+    }
     return index >= 0 && index < CLAIM_COUNT ? &claims[index] : NULL;
 }
 

@@ -1,15 +1,12 @@
 /* What is claimed of each kind of call that imitates PyTorch. claims.c has the words and labels. */
 #pragma once
 
+#include "ops/pointwise/function_flags.h"
+
+#include <tenon/plan.h>
+
 typedef enum Claim {
     CLAIM_UNROUNDED,
-    CLAIM_ARITHMETIC,
-    CLAIM_CAST,
-    CLAIM_SQUARE_ROOT,
-    CLAIM_RSQRT,
-    CLAIM_FUNCTION,
-    CLAIM_LOGISTIC,
-    CLAIM_POWER,
     CLAIM_SUM,
     CLAIM_MOMENTS,
     CLAIM_NORM,
@@ -44,3 +41,7 @@ typedef enum Claim {
     CLAIM_RANDOM,
     CLAIM_COUNT,
 } Claim;
+
+/* An elementwise function's rules are in its own file. */
+Claim function_claim(Function function, int rule);
+const tn_claim *claim_row(Claim claim);

@@ -4,12 +4,12 @@
 enum { RECORDED_CUBLAS = 130100, RECORDED_CUDNN = 91900 };
 
 static bool rests_on_cublas(const tn_claim *claim) {
-    return claim == tn_claim_at(CLAIM_PRODUCT) || claim == tn_claim_at(CLAIM_CUBLASLT_PRODUCT) ||
-           claim == tn_claim_at(CLAIM_FP16_ACCUMULATION);
+    return claim == claim_row(CLAIM_PRODUCT) || claim == claim_row(CLAIM_CUBLASLT_PRODUCT) ||
+           claim == claim_row(CLAIM_FP16_ACCUMULATION);
 }
 
 static bool rests_on_cudnn(const tn_claim *claim) {
-    return claim == tn_claim_at(CLAIM_CONVOLUTION) || claim == tn_claim_at(CLAIM_CUDNN_BATCH_NORM);
+    return claim == claim_row(CLAIM_CONVOLUTION) || claim == claim_row(CLAIM_CUDNN_BATCH_NORM);
 }
 
 static const char *cpu_caveat(Claim claim, const Original *original) {
@@ -24,9 +24,9 @@ static const char *gpu_caveat(Claim claim, const Original *original) {
     if (claim == CLAIM_UNROUNDED) return NULL;
     if (gpu->compute_capability != h100->compute_capability || gpu->processors != h100->processors)
         return "the GPU is not an H100 with 132 SMs";
-    if (original->settings->other_cublas && rests_on_cublas(tn_claim_at((int)claim)))
+    if (original->settings->other_cublas && rests_on_cublas(claim_row(claim)))
         return "PyTorch's cuBLAS is not set up as it is by default";
-    if (original->settings->other_cudnn && rests_on_cudnn(tn_claim_at((int)claim)))
+    if (original->settings->other_cudnn && rests_on_cudnn(claim_row(claim)))
         return "PyTorch's cuDNN is not version 9.19.0 with its default setup";
     return NULL;
 }
@@ -45,7 +45,7 @@ static void lower(Labelling *labelling, const char *caveat) {
 }
 
 Labelling label_claim(Claim claim, const Original *original, bool overruled) {
-    const tn_claim *row = tn_claim_at((int)claim);
+    const tn_claim *row = claim_row(claim);
     Labelling labelling = {.claim = row};
     labelling.fidelity = original->side == SIDE_CPU ? row->on_cpu
                          : original->machine        ? row->on_sim

@@ -50,6 +50,7 @@ typedef struct Op {
     int param_count;
     /* Whether these arguments have the op write into its UPDATED_TENSORs. NULL means always. */
     bool (*updates)(const void *arguments);
+    int function;     /* for a definition that serves many elementwise ops: the op's Function */
     bool is_internal; /* not in the table: its params need not cover its arguments */
 } Op;
 

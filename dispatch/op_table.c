@@ -3,7 +3,11 @@
 #include <string.h>
 
 #define ADDRESS_OF_OP(name) &op_##name,
-static const Op *const ops[] = {OP_TABLE(ADDRESS_OF_OP)};
+static const Op *const ops[] = {
+#define OP(name, file, inputs, scalars, flags) ADDRESS_OF_OP(name)
+#define FUNCTION(name, file, inputs, scalars, flags)
+#include "functions/table.h"
+    OP_TABLE(ADDRESS_OF_OP)};
 
 const tn_op_info *tn_op_at(int index) {
     return index >= 0 && index < COUNT_OF(ops) ? &ops[index]->info : NULL;

@@ -1,38 +1,13 @@
-/* The op table: a row for each op that can be called by name. ops/ defines each op_NAME. */
+/* The op table: a row for each op that can be called by name. ops/ defines each op_NAME. An op
+ * that is an elementwise function of the same name has its row in functions/table.h instead. */
 #pragma once
 
 #include "dispatch/op.h"
 
 // clang-format off
 #define OP_TABLE(ROW)                 \
-    ROW(add)                          \
     ROW(sub)                          \
-    ROW(mul)                          \
-    ROW(div)                          \
-    ROW(pow)                          \
-    ROW(addcmul)                      \
-    ROW(neg)                          \
-    ROW(abs)                          \
-    ROW(exp)                          \
-    ROW(log)                          \
-    ROW(sqrt)                         \
-    ROW(rsqrt)                        \
-    ROW(tanh)                         \
-    ROW(sigmoid)                      \
-    ROW(erf)                          \
     ROW(relu)                         \
-    ROW(gelu)                         \
-    ROW(silu)                         \
-    ROW(maximum)                      \
-    ROW(minimum)                      \
-    ROW(clamp)                        \
-    ROW(eq)                           \
-    ROW(ne)                           \
-    ROW(lt)                           \
-    ROW(le)                           \
-    ROW(gt)                           \
-    ROW(ge)                           \
-    ROW(where)                        \
     ROW(masked_fill)                  \
     ROW(to)                           \
     ROW(sum)                          \
@@ -84,6 +59,9 @@
 
 #define DECLARE_OP(name) extern const Op op_##name;
 OP_TABLE(DECLARE_OP)
+#define OP(name, file, inputs, scalars, flags) DECLARE_OP(name)
+#define FUNCTION(name, file, inputs, scalars, flags)
+#include "functions/table.h"
 #undef DECLARE_OP
 
 tn_status find_op(const Op **op, const char *name);

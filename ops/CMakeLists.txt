@@ -12,14 +12,10 @@ target_sources(tenon_core PRIVATE
   index/cat.c
   index/gather.c
   index/triangle.c
-  pointwise/arithmetic.c
-  pointwise/compare.c
   pointwise/copy.c
   pointwise/elementwise.c
   pointwise/launch.c
   pointwise/plan.c
-  pointwise/select.c
-  pointwise/unary.c
   pool/plan.c
   pool/pool.c
   portable_plan.c

@@ -1,4 +1,4 @@
-"""Prints the coefficients of erfc(x) exp(x^2) that ops/elementary.h has. It needs mpmath."""
+"""Prints the coefficients of erfc(x) exp(x^2) that functions/erf.h has. It needs mpmath."""
 
 import struct
 

@@ -92,7 +92,7 @@ static SampleCall call_on_rows(const char *name, tn_tensor *x, tn_tensor *weight
     return sample;
 }
 
-/* The scalar kernels follow the procedures pass by pass, and ops/elementary.h as it is written. */
+/* The scalar kernels follow the procedures pass by pass, and the formulas of functions/ as written. */
 static void check_rows_against_scalar(tn_tensor *x, tn_tensor *weight) {
     tn_context *plain;
     use_portable();

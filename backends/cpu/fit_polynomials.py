@@ -1,4 +1,4 @@
-"""Prints the coefficients of vector_math.h, highest power first. Needs mpmath."""
+"""Prints the coefficients of the native exp and normal tail, highest power first. Needs mpmath."""
 
 from collections.abc import Callable
 

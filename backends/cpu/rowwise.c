@@ -1,7 +1,7 @@
 /* A task takes whole rows, and makes all its passes over one while that is in cache. */
 #include "backends/cpu/rowwise.h"
 
-#include "backends/cpu/elementary.h"
+#include "functions/exp.h"
 #include "runtime/parallel.h"
 
 enum { ROWS_TO_WIDEN_AFFINE = 8 };
@@ -50,7 +50,7 @@ static void backward_row(const Row *row) {
             y[i] = x[i] * (dy[i] - sums.second);
         return;
     }
-    elementary_run(ELEMENTARY_EXP, row->spare, x, NULL, length);
+    MATH_ROUTINE(exp)(MATH_SLEEF, (MathBatch){row->spare, x, NULL, length});
     for (int64_t i = 0; i < length; i++)
         y[i] = dy[i] - row->spare[i] * sums.value;
 }

@@ -42,6 +42,12 @@ SPECIALISED Vector vector_broadcast(Value x) {
     return x - (Vector){0};
 }
 
+#ifdef __FMA__
+enum { VECTOR_FUSES = 1 };
+#else
+enum { VECTOR_FUSES = 0 };
+#endif
+
 /* Fused where the processor can. */
 SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
 #if defined(__FMA__) && !defined(VALUE_INT64)

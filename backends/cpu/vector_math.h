@@ -4,18 +4,17 @@
 #pragma once
 
 #include "backends/cpu/vector_lanes.h"
+#include "functions/support/float_bits.h"
 
 enum { IN_STEP = 8 };
 
 #ifdef VALUE_FLOAT32
-enum { FRACTION_BITS = 23, EXPONENT_BIAS = 127 };
-static const Value EXP_UNDERFLOW = -105, LN2_HIGH = 0x1.62e4p-1F, LN2_LOW = 0x1.7f7d1cp-20F;
+static const Value EXP_UNDERFLOW = -105, SHORT_LN2 = 0x1.62e4p-1F, LN2_REST = 0x1.7f7d1cp-20F;
 static const Value EXP_POLYNOMIAL[] = {
     0.0013933641F, 0.00836914849F, 0.041666465F, 0.166665053F, 0.500000001F, 1.00000001F, 1};
 #else
-enum { FRACTION_BITS = 52, EXPONENT_BIAS = 1023 };
-static const Value EXP_UNDERFLOW = -746, LN2_HIGH = 0x1.62e42feep-1,
-                   LN2_LOW = 0x1.a39ef35793c76p-33;
+static const Value EXP_UNDERFLOW = -746, SHORT_LN2 = 0x1.62e42feep-1,
+                   LN2_REST = 0x1.a39ef35793c76p-33;
 static const Value EXP_POLYNOMIAL[] = {2.5105206373957011e-08,
                                        2.7626357241447223e-07,
                                        2.7557255425746435e-06,
@@ -42,8 +41,8 @@ SPECIALISED void evaluate_polynomial(int count, Vector *y, const Vector *x, cons
 }
 
 SPECIALISED Vector less_ln2_times(Vector x, Vector k) {
-    return vector_multiply_add(k, vector_broadcast(-LN2_LOW),
-                               vector_multiply_add(k, vector_broadcast(-LN2_HIGH), x));
+    return vector_multiply_add(k, vector_broadcast(-LN2_REST),
+                               vector_multiply_add(k, vector_broadcast(-SHORT_LN2), x));
 }
 
 #if defined(VALUE_FLOAT64) && defined(__AVX512F__)
@@ -90,27 +89,5 @@ SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
                         1 / (Value)(INT64_C(1) << HEADROOM));
     for (int v = 0; v < count; v++)
         x[v] *= powers[v];
-}
-#endif
-
-#ifdef VALUE_FLOAT32
-/* x = x Phi(x). The normal tail beyond a is exp(-a^2 / 2) t p(t), with t = 1 / (1 + 5 a / 16).
- * Unlike 1 + erf, that does not cancel for negative x. */
-SPECIALISED void gelu_in_step(int count, Vector *x) {
-    static const Value p[] = {-0.00960150611F, 0.0800921758F,  -0.223915967F,
-                              0.235639264F,    -0.0661810446F, 0.129751071F,
-                              0.103964376F,    0.125627257F,   0.124624391F};
-    Vector t[IN_STEP], ratios[IN_STEP], bells[IN_STEP];
-    for (int v = 0; v < count; v++) {
-        const Vector magnitude = (Vector)((Mask)x[v] & INT32_MAX);
-        t[v] = 1 / vector_multiply_add(magnitude, vector_broadcast(0.3125F), vector_broadcast(1));
-        bells[v] = -0.5F * x[v] * x[v];
-    }
-    exp_of_nonpositive(count, bells);
-    evaluate_polynomial(count, ratios, t, p, COUNT_OF(p), 1);
-    for (int v = 0; v < count; v++) {
-        const Vector tail = ratios[v] * t[v] * bells[v];
-        x[v] *= vector_select(x[v] < 0, tail, 1 - tail);
-    }
 }
 #endif

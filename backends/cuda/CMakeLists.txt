@@ -19,14 +19,18 @@ enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
-set(common_sources pointwise.cu pool.cu reduce.cu scan.cu)
+set(common_sources function_table.c pool.cu reduce.cu scan.cu)
 set(floating_sources ${common_sources}
-  batch_norm.cu conv.cu pairwise_fold.cu pairwise_scan.cu replay_fold.cu replay_map.cu
+  batch_norm.cu conv.cu pairwise_fold.cu pairwise_scan.cu replay_fold.cu
   replay_product.cu replay_scan.cu rowwise.cu)
-tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources}
+foreach(value_type float32 float64 int64)
+  tenon_function_sources(${value_type}_functions CUDA_KERNELS ${value_type} cu
+    backends/cuda/function_kernels.cuh)
+endforeach()
+tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
   clusters.cu resident_channels.cu resident_rows.cu small_batch_norm.cu tiled_batch_norm.cu wmma.cu)
-tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} sequence.cu)
-tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} copy.cu gather.cu)
+tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions} sequence.cu)
+tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions} copy.cu gather.cu)
 tenon_add_kernels(tenon_cuda_fused float64 fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 

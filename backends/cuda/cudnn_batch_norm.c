@@ -22,7 +22,7 @@ static tn_status convert(Launch *launch, const BatchNorm *norm, const PerChannel
                          const PerChannel *from, double absent) {
     if (!to->data || to->data == from->data) return TN_OK;
     const Pointwise problem = {
-        .function = POINTWISE_CONVERT,
+        .function = FUNCTION_convert,
         .constants = {{.real = absent}},
         .loop = {.rank = 1,
                  .operand_count = 2,

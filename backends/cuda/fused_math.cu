@@ -12,8 +12,7 @@ __global__ void map_elements(const __grid_constant__ Map map) {
     if (position >= map.end) return;
     const double x = element_at(&map.inputs[0], position);
     store_canonical(map.output.data + element_offset(&map.output, position), map.output.dtype,
-                    map.function == MAP_LOG ? log(x)
-                                            : pow(x, element_at(&map.inputs[1], position)));
+                    map.input_count == 1 ? log(x) : pow(x, element_at(&map.inputs[1], position)));
 }
 
 } // namespace

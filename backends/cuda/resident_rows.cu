@@ -3,7 +3,8 @@
 #include "backends/cuda/canonical.cuh"
 #include "backends/cuda/rows.cuh"
 #include "backends/cuda/team.cuh"
-#include "ops/elementary.h"
+#include "functions/exp.h"
+#include "functions/log.h"
 
 #include <cfloat>
 
@@ -168,11 +169,11 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) exponentiate(const __grid_c
     Row<Access> row(job, VALUE_LOWEST);
     const Value shift = shift_of(job, fold_warps<FOLD_MAX, 0>(row.largest_in_warp()));
     const Value total = row.template sum<1>([&](Value &x) {
-        const Value e = own_exp(x - shift);
+        const Value e = portable_exp(x - shift);
         x = TAKES_LOG ? x - shift : e;
         return e;
     });
-    const Value factor = TAKES_LOG ? own_log(total) : softmax_scale(total);
+    const Value factor = TAKES_LOG ? portable_log(total) : softmax_scale(total);
     row.store([&](auto &pack, int) {
         for (Value &x : pack.lane)
             x = TAKES_LOG ? x - factor : x * factor;

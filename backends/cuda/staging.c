@@ -1,13 +1,14 @@
 #include "backends/cuda/staging.h"
 
 #include "backends/cuda/kernels.h"
+#include "functions/names.h"
 #include "ops/pointwise/problem.h"
 
 tn_status convert_loop(Launch *launch, const Loop *loop) {
     const tn_dtype to = loop->operands[0].dtype, from = loop->operands[1].dtype;
     if (to == from) return cuda_copy(launch, loop);
     return (from == TN_FLOAT64 ? cuda_pointwise_float64 : cuda_pointwise_float32)(
-        launch, &(Pointwise){POINTWISE_CONVERT, .loop = *loop});
+        launch, &(Pointwise){FUNCTION_convert, .loop = *loop});
 }
 
 tn_status convert_dense(Launch *launch, void *to, tn_dtype to_dtype, const char *from,

@@ -131,6 +131,10 @@ Real power(Real base, Real exponent) {
     return to_odd(result, mpfr_pow(result, base, exponent, MPFR_RNDZ));
 }
 
+Real logistic(Real x) {
+    return quotient(whole(1), add(whole(1), exponential(negative(x))));
+}
+
 Real evaluate(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), Real x) {
     mpfr_ptr result = fresh(WORKING_BITS);
     return to_odd(result, function(result, x, MPFR_RNDZ));

@@ -58,6 +58,8 @@ Real power(Real base, Real exponent);
 Real square_root(Real x);
 /* Also keeps the digits of exp(x) - 1, however small that is. */
 Real exponential(Real x);
+/* 1 / (1 + exp(-x)) */
+Real logistic(Real x);
 /* For MPFR's other functions: evaluate(mpfr_tanh, x). */
 Real evaluate(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), Real x);
 

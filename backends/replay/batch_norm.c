@@ -38,8 +38,8 @@ static Statistics batch_statistics(Replay r, const BatchNorm *norm) {
 
 Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
     *statistics = (norm->training ? batch_statistics : running_statistics)(r, norm);
-    return (Transform){MAP_NORMALISE, .coefficients = {statistics->mean, weight_of(norm),
-                                                       statistics->invstd, bias_of(norm)}};
+    return (Transform){FUNCTION_normalise, .coefficients = {statistics->mean, weight_of(norm),
+                                                            statistics->invstd, bias_of(norm)}};
 }
 
 void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,

@@ -10,7 +10,7 @@ static Elements running_invstd(Replay r, const BatchNorm *norm) {
     if (r.plan->formula == RECIPE_GPU_COLUMNS) return running_statistics(r, norm).invstd;
     const Replay wide = is_gpu_recipe(r.plan->formula) ? r : in_dtype(r, TN_FLOAT64);
     const Elements padded = added(wide, variance, number(norm->eps));
-    return rounded(r, r.dtype, divided(wide, number(1), mapped(wide, MAP_SQRT, &padded)));
+    return rounded(r, r.dtype, divided(wide, number(1), mapped(wide, FUNCTION_sqrt, &padded)));
 }
 
 static Channels channels_of(Replay r, const BatchNorm *norm) {
@@ -36,17 +36,17 @@ static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     const Elements share = divided(r, number(1), number((double)channel_length(norm)));
     const Elements scale = spread(norm, multiplied(r, c->weight, c->invstd));
     if (!norm->training) {
-        map_into(r, dx, MAP_MULTIPLY, INPUTS(dy, scale));
+        map_into(r, dx, FUNCTION_mul, INPUTS(dy, scale));
     } else if (r.plan->formula == RECIPE_GPU_COLUMNS) {
         const Elements slope =
             multiplied(r, multiplied(r, multiplied(r, c->invstd, c->invstd), c->dot), share);
-        map_into(r, dx, MAP_CENTRE_THEN_PROJECT,
+        map_into(r, dx, FUNCTION_centre_then_project,
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, c->sum),
                         negated(r, share), scale, number(1)));
     } else {
         const Elements slope =
             multiplied(r, multiplied(r, multiplied(r, c->dot, share), c->invstd), c->invstd);
-        map_into(r, dx, MAP_PROJECT_THEN_CENTRE,
+        map_into(r, dx, FUNCTION_project_then_centre,
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope),
                         spread(norm, multiplied(r, c->sum, share)), scale));
     }
@@ -58,7 +58,7 @@ static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     const Elements count = number((double)channel_length(norm));
     const Elements invstd = spread(norm, c->invstd), weight = spread(norm, c->weight);
     if (!norm->training) {
-        map_into(unfused(r), dx, MAP_NORMALISE,
+        map_into(unfused(r), dx, FUNCTION_normalise,
                  INPUTS(dy, number(0), invstd, weight, number(-0.0)));
         return;
     }
@@ -66,7 +66,7 @@ static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
         divided(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd), count);
     const Elements centre = rounded(r, r.dtype, divided(in_dtype(r, c->sum.dtype), c->sum, count));
     for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&dx));)
-        map_into(within(s.is_tail ? unfused(r) : r, s, 1), dx, MAP_CENTRE_THEN_PROJECT,
+        map_into(within(s.is_tail ? unfused(r) : r, s, 1), dx, FUNCTION_centre_then_project,
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, centre),
                         number(-1), invstd, weight));
 }
@@ -77,7 +77,7 @@ tn_status replay_batch_norm_backward(Launch *launch, const void *problem) {
     const Replay r = replay_start(launch, &status, norm->dtype);
     const Channels c = channels_of(r, norm);
     (is_gpu_recipe(r.plan->formula) ? gpu_input_gradient : cpu_input_gradient)(r, norm, &c);
-    map_into(in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight), MAP_MULTIPLY,
+    map_into(in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight), FUNCTION_mul,
              INPUTS(c.dot, c.invstd));
     store(r, per_channel(norm, &norm->grad_bias), c.sum);
     launch->kernel = "replay_batch_norm_backward";

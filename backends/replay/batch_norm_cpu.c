@@ -15,7 +15,7 @@ static Elements inverse_deviation(Replay r, const BatchNorm *norm, Elements vari
     const Elements invstd = inverse_root(wide, added(wide, variance, number(norm->eps)));
     /* No variance and no eps give 0. */
     return mapped(
-        wide, MAP_REPLACE_OUTLIERS,
+        wide, FUNCTION_replace_outliers,
         INPUTS(invstd, number((double)INFINITY), number(0), number(0), number((double)NAN)));
 }
 
@@ -83,12 +83,12 @@ Transform cpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm
                    : strided       ? strided_statistics
                                    : dense_statistics)(r, norm);
     if (strided)
-        return (Transform){MAP_NORMALISE,
+        return (Transform){FUNCTION_normalise,
                            {statistics->mean, statistics->invstd, weight_of(norm), bias_of(norm)},
                            true};
     const Elements scale = multiplied(r, statistics->invstd, weight_of(norm));
     const Elements shift =
         multiplied_and_added(parameter_dtype(norm) == TN_FLOAT16 ? unfused(r) : r,
                              negated(r, statistics->mean), scale, bias_of(norm));
-    return (Transform){MAP_MULTIPLY_ADD, .coefficients = {scale, shift}};
+    return (Transform){FUNCTION_multiply_add, .coefficients = {scale, shift}};
 }

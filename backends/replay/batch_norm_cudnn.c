@@ -93,7 +93,7 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
     const Elements totals = block_sums(r, multiplied(r, own.first, own.count), threads, threads);
     const Elements counts = block_sums(r, own.count, threads, threads);
     const Elements inverses =
-        divided(r, number(1), mapped(r, MAP_CLAMP, INPUTS(counts, number(1), t.count)));
+        divided(r, number(1), mapped(r, FUNCTION_clamp, INPUTS(counts, number(1), t.count)));
     const Elements near = multiplied_and_added(r, repeated(totals, threads),
                                                repeated(inverses, threads), negated(r, own.first));
     const Elements block_squares =
@@ -121,13 +121,13 @@ Transform cudnn_batch_norm_steps(Replay r, Statistics *statistics, const BatchNo
     const Elements mean = statistics->mean, invstd = statistics->invstd, weight = weight_of(norm),
                    bias = bias_of(norm);
     if (recipe == RECIPE_CUDNN_LARGE)
-        return (Transform){MAP_NORMALISE, .coefficients = {mean, weight, invstd, bias}};
+        return (Transform){FUNCTION_normalise, .coefficients = {mean, weight, invstd, bias}};
     const Elements scale = multiplied(r, weight, invstd);
     if (recipe == RECIPE_CUDNN_COLUMNS && norm->training)
-        return (Transform){MAP_NORMALISE, .coefficients = {mean, number(1), scale, bias}};
+        return (Transform){FUNCTION_normalise, .coefficients = {mean, number(1), scale, bias}};
     const Elements shift =
         recipe == RECIPE_CUDNN
             ? subtracted(r, bias, multiplied(r, mean, scale))
             : multiplied_and_added(r, negated(r, multiplied(r, mean, weight)), invstd, bias);
-    return (Transform){MAP_MULTIPLY_ADD, .coefficients = {scale, shift}};
+    return (Transform){FUNCTION_multiply_add, .coefficients = {scale, shift}};
 }

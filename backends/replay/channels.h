@@ -41,7 +41,7 @@ typedef struct Statistics {
 
 /* The output: one map of the input and up to four values per channel. */
 typedef struct Transform {
-    MapFunction function;
+    Function function;
     Elements coefficients[4];
     bool unfused;
 } Transform;

@@ -21,7 +21,7 @@ static void scale_planes(Replay r, const Rowwise *rows, Elements mean, Elements 
     const Elements scale = multiplied(r, repeated(rstd, planes), affine(rows, rows->weight, 1));
     const Elements shift = multiplied_and_added(r, negated(r, scale), repeated(mean, planes),
                                                 affine(rows, rows->bias, 0));
-    map_into(r, all_rows(rows, rows->output), MAP_MULTIPLY_ADD,
+    map_into(r, all_rows(rows, rows->output), FUNCTION_multiply_add,
              INPUTS(all_rows(rows, rows->input), repeated(scale, rows->plane),
                     repeated(shift, rows->plane)));
 }
@@ -44,13 +44,13 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
         scale_planes(r, rows, kept_mean, kept_rstd);
     } else if (is_half && !on_gpu) {
         const Elements shift = multiplied(r, negated(r, rstd), mean);
-        map_into(r, y, MAP_MULTIPLY_ADD_TWICE,
+        map_into(r, y, FUNCTION_multiply_add_twice,
                  INPUTS(x, along(rows, rstd), along(rows, shift), weight, bias));
     } else if (rows->weight) {
-        map_into(r, y, MAP_NORMALISE,
+        map_into(r, y, FUNCTION_normalise,
                  INPUTS(x, along(rows, mean), along(rows, rstd), weight, bias));
     } else {
-        map_into(r, y, MAP_NORMALISE,
+        map_into(r, y, FUNCTION_normalise,
                  INPUTS(x, along(rows, mean), number(1), along(rows, rstd), bias));
     }
     store(r, row_statistic(rows, rows->centre), kept_mean);
@@ -71,7 +71,7 @@ static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {
 void replay_rms_norm(Replay r, const Rowwise *rows) {
     const Elements x = all_rows(rows, rows->input);
     const Elements rstd = inverse_root(r, added(r, mean_square(r, rows, x), number(rows->eps)));
-    map_into(r, all_rows(rows, rows->output), MAP_NORMALISE,
+    map_into(r, all_rows(rows, rows->output), FUNCTION_normalise,
              INPUTS(x, number(0), along(rows, rstd), affine(rows, rows->weight, 1), number(-0.0)));
 }
 
@@ -86,7 +86,7 @@ void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
     folding.centres = mean;
     const Folded sums = folded(r, folding);
     const Elements slope = multiplied(r, multiplied(r, divided(r, sums.second, count), rstd), rstd);
-    map_into(r, all_rows(rows, rows->output), MAP_PROJECT_THEN_CENTRE,
+    map_into(r, all_rows(rows, rows->output), FUNCTION_project_then_centre,
              INPUTS(dy, x, along(rows, mean), along(rows, slope),
                     along(rows, divided(r, sums.first, count)), along(rows, rstd)));
 }

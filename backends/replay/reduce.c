@@ -43,9 +43,9 @@ tn_status replay_reduction(Launch *launch, const void *problem) {
                                : folded(r, folding_of(r, welford_rule, reduction)).second;
     if (total.dtype == TN_FLOAT64) r.dtype = TN_FLOAT64;
     Elements result = quotient_of(r, reduction, total);
-    if (root == 2) result = mapped(r, MAP_SQRT, &result);
+    if (root == 2) result = mapped(r, FUNCTION_sqrt, &result);
     if (root != 1 && root != 2)
-        result = mapped(r, MAP_POW, INPUTS(result, divided(r, number(1), number(root))));
+        result = mapped(r, FUNCTION_pow, INPUTS(result, divided(r, number(1), number(root))));
     /* PyTorch narrows a double to 16 bits by way of float. */
     store(in_dtype(r, value_type(output.dtype)), output, result);
     launch->kernel = "replay_reduction";

@@ -1,6 +1,7 @@
 #include "backends/replay/replay.h"
 
 #include "dispatch/promotion.h"
+#include "functions/traits.h"
 
 const Rule sum_rule = {STEP_SUM, STEP_SUM, BLEND_SUM, BLEND_SUM, 1};
 const Rule product_rule = {STEP_PRODUCT, STEP_PRODUCT, BLEND_PRODUCT, BLEND_PRODUCT, 1};
@@ -55,20 +56,18 @@ static void run_step(Replay replay, Family family, tn_dtype value_dtype, const v
             launch_on(replay.launch->executor, replay.launch, family, value_dtype, step);
 }
 
-static int input_count(MapFunction function) {
-#define ARITY(name, arity) arity,
-    static const int arities[] = {MAP_FUNCTIONS(ARITY)};
-#undef ARITY
-    return arities[function];
+static int input_count(Function function) {
+    return function_table[function].inputs + function_table[function].scalars;
 }
 
 /* Double's functions, rounded once more, are as good as correctly rounded floats. */
-static bool needs_double(Replay replay, MapFunction function) {
-    if (replay.math == MATH_PORTABLE) return function == MAP_POW;
-    return replay.math == MATH_ROUNDED && function >= MAP_RSQRT && function <= MAP_GELU_TANH;
+static bool needs_double(Replay replay, Function function) {
+    const FunctionInfo *info = &function_table[function];
+    if (replay.math == MATH_PORTABLE) return info->traits->is_portable_in_double;
+    return replay.math == MATH_ROUNDED && info->flags & CALLS_MATH;
 }
 
-void map_into(Replay replay, Elements output, MapFunction function, const Elements *inputs) {
+void map_into(Replay replay, Elements output, Function function, const Elements *inputs) {
     if (!output.data) return;
     Map map;
     map.function = function;
@@ -84,7 +83,7 @@ void map_into(Replay replay, Elements output, MapFunction function, const Elemen
              needs_double(replay, function) ? TN_FLOAT64 : value_type(replay.dtype), &map);
 }
 
-Elements mapped(Replay replay, MapFunction function, const Elements *inputs) {
+Elements mapped(Replay replay, Function function, const Elements *inputs) {
     int64_t count = 1;
     for (int i = 0; i < input_count(function); i++)
         count = max_i64(count, element_count(&inputs[i]));
@@ -110,6 +109,11 @@ Replay within(Replay replay, Stretch stretch, int64_t length) {
     replay.end = stretch.end * length;
     if (stretch.is_tail && replay.math == MATH_SLEEF) replay.math = MATH_LIBM;
     return replay;
+}
+
+void map_with_tails(Replay replay, Elements output, Function function, const Elements *inputs) {
+    for (Stretch s = {0}; next_stretch(&s, replay.plan->tails, element_count(&output));)
+        map_into(within(replay, s, 1), output, function, inputs);
 }
 
 static Folding start_folding(Replay replay, Rule rule, Elements input, Elements starts) {

@@ -9,6 +9,7 @@
 #include "backends/replay/fold.h"
 #include "backends/replay/map.h"
 #include "dispatch/kernel.h"
+#include "functions/names.h"
 
 typedef struct Replay {
     Launch *launch;
@@ -59,36 +60,36 @@ Elements temporary(Replay replay, int64_t count);
 #define INPUTS(...) ((const Elements[]){__VA_ARGS__})
 
 /* Does nothing if the output has no data. */
-void map_into(Replay replay, Elements output, MapFunction function, const Elements *inputs);
+void map_into(Replay replay, Elements output, Function function, const Elements *inputs);
 /* As long as the longest input. */
-Elements mapped(Replay replay, MapFunction function, const Elements *inputs);
+Elements mapped(Replay replay, Function function, const Elements *inputs);
 
 static inline void store(Replay replay, Elements output, Elements x) {
-    map_into(replay, output, MAP_COPY, &x);
+    map_into(replay, output, FUNCTION_convert, &x);
 }
 static inline Elements rounded(Replay replay, tn_dtype dtype, Elements x) {
-    return x.data && x.dtype == dtype ? x : mapped(in_dtype(replay, dtype), MAP_COPY, &x);
+    return x.data && x.dtype == dtype ? x : mapped(in_dtype(replay, dtype), FUNCTION_convert, &x);
 }
 static inline Elements added(Replay replay, Elements a, Elements b) {
-    return mapped(replay, MAP_ADD, INPUTS(a, b));
+    return mapped(replay, FUNCTION_add, INPUTS(a, b));
 }
 static inline Elements subtracted(Replay replay, Elements a, Elements b) {
-    return mapped(replay, MAP_SUBTRACT, INPUTS(a, b));
+    return mapped(replay, FUNCTION_subtract, INPUTS(a, b));
 }
 static inline Elements multiplied(Replay replay, Elements a, Elements b) {
-    return mapped(replay, MAP_MULTIPLY, INPUTS(a, b));
+    return mapped(replay, FUNCTION_mul, INPUTS(a, b));
 }
 static inline Elements divided(Replay replay, Elements a, Elements b) {
-    return mapped(replay, MAP_DIVIDE, INPUTS(a, b));
+    return mapped(replay, FUNCTION_div, INPUTS(a, b));
 }
 static inline Elements negated(Replay replay, Elements x) {
     return multiplied(replay, x, number(-1));
 }
 static inline Elements multiplied_and_added(Replay replay, Elements a, Elements b, Elements c) {
-    return mapped(replay, MAP_MULTIPLY_ADD, INPUTS(a, b, c));
+    return mapped(replay, FUNCTION_multiply_add, INPUTS(a, b, c));
 }
 static inline Elements inverse_root(Replay replay, Elements x) {
-    return mapped(replay, MAP_RSQRT, &x);
+    return mapped(replay, FUNCTION_rsqrt, &x);
 }
 
 /* Cuts `count` positions into the stretches that vector code takes and those that scalar code does:
@@ -102,6 +103,9 @@ bool next_stretch(Stretch *stretch, Tails tails, int64_t count);
 
 /* Keeps to a stretch of positions, or of rows of `length`. A tail has the C library's functions. */
 Replay within(Replay replay, Stretch stretch, int64_t length);
+
+/* map_into, stretch by stretch. */
+void map_with_tails(Replay replay, Elements output, Function function, const Elements *inputs);
 
 typedef struct Folded {
     Elements first, second, count;
@@ -119,5 +123,5 @@ Folded folded(Replay replay, Folding folding);
 void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction);
 
 /* The procedures. */
-Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward,
-    replay_pool;
+Kernel replay_pointwise, portable_pointwise, replay_reduction, replay_batch_norm,
+    replay_batch_norm_backward, replay_pool;

@@ -22,7 +22,7 @@ Elements row_maxima(Replay r, const Rowwise *rows) {
 }
 
 static Elements clamped(Replay r, Elements x, double low, double high) {
-    return mapped(r, MAP_CLAMP, INPUTS(x, number(low), number(high)));
+    return mapped(r, FUNCTION_clamp, INPUTS(x, number(low), number(high)));
 }
 
 /* Across rows a CPU's lanes are rows, so its tails are whole rows too. */
@@ -34,7 +34,7 @@ static Elements exponentials(Replay r, const Rowwise *rows, Elements shifts) {
     const int64_t count = rows->rows * rows->length, unit = tail_unit(r, rows);
     const Elements result = temporary(r, count);
     for (Stretch s = {0}; next_stretch(&s, r.plan->tails, count / unit);)
-        map_into(within(r, s, unit), result, MAP_EXP_OF_DIFFERENCE,
+        map_into(within(r, s, unit), result, FUNCTION_exp_of_difference,
                  INPUTS(all_rows(rows, rows->input), along(rows, shifts)));
     return result;
 }
@@ -49,14 +49,14 @@ void replay_softmax(Replay r, const Rowwise *rows) {
     if (rows->masked_rows_are_zero) totals = clamped(r, totals, 1, (double)INFINITY);
 
     if (r.plan->reciprocal) {
-        map_into(r, y, MAP_MULTIPLY, INPUTS(terms, along(rows, divided(r, number(1), totals))));
+        map_into(r, y, FUNCTION_mul, INPUTS(terms, along(rows, divided(r, number(1), totals))));
         return;
     }
     const int64_t unit = tail_unit(r, rows);
     for (Stretch s = {0}; next_stretch(&s, r.plan->tails, rows->rows * rows->length / unit);) {
         /* Scalar code keeps its terms in the output meanwhile, which rounds them. */
         if (s.is_tail) store(within(r, s, unit), y, terms);
-        map_into(within(r, s, unit), y, MAP_DIVIDE,
+        map_into(within(r, s, unit), y, FUNCTION_div,
                  INPUTS(s.is_tail ? y : terms, along(rows, totals)));
     }
 }
@@ -65,13 +65,13 @@ void replay_softmax(Replay r, const Rowwise *rows) {
 static Elements logarithms(Replay r, const Rowwise *rows, Elements totals) {
     const bool stays_wide = is_gpu_recipe(r.plan->formula) || r.plan->formula == RECIPE_CPU_COLUMNS;
     const Replay stored = stays_wide ? r : in_dtype(r, rows->dtype);
-    return mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, totals)));
+    return mapped(stored, FUNCTION_log, INPUTS(rounded(r, stored.dtype, totals)));
 }
 
 void replay_log_softmax(Replay r, const Rowwise *rows) {
     const Elements shifts = row_maxima(r, rows);
     const Elements logs = logarithms(r, rows, row_sums(r, rows, exponentials(r, rows, shifts)));
-    map_into(r, all_rows(rows, rows->output), MAP_SUBTRACT_TWICE,
+    map_into(r, all_rows(rows, rows->output), FUNCTION_subtract_twice,
              INPUTS(all_rows(rows, rows->input), along(rows, shifts), along(rows, logs)));
 }
 
@@ -81,10 +81,10 @@ void replay_logsumexp(Replay r, const Rowwise *rows) {
     const tn_dtype_info *range = tn_dtype_describe(rows->dtype);
     const Elements shifts = clamped(r, row_maxima(r, rows), range->lowest, range->highest);
     const Elements terms = subtracted(stored, all_rows(rows, rows->input), along(rows, shifts));
-    map_into(r, terms, MAP_EXP_OF_DIFFERENCE, INPUTS(terms, number(0)));
+    map_into(r, terms, FUNCTION_exp_of_difference, INPUTS(terms, number(0)));
     const Elements logs =
-        mapped(stored, MAP_LOG, INPUTS(rounded(r, stored.dtype, row_sums(r, rows, terms))));
-    map_into(r, row_statistic(rows, rows->centre), MAP_ADD, INPUTS(logs, shifts));
+        mapped(stored, FUNCTION_log, INPUTS(rounded(r, stored.dtype, row_sums(r, rows, terms))));
+    map_into(r, row_statistic(rows, rows->centre), FUNCTION_add, INPUTS(logs, shifts));
 }
 
 void replay_softmax_backward(Replay r, const Rowwise *rows) {
@@ -93,19 +93,19 @@ void replay_softmax_backward(Replay r, const Rowwise *rows) {
     if (is_gpu_recipe(r.plan->formula)) {
         const Elements products =
             multiplied(is_16_bit_float(rows->dtype) ? in_dtype(r, rows->dtype) : r, dy, y);
-        map_into(r, dx, MAP_MULTIPLY_ADD,
+        map_into(r, dx, FUNCTION_multiply_add,
                  INPUTS(y, along(rows, negated(r, row_sums(r, rows, products))), products));
         return;
     }
     Folding folding = folding_of_rows(r, pair_rule, y, rows->length);
     folding.gradient = dy.data;
-    map_into(unfused(r), dx, MAP_NORMALISE,
+    map_into(unfused(r), dx, FUNCTION_normalise,
              INPUTS(dy, along(rows, folded(r, folding).second), y, number(1), number(-0.0)));
 }
 
 void replay_log_softmax_backward(Replay r, const Rowwise *rows) {
     const Elements dy = all_rows(rows, rows->gradient);
     const Elements totals = along(rows, negated(r, row_sums(r, rows, dy)));
-    map_into(r, all_rows(rows, rows->output), MAP_MULTIPLY_ADD,
+    map_into(r, all_rows(rows, rows->output), FUNCTION_multiply_add,
              INPUTS(exponentials(r, rows, number(0)), totals, dy));
 }

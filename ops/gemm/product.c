@@ -144,7 +144,7 @@ tn_status run_product(Call *call, Product product) {
     /* With nothing to sum, what is left is beta * addend, or 0. PyTorch narrows beta first. */
     if (imitates_cpu(call) || imitates_gpu(call))
         product.beta = rounded_to(output.dtype, product.beta);
-    Pointwise scaling = {.function = POINTWISE_MUL,
+    Pointwise scaling = {.function = FUNCTION_mul,
                          .constants[1] = scalar_of_double(addend ? product.beta : 0)};
     return launch_pointwise(call, &scaling, value_type(output.dtype), &output,
                             (const View *[]){addend, NULL}, 2);

@@ -45,7 +45,7 @@ static tn_status define_tril(Call *call, const void *arguments) {
     if (view_numel(&output) == 0) return TN_OK;
     TRY(lower_triangle(call, &mask, size_from_end(input, 2), size_from_end(input, 1),
                        args->diagonal));
-    Pointwise or_zero = {.function = POINTWISE_WHERE};
+    Pointwise or_zero = {.function = FUNCTION_where};
     return launch_pointwise(call, &or_zero, value_type(input->dtype), &output,
                             (const View *[]){&mask->view, input, NULL}, 3);
 }

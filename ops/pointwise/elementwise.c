@@ -3,9 +3,12 @@
 #include "dispatch/iterator.h"
 #include "dispatch/planning.h"
 #include "dispatch/promotion.h"
+#include "functions/traits.h"
 
 #define VALUE_FLOAT64
 #include "ops/value.h"
+
+const Param unary_params[1] = {PARAM(UnaryArgs, input, TENSOR, REQUIRED)};
 
 const Param binary_params[2] = {
     PARAM(BinaryArgs, input, OPERAND, REQUIRED),
@@ -16,6 +19,16 @@ Scalar read_scalar(const View *view) {
     Scalar scalar = scalar_of_double(load_value(view_data(view), view->dtype));
     if (view->dtype == TN_INT64) scalar.integer = *(const int64_t *)view_data(view);
     return scalar;
+}
+
+static bool compares(const Elementwise *work) {
+    return function_table[work->function].flags & GIVES_BOOL;
+}
+
+static void set_function(Pointwise *problem, const Elementwise *work) {
+    problem->function = work->function;
+    for (int i = 0; i < function_table[work->function].scalars; i++)
+        problem->scalars[i] = scalar_of_double(work->scalars[i]);
 }
 
 static int list_views(const View **views, const Elementwise *work) {
@@ -71,18 +84,17 @@ static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
     const Shape *shape = &work->inputs[0]->view.shape;
     const View *output;
     TRY(call_result_view(call, &output, 0,
-                         &(ResultSpec){shape, work->compares ? TN_BOOL : work->dtype,
+                         &(ResultSpec){shape, compares(work) ? TN_BOOL : work->dtype,
                                        row_major(shape->rank), NEEDS_DENSE}));
     Pointwise problem; /* not cleared whole: nothing reads the loop's other dims */
-    memset(problem.constants, 0, sizeof problem.constants);
-    problem.function = work->function;
-    problem.alpha = scalar_of_double(work->alpha);
+    memset(&problem, 0, offsetof(Pointwise, loop));
+    set_function(&problem, work);
     Loop *loop = &problem.loop;
     const int64_t size = dtype_size(work->dtype);
     int inputs = 0;
     for (; inputs < MAX_INPUTS && work->inputs[inputs]; inputs++)
         set_stretch(&loop->operands[1 + inputs], &work->inputs[inputs]->view, size);
-    set_stretch(&loop->operands[0], output, work->compares ? dtype_size(TN_BOOL) : size);
+    set_stretch(&loop->operands[0], output, compares(work) ? dtype_size(TN_BOOL) : size);
     loop->rank = 1;
     loop->operand_count = 1 + inputs;
     loop->count = loop->sizes[0] = count;
@@ -92,7 +104,7 @@ static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
 /* Kernels convert straight to float32, which would skip the promotion's rounding. A 0-dim tensor on
  * the CPU does skip it, as a number does, and so a portable one must on every device. */
 static bool needs_rounding(const Call *call, const Elementwise *work, const View *input) {
-    const bool is_like_a_number = input->shape.rank == 0 && is_portable(call) && !work->compares;
+    const bool is_like_a_number = input->shape.rank == 0 && is_portable(call) && !compares(work);
     return is_16_bit_float(work->dtype) && input->dtype != work->dtype && input->dtype != TN_BOOL &&
            !is_like_a_number;
 }
@@ -107,13 +119,13 @@ static bool is_copied(const Call *call, const Elementwise *work, const View *inp
 static bool is_constant(const Call *call, const Elementwise *work, int index) {
     const View *input = &work->inputs[index]->view;
     if (!is_host_scalar(input) || !imitates_cpu(call)) return is_host_scalar(input);
-    switch (work->function) {
-    case POINTWISE_MUL:
-    case POINTWISE_DIV: return index == 1;
-    case POINTWISE_POW: return index == 1 && input->is_number;
-    case POINTWISE_ADDCMUL: return false;
-    default: return true;
+    switch (function_table[work->function].traits->cpu_scalars) {
+    case CPU_SCALARS_ALL: return true;
+    case CPU_SCALARS_SECOND: return index == 1;
+    case CPU_SCALARS_SECOND_NUMBER: return index == 1 && input->is_number;
+    case CPU_SCALARS_NONE: break;
     }
+    return false;
 }
 
 static tn_status run_broadcasting(Call *call, Elementwise work) {
@@ -123,16 +135,17 @@ static tn_status run_broadcasting(Call *call, Elementwise work) {
     View output, converted[MAX_INPUTS];
     TRY(broadcast_shapes(&shape, inputs, count));
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){&shape, work.compares ? TN_BOOL : work.dtype,
+                    (ResultSpec){&shape, compares(&work) ? TN_BOOL : work.dtype,
                                  stride_order(&shape, inputs, count), TAKES_ANY}));
 
-    Pointwise problem = {.function = work.function, .alpha = scalar_of_double(work.alpha)};
+    Pointwise problem = {0};
+    set_function(&problem, &work);
     for (int i = 0; i < count; i++) {
         if (is_constant(call, &work, i)) {
             Scalar *constant = &problem.constants[i];
             *constant = read_scalar(inputs[i]);
             /* A half that was set from 0.1 should equal 0.1. */
-            if (work.compares) constant->real = rounded_to(work.dtype, constant->real);
+            if (compares(&work)) constant->real = rounded_to(work.dtype, constant->real);
             inputs[i] = NULL;
         } else if (needs_rounding(call, &work, inputs[i]) || is_copied(call, &work, inputs[i])) {
             converted[i] = *inputs[i];
@@ -149,8 +162,31 @@ tn_status run_elementwise(Call *call, Elementwise *work) {
     return count > 0 ? run_plain(call, work, count) : run_broadcasting(call, *work);
 }
 
-tn_status run_binary(Call *call, const BinaryArgs *args, PointwiseFunction function) {
-    return run_elementwise(call, &(Elementwise){function, .inputs = {args->input, args->other}});
+tn_status define_unary(Call *call, const void *arguments) {
+    const UnaryArgs *args = arguments;
+    return run_elementwise(call, &(Elementwise){call->op->function, .inputs = {args->input}});
+}
+
+tn_status define_real_unary(Call *call, const void *arguments) {
+    const tn_tensor *input = ((const UnaryArgs *)arguments)->input;
+    const tn_dtype dtype = is_floating(input->view.dtype) ? input->view.dtype : TN_FLOAT32;
+    return run_elementwise(call, &(Elementwise){call->op->function, {input}, .dtype = dtype});
+}
+
+tn_status define_activation(Call *call, const void *arguments) {
+    TRY(require_floating(((const UnaryArgs *)arguments)->input->view.dtype));
+    return define_unary(call, arguments);
+}
+
+tn_status define_binary(Call *call, const void *arguments) {
+    const BinaryArgs *args = arguments;
+    return run_elementwise(
+        call, &(Elementwise){call->op->function, .inputs = {args->input, args->other}});
+}
+
+tn_status require_signed(const tn_tensor *tensor) {
+    return tensor->view.dtype == TN_BOOL ? FAIL(TN_ERROR_DTYPE, "bool tensors have no sign")
+                                         : TN_OK;
 }
 
 tn_status check_fits(const View *value, tn_dtype dtype) {

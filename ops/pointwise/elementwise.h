@@ -4,11 +4,10 @@
 #include "ops/pointwise/launch.h"
 
 typedef struct Elementwise {
-    PointwiseFunction function;
+    Function function;
     const tn_tensor *inputs[MAX_INPUTS]; /* NULL after the last */
     tn_dtype dtype;                      /* what they convert to; promoted if left out */
-    bool compares;                       /* the result is bool */
-    double alpha;
+    double scalars[MAX_SCALARS];
 } Elementwise;
 
 tn_status promote_inputs(Elementwise *work);
@@ -23,11 +22,20 @@ double rounded_to(tn_dtype dtype, double value);
 /* Fails if `value` is a host scalar beyond the range of `dtype`. */
 tn_status check_fits(const View *value, tn_dtype dtype);
 
+/* Fails for bool. */
+tn_status require_signed(const tn_tensor *tensor);
+
+typedef struct UnaryArgs {
+    const tn_tensor *input;
+} UnaryArgs;
+
 typedef struct BinaryArgs {
     const tn_tensor *input, *other;
     double alpha;
 } BinaryArgs;
 
-extern const Param binary_params[2];
+extern const Param unary_params[1], binary_params[2];
 
-tn_status run_binary(Call *call, const BinaryArgs *args, PointwiseFunction function);
+/* Definitions for an op that is its `function` and no more. For integers, define_real_unary gives
+ * float32 and define_activation fails. */
+Definition define_unary, define_real_unary, define_activation, define_binary;

@@ -20,7 +20,7 @@ tn_status launch_pointwise(const Call *call, Pointwise *problem, tn_dtype value_
 
 tn_status launch_convert(const Call *call, const View *destination, const View *source) {
     if (destination->dtype == source->dtype) return call_copy(call, destination, source);
-    Pointwise problem = {.function = POINTWISE_CONVERT};
+    Pointwise problem = {.function = FUNCTION_convert};
     return launch_pointwise(call, &problem, value_type(source->dtype), destination, &source, 1);
 }
 
@@ -61,7 +61,7 @@ tn_status dense_data(Call *call, const char **data, View view, DimOrder order) {
 }
 
 tn_status launch_fill(const Call *call, const View *destination, double value) {
-    Pointwise problem = {.function = POINTWISE_CONVERT, .constants = {scalar_of_double(value)}};
+    Pointwise problem = {.function = FUNCTION_convert, .constants = {scalar_of_double(value)}};
     return launch_pointwise(call, &problem, value_type(destination->dtype), destination,
                             (const View *[]){NULL}, 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatch/op.h"
+#include "functions/names.h"
 #include "ops/pointwise/problem.h"
 
 Scalar scalar_of_double(double value);

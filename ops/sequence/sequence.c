@@ -47,7 +47,7 @@ static tn_status define_full(Call *call, const void *arguments) {
     if (!dtype) TRY(result_type(&dtype, &value, 1));
     TRY(check_fits(value, dtype));
     TRY(give_output(call, &output, args->size, dtype, TAKES_STRIDES));
-    Pointwise fill = {.function = POINTWISE_CONVERT, .constants = {read_scalar(value)}};
+    Pointwise fill = {.function = FUNCTION_convert, .constants = {read_scalar(value)}};
     return launch_pointwise(call, &fill, value_type(value->dtype), &output, (const View *[]){NULL},
                             1);
 }

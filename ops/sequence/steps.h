@@ -1,7 +1,7 @@
 /* A sequence's elements, for every backend. Each depends on its position alone. */
 #pragma once
 
-#include "ops/elementary.h"
+#include "functions/log.h"
 #include "ops/sequence/problem.h"
 
 typedef struct RandomBits {
@@ -29,12 +29,22 @@ FORMULA double unit_fraction(uint64_t bits) {
     return (double)(bits >> 11) * 0x1p-53;
 }
 
+/* cos(2 pi u) for u from 0 to 1, as the sine of an angle within a quarter turn of 0. */
+FORMULA double cos_of_turns(double u) {
+    const double angle = 2 * M_PI * (fabs(u - 0.5) - 0.25), square = angle * angle;
+    double series = 0;
+    UNROLLED
+    for (int k = 21; k >= 1; k -= 2)
+        series = fma(series, -square, 1 / factorial(k));
+    return angle * series;
+}
+
 FORMULA double series_at(const Sequence *sequence, int64_t position) {
     if (sequence->series == SERIES_COUNTING) return (double)position;
     const RandomBits bits = philox(sequence->seed, (uint64_t)position);
     if (sequence->series == SERIES_UNIFORM) return unit_fraction(bits.first);
-    return sqrt(-2 * own_log(1 - unit_fraction(bits.first))) *
-           own_cos_of_turns(unit_fraction(bits.second)); /* Box and Muller */
+    return sqrt(-2 * portable_log(1 - unit_fraction(bits.first))) *
+           cos_of_turns(unit_fraction(bits.second)); /* Box and Muller */
 }
 
 FORMULA void store_sequence_element(const Sequence *sequence, int64_t position) {

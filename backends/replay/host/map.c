@@ -1,7 +1,8 @@
 /* Cuts a map into runs, and reads each input no more often than it changes. */
+#include "backends/replay/map.h"
+#include "backends/cpu/function_kernels.h"
 #include "backends/replay/element_value.h"
 #include "backends/replay/host/executor.h"
-#include "backends/replay/host/map_runs.h"
 #include "runtime/parallel.h"
 
 /* Below this, filling runs with repeated values beats taking each plane apart. */
@@ -9,6 +10,7 @@ enum { SHORTEST_PLANE = 32 };
 
 typedef struct Job {
     const Map *map;
+    const FunctionKernels *kernels;
     int64_t plane; /* the positions that share a value of some inputs, or 0 */
     int64_t run;
     bool streams;
@@ -79,7 +81,7 @@ static void apply_by_planes(const Job *job, Value *output, bool streams, Reading
         runs.output = output + done;
         runs.count = min_i64(end, count) - done;
         runs.streams = streams && (uintptr_t)runs.output % CACHE_LINE == 0;
-        map_runs(job->map, &runs);
+        job->kernels->planned(&runs, job->map->fused, job->map->math);
     }
 }
 
@@ -89,7 +91,7 @@ static void map_range(const void *context, int64_t task, int worker) {
     const Map *map = job->map;
     const Elements *output = &map->output;
     const int64_t begin = map->begin + task * GRAIN, end = min_i64(begin + GRAIN, map->end);
-    Reading readings[MAX_MAP_INPUTS];
+    Reading readings[MAX_ARGUMENTS];
     RunBuffer results;
     for (int k = 0; k < map->input_count; k++)
         start_reading(&readings[k], job, &map->inputs[k]);
@@ -107,7 +109,7 @@ static void map_range(const void *context, int64_t task, int worker) {
 }
 
 static Job plan_job(const Map *map) {
-    Job job = {map, .run = RUN};
+    Job job = {map, kernels_of_function(map->function), .run = RUN};
     bool overwrites = false; /* then the output's lines are in cache already */
     for (const Elements *input = map->inputs; input < map->inputs + map->input_count; input++) {
         const int64_t length = input->sizes[0], period = element_count(input);

@@ -6,14 +6,14 @@
 #ifdef __FMA__
 #include "backends/cpu/chains.h"
 #include "backends/replay/host/dense_sums.h"
-#include "backends/replay/host/own_in_step.h"
-#include "backends/replay/host/own_math.h"
+#include "functions/exp.h"
+#include "functions/log.h"
 #include "ops/rowwise/steps.h"
 #include "runtime/parallel.h"
 
 #include <float.h>
 
-enum { LINE = CACHE_LINE / sizeof(Value) };
+enum { LINE = CACHE_LINE / sizeof(Value), STEP = INTERLEAVED * VECTOR_LANES };
 
 typedef struct Job {
     const Rowwise *rows;
@@ -81,22 +81,22 @@ static void find_exponentials(const Job *job, Batch batch, int64_t row, Value sh
     const Value *x = batch.x + row * batch.length, *y = batch.y + row * batch.length;
     Value *terms = batch.terms + row * job->pitch;
     const int64_t prefetch = job->prefetch;
-    Vector vectors[IN_STEP];
+    Vector vectors[INTERLEAVED];
     int64_t i = 0;
     for (; i + STEP <= batch.length; i += STEP) {
         for (int64_t line = i; line < i + STEP; line += LINE) {
             __builtin_prefetch((const char *)(x + line) + prefetch);
             __builtin_prefetch(y + line, 1);
         }
-        for (int64_t v = 0; v < IN_STEP; v++)
+        for (int64_t v = 0; v < INTERLEAVED; v++)
             vectors[v] = vector_load(x + i + v * VECTOR_LANES) - shift;
-        own_exp_in_step(IN_STEP, vectors);
-        for (int64_t v = 0; v < IN_STEP; v++)
+        portable_exp_in_step(INTERLEAVED, vectors);
+        for (int64_t v = 0; v < INTERLEAVED; v++)
             vector_store(terms + i + v * VECTOR_LANES, vectors[v]);
     }
     for (; i < batch.length; i += VECTOR_LANES) {
         *vectors = vector_read(VALUE_DTYPE, x, i, batch.length - i) - shift;
-        own_exp_in_step(1, vectors);
+        portable_exp_in_step(1, vectors);
         vector_store(terms + i, *vectors);
     }
 }
@@ -126,7 +126,7 @@ static void softmax_rows(const Job *job, Batch batch) {
         write_rows(ROW_SOFTMAX, *job, batch, shifts, totals);
         return;
     }
-    own_elementary_run(ELEMENTARY_LOG, totals, totals, batch.count);
+    MATH_ROUTINE(log)(MATH_PORTABLE, (MathBatch){totals, totals, NULL, batch.count});
     if (function == ROW_LOG_SOFTMAX) write_rows(ROW_LOG_SOFTMAX, *job, batch, shifts, totals);
     for (int64_t r = 0; function == ROW_LOGSUMEXP && r < batch.count; r++)
         store_statistic(rows, rows->centre, batch.first + r,

@@ -47,7 +47,7 @@ tn_status portable_batch_norm(Launch *launch, const void *problem) {
     const bool has_kernel = launch->executor->float32->kernels[FAMILY_BATCH_NORM];
     if (!has_kernel || norm.save_invstd.data)
         statistics.invstd = inverse_deviation(r, &norm, variance);
-    Transform transform = {MAP_NORMALISE,
+    Transform transform = {FUNCTION_normalise,
                            .coefficients = {statistics.mean, number(1), number(1), bias_of(&norm)}};
     if (has_kernel) {
         normalise_as_in_inference(r, &norm, statistics.mean, variance);
@@ -80,12 +80,12 @@ tn_status portable_batch_norm_backward(Launch *launch, const void *problem) {
     const Elements slope =
         multiplied(r, multiplied(r, divided(r, sums.second, count), invstd), invstd);
     if (norm->training)
-        map_into(unfused(r), dx, MAP_PROJECT_THEN_CENTRE,
+        map_into(unfused(r), dx, FUNCTION_project_then_centre,
                  INPUTS(dy, whole(norm, norm->input), spread(norm, mean), spread(norm, slope),
                         spread(norm, divided(r, sums.first, count)), scale));
     else
-        map_into(r, dx, MAP_MULTIPLY, INPUTS(dy, scale));
-    map_into(r, per_channel(norm, &norm->grad_weight), MAP_MULTIPLY, INPUTS(sums.second, invstd));
+        map_into(r, dx, FUNCTION_mul, INPUTS(dy, scale));
+    map_into(r, per_channel(norm, &norm->grad_weight), FUNCTION_mul, INPUTS(sums.second, invstd));
     store(r, per_channel(norm, &norm->grad_bias), sums.first);
     launch->kernel = "portable_batch_norm_backward";
     return status;

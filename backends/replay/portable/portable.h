@@ -8,13 +8,13 @@
 
 Kernel *portable_procedure(Family family);
 
-Kernel portable_pointwise, portable_reduction, portable_batch_norm, portable_batch_norm_backward;
+Kernel portable_reduction, portable_batch_norm, portable_batch_norm_backward;
 /* Pass after pass over all the rows. */
 Kernel portable_rows;
 
 /* For what a kernel has written: zeros lose their sign, and NaNs become the canonical one. */
 static inline void settle(Replay r, Elements results) {
-    map_into(r, results, MAP_ADD, INPUTS(results, number(0)));
+    map_into(r, results, FUNCTION_add, INPUTS(results, number(0)));
 }
 
 /* The mean of each output, and the sum of the squared deviations from it. */

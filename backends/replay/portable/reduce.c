@@ -15,8 +15,8 @@ static Elements all_inputs(const Reduction *reduction) {
 /* A fold's own power is the C library's, so the terms are mapped first. */
 static Folding powers_of(Replay r, const Reduction *reduction) {
     const Elements exponent = rounded(r, r.dtype, number(reduction->formula.power));
-    const Elements terms = mapped(r, MAP_MAGNITUDE, INPUTS(all_inputs(reduction)));
-    map_into(r, terms, MAP_POW, INPUTS(terms, exponent));
+    const Elements terms = mapped(r, FUNCTION_abs, INPUTS(all_inputs(reduction)));
+    map_into(r, terms, FUNCTION_pow, INPUTS(terms, exponent));
     return folding_of_rows(r, sum_rule, terms, reduction->reduced.count);
 }
 
@@ -43,9 +43,10 @@ tn_status portable_reduction(Launch *launch, const void *problem) {
     }
     Elements result = total_of(r, reduction);
     if (formula->divisor != 1) result = divided(r, result, number(formula->divisor));
-    if (formula->root == 2) result = mapped(r, MAP_SQRT, &result);
+    if (formula->root == 2) result = mapped(r, FUNCTION_sqrt, &result);
     if (formula->root != 1 && formula->root != 2)
-        result = mapped(r, MAP_POW, INPUTS(result, divided(r, number(1), number(formula->root))));
+        result =
+            mapped(r, FUNCTION_pow, INPUTS(result, divided(r, number(1), number(formula->root))));
     store(r, output, result);
     launch->kernel = "portable_reduction";
     return status;

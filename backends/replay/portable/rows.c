@@ -16,15 +16,15 @@ static Elements row_means(Replay r, const Rowwise *rows, Elements totals) {
 
 static Elements kept_finite(Replay r, Elements x) {
     const tn_dtype_info *range = tn_dtype_describe(r.dtype);
-    return mapped(r, MAP_CLAMP, INPUTS(x, number(range->lowest), number(range->highest)));
+    return mapped(r, FUNCTION_clamp, INPUTS(x, number(range->lowest), number(range->highest)));
 }
 
 static Elements exponentials(Replay r, const Rowwise *rows, Elements shifts) {
-    return mapped(r, MAP_EXP_OF_DIFFERENCE, INPUTS(inputs_of(rows), along(rows, shifts)));
+    return mapped(r, FUNCTION_exp_of_difference, INPUTS(inputs_of(rows), along(rows, shifts)));
 }
 
 static Elements log_of_totals(Replay r, const Rowwise *rows, Elements shifts) {
-    return mapped(r, MAP_LOG, INPUTS(row_sums(r, rows, exponentials(r, rows, shifts))));
+    return mapped(r, FUNCTION_log, INPUTS(row_sums(r, rows, exponentials(r, rows, shifts))));
 }
 
 /* A row's total is 1 at least, unless all of it is masked. */
@@ -33,27 +33,27 @@ static void softmax(Replay r, const Rowwise *rows) {
     const Elements terms =
         exponentials(r, rows, rows->masked_rows_are_zero ? kept_finite(r, maxima) : maxima);
     Elements totals = row_sums(r, rows, terms);
-    if (rows->masked_rows_are_zero) totals = mapped(r, MAP_MAXIMUM, INPUTS(totals, number(1)));
-    map_into(r, outputs_of(rows), MAP_MULTIPLY,
+    if (rows->masked_rows_are_zero) totals = mapped(r, FUNCTION_maximum, INPUTS(totals, number(1)));
+    map_into(r, outputs_of(rows), FUNCTION_mul,
              INPUTS(terms, along(rows, divided(r, number(1), totals))));
 }
 
 static void log_softmax(Replay r, const Rowwise *rows) {
     const Elements maxima = row_maxima(r, rows);
     map_into(
-        r, outputs_of(rows), MAP_SUBTRACT_TWICE,
+        r, outputs_of(rows), FUNCTION_subtract_twice,
         INPUTS(inputs_of(rows), along(rows, maxima), along(rows, log_of_totals(r, rows, maxima))));
 }
 
 static void logsumexp(Replay r, const Rowwise *rows) {
     const Elements shifts = kept_finite(r, row_maxima(r, rows));
-    map_into(r, row_statistic(rows, rows->centre), MAP_ADD,
+    map_into(r, row_statistic(rows, rows->centre), FUNCTION_add,
              INPUTS(log_of_totals(r, rows, shifts), shifts));
 }
 
 static void normalise(Replay r, const Rowwise *rows, Elements means, Elements squares) {
     const Elements rstd = inverse_root(r, added(r, row_means(r, rows, squares), number(rows->eps)));
-    map_into(r, outputs_of(rows), MAP_NORMALISE,
+    map_into(r, outputs_of(rows), FUNCTION_normalise,
              INPUTS(inputs_of(rows), along(rows, means), along(rows, rstd),
                     repeated(affine(rows, rows->weight, 1), rows->plane),
                     repeated(affine(rows, rows->bias, 0), rows->plane)));
@@ -75,13 +75,13 @@ static void rms_norm(Replay r, const Rowwise *rows) {
 static void softmax_backward(Replay r, const Rowwise *rows) {
     const Elements y = inputs_of(rows), dy = all_rows(rows, rows->gradient);
     const Elements dots = row_sums(r, rows, multiplied(r, dy, y));
-    map_into(r, outputs_of(rows), MAP_NORMALISE,
+    map_into(r, outputs_of(rows), FUNCTION_normalise,
              INPUTS(dy, along(rows, dots), y, number(1), number(-0.0)));
 }
 
 static void log_softmax_backward(Replay r, const Rowwise *rows) {
     const Elements dy = all_rows(rows, rows->gradient);
-    map_into(r, outputs_of(rows), MAP_MULTIPLY_ADD,
+    map_into(r, outputs_of(rows), FUNCTION_multiply_add,
              INPUTS(exponentials(r, rows, number(0)),
                     along(rows, negated(r, row_sums(r, rows, dy))), dy));
 }
@@ -97,7 +97,7 @@ static void layer_norm_backward(Replay r, const Rowwise *rows) {
     const Folded sums = folded(r, folding);
     const Elements slope =
         multiplied(r, multiplied(r, row_means(r, rows, sums.second), rstd), rstd);
-    map_into(unfused(r), outputs_of(rows), MAP_PROJECT_THEN_CENTRE,
+    map_into(unfused(r), outputs_of(rows), FUNCTION_project_then_centre,
              INPUTS(g, x, along(rows, means), along(rows, slope),
                     along(rows, row_means(r, rows, sums.first)), along(rows, rstd)));
 }

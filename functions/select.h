@@ -1,8 +1,64 @@
-/* clamp, where and masked_fill. */
-#include "dispatch/op_table.h"
-#include "ops/pointwise/elementwise.h"
+/* Functions that choose one of their arguments, and the ops that are made of them. */
+#pragma once
 
-#include <tenon/ops.h>
+#include "functions/function.h"
+
+FORMULA Value maximum_formula(Evaluation *e) {
+    return maximum(e->x[0], e->x[1]);
+}
+
+FORMULA Value minimum_formula(Evaluation *e) {
+    return minimum(e->x[0], e->x[1]);
+}
+
+FORMULA Value clamp_formula(Evaluation *e) {
+    return minimum(maximum(e->x[0], e->x[1]), e->x[2]);
+}
+
+FORMULA Value where_formula(Evaluation *e) {
+    return e->x[0] != 0 ? e->x[1] : e->x[2];
+}
+
+#if BUILDING(DEFINITIONS)
+const FunctionTraits maximum_traits = {.never_rounds = true};
+const FunctionTraits minimum_traits = {.never_rounds = true};
+const FunctionTraits clamp_traits = {.never_rounds = true};
+const FunctionTraits where_traits = {.never_rounds = true};
+
+const Op op_maximum = {{"maximum", "the larger of two; NaN wins", 1},
+                       define_binary,
+                       PARAMS(binary_params),
+                       .function = FUNCTION_maximum};
+
+tn_status tn_maximum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                     const tn_tensor *other) {
+    return dispatch(&op_maximum, context, &out, &(BinaryArgs){.input = input, .other = other});
+}
+
+const Op op_minimum = {{"minimum", "the smaller of two; NaN wins", 1},
+                       define_binary,
+                       PARAMS(binary_params),
+                       .function = FUNCTION_minimum};
+
+tn_status tn_minimum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                     const tn_tensor *other) {
+    return dispatch(&op_minimum, context, &out, &(BinaryArgs){.input = input, .other = other});
+}
+
+static tn_status define_relu(Call *call, const void *arguments) {
+    const tn_tensor *input = ((const UnaryArgs *)arguments)->input;
+    tn_tensor **zero = call_slot(call);
+    TRY(require_signed(input));
+    TRY(tn_number_int(zero, 0));
+    return run_elementwise(
+        call, &(Elementwise){FUNCTION_maximum, {input, *zero}, .dtype = input->view.dtype});
+}
+
+const Op op_relu = {{"relu", "max(input, 0)", 1}, define_relu, PARAMS(unary_params)};
+
+tn_status tn_relu(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
+    return dispatch(&op_relu, context, &out, &(UnaryArgs){.input = input});
+}
 
 typedef struct ClampArgs {
     const tn_tensor *input, *min, *max;
@@ -19,12 +75,12 @@ static tn_status define_clamp(Call *call, const void *arguments) {
     if (!args->min && !args->max) return FAIL(TN_ERROR_ARGUMENT, "give 'min', 'max' or both");
     if (!args->max)
         return run_elementwise(
-            call, &(Elementwise){POINTWISE_MAXIMUM, .inputs = {args->input, args->min}});
+            call, &(Elementwise){FUNCTION_maximum, .inputs = {args->input, args->min}});
     if (!args->min)
         return run_elementwise(
-            call, &(Elementwise){POINTWISE_MINIMUM, .inputs = {args->input, args->max}});
+            call, &(Elementwise){FUNCTION_minimum, .inputs = {args->input, args->max}});
     return run_elementwise(
-        call, &(Elementwise){POINTWISE_CLAMP, .inputs = {args->input, args->min, args->max}});
+        call, &(Elementwise){FUNCTION_clamp, .inputs = {args->input, args->min, args->max}});
 }
 
 const Op op_clamp = {
@@ -56,7 +112,7 @@ static tn_status define_where(Call *call, const void *arguments) {
     TRY(require_bool(args->condition, "condition"));
     return run_elementwise(
         call,
-        &(Elementwise){POINTWISE_WHERE, .inputs = {args->condition, args->input, args->other}});
+        &(Elementwise){FUNCTION_where, .inputs = {args->condition, args->input, args->other}});
 }
 
 const Op op_where = {{"where", "input where condition holds, and other elsewhere", 1},
@@ -89,7 +145,7 @@ static tn_status define_masked_fill(Call *call, const void *arguments) {
     tn_tensor **value = call_slot(call);
     TRY(tn_to(call->context, value, args->value, dtype));
     return run_elementwise(
-        call, &(Elementwise){POINTWISE_WHERE, {args->mask, *value, args->input}, .dtype = dtype});
+        call, &(Elementwise){FUNCTION_where, {args->mask, *value, args->input}, .dtype = dtype});
 }
 
 const Op op_masked_fill = {{"masked_fill", "input, with value where mask holds", 1},
@@ -100,3 +156,4 @@ tn_status tn_masked_fill(const tn_context *context, tn_tensor **out, const tn_te
                          const tn_tensor *mask, const tn_tensor *value) {
     return dispatch(&op_masked_fill, context, &out, &(FillArgs){input, mask, value});
 }
+#endif

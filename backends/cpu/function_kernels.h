@@ -1,0 +1,32 @@
+/* The CPU's loops for each elementwise function. function_loops.h makes them. */
+#pragma once
+
+#include "backends/cpu/run.h"
+#include "ops/pointwise/function_flags.h"
+#include "runtime/plan.h"
+
+#define kernels_of_function VARIANT(kernels_of_function)
+
+enum { LINE = CACHE_LINE / sizeof(Value) };
+
+/* A run of each operand. The output is an input's very elements, or apart from them. */
+typedef struct Runs {
+    Value *output;
+    const Value *inputs[MAX_ARGUMENTS];
+    /* Planned loops only, where scalars come as inputs too: LINE for an input that is a run, and 0
+     * for one value that fills a line. */
+    int64_t steps[MAX_ARGUMENTS];
+    Value scalars[MAX_SCALARS]; /* native loops only */
+    int64_t count;
+    bool streams;
+} Runs;
+
+typedef struct FunctionKernels {
+    unsigned flags;
+    void (*native)(const Runs *runs);
+    /* It writes every NaN as the canonical one. */
+    void (*planned)(const Runs *runs, bool fused, MathLibrary library);
+} FunctionKernels;
+
+/* NULL if the function has none for this value type. */
+const FunctionKernels *kernels_of_function(Function function);

@@ -1,0 +1,35 @@
+# Each file of functions/ is compiled on its own: once for its definitions, and once more for each
+# backend and value type. The sources that do so are written here, from functions/table.h.
+
+set(table ${PROJECT_SOURCE_DIR}/functions/table.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
+file(STRINGS ${table} TENON_FUNCTION_ROWS REGEX "^(OP\\(|FUNCTION\\(|#ifndef VALUE_INT64)")
+
+# Sets `result` to a source for each file that has functions in `value_type`. It builds the file's
+# `part`, and then includes the header `kernels`, if one is given.
+function(tenon_function_sources result part value_type extension kernels)
+  set(files)
+  foreach(row IN LISTS TENON_FUNCTION_ROWS)
+    if(row MATCHES "^[A-Z]+\\( *([a-z0-9_]+), *([a-z0-9_]+), *(.*)\\)$")
+      list(APPEND files ${CMAKE_MATCH_2})
+      string(APPEND ${CMAKE_MATCH_2}_rows " ROW(${CMAKE_MATCH_1}, ${CMAKE_MATCH_3})")
+    elseif(NOT row MATCHES "^#")
+      message(FATAL_ERROR "functions/table.h: cannot read the row '${row}'")
+    elseif(value_type STREQUAL int64)
+      break()
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES files)
+
+  set(sources)
+  foreach(file IN LISTS files)
+    set(text "#define FUNCTION_PART ${part}\n#include \"functions/${file}.h\"\n")
+    if(kernels)
+      string(APPEND text "#define FUNCTION_ROWS(ROW)${${file}_rows}\n#include \"${kernels}\"\n")
+    endif()
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/functions_${value_type}/${file}.${extension})
+    file(CONFIGURE OUTPUT ${source} CONTENT "${text}")
+    list(APPEND sources ${source})
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()

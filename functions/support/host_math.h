@@ -1,0 +1,85 @@
+/* The loops that a math function's routine is made of: one for each form that a library takes. */
+#pragma once
+
+#include "backends/cpu/direct.h"
+#include "functions/support/evaluation.h"
+
+#include <sleef.h>
+
+/* SLEEF's function on a Vector, within 1 ULP. */
+#if defined(__AVX512F__) && defined(VALUE_FLOAT32)
+#define SLEEF(name) Sleef_##name##f16_u10avx512f
+#elif defined(__AVX512F__)
+#define SLEEF(name) Sleef_##name##d8_u10avx512f
+#elif defined(__AVX2__) && defined(VALUE_FLOAT32)
+#define SLEEF(name) Sleef_##name##f8_u10avx2
+#elif defined(__AVX2__)
+#define SLEEF(name) Sleef_##name##d4_u10avx2
+#elif defined(VALUE_FLOAT32)
+#define SLEEF(name) Sleef_##name##f4_u10sse2
+#else
+#define SLEEF(name) Sleef_##name##d2_u10sse2
+#endif
+
+/* The C library's function on a Value. */
+#ifdef VALUE_FLOAT32
+#define LIBM(name) name##f
+#else
+#define LIBM(name) name
+#endif
+
+SPECIALISED void run_scalars(Value function(Value), MathBatch batch) {
+#pragma omp simd
+    for (int64_t i = 0; i < batch.count; i++)
+        batch.results[i] = function(batch.x[i]);
+}
+
+SPECIALISED void run_scalar_pairs(Value function(Value, Value), MathBatch batch) {
+#pragma omp simd
+    for (int64_t i = 0; i < batch.count; i++)
+        batch.results[i] = function(batch.x[i], batch.y[i]);
+}
+
+/* The tail goes through a vector too, so that no result depends on where its element lies. */
+SPECIALISED void run_vectors(Vector function(Vector), MathBatch batch) {
+    int64_t i = 0;
+    for (; i + VECTOR_LANES <= batch.count; i += VECTOR_LANES)
+        vector_store(batch.results + i, function(vector_load(batch.x + i)));
+    if (i == batch.count) return;
+    const int64_t left = batch.count - i;
+    vector_write(VALUE_DTYPE, batch.results, i, left,
+                 function(vector_read(VALUE_DTYPE, batch.x, i, left)));
+}
+
+SPECIALISED void run_vector_pairs(Vector function(Vector, Vector), MathBatch batch) {
+    for (int64_t i = 0, left = batch.count; left > 0; i += VECTOR_LANES, left -= VECTOR_LANES)
+        vector_write(VALUE_DTYPE, batch.results, i, left,
+                     function(vector_read(VALUE_DTYPE, batch.x, i, left),
+                              vector_read(VALUE_DTYPE, batch.y, i, left)));
+}
+
+enum { MOST_INTERLEAVED = 8 };
+
+/* For a function that takes `width` vectors at once, since one alone would wait on its own chain of
+ * multiply-adds. Returns the rest of the batch, which is too short for that. */
+SPECIALISED MathBatch run_interleaved(void function(int, Vector *), int width, MathBatch batch) {
+    const int64_t step = (int64_t)width * VECTOR_LANES;
+    for (; batch.count >= step; batch.count -= step, batch.x += step, batch.results += step) {
+        Vector vectors[MOST_INTERLEAVED];
+#pragma GCC unroll 8
+        for (int64_t v = 0; v < width; v++)
+            vectors[v] = vector_load(batch.x + v * VECTOR_LANES);
+        function(width, vectors);
+#pragma GCC unroll 8
+        for (int64_t v = 0; v < width; v++)
+            vector_store(batch.results + v * VECTOR_LANES, vectors[v]);
+    }
+    return batch;
+}
+
+/* A bit for each lane whose result SLEEF may have got wrong: the double exp and pow of SLEEF 3.5
+ * overflow from 0.999998 of the largest double on. */
+SPECIALISED unsigned doubtful_overflows(Vector y) {
+    const Mask sign = (Mask)vector_broadcast((Value)-0.0);
+    return VALUE_DTYPE == TN_FLOAT64 ? mask_bits((Vector)((Mask)y & ~sign) == VALUE_HIGHEST) : 0;
+}

@@ -1,0 +1,18 @@
+/* What a row of functions/table.h tells the kernels about its function. */
+#pragma once
+
+/* One of the FUNCTION_ constants of functions/names.h. Kernels never name one, and so are not
+ * compiled again when the table grows. */
+typedef int Function;
+
+enum FunctionFlag {
+    CALLS_MATH = 1,   /* its formula calls a math library's function, such as math_exp */
+    ROUNDS_ONCE = 2,  /* it is one IEEE operation, so native kernels give the portable bits */
+    TAKES_BOOL = 4,   /* one input is a mask */
+    GIVES_BOOL = 8,   /* it compares, and so no plan changes its result */
+    CONVERTS = 16,    /* it only changes the dtype */
+    REPLAY_ONLY = 32, /* no op is made of it alone, and it needs no native kernel */
+};
+
+/* A function's arguments are its inputs, and then its scalar parameters. */
+enum { MAX_ARGUMENTS = 8, MAX_SCALARS = 3 };
