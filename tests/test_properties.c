@@ -21,6 +21,14 @@ static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
     return sample->rounds_once ? 0 : format->epsilon + steps;
 }
 
+/* PyTorch rounds a sum of exponentials to the tensors' dtype before it takes the logarithm. That
+ * moves the result by up to half an epsilon, however near to zero it is. */
+static double error_of_rounded_total(const SampleCall *sample) {
+    const char *op = sample->op->name;
+    const bool takes_log = strcmp(op, "log_softmax") == 0 || strcmp(op, "logsumexp") == 0;
+    return takes_log && imitates_pytorch() ? tn_dtype_describe(sample->dtype)->epsilon / 2 : 0;
+}
+
 static void check_close(const SampleCall *sample, const char *what, const tn_tensor *found,
                         const tn_tensor *truth, const double *scales) {
     if (tn_tensor_dtype(found) != tn_tensor_dtype(truth) ||
@@ -32,7 +40,7 @@ static void check_close(const SampleCall *sample, const char *what, const tn_ten
     const double allowed = allowed_error(sample, tn_tensor_dtype(truth));
     for (int64_t i = 0; i < count; i++)
         if (values[i] != truths[i] && !(isnan(values[i]) && isnan(truths[i])) &&
-            !(fabs(values[i] - truths[i]) <= allowed * scales[i]))
+            !(fabs(values[i] - truths[i]) <= allowed * scales[i] + error_of_rounded_total(sample)))
             ck_abort_msg("%s: element %ld of %s is %.17g, not %.17g; its error scale is %g",
                          describe_sample(sample), i, what, values[i], truths[i], scales[i]);
 }
