@@ -365,7 +365,7 @@ static const struct Recipe {
     {" add sub mul addcmul neg abs relu maximum minimum clamp eq ne lt le gt ge ", elementwise,
      true},
     {" where masked_fill to ", elementwise, true},
-    {" div pow exp log sqrt rsqrt tanh sigmoid erf gelu silu ", elementwise, false},
+    {" div pow exp log sqrt rsqrt tanh sigmoid erf sin cos gelu silu ", elementwise, false},
     {" sum amax amin argmax argmin ", reduction, true},
     {" mean var std vector_norm logsumexp ", reduction, false},
     {" prod ", short_reduction, false},

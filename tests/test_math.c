@@ -46,6 +46,8 @@ static const struct {
     {"tanh", tn_tanh, tanhl, false},
     {"sigmoid", tn_sigmoid, true_sigmoid, false},
     {"erf", tn_erf, erfl, false},
+    {"sin", tn_sin, sinl, false},
+    {"cos", tn_cos, cosl, false},
     {"neg", tn_neg, true_neg, false},
     {"abs", tn_abs, fabsl, false},
     {"relu", tn_relu, true_relu, false},
@@ -92,6 +94,10 @@ START_TEST(special_values_follow_ieee) {
     HOLDS(*y, NAN, 1, -1, 0);
     OK(tn_erf(context, y, x));
     HOLDS(*y, NAN, 1, -1, 0);
+    OK(tn_sin(context, y, x));
+    HOLDS(*y, NAN, NAN, NAN, 0);
+    OK(tn_cos(context, y, x));
+    HOLDS(*y, NAN, NAN, NAN, 1);
     OK(tn_relu(context, y, x));
     HOLDS(*y, NAN, INFINITY, 0, 0);
     OK(tn_clamp(context, y, x, number(-1), number(2)));
@@ -124,6 +130,28 @@ START_TEST(exp_and_pow_reach_the_largest_double) {
     HOLDS(*y, -INFINITY);
     OK(tn_sigmoid(context, y, VECTOR(TN_FLOAT64, -709.782712)));
     ck_assert(values_of(*y)[0] > 0);
+}
+END_TEST
+
+/* An angle of every magnitude, since each exponent meets other bits of pi. */
+START_TEST(huge_angles_are_reduced_exactly) {
+    const tn_dtype dtype = dtypes[_i];
+    const int count = ilogb(tn_dtype_describe(dtype)->highest);
+    double *angles = zeroed(count, sizeof *angles);
+    for (int i = 0; i < count; i++)
+        angles[i] = ldexp(i % 2 ? M_SQRT2 : -M_LOG2E, i);
+    const tn_tensor *x = tensor_of(TN_INTS(count), dtype, angles);
+    const double *values = values_of(x);
+    Truth *sines = zeroed(count, sizeof *sines), *cosines = zeroed(count, sizeof *cosines);
+    for (int i = 0; i < count; i++) {
+        sines[i] = (Truth){sinl(values[i]), fabsl(sinl(values[i]))};
+        cosines[i] = (Truth){cosl(values[i]), fabsl(cosl(values[i]))};
+    }
+    tn_tensor **y = slot();
+    OK(tn_sin(context, y, x));
+    check_truths(*y, sines, function_error(dtype), "sin");
+    OK(tn_cos(context, y, x));
+    check_truths(*y, cosines, function_error(dtype), "cos");
 }
 END_TEST
 
@@ -227,6 +255,7 @@ void add_math_tests(TCase *tests) {
     tcase_add_loop_test(tests, functions_match_long_double, 0, COUNT_OF(functions) * FLOAT_DTYPES);
     tcase_add_test(tests, special_values_follow_ieee);
     tcase_add_test(tests, exp_and_pow_reach_the_largest_double);
+    tcase_add_loop_test(tests, huge_angles_are_reduced_exactly, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, pow_and_addcmul_match_long_double, 0, FLOAT_DTYPES);
     tcase_add_test(tests, integers_keep_their_dtype_where_they_can);
     tcase_add_loop_test(tests, comparisons_and_selections_match_c, 0, ALL_DTYPES);

@@ -363,7 +363,8 @@ static const struct {
 } functions[] = {
     {"exp", NULL, -104, 88, 1.06},   {"log", NULL, 0, 3, 0.9},      {"log", NULL, 0, 1e38, 0.9},
     {"tanh", NULL, -5, 5, 2.55},     {"erf", NULL, -4, 4, 1.17},    {"rsqrt", NULL, 0, 8, 1.5},
-    {"pow", "-17.3", 0.01, 9, 1.44}, {"pow", "0.37", 0, 1e9, 1.44},
+    {"pow", "-17.3", 0.01, 9, 1.44}, {"pow", "0.37", 0, 1e9, 1.44}, {"sin", NULL, -9, 9, 1.5},
+    {"sin", NULL, 0, 1e12, 1.5},     {"cos", NULL, -1e5, 1e5, 1.5},
 };
 
 static tn_tensor *function_of(const tn_tensor *x, int row) {

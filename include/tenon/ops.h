@@ -52,7 +52,7 @@ TN_CHECKED tn_status tn_gt(const tn_context *context, tn_tensor **out, const tn_
 TN_CHECKED tn_status tn_ge(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                            const tn_tensor *other);
 
-/* Functions of one tensor. From exp to erf, integers give float32. */
+/* Functions of one tensor. From exp to cos, integers give float32. */
 TN_CHECKED tn_status tn_exp(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_log(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_sqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input);
@@ -60,6 +60,8 @@ TN_CHECKED tn_status tn_rsqrt(const tn_context *context, tn_tensor **out, const 
 TN_CHECKED tn_status tn_tanh(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_sigmoid(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_erf(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_sin(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_cos(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_neg(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_abs(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_relu(const tn_context *context, tn_tensor **out, const tn_tensor *input);

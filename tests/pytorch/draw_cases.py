@@ -155,6 +155,7 @@ def arithmetic() -> Drawn:
 
 def function() -> Drawn:
     names = ["exp", "log", "sqrt", "rsqrt", "tanh", "sigmoid", "erf", "gelu", "gelu", "silu"]
+    names += ["sin", "cos"]
     op = random.choice(names)
     fill = {"uniform": [0.001, 50]} if op in ("log", "sqrt", "rsqrt") else {"normal": [0, 3]}
     source = scattered(tensor(shape(2, 1 << 16), random.choice(FLOATS), fill))
