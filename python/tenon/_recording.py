@@ -83,6 +83,10 @@ def read_recording(folder: Path, a: Side | None, settings: dict[str, Any]) -> Re
         if a is None:
             return Report(recorded_a, b, gap, steps, unrounded, trials, notes, random, non_finite)
         non_finite.pop("a", None)
+        if not all(step.covered for step in steps):
+            notes.append(
+                "Without a side a, the report has the gaps that were recorded, of every op."
+            )
         return Report(str(a), b, None, steps, unrounded, [], notes, {}, non_finite)
 
 
@@ -128,10 +132,14 @@ class _Calls:
         kernels: list[Kernel] = []
         ours, theirs = case.run(self.a, kernels.append), observed.results
         pairs = [(ours[name], theirs[name]) for name in ours if name in theirs]
-        is_checked = self.is_of_gpu or step.fidelity != "observed"
-        doubt = doubt_from(*(kernel.fidelity for kernel in kernels), is_checked=is_checked)
         if not pairs:
             return replace(unmeasured, doubt=Doubt.UNCOMPARED)
+        # A simulation needs no doubt of its assumed plans beside a GPU, or beside another's record.
+        is_simulation = self.a.device.startswith("sim:") and step.fidelity != "observed"
+        labels = step.fidelity, *(kernel.fidelity for kernel in kernels)
+        doubt = doubt_from(*labels, is_checked=self.is_of_gpu or is_simulation)
+        if step.doubt in (Doubt.RECURRENT, Doubt.COMPILED):
+            doubt = step.doubt
         return replace(unmeasured, added=gap_between(pairs), doubt=doubt)
 
 

@@ -135,6 +135,17 @@ def test_a_recorded_op_that_tenon_lacks_cannot_be_run_afresh(tmp_path):
     assert tenon.explain(tmp_path, a="sim:h100").unknown == {"digamma": 1}
 
 
+def test_a_recorded_simulation_keeps_its_doubts(tmp_path):
+    tenon.record(lambda x: (x * 2).cumsum(0), whole_numbers(50), tmp_path, b="sim:h100")
+    assert tenon.explain(tmp_path, a="cpu").doubts == {"approximate": {"cumsum": 1}}
+
+
+def test_a_portable_side_breaks_ties_without_an_op_of_tenons(tmp_path):
+    side = "cpu,profile=portable"
+    report = tenon.record(lambda x: x.topk(3).indices, torch.ones(4, 8), tmp_path, b=side)
+    assert (report.uncovered, report.unknown) == ({"topk": 1}, {})
+
+
 def head(x):
     return functional.rms_norm(x, (900,)).sum(1)
 

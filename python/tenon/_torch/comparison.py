@@ -18,6 +18,7 @@ from tenon._torch.paths import ModulePaths
 from tenon._torch.replay import Replay, replay, results_of, with_own_targets
 from tenon._torch.runner import Outcome, Runner
 from tenon._torch.shadows import Shadows
+from tenon._torch.translation import translate
 from tenon._torch.unseen import RecurrentLayers, is_inside_compiled_code
 from tenon._torch.work import work_of
 
@@ -100,10 +101,10 @@ class Comparison:
         local = None
         if is_shadowed and not call.is_random:
             local = replay(chain.a, with_own_targets(call)).results
-        is_known = chain.b.side.is_pytorch and has_op(call)
+        has_case = has_op(call) if chain.b.side.is_pytorch else translate(call) is not None
         after = self.keep(index, call) if self.keep else None
         (own, label_of_a), outcome = chain.run_both(call)
-        covered = is_known if chain.b.side.is_pytorch else outcome.fidelity is not None
+        covered = has_case and outcome.fidelity is not None
         if after and covered:
             after(outcome.results)
         theirs, local = results_of(call, outcome.results), local if is_shadowed else own
