@@ -50,9 +50,9 @@ static const tn_claim claims[CLAIM_COUNT] = {
                                 TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED},
     [CLAIM_FP16_ACCUMULATION] = {"matmul, addmm and linear of matrices, accumulating in float16",
                                  TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED},
-    [CLAIM_OTHER_PRODUCT] =
-        {"matmuls of vectors, of batches, or into a tensor that is not row-major", TN_APPROXIMATE,
-         TN_ASSUMED, TN_ASSUMED},
+    [CLAIM_OTHER_PRODUCT] = {"matmuls of vectors or of batches; into a tensor that is not "
+                             "row-major; of one row whose stride is not its length, with a bias",
+                             TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED},
     [CLAIM_OTHER_FP16_ACCUMULATION] = {"those matmuls, accumulating in float16",
                                        TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED},
     [CLAIM_CONVOLUTION] = {"conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED},

@@ -120,6 +120,9 @@ static tn_status launch_gemm(Call *call, const Product *product, const Shape *ba
         TRY(ensure_shape(call, addend, &(Shape){3, {gemm.batch, gemm.m, gemm.n}}));
         gemm.addend = matrix_of(addend);
     }
+    /* With a bias, PyTorch hands cuBLASLt the stride of a single row as it is, and we do not. */
+    if (gemm.m == 1 && addmm_takes_cublaslt(&gemm) && product->a.strides[0] != gemm.k)
+        gemm.is_of_matrices = false;
     /* Doubles hold sums of int8 products exactly, so a backend needs no integer kernel for them. */
     const tn_dtype accumulator =
         product->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.dtype, call->device, call->settings);
