@@ -19,22 +19,27 @@ enable_language(CUDA)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
-set(common_sources function_table.c pool.cu reduce.cu scan.cu)
+set(common_sources common/function_table.c native/pool.cu native/reduce.cu native/scan.cu)
 set(floating_sources ${common_sources}
-  batch_norm.cu conv.cu pairwise_fold.cu pairwise_scan.cu replay_fold.cu
-  replay_product.cu replay_scan.cu rowwise.cu)
+  native/batch_norm.cu native/conv.cu native/rowwise.cu
+  replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu
+  replay/scan_pairwise.cu)
 foreach(value_type float32 float64 int64)
   tenon_function_sources(${value_type}_functions CUDA_KERNELS ${value_type} cu
-    backends/cuda/function_kernels.cuh)
+    backends/cuda/common/function_kernels.cuh)
 endforeach()
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
-  clusters.cu resident_channels.cu resident_rows.cu small_batch_norm.cu tiled_batch_norm.cu wmma.cu)
-tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions} sequence.cu)
-tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions} copy.cu gather.cu)
-tenon_add_kernels(tenon_cuda_fused float64 fused_math.cu)
+  common/clusters.cu native/batch_norm_resident.cu native/batch_norm_small.cu
+  native/batch_norm_tiled.cu native/gemm_wmma.cu native/rowwise_resident.cu)
+tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}
+  native/sequence.cu)
+tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions}
+  native/copy.cu native/gather.cu)
+tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
-add_library(tenon_cuda MODULE cublas.c driver.c int8_gemm.c module.c staging.c
+add_library(tenon_cuda MODULE driver.c module.c
+  vendor/cublas.c vendor/cublas_int8.c vendor/staging.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
@@ -47,7 +52,8 @@ set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION}
 
 tenon_find_nvidia_library(CUDNN cudnn_graph.h libcudnn.so.9)
 if(CUDNN_DIRECTORY)
-  target_sources(tenon_cuda PRIVATE cudnn_batch_norm.c cudnn_conv.c cudnn_graph.c cudnn_library.c)
+  target_sources(tenon_cuda PRIVATE
+    vendor/cudnn_batch_norm.c vendor/cudnn_conv.c vendor/cudnn_graph.c vendor/cudnn_library.c)
   target_include_directories(tenon_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(tenon_cuda PRIVATE TENON_HAS_CUDNN)
   set_target_properties(tenon_cuda PROPERTIES

@@ -1,0 +1,65 @@
+// Reductions as other kernels use them: run one up to its partial results, then merge those.
+#pragma once
+
+#include "backends/cuda/common/grid.cuh"
+#include "ops/reduce/steps.h"
+
+// A value for each output, where `span` neighbouring outputs share one.
+struct Centres {
+    const char *data;
+    tn_dtype dtype;
+    int64_t stride;
+    Divider span;
+};
+
+// What is left when each output's elements were split among blocks: [split][output].
+struct Partials {
+    void *data;
+    int64_t splits, outputs;
+};
+
+// For FOLD_SUM_PAIR, `gradient` is laid out as the input is.
+tn_status VARIANT(fold_to_partials)(Launch *launch, Partials *partials, const Reduction &reduction,
+                                    const char *gradient, const Centres &centres);
+
+namespace {
+
+__device__ inline Partial shuffle_down(Fold fold, Partial partial, int distance) {
+    constexpr unsigned WHOLE_WARP = ~0U;
+    partial.value = __shfl_down_sync(WHOLE_WARP, partial.value, distance);
+    if (fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR)
+        partial.second = __shfl_down_sync(WHOLE_WARP, partial.second, distance);
+    if (fold == FOLD_MOMENTS || fold == FOLD_ARGMAX)
+        partial.n = __shfl_down_sync(WHOLE_WARP, partial.n, distance);
+    return partial;
+}
+
+// Merges along threadIdx.x, into its thread 0. The whole block must call this, and only once.
+__device__ __forceinline__ Partial merge_across_row(Fold fold, Partial partial) {
+    for (int distance = min(blockDim.x, WARP_THREADS) / 2; distance > 0; distance /= 2)
+        partial = fold_merge(fold, partial, shuffle_down(fold, partial, distance));
+    if (blockDim.x <= WARP_THREADS) return partial;
+
+    __shared__ Partial warps[BLOCK_THREADS / WARP_THREADS];
+    const int warp = (threadIdx.y * blockDim.x + threadIdx.x) / WARP_THREADS;
+    if (threadIdx.x % WARP_THREADS == 0) warps[warp] = partial;
+    __syncthreads();
+    if (threadIdx.x == 0)
+        for (int next = 1; next < blockDim.x / WARP_THREADS; next++)
+            partial = fold_merge(fold, partial, warps[warp + next]);
+    return partial;
+}
+
+// Merges every split of `span` outputs from `first` on, which may lie past the end.
+__device__ __forceinline__ Partial merge_partials(Fold fold, const Partials &partials,
+                                                  int64_t first, int span) {
+    Partial total = fold_identity(fold);
+    const int count = first < partials.outputs ? int(partials.splits) * span : 0;
+    for (int i = threadIdx.x; i < count; i += blockDim.x)
+        total = fold_merge(fold, total,
+                           static_cast<const Partial *>(
+                               partials.data)[i / span * partials.outputs + first + i % span]);
+    return merge_across_row(fold, total);
+}
+
+} // namespace

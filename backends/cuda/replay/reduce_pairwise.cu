@@ -1,0 +1,301 @@
+// Folds in ORDER_PAIRWISE. Each pass replaces aligned stretches by their subtrees, until one is
+// left for each output. Missing elements count as the identity, which changes no sum or product.
+#include "backends/cuda/common/access.cuh"
+#include "backends/cuda/common/thread_group.cuh"
+#include "backends/replay/element_value.h"
+#include "backends/replay/fold.h"
+
+namespace {
+
+constexpr int LOADS_IN_FLIGHT = 4;
+constexpr int ROWS_PER_THREAD = 4 * LOADS_IN_FLIGHT;
+
+struct Job {
+    const char *input, *gradient; // with the latter, terms are dy * (x - centre)
+    tn_dtype dtype;
+    Term term;
+    bool squares; // of x - centre
+    Elements centres;
+    int64_t outputs, count;
+    Indexer<1> starts, positions;
+    int64_t stretch, stretches; // how long they are, and how many an output has
+    Value *subtrees;            // [stretches][outputs]
+};
+
+// Packs that are put together element by element, since they are not aligned, or not dense. One may
+// cross from one row of a rank-2 sequence to the next.
+template <typename Access>
+struct Gathered : Access {};
+
+template <typename Access>
+__device__ typename Access::Raw fetch(Access, const Job &job, const char *data, int64_t position) {
+    return Access::fetch(data + job.positions.at(position).of[0], job.dtype);
+}
+
+template <typename Access>
+__device__ typename Access::Raw fetch(Gathered<Access>, const Job &job, const char *data,
+                                      int64_t position) {
+    constexpr int SIZE = PACK_BYTES / Access::LANES;
+    using Word =
+        std::conditional_t<SIZE == 2, uint16_t, std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
+    const auto &positions = job.positions;
+    const int64_t width = positions.rank == 1 ? job.count : positions.sizes[0].divisor,
+                  row = positions.rank == 1 ? 0 : positions.sizes[0].quotient(position),
+                  column = position - row * width, stride = positions.strides[0][0];
+    const char *in_row = data + row * positions.strides[1][0] + column * stride,
+               *in_next = in_row + positions.strides[1][0] - width * stride;
+    const int left = int(min_i64(job.count - position, Access::LANES)),
+              left_in_row = int(min_i64(width - column, Access::LANES));
+    Word words[Access::LANES] = {};
+#pragma unroll
+    for (int i = 0; i < Access::LANES; i++)
+        if (i < left)
+            words[i] =
+                *reinterpret_cast<const Word *>((i < left_in_row ? in_row : in_next) + i * stride);
+    typename Access::Raw raw;
+    memcpy(&raw, words, sizeof raw);
+    return raw;
+}
+
+template <typename>
+constexpr bool IS_GATHERED = false;
+template <typename Access>
+constexpr bool IS_GATHERED<Gathered<Access>> = true;
+
+template <Fold FOLD, typename Access>
+struct Reader {
+    static constexpr int LANES = Access::LANES;
+    using Pack = Values<LANES>;
+    const Job &job;
+    int64_t start, count; // the latter is 0 past the last output
+    Pack centres;
+
+    // The lanes' outputs are `spacing` apart.
+    __device__ Reader(const Job &job, int64_t output, int spacing)
+        : job(job), start(job.starts.at(output).of[0]), count(output < job.outputs ? job.count : 0),
+          centres() {
+        if (count == 0 || !(job.squares || job.gradient)) return;
+        const Elements &all = job.centres;
+        const bool are_dense = all.dtype == VALUE_DTYPE && all.strides[0] == sizeof(Value) &&
+                               all.sizes[0] == job.outputs;
+#pragma unroll
+        for (int i = 0; i < LANES; i++)
+            centres.lane[i] = are_dense
+                                  ? reinterpret_cast<const Value *>(all.data)[output + i * spacing]
+                              : i == 0 || spacing ? element_at(&all, output + i)
+                                                  : centres.lane[0];
+    }
+
+    __device__ void take_terms(Pack &x, int64_t position) const {
+        if (job.gradient) {
+            const Pack dy = Access::unpack(fetch(Access(), job, job.gradient + start, position));
+            for (int i = 0; i < LANES; i++)
+                x.lane[i] = dy.lane[i] * (x.lane[i] - centres.lane[i]);
+        } else if (job.squares) {
+            for (int i = 0; i < LANES; i++)
+                x.lane[i] = term_of(TERM_SQUARE, x.lane[i] - centres.lane[i], 0);
+        } else if (job.term != TERM_ITSELF) {
+            for (Value &lane : x.lane)
+                lane = job.term == TERM_MAGNITUDE ? fabs(lane) : Value(lane != 0);
+        }
+    }
+
+    // The terms of the packs at positions first, first + step, ...
+    __device__ void read(Pack (&terms)[LOADS_IN_FLIGHT], int64_t first, int step) const {
+        typename Access::Raw raw[LOADS_IN_FLIGHT] = {};
+#pragma unroll
+        for (int p = 0; p < LOADS_IN_FLIGHT; p++)
+            if (first + p * step < count)
+                raw[p] = fetch(Access(), job, job.input + start, first + p * step);
+#pragma unroll
+        for (int p = 0; p < LOADS_IN_FLIGHT; p++) {
+            const int64_t position = first + p * step;
+            terms[p] = Access::unpack(raw[p]);
+            if (position < count) take_terms(terms[p], position);
+            const int64_t whole = IS_GATHERED<Access> ? LANES : 1;
+            if (position + whole <= count) continue;
+#pragma unroll
+            for (int i = 0; i < LANES; i++)
+                if (position + i >= count) terms[p].lane[i] = fold_identity(FOLD).value;
+        }
+    }
+};
+
+// Adding zero takes the sign from a zero.
+__device__ void deliver(const Job &job, int64_t stretch, int64_t output, Value subtree) {
+    if (output < job.outputs) job.subtrees[stretch * job.outputs + output] = subtree + 0;
+}
+
+// A row of the block, which is a warp at most, takes a stretch in rounds. Each lane keeps the
+// subtree of one round.
+template <Fold FOLD, typename Access>
+__global__ void __launch_bounds__(BLOCK_THREADS, 4) fold_along(const __grid_constant__ Job job) {
+    wait_for_turn();
+    const int64_t team = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    const int64_t output = team / job.stretches, stretch = team - output * job.stretches;
+    const Reader<FOLD, Access> reader(job, output, 0);
+    const int step = blockDim.x * Access::LANES;
+    const int end = int(min_i64(job.stretch, job.count));
+    Value own = fold_identity(FOLD).value;
+    for (int round = 0, done = 0; done < end; round++, done += LOADS_IN_FLIGHT * step) {
+        Values<Access::LANES> terms[LOADS_IN_FLIGHT];
+        Value subtrees[LOADS_IN_FLIGHT];
+        reader.read(terms, stretch * job.stretch + done + threadIdx.x * Access::LANES, step);
+#pragma unroll
+        for (int p = 0; p < LOADS_IN_FLIGHT; p++)
+            subtrees[p] = fold_lanes<FOLD>(tree_of<FOLD, Access::LANES>(terms[p].lane), blockDim.x);
+        if (round == threadIdx.x) own = tree_of<FOLD, LOADS_IN_FLIGHT>(subtrees);
+    }
+    own = fold_lanes<FOLD>(own, blockDim.x);
+    if (threadIdx.x == 0) deliver(job, stretch, output, own);
+}
+
+template <Fold FOLD, int LANES>
+__device__ Values<LANES> merged(Values<LANES> a, const Values<LANES> &b) {
+    for (int i = 0; i < LANES; i++)
+        a.lane[i] = combine(FOLD, a.lane[i], b.lane[i]);
+    return a;
+}
+
+// A block takes a stretch of a strip of outputs: each of its columns a pack of those, and each of
+// its rows a part of the stretch.
+template <Fold FOLD, typename Access>
+__global__ void __launch_bounds__(BLOCK_THREADS, 3) fold_across(const __grid_constant__ Job job) {
+    using Pack = Values<Access::LANES>;
+    wait_for_turn();
+    const unsigned strips = gridDim.x / unsigned(job.stretches), stretch = blockIdx.x / strips;
+    const int64_t output =
+        (int64_t(blockIdx.x % strips) * blockDim.x + threadIdx.x) * Access::LANES;
+    const Reader<FOLD, Access> reader(job, output, 1);
+    const int64_t first = stretch * job.stretch + threadIdx.y * ROWS_PER_THREAD;
+    Pack own = {}, waiting[2] = {}; // subtrees of one round and of two, as in a binary counter
+#pragma unroll 1
+    for (int round = 0; round < ROWS_PER_THREAD / LOADS_IN_FLIGHT; round++) {
+        Pack terms[LOADS_IN_FLIGHT];
+        reader.read(terms, first + round * LOADS_IN_FLIGHT, 1);
+        own = merged<FOLD>(merged<FOLD>(terms[0], terms[1]), merged<FOLD>(terms[2], terms[3]));
+        if (round % 2 == 0)
+            waiting[0] = own;
+        else if (round == 1)
+            waiting[1] = merged<FOLD>(waiting[0], own);
+    }
+    own = merged<FOLD>(waiting[1], merged<FOLD>(waiting[0], own));
+
+    __shared__ Pack rows[BLOCK_THREADS];
+    const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+    for (int half = 1; half < blockDim.y; half *= 2) {
+        if ((threadIdx.y & (2 * half - 1)) == half) rows[thread] = own;
+        __syncthreads();
+        if ((threadIdx.y & (2 * half - 1)) == 0)
+            own = merged<FOLD>(own, rows[thread + half * blockDim.x]);
+    }
+    if (threadIdx.y > 0) return;
+#pragma unroll
+    for (int i = 0; i < Access::LANES; i++)
+        deliver(job, stretch, output + i, own.lane[i]);
+}
+
+Indexer<1> indexer_of(const Elements &elements) {
+    Loop loop = {};
+    loop.rank = elements.rank;
+    for (int dim = 0; dim < elements.rank; dim++) {
+        loop.sizes[dim] = elements.sizes[dim];
+        loop.operands[0].strides[dim] = elements.strides[dim];
+    }
+    return Indexer<1>::over(loop);
+}
+
+bool packs_fit(const Job &job, const Elements &dense, const Elements &other) {
+    const int64_t size = dtype_size(job.dtype);
+    bool fit = is_aligned(job.input) && is_aligned(job.gradient) && dense.strides[0] == size &&
+               dense.sizes[0] * size % PACK_BYTES == 0;
+    for (int dim = 1; dim < dense.rank; dim++)
+        fit &= dense.strides[dim] % PACK_BYTES == 0;
+    for (int dim = 0; dim < other.rank; dim++)
+        fit &= other.sizes[dim] == 1 || other.strides[dim] % PACK_BYTES == 0;
+    return fit;
+}
+
+// Sets the job's stretches and subtrees, which are `results` if this pass is the last.
+template <Fold FOLD, typename Access>
+tn_status launch_pass(Launch *launch, Job &job, bool across, Value *results) {
+    constexpr int64_t LANES = Access::LANES, ROUNDS = 4, DEEP_ROWS = 16;
+    dim3 block;
+    if (across) {
+        const int rows = power_of_two_within(ceil_div(job.count, ROWS_PER_THREAD), DEEP_ROWS);
+        block = block_of_width(job.outputs / LANES, BLOCK_THREADS / rows);
+        job.stretch = block.y * ROWS_PER_THREAD;
+    } else {
+        block = block_of_width(ceil_div(job.count, LANES * LOADS_IN_FLIGHT), WARP_THREADS);
+        const int64_t round = block.x * LANES * LOADS_IN_FLIGHT;
+        const bool takes_whole = job.count <= WARP_THREADS * round &&
+                                 job.outputs >= launch->hardware->processors * WARP_THREADS;
+        job.stretch = round * (takes_whole ? WARP_THREADS : ROUNDS);
+    }
+    job.stretches = ceil_div(job.count, job.stretch);
+    void *memory = results;
+    if (job.stretches > 1)
+        TRY(launch->scratch(launch, &memory, job.stretches * job.outputs * sizeof(Value)));
+    job.subtrees = static_cast<Value *>(memory);
+    const int64_t blocks = across ? job.stretches * ceil_div(job.outputs / LANES, block.x)
+                                  : ceil_div(job.stretches * job.outputs, block.y);
+    auto kernel = fold_along<FOLD, Access>;
+    if constexpr (!IS_GATHERED<Access>)
+        if (across) kernel = fold_across<FOLD, Access>;
+    return launch_early(launch, kernel, blocks, 1, block, job);
+}
+
+tn_status launch_sums(Launch *launch, Job &job, const Elements &starts, const Elements &positions,
+                      bool across, Value *results) {
+    const bool fit = across ? packs_fit(job, starts, positions) : packs_fit(job, positions, starts);
+    const bool can_gather =
+        !across && positions.rank <= 2 && positions.sizes[0] * dtype_size(job.dtype) >= PACK_BYTES;
+    return with_access(job.dtype, fit || can_gather, [&](auto access) {
+        using Access = decltype(access);
+        if constexpr (Access::LANES > 1)
+            if (!fit) return launch_pass<FOLD_SUM, Gathered<Access>>(launch, job, across, results);
+        return launch_pass<FOLD_SUM, Access>(launch, job, across, results);
+    });
+}
+
+tn_status fold_part(Launch *launch, const Folding &folding, int part) {
+    const Step step = folding.rule.step;
+    const bool is_dot = step == STEP_PAIR && part == 1;
+    Job job = {};
+    job.input = step == STEP_PAIR && part == 0 ? folding.gradient : folding.input.data;
+    job.gradient = is_dot ? folding.gradient : nullptr;
+    job.dtype = folding.input.dtype;
+    job.term = folding.term == TERM_POWER ? TERM_ITSELF : folding.term; // powers come mapped
+    job.squares = step == STEP_SQUARES || folding.term == TERM_SQUARE;
+    job.centres = folding.centres;
+    job.outputs = element_count(&folding.starts);
+    Value *results = reinterpret_cast<Value *>(folding.results[part]);
+    for (Elements starts = folding.starts, positions = folding.input;;) {
+        job.count = element_count(&positions);
+        job.starts = indexer_of(starts);
+        job.positions = indexer_of(positions);
+        const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
+        TRY(step == STEP_PRODUCT ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
+                                 : launch_sums(launch, job, starts, positions, across, results));
+        if (job.stretches == 1) return TN_OK;
+        job.input = reinterpret_cast<const char *>(job.subtrees);
+        job.gradient = nullptr;
+        job.dtype = VALUE_DTYPE;
+        job.term = TERM_ITSELF;
+        job.squares = false;
+        starts = {nullptr, VALUE_DTYPE, 1, {job.outputs}, {sizeof(Value)}, 0};
+        positions = {
+            nullptr, VALUE_DTYPE, 1, {job.stretches}, {job.outputs * int64_t(sizeof(Value))}, 0};
+    }
+}
+
+} // namespace
+
+tn_status VARIANT(cuda_fold_pairwise)(Launch *launch, const void *problem) {
+    const Folding &folding = *static_cast<const Folding *>(problem);
+    if (folding.rule.parts == MAX_PARTS)
+        return FAIL(TN_ERROR_UNSUPPORTED, "cuda has only sums and products in pairwise order");
+    for (int part = 0; part < folding.rule.parts; part++)
+        TRY(fold_part(launch, folding, part));
+    return TN_OK;
+}
