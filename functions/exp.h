@@ -45,7 +45,7 @@ FORMULA Value exp_formula(Evaluation *e) {
 }
 
 #ifdef ISA_NAME
-#include "backends/cpu/vector_lanes.h"
+#include "backends/cpu/simd/lanes.h"
 
 /* portable_exp on several vectors at once, with the same bits where the processor fuses. */
 enum { INTERLEAVED = VECTOR_REGISTERS / 4 };

@@ -7,7 +7,7 @@
 #include "functions/tanh.h"
 
 #if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
-#include "backends/cpu/vector_math.h"
+#include "backends/cpu/simd/exp.h"
 #include "functions/support/host_math.h"
 
 /* x = x Phi(x). The normal tail beyond a is exp(-a^2 / 2) t p(t), with t = 1 / (1 + 5 a / 16).

@@ -3,7 +3,7 @@
  * An image's patches form a matrix with a position (image, y, x) on one side and a tap (channel,
  * row, column) on the other. Runs follow the positions where channels come first, and the taps,
  * with the channel fastest, where channels come last. */
-#include "backends/cpu/gemm_packed.h"
+#include "backends/cpu/gemm/packed.h"
 #include "ops/conv/problem.h"
 
 typedef struct Patches {

@@ -1,6 +1,6 @@
 /* Copies that keep every bit. */
 #include "backends/cpu/direct.h"
-#include "backends/cpu/transpose.h"
+#include "backends/cpu/simd/transpose.h"
 #include "backends/cpu/walk.h"
 
 enum { ROWS_AHEAD = 16, SHORTEST_STRETCH = 8 };

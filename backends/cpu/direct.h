@@ -7,7 +7,7 @@
 #pragma once
 
 #include "backends/cpu/run.h"
-#include "backends/cpu/vector_lanes.h"
+#include "backends/cpu/simd/lanes.h"
 
 /* Calls a SPECIALISED function with a direct dtype as its constant first argument. */
 #if defined(VALUE_FLOAT32) && defined(__AVX2__)

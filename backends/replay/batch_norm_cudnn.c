@@ -1,6 +1,6 @@
 /* The formulas of cuDNN's three batch norm kernels. */
 #include "backends/replay/channels.h"
-#include "backends/replay/host/special_unit.h"
+#include "backends/replay/special_unit.h"
 
 /* fma(a, b, c * d): which of a running statistic's two terms is fused differs by kernel. */
 static Elements blended(Replay r, Elements a, Elements b, Elements c, Elements d) {

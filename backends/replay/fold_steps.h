@@ -5,7 +5,7 @@
 #include "ops/reduce/steps.h"
 
 #if defined(VALUE_FLOAT32) && !defined(__CUDACC__)
-#include "backends/replay/host/special_unit.h"
+#include "backends/replay/special_unit.h"
 #define approximate_reciprocal special_reciprocal
 #else
 #define approximate_reciprocal(x) (1 / (x))

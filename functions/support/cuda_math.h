@@ -4,7 +4,7 @@
 #pragma once
 
 #include "backends/cpu/variant.h"
-#include "backends/replay/host/special_unit.h"
+#include "backends/replay/special_unit.h"
 #include "functions/support/float_bits.h"
 
 #include <float.h>

@@ -1,6 +1,6 @@
 /* Cuts a map into runs, and reads each input no more often than it changes. */
 #include "backends/replay/map.h"
-#include "backends/cpu/function_kernels.h"
+#include "backends/cpu/pointwise/function_kernels.h"
 #include "backends/replay/element_value.h"
 #include "backends/replay/host/executor.h"
 #include "runtime/parallel.h"

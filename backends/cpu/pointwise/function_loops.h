@@ -1,0 +1,158 @@
+/* Makes the FunctionKernels of one file of functions/. The build includes this after that file, and
+ * gives the file's rows of the table as FUNCTION_ROWS. */
+#pragma once
+
+#include "backends/cpu/direct.h"
+#include "backends/cpu/pointwise/function_kernels.h"
+#include "functions/support/evaluation.h"
+
+enum {
+    /* Math functions take so few elements at a time that memory works while they do. */
+    BATCH = 16 * LINE,
+    /* The later inputs are mostly coefficients. */
+    PREFETCHED_INPUTS = 3,
+};
+
+/* What a loop is compiled for. */
+typedef struct Form {
+    int inputs; /* the arguments that come from Runs.inputs; the others are Runs.scalars */
+    bool is_native, fused;
+} Form;
+
+/* The results of a batch's math calls. */
+typedef struct Answers {
+    _Alignas(CACHE_LINE) Value of[MAX_MATH_CALLS][BATCH];
+} Answers;
+
+/* Runs the formula on nothing, to see which math calls it makes. The compiler folds this away. */
+SPECIALISED Evaluation dry_run(FunctionFormula *formula, Form form, int answered) {
+    Evaluation e = {.is_native = form.is_native, .fused = form.fused, .answered = answered};
+    formula(&e);
+    return e;
+}
+
+/* Element `i` of the runs, which is element `at` of the batch. */
+SPECIALISED Evaluation start_evaluation(Form form, const Runs *runs, int64_t i,
+                                        const Answers *answers, int answered, int64_t at) {
+    Evaluation e = {.is_native = form.is_native, .fused = form.fused, .answered = answered};
+#pragma GCC unroll 8
+    for (int k = 0; k < form.inputs; k++)
+        e.x[k] = runs->inputs[k][i];
+    const int scalars = form.is_native ? MAX_SCALARS : 0;
+#pragma GCC unroll 8
+    for (int k = 0; k < scalars; k++)
+        e.x[form.inputs + k] = runs->scalars[k];
+#pragma GCC unroll 8
+    for (int call = 0; call < answered; call++)
+        e.answers[call] = answers->of[call][at];
+    return e;
+}
+
+SPECIALISED void next_line(Form form, Runs *runs) {
+#pragma GCC unroll 8
+    for (int k = 0; k < form.inputs; k++)
+        runs->inputs[k] += form.is_native ? LINE : runs->steps[k];
+}
+
+SPECIALISED void note_arguments(FunctionFormula *formula, Form form, const Runs *runs, int64_t i,
+                                Answers *answers, Value *second, int call, int64_t at) {
+    Evaluation e = start_evaluation(form, runs, i, answers, call, at);
+    formula(&e);
+    answers->of[call][at] = e.arguments[0];
+    if (e.is_binary) second[at] = e.arguments[1];
+}
+
+/* Answers the formula's math call number `call`, for the next `count` elements. */
+SPECIALISED void answer(FunctionFormula *formula, Form form, MathLibrary library, Runs runs,
+                        Answers *answers, int call, int64_t count) {
+    _Alignas(CACHE_LINE) Value second[BATCH];
+    int64_t line = 0;
+#pragma GCC unroll 1
+    for (; line + LINE <= count; line += LINE, next_line(form, &runs)) {
+#pragma omp simd
+        for (int64_t i = 0; i < LINE; i++)
+            note_arguments(formula, form, &runs, i, answers, second, call, line + i);
+    }
+#pragma GCC unroll 1
+    for (int64_t i = 0; line + i < count; i++)
+        note_arguments(formula, form, &runs, i, answers, second, call, line + i);
+    Value *values = answers->of[call];
+    dry_run(formula, form, call).routine(library, (MathBatch){values, values, second, count});
+}
+
+SPECIALISED Value result_at(FunctionFormula *formula, Form form, const Runs *runs, int64_t i,
+                            const Answers *answers, int calls, int64_t at) {
+    Evaluation e = start_evaluation(form, runs, i, answers, calls, at);
+    const Value result = formula(&e);
+    return form.is_native ? result : with_canonical_nan(result);
+}
+
+/* Writes the next `count` results, and moves the runs on by the whole lines among them. */
+SPECIALISED void finish(FunctionFormula *formula, Form form, Runs *runs, const Answers *answers,
+                        int calls, int64_t count) {
+    /* A cheap native function on data that is in cache would only be slowed by prefetching. */
+    const bool by_lines = VALUE_DTYPE != TN_INT64 && (!form.is_native || calls || runs->streams);
+    const int prefetched = (int)min_i64(form.inputs, PREFETCHED_INPUTS);
+    const int64_t in_lines = by_lines ? round_down(count, LINE) : 0;
+    int64_t line = 0;
+#pragma GCC unroll 1
+    for (; line < in_lines; line += LINE, next_line(form, runs)) {
+        _Alignas(CACHE_LINE) Value results[LINE];
+#pragma GCC unroll 8
+        for (int k = 0; k < prefetched; k++)
+            __builtin_prefetch((const char *)runs->inputs[k] + PREFETCH_BYTES);
+#pragma omp simd
+        for (int64_t i = 0; i < LINE; i++)
+            results[i] = result_at(formula, form, runs, i, answers, calls, line + i);
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < LINE; i += VECTOR_LANES)
+            vector_send(VALUE_DTYPE, runs->output, i, runs->streams, vector_load(results + i));
+        runs->output += LINE;
+    }
+    const int64_t left = count - line;
+#pragma omp simd
+    for (int64_t i = 0; i < left; i++)
+        runs->output[i] = result_at(formula, form, runs, i, answers, calls, line + i);
+}
+
+SPECIALISED void apply(FunctionFormula *formula, Form form, MathLibrary library, Runs runs) {
+    const int calls = dry_run(formula, form, 0).calls;
+    if (calls == 0) {
+        finish(formula, form, &runs, NULL, 0, runs.count);
+        return;
+    }
+    Answers answers;
+    for (int64_t left = runs.count; left > 0; left -= BATCH) {
+        const int64_t count = min_i64(BATCH, left);
+#pragma GCC unroll 8
+        for (int call = 0; call < calls; call++)
+            answer(formula, form, library, runs, &answers, call, count);
+        finish(formula, form, &runs, &answers, calls, count);
+    }
+}
+
+SPECIALISED void apply_natively(FunctionFormula *formula, int inputs, unsigned flags,
+                                const Runs *runs) {
+    if (flags & REPLAY_ONLY) return;
+    apply(formula, (Form){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
+}
+
+SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsigned flags,
+                                  const Runs *runs, bool fused, MathLibrary library) {
+    const Form fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
+    if (flags & GIVES_BOOL || VALUE_DTYPE == TN_INT64) return;
+    if (!fused && dry_run(formula, unfused, 0).can_fuse)
+        apply(formula, unfused, library, *runs);
+    else
+        apply(formula, fusing, library, *runs);
+}
+
+#define DEFINE_KERNELS(name, inputs, scalars, flags)                                               \
+    static void name##_natively(const Runs *runs) {                                                \
+        apply_natively(name##_formula, inputs, flags, runs);                                       \
+    }                                                                                              \
+    static void name##_as_planned(const Runs *runs, bool fused, MathLibrary library) {             \
+        apply_as_planned(name##_formula, (inputs) + (scalars), flags, runs, fused, library);       \
+    }                                                                                              \
+    const FunctionKernels VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned};
+FUNCTION_ROWS(DEFINE_KERNELS)

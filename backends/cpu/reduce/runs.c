@@ -1,0 +1,296 @@
+#include "backends/cpu/reduce/runs.h"
+
+#include "backends/cpu/reduce/chains.h"
+
+#ifdef VALUE_INT64
+enum { HAS_MOMENTS = false };
+#else
+enum { HAS_MOMENTS = true };
+#endif
+
+/* See folds_directly. */
+#ifdef VALUE_FLOAT64
+#define AS_PAIR(dtype, function, ...) AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__)
+#else
+#define AS_PAIR(dtype, function, ...) function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__)
+#endif
+
+/* Calls a SPECIALISED function with a run's dtype and the fold as constants. */
+#define AS_FOLD(dtype, fold, function, ...)                                                          \
+    ((fold) == FOLD_SUM                      ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)     \
+     : (fold) == FOLD_MAX                    ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)          \
+     : (fold) == FOLD_MIN                    ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)          \
+     : (fold) == FOLD_PRODUCT                ? function(VALUE_DTYPE, FOLD_PRODUCT, __VA_ARGS__)      \
+     : (fold) == FOLD_ARGMAX || !HAS_MOMENTS ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)       \
+     : (fold) == FOLD_MOMENTS                ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__) \
+                                             : AS_PAIR(dtype, function, __VA_ARGS__))
+
+/* The first element that `best`, their maximum, does not beat. */
+SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
+    for (int64_t i = 0;; i += VECTOR_LANES) {
+        const Vector values = vector_read(VALUE_DTYPE, x, i, count - i);
+        const unsigned found = mask_bits((values == best) | lanes_with_nan(values));
+        if (found) return i + __builtin_ctz(found);
+    }
+}
+
+/* Most runs hold no new maximum, and need no search. */
+SPECIALISED Partial argmax_after(Partial so_far, const Run *run) {
+    const Value best = fold_plainly(VALUE_DTYPE, FOLD_MAX, run->x, run->count);
+    if (so_far.n < run->index && !beats(best, so_far.value)) return so_far;
+    return (Partial){best, 0, run->index + position_of(best, (const Value *)run->x, run->count)};
+}
+
+SPECIALISED Partial fold_along_as(tn_dtype dtype, Fold fold, Partial so_far, const Run *run) {
+    Partial own = {0};
+    if (fold == FOLD_ARGMAX) return argmax_after(so_far, run);
+    if (fold == FOLD_MOMENTS)
+        own = moments_of(dtype, run->x, run->count);
+    else if (fold == FOLD_SUM_PAIR)
+        own = sum_pair_of(dtype, run->x, run->gradient, *run->centres, run->count);
+    else
+        own.value = fold_plainly(dtype, fold, run->x, run->count);
+    return fold_merge(fold, so_far, own);
+}
+
+#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
+Partial fold_along_avx2_float64(Fold fold, Partial so_far, const Run *run);
+#endif
+
+Partial fold_along(Fold fold, Partial so_far, const Run *run) {
+#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
+    /* Zen 4 widens floats faster in narrower vectors, and the chains are the same. */
+    if (fold == FOLD_SUM && run->dtype == TN_FLOAT32 && run->count > RUN && is_zen4())
+        return fold_along_avx2_float64(fold, so_far, run);
+#endif
+    return AS_FOLD(run->dtype, fold, fold_along_as, so_far, run);
+}
+
+/* Rows this short would spend longer on folding a vector's lanes than on filling them. */
+enum { LONGEST_GATHERED_ROW = 31 };
+
+/* A row for each lane, in two chains. If there are fewer rows, the last is repeated. */
+SPECIALISED void fold_gathered_rows(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first,
+                                    int64_t count, const char *x, int64_t length) {
+    const int64_t size = dtype_size(dtype);
+    const char *rows[VECTOR_LANES];
+    for (int64_t lane = 0; lane < VECTOR_LANES; lane++)
+        rows[lane] = x + min_i64(lane, count - 1) * length * size;
+    for (int64_t line = 0; line < VECTOR_LANES * length * size; line += CACHE_LINE)
+        __builtin_prefetch(x + line + PREFETCH_BYTES);
+    Vector kept[LONGEST_GATHERED_ROW], total = {0}, other = {0};
+    for (int64_t i = 0; i < length; i++) {
+        const Vector column = vector_gather(dtype, rows, i * size),
+                     sum = combine_read(dtype, FOLD_SUM, other, column);
+        if (fold == FOLD_MOMENTS) kept[i] = column;
+        other = total;
+        total = sum;
+    }
+    total = vector_combine(FOLD_SUM, total, other);
+    if (fold == FOLD_MOMENTS) {
+        Vector deviations = {0};
+        total /= (Value)length;
+        for (int64_t i = 0; i < length; i++)
+            deviations = vector_multiply_add(kept[i] - total, kept[i] - total, deviations);
+        vector_write(VALUE_DTYPE, lanes->second.values, first, count, deviations);
+    }
+    vector_write(VALUE_DTYPE, lanes->value.values, first, count, total);
+}
+
+SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first, Run run,
+                                    int64_t length) {
+    if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
+    const int64_t end = first + run.count / length;
+    if (gathers_rows(fold) && length <= LONGEST_GATHERED_ROW) {
+        for (int64_t i = first; i < end; i += VECTOR_LANES)
+            fold_gathered_rows(dtype, fold, lanes, i, end - i,
+                               run.x + (i - first) * length * dtype_size(dtype), length);
+        return;
+    }
+    run.count = length;
+    for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
+        set_lane(lanes, fold, i,
+                 fold == FOLD_SUM /* so quick that a call would show */
+                     ? fold_along_as(dtype, fold, fold_identity(fold), &run)
+                     : fold_along(fold, fold_identity(fold), &run));
+}
+
+void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length) {
+    AS_FOLD(run->dtype, fold, fold_short_rows_as, lanes, first, *run, length);
+}
+
+void lanes_reset(Lanes *lanes, Fold fold, int64_t count) {
+    const Partial identity = fold_identity(fold);
+    lanes->rows = 0;
+    for (int64_t i = 0; i < round_up(count, VECTOR_LANES); i++)
+        set_lane(lanes, fold, i, identity);
+}
+
+/* Chan, Golub and LeVeque's merge, whose weights all lanes share. */
+typedef struct MomentWeights {
+    Value of_mean, of_square;
+} MomentWeights;
+
+SPECIALISED MomentWeights moment_weights(int64_t earlier_rows, int64_t later_rows) {
+    const Value share = (Value)later_rows / (Value)(earlier_rows + later_rows);
+    return (MomentWeights){share, (Value)earlier_rows * share};
+}
+
+SPECIALISED void merge_moments(Value *mean, Value *deviations, Vector later_mean,
+                               Vector later_deviations, MomentWeights weights) {
+    const Vector delta = later_mean - vector_load(mean);
+    vector_store(mean,
+                 vector_multiply_add(delta, vector_broadcast(weights.of_mean), vector_load(mean)));
+    vector_store(deviations, vector_multiply_add(delta * weights.of_square, delta,
+                                                 vector_load(deviations) + later_deviations));
+}
+
+typedef struct Rows {
+    Run first;
+    int64_t count, stride;
+    bool are_first;
+} Rows;
+
+/* From element `i` of the first row to what is wanted later. */
+SPECIALISED int64_t bytes_ahead(tn_dtype dtype, Rows rows, int64_t i) {
+    const int64_t size = dtype_size(dtype);
+    return bytes_ahead_in_rows(i * size, rows.first.count * size, rows.count * rows.stride);
+}
+
+enum { MOMENT_ROWS = 4, VECTORS_IN_STEP = 4 };
+
+/* One vector of lanes from `i` on, of which `left` exist, and 1 or MOMENT_ROWS rows. */
+SPECIALISED void add_to_moments(tn_dtype dtype, Lanes *lanes, Rows rows, MomentWeights weights,
+                                int64_t i, int64_t left) {
+    Vector x[MOMENT_ROWS];
+    for (int64_t r = 0; r < rows.count; r++)
+        x[r] = vector_read(dtype, rows.first.x + r * rows.stride, i, left);
+    Vector mean = x[0], deviations = {0};
+    for (int64_t r = 1; r < rows.count; r++)
+        mean = combine_read(dtype, FOLD_SUM, mean, x[r]);
+    mean /= (Value)rows.count;
+    for (int64_t r = 0; r < rows.count; r++)
+        deviations = vector_multiply_add(x[r] - mean, x[r] - mean, deviations);
+    merge_moments(lanes->value.values + i, lanes->second.values + i, mean, deviations, weights);
+}
+
+SPECIALISED void add_moments(tn_dtype dtype, Lanes *lanes, Rows rows, int64_t earlier_rows) {
+    const MomentWeights weights = moment_weights(earlier_rows, rows.count);
+    const int64_t count = rows.first.count, line = line_length(dtype);
+    int64_t i = 0;
+    for (; i + line <= count; i += line) {
+        const char *ahead = rows.first.x + i * dtype_size(dtype) + bytes_ahead(dtype, rows, i);
+        for (int64_t r = 0; r < rows.count; r++)
+            __builtin_prefetch(ahead + r * rows.stride);
+#pragma GCC unroll 2
+        for (int64_t j = 0; j < line; j += VECTOR_LANES)
+            add_to_moments(dtype, lanes, rows, weights, i + j, VECTOR_LANES);
+    }
+#pragma GCC unroll 1
+    for (; i < count; i += VECTOR_LANES)
+        add_to_moments(dtype, lanes, rows, weights, i, count - i);
+}
+
+/* `count` vectors of lanes from `i` on stay in registers through all the rows. If there is only
+ * one, `left` of its lanes exist. */
+SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows, int count,
+                                int64_t i, int64_t left) {
+    Value *values = lanes->value.values + i, *seconds = lanes->second.values + i;
+    Vector totals[VECTORS_IN_STEP], weighted[VECTORS_IN_STEP];
+    for (int64_t v = 0; v < count; v++) {
+        totals[v] = rows.are_first ? vector_broadcast(fold_identity(fold).value)
+                                   : vector_load(values + v * VECTOR_LANES);
+        weighted[v] = rows.are_first || fold != FOLD_SUM_PAIR
+                          ? (Vector){0}
+                          : vector_load(seconds + v * VECTOR_LANES);
+    }
+    const int64_t size = dtype_size(dtype), ahead = i * size + bytes_ahead(dtype, rows, i);
+#pragma GCC unroll 1
+    for (int64_t r = 0; r < rows.count; r++) {
+        const char *row = rows.first.x + r * rows.stride;
+        for (int64_t line = 0; line < size * count * VECTOR_LANES; line += CACHE_LINE)
+            __builtin_prefetch(row + ahead + line);
+        for (int64_t v = 0, at = i; v < count; v++, at += VECTOR_LANES) {
+            Vector x = vector_read(dtype, row, at, left);
+            if (fold == FOLD_SUM_PAIR) {
+                const Vector centred = x - vector_read(VALUE_DTYPE, rows.first.centres, at, left);
+                x = vector_read(dtype, rows.first.gradient + r * rows.stride, at, left);
+                weighted[v] = vector_multiply_add(centred, x, weighted[v]);
+            }
+            totals[v] = combine_read(dtype, fold, totals[v], x);
+        }
+    }
+    for (int64_t v = 0; v < count; v++) {
+        vector_store(values + v * VECTOR_LANES, totals[v]);
+        if (fold == FOLD_SUM_PAIR) vector_store(seconds + v * VECTOR_LANES, weighted[v]);
+    }
+}
+
+SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, int64_t count,
+                              int64_t index, bool is_first) {
+    for (int64_t i = 0; i < count; i++) {
+        const bool wins = is_first | beats(x[i], lanes->value.values[i]);
+        lanes->index[i] = wins ? index : lanes->index[i];
+        lanes->value.values[i] = wins ? x[i] : lanes->value.values[i];
+    }
+}
+
+SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows) {
+    enum { STEP = VECTORS_IN_STEP * VECTOR_LANES };
+    const int64_t count = rows.first.count;
+    if (fold == FOLD_ARGMAX) {
+        for (int64_t r = 0; r < rows.count; r++)
+            track_maxima(lanes, (const Value *)(rows.first.x + r * rows.stride), count,
+                         rows.first.index + r, lanes->rows + r == 0);
+    } else if (fold == FOLD_MOMENTS) {
+        if (rows.are_first) lanes_reset(lanes, fold, count);
+        int64_t r = 0;
+        for (; r + MOMENT_ROWS <= rows.count;
+             r += MOMENT_ROWS, rows.first.x += MOMENT_ROWS * rows.stride)
+            add_moments(dtype, lanes, (Rows){rows.first, MOMENT_ROWS, rows.stride, false},
+                        lanes->rows + r);
+        for (; r < rows.count; r++, rows.first.x += rows.stride)
+            add_moments(dtype, lanes, (Rows){rows.first, 1, rows.stride, false}, lanes->rows + r);
+    } else {
+        int64_t i = 0;
+        for (; i + STEP <= count; i += STEP)
+            add_to_vectors(dtype, fold, lanes, rows, VECTORS_IN_STEP, i, VECTOR_LANES);
+#pragma GCC unroll 1
+        for (; i < count; i += VECTOR_LANES)
+            add_to_vectors(dtype, fold, lanes, rows, 1, i, count - i);
+    }
+}
+
+void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride) {
+    AS_FOLD(first->dtype, fold, lanes_add_as, lanes,
+            ((Rows){*first, rows, stride, lanes->rows == 0}));
+    lanes->rows += rows;
+}
+
+SPECIALISED void merge_lanes_as(Fold fold, Lanes *restrict lanes, const Lanes *restrict later,
+                                int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        set_lane(lanes, fold, i,
+                 fold_merge(fold, lane_at(lanes, fold, i), lane_at(later, fold, first + i)));
+}
+
+static void merge_all_moments(Lanes *restrict lanes, const Lanes *restrict later, int64_t first,
+                              int64_t count) {
+    const MomentWeights weights = moment_weights(lanes->rows, later->rows);
+    Value *mean = lanes->value.values, *deviations = lanes->second.values;
+    for (int64_t i = 0; i < count; i++) {
+        const Value delta = later->value.values[first + i] - mean[i];
+        mean[i] += delta * weights.of_mean;
+        deviations[i] += later->second.values[first + i] + delta * delta * weights.of_square;
+    }
+}
+
+void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count) {
+    if (fold == FOLD_SUM)
+        merge_lanes_as(FOLD_SUM, lanes, later, first, count);
+    else if (fold == FOLD_MOMENTS && lanes->rows > 0)
+        merge_all_moments(lanes, later, first, count);
+    else
+        merge_lanes_as(fold, lanes, later, first, count);
+    lanes->rows += later->rows;
+}

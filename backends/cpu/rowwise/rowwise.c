@@ -1,0 +1,155 @@
+/* A task takes whole rows, and makes all its passes over one while that is in cache. */
+#include "backends/cpu/rowwise/rowwise.h"
+
+#include "functions/exp.h"
+#include "runtime/parallel.h"
+
+enum { ROWS_TO_WIDEN_AFFINE = 8 };
+
+typedef struct Job {
+    Row row; /* what all rows share */
+    int64_t rows_per_task;
+    /* A worker's rows of Values. Each size is 0 where the function needs no such row. */
+    int64_t x_size, dy_size, spare_size;
+    Value *workspaces;
+} Job;
+
+static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
+    Partial total = {0};
+    for (int64_t i = 0; i < length; i += RUN)
+        total = fold_merge(
+            FOLD_SUM_PAIR, total,
+            sum_pair_of(VALUE_DTYPE, x + i, gradient + i, centre, min_i64(RUN, length - i)));
+    return total;
+}
+
+static void layer_norm_backward(const Row *row, Value *y, const Value *x, const Value *dy) {
+    const Rowwise *rows = row->rows;
+    const int64_t length = row->length;
+    const Value mean = load_statistic(rows, rows->centre, row->index),
+                rstd = load_statistic(rows, rows->rstd, row->index), share = 1 / (Value)length;
+    const Value *weight = read_affine(row->spare, row->weight, 0, length);
+    for (int64_t i = 0; i < length; i++)
+        row->spare[i] = dy[i] * weight[i];
+    const Partial sums = sum_pair(x, row->spare, mean, length);
+    for (int64_t i = 0; i < length; i++)
+        y[i] = layer_norm_gradient(x[i], row->spare[i], mean, rstd, sums, share);
+}
+
+static void backward_row(const Row *row) {
+    const Value *x = (const Value *)row->x, *dy = (const Value *)row->dy;
+    Value *y = (Value *)row->y;
+    const int64_t length = row->length;
+    if (row->rows->function == ROW_LAYER_NORM_BACKWARD) {
+        layer_norm_backward(row, y, x, dy);
+        return;
+    }
+    const Partial sums = sum_pair(x, dy, 0, length);
+    if (row->rows->function == ROW_SOFTMAX_BACKWARD) {
+        for (int64_t i = 0; i < length; i++)
+            y[i] = x[i] * (dy[i] - sums.second);
+        return;
+    }
+    MATH_ROUTINE(exp)(MATH_SLEEF, (MathBatch){row->spare, x, NULL, length});
+    for (int64_t i = 0; i < length; i++)
+        y[i] = dy[i] - row->spare[i] * sums.value;
+}
+
+static bool is_norm(RowFunction function) {
+    return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
+}
+
+/* Together, and in whole vectors, they fit in a run. */
+static int64_t rows_at_once(const Rowwise *rows) {
+    const bool takes_several = is_norm(rows->function) ||
+                               (!is_backward(rows->function) && rows->length <= SHORT_SOFTMAX_ROW);
+    return takes_several
+               ? clamp_i64(RUN / round_up(rows->length, VECTOR_LANES), 1, SHORT_ROWS_AT_ONCE)
+               : 1;
+}
+
+static const char *read_row(Value *buffer, const Row *row, const char *data) {
+    const tn_dtype dtype = row->rows->dtype;
+    data += row->index * row->length * dtype_size(dtype);
+    if (row->dtype == dtype) return data;
+    return (const char *)read_run(buffer, data, dtype, dtype_size(dtype), row->length);
+}
+
+static void rows_task(const void *context, int64_t task, int worker) {
+    const Job *job = context;
+    Row row = job->row;
+    const Rowwise *rows = row.rows;
+    const int64_t size = dtype_size(rows->dtype),
+                  end = min_i64((task + 1) * job->rows_per_task, rows->rows);
+    const bool converts = row.dtype != rows->dtype;
+    void (*const compute)(const Row *) = is_backward(rows->function) ? backward_row
+                                         : is_norm(rows->function)   ? normalise_row
+                                                                     : softmax_row;
+    const int64_t at_once = converts ? 1 : rows_at_once(rows);
+    Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
+          *dy = x + job->x_size;
+    row.spare = job->spare_size ? dy + job->dy_size : NULL;
+    for (row.index = task * job->rows_per_task; row.index < end; row.index += row.count) {
+        row.count = min_i64(at_once, end - row.index);
+        char *output = rows->output ? rows->output + row.index * row.length * size : NULL;
+        row.x = read_row(x, &row, rows->input);
+        if (rows->gradient) row.dy = read_row(dy, &row, rows->gradient);
+        row.y = converts ? (char *)x : output;
+        compute(&row);
+        for (int64_t i = 0; converts && output && i < row.length; i += RUN)
+            write_run(output + i * size, rows->dtype, size, x + i, min_i64(RUN, row.length - i));
+    }
+    finish_streaming(row.streams);
+}
+
+/* Converts it once for all, if enough rows share it and it will stay in the first-level cache. */
+static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *rows,
+                                const char *data, const Value *neutral) {
+    *affine = data ? (Affine){data, rows->affine_dtype, dtype_size(rows->affine_dtype)}
+                   : (Affine){(const char *)neutral, VALUE_DTYPE, 0};
+    const int64_t count = rows->groups * rows->length / rows->plane;
+    if (rows->rows < ROWS_TO_WIDEN_AFFINE || count > RUN) return TN_OK;
+    void *memory;
+    TRY(launch->scratch(launch, &memory, count * (int64_t)sizeof(Value)));
+    *affine =
+        (Affine){(const char *)read_affine(memory, *affine, 0, count), VALUE_DTYPE, sizeof(Value)};
+    return TN_OK;
+}
+
+static Job plan_job(const Rowwise *rows) {
+    const bool backward = is_backward(rows->function);
+    const tn_dtype dtype = backward ? VALUE_DTYPE : direct_dtype(rows->dtype);
+    const int64_t size = dtype_size(rows->dtype), bytes = rows->length * size,
+                  pitch = round_up(rows->length, CACHE_LINE);
+    const bool converts = dtype != rows->dtype;
+    Job job = {{rows, .length = rows->length, .dtype = dtype},
+               .rows_per_task = ceil_div(GRAIN / 4, rows->length),
+               .x_size = converts ? pitch : 0,
+               .dy_size = converts && backward ? pitch : 0,
+               .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
+    job.row.prefetch = bytes_to_next_row(bytes);
+    job.row.streams = is_norm(rows->function) && !converts && rows->output != rows->input &&
+                      suits_streaming(rows->output, rows->rows * bytes,
+                                      rows->plane > 1 ? rows->plane * size : bytes);
+    return job;
+}
+
+tn_status cpu_rowwise(Launch *launch, const void *problem) {
+    static const Value one = 1, zero = 0;
+    const Rowwise *rows = problem;
+    Job job = plan_job(rows);
+    if (rows->groups > 0) {
+        TRY(prepare_affine(launch, &job.row.weight, rows, rows->weight, &one));
+        TRY(prepare_affine(launch, &job.row.bias, rows, rows->bias, &zero));
+    }
+    const int64_t tasks = ceil_div(rows->rows, job.rows_per_task);
+    const int threads = (int)min_i64(launch->threads, tasks);
+    void *memory;
+    TRY(launch->scratch(launch, &memory,
+                        (job.x_size + job.dy_size + job.spare_size) * threads *
+                            (int64_t)sizeof(Value)));
+    job.workspaces = memory;
+    parallel_for(threads, tasks, rows_task, &job);
+    launch->kernel = "rowwise";
+    return TN_OK;
+}

@@ -1,0 +1,41 @@
+/* The functions of one row. */
+#pragma once
+
+#include "backends/cpu/reduce/chains.h"
+#include "ops/rowwise/steps.h"
+
+#define softmax_row VARIANT(softmax_row)
+#define normalise_row VARIANT(normalise_row)
+
+/* A norm's weight or bias. */
+typedef struct Affine {
+    const char *data;
+    tn_dtype dtype;
+    int64_t stride; /* 0 for an absent one's neutral value */
+} Affine;
+
+enum { SHORT_ROWS_AT_ONCE = 16, SHORT_SOFTMAX_ROW = 1024 / sizeof(Value) - 1 };
+
+typedef struct Row {
+    const Rowwise *rows;
+    int64_t index, length;
+    int64_t count;  /* going forward, short rows come up to SHORT_ROWS_AT_ONCE, one after another */
+    tn_dtype dtype; /* of these three: direct going forward, and the Value's backward */
+    const char *x, *dy;
+    char *y; /* may be where x is */
+    bool streams;
+    int64_t prefetch; /* the bytes from this row's elements to those to ask for meanwhile */
+    Value *spare;     /* a row, in whole vectors, for the functions that need one */
+    Affine weight, bias;
+} Row;
+
+/* Softmax, its logarithm, or logsumexp. */
+void softmax_row(const Row *row);
+/* Layer, group or RMS norm. */
+void normalise_row(const Row *row);
+
+static inline const Value *read_affine(Value *buffer, Affine affine, int64_t first, int64_t count) {
+    const char *data = affine.data + first * affine.stride;
+    if (affine.dtype == VALUE_DTYPE && affine.stride) return (const Value *)data;
+    return read_run(buffer, data, affine.dtype, affine.stride, count);
+}

@@ -1,0 +1,139 @@
+#include "backends/cpu/rowwise/rowwise.h"
+#include "backends/cpu/simd/exp.h"
+
+enum { STEP = IN_STEP * VECTOR_LANES };
+
+/* A step's exponentials take long enough to hide the fetching of the next input and this output. */
+SPECIALISED void prefetch_step(tn_dtype dtype, Row row, int64_t i) {
+    for (int64_t line = i; line < i + STEP; line += line_length(dtype)) {
+        __builtin_prefetch(row.x + line * dtype_size(dtype) + row.prefetch);
+        if (row.y) __builtin_prefetch(row.y + line * dtype_size(dtype), 1);
+    }
+}
+
+/* The sum of exp(x - shift) from `i` to `end`. It keeps the terms if there is a spare row. */
+SPECIALISED Value sum_exponentials(tn_dtype dtype, Row row, Value shift, int64_t i, int64_t end) {
+    Vector sums[2] = {{0}}, terms[IN_STEP];
+    for (; i + STEP <= end; i += STEP) {
+        prefetch_step(dtype, row, i);
+        for (int64_t v = 0; v < IN_STEP; v++)
+            terms[v] = vector_read(dtype, row.x, i + v * VECTOR_LANES, VECTOR_LANES) - shift;
+        exp_of_nonpositive(IN_STEP, terms);
+        for (int64_t v = 0; v < IN_STEP; v++) {
+            sums[v % 2] += terms[v];
+            if (row.spare) vector_store(row.spare + i + v * VECTOR_LANES, terms[v]);
+        }
+    }
+    for (; i < end; i += VECTOR_LANES) {
+        const Mask exists = first_lanes(end - i);
+        *terms = vector_select(exists, vector_read(dtype, row.x, i, end - i) - shift, (Vector){0});
+        exp_of_nonpositive(1, terms);
+        sums[0] += vector_select(exists, *terms, (Vector){0});
+        if (row.spare) vector_store(row.spare + i, *terms);
+    }
+    return vector_fold(FOLD_SUM, sums[0] + sums[1]);
+}
+
+SPECIALISED void write_softmax(tn_dtype dtype, Row row, Value total) {
+    const Value scale = softmax_scale(total);
+    int64_t i = 0;
+#pragma GCC unroll 4
+    for (; i + VECTOR_LANES <= row.length; i += VECTOR_LANES)
+        vector_write(dtype, row.y, i, VECTOR_LANES, vector_load(row.spare + i) * scale);
+    if (i < row.length)
+        vector_write(dtype, row.y, i, row.length - i, vector_load(row.spare + i) * scale);
+}
+
+SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value logarithm) {
+    for (int64_t i = 0; i < row.length; i += VECTOR_LANES)
+        vector_write(dtype, row.y, i, row.length - i,
+                     vector_read(dtype, row.x, i, row.length - i) - shift - logarithm);
+}
+
+/* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
+SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
+    typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+    enum { LANES = VECTOR_BYTES / sizeof(float) };
+    if (!widens_floats(dtype) || length < LANES) return fold_plainly(dtype, FOLD_MAX, x, length);
+    const float *floats = (const float *)x;
+    Floats largest = *(const Floats *)(floats + length - LANES);
+    Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
+#pragma GCC unroll 2
+    for (int64_t i = 0; i + LANES < length; i += LANES) {
+        __builtin_prefetch(x + i * (int64_t)sizeof(float) + PREFETCH_BYTES);
+        const Floats next = *(const Floats *)(floats + i);
+        largest = JOIN(INTRINSIC_PREFIX, max_ps)(largest, next);
+        has_nan |= (Mask)(next != next); // NOLINT(misc-redundant-expression)
+    }
+    const Mask marked = (Mask)largest | has_nan; /* a lane of all ones is a NaN */
+    return vector_fold(FOLD_MAX,
+                       vector_combine(FOLD_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
+                                      vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
+}
+
+SPECIALISED void finish_row(tn_dtype dtype, Row row, Value largest, Value total) {
+    const Rowwise *rows = row.rows;
+    const Value shift = exponent_shift(rows, largest);
+    if (rows->function == ROW_SOFTMAX)
+        write_softmax(dtype, row, total);
+    else if (rows->function == ROW_LOG_SOFTMAX)
+        write_log_softmax(dtype, row, shift, log(total));
+    else /* an infinite maximum was no shift, and left arguments above 0 */
+        store_statistic(rows, rows->centre, row.index,
+                        isinf(largest) ? largest : shift + log(total));
+}
+
+SPECIALISED void long_row_as(tn_dtype dtype, Row row) {
+    const Value largest = largest_in_row(dtype, row.x, row.length),
+                shift = exponent_shift(row.rows, largest);
+    Value total = 0;
+    for (int64_t i = 0; i < row.length; i += RUN / 2)
+        total += sum_exponentials(dtype, row, shift, i, min_i64(i + RUN / 2, row.length));
+    finish_row(dtype, row, largest, total);
+}
+
+/* One short row would wait on each of its steps, so several take each step together. */
+SPECIALISED void short_rows_as(tn_dtype dtype, Row row) {
+    const int64_t bytes = row.length * dtype_size(dtype), last = (row.length - 1) / VECTOR_LANES,
+                  left = row.length - last * VECTOR_LANES;
+    const Mask exists = first_lanes(left);
+    Vector terms[RUN / VECTOR_LANES], *end = terms;
+    Value largest[SHORT_ROWS_AT_ONCE], totals[SHORT_ROWS_AT_ONCE];
+    for (int64_t r = 0; r < row.count; r++)
+        largest[r] = largest_in_row(dtype, row.x + r * bytes, row.length);
+    for (int64_t r = 0; r < row.count; r++) {
+        const char *x = row.x + r * bytes;
+        const Value shift = exponent_shift(row.rows, largest[r]);
+        for (int64_t v = 0; v < last; v++)
+            *end++ = vector_read(dtype, x, v * VECTOR_LANES, VECTOR_LANES) - shift;
+        *end++ = vector_select(exists, vector_read(dtype, x, last * VECTOR_LANES, left) - shift,
+                               (Vector){0});
+    }
+    Vector *next = terms;
+    row.prefetch = row.count * bytes;
+    for (; end - next >= IN_STEP; next += IN_STEP) {
+        prefetch_step(dtype, row, (next - terms) * VECTOR_LANES);
+        exp_of_nonpositive(IN_STEP, next);
+    }
+    for (; next < end; next++)
+        exp_of_nonpositive(1, next);
+    for (int64_t r = 0; r < row.count; r++) {
+        const Vector *own = terms + r * (last + 1);
+        Vector sums = vector_select(exists, own[last], (Vector){0});
+        for (int64_t v = 0; v < last; v++)
+            sums += own[v];
+        totals[r] = vector_fold(FOLD_SUM, sums);
+    }
+    for (int64_t r = 0; r < row.count; r++, row.index++, row.x += bytes) {
+        row.spare = (Value *)(terms + r * (last + 1));
+        finish_row(dtype, row, largest[r], totals[r]);
+        if (row.y) row.y += bytes;
+    }
+}
+
+void softmax_row(const Row *row) {
+    if (row->length <= SHORT_SOFTMAX_ROW)
+        AS_DIRECT(row->dtype, short_rows_as, *row);
+    else
+        AS_DIRECT(row->dtype, long_row_as, *row);
+}

@@ -1,0 +1,211 @@
+/* Products and convolutions by a plan. Each slice of the depth is a packed product of its own, read
+ * through a view that gathers the slice and pads it with zeros. */
+#include "backends/cpu/gemm/operands.h"
+#include "backends/replay/host/executor.h"
+#include "backends/replay/host/gemm/micro_kernels.h"
+#include "ops/conv/problem.h"
+
+/* A slice is `stretch` elements out of every `period`, from `begin` up to `end`. Its first tile may
+ * be short: then `gap` zeros follow the first `lead` elements. */
+typedef struct Slice {
+    int64_t begin, end, stretch, period;
+    int64_t lead, gap;
+    int64_t depth;
+} Slice;
+
+static Slice slice_of(const Plan *plan, int64_t k, int64_t index) {
+    const int64_t stretch =
+        plan->dealt ? plan->dealt : round_up(ceil_div(k, plan->slices), plan->slice_multiple);
+    Slice slice = {index * stretch, k, stretch, .period = stretch * plan->slices};
+    const int64_t span = max_i64(k - slice.begin, 0);
+    const int64_t length = span / slice.period * stretch + min_i64(span % slice.period, stretch);
+    slice.lead = plan->short_tile ? length % plan->short_tile : 0;
+    slice.gap = slice.lead ? plan->short_tile - slice.lead : 0;
+    slice.depth = round_up(length + slice.gap, max_i64(plan->tensor_core.block, 1));
+    return slice;
+}
+
+/* Where a run from `depth` on lies in the whole, or -1 for padding. Shortens `count` to fit. */
+static int64_t locate(const Slice *slice, int64_t depth, int64_t *count) {
+    const int64_t gap_end = slice->lead + slice->gap;
+    if (depth < gap_end)
+        *count = min_i64(*count, (depth < slice->lead ? slice->lead : gap_end) - depth);
+    if (depth >= slice->lead && depth < gap_end) return -1;
+    if (depth >= gap_end) depth -= slice->gap;
+    const int64_t whole =
+        slice->begin + depth / slice->stretch * slice->period + depth % slice->stretch;
+    if (whole >= slice->end) return -1;
+    *count = min_i64(*count, min_i64(slice->stretch - depth % slice->stretch, slice->end - whole));
+    return whole;
+}
+
+typedef struct Work {
+    const PackedProduct *whole;
+    const Plan *plan;
+    tn_dtype dtype, output_dtype;
+    Slice slice;
+    bool is_first, is_last;
+    Value *totals;       /* of the slices so far */
+    const Gemm *started; /* whose addend the sums start from */
+} Work;
+
+typedef struct View {
+    const Work *work;
+    const Source *source;
+} View;
+
+static void narrow_to_tf32(const Work *work, Value *to, const Value *from, int64_t count) {
+    if (work->dtype != TN_FLOAT32 || work->plan->tf32 == TF32_OFF)
+        memmove(to, from, (size_t)count * sizeof(Value));
+    else if (work->plan->tf32 == TF32_NEAREST)
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (Value)round_to_tf32((float)from[i]);
+    else
+        for (int64_t i = 0; i < count; i++)
+            to[i] = (Value)truncate_to_tf32((float)from[i]);
+}
+
+static const Value *read_slice(const void *operand, Value *buffer, int64_t batch, int64_t line,
+                               int64_t depth, int64_t count) {
+    const View *view = operand;
+    const Source *source = view->source;
+    for (int64_t done = 0, length; done < count; done += length) {
+        int64_t along = length = count - done;
+        const int64_t whole = locate(&view->work->slice, depth + done, &along);
+        if (source->reads_along) length = along;
+        if (whole < 0)
+            memset(buffer + done, 0, (size_t)length * sizeof(Value));
+        else
+            narrow_to_tf32(view->work, buffer + done,
+                           source->read(source->operand, buffer + done, batch, line, whole, length),
+                           length);
+    }
+    return buffer;
+}
+
+static void start_sums(const void *problem, Position start, Value *sums, int64_t count) {
+    const Gemm *gemm = ((const Work *)problem)->started;
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = addend_at(gemm, start.batch, start.row, start.column + i);
+}
+
+static void round_run(tn_dtype dtype, Value *values, int64_t count) {
+    for (int64_t i = 0; dtype != VALUE_DTYPE && i < count; i++)
+        values[i] = round_as(dtype, values[i]);
+}
+
+static void finish_slice(const void *problem, Position start, Value *sums, int64_t count) {
+    const Work *work = problem;
+    const PackedProduct *whole = work->whole;
+    if (work->totals) {
+        Value *totals =
+            work->totals + (start.batch * whole->m + start.row) * whole->n + start.column;
+        if (work->plan->rounded_partial_sums) round_run(work->output_dtype, sums, count);
+        for (int64_t i = 0; !work->is_first && i < count; i++)
+            sums[i] += totals[i];
+        round_run((tn_dtype)work->plan->accumulator, sums, count);
+        memcpy(totals, sums, (size_t)count * sizeof(Value));
+    }
+    if (!work->is_last) return;
+    if (work->plan->rounded_before_bias) round_run(work->output_dtype, sums, count);
+    whole->finish(whole->problem, start, sums, count);
+}
+
+/* Whether the slices are just those that a packed product takes by itself. */
+static bool is_plain_chains(const Plan *plan, const Work *work) {
+    _Static_assert((int)CHAIN == (int)DEPTH, "a packed product adds its sums once for each DEPTH");
+    const bool are_chains =
+        plan->slice_multiple == CHAIN &&
+        (plan->slices == MOST_SLICES || (int64_t)plan->slices * CHAIN >= work->whole->k);
+    return are_chains && !plan->dealt && !plan->short_tile && !plan->tensor_core.block &&
+           plan->tf32 == TF32_OFF && plan->fma & FUSES_SUMS && plan->accumulator == VALUE_DTYPE &&
+           !plan->rounded_partial_sums && !plan->rounded_before_bias && !work->started;
+}
+
+static tn_status multiply_plain_chains(Launch *launch, const PackedProduct *product) {
+#ifdef __FMA__
+    return multiply_natively(launch, product);
+#else
+    return multiply_packed(launch, product, (Unit){.multiply = multiply_in_new_chain},
+                           &(Workspace){0});
+#endif
+}
+
+static tn_status multiply_slices(Launch *launch, Work work) {
+    const PackedProduct *whole = work.whole;
+    const Plan *plan = launch->plan;
+    if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
+    Unit unit = {multiply_in_chain, plan, work.dtype, NULL};
+#ifdef VALUE_FLOAT32
+    const bool fits_core =
+        is_16_bit_float(work.dtype) || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
+
+    if (plan->tensor_core.block && fits_core && plan->accumulator == TN_FLOAT32)
+        unit.multiply = multiply_in_blocks;
+#endif
+    const int64_t slices =
+        min_i64(plan->slices, ceil_div(whole->k, slice_of(plan, whole->k, 0).stretch));
+    void *totals = NULL;
+    if (slices > 1)
+        TRY(launch->scratch(launch, &totals,
+                            whole->batch * whole->m * whole->n * (int64_t)sizeof(Value)));
+    Workspace workspace = {0};
+    work.plan = plan;
+    work.totals = totals;
+    const View a = {&work, &whole->a}, b = {&work, &whole->b};
+    for (int64_t i = 0; i < slices; i++) {
+        work.slice = slice_of(plan, whole->k, i);
+        work.is_first = i == 0;
+        work.is_last = i + 1 == slices;
+        TRY(multiply_packed(launch,
+                            &(PackedProduct){whole->batch,
+                                             whole->m,
+                                             whole->n,
+                                             work.slice.depth,
+                                             {read_slice, &a, whole->a.reads_along},
+                                             {read_slice, &b, whole->b.reads_along},
+                                             finish_slice,
+                                             &work,
+                                             work.started && i == 0 ? start_sums : NULL},
+                            unit, &workspace));
+    }
+    if (plan->tf32 != TF32_OFF && work.dtype == TN_FLOAT32)
+        launch->math = "tf32";
+    else if (unit.multiply != multiply_in_chain)
+        launch->math =
+            plan->rounded_partial_sums && slices > 1 ? "tensor_core_reduced" : "tensor_core";
+    return TN_OK;
+}
+
+/* `mma` has taken its addend out of the epilogue, and points back at it. */
+typedef struct PlannedGemm {
+    Gemm gemm;
+    const Gemm *started;
+} PlannedGemm;
+
+static tn_status multiply_gemm(Launch *launch, const PackedProduct *product) {
+    const PlannedGemm *planned = product->problem;
+    return multiply_slices(launch, (Work){product, .dtype = planned->gemm.dtype,
+                                          .output_dtype = planned->gemm.output_dtype,
+                                          .started = planned->started});
+}
+
+tn_status host_gemm(Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
+    PlannedGemm planned = {*gemm, gemm->is_mma ? gemm : NULL};
+    planned.gemm.is_mma = false;
+    if (gemm->is_mma) planned.gemm.addend.data = NULL;
+    launch->kernel = "replay_gemm";
+    return multiply_matrices(launch, &planned.gemm, multiply_gemm);
+}
+
+static tn_status multiply_conv(Launch *launch, const PackedProduct *product) {
+    const Conv *conv = product->problem;
+    return multiply_slices(launch,
+                           (Work){product, .dtype = conv->dtype, .output_dtype = conv->dtype});
+}
+
+tn_status host_conv(Launch *launch, const void *problem) {
+    launch->kernel = "replay_conv";
+    return convolve(launch, problem, multiply_conv);
+}

@@ -1,0 +1,135 @@
+/* A tensor core's arithmetic, in integers.
+ *
+ * Products are exact and not normalised: exponents add, and significands multiply to less than 4.
+ * A block of them and the sum so far are aligned to the largest exponent among them, and each loses
+ * the bits below the last that is kept. Their total is exact, and is truncated to a float. */
+#include "backends/replay/host/gemm/micro_kernels.h"
+
+enum {
+    MOST_PRODUCTS = 16,
+    BIAS = 127,
+    FLOAT_BITS = 23,
+    NO_EXPONENT = -1000, /* a zero's: it has no say in the alignment */
+};
+
+/* A float is significand * 2^exponent. */
+typedef struct Split {
+    float significand;
+    int32_t exponent;
+} Split;
+
+/* Subnormals keep the lowest exponent of their format, as the hardware has them. */
+SPECIALISED Split split(float x, int32_t lowest_exponent) {
+    const int32_t own = (int32_t)(bits_of_float(x) >> FLOAT_BITS & 0xff) - BIAS;
+    const int32_t exponent = own > lowest_exponent ? own : lowest_exponent;
+    /* Halving first keeps the scale a normal float. What is not finite is dealt with apart. */
+    const float scaled = x * float_of_bits((uint32_t)(BIAS + 1 - exponent) << FLOAT_BITS) / 2;
+    return (Split){own > BIAS ? 0 : scaled, x == 0 ? NO_EXPONENT : exponent};
+}
+
+SPECIALISED int32_t aligned(float fixed_point, int32_t exponent, int32_t largest) {
+    const int32_t whole = (int32_t)fixed_point, sign = whole < 0 ? -1 : 0;
+    const int32_t shift = largest - exponent < 31 ? largest - exponent : 31;
+    return ((((whole ^ sign) - sign) >> shift) ^ sign) - sign;
+}
+
+/* total * 2^exponent, rounded towards zero; but 2^128 and more become infinite. */
+SPECIALISED float truncated(double total, int32_t exponent) {
+    const uint64_t scale_bits = (uint64_t)(exponent + 1023) << 52;
+    double scale;
+    memcpy(&scale, &scale_bits, sizeof scale);
+    const double exact = total * scale;
+    const float nearest = (float)exact;
+    const uint32_t grew = fabs((double)nearest) > fabs(exact), in_range = fabs(exact) < 0x1p128;
+    return float_of_bits(bits_of_float(nearest) - (grew & in_range)) + 0.0F;
+}
+
+typedef struct Operands {
+    float a[MOST_PRODUCTS * PATCH_ROWS], b[MOST_PRODUCTS * PATCH_COLUMNS];
+    int32_t a_exponents[MOST_PRODUCTS * PATCH_ROWS], b_exponents[MOST_PRODUCTS * PATCH_COLUMNS];
+} Operands;
+
+/* Tells whether all were finite. */
+SPECIALISED bool split_all(float *restrict significands, int32_t *restrict exponents,
+                           const float *restrict x, int64_t count, int32_t lowest_exponent,
+                           float scale) {
+    int finite = 1;
+    for (int64_t i = 0; i < count; i++) {
+        const Split parts = split(x[i], lowest_exponent);
+        significands[i] = parts.significand * scale;
+        exponents[i] = parts.exponent;
+        finite &= fabs(x[i]) < INFINITY;
+    }
+    return finite;
+}
+
+SPECIALISED void add_block_to_row(int block, TensorCore core, float *restrict sums,
+                                  const Operands *operands, int64_t row) {
+    const float one = (float)(1 << core.fraction_bits);
+#pragma omp simd
+    for (int64_t j = 0; j < PATCH_COLUMNS; j++) {
+        const Split sum = split(sums[j], 1 - BIAS);
+        int32_t largest = sum.exponent > core.lowest_exponent ? sum.exponent : core.lowest_exponent;
+#pragma GCC unroll 16
+        for (int64_t p = 0; p < block; p++) {
+            const int32_t exponent = operands->a_exponents[p * PATCH_ROWS + row] +
+                                     operands->b_exponents[p * PATCH_COLUMNS + j];
+            largest = exponent > largest ? exponent : largest;
+        }
+        int32_t products = 0; /* 16 of them stay below 2^31 */
+#pragma GCC unroll 16
+        for (int64_t p = 0; p < block; p++)
+            products +=
+                aligned(operands->a[p * PATCH_ROWS + row] * operands->b[p * PATCH_COLUMNS + j],
+                        operands->a_exponents[p * PATCH_ROWS + row] +
+                            operands->b_exponents[p * PATCH_COLUMNS + j],
+                        largest);
+        const double total =
+            (double)products + (double)aligned(sum.significand * one, sum.exponent, largest);
+        const float result = truncated(total, largest - core.fraction_bits);
+        sums[j] = fabs(sums[j]) < INFINITY ? result : sums[j];
+    }
+}
+
+/* Infinities and NaN combine as they do anywhere, except that no finite product overflows. */
+static void add_specials(float *sums, const float *before, const float *a, const float *b,
+                         int block) {
+    for (int64_t i = 0; i < PATCH; i++) {
+        double total = (double)before[i];
+        for (int64_t p = 0; p < block; p++)
+            total += (double)a[p * PATCH_ROWS + i / PATCH_COLUMNS] *
+                     (double)b[p * PATCH_COLUMNS + i % PATCH_COLUMNS];
+        if (!isfinite(total)) sums[i] = (float)total;
+    }
+}
+
+SPECIALISED void multiply_as(int block, const Unit *unit, float *sums, const float *a,
+                             const float *b, int64_t depth) {
+    const TensorCore core = unit->plan->tensor_core;
+    const int32_t lowest = unit->dtype == TN_FLOAT16 ? -14 : 1 - BIAS;
+    Operands operands = {.a = {0}};
+    float before[PATCH];
+    for (int64_t p = 0; p < depth;
+         p += block, a += (int64_t)block * PATCH_ROWS, b += (int64_t)block * PATCH_COLUMNS) {
+        const bool a_is_finite =
+            split_all(operands.a, operands.a_exponents, a, (int64_t)block * PATCH_ROWS, lowest,
+                      (float)(1 << core.fraction_bits));
+        const bool b_is_finite = split_all(operands.b, operands.b_exponents, b,
+                                           (int64_t)block * PATCH_COLUMNS, lowest, 1);
+        if (!a_is_finite || !b_is_finite) memcpy(before, sums, sizeof before);
+        for (int64_t row = 0; row < PATCH_ROWS; row++)
+            add_block_to_row(block, core, sums + row * PATCH_COLUMNS, &operands, row);
+        if (!a_is_finite || !b_is_finite) add_specials(sums, before, a, b, block);
+    }
+}
+
+void multiply_in_blocks(const Unit *unit, Value *sums, const Value *a, const Value *b,
+                        int64_t depth, bool first) {
+    if (first) memset(sums, 0, PATCH * sizeof(Value));
+    switch (unit->plan->tensor_core.block) {
+    case 16: multiply_as(16, unit, sums, a, b, depth); break;
+    case 8: multiply_as(8, unit, sums, a, b, depth); break;
+    case 4: multiply_as(4, unit, sums, a, b, depth); break;
+    default: multiply_as(unit->plan->tensor_core.block, unit, sums, a, b, depth); break;
+    }
+}
