@@ -1,6 +1,7 @@
 target_sources(tenon_core PRIVATE
   autocast.c
   claims.c
+  cost.c
   dispatch.c
   fields.c
   iterator.c
@@ -9,4 +10,5 @@ target_sources(tenon_core PRIVATE
   named_call.c
   op_table.c
   planning.c
-  promotion.c)
+  promotion.c
+  sampler.c)

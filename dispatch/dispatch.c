@@ -16,13 +16,6 @@ static tn_status begin_use(const Call *call, const View *view) {
     return storage_begin_use(view->storage, queue);
 }
 
-/* An argument's tensors, whether it takes one, a list or none. An absent one is NULL. */
-static tn_tensors tensors_of(const Call *call, const Param *param) {
-    const void *field = (const char *)call->arguments + param->offset;
-    if (param->info.type == TN_PARAM_TENSORS) return *(const tn_tensors *)field;
-    return (tn_tensors){field, takes_tensor(param)};
-}
-
 /* Numbers and 0-dim CPU tensors go to any device by value, as in PyTorch. */
 static bool follows_others(const Param *param, const View *view) {
     return param->info.type == TN_PARAM_OPERAND && view->shape.rank == 0 &&
@@ -65,8 +58,14 @@ static tn_status admit_value(Call *call, const Param *param) {
         return field.tensors.count > 0 && field.tensors.values
                    ? TN_OK
                    : FAIL(TN_ERROR_ARGUMENT, "'%s' is empty", info->name);
-    default: return TN_OK;
+    case TN_PARAM_TENSOR:
+    case TN_PARAM_UPDATED_TENSOR:
+    case TN_PARAM_OPERAND:
+    case TN_PARAM_BOOL:
+    case TN_PARAM_INT:
+    case TN_PARAM_FLOAT: break;
     }
+    return TN_OK;
 }
 
 /* These have no invalid values. */
@@ -79,12 +78,12 @@ static tn_status admit_arguments(Call *call) {
     const Param *const end = call->op->params + call->op->param_count;
     for (const Param *param = call->op->params; param < end; param++) {
         if (takes_tensor(param)) {
-            TRY(admit_tensor(call, &leader, param, *tensors_of(call, param).values));
+            TRY(admit_tensor(call, &leader, param, *tensors_of(call->arguments, param).values));
             continue;
         }
         if (is_plain_number(param->info.type)) continue;
         TRY(admit_value(call, param));
-        const tn_tensors tensors = tensors_of(call, param);
+        const tn_tensors tensors = tensors_of(call->arguments, param);
         for (int i = 0; i < tensors.count; i++)
             TRY(admit_tensor(call, &leader, param, tensors.values[i]));
     }
@@ -104,7 +103,7 @@ static bool kernel_can_write(const Call *call, const View *supplied, const Resul
     if (!(spec->tolerance & TAKES_STRIDES) && !view_is_dense_in(supplied, spec->order))
         return false;
     for (int p = 0; p < call->op->param_count; p++) {
-        const tn_tensors inputs = tensors_of(call, &call->op->params[p]);
+        const tn_tensors inputs = tensors_of(call->arguments, &call->op->params[p]);
         for (int i = 0; i < inputs.count && inputs.values[i]; i++) {
             const View *input = &inputs.values[i]->view;
             const bool in_place =
@@ -187,7 +186,7 @@ static void end_uses(const Call *call) {
     Queue queue;
     if (queue_for_work(&queue, call->context, call->device) != TN_OK) return;
     for (int p = 0; p < call->op->param_count; p++) {
-        const tn_tensors inputs = tensors_of(call, &call->op->params[p]);
+        const tn_tensors inputs = tensors_of(call->arguments, &call->op->params[p]);
         for (int i = 0; i < inputs.count && inputs.values[i]; i++)
             storage_end_use(inputs.values[i]->view.storage, queue);
     }
@@ -224,7 +223,7 @@ static int list_written(tn_tensor **written, const Call *call) {
  * those that it writes into are backed up. That is cheap beside an op on `exact` or a simulated
  * GPU; on other devices it is not, and such a call runs to its end. */
 static tn_status run_interruptibly(Call *call, Recast *recast) {
-    tn_tensor *written[MAX_RESULTS + MAX_PARAMS], *backups[MAX_RESULTS + MAX_PARAMS];
+    tn_tensor *written[MAX_RESULTS], *backups[MAX_RESULTS];
     const int count = list_written(written, call);
     for (int i = 0; i < count; i++) {
         const tn_device_type type = view_device(&written[i]->view).type;
@@ -252,8 +251,9 @@ static tn_status run_interruptibly(Call *call, Recast *recast) {
 tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *slots,
                    const void *arguments) {
     context = context_or_default(context);
-    Call call; /* small ops would pay for clearing the temporaries */
-    memset(&call, 0, offsetof(Call, temporaries));
+    Call call; /* small ops would pay for clearing all the results and temporaries */
+    memset(&call, 0, offsetof(Call, results[1]));
+    if (op->info.result_count > 1) memset(call.results, 0, sizeof call.results);
     call.temporary_count = 0;
     call.context = context;
     call.settings = &context->settings;

@@ -13,8 +13,11 @@ static size_t field_size(tn_param_type type) {
     case TN_PARAM_DEVICE: return sizeof(tn_device);
     case TN_PARAM_CHOICE: return sizeof(int);
     case TN_PARAM_TENSORS: return sizeof(tn_tensors);
-    default: return sizeof(void *);
+    case TN_PARAM_TENSOR:
+    case TN_PARAM_UPDATED_TENSOR:
+    case TN_PARAM_OPERAND: break;
     }
+    return sizeof(void *);
 }
 
 Field read_field(const void *arguments, const Param *param) {

@@ -4,7 +4,11 @@
 #include "runtime/dtype.h"
 #include "runtime/shape.h"
 
-enum { MAX_OPERANDS = 4 };
+#include <string.h>
+
+/* An output, and as many inputs as an elementwise function can have. CUDA kernels are not launched
+ * with a whole Loop, but with the operands that they use. */
+enum { MAX_OPERANDS = 9 };
 
 typedef struct Operand {
     char *data;
@@ -20,3 +24,8 @@ typedef struct Loop {
     int64_t sizes[MAX_DIMS];
     Operand operands[MAX_OPERANDS];
 } Loop;
+
+/* Clears only this many operands, since a small call would feel the cost of clearing them all. */
+static inline void loop_clear(Loop *loop, int operand_count) {
+    memset(loop, 0, offsetof(Loop, operands) + (size_t)operand_count * sizeof(Operand));
+}

@@ -1,4 +1,5 @@
 /* Calls by name: fills an op's struct of arguments, going by its schema. */
+#include "dispatch/cost.h"
 #include "dispatch/op_table.h"
 
 #include <math.h>
@@ -48,8 +49,11 @@ static tn_status parse_argument(Argument *argument, const tn_param_info *param, 
     case TN_PARAM_DTYPE: return tn_dtype_parse(&field->dtype, text);
     case TN_PARAM_DEVICE: return tn_device_parse(&field->device, text);
     case TN_PARAM_CHOICE: return parse_choice(&field->choice, param->choices, text);
-    default: return FAIL(TN_ERROR_ARGUMENT, "expected a tensor, not '%s'", text);
+    case TN_PARAM_TENSOR:
+    case TN_PARAM_UPDATED_TENSOR:
+    case TN_PARAM_TENSORS: break;
     }
+    return FAIL(TN_ERROR_ARGUMENT, "expected a tensor, not '%s'", text);
 }
 
 static void replace_argument(tn_call *call, int index, const Argument *argument) {
@@ -229,6 +233,18 @@ bool tn_call_updates(const tn_call *call, const char *name) {
            is_updated(call->op, &call->op->params[index], packed);
 }
 
+tn_status tn_call_cost(tn_cost *cost, const tn_call *call, tn_tensor *const *results) {
+    TRY(REQUIRE(cost));
+    TRY(REQUIRE(call));
+    TRY(REQUIRE(results));
+    const Op *op = call->op;
+    if (!op->cost) return FAIL(TN_ERROR_UNSUPPORTED, "%s: its cost is not stated", op->info.name);
+    Field packed[MAX_PARAMS];
+    TRY(pack_arguments(packed, call));
+    *cost = op->cost(&(FinishedCall){op, packed, results});
+    return TN_OK;
+}
+
 static int64_t elements_given(const tn_call *call) {
     int64_t elements = 0;
     for (int p = 0; p < call->op->param_count; p++) {
@@ -246,7 +262,7 @@ tn_status tn_call_run(const tn_context *context, tn_tensor **results, const tn_c
     TRY(REQUIRE(call));
     Field packed[MAX_PARAMS];
     TRY(pack_arguments(packed, call));
-    tn_tensor **slots[MAX_RESULTS] = {NULL};
+    tn_tensor **slots[MAX_RESULTS];
     for (int i = 0; i < call->op->info.result_count; i++)
         slots[i] = &results[i];
     if (call->trusted) return dispatch(call->op, context, slots, packed);

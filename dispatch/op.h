@@ -7,7 +7,7 @@
 
 #include <tenon/call.h>
 
-enum { MAX_PARAMS = 12, MAX_RESULTS = 3, MAX_TEMPORARIES = 24 };
+enum { MAX_PARAMS = 12, MAX_RESULTS = TN_MAX_RESULTS, MAX_TEMPORARIES = 24 };
 
 /* Each op has a struct of arguments. A Param ties a name and a default to one of its fields. */
 typedef struct Param {
@@ -43,18 +43,29 @@ typedef struct Call Call;
 /* Checks the arguments, asks for the results, and launches kernels. */
 typedef tn_status Definition(Call *call, const void *arguments);
 
+typedef struct FinishedCall FinishedCall; /* see cost.h */
+typedef struct Sampler Sampler;           /* see sampler.h */
+
+/* Everything that the library, its tools and its tests know about an op. The test
+ * every_op_states_its_facts fails for an op that leaves out one of those that all ops have. */
 typedef struct Op {
     tn_op_info info;
     Definition *define;
+    tn_cost (*cost)(const FinishedCall *call);
+    void (*draw_sample)(const Sampler *sampler);
     const Param *params;
     int param_count;
     /* Whether these arguments have the op write into its UPDATED_TENSORs. NULL means always. */
     bool (*updates)(const void *arguments);
-    int function;     /* for a definition that serves many elementwise ops: the op's Function */
-    bool is_internal; /* not in the table: its params need not cover its arguments */
+    int function; /* for a definition that serves many elementwise ops: the op's Function */
+    /* Its dtypes are part of its meaning, so the setting exact_float64 leaves them as they are. */
+    bool keeps_dtypes;
 } Op;
 
 #define PARAMS(array) .params = (array), .param_count = COUNT_OF(array)
+/* PyTorch's lists for the CPU and for CUDA, in ATen/autocast_mode.{h,cpp}. Its further policy,
+ * "promote" (cat, addcmul), is what type promotion does anyway. */
+#define AUTOCAST(cpu, cuda) .autocast_on_cpu = TN_CAST_##cpu, .autocast_on_cuda = TN_CAST_##cuda
 
 static inline bool is_updated(const Op *op, const Param *param, const void *arguments) {
     return param->info.type == TN_PARAM_UPDATED_TENSOR && (!op->updates || op->updates(arguments));
@@ -62,6 +73,13 @@ static inline bool is_updated(const Op *op, const Param *param, const void *argu
 
 static inline bool takes_tensor(const Param *param) {
     return param->info.type <= TN_PARAM_OPERAND;
+}
+
+/* An argument's tensors, whether it takes one, a list or none. An absent one is NULL. */
+static inline tn_tensors tensors_of(const void *arguments, const Param *param) {
+    const void *field = (const char *)arguments + param->offset;
+    if (param->info.type == TN_PARAM_TENSORS) return *(const tn_tensors *)field;
+    return (tn_tensors){(const tn_tensor *const *)field, takes_tensor(param)};
 }
 
 /* One run of an op. Definitions read the first four fields; the rest are the dispatcher's. */

@@ -18,11 +18,15 @@ const tn_param_info *tn_op_param(const tn_op_info *op, int index) {
     return whole && index >= 0 && index < whole->param_count ? &whole->params[index].info : NULL;
 }
 
+const tn_op_info *tn_op_find(const char *name) {
+    for (int i = 0; name && i < COUNT_OF(ops); i++)
+        if (strcmp(ops[i]->info.name, name) == 0) return &ops[i]->info;
+    return NULL;
+}
+
 tn_status find_op(const Op **op, const char *name) {
-    for (int i = 0; i < COUNT_OF(ops); i++) {
-        *op = ops[i];
-        if (strcmp(ops[i]->info.name, name) == 0) return TN_OK;
-    }
+    *op = (const Op *)tn_op_find(name);
+    if (*op) return TN_OK;
     Suggestion suggestion = {.typed = name};
     for (int i = 0; i < COUNT_OF(ops); i++)
         suggestion_offer(&suggestion, ops[i]->info.name);

@@ -135,8 +135,25 @@ static tn_status define_sub(Call *call, const void *arguments) {
     return add_scaled(call, args, -args->alpha);
 }
 
-const Op op_add = {{"add", "input + alpha * other", 1}, define_add, PARAMS(scaled_params)};
-const Op op_sub = {{"sub", "input - alpha * other", 1}, define_sub, PARAMS(scaled_params)};
+const Op op_add = {
+    .info = {"add", "input + alpha * other", 1, .aten = "add", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS_ONCE, .is_exact_on_integers = true, .is_exact_on_samples = true,
+             .workload = &binary_workload},
+    .define = define_add,
+    PARAMS(scaled_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
+
+const Op op_sub = {
+    .info = {"sub", "input - alpha * other", 1, .aten = "sub|rsub(self=other, other=input)",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &binary_workload},
+    .define = define_sub,
+    PARAMS(scaled_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_add(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *other, double alpha) {
@@ -169,8 +186,19 @@ static tn_status define_addcmul(Call *call, const void *arguments) {
     return run_elementwise(call, &work);
 }
 
+static const tn_workload_info addcmul_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("tensor1", "*", NORMAL),
+                             SIZED("tensor2", "*", NORMAL))};
+
 const Op op_addcmul = {
-    {"addcmul", "input + value * tensor1 * tensor2", 1}, define_addcmul, PARAMS(addcmul_params)};
+    .info = {"addcmul", "input + value * tensor1 * tensor2", 1, .aten = "addcmul",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &addcmul_workload},
+    .define = define_addcmul,
+    PARAMS(addcmul_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_addcmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                      const tn_tensor *tensor1, const tn_tensor *tensor2, double value) {

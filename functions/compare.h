@@ -36,7 +36,15 @@ const FunctionTraits gt_traits = {.never_rounds = true};
 const FunctionTraits ge_traits = {.never_rounds = true};
 
 const Op op_eq = {
-    {"eq", "input == other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_eq};
+    .info = {"eq", "input == other", 1, .aten = "eq", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_eq,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_eq(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {
@@ -44,7 +52,15 @@ tn_status tn_eq(const tn_context *context, tn_tensor **out, const tn_tensor *inp
 }
 
 const Op op_ne = {
-    {"ne", "input != other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_ne};
+    .info = {"ne", "input != other", 1, .aten = "ne", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_ne,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_ne(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {
@@ -52,7 +68,15 @@ tn_status tn_ne(const tn_context *context, tn_tensor **out, const tn_tensor *inp
 }
 
 const Op op_lt = {
-    {"lt", "input < other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_lt};
+    .info = {"lt", "input < other", 1, .aten = "lt", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_lt,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_lt(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {
@@ -60,7 +84,15 @@ tn_status tn_lt(const tn_context *context, tn_tensor **out, const tn_tensor *inp
 }
 
 const Op op_le = {
-    {"le", "input <= other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_le};
+    .info = {"le", "input <= other", 1, .aten = "le", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_le,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_le(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {
@@ -68,7 +100,15 @@ tn_status tn_le(const tn_context *context, tn_tensor **out, const tn_tensor *inp
 }
 
 const Op op_gt = {
-    {"gt", "input > other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_gt};
+    .info = {"gt", "input > other", 1, .aten = "gt", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_gt,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_gt(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {
@@ -76,7 +116,15 @@ tn_status tn_gt(const tn_context *context, tn_tensor **out, const tn_tensor *inp
 }
 
 const Op op_ge = {
-    {"ge", "input >= other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_ge};
+    .info = {"ge", "input >= other", 1, .aten = "ge", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_ge,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_ge(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 const tn_tensor *other) {

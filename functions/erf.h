@@ -162,10 +162,15 @@ const FunctionTraits erf_traits = {
     .plan = plan_closed_on_cpu,
 };
 
-const Op op_erf = {{"erf", "the error function", 1},
-                   define_real_unary,
-                   PARAMS(unary_params),
-                   .function = FUNCTION_erf};
+const Op op_erf = {
+    .info = {"erf", "the error function", 1, .aten = "erf", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_SATURATING, .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_erf,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_erf(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_erf, context, &out, &(UnaryArgs){.input = input});

@@ -173,10 +173,15 @@ const FunctionTraits exp_traits = {
     .plan = plan_closed_on_cpu,
 };
 
-const Op op_exp = {{"exp", "e to the power of input", 1},
-                   define_real_unary,
-                   PARAMS(unary_params),
-                   .function = FUNCTION_exp};
+const Op op_exp = {
+    .info = {"exp", "e to the power of input", 1, .aten = "exp", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_exp,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_exp(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_exp, context, &out, &(UnaryArgs){.input = input});

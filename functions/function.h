@@ -24,6 +24,7 @@
 #include "functions/traits.h"
 #include "ops/pointwise/elementwise.h"
 #include "ops/pointwise/plan.h"
+#include "ops/samples.h"
 
 #include <tenon/ops.h>
 #endif

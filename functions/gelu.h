@@ -101,7 +101,14 @@ static tn_status define_gelu(Call *call, const void *arguments) {
 }
 
 const Op op_gelu = {
-    {"gelu", "input * Phi(input), or its tanh approximation", 1}, define_gelu, PARAMS(gelu_params)};
+    .info = {"gelu", "input * Phi(input), or its tanh approximation", 1, .aten = "gelu",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .noise = TN_NOISE_GATED,
+             .workload = &unary_workload},
+    .define = define_gelu,
+    PARAMS(gelu_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_gelu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                   tn_gelu_form approximate) {

@@ -98,10 +98,15 @@ const FunctionTraits log_traits = {
     .plan = plan_closed_on_cpu,
 };
 
-const Op op_log = {{"log", "the natural logarithm", 1},
-                   define_real_unary,
-                   PARAMS(unary_params),
-                   .function = FUNCTION_log};
+const Op op_log = {
+    .info = {"log", "the natural logarithm", 1, .aten = "log", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .workload = &positive_unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_log,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_log(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_log, context, &out, &(UnaryArgs){.input = input});

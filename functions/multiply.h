@@ -29,7 +29,15 @@ const FunctionTraits mul_traits = {
 };
 
 const Op op_mul = {
-    {"mul", "input * other", 1}, define_binary, PARAMS(binary_params), .function = FUNCTION_mul};
+    .info = {"mul", "input * other", 1, .aten = "mul", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS_ONCE, .is_exact_on_integers = true, .is_exact_on_samples = true,
+             .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_mul,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_mul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *other) {
@@ -74,8 +82,17 @@ static tn_status define_div(Call *call, const void *arguments) {
                                                 .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
 }
 
+static const tn_workload_info div_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("other", "*", POSITIVE))};
+
 const Op op_div = {
-    {"div", "input / other; integers give float32", 1}, define_div, PARAMS(binary_params)};
+    .info = {"div", "input / other; integers give float32", 1, .aten = "div",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE, .workload = &div_workload},
+    .define = define_div,
+    PARAMS(binary_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_div(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *other) {

@@ -261,7 +261,17 @@ static tn_status define_pow(Call *call, const void *arguments) {
     return run_elementwise(call, &work);
 }
 
-const Op op_pow = {{"pow", "input to the power of exponent", 1}, define_pow, PARAMS(pow_params)};
+static const tn_workload_info pow_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", POSITIVE), SIZED("exponent", "*", NORMAL))};
+
+const Op op_pow = {
+    .info = {"pow", "input to the power of exponent", 1, .aten = "pow", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .is_exact_on_integers = true, .workload = &pow_workload},
+    .define = define_pow,
+    PARAMS(pow_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_pow(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *exponent) {

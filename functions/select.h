@@ -25,20 +25,30 @@ const FunctionTraits minimum_traits = {.never_rounds = true};
 const FunctionTraits clamp_traits = {.never_rounds = true};
 const FunctionTraits where_traits = {.never_rounds = true};
 
-const Op op_maximum = {{"maximum", "the larger of two; NaN wins", 1},
-                       define_binary,
-                       PARAMS(binary_params),
-                       .function = FUNCTION_maximum};
+const Op op_maximum = {
+    .info = {"maximum", "the larger of two; NaN wins", 1, .aten = "maximum", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_maximum,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_maximum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                      const tn_tensor *other) {
     return dispatch(&op_maximum, context, &out, &(BinaryArgs){.input = input, .other = other});
 }
 
-const Op op_minimum = {{"minimum", "the smaller of two; NaN wins", 1},
-                       define_binary,
-                       PARAMS(binary_params),
-                       .function = FUNCTION_minimum};
+const Op op_minimum = {
+    .info = {"minimum", "the smaller of two; NaN wins", 1, .aten = "minimum",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_SELECTS_VALUES, .workload = &binary_workload},
+    .define = define_binary,
+    PARAMS(binary_params),
+    .function = FUNCTION_minimum,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_minimum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                      const tn_tensor *other) {
@@ -54,7 +64,14 @@ static tn_status define_relu(Call *call, const void *arguments) {
         call, &(Elementwise){FUNCTION_maximum, {input, *zero}, .dtype = input->view.dtype});
 }
 
-const Op op_relu = {{"relu", "max(input, 0)", 1}, define_relu, PARAMS(unary_params)};
+const Op op_relu = {
+    .info = {"relu", "max(input, 0)", 1, .aten = "relu", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &unary_workload},
+    .define = define_relu,
+    PARAMS(unary_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_relu(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_relu, context, &out, &(UnaryArgs){.input = input});
@@ -83,8 +100,17 @@ static tn_status define_clamp(Call *call, const void *arguments) {
         call, &(Elementwise){FUNCTION_clamp, .inputs = {args->input, args->min, args->max}});
 }
 
+static const tn_workload_info clamp_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), FIXED("min", "-1"), FIXED("max", "1"))};
+
 const Op op_clamp = {
-    {"clamp", "input, kept between min and max", 1}, define_clamp, PARAMS(clamp_params)};
+    .info = {"clamp", "input, kept between min and max", 1, .aten = "clamp|clamp_min|clamp_max",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_SELECTS_VALUES, .workload = &clamp_workload},
+    .define = define_clamp,
+    PARAMS(clamp_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_clamp(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                    const tn_tensor *min, const tn_tensor *max) {
@@ -115,9 +141,18 @@ static tn_status define_where(Call *call, const void *arguments) {
         &(Elementwise){FUNCTION_where, .inputs = {args->condition, args->input, args->other}});
 }
 
-const Op op_where = {{"where", "input where condition holds, and other elsewhere", 1},
-                     define_where,
-                     PARAMS(where_params)};
+static const tn_workload_info where_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("other", "*", NORMAL),
+                             SIZED("condition", "*", MASK))};
+
+const Op op_where = {
+    .info = {"where", "input where condition holds, and other elsewhere", 1, .aten = "where",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES, .workload = &where_workload},
+    .define = define_where,
+    PARAMS(where_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_where(const tn_context *context, tn_tensor **out, const tn_tensor *condition,
                    const tn_tensor *input, const tn_tensor *other) {
@@ -148,9 +183,19 @@ static tn_status define_masked_fill(Call *call, const void *arguments) {
         call, &(Elementwise){FUNCTION_where, {args->mask, *value, args->input}, .dtype = dtype});
 }
 
-const Op op_masked_fill = {{"masked_fill", "input, with value where mask holds", 1},
-                           define_masked_fill,
-                           PARAMS(fill_params)};
+static const tn_workload_info masked_fill_workload = {
+    &matrix_shape,
+    ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("mask", "*", MASK), FIXED("value", "0"))};
+
+const Op op_masked_fill = {
+    .info = {"masked_fill", "input, with value where mask holds", 1, .aten = "masked_fill",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES,
+             .workload = &masked_fill_workload},
+    .define = define_masked_fill,
+    PARAMS(fill_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_masked_fill(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                          const tn_tensor *mask, const tn_tensor *value) {

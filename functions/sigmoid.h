@@ -22,10 +22,15 @@ const FunctionTraits sigmoid_traits = {
     .plan = plan_sleef_on_cpu,
 };
 
-const Op op_sigmoid = {{"sigmoid", "1 / (1 + exp(-input))", 1},
-                       define_real_unary,
-                       PARAMS(unary_params),
-                       .function = FUNCTION_sigmoid};
+const Op op_sigmoid = {
+    .info = {"sigmoid", "1 / (1 + exp(-input))", 1, .aten = "sigmoid", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_sigmoid,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_sigmoid(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_sigmoid, context, &out, &(UnaryArgs){.input = input});
@@ -41,10 +46,15 @@ const FunctionTraits silu_traits = {
     .plan = plan_sleef_on_cpu,
 };
 
-const Op op_silu = {{"silu", "input * sigmoid(input)", 1},
-                    define_activation,
-                    PARAMS(unary_params),
-                    .function = FUNCTION_silu};
+const Op op_silu = {
+    .info = {"silu", "input * sigmoid(input)", 1, .aten = "silu", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .workload = &unary_workload},
+    .define = define_activation,
+    PARAMS(unary_params),
+    .function = FUNCTION_silu,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_silu(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_silu, context, &out, &(UnaryArgs){.input = input});

@@ -24,14 +24,28 @@ static tn_status define_neg(Call *call, const void *arguments) {
 }
 
 const Op op_neg = {
-    {"neg", "-input", 1}, define_neg, PARAMS(unary_params), .function = FUNCTION_neg};
+    .info = {"neg", "-input", 1, .aten = "neg", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &unary_workload},
+    .define = define_neg,
+    PARAMS(unary_params),
+    .function = FUNCTION_neg,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_neg(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_neg, context, &out, &(UnaryArgs){.input = input});
 }
 
 const Op op_abs = {
-    {"abs", "the magnitude", 1}, define_unary, PARAMS(unary_params), .function = FUNCTION_abs};
+    .info = {"abs", "the magnitude", 1, .aten = "abs", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &unary_workload},
+    .define = define_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_abs,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_abs(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_abs, context, &out, &(UnaryArgs){.input = input});

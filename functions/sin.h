@@ -207,7 +207,14 @@ const FunctionTraits sin_traits = {
 };
 
 const Op op_sin = {
-    {"sin", "the sine", 1}, define_real_unary, PARAMS(unary_params), .function = FUNCTION_sin};
+    .info = {"sin", "the sine", 1, .aten = "sin", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_sin,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_sin(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_sin, context, &out, &(UnaryArgs){.input = input});
@@ -224,7 +231,14 @@ const FunctionTraits cos_traits = {
 };
 
 const Op op_cos = {
-    {"cos", "the cosine", 1}, define_real_unary, PARAMS(unary_params), .function = FUNCTION_cos};
+    .info = {"cos", "the cosine", 1, .aten = "cos", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_cos,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_cos(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_cos, context, &out, &(UnaryArgs){.input = input});

@@ -61,10 +61,15 @@ static Real exact_sqrt(const Real *x) {
 const FunctionTraits sqrt_traits = {.exact = exact_sqrt,
                                     .rules = {{"sqrt", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}}};
 
-const Op op_sqrt = {{"sqrt", "the square root", 1},
-                    define_real_unary,
-                    PARAMS(unary_params),
-                    .function = FUNCTION_sqrt};
+const Op op_sqrt = {
+    .info = {"sqrt", "the square root", 1, .aten = "sqrt", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS_ONCE, .workload = &positive_unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_sqrt,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_sqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_sqrt, context, &out, &(UnaryArgs){.input = input});
@@ -96,10 +101,15 @@ const FunctionTraits rsqrt_traits = {
     .replay = replay_rsqrt,
 };
 
-const Op op_rsqrt = {{"rsqrt", "1 / sqrt(input)", 1},
-                     define_real_unary,
-                     PARAMS(unary_params),
-                     .function = FUNCTION_rsqrt};
+const Op op_rsqrt = {
+    .info = {"rsqrt", "1 / sqrt(input)", 1, .aten = "rsqrt", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .workload = &positive_unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_rsqrt,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_rsqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_rsqrt, context, &out, &(UnaryArgs){.input = input});

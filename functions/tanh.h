@@ -68,10 +68,15 @@ const FunctionTraits tanh_traits = {
     .plan = plan_closed_on_cpu,
 };
 
-const Op op_tanh = {{"tanh", "the hyperbolic tangent", 1},
-                    define_real_unary,
-                    PARAMS(unary_params),
-                    .function = FUNCTION_tanh};
+const Op op_tanh = {
+    .info = {"tanh", "the hyperbolic tangent", 1, .aten = "tanh", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_SATURATING, .workload = &unary_workload},
+    .define = define_real_unary,
+    PARAMS(unary_params),
+    .function = FUNCTION_tanh,
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+};
 
 tn_status tn_tanh(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_tanh, context, &out, &(UnaryArgs){.input = input});

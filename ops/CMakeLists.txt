@@ -28,6 +28,7 @@ target_sources(tenon_core PRIVATE
   rowwise/norm_backward.c
   rowwise/plan.c
   rowwise/softmax.c
+  samples.c
   scan/cumsum.c
   scan/plan.c
   sequence/plan.c

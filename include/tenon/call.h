@@ -2,7 +2,7 @@
 #ifndef TENON_CALL_H
 #define TENON_CALL_H
 
-#include <tenon/tensor.h>
+#include <tenon/sample.h>
 
 TN_BEGIN_DECLS
 
@@ -20,6 +20,39 @@ typedef enum tn_param_type {
     TN_PARAM_TENSORS = 10, /* a list, whose entries are named "tensors.0", "tensors.1", ... */
 } tn_param_type;
 
+/* What autocast does with an op's floating tensors. It never converts float64. */
+typedef enum tn_autocast_policy {
+    TN_CAST_UNSTATED = 0,
+    TN_CAST_NEVER = 1,
+    TN_CAST_TO_16_BITS = 2, /* the dtype that the setting `autocast` names */
+    TN_CAST_TO_FLOAT32 = 3,
+} tn_autocast_policy;
+
+/* Whether an op rounds, and so how far two correct kernels can differ. */
+typedef enum tn_op_rounding {
+    TN_ROUNDING_UNSTATED = 0,
+    TN_MOVES_VALUES = 1,   /* it makes, moves or compares values, and all kernels agree */
+    TN_SELECTS_VALUES = 2, /* kernels can differ only in a zero's sign or a NaN's bits */
+    TN_SELECTS_INDEX = 3,  /* kernels can differ only where values tie */
+    TN_ROUNDS_ONCE = 4,    /* one IEEE operation, unless an argument such as alpha adds another */
+    TN_ROUNDS = 5,
+} tn_op_rounding;
+
+/* How rounding shows in an op's result, beyond an error in proportion to its terms. */
+typedef enum tn_noise_model {
+    TN_NOISE_PLAIN = 0,
+    TN_NOISE_CONVERSION = 1,  /* it ends wider arithmetic, which a kernel may round sooner */
+    TN_NOISE_CONVOLUTION = 2, /* a kernel may use Winograd's transforms or an FFT */
+    TN_NOISE_ATTENTION = 3,   /* a kernel may round each score */
+    TN_NOISE_SOFTMAX = 4,     /* exp magnifies the rounding of x - max */
+    TN_NOISE_LOG_OF_SUM = 5,  /* the sum's relative error becomes an absolute one */
+    TN_NOISE_GATED = 6,       /* x (1 + f(x)) / 2, in which the sum cancels for negative x */
+    TN_NOISE_SATURATING = 7,  /* a kernel may compute 1 - exp(...), which cancels near 0 */
+} tn_noise_model;
+
+/* No op's results, together with the arguments that it updates, are more than this. */
+enum { TN_MAX_RESULTS = 12 };
+
 /* These two are owned by the library. Later versions may add fields at the end. */
 typedef struct tn_param_info {
     const char *name;
@@ -32,11 +65,28 @@ typedef struct tn_op_info {
     const char *name;
     const char *summary;
     int result_count;
+    /* The ATen ops whose arithmetic it does, between bars, or "" if there are none. Brackets rename
+     * ATen's arguments, or leave them out: "matmul|mm(mat2=other)|f(unused=)". `self` is `input`
+     * unless it is renamed. */
+    const char *aten;
+    tn_autocast_policy autocast_on_cpu, autocast_on_cuda;
+    tn_op_rounding rounding;
+    /* For an op that rounds: whether it is still exact if its operands and result are integers,
+     * and whether all correct kernels agree on the values that tn_op_draw_sample asks for. */
+    bool is_exact_on_integers, is_exact_on_samples;
+    tn_noise_model noise;
+    const tn_workload_info *workload;
 } tn_op_info;
 
 /* Both give NULL past the last. */
 TN_API const tn_op_info *tn_op_at(int index);
 TN_API const tn_param_info *tn_op_param(const tn_op_info *op, int index);
+/* NULL if no op has that name. */
+TN_API const tn_op_info *tn_op_find(const char *name);
+
+/* Draws the arguments of a random call, and hands each to the sampler. Most such calls are valid.
+ */
+TN_CHECKED tn_status tn_op_draw_sample(const tn_op_info *op, const tn_sampler *sampler);
 
 /* An op with its arguments. It holds references to its tensors, and can run many times. */
 typedef struct tn_call tn_call;
@@ -63,6 +113,16 @@ TN_API bool tn_call_updates(const tn_call *call, const char *name);
  * the arguments mask out is left as it is. */
 TN_CHECKED tn_status tn_call_run(const tn_context *context, tn_tensor **results,
                                  const tn_call *call);
+
+/* The least that a call must do, however it is computed. */
+typedef struct tn_cost {
+    double bytes;    /* read and written */
+    double flops;    /* of matmuls and convolutions; 0 for other ops */
+    double elements; /* of the largest tensor */
+} tn_cost;
+
+/* `results` are those that tn_call_run gave for this call. */
+TN_CHECKED tn_status tn_call_cost(tn_cost *cost, const tn_call *call, tn_tensor *const *results);
 
 TN_END_DECLS
 

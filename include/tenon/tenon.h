@@ -9,5 +9,6 @@
 #include <tenon/nn.h>
 #include <tenon/ops.h>
 #include <tenon/plan.h>
+#include <tenon/sample.h>
 
 #endif

@@ -4,6 +4,7 @@
 #include "ops/attention/weighing.h"
 #include "ops/index/triangle.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <math.h>
 #include <tenon/nn.h>
@@ -103,10 +104,52 @@ static tn_status define_attention(Call *call, const void *arguments) {
     return launch_convert(call, &output, &mixed);
 }
 
+/* Each element of the query, and each of the result, meets every key. */
+static tn_cost attention_cost(const FinishedCall *call) {
+    const AttentionArgs *args = call->arguments;
+    const double elements = elements_in(args->query) + elements_in(call->results[0]);
+    return cost_of_multiply_adds(call, elements * trailing_size(args->key, 2));
+}
+
+static const tn_workload_shape_info heads_shape = {
+    "BxHxLxD", 4, {(const int64_t[]){1, 12, 512, 64}, 4}, {(const int64_t[]){8, 12, 1024, 64}, 4}};
+
+static const tn_workload_info attention_workload = {
+    &heads_shape,
+    ARGUMENTS(SIZED("query", "*", NORMAL), SIZED("key", "*", NORMAL), SIZED("value", "*", NORMAL))};
+
+static void draw_attention(const Sampler *s) {
+    const Shape batch = sample_shape(s, 0, 1, 2), lengths = sample_shape(s, 2, 2, 150);
+    const int64_t heads = sample_int(s, 1, 2), head_size = sample_int(s, 1, 17),
+                  queries = lengths.sizes[0], keys = lengths.sizes[1];
+    const int64_t query_heads = put_flag(s, "enable_gqa") ? 2 * heads : heads;
+    put_floats(s, "query", joined_shape(batch, SHAPE(query_heads, queries, head_size)));
+    put_floats(s, "key", joined_shape(batch, SHAPE(heads, keys, head_size)));
+    put_floats(s, "value", joined_shape(batch, SHAPE(heads, keys, sample_int(s, 1, 17))));
+    if (sample_one_in(s, 3)) put_text(s, "scale", "0.25");
+    if (put_flag(s, "is_causal") || sample_one_in(s, 3)) return;
+    const Shape mask =
+        sample_broadcastable(s, joined_shape(batch, SHAPE(query_heads, queries, keys)));
+    put_typed(s, "attn_mask", mask, sample_one_in(s, 2) ? TN_BOOL : s->dtype);
+}
+
 const Op op_scaled_dot_product_attention = {
-    {"scaled_dot_product_attention", "softmax(query @ key^T * scale + mask) @ value", 1},
-    define_attention,
-    PARAMS(attention_params)};
+    .info =
+        {"scaled_dot_product_attention", "softmax(query @ key^T * scale + mask) @ value", 1,
+         .aten =
+             "scaled_dot_product_attention|"
+             "_scaled_dot_product_flash_attention_for_cpu|"
+             "_scaled_dot_product_flash_attention(return_debug_mask=)|"
+             "_scaled_dot_product_efficient_attention(attn_bias=attn_mask, compute_log_sumexp=)|"
+             "_scaled_dot_product_cudnn_attention(attn_bias=attn_mask, compute_log_sumexp=, "
+             "return_debug_mask=)",
+         AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .noise = TN_NOISE_ATTENTION,
+         .workload = &attention_workload},
+    .define = define_attention,
+    PARAMS(attention_params),
+    .cost = attention_cost,
+    .draw_sample = draw_attention,
+};
 
 tn_status tn_scaled_dot_product_attention(const tn_context *context, tn_tensor **out,
                                           const tn_tensor *query, const tn_tensor *key,

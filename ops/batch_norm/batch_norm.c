@@ -6,6 +6,7 @@
 #include "ops/batch_norm/cudnn_plan.h"
 #include "ops/batch_norm/problem.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <inttypes.h>
 #include <tenon/nn.h>
@@ -276,19 +277,86 @@ static tn_status define_backward(Call *call, const void *arguments) {
     return run_problem(call, FAMILY_BATCH_NORM_BACKWARD, &norm);
 }
 
-const Op op_batch_norm = {{"batch_norm", "normalises each channel", 1},
-                          define_forward,
-                          PARAMS(forward_params),
-                          .updates = is_training};
+/* A batch's statistics must be known before any result is, so they take a pass of their own. */
+static tn_cost forward_cost(const FinishedCall *call) {
+    const ForwardArgs *args = call->arguments;
+    tn_cost cost = cost_of_one_pass(call);
+    if (args->training) cost.bytes += bytes_in(args->input);
+    return cost;
+}
+
+static tn_cost backward_cost(const FinishedCall *call) {
+    const BackwardArgs *args = call->arguments;
+    tn_cost cost = cost_of_one_pass(call);
+    if (elements_in(args->save_mean) > 0)
+        cost.bytes += bytes_in(args->input) + bytes_in(args->grad_out);
+    return cost;
+}
+
+static const tn_workload_info forward_workload = {
+    &images_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "b", STATISTICS),
+                             SIZED("bias", "b", STATISTICS), SIZED("running_mean", "b", STATISTICS),
+                             SIZED("running_var", "b", STATISTICS), FIXED("training", "true"))};
+
+static const tn_workload_info backward_workload = {
+    &images_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("grad_out", "*", NORMAL),
+                             SIZED("weight", "b", STATISTICS), SIZED("save_mean", "b", STATISTICS),
+                             SIZED("save_invstd", "b", STATISTICS), FIXED("train", "true"))};
+
+static void draw_forward(const Sampler *s) {
+    const Shape channels = SHAPE(put_input(s, 2, s->dtype).sizes[1]);
+    put_affine(s, channels);
+    if (put_flag(s, "training") && sample_one_in(s, 3)) return;
+    put_positive(s, "running_mean", channels);
+    put_positive(s, "running_var", channels);
+}
+
+static void draw_backward(const Sampler *s) {
+    const Shape shape = put_input(s, 2, s->dtype), channels = SHAPE(shape.sizes[1]);
+    put_floats(s, "grad_out", shape);
+    put_affine(s, channels);
+    const bool train = put_flag(s, "train");
+    put_floats(s, train ? "save_mean" : "running_mean", channels);
+    put_positive(s, train ? "save_invstd" : "running_var", channels);
+    put_output_mask(s);
+}
+
+const Op op_batch_norm = {
+    .info = {"batch_norm", "normalises each channel", 1,
+             .aten = "batch_norm|"
+                     "_native_batch_norm_legit|"
+                     "_native_batch_norm_legit_no_training|"
+                     "cudnn_batch_norm(exponential_average_factor=momentum, epsilon=eps)",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &forward_workload},
+    .define = define_forward,
+    PARAMS(forward_params),
+    .updates = is_training,
+    .cost = forward_cost,
+    .draw_sample = draw_forward,
+};
+
 const Op op_native_batch_norm = {
-    {"native_batch_norm", "batch_norm, with its mean and inverse deviation", 3},
-    define_native,
+    .info = {"native_batch_norm", "batch_norm, with its mean and inverse deviation", 3,
+             .aten = "native_batch_norm", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &forward_workload},
+    .define = define_native,
     PARAMS(native_params),
-    .updates = is_training};
+    .updates = is_training,
+    .cost = forward_cost,
+    .draw_sample = draw_forward,
+};
+
 const Op op_native_batch_norm_backward = {
-    {"native_batch_norm_backward", "the gradients of input, weight and bias", 3},
-    define_backward,
-    PARAMS(backward_params)};
+    .info = {"native_batch_norm_backward", "the gradients of input, weight and bias", 3,
+             .aten = "native_batch_norm_backward|"
+                     "cudnn_batch_norm_backward(grad_output=grad_out, save_var=save_invstd, "
+                     "epsilon=eps, reserveSpace=)",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &backward_workload},
+    .define = define_backward,
+    PARAMS(backward_params),
+    .cost = backward_cost,
+    .draw_sample = draw_backward,
+};
 
 tn_status tn_batch_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                         tn_tensor *running_mean, tn_tensor *running_var, const tn_tensor *weight,

@@ -42,7 +42,9 @@ typedef struct BatchNorm {
 static inline Reduction column_reduction(const BatchNorm *norm, Fold fold, int64_t inner) {
     const int64_t size = dtype_size(norm->dtype), row = norm->channels * norm->inner;
     Reduction reduction;
-    memset(&reduction, 0, sizeof reduction);
+    memset(&reduction.formula, 0, sizeof reduction.formula);
+    loop_clear(&reduction.kept, 2);
+    loop_clear(&reduction.reduced, 1);
     reduction.formula.fold = fold;
 
     Loop *kept = &reduction.kept;

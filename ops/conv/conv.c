@@ -5,6 +5,7 @@
 #include "ops/conv/geometry.h"
 #include "ops/conv/problem.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <inttypes.h>
 #include <tenon/nn.h>
@@ -175,12 +176,71 @@ static tn_status define_backward(Call *call, const void *arguments) {
     return wanted[2] ? call_copy(call, &results[2], &(*grad_bias)->view) : TN_OK;
 }
 
+/* The multiply-adds behind one element of the output. */
+static double terms_per_output(const tn_tensor *weight) {
+    return trailing_size(weight, 1) * trailing_size(weight, 2) * trailing_size(weight, 3);
+}
+
+static tn_cost forward_cost(const FinishedCall *call) {
+    const double terms = terms_per_output(((const ConvArgs *)call->arguments)->weight);
+    return cost_of_multiply_adds(call, elements_in(call->results[0]) * terms);
+}
+
+/* The gradients of the input and of the weight each cost as much as the forward op. */
+static tn_cost backward_cost(const FinishedCall *call) {
+    const ConvArgs *args = call->arguments;
+    const int gradients = (call->results[0] != NULL) + (call->results[1] != NULL);
+    const double forward = elements_in(args->grad_output) * terms_per_output(args->weight);
+    return cost_of_multiply_adds(call, gradients * forward);
+}
+
+static const tn_workload_shape_info feature_maps_shape = {
+    "NxCxHxW", 4, {(const int64_t[]){8, 128, 28, 28}, 4}, {(const int64_t[]){128, 256, 28, 28}, 4}};
+
+static const tn_workload_info forward_workload = {
+    &feature_maps_shape,
+    ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "bb33", NORMAL), FIXED("padding", "1"))};
+
+static const tn_workload_info backward_workload = {
+    &feature_maps_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("grad_output", "*", NORMAL),
+                                   SIZED("weight", "bb33", NORMAL), FIXED("padding", "1"))};
+
+static void draw_convolution(const Sampler *s) {
+    const SampleWindows windows = put_windows(s);
+    const Shape batch = sample_shape(s, !sample_one_in(s, 6), 1, 2);
+    const int64_t groups = sample_one_in(s, 2) ? 1 : sample_int(s, 2, 3), in = sample_int(s, 1, 4),
+                  out = sample_int(s, 1, 9);
+    put_text(s, "groups", "%d", (int)groups);
+    put_floats(s, "input", joined_shape(joined_shape(batch, SHAPE(groups * in)), windows.image));
+    put_floats(s, "weight", joined_shape(SHAPE(groups * out, in), windows.window));
+    if (has_param(s, "bias")) {
+        maybe_put_floats(s, "bias", SHAPE(groups * out));
+    } else {
+        put_floats(s, "grad_output",
+                   joined_shape(joined_shape(batch, SHAPE(groups * out)), windows.result));
+        put_output_mask(s);
+    }
+}
+
 const Op op_conv2d = {
-    {"conv2d", "2-D cross-correlation", 1}, define_conv2d, PARAMS(forward_params)};
+    .info = {"conv2d", "2-D cross-correlation", 1, .aten = "conv2d|convolution(output_padding=)",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .noise = TN_NOISE_CONVOLUTION,
+             .workload = &forward_workload},
+    .define = define_conv2d,
+    PARAMS(forward_params),
+    .cost = forward_cost,
+    .draw_sample = draw_convolution,
+};
+
 const Op op_convolution_backward = {
-    {"convolution_backward", "the gradients of conv2d's input, weight and bias", 3},
-    define_backward,
-    PARAMS(backward_params)};
+    .info = {"convolution_backward", "the gradients of conv2d's input, weight and bias", 3,
+             .aten = "convolution_backward", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .noise = TN_NOISE_CONVOLUTION, .workload = &backward_workload},
+    .define = define_backward,
+    PARAMS(backward_params),
+    .cost = backward_cost,
+    .draw_sample = draw_convolution,
+};
 
 tn_status tn_conv2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                     const tn_tensor *weight, const tn_tensor *bias, tn_ints stride, tn_ints padding,

@@ -1,8 +1,40 @@
 /* The ops that multiply matrices. */
 #include "dispatch/op_table.h"
 #include "ops/gemm/product.h"
+#include "ops/samples.h"
 
 #include <tenon/ops.h>
+
+static const tn_workload_shape_info gemm_shape = {
+    "MxKxN", 3, {(const int64_t[]){1024, 1024, 1024}, 3}, {(const int64_t[]){4096, 4096, 4096}, 3}};
+
+static const tn_workload_shape_info batched_gemm_shape = {
+    "BxMxKxN",
+    4,
+    {(const int64_t[]){16, 256, 256, 256}, 4},
+    {(const int64_t[]){64, 1024, 1024, 1024}, 4}};
+
+/* Each element of the result is a sum as long as a row of the left operand. */
+static tn_cost gemm_cost(const FinishedCall *call, const tn_tensor *left) {
+    return cost_of_multiply_adds(call, elements_in(call->results[0]) * trailing_size(left, 1));
+}
+
+/* M, K and N. */
+static Shape sample_gemm_sizes(const Sampler *s) {
+    Shape sizes = sample_shape(s, 3, 3, 6000 * s->scale);
+    for (int d = 0; d < sizes.rank; d++)
+        sizes.sizes[d] %= 300;
+    return sizes;
+}
+
+/* The operands are the params from `first` on. Returns a shape to add to their product. */
+static Shape put_operands(const Sampler *s, int first, Shape batch, tn_dtype dtype) {
+    const Shape sizes = sample_gemm_sizes(s);
+    const int64_t m = sizes.sizes[0], k = sizes.sizes[1], n = sizes.sizes[2];
+    put_typed(s, s->op->params[first].info.name, joined_shape(batch, SHAPE(m, k)), dtype);
+    put_typed(s, s->op->params[first + 1].info.name, joined_shape(batch, SHAPE(k, n)), dtype);
+    return sample_broadcastable(s, joined_shape(batch, SHAPE(m, n)));
+}
 
 typedef struct MatmulArgs {
     const tn_tensor *input, *other;
@@ -18,8 +50,34 @@ static tn_status define_matmul(Call *call, const void *arguments) {
     return run_product(call, (Product){args->input->view, args->other->view, .alpha = 1});
 }
 
+static tn_cost matmul_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const MatmulArgs *)call->arguments)->input);
+}
+
+static const tn_workload_info matmul_workload = {
+    &gemm_shape, ARGUMENTS(SIZED("input", "ab", NORMAL), SIZED("other", "bc", NORMAL))};
+
+static void draw_matmul(const Sampler *s) {
+    const Shape sizes = sample_gemm_sizes(s), batch = sample_shape(s, 0, 2, 6);
+    const int64_t m = sizes.sizes[0], k = sizes.sizes[1], n = sizes.sizes[2];
+    put_floats(s, "input",
+               sample_one_in(s, 6) ? SHAPE(k)
+                                   : joined_shape(sample_broadcastable(s, batch), SHAPE(m, k)));
+    put_floats(s, "other",
+               sample_one_in(s, 6) ? SHAPE(k)
+                                   : joined_shape(sample_broadcastable(s, batch), SHAPE(k, n)));
+}
+
 const Op op_matmul = {
-    {"matmul", "input @ other, batched and broadcasting", 1}, define_matmul, PARAMS(matmul_params)};
+    .info = {"matmul", "input @ other, batched and broadcasting", 1,
+             .aten = "matmul|mm(mat2=other)|mv(vec=other)|dot(tensor=other)",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &matmul_workload},
+    .define = define_matmul,
+    PARAMS(matmul_params),
+    .cost = matmul_cost,
+    .draw_sample = draw_matmul,
+};
 
 tn_status tn_matmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                     const tn_tensor *other) {
@@ -61,10 +119,44 @@ static tn_status define_int_mm(Call *call, const void *arguments) {
                        (Product){args->input->view, args->mat2->view, .alpha = 1, .is_int8 = true});
 }
 
+static tn_cost pair_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const PairArgs *)call->arguments)->input);
+}
+
+static const tn_workload_info bmm_workload = {
+    &batched_gemm_shape, ARGUMENTS(SIZED("input", "abc", NORMAL), SIZED("mat2", "acd", NORMAL))};
+
+static const tn_workload_info int_mm_workload = {
+    &gemm_shape, ARGUMENTS(SIZED("input", "ab", NORMAL), SIZED("mat2", "bc", NORMAL)),
+    .dtype = TN_INT8};
+
+static void draw_bmm(const Sampler *s) {
+    put_operands(s, 0, sample_shape(s, 1, 1, 4), s->dtype);
+}
+
+static void draw_int_mm(const Sampler *s) {
+    put_operands(s, 0, (Shape){0}, TN_INT8);
+}
+
 const Op op_bmm = {
-    {"bmm", "input @ mat2 for each pair of two batches", 1}, define_bmm, PARAMS(pair_params)};
+    .info = {"bmm", "input @ mat2 for each pair of two batches", 1, .aten = "bmm",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &bmm_workload},
+    .define = define_bmm,
+    PARAMS(pair_params),
+    .cost = pair_cost,
+    .draw_sample = draw_bmm,
+};
+
 const Op op_int_mm = {
-    {"_int_mm", "input @ mat2, from int8 into int32", 1}, define_int_mm, PARAMS(pair_params)};
+    .info = {"_int_mm", "input @ mat2, from int8 into int32", 1, .aten = "_int_mm",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &int_mm_workload},
+    .define = define_int_mm,
+    PARAMS(pair_params),
+    .cost = pair_cost,
+    .draw_sample = draw_int_mm,
+};
 
 tn_status tn_bmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *mat2) {
@@ -95,8 +187,31 @@ static tn_status define_addmm(Call *call, const void *arguments) {
                        (Product){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
 }
 
+static tn_cost addmm_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const AddmmArgs *)call->arguments)->mat1);
+}
+
+static const tn_workload_info addmm_workload = {
+    &gemm_shape, ARGUMENTS(SIZED("mat1", "ab", NORMAL), SIZED("mat2", "bc", NORMAL),
+                           SIZED("input", "c", NORMAL))};
+
+static void draw_addmm(const Sampler *s) {
+    const int batch_dims = has_param(s, "batch1");
+    put_floats(s, "input",
+               put_operands(s, 1, sample_shape(s, batch_dims, batch_dims, 4), s->dtype));
+    put_text(s, "beta", "%d", (int)sample_int(s, -1, 2));
+    put_halves(s, "alpha", 1, 4);
+}
+
 const Op op_addmm = {
-    {"addmm", "beta * input + alpha * (mat1 @ mat2)", 1}, define_addmm, PARAMS(addmm_params)};
+    .info = {"addmm", "beta * input + alpha * (mat1 @ mat2)", 1, .aten = "addmm",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &addmm_workload},
+    .define = define_addmm,
+    PARAMS(addmm_params),
+    .cost = addmm_cost,
+    .draw_sample = draw_addmm,
+};
 
 tn_status tn_addmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                    const tn_tensor *mat1, const tn_tensor *mat2, double beta, double alpha) {
@@ -122,9 +237,23 @@ static tn_status define_baddbmm(Call *call, const void *arguments) {
                        (Product){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
 }
 
-const Op op_baddbmm = {{"baddbmm", "beta * input + alpha * bmm(batch1, batch2)", 1},
-                       define_baddbmm,
-                       PARAMS(baddbmm_params)};
+static tn_cost baddbmm_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const BaddbmmArgs *)call->arguments)->batch1);
+}
+
+static const tn_workload_info baddbmm_workload = {
+    &batched_gemm_shape, ARGUMENTS(SIZED("batch1", "abc", NORMAL), SIZED("batch2", "acd", NORMAL),
+                                   SIZED("input", "d", NORMAL))};
+
+const Op op_baddbmm = {
+    .info = {"baddbmm", "beta * input + alpha * bmm(batch1, batch2)", 1, .aten = "baddbmm",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &baddbmm_workload},
+    .define = define_baddbmm,
+    PARAMS(baddbmm_params),
+    .cost = baddbmm_cost,
+    .draw_sample = draw_addmm,
+};
 
 tn_status tn_baddbmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                      const tn_tensor *batch1, const tn_tensor *batch2, double beta, double alpha) {
@@ -154,8 +283,30 @@ static tn_status define_linear(Call *call, const void *arguments) {
     return run_product(call, (Product){*input, weight, args->bias, .alpha = 1, .beta = 1});
 }
 
+static tn_cost linear_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const LinearArgs *)call->arguments)->input);
+}
+
+static const tn_workload_info linear_workload = {
+    &gemm_shape, ARGUMENTS(SIZED("input", "ab", NORMAL), SIZED("weight", "cb", NORMAL))};
+
+static void draw_linear(const Sampler *s) {
+    const Shape sizes = sample_gemm_sizes(s);
+    const int64_t m = sizes.sizes[0], k = sizes.sizes[1], n = sizes.sizes[2];
+    put_floats(s, "input", joined_shape(sample_shape(s, 0, 1, 4), SHAPE(m, k)));
+    put_floats(s, "weight", SHAPE(n, k));
+    maybe_put_floats(s, "bias", SHAPE(n));
+}
+
 const Op op_linear = {
-    {"linear", "input @ weight^T + bias", 1}, define_linear, PARAMS(linear_params)};
+    .info = {"linear", "input @ weight^T + bias", 1, .aten = "linear",
+             AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &linear_workload},
+    .define = define_linear,
+    PARAMS(linear_params),
+    .cost = linear_cost,
+    .draw_sample = draw_linear,
+};
 
 tn_status tn_linear(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                     const tn_tensor *weight, const tn_tensor *bias) {
@@ -180,9 +331,28 @@ static tn_status define_mma(Call *call, const void *arguments) {
                                        .is_mma = true});
 }
 
-const Op op_mma = {{"mma", "a @ b accumulated onto float32 c, as tensor cores do", 1},
-                   define_mma,
-                   PARAMS(mma_params)};
+static tn_cost mma_cost(const FinishedCall *call) {
+    return gemm_cost(call, ((const MmaArgs *)call->arguments)->a);
+}
+
+static const tn_workload_info mma_workload = {
+    &gemm_shape,
+    ARGUMENTS(SIZED("a", "ab", NORMAL), SIZED("b", "bc", NORMAL), SIZED("c", "ac", ACCUMULATOR)),
+    .dtype = TN_FLOAT16};
+
+static void draw_mma(const Sampler *s) {
+    put_typed(s, "c", put_operands(s, 0, (Shape){0}, s->dtype), TN_FLOAT32);
+}
+
+const Op op_mma = {
+    .info = {"mma", "a @ b accumulated onto float32 c, as tensor cores do", 1, .aten = "",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .is_exact_on_samples = true,
+             .workload = &mma_workload},
+    .define = define_mma,
+    PARAMS(mma_params),
+    .cost = mma_cost,
+    .draw_sample = draw_mma,
+};
 
 tn_status tn_mma(const tn_context *context, tn_tensor **out, const tn_tensor *a, const tn_tensor *b,
                  const tn_tensor *c) {

@@ -1,5 +1,6 @@
 #include "dispatch/op_table.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <tenon/ops.h>
 
@@ -71,7 +72,27 @@ static tn_status define_cat(Call *call, const void *arguments) {
     return TN_OK;
 }
 
-const Op op_cat = {{"cat", "the tensors, joined along dim", 1}, define_cat, PARAMS(cat_params)};
+static const tn_workload_info cat_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("tensors.0", "*", NORMAL), SIZED("tensors.1", "*", NORMAL))};
+
+static void draw_cat(const Sampler *s) {
+    static const char *const names[] = {"tensors.0", "tensors.1", "tensors.2"};
+    Shape shape = sample_shape(s, 1, 4, 200);
+    const int dim = put_dim(s, shape);
+    for (int64_t i = sample_int(s, 0, COUNT_OF(names) - 1); i >= 0; i--) {
+        shape.sizes[dim] = sample_int(s, 0, 5);
+        put_typed(s, names[i], shape, sample_dtype(s));
+    }
+}
+
+const Op op_cat = {
+    .info = {"cat", "the tensors, joined along dim", 1, .aten = "cat", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &cat_workload},
+    .define = define_cat,
+    PARAMS(cat_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_cat,
+};
 
 tn_status tn_cat(const tn_context *context, tn_tensor **out, tn_tensors tensors, int64_t dim) {
     return dispatch(&op_cat, context, &out, &(CatArgs){tensors, dim});

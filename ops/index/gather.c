@@ -2,6 +2,7 @@
 #include "dispatch/op_table.h"
 #include "ops/index/problem.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <tenon/ops.h>
 
@@ -52,9 +53,35 @@ static tn_status define_index_select(Call *call, const void *arguments) {
     return run_gather(call, input, dim, *index, &shape);
 }
 
-const Op op_index_select = {{"index_select", "the slices along dim that index lists", 1},
-                            define_index_select,
-                            PARAMS(select_params)};
+static tn_cost index_select_cost(const FinishedCall *call) {
+    return cost_of_lookup(call, ((const SelectArgs *)call->arguments)->input);
+}
+
+static const tn_workload_info index_select_workload = {
+    &matrix_shape,
+    ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("index", "a", INDICES), FIXED("dim", "0"))};
+
+/* For a size of 0, the index 0 is out of range, and every device must refuse it. */
+static void put_indices(const Sampler *s, const char *name, Shape shape, int64_t size) {
+    const tn_dtype dtype = sample_one_in(s, 2) ? TN_INT64 : TN_INT32;
+    put_between(s, name, shape, dtype, 0, (double)max_i64(size - 1, 0));
+}
+
+static void draw_index_select(const Sampler *s) {
+    const Shape shape = put_input(s, 1, sample_dtype(s));
+    const int dim = put_dim(s, shape);
+    put_indices(s, "index", sample_shape(s, 0, 1, 5), shape.sizes[dim]);
+}
+
+const Op op_index_select = {
+    .info = {"index_select", "the slices along dim that index lists", 1, .aten = "index_select",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES,
+             .workload = &index_select_workload},
+    .define = define_index_select,
+    PARAMS(select_params),
+    .cost = index_select_cost,
+    .draw_sample = draw_index_select,
+};
 
 tn_status tn_index_select(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                           int64_t dim, const tn_tensor *index) {
@@ -82,9 +109,30 @@ static tn_status define_embedding(Call *call, const void *arguments) {
     return run_gather(call, weight, 0, args->input->view, &shape);
 }
 
-const Op op_embedding = {{"embedding", "the rows of weight that input's indices name", 1},
-                         define_embedding,
-                         PARAMS(embedding_params)};
+static tn_cost embedding_cost(const FinishedCall *call) {
+    return cost_of_lookup(call, ((const EmbeddingArgs *)call->arguments)->weight);
+}
+
+static const tn_workload_shape_info table_shape = {
+    "ROWSxWIDTH", 2, {(const int64_t[]){16384, 1024}, 2}, {(const int64_t[]){131072, 1024}, 2}};
+
+static const tn_workload_info embedding_workload = {
+    &table_shape, ARGUMENTS(SIZED("weight", "*", NORMAL), SIZED("input", "a", INDICES))};
+
+static void draw_embedding(const Sampler *s) {
+    const Shape table = sample_shape(s, 2, 2, 200);
+    put_typed(s, "weight", table, sample_dtype(s));
+    put_indices(s, "input", sample_shape(s, 0, 3, 20), table.sizes[0]);
+}
+
+const Op op_embedding = {
+    .info = {"embedding", "the rows of weight that input's indices name", 1, .aten = "embedding",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES, .workload = &embedding_workload},
+    .define = define_embedding,
+    PARAMS(embedding_params),
+    .cost = embedding_cost,
+    .draw_sample = draw_embedding,
+};
 
 tn_status tn_embedding(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                        const tn_tensor *weight) {

@@ -4,6 +4,7 @@
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <tenon/ops.h>
 
@@ -50,8 +51,19 @@ static tn_status define_tril(Call *call, const void *arguments) {
                             (const View *[]){&mask->view, input, NULL}, 3);
 }
 
+static void draw_tril(const Sampler *s) {
+    put_input(s, 2, sample_dtype(s));
+    put_text(s, "diagonal", "%d", (int)sample_int(s, -3, 3));
+}
+
 const Op op_tril = {
-    {"tril", "each matrix, with zeros above the diagonal", 1}, define_tril, PARAMS(tril_params)};
+    .info = {"tril", "each matrix, with zeros above the diagonal", 1, .aten = "tril",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES, .workload = &unary_workload},
+    .define = define_tril,
+    PARAMS(tril_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_tril,
+};
 
 tn_status tn_tril(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                   int64_t diagonal) {

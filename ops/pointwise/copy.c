@@ -2,6 +2,7 @@
 #include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 #include "runtime/device.h"
 #include "runtime/graph.h"
 
@@ -32,7 +33,19 @@ static tn_status define_to(Call *call, const void *arguments) {
     return convert_into_result(call, &args->input->view, &args->input->view.shape, args->dtype);
 }
 
-const Op op_to = {{"to", "a copy of input as dtype", 1}, define_to, PARAMS(to_params)};
+static const tn_workload_info to_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), FIXED("dtype", "float16"))};
+
+const Op op_to = {
+    .info = {"to", "a copy of input as dtype", 1, .aten = "to|_to_copy|copy",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE, .is_exact_on_samples = true,
+             .noise = TN_NOISE_CONVERSION, .workload = &to_workload},
+    .define = define_to,
+    PARAMS(to_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_elementwise,
+    .keeps_dtypes = true,
+};
 
 tn_status tn_to(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                 tn_dtype dtype) {
@@ -53,7 +66,10 @@ static tn_status define_copy(Call *call, const void *arguments) {
 static tn_status copy_on_device(const tn_context *context, tn_tensor *destination,
                                 const tn_tensor *source) {
     static const Param params[] = {PARAM(CopyArgs, source, TENSOR, REQUIRED)};
-    static const Op op_copy = {{"copy", "", 1}, define_copy, PARAMS(params), .is_internal = true};
+    static const Op op_copy = {.info = {.name = "copy", .result_count = 1, AUTOCAST(NEVER, NEVER)},
+                               .define = define_copy,
+                               PARAMS(params),
+                               .keeps_dtypes = true};
     tn_tensor **slot = &destination;
     return dispatch(&op_copy, context, &slot, &(CopyArgs){source, &destination->view});
 }

@@ -26,7 +26,7 @@ static bool compares(const Elementwise *work) {
 }
 
 static void set_function(Pointwise *problem, const Elementwise *work) {
-    problem->function = work->function;
+    pointwise_init(problem, work->function, function_table[work->function].inputs);
     for (int i = 0; i < function_table[work->function].scalars; i++)
         problem->scalars[i] = scalar_of_double(work->scalars[i]);
 }
@@ -86,8 +86,7 @@ static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
     TRY(call_result_view(call, &output, 0,
                          &(ResultSpec){shape, compares(work) ? TN_BOOL : work->dtype,
                                        row_major(shape->rank), NEEDS_DENSE}));
-    Pointwise problem; /* not cleared whole: nothing reads the loop's other dims */
-    memset(&problem, 0, offsetof(Pointwise, loop));
+    Pointwise problem;
     set_function(&problem, work);
     Loop *loop = &problem.loop;
     const int64_t size = dtype_size(work->dtype);
@@ -138,7 +137,7 @@ static tn_status run_broadcasting(Call *call, Elementwise work) {
                     (ResultSpec){&shape, compares(&work) ? TN_BOOL : work.dtype,
                                  stride_order(&shape, inputs, count), TAKES_ANY}));
 
-    Pointwise problem = {0};
+    Pointwise problem;
     set_function(&problem, &work);
     for (int i = 0; i < count; i++) {
         if (is_constant(call, &work, i)) {

@@ -10,7 +10,8 @@ Scalar scalar_of_double(double value) {
 
 tn_status launch_pointwise(const Call *call, Pointwise *problem, tn_dtype value_dtype,
                            const View *output, const View *const *inputs, int count) {
-    const View *views[MAX_OPERANDS] = {output};
+    const View *views[MAX_OPERANDS];
+    views[0] = output;
     for (int i = 0; i < count; i++)
         views[1 + i] = inputs[i];
     loop_build(&problem->loop, &output->shape, stride_order_of(output), views, 1 + count);
@@ -20,7 +21,8 @@ tn_status launch_pointwise(const Call *call, Pointwise *problem, tn_dtype value_
 
 tn_status launch_convert(const Call *call, const View *destination, const View *source) {
     if (destination->dtype == source->dtype) return call_copy(call, destination, source);
-    Pointwise problem = {.function = FUNCTION_convert};
+    Pointwise problem;
+    pointwise_init(&problem, FUNCTION_convert, 1);
     return launch_pointwise(call, &problem, value_type(source->dtype), destination, &source, 1);
 }
 
@@ -61,7 +63,9 @@ tn_status dense_data(Call *call, const char **data, View view, DimOrder order) {
 }
 
 tn_status launch_fill(const Call *call, const View *destination, double value) {
-    Pointwise problem = {.function = FUNCTION_convert, .constants = {scalar_of_double(value)}};
+    Pointwise problem;
+    pointwise_init(&problem, FUNCTION_convert, 1);
+    problem.constants[0] = scalar_of_double(value);
     return launch_pointwise(call, &problem, value_type(destination->dtype), destination,
                             (const View *[]){NULL}, 1);
 }

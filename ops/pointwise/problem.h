@@ -24,3 +24,14 @@ typedef struct Pointwise {
     Scalar constants[MAX_INPUTS]; /* for the inputs that have no data */
     Loop loop;                    /* the output, then the inputs */
 } Pointwise;
+
+/* Leaves out the loop and unused constants, since a small call would feel the cost of clearing
+ * them. */
+static inline void pointwise_init(Pointwise *problem, Function function, int input_count) {
+    const Scalar zero = {0, 0};
+    problem->function = function;
+    for (int i = 0; i < MAX_SCALARS; i++)
+        problem->scalars[i] = zero;
+    for (int i = 0; i < input_count; i++)
+        problem->constants[i] = zero;
+}

@@ -3,6 +3,7 @@
 #include "dispatch/promotion.h"
 #include "ops/conv/geometry.h"
 #include "ops/pool/problem.h"
+#include "ops/samples.h"
 
 #include <tenon/nn.h>
 
@@ -93,14 +94,57 @@ static tn_status define_adaptive(Call *call, const void *arguments) {
     return run_pool(call, (Pool){.function = POOL_ADAPTIVE_AVERAGE}, &args->input->view, counts);
 }
 
+static const tn_workload_info pool_workload = {
+    &images_shape,
+    ARGUMENTS(SIZED("input", "*", NORMAL), FIXED("kernel_size", "3"), FIXED("stride", "2"))};
+
+static const tn_workload_info adaptive_workload = {
+    &images_shape, ARGUMENTS(SIZED("input", "*", NORMAL), FIXED("output_size", "1"))};
+
+static void draw_pool(const Sampler *s) {
+    const SampleWindows windows = put_windows(s);
+    put_typed(s, "input", joined_shape(sample_shape(s, 1, 2, 20), windows.image), sample_dtype(s));
+    put_list(s, "kernel_size", windows.window.sizes, 2);
+    put_flag(s, "ceil_mode");
+    if (has_param(s, "count_include_pad")) put_flag(s, "count_include_pad");
+    if (has_param(s, "divisor_override") && sample_one_in(s, 4))
+        put_text(s, "divisor_override", "3");
+}
+
+static void draw_adaptive(const Sampler *s) {
+    const Shape planes = sample_shape(s, 1, 2, 20);
+    put_floats(s, "input", joined_shape(planes, sample_shape(s, 2, 2, 80)));
+    put_list(s, "output_size",
+             sample_one_in(s, 3) ? SHAPE(1, 1).sizes : sample_shape(s, 2, 2, 30).sizes, 2);
+}
+
 const Op op_max_pool2d = {
-    {"max_pool2d", "the largest in each window", 1}, define_max, PARAMS(max_params)};
+    .info = {"max_pool2d", "the largest in each window", 1, .aten = "max_pool2d",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_SELECTS_VALUES, .workload = &pool_workload},
+    .define = define_max,
+    PARAMS(max_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_pool,
+};
+
 const Op op_avg_pool2d = {
-    {"avg_pool2d", "the mean of each window", 1}, define_average, PARAMS(average_params)};
+    .info = {"avg_pool2d", "the mean of each window", 1, .aten = "avg_pool2d",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &pool_workload},
+    .define = define_average,
+    PARAMS(average_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_pool,
+};
+
 const Op op_adaptive_avg_pool2d = {
-    {"adaptive_avg_pool2d", "means over windows that give output_size", 1},
-    define_adaptive,
-    PARAMS(adaptive_params)};
+    .info = {"adaptive_avg_pool2d", "means over windows that give output_size", 1,
+             .aten = "adaptive_avg_pool2d|_adaptive_avg_pool2d", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .workload = &adaptive_workload},
+    .define = define_adaptive,
+    PARAMS(adaptive_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_adaptive,
+};
 
 tn_status tn_max_pool2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                         tn_ints kernel_size, tn_ints stride, tn_ints padding, tn_ints dilation,

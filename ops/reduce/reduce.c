@@ -5,6 +5,7 @@
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
 #include "ops/reduce/problem.h"
+#include "ops/samples.h"
 
 #include <math.h>
 #include <tenon/ops.h>
@@ -116,7 +117,10 @@ static tn_status run_request(Call *call, Request *request) {
     const DimOrder reduced_order = fold == FOLD_ARGMAX || is_portable(call)
                                        ? row_major(reduced.shape.rank)
                                        : stride_order_of(&reduced);
-    Reduction problem = {.formula = request->formula};
+    Reduction problem;
+    problem.formula = request->formula;
+    loop_clear(&problem.kept, 2);
+    loop_clear(&problem.reduced, 1);
     loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
                2);
     loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);
@@ -219,20 +223,118 @@ static tn_status define_argmin(Call *call, const void *arguments) {
     return run_extreme(call, arguments, FOLD_ARGMAX, TERM_OPPOSITE);
 }
 
-const Op op_sum = {{"sum", "the sum; integers give int64", 1}, define_sum, PARAMS(sum_params)};
+static const tn_workload_info prod_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NEAR_ONE), FIXED("dim", "-1"))};
+
+/* Few enough factors that no partial product leaves float16's range. */
+static void draw_prod(const Sampler *s) {
+    const Shape shape = sample_shape(s, 0, 3, 12);
+    put_typed(s, "input", shape, sample_dtype(s));
+    put_reduced_dims(s, shape);
+}
+
+static void draw_variance(const Sampler *s) {
+    draw_reduction(s);
+    put_text(s, "correction", "%d", (int)sample_int(s, 0, 2));
+}
+
+static void draw_vector_norm(const Sampler *s) {
+    static const char *const orders[] = {"2", "1", "0", "3", "inf", "-inf"};
+    draw_reduction(s);
+    put_text(s, "ord", "%s", orders[sample_int(s, 0, COUNT_OF(orders) - 1)]);
+}
+
+const Op op_sum = {
+    .info = {"sum", "the sum; integers give int64", 1, .aten = "sum", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .is_exact_on_integers = true, .is_exact_on_samples = true,
+             .workload = &last_dim_workload},
+    .define = define_sum,
+    PARAMS(sum_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
+
 const Op op_prod = {
-    {"prod", "the product; integers give int64", 1}, define_prod, PARAMS(sum_params)};
-const Op op_mean = {{"mean", "the mean", 1}, define_mean, PARAMS(sum_params)};
-const Op op_var = {{"var", "the variance", 1}, define_var, PARAMS(variance_params)};
-const Op op_std = {{"std", "the standard deviation", 1}, define_std, PARAMS(variance_params)};
+    .info = {"prod", "the product; integers give int64", 1, .aten = "prod",
+             AUTOCAST(TO_FLOAT32, TO_FLOAT32), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .workload = &prod_workload},
+    .define = define_prod,
+    PARAMS(sum_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_prod,
+};
+
+const Op op_mean = {
+    .info = {"mean", "the mean", 1, .aten = "mean", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &last_dim_workload},
+    .define = define_mean,
+    PARAMS(sum_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
+
+const Op op_var = {
+    .info = {"var", "the variance", 1, .aten = "var", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &last_dim_workload},
+    .define = define_var,
+    PARAMS(variance_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_variance,
+};
+
+const Op op_std = {
+    .info = {"std", "the standard deviation", 1, .aten = "std", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .workload = &last_dim_workload},
+    .define = define_std,
+    PARAMS(variance_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_variance,
+};
+
 const Op op_vector_norm = {
-    {"vector_norm", "the ord-norm", 1}, define_vector_norm, PARAMS(norm_params)};
-const Op op_amax = {{"amax", "the largest element", 1}, define_amax, PARAMS(extreme_params)};
-const Op op_amin = {{"amin", "the smallest element", 1}, define_amin, PARAMS(extreme_params)};
+    .info = {"vector_norm", "the ord-norm", 1, .aten = "linalg_vector_norm",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .workload = &last_dim_workload},
+    .define = define_vector_norm,
+    PARAMS(norm_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_vector_norm,
+};
+
+const Op op_amax = {
+    .info = {"amax", "the largest element", 1, .aten = "amax", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &last_dim_workload},
+    .define = define_amax,
+    PARAMS(extreme_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
+
+const Op op_amin = {
+    .info = {"amin", "the smallest element", 1, .aten = "amin", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_SELECTS_VALUES, .workload = &last_dim_workload},
+    .define = define_amin,
+    PARAMS(extreme_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
+
 const Op op_argmax = {
-    {"argmax", "the first largest element's index", 1}, define_argmax, PARAMS(extreme_params)};
+    .info = {"argmax", "the first largest element's index", 1, .aten = "argmax",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_SELECTS_INDEX, .workload = &last_dim_workload},
+    .define = define_argmax,
+    PARAMS(extreme_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
+
 const Op op_argmin = {
-    {"argmin", "the first smallest element's index", 1}, define_argmin, PARAMS(extreme_params)};
+    .info = {"argmin", "the first smallest element's index", 1, .aten = "argmin",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_SELECTS_INDEX, .workload = &last_dim_workload},
+    .define = define_argmin,
+    PARAMS(extreme_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
 
 tn_status tn_sum(const tn_context *context, tn_tensor **out, const tn_tensor *input, tn_ints dim,
                  bool keepdim, tn_dtype dtype) {

@@ -4,6 +4,7 @@
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -153,18 +154,65 @@ static tn_status define_group_norm(Call *call, const void *arguments) {
     return normalise_rows(call, &rows, args, &(Shape){1, {channels}}, view_format(input));
 }
 
+static const tn_workload_info layer_norm_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "z", NORMAL),
+                             SIZED("bias", "z", NORMAL), SIZED("normalized_shape", "z", SIZES))};
+
 const Op op_layer_norm = {
-    {"layer_norm", "normalises the trailing dims", 1}, define_layer_norm, PARAMS(layer_params)};
+    .info = {"layer_norm", "normalises the trailing dims", 1, .aten = "layer_norm",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .workload = &layer_norm_workload},
+    .define = define_layer_norm,
+    PARAMS(layer_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_layer_norm,
+};
+
 const Op op_native_layer_norm = {
-    {"native_layer_norm", "layer_norm, with its mean and inverse deviation", 3},
-    define_layer_norm,
-    PARAMS(layer_params)};
-const Op op_rms_norm = {{"rms_norm", "divides by the trailing dims' root mean square", 1},
-                        define_rms_norm,
-                        PARAMS(rms_params)};
-const Op op_group_norm = {{"group_norm", "normalises each sample's groups of channels", 1},
-                          define_group_norm,
-                          PARAMS(group_params)};
+    .info = {"native_layer_norm", "layer_norm, with its mean and inverse deviation", 3,
+             .aten = "native_layer_norm", AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS,
+             .workload = &layer_norm_workload},
+    .define = define_layer_norm,
+    PARAMS(layer_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_layer_norm,
+};
+
+static const tn_workload_info rms_norm_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "z", NORMAL),
+                             SIZED("normalized_shape", "z", SIZES), FIXED("eps", "1e-6"))};
+
+const Op op_rms_norm = {
+    .info = {"rms_norm", "divides by the trailing dims' root mean square", 1,
+             .aten = "rms_norm|_fused_rms_norm", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &rms_norm_workload},
+    .define = define_rms_norm,
+    PARAMS(rms_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_layer_norm,
+};
+
+static const tn_workload_info group_norm_workload = {
+    &images_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "b", NORMAL),
+                             SIZED("bias", "b", NORMAL), FIXED("num_groups", "32"))};
+
+static void draw_group_norm(const Sampler *s) {
+    const int64_t groups = sample_int(s, 1, 3), channels = groups * sample_int(s, 1, 4),
+                  batch = sample_int(s, 0, 4);
+    put_floats(s, "input",
+               joined_shape(SHAPE(batch, channels), sample_shape(s, 0, 2, 60 * s->scale)));
+    put_text(s, "num_groups", "%d", (int)groups);
+    put_affine(s, SHAPE(channels));
+}
+
+const Op op_group_norm = {
+    .info = {"group_norm", "normalises each sample's groups of channels", 1,
+             .aten = "group_norm|native_group_norm(group=num_groups, N=, C=, HxW=)",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .workload = &group_norm_workload},
+    .define = define_group_norm,
+    PARAMS(group_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_group_norm,
+};
 
 tn_status tn_layer_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                         tn_ints normalized_shape, const tn_tensor *weight, const tn_tensor *bias,

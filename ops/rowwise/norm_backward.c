@@ -3,6 +3,7 @@
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
 #include "ops/rowwise/norm.h"
+#include "ops/samples.h"
 
 #include <inttypes.h>
 #include <tenon/nn.h>
@@ -116,10 +117,21 @@ static tn_status define_backward(Call *call, const void *arguments) {
     return TN_OK;
 }
 
+static const tn_workload_info backward_workload = {
+    &matrix_shape,
+    ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("grad_out", "*", NORMAL),
+              SIZED("weight", "z", NORMAL), SIZED("mean", "<1", STATISTICS),
+              SIZED("rstd", "<1", STATISTICS), SIZED("normalized_shape", "z", SIZES))};
+
 const Op op_native_layer_norm_backward = {
-    {"native_layer_norm_backward", "the gradients of input, weight and bias", 3},
-    define_backward,
-    PARAMS(backward_params)};
+    .info = {"native_layer_norm_backward", "the gradients of input, weight and bias", 3,
+             .aten = "native_layer_norm_backward", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &backward_workload},
+    .define = define_backward,
+    PARAMS(backward_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_layer_norm,
+};
 
 tn_status tn_native_layer_norm_backward(const tn_context *context, tn_tensor **grad_input,
                                         tn_tensor **grad_weight, tn_tensor **grad_bias,

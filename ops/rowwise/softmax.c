@@ -5,6 +5,7 @@
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
 #include "ops/rowwise/problem.h"
+#include "ops/samples.h"
 
 #include <math.h>
 #include <tenon/nn.h>
@@ -96,11 +97,25 @@ static tn_status define_log_softmax(Call *call, const void *arguments) {
     return run_forward(call, arguments, ROW_LOG_SOFTMAX);
 }
 
-const Op op_softmax = {{"softmax", "exp(input), scaled to sum to 1 along dim", 1},
-                       define_softmax,
-                       PARAMS(softmax_params)};
+const Op op_softmax = {
+    .info = {"softmax", "exp(input), scaled to sum to 1 along dim", 1,
+             .aten = "softmax|_softmax|_safe_softmax", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_SOFTMAX, .workload = &last_dim_workload},
+    .define = define_softmax,
+    PARAMS(softmax_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_along_a_dim,
+};
+
 const Op op_log_softmax = {
-    {"log_softmax", "the logarithm of softmax", 1}, define_log_softmax, PARAMS(softmax_params)};
+    .info = {"log_softmax", "the logarithm of softmax", 1, .aten = "log_softmax|_log_softmax",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .noise = TN_NOISE_LOG_OF_SUM,
+             .workload = &last_dim_workload},
+    .define = define_log_softmax,
+    PARAMS(softmax_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_along_a_dim,
+};
 
 tn_status tn_softmax(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                      int64_t dim, tn_dtype dtype) {
@@ -141,14 +156,36 @@ static tn_status define_log_softmax_backward(Call *call, const void *arguments) 
     return run_backward(call, arguments, ROW_LOG_SOFTMAX_BACKWARD);
 }
 
+static const tn_workload_info backward_workload = {
+    &matrix_shape,
+    ARGUMENTS(SIZED("grad_output", "*", NORMAL), SIZED("output", "*", NORMAL), FIXED("dim", "-1"))};
+
+static void draw_backward(const Sampler *s) {
+    const Shape shape = sample_shape(s, 0, 4, 1500 * s->scale);
+    put_floats(s, "grad_output", shape);
+    put_between(s, "output", shape, s->dtype, -1, 0.5);
+    put_dim(s, shape);
+}
+
 const Op op_softmax_backward_data = {
-    {"_softmax_backward_data", "the gradient of softmax's input", 1},
-    define_softmax_backward,
-    PARAMS(backward_params)};
+    .info = {"_softmax_backward_data", "the gradient of softmax's input", 1,
+             .aten = "_softmax_backward_data", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &backward_workload},
+    .define = define_softmax_backward,
+    PARAMS(backward_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_backward,
+};
+
 const Op op_log_softmax_backward_data = {
-    {"_log_softmax_backward_data", "the gradient of log_softmax's input", 1},
-    define_log_softmax_backward,
-    PARAMS(backward_params)};
+    .info = {"_log_softmax_backward_data", "the gradient of log_softmax's input", 1,
+             .aten = "_log_softmax_backward_data", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &backward_workload},
+    .define = define_log_softmax_backward,
+    PARAMS(backward_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_backward,
+};
 
 tn_status tn_softmax_backward_data(const tn_context *context, tn_tensor **out,
                                    const tn_tensor *grad_output, const tn_tensor *output,
@@ -198,9 +235,15 @@ static tn_status define_logsumexp(Call *call, const void *arguments) {
     return launch_rows(call, &rows);
 }
 
-const Op op_logsumexp = {{"logsumexp", "log(sum(exp(input))), without overflow", 1},
-                         define_logsumexp,
-                         PARAMS(logsumexp_params)};
+const Op op_logsumexp = {
+    .info = {"logsumexp", "log(sum(exp(input))), without overflow", 1, .aten = "logsumexp",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .noise = TN_NOISE_LOG_OF_SUM,
+             .workload = &last_dim_workload},
+    .define = define_logsumexp,
+    PARAMS(logsumexp_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_reduction,
+};
 
 tn_status tn_logsumexp(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                        tn_ints dim, bool keepdim) {

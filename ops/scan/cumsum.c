@@ -1,6 +1,7 @@
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
+#include "ops/samples.h"
 #include "ops/scan/problem.h"
 
 #include <tenon/ops.h>
@@ -43,9 +44,15 @@ static tn_status define_cumsum(Call *call, const void *arguments) {
                        &scan);
 }
 
-const Op op_cumsum = {{"cumsum", "running sums along dim; integers give int64", 1},
-                      define_cumsum,
-                      PARAMS(cumsum_params)};
+const Op op_cumsum = {
+    .info = {"cumsum", "running sums along dim; integers give int64", 1, .aten = "cumsum",
+             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
+             .is_exact_on_samples = true, .workload = &last_dim_workload},
+    .define = define_cumsum,
+    PARAMS(cumsum_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_along_a_dim,
+};
 
 tn_status tn_cumsum(const tn_context *context, tn_tensor **out, const tn_tensor *input, int64_t dim,
                     tn_dtype dtype) {

@@ -2,6 +2,7 @@
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/elementwise.h"
+#include "ops/samples.h"
 #include "ops/sequence/problem.h"
 #include "runtime/rounding.h"
 
@@ -47,12 +48,35 @@ static tn_status define_full(Call *call, const void *arguments) {
     if (!dtype) TRY(result_type(&dtype, &value, 1));
     TRY(check_fits(value, dtype));
     TRY(give_output(call, &output, args->size, dtype, TAKES_STRIDES));
-    Pointwise fill = {.function = FUNCTION_convert, .constants = {read_scalar(value)}};
+    Pointwise fill;
+    pointwise_init(&fill, FUNCTION_convert, 1);
+    fill.constants[0] = read_scalar(value);
     return launch_pointwise(call, &fill, value_type(value->dtype), &output, (const View *[]){NULL},
                             1);
 }
 
-const Op op_full = {{"full", "fill_value everywhere", 1}, define_full, PARAMS(full_params)};
+static void put_size_and_dtype(const Sampler *s) {
+    const Shape shape = sample_shape(s, 0, 4, 1500 * s->scale);
+    put_text(s, "dtype", "%s", tn_dtype_name(sample_dtype(s)));
+    put_list(s, "size", shape.sizes, shape.rank);
+}
+
+static const tn_workload_info full_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("size", "*", SIZES), FIXED("fill_value", "1"))};
+
+static void draw_full(const Sampler *s) {
+    put_size_and_dtype(s);
+    put_text(s, "fill_value", "%d", (int)sample_int(s, 0, 99));
+}
+
+const Op op_full = {
+    .info = {"full", "fill_value everywhere", 1, .aten = "full", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_MOVES_VALUES, .workload = &full_workload},
+    .define = define_full,
+    PARAMS(full_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_full,
+};
 
 tn_status tn_full(const tn_context *context, tn_tensor **out, tn_ints size, double fill_value,
                   tn_dtype dtype, tn_device device) {
@@ -95,10 +119,28 @@ static tn_status define_arange(Call *call, const void *arguments) {
                         TN_INTS(truncate_to_int64(ceil(steps))));
 }
 
+static const tn_workload_shape_info vector_shape = {
+    "N", 1, {(const int64_t[]){1 << 24}, 1}, {(const int64_t[]){1 << 27}, 1}};
+
+static const tn_workload_info arange_workload = {&vector_shape,
+                                                 ARGUMENTS(SIZED("end", "a", SIZES))};
+
+static void draw_arange(const Sampler *s) {
+    put_text(s, "dtype", "%s", tn_dtype_name(sample_dtype(s)));
+    put_text(s, "end", "%d", (int)sample_int(s, 0, 120));
+    put_halves(s, "step", 1, 4);
+}
+
 const Op op_arange = {
-    {"arange", "start, start + step, ... before end; whole numbers give int64", 1},
-    define_arange,
-    PARAMS(arange_params)};
+    .info = {"arange", "start, start + step, ... before end; whole numbers give int64", 1,
+             .aten = "arange", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .is_exact_on_integers = true, .is_exact_on_samples = true,
+             .workload = &arange_workload},
+    .define = define_arange,
+    PARAMS(arange_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_arange,
+};
 
 tn_status tn_arange(const tn_context *context, tn_tensor **out, double start, double end,
                     double step, tn_dtype dtype, tn_device device) {
@@ -148,10 +190,33 @@ static tn_status define_normal(Call *call, const void *arguments) {
     return run_random(call, args, SERIES_NORMAL, args->mean, args->std);
 }
 
+static const tn_workload_info random_workload = {
+    &matrix_shape, ARGUMENTS(SIZED("size", "*", SIZES), FIXED("seed", "0"))};
+
+static void draw_random(const Sampler *s) {
+    put_size_and_dtype(s);
+    put_text(s, "seed", "%d", (int)sample_int(s, -99, 99));
+}
+
+/* ATen's ops of these names draw other numbers. */
 const Op op_uniform = {
-    {"uniform", "seeded random numbers in [low, high)", 1}, define_uniform, PARAMS(uniform_params)};
+    .info = {"uniform", "seeded random numbers in [low, high)", 1, .aten = "",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .is_exact_on_samples = true,
+             .workload = &random_workload},
+    .define = define_uniform,
+    PARAMS(uniform_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_random,
+};
+
 const Op op_normal = {
-    {"normal", "seeded, normally distributed numbers", 1}, define_normal, PARAMS(normal_params)};
+    .info = {"normal", "seeded, normally distributed numbers", 1, .aten = "",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &random_workload},
+    .define = define_normal,
+    PARAMS(normal_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_random,
+};
 
 tn_status tn_uniform(const tn_context *context, tn_tensor **out, tn_ints size, double low,
                      double high, int64_t seed, tn_dtype dtype, tn_device device) {
