@@ -45,11 +45,8 @@ static const tn_claim claims[CLAIM_COUNT] = {
     [CLAIM_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED},
     [CLAIM_PRODUCT] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
                        TN_VERIFIED},
-    [CLAIM_CUBLASLT_PRODUCT] = {"matmul, addmm and linear of matrices, with a [1, n] bias, with "
-                                "cuBLASLt preferred, or with split-K forbidden",
-                                TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED},
     [CLAIM_FP16_ACCUMULATION] = {"matmul, addmm and linear of matrices, accumulating in float16",
-                                 TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED},
+                                 TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_VERIFIED},
     [CLAIM_OTHER_PRODUCT] = {"matmuls of vectors or of batches; into a tensor that is not "
                              "row-major; of one row whose stride is not its length, with a bias",
                              TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED},
