@@ -79,6 +79,11 @@ def test_subnormals_may_be_flushed_on_the_way_in_or_out(reference):
         assert_close(torch.zeros(3), reference, x, y)
 
 
+def test_an_unfused_silu_may_underflow_in_its_sigmoid():
+    x = torch.linspace(-24, -8, 200).half()
+    assert_close(x * x.sigmoid() * 999, lambda x: functional.silu(x) * 999, x)
+
+
 @pytest.mark.parametrize("reference", ["matmul", torch.mm])
 def test_tf32_passes_only_where_it_is_allowed(reference):
     x, y = torch.randn(16, 128), torch.randn(128, 16)

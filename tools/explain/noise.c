@@ -13,6 +13,7 @@ typedef enum OpKind {
     OP_SOFTMAX,
     OP_LOG_OF_SUM,
     OP_GELU,
+    OP_SILU,
     OP_SATURATING,
 } OpKind;
 
@@ -30,6 +31,7 @@ static OpKind kind_of(const NoisyCall *call) {
         {"log_softmax", OP_LOG_OF_SUM},
         {"logsumexp", OP_LOG_OF_SUM},
         {"gelu", OP_GELU},
+        {"silu", OP_SILU},
         {"tanh", OP_SATURATING},
         {"erf", OP_SATURATING},
     };
@@ -105,9 +107,11 @@ static double hidden_magnitude(OpKind kind, double y, double x, const tn_dtype_i
     case OP_CONVOLUTION:
     case OP_ATTENTION: return 0;
     case OP_CONVERSION: return y / 2; /* it ends a wider stretch, which a kernel may round sooner */
-    case OP_SOFTMAX: return y > 0 ? y * fabs(log(y)) : 0;                       /* x - max */
-    case OP_LOG_OF_SUM: return 1;                                               /* the sum */
-    case OP_GELU: return fmin(fabs(x) / 4, y / unit_roundoff(format));          /* 1 + erf */
+    case OP_SOFTMAX: return y > 0 ? y * fabs(log(y)) : 0;              /* x - max */
+    case OP_LOG_OF_SUM: return 1;                                      /* the sum */
+    case OP_GELU: return fmin(fabs(x) / 4, y / unit_roundoff(format)); /* 1 + erf */
+    case OP_SILU: /* a sigmoid that underflows */
+        return fmin(fabs(x) * underflow_step(format), y) / unit_roundoff(format);
     case OP_SATURATING: return opmath_roundoff(format) / unit_roundoff(format); /* 1 - exp */
     }
     return 0;

@@ -137,7 +137,7 @@ class NoiseSource:
         if dtype not in FORMATS:
             return values
         values = _fresh(values)
-        operands = [borrow(_fresh(operand))] if noise.op == "gelu" else []
+        operands = [borrow(_fresh(operand))] if noise.op in ("gelu", "silu") else []
         self._note(_core.perturb_result(*_describe(noise, values, dtype), self._seed(), *operands))
         return values
 
