@@ -79,6 +79,16 @@ def test_subnormals_may_be_flushed_on_the_way_in_or_out(reference):
         assert_close(torch.zeros(3), reference, x, y)
 
 
+def test_a_split_k_may_round_its_running_sum_after_every_slice():
+    x, y = torch.randn(192, 1024).half(), torch.randn(1024, 192).half()
+    parts = [
+        (a.float() @ b.float()).half() for a, b in zip(x.chunk(16, 1), y.chunk(16), strict=True)
+    ]
+    assert_close(sum(parts), torch.mm, x, y)
+    with pytest.raises(AssertionError):
+        assert_close(sum(parts) * 1.003, torch.mm, x, y)
+
+
 def test_an_unfused_silu_may_underflow_in_its_sigmoid():
     x = torch.linspace(-24, -8, 200).half()
     assert_close(x * x.sigmoid() * 999, lambda x: functional.silu(x) * 999, x)

@@ -8,6 +8,7 @@ static const double TF32_ROUNDOFF = 0x1p-11;
 typedef enum OpKind {
     OP_PLAIN,
     OP_CONVERSION,
+    OP_MATMUL,
     OP_CONVOLUTION,
     OP_ATTENTION,
     OP_SOFTMAX,
@@ -23,6 +24,11 @@ static OpKind kind_of(const NoisyCall *call) {
         OpKind kind;
     } kinds[] = {
         {"to", OP_CONVERSION},
+        {"matmul", OP_MATMUL},
+        {"bmm", OP_MATMUL},
+        {"addmm", OP_MATMUL},
+        {"baddbmm", OP_MATMUL},
+        {"linear", OP_MATMUL},
         {"conv2d", OP_CONVOLUTION},
         {"convolution", OP_CONVOLUTION},
         {"convolution_backward", OP_CONVOLUTION},
@@ -81,6 +87,13 @@ static void perturb_rows(NoiseSource *source, WideValues operand, double amplitu
     }
 }
 
+/* A serial split-K rounds its running sum to the operands' dtype after every slice. The operands'
+ * own noise covers a few slices, and this factor covers as many as kernels cut K into. */
+static double split_k_growth(int64_t k) {
+    const double shortest_slice = 64, most_slices = 16, covered_slices = 4;
+    return sqrt(fmax(1, fmin((double)k / shortest_slice, most_slices) / covered_slices));
+}
+
 void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *name,
                      WideValues operand) {
     /* The transforms of Winograd and FFT kernels err like a sum that is this much longer. */
@@ -91,7 +104,11 @@ void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *nam
     const int64_t terms = kind == OP_SOFTMAX || kind == OP_LOG_OF_SUM ? 1 /* they sum exp(x) */
                           : kind == OP_CONVOLUTION                    ? TRANSFORMED * call->terms
                                                                       : call->terms;
-    const double amplitude = amplitude_of(relative_deviation(roundoff, operand.format, terms)),
+    const bool is_16_bit_gemm =
+        (kind == OP_MATMUL || kind == OP_CONVOLUTION) && operand.format->size == 2;
+    const double growth = is_16_bit_gemm ? split_k_growth(call->terms) : 1;
+    const double amplitude =
+                     amplitude_of(relative_deviation(growth * roundoff, operand.format, terms)),
                  underflow = underflow_step(operand.format);
     source->roundoff = fmax(source->roundoff, roundoff);
     for (double *x = operand.values; x < operand.values + operand.count; x++)
@@ -104,6 +121,7 @@ void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *nam
 static double hidden_magnitude(OpKind kind, double y, double x, const tn_dtype_info *format) {
     switch (kind) {
     case OP_PLAIN:
+    case OP_MATMUL:
     case OP_CONVOLUTION:
     case OP_ATTENTION: return 0;
     case OP_CONVERSION: return y / 2; /* it ends a wider stretch, which a kernel may round sooner */
