@@ -4,8 +4,7 @@
 enum { RECORDED_CUBLAS = 130100, RECORDED_CUDNN = 91900 };
 
 static bool rests_on_cublas(const tn_claim *claim) {
-    return claim == claim_row(CLAIM_PRODUCT) || claim == claim_row(CLAIM_CUBLASLT_PRODUCT) ||
-           claim == claim_row(CLAIM_FP16_ACCUMULATION);
+    return claim == claim_row(CLAIM_PRODUCT) || claim == claim_row(CLAIM_FP16_ACCUMULATION);
 }
 
 static bool rests_on_cudnn(const tn_claim *claim) {

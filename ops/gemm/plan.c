@@ -53,19 +53,13 @@ static tn_status guess_cublas(Plan *plan, const Original *original, const Gemm *
 }
 
 static Claim claim_of(const Original *original, const Gemm *gemm) {
-    const Settings *settings = original->settings;
     const bool on_gpu = original->side == SIDE_GPU;
     if (gemm->dtype == TN_INT8) return CLAIM_UNROUNDED;
     if (on_gpu && gemm->is_mma) return CLAIM_MMA;
     if (onednn_may_round(original, gemm->dtype)) return CLAIM_ONEDNN_REDUCED_PRECISION;
     if (on_gpu && accumulates_in_float16(original, gemm))
         return gemm->is_of_matrices ? CLAIM_FP16_ACCUMULATION : CLAIM_OTHER_FP16_ACCUMULATION;
-    if (!gemm->is_of_matrices) return CLAIM_OTHER_PRODUCT;
-    const bool forbids_split_k = is_16_bit_float(gemm->dtype) && !settings->split_k;
-    const bool has_row_bias = addmm_takes_cublaslt(gemm) && gemm->bias_shape == BIAS_ROW;
-    return on_gpu && (settings->prefer_cublaslt || forbids_split_k || has_row_bias)
-               ? CLAIM_CUBLASLT_PRODUCT
-               : CLAIM_PRODUCT;
+    return gemm->is_of_matrices ? CLAIM_PRODUCT : CLAIM_OTHER_PRODUCT;
 }
 
 tn_status plan_gemm(Plan *plan, Claim *claim, const Original *original, const void *problem) {
