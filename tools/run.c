@@ -65,7 +65,10 @@ int command_run(const Options *options) {
     check(tn_context_set_tracer(context, NULL, NULL));
     const char *fidelity = tn_fidelity_name(watch.weakest.fidelity);
     if (watch.weakest.claim) {
-        fprintf(stderr, "PyTorch's bits: %s (%s)\n", fidelity, watch.weakest.claim->calls);
+        fprintf(stderr, "PyTorch's bits: %s (%s), as of version " TN_PYTORCH_VERSION "\n", fidelity,
+                watch.weakest.claim->calls);
+        if (watch.weakest.caveat)
+            fprintf(stderr, "It is not verified, because %s.\n", watch.weakest.caveat);
         check(tn_bundle_set_metadata(outputs, "fidelity", fidelity));
     }
     if (options->output) check(tn_bundle_save(context, outputs, options->output));

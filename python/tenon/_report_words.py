@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from tenon._doubt import Doubt
 from tenon._findings import Findings, Source
 from tenon._gap import Gap
+from tenon._releases import VERIFIED
 from tenon._step import NonFinite, Step
 
 DOUBTS = {
@@ -84,7 +85,8 @@ def _amount(found: NonFinite) -> str:
 def labels(report: Findings) -> str:
     counts = Counter(step.fidelity for step in report.ops if step.covered)
     del counts["none"], counts["observed"]
-    return ", ".join(f"{count} {label}" for label, count in counts.most_common())
+    counted = ", ".join(f"{count} {label}" for label, count in counts.most_common())
+    return counted and f"{counted}, as of PyTorch {VERIFIED}"
 
 
 def cause_of(source: Source) -> str:

@@ -206,3 +206,9 @@ def test_float16_accumulation_errs_as_one_rounding_for_each_instruction_does():
         stepwise = (stepwise + a[:, k : k + 16].double() @ b[k : k + 16].double()).half()
     simulated = tenon.matmul(a, b, context=tenon.Context("sim:h100", fp16_accumulation=True))
     assert 0.7 < (simulated - truth).norm() / (stepwise - truth).norm() < 1.4
+
+
+def test_labels_name_the_version_of_pytorch():
+    x = torch.randn(8, 64)
+    assert "verified: PyTorch's bits, as of version 2.11.0" in str(tenon.explain(torch.sum, x))
+    assert "1 verified, as of PyTorch 2.11.0" in str(tenon.explain(nn.LayerNorm(64), x))

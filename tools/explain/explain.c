@@ -70,8 +70,9 @@ static void report_computed(SideReport *report, const Side *side, tn_device devi
     static const char *const origins[] = {
         [TN_IMITATES_NOTHING] = "Tenon's own arithmetic",
         [TN_APPROXIMATE] = "approximate: PyTorch runs closed code here, with errors of this size",
-        [TN_ASSUMED] = "assumed: PyTorch's bits, if it follows the plan that we guess",
-        [TN_VERIFIED] = "verified: PyTorch's bits",
+        [TN_ASSUMED] =
+            "assumed: PyTorch's bits, if it follows our model of version " TN_PYTORCH_VERSION,
+        [TN_VERIFIED] = "verified: PyTorch's bits, as of version " TN_PYTORCH_VERSION,
     };
     const bool is_exact = device.type == TN_DEVICE_EXACT;
     const bool is_native = !side->outcome.fidelity && !side->plan && side->outcome.accumulator;

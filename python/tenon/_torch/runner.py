@@ -15,7 +15,7 @@ from tenon._side import Side
 from tenon._torch.aten import AtenCall, is_plain
 from tenon._torch.draws import draw_portably
 from tenon._torch.exactness import is_ordinary, leaves_bits_open
-from tenon._torch.flags import current_flags, pytorch_set_to
+from tenon._torch.flags import current_cpu, current_flags, pytorch_set_to
 from tenon._torch.memory import faithful_copy, placed_on
 from tenon._torch.ties import break_ties
 from tenon._torch.translation import Arguments, Translation, translate
@@ -86,10 +86,7 @@ class Runner:
             return self.side
         if self.side.on_gpu:
             return self.side.having(profile="torch")
-        capability = torch.backends.cpu.get_cpu_capability().lower()
-        isa = capability if capability in ("avx2", "avx512") else "scalar"
-        mine = {"profile": "torch", "isa": isa, "threads": torch.get_num_threads()}
-        return Side("cpu", {**mine, **self.side.settings})
+        return Side("cpu", {"profile": "torch", **current_cpu(), **self.side.settings})
 
 
 def as_list(results: Any) -> list[Any]:
