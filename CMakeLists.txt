@@ -6,12 +6,9 @@ option(TENON_MPI "Build the distributed library if an MPI is found" ${PROJECT_IS
 option(TENON_PYTHON "Build the Python extension, and install as a wheel is laid out" OFF)
 option(TENON_TESTS "Build the tests (needs Check)" OFF)
 option(TENON_WERROR "Treat warnings as errors" OFF)
-set(TENON_ISAS "scalar;avx2;avx512" CACHE STRING "The instruction sets to build CPU kernels for")
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  message(FATAL_ERROR "Tenon runs on x86-64 Linux only")
-endif()
+include(backends/cpu/simd/Architecture.cmake)
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()

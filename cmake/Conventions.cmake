@@ -36,9 +36,6 @@ target_include_directories(tenon_conventions INTERFACE
   ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_conventions INTERFACE
   _GNU_SOURCE TENON_VERSION="${PROJECT_VERSION}")
-if(NOT TENON_ISAS MATCHES "^scalar(;avx2(;avx512)?)?$")
-  message(FATAL_ERROR "TENON_ISAS must be scalar;avx2;avx512, or a beginning of that")
-endif()
 list(LENGTH TENON_ISAS isa_count)
 target_compile_definitions(tenon_conventions INTERFACE TENON_ISA_COUNT=${isa_count})
 target_compile_options(tenon_conventions INTERFACE
@@ -83,20 +80,13 @@ endfunction()
 
 # Adds kernel sources to the library, as built for one instruction set and value type.
 function(tenon_add_host_kernels backend isa value_type)
-  if(NOT isa IN_LIST TENON_ISAS)
-    return()
-  endif()
-  set(scalar_options $<$<CONFIG:Release>:-O2>) # few machines run it, and -O3 takes long
-  set(avx2_options -mavx2 -mfma -mf16c)
-  set(avx512_options ${avx2_options}
-    -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
   set(kernels tenon_${backend}_${isa}_${value_type})
   tenon_add_kernels(${kernels} ${value_type} ${ARGN})
   target_compile_definitions(${kernels} PRIVATE ISA_NAME=${isa})
   # -fopenmp-simd honours `#pragma omp simd` and links no OpenMP runtime. With it, Clang lets a
   # vector's lanes share the loop body's local arrays, and gives wrong results.
   target_compile_options(${kernels} PRIVATE
-    ${${isa}_options} $<$<C_COMPILER_ID:GNU>:-fopenmp-simd>)
+    ${TENON_${isa}_OPTIONS} $<$<C_COMPILER_ID:GNU>:-fopenmp-simd>)
   target_link_libraries(${kernels} PRIVATE Tenon::sleef)
   set_property(GLOBAL APPEND PROPERTY TENON_KERNELS $<TARGET_OBJECTS:${kernels}>)
 endfunction()

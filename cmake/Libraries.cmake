@@ -6,8 +6,6 @@ set(core $<TARGET_OBJECTS:tenon_core>)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT TENON_SANITIZE)
   get_target_property(call_path tenon_core SOURCES)
   list(FILTER call_path INCLUDE REGEX "(runtime|dispatch|ops/pointwise|functions|functions_float64)/[^/]+$")
-  # Inlined, a change of floating-point mode could have arithmetic moved across it.
-  list(FILTER call_path EXCLUDE REGEX "float_mode.c$")
   set_property(SOURCE ${call_path} APPEND PROPERTY COMPILE_OPTIONS -flto)
   set(whole_core ${PROJECT_BINARY_DIR}/tenon_core.o)
   add_custom_command(OUTPUT ${whole_core}

@@ -70,7 +70,8 @@ typedef struct Backend {
 tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
                     const void *problem);
 
-extern const Backend cpu_backends[], cpu_executors[]; /* by Isa, up to the best that was built */
+extern const Backend cpu_backends[],
+    cpu_executors[]; /* by HostIsa, up to the best that was built */
 extern const Backend exact_backend;
 
 /* Carries out launch->plan, on any device, through the launch's two backends. */

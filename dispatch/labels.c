@@ -15,7 +15,7 @@ static const char *cpu_caveat(Claim claim, const Original *original) {
     if (original->settings->flush_denormal) return "PyTorch flushes subnormals to zero";
     if (claim == CLAIM_UNROUNDED) return NULL;
     /* The recordings are of CPUs with FMA, which SLEEF's functions need on this one too. */
-    return original->isa < ISA_AVX2 || host_best_isa() < ISA_AVX2 ? "the CPU lacks AVX2" : NULL;
+    return original->isa < ISA_AVX2 || !host_fuses() ? "the CPU lacks AVX2" : NULL;
 }
 
 static const char *gpu_caveat(Claim claim, const Original *original) {

@@ -31,20 +31,9 @@ static void release_scratch(LaunchState *state) {
     }
 }
 
-static tn_status choose_isa(Isa *isa, const Call *call) {
-    static const char *const names[] = {"auto", "scalar", "avx2", "avx512"};
-    const Isa best = host_best_isa();
-    const Isa wanted = (Isa)call->settings->isa;
-    /* Under the torch profile the setting describes the PyTorch, which may have a better CPU. */
-    *isa = wanted == ISA_AUTO || (imitates_cpu(call) && wanted > best) ? best : wanted;
-    return *isa <= best ? TN_OK
-                        : FAIL(TN_ERROR_UNSUPPORTED, "this CPU or build lacks %s; the best is %s",
-                               names[*isa], names[best]);
-}
-
 static tn_status find_backends(Launch *launch, const Call *call) {
     const Module *module;
-    Isa isa;
+    HostIsa isa;
     switch (call->device.type) {
     case TN_DEVICE_EXACT: launch->native = &exact_backend; return TN_OK;
     case TN_DEVICE_CUDA:
@@ -53,7 +42,7 @@ static tn_status find_backends(Launch *launch, const Call *call) {
         launch->executor = module->executor;
         return TN_OK;
     default:
-        TRY(choose_isa(&isa, call));
+        TRY(host_choose_isa(&isa, (Isa)call->settings->isa, imitates_cpu(call)));
         launch->native = &cpu_backends[isa];
         launch->executor = &cpu_executors[isa];
         return TN_OK;

@@ -31,7 +31,7 @@ static const struct {
 
 static Original original_of(const Call *call, const tn_device_info *hardware) {
     const Settings *settings = call->settings;
-    const Isa isa = settings->isa == ISA_AUTO ? host_best_isa() : (Isa)settings->isa;
+    const Isa isa = imitated_isa((Isa)settings->isa);
     return (Original){
         .side = imitates_gpu(call)   ? SIDE_GPU
                 : imitates_cpu(call) ? SIDE_CPU

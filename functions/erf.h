@@ -79,7 +79,7 @@ SPECIALISED void portable_erf_in_step(int count, Vector *x) {
     Vector a[INTERLEAVED], powers[INTERLEAVED], near[INTERLEAVED], ratios[INTERLEAVED],
         rounded[INTERLEAVED];
     for (int v = 0; v < count; v++) {
-        a[v] = INTRINSIC(min)(vector_broadcast(ERF_LIMIT), (Vector)((Mask)x[v] & ~sign));
+        a[v] = vector_min_second_if_nan(vector_broadcast(ERF_LIMIT), (Vector)((Mask)x[v] & ~sign));
         powers[v] = -a[v] * a[v];
         near[v] = vector_broadcast(erf_coefficient(ERF_TERMS - 1));
     }

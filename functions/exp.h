@@ -45,7 +45,7 @@ FORMULA Value exp_formula(Evaluation *e) {
 }
 
 #ifdef ISA_NAME
-#include "backends/cpu/simd/lanes.h"
+#include "backends/cpu/simd/vector.h"
 
 /* portable_exp on several vectors at once, with the same bits where the processor fuses. */
 enum { INTERLEAVED = VECTOR_REGISTERS / 4 };
@@ -79,20 +79,21 @@ SPECIALISED Vector two_to_the_low_bits(VectorBits bits) {
 
 /* Only the second of two scalings rounds, so it is no matter how the exponent is halved. */
 SPECIALISED Vector scale_by_rounded(Vector x, Vector rounded) {
-#ifdef __AVX512F__
-    return INTRINSIC(scalef)(x, rounded - ROUNDER);
+#if VECTOR_SCALES
+    return vector_scale(x, rounded - ROUNDER);
 #else
     const VectorBits whole = (VectorBits)rounded, half = whole >> 1;
     return x * two_to_the_low_bits(half) * two_to_the_low_bits(whole - half);
 #endif
 }
 
-/* Of a NaN and a number, the minimum and maximum instructions give their second operand. */
+/* x is the second operand of the minimum and the maximum, so that a NaN survives the clamp. */
 SPECIALISED void portable_exp_in_step(int count, Vector *x) {
     Vector rounded[INTERLEAVED];
     for (int v = 0; v < count; v++)
-        x[v] = INTRINSIC(min)(vector_broadcast(EXP_LIMIT),
-                              INTRINSIC(max)(vector_broadcast(-EXP_LIMIT), x[v]));
+        x[v] =
+            vector_min_second_if_nan(vector_broadcast(EXP_LIMIT),
+                                     vector_max_second_if_nan(vector_broadcast(-EXP_LIMIT), x[v]));
     split_exp_in_step(count, x, rounded);
     for (int v = 0; v < count; v++)
         x[v] = scale_by_rounded(x[v], rounded[v]);

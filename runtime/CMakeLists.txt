@@ -8,7 +8,6 @@ target_sources(tenon_core PRIVATE
   dtype.c
   error.c
   fence.c
-  float_mode.c
   graph.c
   host.c
   interrupt.c

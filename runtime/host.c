@@ -1,8 +1,7 @@
 #include "runtime/host.h"
 
-#include "runtime/text.h"
+#include "runtime/architecture.h"
 
-#include <cpuid.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -16,42 +15,10 @@ enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
 
 static struct {
     tn_device_info info;
-    Isa isa;
-    unsigned brand[13];
+    HostIsa best_isa;
     Text features;
     atomic_bool is_probed;
 } host;
-
-static bool note_feature(const char *name, bool present) {
-    if (present) text_append(&host.features, " %s", name);
-    return present;
-}
-
-static Isa probe_isa(void) {
-    unsigned eax, ebx, ecx = 0, edx;
-    __get_cpuid(1, &eax, &ebx, &ecx, &edx);
-    __builtin_cpu_init();
-    text_append(&host.features, "sse2");
-    bool avx2 = note_feature("avx2", __builtin_cpu_supports("avx2"));
-    avx2 &= note_feature("fma", __builtin_cpu_supports("fma"));
-    avx2 &= note_feature("f16c", ecx & bit_F16C);
-    bool avx512 = note_feature("avx512f", __builtin_cpu_supports("avx512f"));
-    avx512 &= note_feature("avx512bw", __builtin_cpu_supports("avx512bw"));
-    avx512 &= note_feature("avx512dq", __builtin_cpu_supports("avx512dq"));
-    avx512 &= note_feature("avx512vl", __builtin_cpu_supports("avx512vl"));
-    return !avx2 ? ISA_SCALAR : avx512 ? ISA_AVX512 : ISA_AVX2;
-}
-
-static const char *probe_model(void) {
-    for (size_t leaf = 0; leaf < 3; leaf++) {
-        unsigned *words = &host.brand[4 * leaf];
-        __get_cpuid(0x80000002 + (unsigned)leaf, &words[0], &words[1], &words[2], &words[3]);
-    }
-    char *model = (char *)host.brand;
-    for (size_t end = strlen(model); end > 0 && model[end - 1] == ' '; end--)
-        model[end - 1] = '\0';
-    return model + strspn(model, " ");
-}
 
 /* A container may see every core of its host, yet be throttled to a few. */
 static int64_t cores_within_quota(int64_t cores) {
@@ -75,7 +42,7 @@ static int probe_cores(void) {
 }
 
 static void probe_host(void) {
-    host.isa = (Isa)min_i64(probe_isa(), ISA_AUTO + TENON_ISA_COUNT);
+    host.best_isa = (HostIsa)min_i64(probe_isa(&host.features), TENON_ISA_COUNT - 1);
     host.info = (tn_device_info){
         .name = "cpu",
         .model = probe_model(),
@@ -94,9 +61,30 @@ static void ensure_probed(void) {
     if (!host.is_probed) pthread_once(&once, probe_host);
 }
 
-Isa host_best_isa(void) {
+tn_status host_choose_isa(HostIsa *isa, Isa setting, bool imitates) {
+    static const char *const names[] = {
+        [ISA_SCALAR] = "scalar", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512"};
     ensure_probed();
-    return host.isa;
+    *isa = host.best_isa;
+    if (setting == ISA_AUTO) return TN_OK;
+    for (HostIsa candidate = 0; candidate <= host.best_isa; candidate++) {
+        if (strcmp(host_isa_traits[candidate].name, names[setting]) != 0) continue;
+        *isa = candidate;
+        return TN_OK;
+    }
+    if (imitates) return TN_OK;
+    return FAIL(TN_ERROR_UNSUPPORTED, "this CPU or build lacks %s; the best is %s", names[setting],
+                host_isa_traits[host.best_isa].name);
+}
+
+Isa imitated_isa(Isa setting) {
+    ensure_probed();
+    return setting == ISA_AUTO ? host_isa_traits[host.best_isa].default_imitated : setting;
+}
+
+bool host_fuses(void) {
+    ensure_probed();
+    return host_isa_traits[host.best_isa].fuses;
 }
 
 int host_core_count(void) {

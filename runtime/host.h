@@ -4,8 +4,14 @@
 #include "runtime/driver.h"
 #include "runtime/float_mode.h"
 
-/* Each includes the ones before it. */
+/* The values of the `isa` setting, and the instruction sets of the x86 PyTorch that is imitated.
+ * Each includes the ones before it. Planners see only these, and never the host's. */
 typedef enum Isa { ISA_AUTO, ISA_SCALAR, ISA_AVX2, ISA_AVX512 } Isa;
+
+/* One of the instruction sets that the CPU's kernels were built for. They are counted from the one
+ * that every processor of the host's architecture has, and each includes the ones before it. */
+typedef int HostIsa;
+enum { HOST_ISA_BASELINE };
 
 TN_BEGIN_DECLS
 
@@ -14,7 +20,16 @@ extern const Driver host_driver;
 /* The `count` of a driver with one device. */
 tn_status count_one(int *count);
 
-Isa host_best_isa(void);
+/* Chooses the kernels for the `isa` setting. An instruction set that the host lacks is an error,
+ * unless the call `imitates` PyTorch on a CPU, which may be a better one than the host's. */
+tn_status host_choose_isa(HostIsa *isa, Isa setting, bool imitates);
+
+/* The instruction set of the imitated PyTorch, which is never ISA_AUTO. */
+Isa imitated_isa(Isa setting);
+
+/* Whether the host's best kernels have a fused multiply-add. */
+bool host_fuses(void);
+
 int host_core_count(void);
 
 TN_END_DECLS

@@ -1,9 +1,9 @@
 #include "runtime/parallel.h"
 
+#include "runtime/architecture.h"
 #include "runtime/host.h"
 #include "runtime/interrupt.h"
 
-#include <emmintrin.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -85,7 +85,7 @@ static int take_seat(void) {
     for (int spins = 1;; spins++) {
         int seat = pool.seats;
         if (seat > 0 && atomic_compare_exchange_weak(&pool.seats, &seat, seat - 1)) return seat;
-        _mm_pause();
+        spin_pause();
         if (spins < SPINS) continue;
         sleep_until_offered();
         spins = 0;
@@ -133,7 +133,7 @@ static void run_batch(int64_t count) {
     run_tasks(0, 0);
     const int joined = pool.helpers_wanted - atomic_exchange(&pool.seats, 0);
     for (int64_t spins = 0; pool.finished < joined; spins++) {
-        _mm_pause();
+        spin_pause();
         if (spins < SPINS) continue;
         poll_interrupt(); /* on behalf of the helpers */
         sched_yield();

@@ -1,4 +1,5 @@
-target_sources(tenon_core PRIVATE backend.c walk.c)
+target_sources(tenon_core PRIVATE backend.c walk.c
+  ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
   kernel_set.c pool.c run.c scan.c
@@ -15,7 +16,7 @@ set(int64_sources copy.c gather.c)
 foreach(value_type float32 float64 int64)
   tenon_function_sources(functions HOST_KERNELS ${value_type} c
     backends/cpu/pointwise/function_loops.h)
-  foreach(isa scalar avx2 avx512)
+  foreach(isa IN LISTS TENON_ISAS)
     tenon_add_host_kernels(cpu ${isa} ${value_type}
       ${common_sources} ${${value_type}_sources} ${functions})
   endforeach()

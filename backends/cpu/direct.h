@@ -7,10 +7,10 @@
 #pragma once
 
 #include "backends/cpu/run.h"
-#include "backends/cpu/simd/lanes.h"
+#include "backends/cpu/simd/combine.h"
 
 /* Calls a SPECIALISED function with a direct dtype as its constant first argument. */
-#if defined(VALUE_FLOAT32) && defined(__AVX2__)
+#if defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
 enum { WIDENS_HALVES = true, WIDENS_FLOATS = false };
 #define AS_DIRECT(dtype, function, ...)                                                            \
     ((dtype) == TN_FLOAT32   ? function(TN_FLOAT32, __VA_ARGS__)                                   \
@@ -40,23 +40,14 @@ static inline tn_dtype direct_dtype(tn_dtype dtype) {
     return is_direct(dtype) ? dtype : VALUE_DTYPE;
 }
 
-/* A vector's elements in a dtype of half the Value's size. Those of SSE2 fill half of this. */
-#ifdef __AVX512F__
-typedef __m256i Narrow;
-#else
-typedef __m128i Narrow;
-#endif
-
-SPECIALISED Vector widen_vector(tn_dtype dtype, Narrow narrow) {
-#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
+/* `dtype` is a direct dtype that is narrower than the Value. */
+SPECIALISED Vector widen_vector(tn_dtype dtype, NarrowVector narrow) {
+#if defined(VALUE_FLOAT64)
     (void)dtype;
-    return _mm512_cvtps_pd((__m256)narrow);
-#elif defined(VALUE_FLOAT64)
-    (void)dtype;
-    return INTRINSIC(cvtps)((__m128)narrow);
-#elif defined(VALUE_FLOAT32) && defined(__AVX2__)
-    if (dtype == TN_FLOAT16) return INTRINSIC(cvtph)(narrow);
-    return (Vector)((VectorBits)JOIN(INTRINSIC_PREFIX, cvtepu16_epi32)(narrow) << 16);
+    return vector_from_float32(narrow);
+#elif defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+    if (dtype == TN_FLOAT16) return vector_from_float16(narrow);
+    return (Vector)(bits_from_uint16(narrow) << 16);
 #else
     (void)dtype;
     (void)narrow;
@@ -64,25 +55,16 @@ SPECIALISED Vector widen_vector(tn_dtype dtype, Narrow narrow) {
 #endif
 }
 
-SPECIALISED Narrow narrow_vector(tn_dtype dtype, Vector x) {
-#ifdef VALUE_FLOAT64
+SPECIALISED NarrowVector narrow_vector(tn_dtype dtype, Vector x) {
+#if defined(VALUE_FLOAT64)
     (void)dtype;
-    return (Narrow)JOIN(INTRINSIC_PREFIX, cvtpd_ps)(x);
-#elif defined(VALUE_FLOAT32) && defined(__AVX2__)
-#ifdef __AVX512F__ /* unoptimised, GCC's form without a mask draws a warning */
-    if (dtype == TN_FLOAT16) return _mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT);
-#else
-    if (dtype == TN_FLOAT16) return _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
-#endif
+    return vector_to_float32(x);
+#elif defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+    if (dtype == TN_FLOAT16) return vector_to_float16(x);
     const VectorBits bits = (VectorBits)x, nearest_even = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
     const Vector rounded =
         vector_select(lanes_with_nan(x), (Vector)((VectorBits){0} + 0x7fc0), (Vector)nearest_even);
-#ifdef __AVX512F__
-    return _mm512_cvtepi32_epi16((__m512i)rounded);
-#else
-    return _mm_packus_epi32(_mm256_castsi256_si128((__m256i)rounded),
-                            _mm256_extracti128_si256((__m256i)rounded, 1));
-#endif
+    return bits_to_uint16((VectorBits)rounded);
 #else
     (void)dtype;
     (void)x;
@@ -108,26 +90,9 @@ SPECIALISED void copy_some_lanes(char *to, const void *lanes, int64_t size, int6
 
 /* The first `count` elements, and zeros. Nothing beyond them is touched. */
 SPECIALISED Vector read_some_lanes(tn_dtype dtype, const char *at, int64_t count) {
-#if defined(__AVX512F__)
-    const uint64_t bytes = (UINT64_C(1) << count * dtype_size(dtype)) - 1;
-    if (dtype == VALUE_DTYPE) return (Vector)_mm512_maskz_loadu_epi8(bytes, at);
-    return widen_vector(dtype, _mm256_maskz_loadu_epi8((__mmask32)bytes, at));
-#elif defined(__AVX2__)
-    if (dtype == VALUE_DTYPE)
-        return (Vector)_mm256_maskload_epi32((const int *)at, (__m256i)first_lanes(count));
-    if (dtype == TN_FLOAT32) {
-        const __m128i mask =
-            _mm_cmplt_epi32(_mm_setr_epi32(0, 1, 2, 3), _mm_set1_epi32((int)count));
-        return widen_vector(dtype, _mm_maskload_epi32((const int *)at, mask));
-    }
-    /* Masks go by pairs of 16-bit elements, so the last element comes alone. */
-    const __m128i lanes = _mm_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7),
-                  last = _mm_set1_epi16((short)(count - 1));
-    const __m128i pairs =
-        _mm_maskload_epi32((const int *)at, _mm_cmplt_epi16(lanes, _mm_set1_epi16((short)count)));
-    return widen_vector(dtype,
-                        _mm_blendv_epi8(pairs, _mm_set1_epi16(((const short *)at)[count - 1]),
-                                        _mm_cmpeq_epi16(lanes, last)));
+#if VECTOR_MASKS_LOADS
+    if (dtype == VALUE_DTYPE) return vector_load_first(at, count);
+    return widen_vector(dtype, narrow_load_first(at, count));
 #else
     Value values[VECTOR_LANES] = {0};
     copy_run(values, at, dtype, dtype_size(dtype), count);
@@ -140,15 +105,15 @@ SPECIALISED Vector vector_read(tn_dtype dtype, const void *data, int64_t i, int6
     const char *at = (const char *)data + i * dtype_size(dtype);
     if (count < VECTOR_LANES) return read_some_lanes(dtype, at, count);
     if (dtype == VALUE_DTYPE) return vector_load((const Value *)at);
-    Narrow narrow = {0};
+    NarrowVector narrow = {0};
     memcpy(&narrow, at, VECTOR_BYTES / 2);
     return widen_vector(dtype, narrow);
 }
 
 /* An element for each lane, `offset` bytes on from that lane's address. */
 SPECIALISED Vector vector_gather(tn_dtype dtype, const char *const *lanes, int64_t offset) {
-    typedef float NarrowFloats __attribute__((vector_size(sizeof(Narrow))));
-    typedef uint16_t NarrowShorts __attribute__((vector_size(sizeof(Narrow))));
+    typedef float NarrowFloats __attribute__((vector_size(NARROW_BYTES)));
+    typedef uint16_t NarrowShorts __attribute__((vector_size(NARROW_BYTES)));
     Vector values = {0};
     NarrowFloats floats = {0};
     NarrowShorts shorts = {0};
@@ -162,13 +127,13 @@ SPECIALISED Vector vector_gather(tn_dtype dtype, const char *const *lanes, int64
             shorts[lane] = *(const uint16_t *)(lanes[lane] + offset);
     }
     if (dtype == VALUE_DTYPE) return values;
-    return widen_vector(dtype, widens_floats(dtype) ? (Narrow)floats : (Narrow)shorts);
+    return widen_vector(dtype, widens_floats(dtype) ? (NarrowVector)floats : (NarrowVector)shorts);
 }
 
 SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t count, Vector x) {
     char *at = (char *)data + i * dtype_size(dtype);
     if (dtype != VALUE_DTYPE) {
-        const Narrow narrow = narrow_vector(dtype, x);
+        const NarrowVector narrow = narrow_vector(dtype, x);
         copy_some_lanes(at, &narrow, dtype_size(dtype), count);
     } else {
         copy_some_lanes(at, &x, sizeof(Value), count);
@@ -178,20 +143,12 @@ SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t cou
 /* A whole vector. If it `streams`, see streaming.h. */
 SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams, Vector x) {
     char *at = (char *)data + i * dtype_size(dtype);
-    if (!streams || (dtype != VALUE_DTYPE && VECTOR_BYTES / 2 < sizeof(Narrow))) {
+    if (!streams || (dtype != VALUE_DTYPE && VECTOR_BYTES / 2 < NARROW_BYTES)) {
         vector_write(dtype, data, i, VECTOR_LANES, x);
     } else if (dtype == VALUE_DTYPE) {
-#ifdef VALUE_FLOAT32
-        INTRINSIC(stream)((float *)at, x);
-#else
-        INTRINSIC(stream)((double *)at, (Doubles)x);
-#endif
+        vector_stream(at, x);
     } else {
-#ifdef __AVX512F__
-        _mm256_stream_si256((Narrow *)at, narrow_vector(dtype, x));
-#else
-        _mm_stream_si128((Narrow *)at, narrow_vector(dtype, x));
-#endif
+        narrow_stream(at, narrow_vector(dtype, x));
     }
 }
 

@@ -1,23 +1,14 @@
 #include "backends/cpu/run.h"
 
-/* Converts whole vectors of float16 in hardware, and returns how many elements that covered. */
-#if defined(__F16C__) && (defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64))
-#include <immintrin.h>
+#include "backends/cpu/simd/vector.h"
 
-enum { F16C_LANES = 8 };
-
+/* Each converts whole vectors of float16 in hardware, and returns how many elements that covered.
+ */
+#if VECTOR_HAS_HALVES && (defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64))
 static int64_t read_float16_vectors(Value *values, const char *data, int64_t count) {
     int64_t i = 0;
-    for (; i + F16C_LANES <= count; i += F16C_LANES) {
-        const __m256 floats = _mm256_cvtph_ps(_mm_loadu_si128((const void *)(data + 2 * i)));
-#ifdef VALUE_FLOAT32
-        _mm256_storeu_ps(values + i, floats);
-#else
-        _mm256_storeu_pd(values + i, _mm256_cvtps_pd(_mm256_castps256_ps128(floats)));
-        _mm256_storeu_pd(values + i + F16C_LANES / 2,
-                         _mm256_cvtps_pd(_mm256_extractf128_ps(floats, 1)));
-#endif
-    }
+    for (; i + 8 <= count; i += 8)
+        widen_float16_vec8(values + i, data + 2 * i);
     return i;
 }
 
@@ -30,9 +21,8 @@ static int64_t write_float16_vectors(char *data, const Value *values, int64_t co
         floats[i] = before_16_bits(values[i]);
 #endif
     int64_t i = 0;
-    for (; i + F16C_LANES <= count; i += F16C_LANES)
-        _mm_storeu_si128((void *)(data + 2 * i),
-                         _mm256_cvtps_ph(_mm256_loadu_ps(floats + i), _MM_FROUND_TO_NEAREST_INT));
+    for (; i + 8 <= count; i += 8)
+        narrow_to_float16_vec8(data + 2 * i, floats + i);
     return i;
 }
 #else

@@ -1,9 +1,7 @@
 /* Keeping memory busy: asking for lines early, and writing large results past the caches. */
 #pragma once
 
-#include "runtime/base.h"
-
-#include <xmmintrin.h>
+#include "backends/cpu/simd/processor.h"
 
 enum {
     CACHE_LINE = 64,
@@ -15,15 +13,9 @@ enum {
     STREAMED_BYTES = 32 << 20,
 };
 
-/* Zen 3 shares its family, and lacks AVX-512. */
-static inline bool is_zen4(void) {
-    return __builtin_cpu_is("amdfam19h") && __builtin_cpu_supports("avx512f");
-}
-
-/* How far ahead to ask, in a pass that does little but read. Zen 4's own prefetcher keeps up with
- * one, and asking for lines beyond its reach costs a quarter of the bandwidth. */
+/* How far ahead to prefetch, in a pass that does little but read. */
 static inline int64_t bytes_ahead_of_reading(void) {
-    return is_zen4() ? 4 * CACHE_LINE : PREFETCH_BYTES;
+    return hardware_prefetch_keeps_up() ? 4 * CACHE_LINE : PREFETCH_BYTES;
 }
 
 /* How far ahead to ask, in a later pass over a row of `bytes`. */
@@ -47,5 +39,5 @@ static inline bool suits_streaming(const void *data, int64_t bytes, int64_t stre
 
 /* Streaming stores are not ordered with others, so a task ends with this. */
 static inline void finish_streaming(bool streams) {
-    if (streams) _mm_sfence();
+    if (streams) fence_streaming_stores();
 }

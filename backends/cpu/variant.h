@@ -7,6 +7,11 @@
 
 #define VARIANT(name) JOIN(JOIN(name, ISA_NAME), VALUE_NAME)
 
+/* The same function in another instruction set's build. Pasting keeps `name` from expanding. */
+#define VARIANT_FOR(isa, name) JOIN(CONCATENATE(name##_, isa), VALUE_NAME)
+#define CONCATENATE(a, b) CONCATENATE_TOKENS(a, b)
+#define CONCATENATE_TOKENS(a, b) a##b
+
 #define cpu_copy VARIANT(cpu_copy)
 #define cpu_pointwise VARIANT(cpu_pointwise)
 #define cpu_reduce VARIANT(cpu_reduce)

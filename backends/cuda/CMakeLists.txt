@@ -40,7 +40,7 @@ set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
 add_library(tenon_cuda MODULE driver.c module.c
   vendor/cublas.c vendor/cublas_int8.c vendor/staging.c
-  ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${PROJECT_SOURCE_DIR}/runtime/float_mode.c
+  ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${TENON_ARCHITECTURE_DIR}/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
   tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64 tenon_cuda_fused

@@ -21,8 +21,8 @@ const Backend exact_backend = {"mpfr", &floating_kernels, &floating_kernels,
 
 tn_status borrow_cpu_kernel(Launch *launch, Family family, tn_dtype value_dtype,
                             const void *problem) {
-    const KernelSet *set = value_dtype == TN_FLOAT32 ? cpu_backends[ISA_SCALAR].float32
-                                                     : cpu_backends[ISA_SCALAR].float64;
+    const KernelSet *set = value_dtype == TN_FLOAT32 ? cpu_backends[HOST_ISA_BASELINE].float32
+                                                     : cpu_backends[HOST_ISA_BASELINE].float64;
     TRY(set->kernels[family](launch, problem));
     launch->math = "exact";
     launch->accumulator = TN_NO_DTYPE;

@@ -17,7 +17,7 @@ foreach(value_type float32 float64 float80)
   list(TRANSFORM ${value_type}_sources PREPEND host/)
 endforeach()
 
-foreach(isa scalar avx2 avx512)
+foreach(isa IN LISTS TENON_ISAS)
   tenon_add_host_kernels(replay ${isa} float32 ${float32_sources})
   tenon_add_host_kernels(replay ${isa} float64 ${float64_sources})
 endforeach()

@@ -6,21 +6,6 @@
 
 #include <sleef.h>
 
-/* SLEEF's function on a Vector, within 1 ULP. */
-#if defined(__AVX512F__) && defined(VALUE_FLOAT32)
-#define SLEEF(name) Sleef_##name##f16_u10avx512f
-#elif defined(__AVX512F__)
-#define SLEEF(name) Sleef_##name##d8_u10avx512f
-#elif defined(__AVX2__) && defined(VALUE_FLOAT32)
-#define SLEEF(name) Sleef_##name##f8_u10avx2
-#elif defined(__AVX2__)
-#define SLEEF(name) Sleef_##name##d4_u10avx2
-#elif defined(VALUE_FLOAT32)
-#define SLEEF(name) Sleef_##name##f4_u10sse2
-#else
-#define SLEEF(name) Sleef_##name##d2_u10sse2
-#endif
-
 /* The C library's function on a Value. */
 #ifdef VALUE_FLOAT32
 #define LIBM(name) name##f

@@ -14,5 +14,6 @@ target_sources(tenon_command PRIVATE
   stopwatch.c
   table.c
   trial.c
-  work.c)
+  work.c
+  ${TENON_ARCHITECTURE_DIR}/peak.c)
 target_link_libraries(tenon_command PRIVATE Tenon::jansson)

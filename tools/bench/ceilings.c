@@ -1,9 +1,9 @@
 #include "tools/bench/ceilings.h"
 
+#include "backends/cpu/simd/peak.h"
 #include "tools/bench/stopwatch.h"
 #include "tools/bench/trial.h"
 
-#include <immintrin.h>
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -93,49 +93,8 @@ double cublas_rate(Ceilings *ceilings, tn_device device, tn_dtype format) {
     return *rate;
 }
 
-/* Each loop keeps CHAINS independent multiply-adds going. The empty asm stops the compiler from
- * merging or dropping them. */
-enum { CHAINS = 12 };
-
-static void *spin_scalar(void *rounds) {
-    __m128d chains[CHAINS] = {{0}};
-    for (int left = *(const int *)rounds; left > 0; left--) {
-#pragma GCC unroll 12
-        for (int i = 0; i < CHAINS; i++) {
-            chains[i] = _mm_add_pd(_mm_mul_pd(chains[i], _mm_set1_pd(0.3)), _mm_set1_pd(0.3));
-            __asm__ volatile("" : "+x"(chains[i]));
-        }
-    }
-    return NULL;
-}
-
-__attribute__((target("avx2,fma"))) static void *spin_avx2(void *rounds) {
-    __m256d chains[CHAINS] = {{0}};
-    for (int left = *(const int *)rounds; left > 0; left--) {
-#pragma GCC unroll 12
-        for (int i = 0; i < CHAINS; i++) {
-            chains[i] = _mm256_fmadd_pd(chains[i], _mm256_set1_pd(0.3), _mm256_set1_pd(0.3));
-            __asm__ volatile("" : "+x"(chains[i]));
-        }
-    }
-    return NULL;
-}
-
-__attribute__((target("avx512f"))) static void *spin_avx512(void *rounds) {
-    __m512d chains[CHAINS] = {{0}};
-    for (int left = *(const int *)rounds; left > 0; left--) {
-#pragma GCC unroll 12
-        for (int i = 0; i < CHAINS; i++) {
-            chains[i] = _mm512_fmadd_pd(chains[i], _mm512_set1_pd(0.3), _mm512_set1_pd(0.3));
-            __asm__ volatile("" : "+v"(chains[i]));
-        }
-    }
-    return NULL;
-}
-
 typedef struct Spin {
-    void *(*loop)(void *);
-    int vector_bytes;
+    PeakLoop loop;
     int threads, rounds;
 } Spin;
 
@@ -144,9 +103,9 @@ static void run_spin(const void *job) {
     int rounds = spin->rounds;
     pthread_t *threads = allocate(spin->threads, sizeof *threads);
     for (int i = 1; i < spin->threads; i++)
-        if (pthread_create(&threads[i], NULL, spin->loop, &rounds) != 0)
+        if (pthread_create(&threads[i], NULL, spin->loop.run, &rounds) != 0)
             die("cannot start %d threads", spin->threads);
-    spin->loop(&rounds);
+    spin->loop.run(&rounds);
     for (int i = 1; i < spin->threads; i++)
         pthread_join(threads[i], NULL);
     free(threads);
@@ -156,14 +115,12 @@ static void run_spin(const void *job) {
 double register_rate(Ceilings *ceilings, int threads, const char *isa, tn_dtype accumulator) {
     /* Where there is time, enough that starting the threads does not count. */
     const int rounds = (int)fmin(2e5 + 4e7 * ceilings->seconds, 1e7);
-    Spin spin = {spin_scalar, 16, threads, rounds};
-    if (strcmp(isa, "avx2") == 0) spin = (Spin){spin_avx2, 32, threads, rounds};
-    if (strcmp(isa, "avx512") == 0) spin = (Spin){spin_avx512, 64, threads, rounds};
-    double *vectors = place_of_rate(ceilings, REGISTERS, tn_cpu(), threads, spin.vector_bytes);
+    const Spin spin = {peak_loop(isa), threads, rounds};
+    double *vectors = place_of_rate(ceilings, REGISTERS, tn_cpu(), threads, spin.loop.vector_bytes);
     if (*vectors == 0)
-        *vectors =
-            (double)CHAINS * rounds * threads / median_seconds(ceilings, tn_cpu(), run_spin, &spin);
+        *vectors = (double)PEAK_CHAINS * rounds * threads /
+                   median_seconds(ceilings, tn_cpu(), run_spin, &spin);
     const bool is_narrow = accumulator == TN_FLOAT32 || accumulator == TN_FLOAT16;
-    return 2.0 * spin.vector_bytes / tn_dtype_describe(is_narrow ? TN_FLOAT32 : TN_FLOAT64)->size *
-           *vectors;
+    return 2.0 * spin.loop.vector_bytes /
+           tn_dtype_describe(is_narrow ? TN_FLOAT32 : TN_FLOAT64)->size * *vectors;
 }

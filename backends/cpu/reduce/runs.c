@@ -53,15 +53,17 @@ SPECIALISED Partial fold_along_as(tn_dtype dtype, Fold fold, Partial so_far, con
     return fold_merge(fold, so_far, own);
 }
 
-#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
-Partial fold_along_avx2_float64(Fold fold, Partial so_far, const Run *run);
+#if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
+#define fold_along_narrower VARIANT_FOR(NARROWER_ISA, fold_along)
+Partial fold_along_narrower(Fold fold, Partial so_far, const Run *run);
 #endif
 
 Partial fold_along(Fold fold, Partial so_far, const Run *run) {
-#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
-    /* Zen 4 widens floats faster in narrower vectors, and the chains are the same. */
-    if (fold == FOLD_SUM && run->dtype == TN_FLOAT32 && run->count > RUN && is_zen4())
-        return fold_along_avx2_float64(fold, so_far, run);
+#if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
+    /* The chains are the same in every instruction set, so this changes no bit. */
+    if (fold == FOLD_SUM && run->dtype == TN_FLOAT32 && run->count > RUN &&
+        narrower_isa_widens_faster())
+        return fold_along_narrower(fold, so_far, run);
 #endif
     return AS_FOLD(run->dtype, fold, fold_along_as, so_far, run);
 }

@@ -52,17 +52,16 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value l
 
 /* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
 SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
-    typedef float Floats __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
     enum { LANES = VECTOR_BYTES / sizeof(float) };
     if (!widens_floats(dtype) || length < LANES) return fold_plainly(dtype, FOLD_MAX, x, length);
     const float *floats = (const float *)x;
-    Floats largest = *(const Floats *)(floats + length - LANES);
+    FloatVector largest = *(const FloatVector *)(floats + length - LANES);
     Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
 #pragma GCC unroll 2
     for (int64_t i = 0; i + LANES < length; i += LANES) {
         __builtin_prefetch(x + i * (int64_t)sizeof(float) + PREFETCH_BYTES);
-        const Floats next = *(const Floats *)(floats + i);
-        largest = JOIN(INTRINSIC_PREFIX, max_ps)(largest, next);
+        const FloatVector next = *(const FloatVector *)(floats + i);
+        largest = floats_max_second_if_nan(largest, next);
         has_nan |= (Mask)(next != next); // NOLINT(misc-redundant-expression)
     }
     const Mask marked = (Mask)largest | has_nan; /* a lane of all ones is a NaN */

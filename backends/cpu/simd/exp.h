@@ -1,9 +1,8 @@
-/* The elementary functions that are worth having inline. fit_polynomials.py made their
- * coefficients. Each takes several vectors in step, since one alone would wait on its own chain of
- * multiply-adds. */
+/* The native kernels' inline exp. fit_polynomials.py made its coefficients. It takes several
+ * vectors at once, since one alone would wait on its own chain of multiply-adds. */
 #pragma once
 
-#include "backends/cpu/simd/lanes.h"
+#include "backends/cpu/simd/vector.h"
 #include "functions/support/float_bits.h"
 
 enum { IN_STEP = 8 };
@@ -45,8 +44,9 @@ SPECIALISED Vector less_ln2_times(Vector x, Vector k) {
                                vector_multiply_add(k, vector_broadcast(-SHORT_LN2), x));
 }
 
-#if defined(VALUE_FLOAT64) && defined(__AVX512F__)
-/* As below, but k counts sixteenths. Their powers fit two registers, and halve the polynomial. */
+#if defined(VALUE_FLOAT64) && VECTOR_SCALES
+/* Like the version below, but k counts sixteenths. A table of their powers halves the length of
+ * the polynomial. */
 SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
     static const Value powers[] = {
         1.0000000000000000, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
@@ -55,18 +55,17 @@ SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
         1.681792830507429,  1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
     static const Value p[] = {0.0013889063440655327, 0.0083334729749512289, 0.041666666663595475,
                               0.16666666664209706,   0.50000000000000011,   1.0000000000000007};
-    /* Adding this leaves the sixteenths in the low bits; scalef takes the whole part of k. */
+    /* Adding this leaves the sixteenths in the low bits; vector_scale takes the whole part of k. */
     const Value rounder = (Value)(INT64_C(3) << (FRACTION_BITS - 5));
     for (int v = 0; v < count; v++) {
-        const Vector bounded = INTRINSIC(max)(vector_broadcast(EXP_UNDERFLOW), x[v]);
+        const Vector bounded = vector_max_second_if_nan(vector_broadcast(EXP_UNDERFLOW), x[v]);
         const Vector rounded = vector_multiply_add(bounded, vector_broadcast((Value)M_LOG2E),
                                                    vector_broadcast(rounder));
         const Vector k = rounded - rounder, rest = less_ln2_times(bounded, k);
-        const Vector power = _mm512_permutex2var_pd(vector_load(powers), (__m512i)rounded,
-                                                    vector_load(powers + VECTOR_LANES));
+        const Vector power = vector_lookup16(powers, (VectorBits)rounded);
         Vector ratio;
         evaluate_polynomial(1, &ratio, &rest, p, COUNT_OF(p), 1);
-        x[v] = _mm512_scalef_pd(vector_multiply_add(power * rest, ratio, power), k);
+        x[v] = vector_scale(vector_multiply_add(power * rest, ratio, power), k);
     }
 }
 #else
@@ -79,7 +78,7 @@ SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
     const Value rounder = (Value)(INT64_C(3) << (FRACTION_BITS - 1)) + EXPONENT_BIAS + HEADROOM;
     Vector powers[IN_STEP], rests[IN_STEP];
     for (int v = 0; v < count; v++) {
-        const Vector bounded = INTRINSIC(max)(vector_broadcast(EXP_UNDERFLOW), x[v]);
+        const Vector bounded = vector_max_second_if_nan(vector_broadcast(EXP_UNDERFLOW), x[v]);
         const Vector rounded = vector_multiply_add(bounded, vector_broadcast((Value)M_LOG2E),
                                                    vector_broadcast(rounder));
         powers[v] = (Vector)((VectorBits)rounded << FRACTION_BITS);

@@ -1,59 +1,75 @@
-/* The instruction set's vector of Values. Arithmetic on it is the compiler's. */
+/* The vector operations that each architecture implements with its own instructions. The comments
+ * here are the contract: kernels rely on them, and on nothing else about an instruction.
+ *
+ * The architecture also defines SLEEF(name), which names SLEEF's function on a Vector that is
+ * accurate to 1 ULP. */
 #pragma once
 
-#include "backends/cpu/variant.h"
+#include "backends/cpu/simd/generic.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#else
-#include <emmintrin.h> /* far quicker to compile */
-#endif
-
-#if defined(__AVX512F__)
-enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };
-#define INTRINSIC_PREFIX _mm512
-#elif defined(__AVX2__)
-enum { VECTOR_BYTES = 32, VECTOR_REGISTERS = 16 };
-#define INTRINSIC_PREFIX _mm256
-#else
-enum { VECTOR_BYTES = 16, VECTOR_REGISTERS = 16 };
-#define INTRINSIC_PREFIX _mm
-#endif
-
-#ifdef VALUE_FLOAT32
-#define INTRINSIC(name) JOIN(JOIN(INTRINSIC_PREFIX, name), ps)
-#else
-#define INTRINSIC(name) JOIN(JOIN(INTRINSIC_PREFIX, name), pd)
-#endif
-
-enum { VECTOR_LANES = VECTOR_BYTES / sizeof(Value) };
+/* Alternates the elements of a and b, which have `size` bytes, starting with a's. It takes them
+ * from the lower half of each, or from the `upper`. */
+SPECIALISED Segment segment_interleave(int64_t size, bool upper, Segment a, Segment b);
 
 #ifndef VALUE_FLOAT80
-typedef Value Vector __attribute__((vector_size(VECTOR_BYTES)));
-typedef Value UnalignedVector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
+/* a * b + c, rounded once if VECTOR_FUSES, and otherwise twice. */
+SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c);
 
-SPECIALISED Vector vector_load(const Value *values) {
-    return *(const UnalignedVector *)values;
-}
-SPECIALISED void vector_store(Value *values, Vector vector) {
-    *(UnalignedVector *)values = vector;
-}
-SPECIALISED Vector vector_broadcast(Value x) {
-    return x - (Vector){0};
-}
+/* A bit for each lane, with the first lane's lowest. */
+SPECIALISED unsigned mask_bits(Mask mask);
 
-#ifdef __FMA__
-enum { VECTOR_FUSES = 1 };
-#else
-enum { VECTOR_FUSES = 0 };
+/* Stores that may bypass the caches. The address is a multiple of the vector's size, and other
+ * threads see the data only after fence_streaming_stores. */
+SPECIALISED void vector_stream(void *at, Vector x);
+SPECIALISED void narrow_stream(void *at, NarrowVector x);
+
+#if VECTOR_MASKS_LOADS
+/* The first `count` lanes, where 0 < count < VECTOR_LANES, and then zeros. These touch no memory
+ * beyond those lanes. */
+SPECIALISED Vector vector_load_first(const void *at, int64_t count);
+SPECIALISED NarrowVector narrow_load_first(const void *at, int64_t count);
+#endif
 #endif
 
-/* Fused where the processor can. */
-SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
-#if defined(__FMA__) && !defined(VALUE_INT64)
-    return INTRINSIC(fmadd)(a, b, c);
-#else
-    return a * b + c;
+#if defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64)
+/* Exactly `a > b ? a : b` and `a < b ? a : b`. So the result is `b` if either is a NaN, and also if
+ * both are zeros. These are x86's rules, which Arm's FMAX and FMAXNM do not follow. */
+SPECIALISED Vector vector_max_second_if_nan(Vector a, Vector b);
+SPECIALISED Vector vector_min_second_if_nan(Vector a, Vector b);
+SPECIALISED FloatVector floats_max_second_if_nan(FloatVector a, FloatVector b);
+
+#if VECTOR_SCALES
+/* x * 2^floor(exponent), rounded once, also where the result is subnormal. */
+SPECIALISED Vector vector_scale(Vector x, Vector exponent);
 #endif
-}
+
+#if VECTOR_HAS_HALVES
+/* Conversions of eight float16 in memory, whatever the vector's length. Every conversion here
+ * rounds to the nearest even value, keeps subnormals, and makes a NaN quiet. */
+SPECIALISED void widen_float16_vec8(Value *values, const void *halves);
+SPECIALISED void narrow_to_float16_vec8(void *halves, const float *floats);
+#endif
+#endif
+
+#if defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+SPECIALISED Vector vector_from_float16(NarrowVector halves);
+SPECIALISED NarrowVector vector_to_float16(Vector x);
+
+/* Between lanes of 16 and of 32 bits, for unsigned integers that fit both. */
+SPECIALISED VectorBits bits_from_uint16(NarrowVector shorts);
+SPECIALISED NarrowVector bits_to_uint16(VectorBits bits);
+#endif
+
+#ifdef VALUE_FLOAT64
+SPECIALISED Vector vector_from_float32(NarrowVector floats);
+SPECIALISED NarrowVector vector_to_float32(Vector x);
+
+#if VECTOR_SCALES
+/* Each lane takes the entry, of 16, that the lowest four bits of its index name. */
+SPECIALISED Vector vector_lookup16(const Value *table, VectorBits indices);
+#endif
+#endif
+
+#ifdef __x86_64__
+#include "backends/cpu/simd/x86/vector.h"
 #endif

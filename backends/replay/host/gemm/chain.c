@@ -10,7 +10,7 @@ SPECIALISED void multiply_as(bool fused, tn_dtype accumulator, Value *restrict s
                     accumulator, multiply_add(fused, a[i], b[j], sums[i * PATCH_COLUMNS + j]));
 }
 
-#ifdef __FMA__
+#if VECTOR_FUSES
 static void multiply_fused(Value *restrict sums, const Value *restrict a, const Value *restrict b,
                            int64_t depth) {
     Vector patch[PATCH_ROWS][PATCH_VECTORS];
@@ -43,7 +43,7 @@ void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Valu
         multiply_as(false, TN_NO_DTYPE, sums, a, b, depth);
 }
 
-#ifndef __FMA__
+#if !VECTOR_FUSES
 void multiply_in_new_chain(const Unit *unit, Value *sums, const Value *a, const Value *b,
                            int64_t depth, bool first) {
     (void)unit;

@@ -123,7 +123,7 @@ static bool is_plain_chains(const Plan *plan, const Work *work) {
 }
 
 static tn_status multiply_plain_chains(Launch *launch, const PackedProduct *product) {
-#ifdef __FMA__
+#if VECTOR_FUSES
     return multiply_natively(launch, product);
 #else
     return multiply_packed(launch, product, (Unit){.multiply = multiply_in_new_chain},

@@ -8,7 +8,7 @@
 void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Value *b, int64_t depth,
                        bool first);
 
-#ifndef __FMA__
+#if !VECTOR_FUSES
 #define multiply_in_new_chain VARIANT(multiply_in_new_chain)
 
 /* The same, but fused, and from zero: the chain's sum is added afterwards. */

@@ -15,10 +15,10 @@ SPECIALISED Vector add_neighbours(int item, int group, Vector a, Vector b) {
     return vector_shuffle(a, b, lower) + vector_shuffle(a, b, lower + item);
 }
 
-/* Merges the sums of `distance` vectors with those of the next. Shuffles are quickest within 128
- * bits, and of whole such pieces. */
+/* Merges the sums of `distance` vectors with those of the next. Each shuffle stays within segments,
+ * or moves whole ones. */
 SPECIALISED Vector merge_sums(int distance, Vector a, Vector b) {
-    enum { PIECE = sizeof(__m128) / sizeof(Value) };
+    enum { PIECE = SEGMENT_BYTES / sizeof(Value) };
     return distance < PIECE ? add_neighbours(1, PIECE, a, b)
                             : add_neighbours(PIECE, VECTOR_LANES, a, b);
 }

@@ -1,9 +1,10 @@
 /* The forward procedures of portable/rows.c, with the same bits, for rows of floats and narrower
  * types. A task makes all its passes over a row while that is in cache. */
+#include "backends/cpu/simd/processor.h"
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/rowwise/row_blocks.h"
 
-#ifdef __FMA__
+#if VECTOR_FUSES
 #include "backends/cpu/reduce/chains.h"
 #include "backends/replay/host/reduce/dense_sums.h"
 #include "functions/exp.h"
@@ -216,7 +217,7 @@ static bool suits_rows(const Launch *launch, const Rowwise *rows) {
 #endif
 
 tn_status host_rows(Launch *launch, const void *problem) {
-#ifdef __FMA__
+#if VECTOR_FUSES
     if (suits_rows(launch, problem)) return run_rows(launch, problem);
 #endif
     return host_row_blocks(launch, problem);

@@ -1,3 +1,5 @@
+/* runtime/float_mode.h for x86-64. This file stays out of link-time optimisation: if these
+ * functions were inlined, the compiler could move arithmetic across a change of mode. */
 #include "runtime/float_mode.h"
 
 #include <fenv.h>

@@ -1,0 +1,9 @@
+set(TENON_ISAS "scalar;avx2;avx512" CACHE STRING "The instruction sets to build CPU kernels for")
+if(NOT TENON_ISAS MATCHES "^scalar(;avx2(;avx512)?)?$")
+  message(FATAL_ERROR "TENON_ISAS must be scalar;avx2;avx512, or a beginning of that")
+endif()
+
+set(TENON_scalar_OPTIONS $<$<CONFIG:Release>:-O2>) # few machines run it, and -O3 takes long
+set(TENON_avx2_OPTIONS -mavx2 -mfma -mf16c)
+set(TENON_avx512_OPTIONS ${TENON_avx2_OPTIONS}
+  -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
