@@ -213,9 +213,9 @@ static const Value *read_patches(const void *operand, Value *buffer, int64_t gro
     return buffer;
 }
 
-static Source patch_source(const Patches *patches) {
-    return (Source){read_patches, patches,
-                    patches->lines_are_positions == patches->conv->channels_last};
+static GemmOperand patch_source(const Patches *patches) {
+    return (GemmOperand){read_patches, patches,
+                         patches->lines_are_positions == patches->conv->channels_last};
 }
 
 /* A line for each output channel: the weight as it lies. */
@@ -244,7 +244,7 @@ static const Value *read_transposed_filters(const void *operand, Value *buffer, 
 }
 
 /* The product's rows are positions with channels last, and channels otherwise. */
-static void finish_image(const void *problem, Position start, Value *sums, int64_t count) {
+static void finish_image(const void *problem, GemmPosition start, Value *sums, int64_t count) {
     const Conv *conv = problem;
     const Image *image = conv_target(conv);
     const int64_t size = dtype_size(conv->dtype), plane = image->height * image->width;
@@ -268,7 +268,7 @@ static void finish_image(const void *problem, Position start, Value *sums, int64
     }
 }
 
-static void finish_weight(const void *problem, Position start, Value *sums, int64_t count) {
+static void finish_weight(const void *problem, GemmPosition start, Value *sums, int64_t count) {
     const Conv *conv = problem;
     const int64_t size = dtype_size(conv->dtype);
     char *filter =
@@ -284,16 +284,16 @@ static tn_status make_image(Launch *launch, const Conv *conv, Multiplier *multip
     const Patches patches = {
         conv,           source,           target,   group_channels(conv, source),
         conv->vertical, conv->horizontal, backward, true};
-    const Source filters = {backward ? read_transposed_filters : read_filters, conv, true};
+    const GemmOperand filters = {backward ? read_transposed_filters : read_filters, conv, true};
     const int64_t channels = group_channels(conv, target),
                   taps = patches.channels * conv->weight.height * conv->weight.width;
     if (conv->channels_last)
-        return multiply(launch, &(PackedProduct){conv->groups, position_count(target), channels,
-                                                 taps, patch_source(&patches), filters,
-                                                 finish_image, conv, NULL});
+        return multiply(launch,
+                        &(PackedGemm){conv->groups, position_count(target), channels, taps,
+                                      patch_source(&patches), filters, finish_image, conv, NULL});
     return multiply(launch,
-                    &(PackedProduct){conv->groups, channels, position_count(target), taps, filters,
-                                     patch_source(&patches), finish_image, conv, NULL});
+                    &(PackedGemm){conv->groups, channels, position_count(target), taps, filters,
+                                  patch_source(&patches), finish_image, conv, NULL});
 }
 
 /* The output's gradient is read as the patches of a 1 x 1 window. */
@@ -306,9 +306,9 @@ static tn_status make_weight(Launch *launch, const Conv *conv, Multiplier *multi
         conv,           &conv->input,     &conv->output, group_channels(conv, &conv->input),
         conv->vertical, conv->horizontal, false,         false};
     const int64_t taps = image_numel(&conv->weight) / conv->weight.batch;
-    return multiply(launch, &(PackedProduct){conv->groups, gradient.channels, taps,
-                                             position_count(&conv->output), patch_source(&gradient),
-                                             patch_source(&input), finish_weight, conv, NULL});
+    return multiply(launch, &(PackedGemm){conv->groups, gradient.channels, taps,
+                                          position_count(&conv->output), patch_source(&gradient),
+                                          patch_source(&input), finish_weight, conv, NULL});
 }
 
 tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply) {

@@ -5,16 +5,16 @@
 
 enum { ROWS_AHEAD = 16, SHORTEST_STRETCH = 8 };
 
-typedef struct Job {
+typedef struct CopyJob {
     const Loop *loop;
     bool streams;
-} Job;
+} CopyJob;
 
 /* One operand's part of a tile. Strides are in bytes. */
-typedef struct Grid {
+typedef struct TileOperand {
     char *data;
     int64_t stride, row_stride;
-} Grid;
+} TileOperand;
 
 static void copy_bytes(char *to, const char *from, int64_t bytes, bool streams) {
     if (!streams) {
@@ -27,15 +27,17 @@ static void copy_bytes(char *to, const char *from, int64_t bytes, bool streams) 
     }
 }
 
-SPECIALISED void copy_singly(int64_t size, Grid to, Grid from, int64_t count, int64_t rows) {
+SPECIALISED void copy_singly(int64_t size, TileOperand to, TileOperand from, int64_t count,
+                             int64_t rows) {
     for (int64_t row = 0; row < rows; row++)
         for (int64_t i = 0; i < count; i++)
             memcpy(to.data + row * to.row_stride + i * to.stride,
                    from.data + row * from.row_stride + i * from.stride, (size_t)size);
 }
 
-/* Into dense rows. The last square in each direction overlaps the one before it. */
-SPECIALISED void transpose_tile(int64_t size, char *to, Grid from, int64_t count, int64_t rows) {
+/* Transposes a tile into dense rows. The last square in each direction overlaps the one before. */
+SPECIALISED void transpose_tile(int64_t size, char *to, TileOperand from, int64_t count,
+                                int64_t rows) {
     const int64_t side = SQUARE_BYTES / size;
     for (int64_t next = 0; next < count; next += side) {
         const int64_t i = min_i64(next, count - side);
@@ -53,20 +55,22 @@ SPECIALISED void transpose_tile(int64_t size, char *to, Grid from, int64_t count
     }
 }
 
-static Grid transposed(Grid grid) {
-    return (Grid){grid.data, grid.row_stride, grid.stride};
+static TileOperand transposed(TileOperand grid) {
+    return (TileOperand){grid.data, grid.row_stride, grid.stride};
 }
 
-SPECIALISED void copy_tile_as(int64_t size, Grid to, Grid from, const Tile *tile, bool streams) {
+SPECIALISED void copy_tile_as(int64_t size, TileOperand to, TileOperand from, const Tile *tile,
+                              bool streams) {
     const int64_t bytes = tile->count * size;
-    /* Between the two, so that each side is touched in whole lines, whatever sets they fall in. */
+    /* The tile passes through this buffer, so that both tensors are touched in whole cache lines.
+     */
     _Alignas(CACHE_LINE) char buffer[TRANSPOSED_TILE * sizeof(int64_t)];
     if (to.stride == size && from.stride > size && from.row_stride == size &&
         min_i64(tile->count, tile->rows) * size >= SQUARE_BYTES) {
         const bool dense = to.row_stride == bytes;
         transpose_tile(size, dense ? to.data : buffer, from, tile->count, tile->rows);
         if (dense) return;
-        from = (Grid){buffer, size, bytes};
+        from = (TileOperand){buffer, size, bytes};
     }
     if (tile->count < SHORTEST_STRETCH && tile->rows > tile->count)
         copy_singly(size, transposed(to), transposed(from), tile->rows, tile->count);
@@ -78,15 +82,15 @@ SPECIALISED void copy_tile_as(int64_t size, Grid to, Grid from, const Tile *tile
                        streams);
 }
 
-static Grid grid_of(const Loop *loop, int index, const Tile *tile) {
+static TileOperand grid_of(const Loop *loop, int index, const Tile *tile) {
     const Operand *operand = &loop->operands[index];
-    return (Grid){operand->data + tile->offsets[index], operand->strides[0],
-                  row_stride(operand, tile)};
+    return (TileOperand){operand->data + tile->offsets[index], operand->strides[0],
+                         row_stride(operand, tile)};
 }
 
 static void copy_tile(const void *context, const Tile *tile) {
-    const Job *job = context;
-    const Grid to = grid_of(job->loop, 0, tile), from = grid_of(job->loop, 1, tile);
+    const CopyJob *job = context;
+    const TileOperand to = grid_of(job->loop, 0, tile), from = grid_of(job->loop, 1, tile);
     switch (dtype_size(job->loop->operands[0].dtype)) {
     case 8: copy_tile_as(8, to, from, tile, job->streams); break;
     case 4: copy_tile_as(4, to, from, tile, job->streams); break;
@@ -98,6 +102,7 @@ static void copy_tile(const void *context, const Tile *tile) {
 
 tn_status cpu_copy(Launch *launch, const void *problem) {
     launch->kernel = "copy";
-    walk_in_parallel(launch, problem, GRAIN, copy_tile, &(Job){problem, output_streams(problem)});
+    walk_in_parallel(launch, problem, GRAIN, copy_tile,
+                     &(CopyJob){problem, output_streams(problem)});
     return TN_OK;
 }

@@ -72,7 +72,7 @@ SPECIALISED NarrowVector narrow_vector(tn_dtype dtype, Vector x) {
 #endif
 }
 
-/* In pieces of constant sizes, since masked stores and calls of memcpy are slow. */
+/* Copies in pieces of constant sizes, since masked stores and calls of memcpy are slow. */
 SPECIALISED void copy_some_lanes(char *to, const void *lanes, int64_t size, int64_t count) {
     const char *from = lanes;
     if (count >= VECTOR_LANES) {
@@ -100,7 +100,7 @@ SPECIALISED Vector read_some_lanes(tn_dtype dtype, const char *at, int64_t count
 #endif
 }
 
-/* Elements `i` on, of which `count` exist: a vector's worth or more, or else some of its lanes. */
+/* Reads a vector from element `i` on. If only `count` elements exist, the other lanes are zeros. */
 SPECIALISED Vector vector_read(tn_dtype dtype, const void *data, int64_t i, int64_t count) {
     const char *at = (const char *)data + i * dtype_size(dtype);
     if (count < VECTOR_LANES) return read_some_lanes(dtype, at, count);
@@ -110,7 +110,7 @@ SPECIALISED Vector vector_read(tn_dtype dtype, const void *data, int64_t i, int6
     return widen_vector(dtype, narrow);
 }
 
-/* An element for each lane, `offset` bytes on from that lane's address. */
+/* Reads an element for each lane, `offset` bytes on from that lane's address. */
 SPECIALISED Vector vector_gather(tn_dtype dtype, const char *const *lanes, int64_t offset) {
     typedef float NarrowFloats __attribute__((vector_size(NARROW_BYTES)));
     typedef uint16_t NarrowShorts __attribute__((vector_size(NARROW_BYTES)));
@@ -140,7 +140,7 @@ SPECIALISED void vector_write(tn_dtype dtype, void *data, int64_t i, int64_t cou
     }
 }
 
-/* A whole vector. If it `streams`, see streaming.h. */
+/* Writes a whole vector, with a streaming store if `streams` is set: see streaming.h. */
 SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams, Vector x) {
     char *at = (char *)data + i * dtype_size(dtype);
     if (!streams || (dtype != VALUE_DTYPE && VECTOR_BYTES / 2 < NARROW_BYTES)) {
@@ -152,15 +152,15 @@ SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams
     }
 }
 
-/* `combine`, with an `x` that was read as `dtype`. Conversions keep the adders busy, so a sum of
- * converted elements goes to the multipliers, which give the same bits. */
+/* Like vector_combine, for an `x` that was read as `dtype`. Conversions keep the adders busy, so
+ * converted elements are added by the multiply-add units, which give the same bits. */
 SPECIALISED Vector combine_read(tn_dtype dtype, Fold fold, Vector total, Vector x) {
     if (fold == FOLD_SUM && widens_floats(dtype))
         return vector_multiply_add(x, vector_broadcast(1), total);
     return vector_combine(fold, total, x);
 }
 
-/* x - centre, likewise. */
+/* Computes x - centre, in the multiply-add units for the same reason. */
 SPECIALISED Vector centre_read(tn_dtype dtype, Vector x, Value centre) {
     if (!widens_floats(dtype)) return x - centre;
     return vector_multiply_add(x, vector_broadcast(1), vector_broadcast(-centre));

@@ -13,9 +13,9 @@ static void write_output(const Scan *scan, int64_t position, const RunBuffer *su
     write_run(scan->output + position * size, scan->output_dtype, size, sums->values, count);
 }
 
-/* In fours, whose own sums do not wait for the total before them. Each run starts from 0 and then
- * takes the carry, which keeps float chains short. Returns the next carry. `dtype` is the Value's
- * or float32. */
+/* Scans in groups of four, whose own sums do not wait for the total before them. Each run starts
+ * from 0 and then adds the carry, which keeps float chains short. Returns the next carry. `dtype`
+ * is the Value's or float32. */
 SPECIALISED Value scan_run(tn_dtype dtype, char *sums, const char *x, int64_t count, Value carry) {
     const int64_t size = dtype_size(dtype);
     Value total = 0;
@@ -61,7 +61,7 @@ static int64_t rows_per_task(const Scan *scan) {
     return max_i64(RUN / scan->length, 1);
 }
 
-/* One long row, or as many short ones as fill a run. */
+/* A task scans one long row, or as many short rows as fill a run. */
 static void scan_rows(const void *problem, int64_t task, int worker) {
     (void)worker;
     const Scan *scan = problem;
@@ -89,12 +89,12 @@ static void scan_rows(const void *problem, int64_t task, int worker) {
 static void scan_columns(const void *problem, int64_t task, int worker) {
     (void)worker;
     const Scan *scan = problem;
-    const int64_t strips = ceil_div(scan->inner, RUN), first = task % strips * RUN,
+    const int64_t tiles = ceil_div(scan->inner, RUN), first = task % tiles * RUN,
                   count = min_i64(RUN, scan->inner - first);
     RunBuffer buffer, sums;
     memset(sums.values, 0, (size_t)count * sizeof(Value));
     for (int64_t step = 0; step < scan->length; step++) {
-        const int64_t position = (task / strips * scan->length + step) * scan->inner + first;
+        const int64_t position = (task / tiles * scan->length + step) * scan->inner + first;
         const Value *x = read_input(&buffer, scan, position, count);
         for (int64_t i = 0; i < count; i++)
             sums.values[i] = plus(sums.values[i], x[i]);

@@ -5,7 +5,7 @@
 /* A tile's cache lines must outlast its rows, even where a stride maps them all to few sets. */
 enum { TILE = 64 };
 
-typedef struct Walk {
+typedef struct ParallelWalk {
     const Loop *loop;
     int64_t grain;
     Visit *visit;
@@ -13,11 +13,11 @@ typedef struct Walk {
     int cross_dim; /* the tiles' other dim, if there are tiles */
     int64_t tile_count, tile_rows;
     Loop tiles;
-} Walk;
+} ParallelWalk;
 
 static void walk_range(const void *job, int64_t task, int worker) {
     (void)worker;
-    const Walk *walk = job;
+    const ParallelWalk *walk = job;
     const Loop *loop = walk->loop;
     Cursor cursor;
     cursor_start(&cursor, loop, task * walk->grain);
@@ -34,7 +34,7 @@ static void walk_range(const void *job, int64_t task, int worker) {
 
 static void walk_tile(const void *job, int64_t task, int worker) {
     (void)worker;
-    const Walk *walk = job;
+    const ParallelWalk *walk = job;
     const int64_t *sizes = walk->loop->sizes;
     const int dim = walk->cross_dim;
     Cursor cursor;
@@ -76,7 +76,7 @@ void walk_in_parallel(const Launch *launch, const Loop *loop, int64_t grain, Vis
         visit(job, &(Tile){origin, loop->count, 1, 0});
         return;
     }
-    Walk walk; /* not initialised whole: small ops would pay for clearing `tiles` */
+    ParallelWalk walk; /* not initialised whole: small ops would pay for clearing `tiles` */
     walk.loop = loop;
     walk.grain = grain;
     walk.visit = visit;

@@ -33,7 +33,7 @@ static inline int64_t cursor_stretch(const Cursor *cursor, int64_t limit) {
     return min_i64(limit, cursor->loop->sizes[0] - cursor->index[0]);
 }
 
-/* By a stretch at most. */
+/* Advances by `count` elements, which must not pass the end of the innermost dim. */
 static inline void cursor_advance(Cursor *cursor, int64_t count) {
     const Loop *loop = cursor->loop;
     cursor_step(cursor, 0, count);

@@ -1,31 +1,33 @@
-/* A fold per channel, then the channels' coefficients, then a map. */
+/* Batch norm takes three steps: it reduces each channel, derives the channels' coefficients, and
+ * applies them to the elements. */
 #include "backends/cpu/batch_norm/channels.h"
 #include "backends/cpu/reduce/reduce.h"
 #include "backends/cpu/reduce/runs.h"
 #include "runtime/parallel.h"
 
-/* Short planes make poor runs. Given enough images to pay for it, each element of an image is then
- * a column with a fold and coefficients of its own, repeated to a useful length. */
+/* Short planes make poor runs. If there are enough images to pay for it, each element of an image
+ * becomes a column with its own sums and coefficients, which are repeated to a useful length. */
 enum { SHORTEST_PLANE = 64, FEWEST_IMAGES = 8, SHORTEST_PERIOD = 256 };
 
 /* With many channels and no more rows than this, coefficients would outweigh the data. */
 enum { FEW_ROWS = 64, MANY_CHANNELS = 4 * CHANNELS_AT_ONCE };
 
-typedef struct Job {
-    Mapping mapping;
+typedef struct BatchNormJob {
+    ChannelMapping mapping;
     int64_t columns; /* per channel */
-    Partial *totals; /* per column, where there is a fold */
-} Job;
+    Partial *totals; /* per column, if statistics are computed */
+} BatchNormJob;
 
 static int64_t element_count(const BatchNorm *norm) {
     return norm->outer * norm->channels * norm->inner;
 }
 
-static Table table_in(Value *values, int64_t entries) {
-    return (Table){values, values + entries, values + 2 * entries, values + 3 * entries};
+static CoefficientTable table_in(Value *values, int64_t entries) {
+    return (CoefficientTable){values, values + entries, values + 2 * entries, values + 3 * entries};
 }
 
-static tn_status start_job(Job *job, Launch *launch, const BatchNorm *norm, bool backward) {
+static tn_status start_job(BatchNormJob *job, Launch *launch, const BatchNorm *norm,
+                           bool backward) {
     const bool by_element = norm->inner < SHORTEST_PLANE && norm->outer >= FEWEST_IMAGES;
     const int64_t columns = by_element ? norm->inner : 1, plane = norm->inner / columns;
     const int64_t row = norm->channels * columns, size = dtype_size(norm->dtype);
@@ -38,12 +40,12 @@ static tn_status start_job(Job *job, Launch *launch, const BatchNorm *norm, bool
     TRY(launch->scratch(launch, &entries, period * (int64_t)sizeof(Coefficients)));
     if (backward || norm->training)
         TRY(launch->scratch(launch, &totals, row * (int64_t)sizeof(Partial)));
-    *job =
-        (Job){{norm, table_in(entries, period), plane, period, backward, streams}, columns, totals};
+    *job = (BatchNormJob){
+        {norm, table_in(entries, period), plane, period, backward, streams}, columns, totals};
     return TN_OK;
 }
 
-static Partial channel_total(const Job *job, Fold fold, int64_t channel) {
+static Partial channel_total(const BatchNormJob *job, Fold fold, int64_t channel) {
     const Partial *columns = job->totals + channel * job->columns;
     Partial total = columns[0];
     for (int64_t i = 1; i < job->columns; i++)
@@ -51,7 +53,7 @@ static Partial channel_total(const Job *job, Fold fold, int64_t channel) {
     return total;
 }
 
-static void derive(Table table, const Job *job, int64_t first, int64_t count) {
+static void derive(CoefficientTable table, const BatchNormJob *job, int64_t first, int64_t count) {
     const BatchNorm *norm = job->mapping.norm;
     if (job->mapping.backward) {
         for (int64_t i = 0; i < count; i++) {
@@ -72,7 +74,7 @@ static void derive(Table table, const Job *job, int64_t first, int64_t count) {
     derive_forward(table, norm, first, count);
 }
 
-static void spread(const Job *job, Value *entries, const Value *values, int64_t first,
+static void spread(const BatchNormJob *job, Value *entries, const Value *values, int64_t first,
                    int64_t count) {
     const int64_t columns = job->columns, row = job->mapping.norm->channels * columns;
     for (int64_t start = first * columns; start < job->mapping.period; start += row) {
@@ -85,11 +87,11 @@ static void spread(const Job *job, Value *entries, const Value *values, int64_t 
 
 static void coefficients_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
+    const BatchNormJob *job = context;
     const int64_t first = task * CHANNELS_AT_ONCE,
                   count = min_i64(CHANNELS_AT_ONCE, job->mapping.norm->channels - first);
     Value values[4 * CHANNELS_AT_ONCE];
-    const Table own = table_in(values, CHANNELS_AT_ONCE), all = job->mapping.table;
+    const CoefficientTable own = table_in(values, CHANNELS_AT_ONCE), all = job->mapping.table;
     derive(own, job, first, count);
     spread(job, all.mean, own.mean, first, count);
     spread(job, all.scale, own.scale, first, count);
@@ -99,12 +101,12 @@ static void coefficients_task(const void *context, int64_t task, int worker) {
 
 static void map_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Mapping *mapping = context;
+    const ChannelMapping *mapping = context;
     const int64_t first = task * GRAIN;
     map_elements(mapping, first, min_i64(GRAIN, element_count(mapping->norm) - first), first);
 }
 
-static void finish_job(const Launch *launch, const Job *job) {
+static void finish_job(const Launch *launch, const BatchNormJob *job) {
     const BatchNorm *norm = job->mapping.norm;
     parallel_for(norm->channels * job->columns > GRAIN / 8 ? launch->threads : 1,
                  ceil_div(norm->channels, CHANNELS_AT_ONCE), coefficients_task, job);
@@ -114,22 +116,22 @@ static void finish_job(const Launch *launch, const Job *job) {
 }
 
 /* Takes some channels of a wide matrix through all three steps while they are in cache. */
-static void strip_task(const void *problem, int64_t task, int worker) {
+static void channel_group_task(const void *problem, int64_t task, int worker) {
     (void)worker;
     const BatchNorm *norm = problem;
     const int64_t size = dtype_size(norm->dtype), stride = norm->channels * size,
                   first = task * CHANNELS_AT_ONCE,
                   count = min_i64(CHANNELS_AT_ONCE, norm->channels - first);
-    Lanes lanes;
+    LanePartials lanes;
     lanes.rows = 0;
     while (norm->training && lanes.rows < norm->outer) {
-        const Run run = {norm->dtype, norm->input + first * size + lanes.rows * stride,
-                         .count = count};
+        const TermRun run = {norm->dtype, norm->input + first * size + lanes.rows * stride,
+                             .count = count};
         lanes_add(&lanes, FOLD_MOMENTS, &run, min_i64(ROWS_IN_STEP, norm->outer - lanes.rows),
                   stride);
     }
     Value shifts[CHANNELS_AT_ONCE];
-    const Mapping mapping = {
+    const ChannelMapping mapping = {
         norm, {lanes.value.values, lanes.second.values, shifts, NULL}, 1, .period = count};
     derive_forward(mapping.table, norm, first, count);
     for (int64_t row = 0; row < norm->outer; row++)
@@ -140,13 +142,14 @@ tn_status cpu_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm *norm = problem;
     if (norm->inner == 1 && norm->outer <= FEW_ROWS && norm->channels >= MANY_CHANNELS &&
         is_direct(norm->dtype)) {
-        parallel_for(launch->threads, ceil_div(norm->channels, CHANNELS_AT_ONCE), strip_task, norm);
+        parallel_for(launch->threads, ceil_div(norm->channels, CHANNELS_AT_ONCE),
+                     channel_group_task, norm);
     } else {
-        Job job;
+        BatchNormJob job;
         TRY(start_job(&job, launch, norm, false));
         if (norm->training) {
             const Reduction reduction = column_reduction(norm, FOLD_MOMENTS, job.mapping.plane);
-            TRY(run_folding(launch, (Folding){&reduction, .totals = job.totals}));
+            TRY(run_reduction(launch, (ReduceRequest){&reduction, .totals = job.totals}));
         }
         finish_job(launch, &job);
     }
@@ -156,13 +159,13 @@ tn_status cpu_batch_norm(Launch *launch, const void *problem) {
 
 tn_status cpu_batch_norm_backward(Launch *launch, const void *problem) {
     const BatchNorm *norm = problem;
-    Job job;
+    BatchNormJob job;
     TRY(start_job(&job, launch, norm, true));
     Value *centres = job.mapping.table.mean;
     for (int64_t i = 0; i < norm->channels * job.columns; i++)
         centres[i] = backward_mean(norm, i / job.columns);
     const Reduction reduction = column_reduction(norm, FOLD_SUM_PAIR, job.mapping.plane);
-    TRY(run_folding(launch, (Folding){&reduction, job.totals, norm->grad_out, centres}));
+    TRY(run_reduction(launch, (ReduceRequest){&reduction, job.totals, norm->grad_out, centres}));
     finish_job(launch, &job);
     launch->kernel = "batch_norm_backward";
     return TN_OK;

@@ -1,6 +1,6 @@
 #include "backends/cpu/batch_norm/channels.h"
 
-/* A copy as Values, which the formulas can be vectorised over. */
+/* Copies per-channel parameters as Values, so that the formulas can be vectorised over them. */
 SPECIALISED PerChannel stage(Value *values, const PerChannel *given, int64_t first, int64_t count,
                              Value absent) {
     if (given->data)
@@ -15,7 +15,7 @@ static void unstage(const PerChannel *given, const Value *values, int64_t first,
         write_run(given->data + first * given->stride, given->dtype, given->stride, values, count);
 }
 
-void derive_forward(Table table, const BatchNorm *norm, int64_t first, int64_t count) {
+void derive_forward(CoefficientTable table, const BatchNorm *norm, int64_t first, int64_t count) {
     Value weight[CHANNELS_AT_ONCE], bias[CHANNELS_AT_ONCE], running_mean[CHANNELS_AT_ONCE],
         running_var[CHANNELS_AT_ONCE], invstd[CHANNELS_AT_ONCE];
     const BatchNorm staged = {
@@ -46,25 +46,25 @@ void derive_forward(Table table, const BatchNorm *norm, int64_t first, int64_t c
 }
 
 /* A place in a mapping's pattern. */
-typedef struct Place {
+typedef struct MappingPlace {
     int64_t entry, offset;
-} Place;
+} MappingPlace;
 
-static Place place_at(const Mapping *mapping, int64_t phase) {
-    return (Place){phase / mapping->plane % mapping->period, phase % mapping->plane};
+static MappingPlace place_at(const ChannelMapping *mapping, int64_t phase) {
+    return (MappingPlace){phase / mapping->plane % mapping->period, phase % mapping->plane};
 }
 
 /* Moves on to the end of a plane or of the table, by `most` elements at most. Returns how many. */
-SPECIALISED int64_t advance(Place *place, int64_t plane, int64_t period, int64_t most) {
+SPECIALISED int64_t advance(MappingPlace *place, int64_t plane, int64_t period, int64_t most) {
     const int64_t length = plane == 1 ? period - place->entry : plane - place->offset;
-    *place = (Place){plane == 1 || place->entry + 1 == period ? 0 : place->entry + 1, 0};
+    *place = (MappingPlace){plane == 1 || place->entry + 1 == period ? 0 : place->entry + 1, 0};
     return min_i64(length, most);
 }
 
 /* `normalise`, of the elements from `i` on. `step` is 1 if each has an entry, and 0 if they share.
  */
-SPECIALISED Vector normalise_vector(tn_dtype dtype, int64_t step, const char *x, Table table,
-                                    int64_t i, int64_t left) {
+SPECIALISED Vector normalise_vector(tn_dtype dtype, int64_t step, const char *x,
+                                    CoefficientTable table, int64_t i, int64_t left) {
     const Vector values = vector_read(dtype, x, i, left);
     if (step == 0)
         return vector_multiply_add(values - *table.mean, vector_broadcast(*table.scale),
@@ -75,7 +75,7 @@ SPECIALISED Vector normalise_vector(tn_dtype dtype, int64_t step, const char *x,
 }
 
 SPECIALISED void normalise_stretch(tn_dtype dtype, int64_t step, char *y, const char *x,
-                                   Table table, int64_t count, bool streams) {
+                                   CoefficientTable table, int64_t count, bool streams) {
     const int64_t line = line_length(dtype);
     int64_t i = 0;
     for (; i + line <= count; i += line) {
@@ -92,18 +92,19 @@ SPECIALISED void normalise_stretch(tn_dtype dtype, int64_t step, char *y, const 
         vector_write(dtype, y, i, count - i, normalise_vector(dtype, step, x, table, i, count - i));
 }
 
-SPECIALISED void normalise_as(tn_dtype dtype, Mapping mapping, char *y, const char *x,
-                              int64_t count, Place place) {
+SPECIALISED void normalise_as(tn_dtype dtype, ChannelMapping mapping, char *y, const char *x,
+                              int64_t count, MappingPlace place) {
     for (int64_t length; count > 0; count -= length) {
-        Table table = {mapping.table.mean + place.entry, mapping.table.scale + place.entry,
-                       mapping.table.shift + place.entry, NULL};
+        CoefficientTable table = {mapping.table.mean + place.entry,
+                                  mapping.table.scale + place.entry,
+                                  mapping.table.shift + place.entry, NULL};
         length = advance(&place, mapping.plane, mapping.period, count);
         if (mapping.plane == 1) {
             normalise_stretch(dtype, 1, y, x, table, length, mapping.streams);
         } else {
             Coefficients c = {*table.mean, *table.scale, *table.shift,
                               0}; /* no store aliases this */
-            table = (Table){&c.mean, &c.scale, &c.shift, NULL};
+            table = (CoefficientTable){&c.mean, &c.scale, &c.shift, NULL};
             normalise_stretch(dtype, 0, y, x, table, length, mapping.streams);
         }
         x += length * dtype_size(dtype);
@@ -111,9 +112,9 @@ SPECIALISED void normalise_as(tn_dtype dtype, Mapping mapping, char *y, const ch
     }
 }
 
-SPECIALISED void differentiate(int64_t step, const Mapping *mapping, Value *dx, const Value *x,
-                               const Value *dy, int64_t entry, int64_t count) {
-    const Table table = mapping->table;
+SPECIALISED void differentiate(int64_t step, const ChannelMapping *mapping, Value *dx,
+                               const Value *x, const Value *dy, int64_t entry, int64_t count) {
+    const CoefficientTable table = mapping->table;
     const bool training = mapping->norm->training;
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
@@ -123,7 +124,8 @@ SPECIALISED void differentiate(int64_t step, const Mapping *mapping, Value *dx, 
     }
 }
 
-static void map_backward(const Mapping *mapping, int64_t first, int64_t count, Place place) {
+static void map_backward(const ChannelMapping *mapping, int64_t first, int64_t count,
+                         MappingPlace place) {
     const BatchNorm *norm = mapping->norm;
     const int64_t size = dtype_size(norm->dtype);
     RunBuffer inputs, gradients;
@@ -142,7 +144,8 @@ static void map_backward(const Mapping *mapping, int64_t first, int64_t count, P
     write_run(norm->output + first * size, norm->dtype, size, dx, count);
 }
 
-static void map_forward(const Mapping *mapping, int64_t first, int64_t count, Place place) {
+static void map_forward(const ChannelMapping *mapping, int64_t first, int64_t count,
+                        MappingPlace place) {
     const tn_dtype dtype = mapping->norm->dtype;
     const char *x = mapping->norm->input + first * dtype_size(dtype);
     char *y = mapping->norm->output + first * dtype_size(dtype);
@@ -154,7 +157,7 @@ static void map_forward(const Mapping *mapping, int64_t first, int64_t count, Pl
     if (target != y) write_run(y, dtype, dtype_size(dtype), buffer.values, count);
 }
 
-void map_elements(const Mapping *mapping, int64_t first, int64_t count, int64_t phase) {
+void map_elements(const ChannelMapping *mapping, int64_t first, int64_t count, int64_t phase) {
     const int64_t step = mapping->backward || !is_direct(mapping->norm->dtype) ? RUN : count;
     for (int64_t i = 0; i < count; i += step)
         (mapping->backward ? map_backward : map_forward)(

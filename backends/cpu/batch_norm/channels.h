@@ -8,24 +8,24 @@
 #define map_elements VARIANT(map_elements)
 
 /* The Coefficients of many channels, or of their columns. */
-typedef struct Table {
+typedef struct CoefficientTable {
     Value *mean, *scale, *shift, *slope;
-} Table;
+} CoefficientTable;
 
 enum { CHANNELS_AT_ONCE = 256 };
 
 /* forward_coefficients for up to CHANNELS_AT_ONCE channels from `first` on. In training, the
  * table's `mean` and `scale` come holding their means and squared deviations. */
-void derive_forward(Table table, const BatchNorm *norm, int64_t first, int64_t count);
+void derive_forward(CoefficientTable table, const BatchNorm *norm, int64_t first, int64_t count);
 
 /* Elements take the table's entries in turn, `plane` of them to an entry, and start over after
  * `period` entries. */
-typedef struct Mapping {
+typedef struct ChannelMapping {
     const BatchNorm *norm;
-    Table table;
+    CoefficientTable table;
     int64_t plane, period;
     bool backward, streams;
-} Mapping;
+} ChannelMapping;
 
 /* Maps `count` elements from `first` on, which is `phase` elements into that pattern. */
-void map_elements(const Mapping *mapping, int64_t first, int64_t count, int64_t phase);
+void map_elements(const ChannelMapping *mapping, int64_t first, int64_t count, int64_t phase);

@@ -1,62 +1,64 @@
-/* The CPU's own products and convolutions, and the micro-kernel under them. */
+/* The native GEMM and convolution, and their micro-kernel. */
 #include "backends/cpu/gemm/operands.h"
 
-/* A panel of b that fills the first-level cache is gone from it before the next patch comes. */
+/* A panel of b that fills the first-level cache is evicted before the next micro-tile needs it, so
+ * such a panel is prefetched. */
 enum {
-    PANEL_BYTES = sizeof(Value) * DEPTH * PATCH_COLUMNS,
+    PANEL_BYTES = sizeof(Value) * K_BLOCK * NR,
     FETCHES_B = PANEL_BYTES >= 32 << 10,
-    FETCH_DISTANCE = 16 * PATCH_COLUMNS,
+    FETCH_DISTANCE = 16 * NR,
 };
 
-/* The first `vectors` of each row of a patch. a is a `panel`, or else `rows` as they lie. */
+/* Computes the first `vectors` vectors of each row of a micro-tile. It reads a from `panel` if it
+ * is packed, and otherwise from `rows`. */
 SPECIALISED void multiply_as(int64_t vectors, bool is_packed, Value *restrict sums,
                              const Value *panel, const Value *const *rows, const Value *restrict b,
-                             int64_t depth, bool first) {
-    Vector patch[PATCH_ROWS][PATCH_VECTORS] = {{{0}}};
-    for (size_t i = 0; i < PATCH; i += CACHE_LINE / sizeof(Value))
+                             int64_t k_count, bool first) {
+    Vector micro_tile[MR][NR_VECTORS] = {{{0}}};
+    for (size_t i = 0; i < MICRO_TILE; i += CACHE_LINE / sizeof(Value))
         __builtin_prefetch(sums + i, 1);
 #pragma GCC unroll 4
-    for (int64_t p = 0; p < depth; p++, b += PATCH_COLUMNS) {
+    for (int64_t p = 0; p < k_count; p++, b += NR) {
         for (int64_t j = 0; FETCHES_B && j < vectors; j++)
             __builtin_prefetch(b + FETCH_DISTANCE + j * VECTOR_LANES);
 #pragma GCC unroll 16
-        for (int64_t i = 0; i < PATCH_ROWS; i++) {
-            const Vector a = vector_broadcast(is_packed ? panel[p * PATCH_ROWS + i] : rows[i][p]);
+        for (int64_t i = 0; i < MR; i++) {
+            const Vector a = vector_broadcast(is_packed ? panel[p * MR + i] : rows[i][p]);
             for (int64_t j = 0; j < vectors; j++)
-                patch[i][j] =
-                    vector_multiply_add(a, vector_load(b + j * VECTOR_LANES), patch[i][j]);
+                micro_tile[i][j] =
+                    vector_multiply_add(a, vector_load(b + j * VECTOR_LANES), micro_tile[i][j]);
         }
     }
 #pragma GCC unroll 16
-    for (int64_t i = 0; i < PATCH_ROWS; i++) {
+    for (int64_t i = 0; i < MR; i++) {
         for (int64_t j = 0; j < vectors; j++) {
-            Value *at = sums + i * PATCH_COLUMNS + j * VECTOR_LANES;
-            vector_store(at, first ? patch[i][j] : patch[i][j] + vector_load(at));
+            Value *at = sums + i * NR + j * VECTOR_LANES;
+            vector_store(at, first ? micro_tile[i][j] : micro_tile[i][j] + vector_load(at));
         }
     }
 }
 
-static void multiply_patch(const Unit *unit, Value *sums, const Value *a, const Value *b,
-                           int64_t depth, bool first) {
-    (void)unit;
-    multiply_as(PATCH_VECTORS, true, sums, a, NULL, b, depth, first);
+static void multiply_micro_tile(const MicroKernel *kernel, Value *sums, const Value *a,
+                                const Value *b, int64_t k_count, bool first) {
+    (void)kernel;
+    multiply_as(NR_VECTORS, true, sums, a, NULL, b, k_count, first);
 }
 
-static void multiply_rows(Value *sums, const Value *const *rows, const Value *b, int64_t depth,
+static void multiply_rows(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,
                           int64_t columns, bool first) {
     if (columns > VECTOR_LANES)
-        multiply_as(PATCH_VECTORS, false, sums, NULL, rows, b, depth, first);
+        multiply_as(NR_VECTORS, false, sums, NULL, rows, b, k_count, first);
     else
-        multiply_as(1, false, sums, NULL, rows, b, depth, first);
+        multiply_as(1, false, sums, NULL, rows, b, k_count, first);
 }
 
-tn_status multiply_natively(Launch *launch, const PackedProduct *product) {
-    const Unit unit = {multiply_patch, .multiply_rows = multiply_rows};
-    return multiply_packed(launch, product, unit, &(Workspace){0});
+tn_status multiply_natively(Launch *launch, const PackedGemm *matmul) {
+    const MicroKernel kernel = {multiply_micro_tile, .multiply_rows = multiply_rows};
+    return multiply_packed(launch, matmul, kernel, &(GemmWorkspace){0});
 }
 
-/* A linear layer over a small batch: as the first operand its weight needs no packing. The sums
- * are then stored down columns, which only a long k makes up for. */
+/* In a linear layer over a small batch, the weight needs no packing if it is made the first
+ * operand. The sums are then stored down columns, which pays only if K is long. */
 static bool gains_by_transposing(const Gemm *gemm) {
     enum { SMALL_BATCH = 64 };
     return gemm->m <= SMALL_BATCH && gemm->m < gemm->n && gemm->k >= 8 * gemm->m &&

@@ -9,7 +9,7 @@ const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int
     return buffer;
 }
 
-void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_t count) {
+void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, int64_t count) {
     const int64_t size = dtype_size(gemm->output_dtype);
     const Value alpha = (Value)gemm->alpha, beta = (Value)gemm->beta;
     if (gemm->addend.data) {
@@ -31,47 +31,45 @@ void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_
     write_run(output, gemm->output_dtype, down ? gemm->n * size : size, sums, count);
 }
 
-static const Value *read_lines(const Gemm *gemm, Lines lines, Value *buffer, int64_t line,
-                               int64_t depth, int64_t count) {
-    return read_operand(buffer, gemm, line_at(lines, line, depth),
-                        lines_lie_whole(lines) ? lines.depth_stride : lines.line_stride, count);
+static const Value *read_lines(const Gemm *gemm, OperandLines lines, Value *buffer, int64_t line,
+                               int64_t k, int64_t count) {
+    return read_operand(buffer, gemm, line_at(lines, line, k),
+                        lines_lie_whole(lines) ? lines.k_stride : lines.line_stride, count);
 }
 
-static const Value *read_a(const void *gemm, Value *buffer, int64_t batch, int64_t line,
-                           int64_t depth, int64_t count) {
-    return read_lines(gemm, rows_of_a(gemm, batch), buffer, line, depth, count);
+static const Value *read_a(const void *gemm, Value *buffer, int64_t batch, int64_t line, int64_t k,
+                           int64_t count) {
+    return read_lines(gemm, rows_of_a(gemm, batch), buffer, line, k, count);
 }
 
-static const Value *read_b(const void *gemm, Value *buffer, int64_t batch, int64_t line,
-                           int64_t depth, int64_t count) {
-    return read_lines(gemm, columns_of_b(gemm, batch), buffer, line, depth, count);
+static const Value *read_b(const void *gemm, Value *buffer, int64_t batch, int64_t line, int64_t k,
+                           int64_t count) {
+    return read_lines(gemm, columns_of_b(gemm, batch), buffer, line, k, count);
 }
 
-static void finish_row(const void *gemm, Position start, Value *sums, int64_t count) {
+static void finish_row(const void *gemm, GemmPosition start, Value *sums, int64_t count) {
     finish_run(gemm, start, false, sums, count);
 }
 
-static void finish_column(const void *gemm, Position start, Value *sums, int64_t count) {
-    finish_run(gemm, (Position){start.batch, start.column, start.row}, true, sums, count);
+static void finish_column(const void *gemm, GemmPosition start, Value *sums, int64_t count) {
+    finish_run(gemm, (GemmPosition){start.batch, start.column, start.row}, true, sums, count);
 }
 
-static Source source_of_a(const Gemm *gemm) {
-    return (Source){read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))};
+static GemmOperand source_of_a(const Gemm *gemm) {
+    return (GemmOperand){read_a, gemm, lines_lie_whole(rows_of_a(gemm, 0))};
 }
 
-static Source source_of_b(const Gemm *gemm) {
-    return (Source){read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
+static GemmOperand source_of_b(const Gemm *gemm) {
+    return (GemmOperand){read_b, gemm, lines_lie_whole(columns_of_b(gemm, 0))};
 }
 
 tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply) {
     const Gemm *gemm = problem;
-    return multiply(launch,
-                    &(PackedProduct){gemm->batch, gemm->m, gemm->n, gemm->k, source_of_a(gemm),
-                                     source_of_b(gemm), finish_row, gemm, NULL});
+    return multiply(launch, &(PackedGemm){gemm->batch, gemm->m, gemm->n, gemm->k, source_of_a(gemm),
+                                          source_of_b(gemm), finish_row, gemm, NULL});
 }
 
 tn_status multiply_transposed(Launch *launch, const Gemm *gemm, Multiplier *multiply) {
-    return multiply(launch,
-                    &(PackedProduct){gemm->batch, gemm->n, gemm->m, gemm->k, source_of_b(gemm),
-                                     source_of_a(gemm), finish_column, gemm, NULL});
+    return multiply(launch, &(PackedGemm){gemm->batch, gemm->n, gemm->m, gemm->k, source_of_b(gemm),
+                                          source_of_a(gemm), finish_column, gemm, NULL});
 }

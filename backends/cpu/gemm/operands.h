@@ -1,4 +1,4 @@
-/* What the two ways of multiplying share. */
+/* Reading a Gemm's operands and writing its output, for both the packed and the thin kernel. */
 #pragma once
 
 #include "backends/cpu/gemm/packed.h"
@@ -10,41 +10,42 @@
 #define multiply_thin VARIANT(multiply_thin)
 
 /* a's rows, or b's columns. Strides are in bytes. */
-typedef struct Lines {
+typedef struct OperandLines {
     const char *data;
-    int64_t line_stride, depth_stride;
-} Lines;
+    int64_t line_stride, k_stride;
+} OperandLines;
 
-static inline Lines rows_of_a(const Gemm *gemm, int64_t batch) {
+static inline OperandLines rows_of_a(const Gemm *gemm, int64_t batch) {
     const int64_t size = dtype_size(gemm->dtype);
-    return (Lines){gemm->a.data + batch * gemm->a.batch_stride * size, gemm->a.row_stride * size,
-                   gemm->a.column_stride * size};
+    return (OperandLines){gemm->a.data + batch * gemm->a.batch_stride * size,
+                          gemm->a.row_stride * size, gemm->a.column_stride * size};
 }
 
-static inline Lines columns_of_b(const Gemm *gemm, int64_t batch) {
+static inline OperandLines columns_of_b(const Gemm *gemm, int64_t batch) {
     const int64_t size = dtype_size(gemm->dtype);
-    return (Lines){gemm->b.data + batch * gemm->b.batch_stride * size, gemm->b.column_stride * size,
-                   gemm->b.row_stride * size};
+    return (OperandLines){gemm->b.data + batch * gemm->b.batch_stride * size,
+                          gemm->b.column_stride * size, gemm->b.row_stride * size};
 }
 
-static inline bool lines_lie_whole(Lines lines) {
-    return lines.depth_stride < lines.line_stride;
+static inline bool lines_lie_whole(OperandLines lines) {
+    return lines.k_stride < lines.line_stride;
 }
 
-static inline const char *line_at(Lines lines, int64_t line, int64_t depth) {
-    return lines.data + line * lines.line_stride + depth * lines.depth_stride;
+static inline const char *line_at(OperandLines lines, int64_t line, int64_t k) {
+    return lines.data + line * lines.line_stride + k * lines.k_stride;
 }
 
-/* read_run, for elements of a or b. */
+/* Like read_run, but also narrows to TF32 if the Gemm asks for that. */
 const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int64_t stride,
                           int64_t count);
 
 /* Applies the epilogue to a run of sums, and stores them along a row or down a column. */
-void finish_run(const Gemm *gemm, Position start, bool down, Value *sums, int64_t count);
+void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, int64_t count);
 
-/* multiply_matrices, with the roles of a and b exchanged. */
+/* Like multiply_matrices, but with the roles of a and b exchanged. */
 tn_status multiply_transposed(Launch *launch, const Gemm *gemm, Multiplier *multiply);
 
-/* For a few rows or columns, where packing the other operand would cost more than multiplying. */
+/* A matmul with at most three rows or columns skips packing, which would cost more than it saves.
+ */
 enum { THIN = 3 };
 void multiply_thin(const Launch *launch, const Gemm *gemm);

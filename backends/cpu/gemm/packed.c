@@ -1,6 +1,6 @@
-/* A task owns a tile of the output and keeps its sums as Values until the
- * end, so that they are rounded once. It packs its own operands, and waits for no other task. Only
- * where low tiles would each pack the same columns of b are those packed beforehand, for all. */
+/* A task owns a tile of the output and keeps its sums as Values until the end, so that they are
+ * rounded once. It packs its own operands, and waits for no other task. The exception is tiles with
+ * few rows, which would each pack the same columns of b: then b is packed once, beforehand. */
 #include "backends/cpu/gemm/packed.h"
 
 #include "backends/cpu/simd/transpose.h"
@@ -21,38 +21,38 @@ enum {
     SERIAL_WORK = 1 << 19, /* multiply-adds that are done before a helper would wake */
 };
 
-typedef struct Job {
-    const PackedProduct *product;
-    Unit unit;
+typedef struct PackedGemmJob {
+    const PackedGemm *matmul;
+    MicroKernel kernel;
     int64_t tile_rows, tile_columns;
     int64_t tiles_down, tiles_across;
-    int64_t depth;
+    int64_t k_count;
     int64_t workspace_size; /* per worker: sums, packed b, packed a */
     Value *workspaces;
-    Value *shared_b; /* NULL, or [batch][tiles across][k][tile columns], packed by stretches of k */
-} Job;
+    Value *shared_b; /* NULL, or [batch][tiles across][k][tile columns], packed by blocks of K */
+} PackedGemmJob;
 
-/* A stretch of some of an operand's lines. */
-typedef struct Part {
+/* One block of K, from `start` on, of an operand's lines from `first_line` on. */
+typedef struct OperandPart {
     int64_t batch, first_line, start;
-} Part;
+} OperandPart;
 
-/* Both lay `count` lines out as panels of `width`, each [depth][width] and padded with zeros. */
-SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const Source *source,
-                                  Part part, int64_t count, int64_t depth) {
+/* This and the next pack `count` lines into panels, each [k_count][width] and padded with zeros. */
+SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const GemmOperand *source,
+                                  OperandPart part, int64_t count, int64_t k_count) {
     enum { SIZE = sizeof(Value), SIDE = SQUARE_BYTES / SIZE };
-    static const Value zeros[DEPTH];
-    _Alignas(CACHE_LINE) Value buffers[PATCH_ROWS + PATCH_COLUMNS][DEPTH];
-    const char *lines[PATCH_ROWS + PATCH_COLUMNS];
-    for (int64_t first = 0; first < count; first += width, packed += width * depth) {
+    static const Value zeros[K_BLOCK];
+    _Alignas(CACHE_LINE) Value buffers[MR + NR][K_BLOCK];
+    const char *lines[MR + NR];
+    for (int64_t first = 0; first < count; first += width, packed += width * k_count) {
         for (int64_t i = 0; i < width; i++)
             lines[i] =
                 (const char *)(first + i < count
                                    ? source->read(source->operand, buffers[i], part.batch,
-                                                  part.first_line + first + i, part.start, depth)
+                                                  part.first_line + first + i, part.start, k_count)
                                    : zeros);
         int64_t p = 0;
-        for (; p + SIDE <= depth; p += SIDE) {
+        for (; p + SIDE <= k_count; p += SIDE) {
 #pragma GCC unroll 8
             for (int64_t next = 0; next < width; next += SIDE) {
                 const int64_t i = min_i64(next, width - SIDE); /* the last square may overlap */
@@ -60,163 +60,162 @@ SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const S
                                  p * SIZE);
             }
         }
-        for (; p < depth; p++)
+        for (; p < k_count; p++)
             for (int64_t i = 0; i < width; i++)
                 packed[p * width + i] = ((const Value *)lines[i])[p];
     }
 }
 
-SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed, const Source *source,
-                                        Part part, int64_t count, int64_t depth) {
+SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed,
+                                        const GemmOperand *source, OperandPart part, int64_t count,
+                                        int64_t k_count) {
     RunBuffer buffer;
     const int64_t whole = count / width * width;
-    for (int64_t p = 0; p < depth; p++) {
+    for (int64_t p = 0; p < k_count; p++) {
         const Value *values = source->read(source->operand, buffer.values, part.batch,
                                            part.first_line, part.start + p, count);
         for (int64_t first = 0; first < whole; first += width)
-            memcpy(packed + first * depth + p * width, values + first,
+            memcpy(packed + first * k_count + p * width, values + first,
                    (size_t)width * sizeof(Value));
         for (int64_t i = 0; whole < count && i < width; i++)
-            packed[whole * depth + p * width + i] = whole + i < count ? values[whole + i] : 0;
+            packed[whole * k_count + p * width + i] = whole + i < count ? values[whole + i] : 0;
     }
 }
 
-SPECIALISED void pack(int64_t width, Value *packed, const Source *source, Part part, int64_t count,
-                      int64_t depth) {
+SPECIALISED void pack(int64_t width, Value *packed, const GemmOperand *source, OperandPart part,
+                      int64_t count, int64_t k_count) {
     if (source->reads_along)
-        pack_whole_lines(width, packed, source, part, count, depth);
+        pack_whole_lines(width, packed, source, part, count, k_count);
     else
-        pack_interleaved_lines(width, packed, source, part, count, depth);
+        pack_interleaved_lines(width, packed, source, part, count, k_count);
 }
 
-/* A tile's sums lie patch by patch, each column of patches after the last. */
-static Value *patch_at(Value *sums, const Job *job, int64_t row, int64_t column) {
-    return sums + column * job->tile_rows + row * PATCH_COLUMNS;
+/* A tile's sums are stored as micro-tiles, in column-major order. */
+static Value *micro_tile_at(Value *sums, const PackedGemmJob *job, int64_t row, int64_t column) {
+    return sums + column * job->tile_rows + row * NR;
 }
 
-static void start_tile(const Job *job, Value *sums, Position corner, int64_t rows,
+static void start_tile(const PackedGemmJob *job, Value *sums, GemmPosition corner, int64_t rows,
                        int64_t columns) {
     RunBuffer line = {{0}};
-    for (int64_t row = 0; row < round_up(rows, PATCH_ROWS); row++) {
+    for (int64_t row = 0; row < round_up(rows, MR); row++) {
         if (row < rows)
-            job->product->start(job->product->problem,
-                                (Position){corner.batch, corner.row + row, corner.column},
-                                line.values, columns);
-        for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
-            memcpy(patch_at(sums, job, row, column), line.values + column,
-                   PATCH_COLUMNS * sizeof(Value));
+            job->matmul->start(job->matmul->problem,
+                               (GemmPosition){corner.batch, corner.row + row, corner.column},
+                               line.values, columns);
+        for (int64_t column = 0; column < columns; column += NR)
+            memcpy(micro_tile_at(sums, job, row, column), line.values + column, NR * sizeof(Value));
     }
 }
 
-static void finish_tile(const Job *job, Value *sums, Position corner, int64_t rows,
+static void finish_tile(const PackedGemmJob *job, Value *sums, GemmPosition corner, int64_t rows,
                         int64_t columns) {
     RunBuffer line;
     for (int64_t row = 0; row < rows; row++) {
-        for (int64_t column = 0; column < columns; column += PATCH_COLUMNS)
-            memcpy(line.values + column, patch_at(sums, job, row, column),
-                   PATCH_COLUMNS * sizeof(Value));
-        job->product->finish(job->product->problem,
-                             (Position){corner.batch, corner.row + row, corner.column}, line.values,
-                             columns);
+        for (int64_t column = 0; column < columns; column += NR)
+            memcpy(line.values + column, micro_tile_at(sums, job, row, column), NR * sizeof(Value));
+        job->matmul->finish(job->matmul->problem,
+                            (GemmPosition){corner.batch, corner.row + row, corner.column},
+                            line.values, columns);
     }
 }
 
-/* Some rows of a tile, for a stretch of k. */
-typedef struct Block {
-    Part part;
-    int64_t row, rows, columns, depth;
+/* Some rows of a tile, for one block of K. */
+typedef struct RowBlock {
+    OperandPart part;
+    int64_t row, rows, columns, k_count;
     Value *sums, *a;
     const Value *b;
     bool first;
-} Block;
+} RowBlock;
 
-static void multiply_block(const Job *job, const Block *block) {
-    const int64_t depth = block->depth;
-    pack(PATCH_ROWS, block->a, &job->product->a, block->part, block->rows, depth);
-    for (int64_t column = 0; column < block->columns; column += PATCH_COLUMNS)
-        for (int64_t row = 0; row < block->rows; row += PATCH_ROWS)
-            job->unit.multiply(&job->unit, patch_at(block->sums, job, block->row + row, column),
-                               block->a + row * depth, block->b + column * depth, depth,
-                               block->first);
+static void multiply_block(const PackedGemmJob *job, const RowBlock *block) {
+    const int64_t k_count = block->k_count;
+    pack(MR, block->a, &job->matmul->a, block->part, block->rows, k_count);
+    for (int64_t column = 0; column < block->columns; column += NR)
+        for (int64_t row = 0; row < block->rows; row += MR)
+            job->kernel.multiply(
+                &job->kernel, micro_tile_at(block->sums, job, block->row + row, column),
+                block->a + row * k_count, block->b + column * k_count, k_count, block->first);
 }
 
-/* With few columns, packing a would take as long as multiplying. So a patch's rows stay in the
- * first-level cache while b passes, and meanwhile the next patch's are fetched. */
-static void multiply_unpacked_block(const Job *job, const Block *block) {
-    const Source *a = &job->product->a;
-    const int64_t depth = block->depth,
-                  share = round_up(ceil_div(depth, ceil_div(block->columns, PATCH_COLUMNS)), LINE);
-    const Value *rows[BLOCK_ROWS + PATCH_ROWS] = {0};
-    for (int64_t row = 0; row < round_up(block->rows, PATCH_ROWS) + PATCH_ROWS; row++)
+/* With few columns, packing a would take as long as multiplying. So a micro-tile's rows of a stay
+ * in the first-level cache while b passes, and the next micro-tile's rows are prefetched. */
+static void multiply_unpacked_block(const PackedGemmJob *job, const RowBlock *block) {
+    const GemmOperand *a = &job->matmul->a;
+    const int64_t k_count = block->k_count,
+                  share = round_up(ceil_div(k_count, ceil_div(block->columns, NR)), LINE);
+    const Value *rows[BLOCK_ROWS + MR] = {0};
+    for (int64_t row = 0; row < round_up(block->rows, MR) + MR; row++)
         rows[row] = row < block->rows
-                        ? a->read(a->operand, block->a + row * depth, block->part.batch,
-                                  block->part.first_line + row, block->part.start, depth)
+                        ? a->read(a->operand, block->a + row * k_count, block->part.batch,
+                                  block->part.first_line + row, block->part.start, k_count)
                         : rows[row - 1];
-    for (int64_t row = 0; row < block->rows; row += PATCH_ROWS) {
-        for (int64_t column = 0, fetched = 0; column < block->columns; column += PATCH_COLUMNS) {
-            for (const int64_t end = min_i64(fetched + share, depth); fetched < end;
+    for (int64_t row = 0; row < block->rows; row += MR) {
+        for (int64_t column = 0, fetched = 0; column < block->columns; column += NR) {
+            for (const int64_t end = min_i64(fetched + share, k_count); fetched < end;
                  fetched += LINE)
-                for (int64_t next = row + PATCH_ROWS; next < row + 2 * (int64_t)PATCH_ROWS; next++)
+                for (int64_t next = row + MR; next < row + 2 * (int64_t)MR; next++)
                     __builtin_prefetch(rows[next] + fetched);
-            job->unit.multiply_rows(patch_at(block->sums, job, block->row + row, column),
-                                    rows + row, block->b + column * depth, depth,
-                                    block->columns - column, block->first);
+            job->kernel.multiply_rows(micro_tile_at(block->sums, job, block->row + row, column),
+                                      rows + row, block->b + column * k_count, k_count,
+                                      block->columns - column, block->first);
         }
     }
 }
 
-static void pack_b(const Job *job, Value *packed, Part part) {
-    const PackedProduct *product = job->product;
-    pack(PATCH_COLUMNS, packed, &product->b, part,
-         min_i64(job->tile_columns, product->n - part.first_line),
-         min_i64(DEPTH, product->k - part.start));
+static void pack_b(const PackedGemmJob *job, Value *packed, OperandPart part) {
+    const PackedGemm *matmul = job->matmul;
+    pack(NR, packed, &matmul->b, part, min_i64(job->tile_columns, matmul->n - part.first_line),
+         min_i64(K_BLOCK, matmul->k - part.start));
 }
 
-static Value *shared_part(const Job *job, Part part) {
-    const int64_t strip = part.batch * job->tiles_across + part.first_line / job->tile_columns;
-    return job->shared_b + (strip * job->product->k + part.start) * job->tile_columns;
+static Value *shared_part(const PackedGemmJob *job, OperandPart part) {
+    const int64_t b_tile = part.batch * job->tiles_across + part.first_line / job->tile_columns;
+    return job->shared_b + (b_tile * job->matmul->k + part.start) * job->tile_columns;
 }
 
 static void pack_shared_part(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
-    const int64_t stretches = ceil_div(job->product->k, DEPTH), strip = task / stretches;
-    const Part part = {strip / job->tiles_across, strip % job->tiles_across * job->tile_columns,
-                       task % stretches * DEPTH};
+    const PackedGemmJob *job = context;
+    const int64_t stretches = ceil_div(job->matmul->k, K_BLOCK), b_tile = task / stretches;
+    const OperandPart part = {b_tile / job->tiles_across,
+                              b_tile % job->tiles_across * job->tile_columns,
+                              task % stretches * K_BLOCK};
     pack_b(job, shared_part(job, part), part);
 }
 
 static void multiply_tile(const void *context, int64_t task, int worker) {
-    const Job *job = context;
-    const PackedProduct *product = job->product;
-    const Position corner = {task / job->tiles_across / job->tiles_down,
-                             task / job->tiles_across % job->tiles_down * job->tile_rows,
-                             task % job->tiles_across * job->tile_columns};
-    const int64_t rows = min_i64(job->tile_rows, product->m - corner.row),
-                  columns = min_i64(job->tile_columns, product->n - corner.column);
+    const PackedGemmJob *job = context;
+    const PackedGemm *matmul = job->matmul;
+    const GemmPosition corner = {task / job->tiles_across / job->tiles_down,
+                                 task / job->tiles_across % job->tiles_down * job->tile_rows,
+                                 task % job->tiles_across * job->tile_columns};
+    const int64_t rows = min_i64(job->tile_rows, matmul->m - corner.row),
+                  columns = min_i64(job->tile_columns, matmul->n - corner.column);
     Value *sums = job->workspaces + worker * job->workspace_size;
     Value *own_b = sums + job->tile_rows * job->tile_columns;
-    Value *packed_a = own_b + job->depth * job->tile_columns;
+    Value *packed_a = own_b + job->k_count * job->tile_columns;
 
     const bool packs_a =
-        !job->unit.multiply_rows || !product->a.reads_along || columns > FEW_COLUMNS;
+        !job->kernel.multiply_rows || !matmul->a.reads_along || columns > FEW_COLUMNS;
 
-    if (product->start) start_tile(job, sums, corner, rows, columns);
-    for (int64_t start = 0; start < product->k && !poll_interrupt(); start += DEPTH) {
-        const int64_t depth = min_i64(DEPTH, product->k - start);
-        const Part part = {corner.batch, corner.column, start};
+    if (matmul->start) start_tile(job, sums, corner, rows, columns);
+    for (int64_t start = 0; start < matmul->k && !poll_interrupt(); start += K_BLOCK) {
+        const int64_t k_count = min_i64(K_BLOCK, matmul->k - start);
+        const OperandPart part = {corner.batch, corner.column, start};
         Value *packed_b = job->shared_b ? shared_part(job, part) : own_b;
         if (!job->shared_b) pack_b(job, packed_b, part);
         for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
-            const Block block = {{corner.batch, corner.row + row, start},
-                                 row,
-                                 min_i64(BLOCK_ROWS, rows - row),
-                                 columns,
-                                 depth,
-                                 .sums = sums,
-                                 .a = packed_a,
-                                 .b = packed_b,
-                                 .first = start == 0 && !product->start};
+            const RowBlock block = {{corner.batch, corner.row + row, start},
+                                    row,
+                                    min_i64(BLOCK_ROWS, rows - row),
+                                    columns,
+                                    k_count,
+                                    .sums = sums,
+                                    .a = packed_a,
+                                    .b = packed_b,
+                                    .first = start == 0 && !matmul->start};
             (packs_a ? multiply_block : multiply_unpacked_block)(job, &block);
         }
     }
@@ -227,37 +226,37 @@ static bool shares_out_evenly(int64_t tasks, int threads) {
     return 10 * tasks >= 9 * round_up(tasks, threads);
 }
 
-/* Large tiles pack the least; they are cut further only to keep every thread busy. */
-static void choose_tiles(Job *job, int threads) {
-    const PackedProduct *product = job->product;
-    int64_t down = ceil_div(product->m, TILE_ROWS), across = ceil_div(product->n, TILE_COLUMNS);
+/* Large tiles need the least packing, so they are cut only to keep every thread busy. */
+static void choose_tiles(PackedGemmJob *job, int threads) {
+    const PackedGemm *matmul = job->matmul;
+    int64_t down = ceil_div(matmul->m, TILE_ROWS), across = ceil_div(matmul->n, TILE_COLUMNS);
     for (;;) {
-        job->tile_rows = round_up(ceil_div(product->m, down), PATCH_ROWS);
-        job->tile_columns = round_up(ceil_div(product->n, across), PATCH_COLUMNS);
-        job->tiles_down = ceil_div(product->m, job->tile_rows);
-        job->tiles_across = ceil_div(product->n, job->tile_columns);
-        if (shares_out_evenly(product->batch * job->tiles_down * job->tiles_across, threads))
-            return;
+        job->tile_rows = round_up(ceil_div(matmul->m, down), MR);
+        job->tile_columns = round_up(ceil_div(matmul->n, across), NR);
+        job->tiles_down = ceil_div(matmul->m, job->tile_rows);
+        job->tiles_across = ceil_div(matmul->n, job->tile_columns);
+        if (shares_out_evenly(matmul->batch * job->tiles_down * job->tiles_across, threads)) return;
         const bool is_narrow = job->tile_columns <= SMALLEST_TILE;
         if (is_narrow && job->tile_rows <= LOWEST_TILE) return;
         ++*(is_narrow || job->tile_rows > job->tile_columns ? &down : &across);
     }
 }
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit,
-                          Workspace *workspace) {
-    const bool small = product->batch * product->m * product->n < SERIAL_WORK / product->k;
-    Job job = {.product = product, .unit = unit, .depth = min_i64(product->k, DEPTH)};
+tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel,
+                          GemmWorkspace *workspace) {
+    const bool small = matmul->batch * matmul->m * matmul->n < SERIAL_WORK / matmul->k;
+    PackedGemmJob job = {
+        .matmul = matmul, .kernel = kernel, .k_count = min_i64(matmul->k, K_BLOCK)};
     choose_tiles(&job, small ? 1 : launch->threads);
-    const int64_t tasks = product->batch * job.tiles_down * job.tiles_across;
+    const int64_t tasks = matmul->batch * job.tiles_down * job.tiles_across;
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
     job.workspace_size = round_up(
-        (job.tile_rows + job.depth) * job.tile_columns + BLOCK_ROWS * job.depth, CACHE_LINE);
-    const int64_t strips = product->batch * job.tiles_across,
-                  strip_size = product->k * job.tile_columns;
+        (job.tile_rows + job.k_count) * job.tile_columns + BLOCK_ROWS * job.k_count, CACHE_LINE);
+    const int64_t b_tiles = matmul->batch * job.tiles_across,
+                  b_tile_size = matmul->k * job.tile_columns;
     const bool shares_b = job.tiles_down > 1 && job.tile_rows <= LOW_TILE &&
-                          strips <= MOST_SHARED_BYTES / (int64_t)sizeof(Value) / strip_size;
-    const int64_t bytes = (threads * job.workspace_size + (shares_b ? strips * strip_size : 0)) *
+                          b_tiles <= MOST_SHARED_BYTES / (int64_t)sizeof(Value) / b_tile_size;
+    const int64_t bytes = (threads * job.workspace_size + (shares_b ? b_tiles * b_tile_size : 0)) *
                           (int64_t)sizeof(Value);
     if (bytes > workspace->bytes) {
         TRY(launch->scratch(launch, &workspace->memory, bytes));
@@ -266,7 +265,7 @@ tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit uni
     job.workspaces = workspace->memory;
     if (shares_b) {
         job.shared_b = job.workspaces + threads * job.workspace_size;
-        parallel_for(threads, strips * ceil_div(product->k, DEPTH), pack_shared_part, &job);
+        parallel_for(threads, b_tiles * ceil_div(matmul->k, K_BLOCK), pack_shared_part, &job);
     }
     parallel_for(threads, tasks, multiply_tile, &job);
     return TN_OK;

@@ -1,5 +1,5 @@
-/* The blocked product, over operands that it reads through functions. So convolution can pack its
- * patches straight from the image. */
+/* The blocked GEMM, after BLIS. It reads its operands through callbacks, so a convolution can pack
+ * its patches straight from the image. */
 #pragma once
 
 #include "backends/cpu/run.h"
@@ -10,66 +10,68 @@
 #define multiply_matrices VARIANT(multiply_matrices)
 #define convolve VARIANT(convolve)
 
-/* Products join a sum in chains of this length, which keeps float accumulation accurate. */
-enum { DEPTH = 256 };
+/* K is cut into blocks of this length, BLIS's KC. Each block is summed from zero and then added to
+ * the total, which keeps float accumulation accurate. */
+enum { K_BLOCK = 256 };
 
-/* A patch of sums fills three quarters of the registers. */
+/* The micro-tile, MR rows by NR columns of sums, fills three quarters of the registers. */
 enum {
-    PATCH_VECTORS = 2,
-    PATCH_ROWS = VECTOR_REGISTERS * 3 / 4 / PATCH_VECTORS,
-    PATCH_COLUMNS = PATCH_VECTORS * VECTOR_LANES,
-    PATCH = PATCH_ROWS * PATCH_COLUMNS,
+    NR_VECTORS = 2,
+    MR = VECTOR_REGISTERS * 3 / 4 / NR_VECTORS,
+    NR = NR_VECTORS * VECTOR_LANES,
+    MICRO_TILE = MR * NR,
 };
 
-/* An operand as lines of k elements: a's rows, or b's columns. */
-typedef struct Source {
-    /* Reads `count` elements from (line, depth) on, into `buffer` if need be. */
-    const Value *(*read)(const void *operand, Value *buffer, int64_t batch, int64_t line,
-                         int64_t depth, int64_t count);
+/* An operand, seen as lines of K elements: a's rows, or b's columns. */
+typedef struct GemmOperand {
+    /* Returns `count` elements from (line, k) on, in `buffer` unless they can be used in place. */
+    const Value *(*read)(const void *operand, Value *buffer, int64_t batch, int64_t line, int64_t k,
+                         int64_t count);
     const void *operand;
-    bool reads_along; /* along the line; otherwise across lines, at one depth */
-} Source;
+    bool reads_along; /* `read` goes along K; otherwise it goes across lines, at one k */
+} GemmOperand;
 
-typedef struct Position {
+typedef struct GemmPosition {
     int64_t batch, row, column;
-} Position;
+} GemmPosition;
 
-typedef struct PackedProduct {
+typedef struct PackedGemm {
     int64_t batch, m, n, k;
-    Source a, b;
+    GemmOperand a, b;
     /* Takes a run of finished sums along a row, and may change them. */
-    void (*finish)(const void *problem, Position start, Value *sums, int64_t count);
+    void (*finish)(const void *problem, GemmPosition start, Value *sums, int64_t count);
     const void *problem;
     /* If not NULL, reads the run of values that sums start from. */
-    void (*start)(const void *problem, Position start, Value *sums, int64_t count);
-} PackedProduct;
+    void (*start)(const void *problem, GemmPosition start, Value *sums, int64_t count);
+} PackedGemm;
 
-/* What multiplies: it takes panels, [depth][PATCH_ROWS] of a and [depth][PATCH_COLUMNS] of b, into
- * a patch of sums, which holds nothing yet if they are the `first`. */
-typedef struct Unit {
-    void (*multiply)(const struct Unit *unit, Value *sums, const Value *a, const Value *b,
-                     int64_t depth, bool first);
+/* Multiplies a panel of a, [k_count][MR], by a panel of b, [k_count][NR], and adds the result to a
+ * micro-tile of sums. For the `first` block of K, it overwrites the sums. */
+typedef struct MicroKernel {
+    void (*multiply)(const struct MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
+                     int64_t k_count, bool first);
     const Plan *plan; /* or NULL */
     tn_dtype dtype;   /* of the operands */
-    /* If not NULL, the same arithmetic on a's rows as they lie. Only `columns` sums are wanted. */
-    void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t depth,
+    /* If not NULL, does the same arithmetic on unpacked rows of a. Only the first `columns` sums of
+     * each row are needed. */
+    void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,
                           int64_t columns, bool first);
-} Unit;
+} MicroKernel;
 
-/* Scratch memory lasts until a launch ends, so its products pass theirs on. */
-typedef struct Workspace {
+/* Scratch memory lasts until the launch ends, so the GEMMs of one launch reuse it. */
+typedef struct GemmWorkspace {
     void *memory;
     int64_t bytes;
-} Workspace;
+} GemmWorkspace;
 
-tn_status multiply_packed(Launch *launch, const PackedProduct *product, Unit unit,
-                          Workspace *workspace);
+tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel,
+                          GemmWorkspace *workspace);
 
-typedef tn_status Multiplier(Launch *launch, const PackedProduct *product);
+typedef tn_status Multiplier(Launch *launch, const PackedGemm *matmul);
 
-/* Adds chains of DEPTH multiply-adds in order. They are fused where the processor can. */
+/* The native GEMM. Its multiply-adds are fused if VECTOR_FUSES. */
 Multiplier multiply_natively;
 
-/* A Gemm and a Conv, as products. */
+/* These describe a Gemm and a Conv as PackedGemms, and pass those to `multiply`. */
 tn_status multiply_matrices(Launch *launch, const void *problem, Multiplier *multiply);
 tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply);

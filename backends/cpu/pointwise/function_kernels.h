@@ -10,7 +10,7 @@
 enum { LINE = CACHE_LINE / sizeof(Value) };
 
 /* A run of each operand. The output is an input's very elements, or apart from them. */
-typedef struct Runs {
+typedef struct FunctionRuns {
     Value *output;
     const Value *inputs[MAX_ARGUMENTS];
     /* Planned loops only, where scalars come as inputs too: LINE for an input that is a run, and 0
@@ -19,14 +19,14 @@ typedef struct Runs {
     Value scalars[MAX_SCALARS]; /* native loops only */
     int64_t count;
     bool streams;
-} Runs;
+} FunctionRuns;
 
-typedef struct FunctionKernels {
+typedef struct FunctionLoops {
     unsigned flags;
-    void (*native)(const Runs *runs);
+    void (*native)(const FunctionRuns *runs);
     /* It writes every NaN as the canonical one. */
-    void (*planned)(const Runs *runs, bool fused, MathLibrary library);
-} FunctionKernels;
+    void (*planned)(const FunctionRuns *runs, bool fused, MathLibrary library);
+} FunctionLoops;
 
 /* NULL if the function has none for this value type. */
-const FunctionKernels *kernels_of_function(Function function);
+const FunctionLoops *kernels_of_function(Function function);

@@ -14,10 +14,10 @@ enum {
 };
 
 /* What a loop is compiled for. */
-typedef struct Form {
+typedef struct LoopForm {
     int inputs; /* the arguments that come from Runs.inputs; the others are Runs.scalars */
     bool is_native, fused;
-} Form;
+} LoopForm;
 
 /* The results of a batch's math calls. */
 typedef struct Answers {
@@ -25,14 +25,14 @@ typedef struct Answers {
 } Answers;
 
 /* Runs the formula on nothing, to see which math calls it makes. The compiler folds this away. */
-SPECIALISED Evaluation dry_run(FunctionFormula *formula, Form form, int answered) {
+SPECIALISED Evaluation dry_run(FunctionFormula *formula, LoopForm form, int answered) {
     Evaluation e = {.is_native = form.is_native, .fused = form.fused, .answered = answered};
     formula(&e);
     return e;
 }
 
 /* Element `i` of the runs, which is element `at` of the batch. */
-SPECIALISED Evaluation start_evaluation(Form form, const Runs *runs, int64_t i,
+SPECIALISED Evaluation start_evaluation(LoopForm form, const FunctionRuns *runs, int64_t i,
                                         const Answers *answers, int answered, int64_t at) {
     Evaluation e = {.is_native = form.is_native, .fused = form.fused, .answered = answered};
 #pragma GCC unroll 8
@@ -48,14 +48,14 @@ SPECIALISED Evaluation start_evaluation(Form form, const Runs *runs, int64_t i,
     return e;
 }
 
-SPECIALISED void next_line(Form form, Runs *runs) {
+SPECIALISED void next_line(LoopForm form, FunctionRuns *runs) {
 #pragma GCC unroll 8
     for (int k = 0; k < form.inputs; k++)
         runs->inputs[k] += form.is_native ? LINE : runs->steps[k];
 }
 
-SPECIALISED void note_arguments(FunctionFormula *formula, Form form, const Runs *runs, int64_t i,
-                                Answers *answers, Value *second, int call, int64_t at) {
+SPECIALISED void note_arguments(FunctionFormula *formula, LoopForm form, const FunctionRuns *runs,
+                                int64_t i, Answers *answers, Value *second, int call, int64_t at) {
     Evaluation e = start_evaluation(form, runs, i, answers, call, at);
     formula(&e);
     answers->of[call][at] = e.arguments[0];
@@ -63,8 +63,8 @@ SPECIALISED void note_arguments(FunctionFormula *formula, Form form, const Runs 
 }
 
 /* Answers the formula's math call number `call`, for the next `count` elements. */
-SPECIALISED void answer(FunctionFormula *formula, Form form, MathLibrary library, Runs runs,
-                        Answers *answers, int call, int64_t count) {
+SPECIALISED void answer(FunctionFormula *formula, LoopForm form, MathLibrary library,
+                        FunctionRuns runs, Answers *answers, int call, int64_t count) {
     _Alignas(CACHE_LINE) Value second[BATCH];
     int64_t line = 0;
 #pragma GCC unroll 1
@@ -80,16 +80,16 @@ SPECIALISED void answer(FunctionFormula *formula, Form form, MathLibrary library
     dry_run(formula, form, call).routine(library, (MathBatch){values, values, second, count});
 }
 
-SPECIALISED Value result_at(FunctionFormula *formula, Form form, const Runs *runs, int64_t i,
-                            const Answers *answers, int calls, int64_t at) {
+SPECIALISED Value result_at(FunctionFormula *formula, LoopForm form, const FunctionRuns *runs,
+                            int64_t i, const Answers *answers, int calls, int64_t at) {
     Evaluation e = start_evaluation(form, runs, i, answers, calls, at);
     const Value result = formula(&e);
     return form.is_native ? result : with_canonical_nan(result);
 }
 
 /* Writes the next `count` results, and moves the runs on by the whole lines among them. */
-SPECIALISED void finish(FunctionFormula *formula, Form form, Runs *runs, const Answers *answers,
-                        int calls, int64_t count) {
+SPECIALISED void finish(FunctionFormula *formula, LoopForm form, FunctionRuns *runs,
+                        const Answers *answers, int calls, int64_t count) {
     /* A cheap native function on data that is in cache would only be slowed by prefetching. */
     const bool by_lines = VALUE_DTYPE != TN_INT64 && (!form.is_native || calls || runs->streams);
     const int prefetched = (int)min_i64(form.inputs, PREFETCHED_INPUTS);
@@ -115,7 +115,8 @@ SPECIALISED void finish(FunctionFormula *formula, Form form, Runs *runs, const A
         runs->output[i] = result_at(formula, form, runs, i, answers, calls, line + i);
 }
 
-SPECIALISED void apply(FunctionFormula *formula, Form form, MathLibrary library, Runs runs) {
+SPECIALISED void apply(FunctionFormula *formula, LoopForm form, MathLibrary library,
+                       FunctionRuns runs) {
     const int calls = dry_run(formula, form, 0).calls;
     if (calls == 0) {
         finish(formula, form, &runs, NULL, 0, runs.count);
@@ -132,14 +133,14 @@ SPECIALISED void apply(FunctionFormula *formula, Form form, MathLibrary library,
 }
 
 SPECIALISED void apply_natively(FunctionFormula *formula, int inputs, unsigned flags,
-                                const Runs *runs) {
+                                const FunctionRuns *runs) {
     if (flags & REPLAY_ONLY) return;
-    apply(formula, (Form){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
+    apply(formula, (LoopForm){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
 }
 
 SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsigned flags,
-                                  const Runs *runs, bool fused, MathLibrary library) {
-    const Form fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
+                                  const FunctionRuns *runs, bool fused, MathLibrary library) {
+    const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
     if (flags & GIVES_BOOL || VALUE_DTYPE == TN_INT64) return;
     if (!fused && dry_run(formula, unfused, 0).can_fuse)
         apply(formula, unfused, library, *runs);
@@ -148,11 +149,11 @@ SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsig
 }
 
 #define DEFINE_KERNELS(name, inputs, scalars, flags)                                               \
-    static void name##_natively(const Runs *runs) {                                                \
+    static void name##_natively(const FunctionRuns *runs) {                                        \
         apply_natively(name##_formula, inputs, flags, runs);                                       \
     }                                                                                              \
-    static void name##_as_planned(const Runs *runs, bool fused, MathLibrary library) {             \
+    static void name##_as_planned(const FunctionRuns *runs, bool fused, MathLibrary library) {     \
         apply_as_planned(name##_formula, (inputs) + (scalars), flags, runs, fused, library);       \
     }                                                                                              \
-    const FunctionKernels VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned};
+    const FunctionLoops VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned};
 FUNCTION_ROWS(DEFINE_KERNELS)

@@ -2,14 +2,14 @@
 #include "functions/names.h"
 
 #define FUNCTION(name, file, inputs, scalars, flags)                                               \
-    extern const FunctionKernels VARIANT(name##_kernels);
+    extern const FunctionLoops VARIANT(name##_kernels);
 #include "functions/table.h"
 
-static const FunctionKernels *const kernels[FUNCTION_COUNT] = {
+static const FunctionLoops *const kernels[FUNCTION_COUNT] = {
 #define FUNCTION(name, file, inputs, scalars, flags) [FUNCTION_##name] = &VARIANT(name##_kernels),
 #include "functions/table.h"
 };
 
-const FunctionKernels *kernels_of_function(Function function) {
+const FunctionLoops *kernels_of_function(Function function) {
     return function < FUNCTION_COUNT ? kernels[function] : NULL;
 }

@@ -5,36 +5,36 @@
 
 enum { SHORT_ROW = RUN / 8 };
 
-typedef struct Job {
+typedef struct PointwiseJob {
     const Pointwise *problem;
-    const FunctionKernels *kernels;
+    const FunctionLoops *kernels;
     bool streams;
-} Job;
+} PointwiseJob;
 
-/* Not cleared whole, which the smallest calls would feel. */
-static void start_runs(Runs *runs, const Job *job) {
+/* Sets only the fields that are used, since clearing them all would slow the smallest calls. */
+static void start_runs(FunctionRuns *runs, const PointwiseJob *job) {
     runs->streams = job->streams;
     for (int i = 0; i < MAX_SCALARS; i++)
         runs->scalars[i] = SCALAR_VALUE(job->problem->scalars[i]);
 }
 
 /* The part of a tile that fills a run: some of one row, or several short rows. */
-typedef struct Piece {
+typedef struct TilePiece {
     int64_t row, rows, first, count;
-} Piece;
+} TilePiece;
 
-static char *piece_data(const Loop *loop, int index, const Tile *tile, Piece piece) {
+static char *piece_data(const Loop *loop, int index, const Tile *tile, TilePiece piece) {
     const Operand *operand = &loop->operands[index];
     return operand->data + tile->offsets[index] + piece.row * row_stride(operand, tile) +
            piece.first * operand->strides[0];
 }
 
-static bool rows_join(const Operand *operand, const Tile *tile, Piece piece) {
+static bool rows_join(const Operand *operand, const Tile *tile, TilePiece piece) {
     return piece.rows == 1 || row_stride(operand, tile) == piece.count * operand->strides[0];
 }
 
 static const Value *read_piece(Value *buffer, const Pointwise *problem, int index, const Tile *tile,
-                               Piece piece) {
+                               TilePiece piece) {
     const Operand *input = &problem->loop.operands[index];
     if (!input->data) {
         const Value constant = SCALAR_VALUE(problem->constants[index - 1]);
@@ -50,13 +50,13 @@ static const Value *read_piece(Value *buffer, const Pointwise *problem, int inde
 }
 
 /* Whether what was read for the tile's first piece serves this one too. */
-static bool repeats(const Operand *input, const Tile *tile, Piece piece) {
+static bool repeats(const Operand *input, const Tile *tile, TilePiece piece) {
     return (piece.row > 0 || piece.first > 0) && row_stride(input, tile) == 0 &&
            (input->strides[0] == 0 || piece.count == tile->count);
 }
 
 /* Whether every operand is a run of Values as it lies, so that no buffer limits the length. */
-static inline bool needs_no_buffers(const Job *job) {
+static inline bool needs_no_buffers(const PointwiseJob *job) {
     const Pointwise *problem = job->problem;
     for (int i = 0; i < problem->loop.operand_count; i++) {
         const Operand *operand = &problem->loop.operands[i];
@@ -65,12 +65,12 @@ static inline bool needs_no_buffers(const Job *job) {
     return !(job->kernels->flags & CONVERTS);
 }
 
-static void map_rows_in_place(const Job *job, const Tile *tile) {
+static void map_rows_in_place(const PointwiseJob *job, const Tile *tile) {
     const Loop *loop = &job->problem->loop;
-    Runs runs;
+    FunctionRuns runs;
     start_runs(&runs, job);
     runs.count = tile->count;
-    for (Piece piece = {0}; piece.row < tile->rows; piece.row++) {
+    for (TilePiece piece = {0}; piece.row < tile->rows; piece.row++) {
         runs.output = (Value *)piece_data(loop, 0, tile, piece);
         for (int i = 1; i < loop->operand_count; i++)
             runs.inputs[i - 1] = (const Value *)piece_data(loop, i, tile, piece);
@@ -79,15 +79,15 @@ static void map_rows_in_place(const Job *job, const Tile *tile) {
 }
 
 /* Short rows go through one run together, if the output's follow each other. */
-static void map_pieces(const Job *job, const Tile *tile) {
+static void map_pieces(const PointwiseJob *job, const Tile *tile) {
     const Pointwise *problem = job->problem;
     const Operand *operands = problem->loop.operands, *out = operands;
     const bool joins = tile->rows > 1 && tile->count <= SHORT_ROW &&
                        row_stride(out, tile) == tile->count * out->strides[0];
     RunBuffer buffers[MAX_OPERANDS];
-    Runs runs = {0};
+    FunctionRuns runs = {0};
     start_runs(&runs, job);
-    for (Piece piece = {0}; piece.row < tile->rows; piece.row += piece.rows) {
+    for (TilePiece piece = {0}; piece.row < tile->rows; piece.row += piece.rows) {
         piece.rows = joins ? min_i64(RUN / tile->count, tile->rows - piece.row) : 1;
         for (piece.first = 0; piece.first < tile->count; piece.first += RUN) {
             piece.count = min_i64(RUN, tile->count - piece.first);
@@ -108,7 +108,7 @@ static void map_pieces(const Job *job, const Tile *tile) {
 }
 
 static void map_tile(const void *context, const Tile *tile) {
-    const Job *job = context;
+    const PointwiseJob *job = context;
     /* Gathering short rows into a run pays only if later runs can use it again. */
     const bool gathers = tile->count <= SHORT_ROW && tile->rows * tile->count > RUN;
     if (!gathers && needs_no_buffers(job))
@@ -122,11 +122,11 @@ tn_status cpu_pointwise(Launch *launch, const void *problem) {
     const Pointwise *pointwise = problem;
     const Loop *loop = &pointwise->loop;
     launch->kernel = "pointwise";
-    Job job = {pointwise, kernels_of_function(pointwise->function), .streams = false};
+    PointwiseJob job = {pointwise, kernels_of_function(pointwise->function), .streams = false};
     if (!job.kernels) return FAIL(TN_ERROR_DTYPE, "the function is not defined on integers");
     if (loop->rank == 1 && loop->count <= RUN && needs_no_buffers(&job)) {
         /* The smallest calls would spend longer on the walk than on their elements. */
-        Runs runs;
+        FunctionRuns runs;
         start_runs(&runs, &job);
         runs.output = (Value *)loop->operands[0].data;
         runs.count = loop->count;

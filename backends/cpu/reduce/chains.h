@@ -1,24 +1,25 @@
-/* Folding dense elements along one output, in interleaved chains. */
+/* Reduces dense elements to one output, in interleaved chains of accumulators. */
 #pragma once
 
 #include "backends/cpu/direct.h"
 
-/* Enough independent chains to hide an addition's latency, and fewer for the last elements. They
- * are the same for every instruction set, and so is the order. */
+/* There are enough independent chains to hide an addition's latency, and fewer for the last
+ * elements. Every instruction set has as many, so they all add in the same order. */
 enum { CHAINS = 32, CHAIN_VECTORS = CHAINS / VECTOR_LANES };
 enum { LAST_CHAINS = CACHE_LINE / sizeof(Value), LAST_VECTORS = LAST_CHAINS / VECTOR_LANES };
 
 typedef enum Summand { PLAIN, CENTRED_SQUARED, CENTRED_WEIGHTED } Summand;
 
-typedef struct Terms {
+typedef struct ChainTerms {
     Fold fold;
     Summand summand;
     const void *x, *weights;
     Value centre;
     int64_t prefetch; /* how many bytes ahead of `x` */
-} Terms;
+} ChainTerms;
 
-SPECIALISED Vector add_terms(tn_dtype dtype, Vector chain, Terms terms, int64_t i, int64_t count) {
+SPECIALISED Vector add_terms(tn_dtype dtype, Vector chain, ChainTerms terms, int64_t i,
+                             int64_t count) {
     const Vector x = vector_read(dtype, terms.x, i, count);
     if (terms.summand == PLAIN) return combine_read(dtype, terms.fold, chain, x);
     const Vector centred = x - terms.centre;
@@ -37,7 +38,7 @@ SPECIALISED void halve_chains(Fold fold, Vector *chains, int count, int wanted) 
             chains[c] = vector_combine(fold, chains[c], chains[c + half]);
 }
 
-SPECIALISED Value fold_chains(tn_dtype dtype, Terms terms, int64_t count) {
+SPECIALISED Value reduce_chains(tn_dtype dtype, ChainTerms terms, int64_t count) {
     Vector chains[CHAIN_VECTORS];
 #pragma GCC unroll 16
     for (int c = 0; c < CHAIN_VECTORS; c++)
@@ -64,15 +65,17 @@ SPECIALISED Value fold_chains(tn_dtype dtype, Terms terms, int64_t count) {
         }
     }
     halve_chains(terms.fold, chains, LAST_VECTORS, 1);
-    return vector_fold(terms.fold, chains[0]);
+    return vector_reduce(terms.fold, chains[0]);
 }
 
-SPECIALISED Value fold_plainly(tn_dtype dtype, Fold fold, const void *x, int64_t count) {
-    return fold_chains(dtype, (Terms){fold, PLAIN, x, .prefetch = bytes_ahead_of_reading()}, count);
+SPECIALISED Value reduce_dense(tn_dtype dtype, Fold fold, const void *x, int64_t count) {
+    return reduce_chains(dtype, (ChainTerms){fold, PLAIN, x, .prefetch = bytes_ahead_of_reading()},
+                         count);
 }
 
-/* One pass over a run of floats, about its first. That lies within sqrt(count) deviations of the
- * mean, so cancellation takes 10 at most of the 29 bits that a double has to spare. */
+/* Takes the moments of a run of floats in one pass, about its first element. That element lies
+ * within sqrt(count) deviations of the mean, so cancellation costs at most 10 of the 29 bits that a
+ * double has to spare. */
 SPECIALISED Partial moments_of_floats(const float *x, int64_t count) {
     enum { STEP = CHAINS / 2, VECTORS = STEP / VECTOR_LANES };
     const Value origin = isfinite(*x) ? (Value)*x : 0;
@@ -99,24 +102,24 @@ SPECIALISED Partial moments_of_floats(const float *x, int64_t count) {
     }
     halve_chains(FOLD_SUM, sums, VECTORS, 1);
     halve_chains(FOLD_SUM, squares, VECTORS, 1);
-    const Value sum = vector_fold(FOLD_SUM, *sums);
+    const Value sum = vector_reduce(FOLD_SUM, *sums);
     return (Partial){(origin * (Value)count + sum) / (Value)count,
-                     vector_fold(FOLD_SUM, *squares) - sum * sum * (1 / (Value)count), count};
+                     vector_reduce(FOLD_SUM, *squares) - sum * sum * (1 / (Value)count), count};
 }
 
-/* Of a run. It is in cache, so two passes are cheap, and they lose nothing to cancellation. */
+/* The moments of a run. It is in cache, so two passes are cheap, and they avoid cancellation. */
 SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
     if (widens_floats(dtype)) return moments_of_floats(x, count);
-    const Value mean = fold_plainly(dtype, FOLD_SUM, x, count) / (Value)count;
-    const Terms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
-                           .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};
-    return (Partial){mean, fold_chains(dtype, squares, count), count};
+    const Value mean = reduce_dense(dtype, FOLD_SUM, x, count) / (Value)count;
+    const ChainTerms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
+                                .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};
+    return (Partial){mean, reduce_chains(dtype, squares, count), count};
 }
 
 /* The sum of `gradient`, paired with that of `gradient` * (x - centre). */
 SPECIALISED Partial sum_pair_of(tn_dtype dtype, const void *x, const void *gradient, Value centre,
                                 int64_t count) {
-    const Terms weighted = {FOLD_SUM, CENTRED_WEIGHTED, x, gradient, centre, PREFETCH_BYTES};
-    return (Partial){fold_plainly(dtype, FOLD_SUM, gradient, count),
-                     fold_chains(dtype, weighted, count), 0};
+    const ChainTerms weighted = {FOLD_SUM, CENTRED_WEIGHTED, x, gradient, centre, PREFETCH_BYTES};
+    return (Partial){reduce_dense(dtype, FOLD_SUM, gradient, count),
+                     reduce_chains(dtype, weighted, count), 0};
 }

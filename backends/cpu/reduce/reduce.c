@@ -9,37 +9,36 @@ enum {
     TASKS_WANTED = 64,
     SHORTEST_RUN = 8,     /* below this, reading with strides beats a call per run */
     BLOCK_ROWS = 256,     /* lanes start afresh this often, which keeps float chains short */
-    SHORTEST_CHUNK = 128, /* in rows; fewer would cost more to merge than to fold */
+    SHORTEST_CHUNK = 128, /* in rows; fewer would cost more to merge than to reduce */
     JOINED_WIDTH = 256,
     FEWEST_JOINED_ROWS = 32,
 };
 
-typedef struct Job {
-    Folding folding;
+typedef struct ReduceJob {
+    ReduceRequest request;
     bool across;
     int64_t group_size, group_count;
     int64_t chunk_size, chunk_count;
-    /* Where there are several chunks, their lanes: [chunk][output], or NULL if the fold has none.
-     */
+    /* With several chunks, their Partials as [chunk][output]. A part that is unused is NULL. */
     Value *values, *seconds;
     int64_t *indices;
-} Job;
+} ReduceJob;
 
 /* The outputs from `first` on, next to each other in the kept loop's innermost dim. */
-typedef struct Outputs {
+typedef struct OutputGroup {
     int64_t first, count;
     const int64_t *offsets;
-} Outputs;
+} OutputGroup;
 
-/* The operands of one run, and its terms, where they cannot be read as they lie. */
-typedef struct Buffers {
+/* Room for one run's terms and gradient, for when they cannot be read in place. */
+typedef struct TermBuffers {
     RunBuffer x, gradient;
-} Buffers;
+} TermBuffers;
 
 static bool reads_in_place(const Reduction *reduction, int64_t stride) {
     const tn_dtype dtype = reduction->reduced.operands[0].dtype;
     return reduction->formula.term == TERM_ITSELF && stride == dtype_size(dtype) &&
-           folds_directly(reduction->formula.fold, dtype);
+           reduces_directly(reduction->formula.fold, dtype);
 }
 
 SPECIALISED void map_terms(Term term, Value *terms, const Value *x, Value power, int64_t count) {
@@ -58,7 +57,8 @@ static const Value *terms_of(Value *buffer, const Formula *formula, const Value 
     return buffer;
 }
 
-static void convert_run(Run *run, Buffers *buffers, const Formula *formula, int64_t stride) {
+static void convert_run(TermRun *run, TermBuffers *buffers, const Formula *formula,
+                        int64_t stride) {
     const Value *x = read_run(buffers->x.values, run->x, run->dtype, stride, run->count);
     run->x = (const char *)terms_of(buffers->x.values, formula, x, run->count);
     if (run->gradient)
@@ -67,19 +67,19 @@ static void convert_run(Run *run, Buffers *buffers, const Formula *formula, int6
     run->dtype = VALUE_DTYPE;
 }
 
-SPECIALISED Run load_run(Buffers *buffers, const Folding *folding, int64_t offset, int64_t stride,
-                         int64_t count) {
-    const Operand *input = &folding->reduction->reduced.operands[0];
-    Run run = {input->dtype, input->data + offset, count,
-               .gradient = folding->gradient ? folding->gradient + offset : NULL};
-    if (!reads_in_place(folding->reduction, stride))
-        convert_run(&run, buffers, &folding->reduction->formula, stride);
+SPECIALISED TermRun load_run(TermBuffers *buffers, const ReduceRequest *request, int64_t offset,
+                             int64_t stride, int64_t count) {
+    const Operand *input = &request->reduction->reduced.operands[0];
+    TermRun run = {input->dtype, input->data + offset, count,
+                   .gradient = request->gradient ? request->gradient + offset : NULL};
+    if (!reads_in_place(request->reduction, stride))
+        convert_run(&run, buffers, &request->reduction->formula, stride);
     return run;
 }
 
-static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outputs, int64_t begin,
-                            int64_t end) {
-    const Reduction *reduction = folding->reduction;
+static void reduce_each_along(LanePartials *totals, const ReduceRequest *request,
+                              OutputGroup outputs, int64_t begin, int64_t end) {
+    const Reduction *reduction = request->reduction;
     const Fold fold = reduction->formula.fold;
     const int64_t stride = reduction->reduced.operands[0].strides[0];
     /* Chains of doubles can afford to be long. */
@@ -87,7 +87,7 @@ static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outpu
                            widens_floats(reduction->reduced.operands[0].dtype) &&
                            reads_in_place(reduction, stride);
     const int64_t longest = long_runs ? GRAIN : RUN;
-    Buffers buffers;
+    TermBuffers buffers;
     for (int64_t i = 0; i < outputs.count; i++) {
         const int64_t base = outputs.offsets[1] + i * reduction->kept.operands[1].strides[0];
         Partial total = fold_identity(fold);
@@ -96,11 +96,11 @@ static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outpu
         for (int64_t index = begin; index < end;) {
             const int64_t count = cursor_stretch(&cursor, end - index);
             for (int64_t done = 0; done < count; done += longest) {
-                Run run = load_run(&buffers, folding, base + cursor.offsets[0] + done * stride,
-                                   stride, min_i64(longest, count - done));
+                TermRun run = load_run(&buffers, request, base + cursor.offsets[0] + done * stride,
+                                       stride, min_i64(longest, count - done));
                 run.index = index + done;
-                run.centres = folding->centres ? folding->centres + outputs.first + i : NULL;
-                total = fold_along(fold, total, &run);
+                run.centres = request->centres ? request->centres + outputs.first + i : NULL;
+                total = reduce_along(fold, total, &run);
             }
             index += count;
             if (index < end) cursor_advance(&cursor, count);
@@ -112,81 +112,83 @@ static void fold_each_along(Lanes *totals, const Folding *folding, Outputs outpu
 
 /* Whether the outputs have few elements, in rows that follow each other: a row for each output, or
  * several such planes. */
-static bool has_short_dense_rows(const Folding *folding) {
-    const Loop *reduced = &folding->reduction->reduced;
+static bool has_short_dense_rows(const ReduceRequest *request) {
+    const Loop *reduced = &request->reduction->reduced;
     const int64_t row_bytes = reduced->sizes[0] * reduced->operands[0].strides[0];
-    const bool merges_planes = folding->reduction->formula.fold != FOLD_ARGMAX;
-    return !folding->gradient && (reduced->rank == 1 || merges_planes) && reduced->count > 0 &&
-           reduced->count <= RUN && folding->reduction->kept.operands[1].strides[0] == row_bytes;
+    const bool merges_planes = request->reduction->formula.fold != FOLD_ARGMAX;
+    return !request->gradient && (reduced->rank == 1 || merges_planes) && reduced->count > 0 &&
+           reduced->count <= RUN && request->reduction->kept.operands[1].strides[0] == row_bytes;
 }
 
 /* One run holds several such rows, which share the cost of reading it. */
-static void fold_plane(Lanes *lanes, const Folding *folding, int64_t offset, int64_t count) {
-    const Reduction *reduction = folding->reduction;
+static void reduce_plane(LanePartials *lanes, const ReduceRequest *request, int64_t offset,
+                         int64_t count) {
+    const Reduction *reduction = request->reduction;
     const int64_t length = reduction->reduced.sizes[0],
                   stride = reduction->reduced.operands[0].strides[0];
     const int64_t together = reads_in_place(reduction, stride) ? count : RUN / length;
-    Buffers buffers;
+    TermBuffers buffers;
     for (int64_t first = 0; first < count; first += together) {
-        const Run run = load_run(&buffers, folding, offset + first * length * stride, stride,
-                                 min_i64(together, count - first) * length);
-        fold_short_rows(lanes, reduction->formula.fold, first, &run, length);
+        const TermRun run = load_run(&buffers, request, offset + first * length * stride, stride,
+                                     min_i64(together, count - first) * length);
+        reduce_short_rows(lanes, reduction->formula.fold, first, &run, length);
     }
     lanes->rows = length;
 }
 
-static void fold_rows_together(Lanes *totals, const Folding *folding, Outputs outputs) {
-    const Loop *reduced = &folding->reduction->reduced;
-    Lanes later;
+static void reduce_rows_together(LanePartials *totals, const ReduceRequest *request,
+                                 OutputGroup outputs) {
+    const Loop *reduced = &request->reduction->reduced;
+    LanePartials later;
     Cursor cursor;
     cursor_start(&cursor, reduced, 0);
-    fold_plane(totals, folding, outputs.offsets[1], outputs.count);
+    reduce_plane(totals, request, outputs.offsets[1], outputs.count);
     while (totals->rows < reduced->count) {
         cursor_advance(&cursor, reduced->sizes[0]);
-        fold_plane(&later, folding, outputs.offsets[1] + cursor.offsets[0], outputs.count);
-        lanes_merge(totals, folding->reduction->formula.fold, &later, 0, outputs.count);
+        reduce_plane(&later, request, outputs.offsets[1] + cursor.offsets[0], outputs.count);
+        lanes_merge(totals, request->reduction->formula.fold, &later, 0, outputs.count);
     }
 }
 
 /* Rows of the input, each with an element for every lane. */
-typedef struct Rows {
+typedef struct InputRows {
     int64_t offset, stride, count;
     int64_t width, index;
     const Value *centres;
-} Rows;
+} InputRows;
 
-static void add_rows(Lanes *lanes, const Folding *folding, Rows rows) {
-    const int64_t lane_stride = folding->reduction->kept.operands[1].strides[0];
-    const bool in_place = reads_in_place(folding->reduction, lane_stride);
-    Buffers buffers;
+static void add_rows(LanePartials *lanes, const ReduceRequest *request, InputRows rows) {
+    const int64_t lane_stride = request->reduction->kept.operands[1].strides[0];
+    const bool in_place = reads_in_place(request->reduction, lane_stride);
+    TermBuffers buffers;
     for (int64_t row = 0, step; row < rows.count; row += step) {
         step = in_place ? min_i64(ROWS_IN_STEP, rows.count - row) : 1;
-        Run run =
-            load_run(&buffers, folding, rows.offset + row * rows.stride, lane_stride, rows.width);
+        TermRun run =
+            load_run(&buffers, request, rows.offset + row * rows.stride, lane_stride, rows.width);
         run.index = rows.index + row;
         run.centres = rows.centres;
-        lanes_add(lanes, folding->reduction->formula.fold, &run, step, rows.stride);
+        lanes_add(lanes, request->reduction->formula.fold, &run, step, rows.stride);
     }
 }
 
-/* How many rows to take as one, where a few outputs alone would leave the vectors empty. */
-static int64_t rows_to_join(const Folding *folding) {
-    const Loop *kept = &folding->reduction->kept, *reduced = &folding->reduction->reduced;
+/* How many rows to treat as one, when the outputs are too few to fill the vectors. */
+static int64_t rows_to_join(const ReduceRequest *request) {
+    const Loop *kept = &request->reduction->kept, *reduced = &request->reduction->reduced;
     const int64_t width = kept->sizes[0], wanted = JOINED_WIDTH / width;
     const bool dense = reduced->rank == 1 &&
                        reduced->operands[0].strides[0] == width * kept->operands[1].strides[0];
-    if (!dense || folding->gradient || folding->reduction->formula.fold == FOLD_ARGMAX) return 1;
+    if (!dense || request->gradient || request->reduction->formula.fold == FOLD_ARGMAX) return 1;
     return clamp_i64(reduced->count / FEWEST_JOINED_ROWS, 1, wanted);
 }
 
-static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outputs, int64_t begin,
-                            int64_t end) {
-    const Reduction *reduction = folding->reduction;
+static void reduce_all_across(LanePartials *totals, const ReduceRequest *request,
+                              OutputGroup outputs, int64_t begin, int64_t end) {
+    const Reduction *reduction = request->reduction;
     const Fold fold = reduction->formula.fold;
     const int64_t stride = reduction->reduced.operands[0].strides[0];
-    const int64_t joinable = outputs.count == reduction->kept.sizes[0] ? rows_to_join(folding) : 1;
-    const Value *centres = folding->centres ? folding->centres + outputs.first : NULL;
-    Lanes later;
+    const int64_t joinable = outputs.count == reduction->kept.sizes[0] ? rows_to_join(request) : 1;
+    const Value *centres = request->centres ? request->centres + outputs.first : NULL;
+    LanePartials later;
     Cursor cursor;
     cursor_start(&cursor, &reduction->reduced, begin);
     totals->rows = 0;
@@ -195,13 +197,13 @@ static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outpu
         const int64_t joined = end - index >= joinable ? joinable : 1,
                       width = joined * outputs.count;
         const int64_t block_end = index + joined * min_i64(BLOCK_ROWS, (end - index) / joined);
-        Lanes *lanes = index == begin && joined == 1 ? totals : &later;
+        LanePartials *lanes = index == begin && joined == 1 ? totals : &later;
         later.rows = 0;
         while (index < block_end) {
             const int64_t count = cursor_stretch(&cursor, block_end - index);
-            add_rows(lanes, folding,
-                     (Rows){outputs.offsets[1] + cursor.offsets[0], joined * stride, count / joined,
-                            width, index, centres});
+            add_rows(lanes, request,
+                     (InputRows){outputs.offsets[1] + cursor.offsets[0], joined * stride,
+                                 count / joined, width, index, centres});
             cursor_advance(&cursor, count);
             index += count;
         }
@@ -210,18 +212,18 @@ static void fold_all_across(Lanes *totals, const Folding *folding, Outputs outpu
     }
 }
 
-static void copy_lanes(Partial *partials, const Lanes *lanes, Fold fold, int64_t count) {
+static void copy_lanes(Partial *partials, const LanePartials *lanes, Fold fold, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         partials[i] = lane_at(lanes, fold, i);
 }
 
-static void deliver(const Folding *folding, Outputs outputs, const Lanes *totals) {
-    const Formula *formula = &folding->reduction->formula;
-    if (folding->totals) {
-        copy_lanes(folding->totals + outputs.first, totals, formula->fold, outputs.count);
+static void deliver(const ReduceRequest *request, OutputGroup outputs, const LanePartials *totals) {
+    const Formula *formula = &request->reduction->formula;
+    if (request->totals) {
+        copy_lanes(request->totals + outputs.first, totals, formula->fold, outputs.count);
         return;
     }
-    const Operand *output = &folding->reduction->kept.operands[0];
+    const Operand *output = &request->reduction->kept.operands[0];
     char *data = output->data + outputs.offsets[0];
     if (formula->fold < FOLD_ARGMAX && formula->divisor == 1 && formula->root == 1) {
         write_run(data, output->dtype, output->strides[0], totals->value.values, outputs.count);
@@ -232,16 +234,18 @@ static void deliver(const Folding *folding, Outputs outputs, const Lanes *totals
                    lane_at(totals, formula->fold, i));
 }
 
-static void stash_lanes(const Job *job, const Lanes *lanes, Outputs outputs, int64_t chunk) {
-    const int64_t at = chunk * job->folding.reduction->kept.count + outputs.first;
+static void stash_lanes(const ReduceJob *job, const LanePartials *lanes, OutputGroup outputs,
+                        int64_t chunk) {
+    const int64_t at = chunk * job->request.reduction->kept.count + outputs.first;
     const size_t count = (size_t)outputs.count;
     memcpy(job->values + at, lanes->value.values, count * sizeof(Value));
     if (job->seconds) memcpy(job->seconds + at, lanes->second.values, count * sizeof(Value));
     if (job->indices) memcpy(job->indices + at, lanes->index, count * sizeof(int64_t));
 }
 
-static void fetch_lanes(Lanes *lanes, const Job *job, Outputs outputs, int64_t chunk) {
-    const Reduction *reduction = job->folding.reduction;
+static void fetch_lanes(LanePartials *lanes, const ReduceJob *job, OutputGroup outputs,
+                        int64_t chunk) {
+    const Reduction *reduction = job->request.reduction;
     const int64_t at = chunk * reduction->kept.count + outputs.first;
     const size_t count = (size_t)outputs.count;
     memcpy(lanes->value.values, job->values + at, count * sizeof(Value));
@@ -250,53 +254,53 @@ static void fetch_lanes(Lanes *lanes, const Job *job, Outputs outputs, int64_t c
     lanes->rows = min_i64(job->chunk_size, reduction->reduced.count - chunk * job->chunk_size);
 }
 
-static void fold_chunk(const Job *job, Outputs outputs, int64_t chunk) {
-    const Reduction *reduction = job->folding.reduction;
+static void reduce_chunk(const ReduceJob *job, OutputGroup outputs, int64_t chunk) {
+    const Reduction *reduction = job->request.reduction;
     const int64_t begin = chunk * job->chunk_size,
                   end = min_i64(begin + job->chunk_size, reduction->reduced.count);
-    Lanes own;
+    LanePartials own;
     if (job->across)
-        fold_all_across(&own, &job->folding, outputs, begin, end);
-    else if (has_short_dense_rows(&job->folding))
-        fold_rows_together(&own, &job->folding, outputs);
+        reduce_all_across(&own, &job->request, outputs, begin, end);
+    else if (has_short_dense_rows(&job->request))
+        reduce_rows_together(&own, &job->request, outputs);
     else
-        fold_each_along(&own, &job->folding, outputs, begin, end);
+        reduce_each_along(&own, &job->request, outputs, begin, end);
     if (job->chunk_count > 1)
         stash_lanes(job, &own, outputs, chunk);
     else
-        deliver(&job->folding, outputs, &own);
+        deliver(&job->request, outputs, &own);
 }
 
-static void merge_chunks(const Job *job, Outputs outputs, int64_t unused_chunk) {
+static void merge_chunks(const ReduceJob *job, OutputGroup outputs, int64_t unused_chunk) {
     (void)unused_chunk;
-    Lanes totals, later;
+    LanePartials totals, later;
     fetch_lanes(&totals, job, outputs, 0);
     for (int64_t chunk = 1; chunk < job->chunk_count; chunk++) {
         fetch_lanes(&later, job, outputs, chunk);
-        lanes_merge(&totals, job->folding.reduction->formula.fold, &later, 0, outputs.count);
+        lanes_merge(&totals, job->request.reduction->formula.fold, &later, 0, outputs.count);
     }
-    deliver(&job->folding, outputs, &totals);
+    deliver(&job->request, outputs, &totals);
 }
 
-static void for_group(const Job *job, int64_t group, int64_t chunk,
-                      void (*work)(const Job *, Outputs, int64_t)) {
-    const Loop *kept = &job->folding.reduction->kept;
+static void for_group(const ReduceJob *job, int64_t group, int64_t chunk,
+                      void (*work)(const ReduceJob *, OutputGroup, int64_t)) {
+    const Loop *kept = &job->request.reduction->kept;
     const int64_t end = min_i64((group + 1) * job->group_size, kept->count);
     Cursor cursor;
     cursor_start(&cursor, kept, group * job->group_size);
     for (int64_t first = group * job->group_size; first < end;) {
-        const Outputs outputs = {first, cursor_stretch(&cursor, min_i64(RUN, end - first)),
-                                 cursor.offsets};
+        const OutputGroup outputs = {first, cursor_stretch(&cursor, min_i64(RUN, end - first)),
+                                     cursor.offsets};
         work(job, outputs, chunk);
         cursor_advance(&cursor, outputs.count);
         first += outputs.count;
     }
 }
 
-static void fold_task(const void *context, int64_t task, int worker) {
+static void reduce_task(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
-    for_group(job, task % job->group_count, task / job->group_count, fold_chunk);
+    const ReduceJob *job = context;
+    for_group(job, task % job->group_count, task / job->group_count, reduce_chunk);
 }
 
 static void merge_task(const void *context, int64_t task, int worker) {
@@ -304,15 +308,15 @@ static void merge_task(const void *context, int64_t task, int worker) {
     for_group(context, task, 0, merge_chunks);
 }
 
-static Job plan_job(Folding folding) {
-    const Loop *kept = &folding.reduction->kept, *reduced = &folding.reduction->reduced;
-    Job job = {.folding = folding};
+static ReduceJob plan_job(ReduceRequest request) {
+    const Loop *kept = &request.reduction->kept, *reduced = &request.reduction->reduced;
+    ReduceJob job = {.request = request};
     const bool gathers =
-        gathers_rows(folding.reduction->formula.fold) && has_short_dense_rows(&folding);
+        gathers_rows(request.reduction->formula.fold) && has_short_dense_rows(&request);
     job.across =
         kept->sizes[0] >= SHORTEST_RUN
-            ? reduces_across(folding.reduction) || (reduced->count < SHORTEST_RUN && !gathers)
-            : reduces_across(folding.reduction) && rows_to_join(&folding) > 1;
+            ? reduces_across(request.reduction) || (reduced->count < SHORTEST_RUN && !gathers)
+            : reduces_across(request.reduction) && rows_to_join(&request) > 1;
     const int64_t length = max_i64(reduced->count, 1);
     const int64_t width = job.across ? min_i64(kept->sizes[0], RUN) : 1;
     job.group_size = width * max_i64(1, GRAIN / length / width);
@@ -327,8 +331,8 @@ static Job plan_job(Folding folding) {
     return job;
 }
 
-static tn_status make_room_for_chunks(Job *job, Launch *launch, int64_t lanes) {
-    const Fold fold = job->folding.reduction->formula.fold;
+static tn_status make_room_for_chunks(ReduceJob *job, Launch *launch, int64_t lanes) {
+    const Fold fold = job->request.reduction->formula.fold;
     void *values, *seconds = NULL, *indices = NULL;
     TRY(launch->scratch(launch, &values, lanes * (int64_t)sizeof(Value)));
     if (has_second(fold)) TRY(launch->scratch(launch, &seconds, lanes * (int64_t)sizeof(Value)));
@@ -340,17 +344,17 @@ static tn_status make_room_for_chunks(Job *job, Launch *launch, int64_t lanes) {
     return TN_OK;
 }
 
-tn_status run_folding(Launch *launch, Folding folding) {
-    Job job = plan_job(folding);
-    const int64_t lanes = job.chunk_count * folding.reduction->kept.count;
+tn_status run_reduction(Launch *launch, ReduceRequest request) {
+    ReduceJob job = plan_job(request);
+    const int64_t lanes = job.chunk_count * request.reduction->kept.count;
     launch->kernel = job.across ? "reduce_across" : "reduce_along";
     if (job.chunk_count > 1) TRY(make_room_for_chunks(&job, launch, lanes));
-    parallel_for(launch->threads, job.group_count * job.chunk_count, fold_task, &job);
+    parallel_for(launch->threads, job.group_count * job.chunk_count, reduce_task, &job);
     if (job.chunk_count > 1)
         parallel_for(lanes > GRAIN / 2 ? launch->threads : 1, job.group_count, merge_task, &job);
     return TN_OK;
 }
 
 tn_status cpu_reduce(Launch *launch, const void *problem) {
-    return run_folding(launch, (Folding){.reduction = problem});
+    return run_reduction(launch, (ReduceRequest){.reduction = problem});
 }

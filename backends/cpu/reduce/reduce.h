@@ -3,15 +3,15 @@
 #include "backends/cpu/variant.h"
 #include "ops/reduce/steps.h"
 
-#define run_folding VARIANT(run_folding)
+#define run_reduction VARIANT(run_reduction)
 
 /* A reduction, with the extras that norms need. */
-typedef struct Folding {
+typedef struct ReduceRequest {
     const Reduction *reduction;
-    Partial *totals;      /* if given, receives each output's fold in place of the output */
+    Partial *totals;      /* if not NULL, receives the results in place of the output */
     const char *gradient; /* for FOLD_SUM_PAIR: laid out as the input is */
     const Value *centres; /* for FOLD_SUM_PAIR: one per output */
-} Folding;
+} ReduceRequest;
 
 /* The order of additions depends on shapes and strides alone, never on the number of threads. */
-tn_status run_folding(Launch *launch, Folding folding);
+tn_status run_reduction(Launch *launch, ReduceRequest request);

@@ -8,15 +8,15 @@ enum { HAS_MOMENTS = false };
 enum { HAS_MOMENTS = true };
 #endif
 
-/* See folds_directly. */
+/* See reduces_directly. */
 #ifdef VALUE_FLOAT64
 #define AS_PAIR(dtype, function, ...) AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__)
 #else
 #define AS_PAIR(dtype, function, ...) function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__)
 #endif
 
-/* Calls a SPECIALISED function with a run's dtype and the fold as constants. */
-#define AS_FOLD(dtype, fold, function, ...)                                                          \
+/* Calls a SPECIALISED function with a run's dtype and the kind of reduction as constants. */
+#define AS_REDUCTION(dtype, fold, function, ...)                                                     \
     ((fold) == FOLD_SUM                      ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)     \
      : (fold) == FOLD_MAX                    ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)          \
      : (fold) == FOLD_MIN                    ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)          \
@@ -35,13 +35,13 @@ SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
 }
 
 /* Most runs hold no new maximum, and need no search. */
-SPECIALISED Partial argmax_after(Partial so_far, const Run *run) {
-    const Value best = fold_plainly(VALUE_DTYPE, FOLD_MAX, run->x, run->count);
+SPECIALISED Partial argmax_after(Partial so_far, const TermRun *run) {
+    const Value best = reduce_dense(VALUE_DTYPE, FOLD_MAX, run->x, run->count);
     if (so_far.n < run->index && !beats(best, so_far.value)) return so_far;
     return (Partial){best, 0, run->index + position_of(best, (const Value *)run->x, run->count)};
 }
 
-SPECIALISED Partial fold_along_as(tn_dtype dtype, Fold fold, Partial so_far, const Run *run) {
+SPECIALISED Partial reduce_along_as(tn_dtype dtype, Fold fold, Partial so_far, const TermRun *run) {
     Partial own = {0};
     if (fold == FOLD_ARGMAX) return argmax_after(so_far, run);
     if (fold == FOLD_MOMENTS)
@@ -49,31 +49,31 @@ SPECIALISED Partial fold_along_as(tn_dtype dtype, Fold fold, Partial so_far, con
     else if (fold == FOLD_SUM_PAIR)
         own = sum_pair_of(dtype, run->x, run->gradient, *run->centres, run->count);
     else
-        own.value = fold_plainly(dtype, fold, run->x, run->count);
+        own.value = reduce_dense(dtype, fold, run->x, run->count);
     return fold_merge(fold, so_far, own);
 }
 
 #if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
-#define fold_along_narrower VARIANT_FOR(NARROWER_ISA, fold_along)
-Partial fold_along_narrower(Fold fold, Partial so_far, const Run *run);
+#define reduce_along_narrower VARIANT_FOR(NARROWER_ISA, reduce_along)
+Partial reduce_along_narrower(Fold fold, Partial so_far, const TermRun *run);
 #endif
 
-Partial fold_along(Fold fold, Partial so_far, const Run *run) {
+Partial reduce_along(Fold fold, Partial so_far, const TermRun *run) {
 #if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
     /* The chains are the same in every instruction set, so this changes no bit. */
     if (fold == FOLD_SUM && run->dtype == TN_FLOAT32 && run->count > RUN &&
         narrower_isa_widens_faster())
-        return fold_along_narrower(fold, so_far, run);
+        return reduce_along_narrower(fold, so_far, run);
 #endif
-    return AS_FOLD(run->dtype, fold, fold_along_as, so_far, run);
+    return AS_REDUCTION(run->dtype, fold, reduce_along_as, so_far, run);
 }
 
-/* Rows this short would spend longer on folding a vector's lanes than on filling them. */
+/* Rows this short would take longer to reduce across a vector's lanes than to load. */
 enum { LONGEST_GATHERED_ROW = 31 };
 
-/* A row for each lane, in two chains. If there are fewer rows, the last is repeated. */
-SPECIALISED void fold_gathered_rows(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first,
-                                    int64_t count, const char *x, int64_t length) {
+/* Gives each lane a row, which it sums in two chains. Spare lanes repeat the last row. */
+SPECIALISED void reduce_gathered_rows(tn_dtype dtype, Fold fold, LanePartials *lanes, int64_t first,
+                                      int64_t count, const char *x, int64_t length) {
     const int64_t size = dtype_size(dtype);
     const char *rows[VECTOR_LANES];
     for (int64_t lane = 0; lane < VECTOR_LANES; lane++)
@@ -99,29 +99,30 @@ SPECIALISED void fold_gathered_rows(tn_dtype dtype, Fold fold, Lanes *lanes, int
     vector_write(VALUE_DTYPE, lanes->value.values, first, count, total);
 }
 
-SPECIALISED void fold_short_rows_as(tn_dtype dtype, Fold fold, Lanes *lanes, int64_t first, Run run,
-                                    int64_t length) {
+SPECIALISED void reduce_short_rows_as(tn_dtype dtype, Fold fold, LanePartials *lanes, int64_t first,
+                                      TermRun run, int64_t length) {
     if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
     const int64_t end = first + run.count / length;
     if (gathers_rows(fold) && length <= LONGEST_GATHERED_ROW) {
         for (int64_t i = first; i < end; i += VECTOR_LANES)
-            fold_gathered_rows(dtype, fold, lanes, i, end - i,
-                               run.x + (i - first) * length * dtype_size(dtype), length);
+            reduce_gathered_rows(dtype, fold, lanes, i, end - i,
+                                 run.x + (i - first) * length * dtype_size(dtype), length);
         return;
     }
     run.count = length;
     for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
         set_lane(lanes, fold, i,
                  fold == FOLD_SUM /* so quick that a call would show */
-                     ? fold_along_as(dtype, fold, fold_identity(fold), &run)
-                     : fold_along(fold, fold_identity(fold), &run));
+                     ? reduce_along_as(dtype, fold, fold_identity(fold), &run)
+                     : reduce_along(fold, fold_identity(fold), &run));
 }
 
-void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length) {
-    AS_FOLD(run->dtype, fold, fold_short_rows_as, lanes, first, *run, length);
+void reduce_short_rows(LanePartials *lanes, Fold fold, int64_t first, const TermRun *run,
+                       int64_t length) {
+    AS_REDUCTION(run->dtype, fold, reduce_short_rows_as, lanes, first, *run, length);
 }
 
-void lanes_reset(Lanes *lanes, Fold fold, int64_t count) {
+void lanes_reset(LanePartials *lanes, Fold fold, int64_t count) {
     const Partial identity = fold_identity(fold);
     lanes->rows = 0;
     for (int64_t i = 0; i < round_up(count, VECTOR_LANES); i++)
@@ -147,23 +148,23 @@ SPECIALISED void merge_moments(Value *mean, Value *deviations, Vector later_mean
                                                  vector_load(deviations) + later_deviations));
 }
 
-typedef struct Rows {
-    Run first;
+typedef struct TermRows {
+    TermRun first;
     int64_t count, stride;
     bool are_first;
-} Rows;
+} TermRows;
 
-/* From element `i` of the first row to what is wanted later. */
-SPECIALISED int64_t bytes_ahead(tn_dtype dtype, Rows rows, int64_t i) {
+/* How far ahead of element `i` of the first row to prefetch. */
+SPECIALISED int64_t bytes_ahead(tn_dtype dtype, TermRows rows, int64_t i) {
     const int64_t size = dtype_size(dtype);
     return bytes_ahead_in_rows(i * size, rows.first.count * size, rows.count * rows.stride);
 }
 
 enum { MOMENT_ROWS = 4, VECTORS_IN_STEP = 4 };
 
-/* One vector of lanes from `i` on, of which `left` exist, and 1 or MOMENT_ROWS rows. */
-SPECIALISED void add_to_moments(tn_dtype dtype, Lanes *lanes, Rows rows, MomentWeights weights,
-                                int64_t i, int64_t left) {
+/* Adds 1 or MOMENT_ROWS rows to the vector of lanes from `i` on, of which `left` exist. */
+SPECIALISED void add_to_moments(tn_dtype dtype, LanePartials *lanes, TermRows rows,
+                                MomentWeights weights, int64_t i, int64_t left) {
     Vector x[MOMENT_ROWS];
     for (int64_t r = 0; r < rows.count; r++)
         x[r] = vector_read(dtype, rows.first.x + r * rows.stride, i, left);
@@ -176,7 +177,8 @@ SPECIALISED void add_to_moments(tn_dtype dtype, Lanes *lanes, Rows rows, MomentW
     merge_moments(lanes->value.values + i, lanes->second.values + i, mean, deviations, weights);
 }
 
-SPECIALISED void add_moments(tn_dtype dtype, Lanes *lanes, Rows rows, int64_t earlier_rows) {
+SPECIALISED void add_moments(tn_dtype dtype, LanePartials *lanes, TermRows rows,
+                             int64_t earlier_rows) {
     const MomentWeights weights = moment_weights(earlier_rows, rows.count);
     const int64_t count = rows.first.count, line = line_length(dtype);
     int64_t i = 0;
@@ -195,8 +197,8 @@ SPECIALISED void add_moments(tn_dtype dtype, Lanes *lanes, Rows rows, int64_t ea
 
 /* `count` vectors of lanes from `i` on stay in registers through all the rows. If there is only
  * one, `left` of its lanes exist. */
-SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows, int count,
-                                int64_t i, int64_t left) {
+SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, LanePartials *lanes, TermRows rows,
+                                int count, int64_t i, int64_t left) {
     Value *values = lanes->value.values + i, *seconds = lanes->second.values + i;
     Vector totals[VECTORS_IN_STEP], weighted[VECTORS_IN_STEP];
     for (int64_t v = 0; v < count; v++) {
@@ -228,7 +230,7 @@ SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, Lanes *lanes, Rows ro
     }
 }
 
-SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, int64_t count,
+SPECIALISED void track_maxima(LanePartials *restrict lanes, const Value *restrict x, int64_t count,
                               int64_t index, bool is_first) {
     for (int64_t i = 0; i < count; i++) {
         const bool wins = is_first | beats(x[i], lanes->value.values[i]);
@@ -237,7 +239,7 @@ SPECIALISED void track_maxima(Lanes *restrict lanes, const Value *restrict x, in
     }
 }
 
-SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows) {
+SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, LanePartials *lanes, TermRows rows) {
     enum { STEP = VECTORS_IN_STEP * VECTOR_LANES };
     const int64_t count = rows.first.count;
     if (fold == FOLD_ARGMAX) {
@@ -249,10 +251,11 @@ SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows
         int64_t r = 0;
         for (; r + MOMENT_ROWS <= rows.count;
              r += MOMENT_ROWS, rows.first.x += MOMENT_ROWS * rows.stride)
-            add_moments(dtype, lanes, (Rows){rows.first, MOMENT_ROWS, rows.stride, false},
+            add_moments(dtype, lanes, (TermRows){rows.first, MOMENT_ROWS, rows.stride, false},
                         lanes->rows + r);
         for (; r < rows.count; r++, rows.first.x += rows.stride)
-            add_moments(dtype, lanes, (Rows){rows.first, 1, rows.stride, false}, lanes->rows + r);
+            add_moments(dtype, lanes, (TermRows){rows.first, 1, rows.stride, false},
+                        lanes->rows + r);
     } else {
         int64_t i = 0;
         for (; i + STEP <= count; i += STEP)
@@ -263,21 +266,21 @@ SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, Lanes *lanes, Rows rows
     }
 }
 
-void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride) {
-    AS_FOLD(first->dtype, fold, lanes_add_as, lanes,
-            ((Rows){*first, rows, stride, lanes->rows == 0}));
+void lanes_add(LanePartials *lanes, Fold fold, const TermRun *first, int64_t rows, int64_t stride) {
+    AS_REDUCTION(first->dtype, fold, lanes_add_as, lanes,
+                 ((TermRows){*first, rows, stride, lanes->rows == 0}));
     lanes->rows += rows;
 }
 
-SPECIALISED void merge_lanes_as(Fold fold, Lanes *restrict lanes, const Lanes *restrict later,
-                                int64_t first, int64_t count) {
+SPECIALISED void merge_lanes_as(Fold fold, LanePartials *restrict lanes,
+                                const LanePartials *restrict later, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         set_lane(lanes, fold, i,
                  fold_merge(fold, lane_at(lanes, fold, i), lane_at(later, fold, first + i)));
 }
 
-static void merge_all_moments(Lanes *restrict lanes, const Lanes *restrict later, int64_t first,
-                              int64_t count) {
+static void merge_all_moments(LanePartials *restrict lanes, const LanePartials *restrict later,
+                              int64_t first, int64_t count) {
     const MomentWeights weights = moment_weights(lanes->rows, later->rows);
     Value *mean = lanes->value.values, *deviations = lanes->second.values;
     for (int64_t i = 0; i < count; i++) {
@@ -287,7 +290,8 @@ static void merge_all_moments(Lanes *restrict lanes, const Lanes *restrict later
     }
 }
 
-void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count) {
+void lanes_merge(LanePartials *lanes, Fold fold, const LanePartials *later, int64_t first,
+                 int64_t count) {
     if (fold == FOLD_SUM)
         merge_lanes_as(FOLD_SUM, lanes, later, first, count);
     else if (fold == FOLD_MOMENTS && lanes->rows > 0)

@@ -1,70 +1,72 @@
-/* Folding runs: along one, for a single output, or across many, with an output per lane. */
+/* Reduces runs: along one run to a single output, or across many runs with an output per lane. */
 #pragma once
 
 #include "backends/cpu/direct.h"
 
-#define fold_along VARIANT(fold_along)
-#define fold_short_rows VARIANT(fold_short_rows)
+#define reduce_along VARIANT(reduce_along)
+#define reduce_short_rows VARIANT(reduce_short_rows)
 #define lanes_reset VARIANT(lanes_reset)
 #define lanes_add VARIANT(lanes_add)
 #define lanes_merge VARIANT(lanes_merge)
 
-/* Dense terms, in a direct dtype where folds_directly, and otherwise as Values. */
-typedef struct Run {
+/* Dense terms. They keep their own dtype if reduces_directly says so, and are otherwise Values. */
+typedef struct TermRun {
     tn_dtype dtype;
     const char *x;
     int64_t count;
     int64_t index;        /* of x[0] among its output's elements */
     const char *gradient; /* FOLD_SUM_PAIR sums this, and this * (x - centre) */
     const Value *centres; /* one per output */
-} Run;
+} TermRun;
 
-static inline bool folds_directly(Fold fold, tn_dtype dtype) {
+static inline bool reduces_directly(Fold fold, tn_dtype dtype) {
     if (fold == FOLD_SUM || fold == FOLD_MOMENTS) return is_direct(dtype);
     return dtype == VALUE_DTYPE || (fold == FOLD_SUM_PAIR && widens_floats(dtype));
 }
 
-/* The Partials of up to RUN outputs, each of which has had as many elements. */
-typedef struct Lanes {
+/* The Partials of up to RUN outputs, each of which has taken `rows` elements so far. */
+typedef struct LanePartials {
     RunBuffer value, second;
     int64_t index[RUN];
     int64_t rows;
-} Lanes;
+} LanePartials;
 
 SPECIALISED bool has_second(Fold fold) {
     return fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
 }
 
-SPECIALISED Partial lane_at(const Lanes *lanes, Fold fold, int64_t i) {
+SPECIALISED Partial lane_at(const LanePartials *lanes, Fold fold, int64_t i) {
     return (Partial){lanes->value.values[i], has_second(fold) ? lanes->second.values[i] : 0,
                      fold == FOLD_ARGMAX ? lanes->index[i] : lanes->rows};
 }
 
 /* The caller counts the rows. */
-SPECIALISED void set_lane(Lanes *lanes, Fold fold, int64_t i, Partial partial) {
+SPECIALISED void set_lane(LanePartials *lanes, Fold fold, int64_t i, Partial partial) {
     lanes->value.values[i] = partial.value;
     if (has_second(fold)) lanes->second.values[i] = partial.second;
     if (fold == FOLD_ARGMAX) lanes->index[i] = partial.n;
 }
 
-Partial fold_along(Fold fold, Partial so_far, const Run *run);
+Partial reduce_along(Fold fold, Partial so_far, const TermRun *run);
 
-/* Whether fold_short_rows gives the shortest rows a lane each. */
+/* Whether reduce_short_rows gives the shortest rows a lane each. */
 SPECIALISED bool gathers_rows(Fold fold) {
     return fold == FOLD_SUM || fold == FOLD_MOMENTS;
 }
 
 /* The run holds whole rows of `length`, which go to the lanes from `first` on. */
-void fold_short_rows(Lanes *lanes, Fold fold, int64_t first, const Run *run, int64_t length);
+void reduce_short_rows(LanePartials *lanes, Fold fold, int64_t first, const TermRun *run,
+                       int64_t length);
 
-void lanes_reset(Lanes *lanes, Fold fold, int64_t count);
+void lanes_reset(LanePartials *lanes, Fold fold, int64_t count);
 
 /* Reading several rows in step keeps more of memory busy, and the lanes in registers. */
 enum { ROWS_IN_STEP = 8 };
 
 /* Adds up to ROWS_IN_STEP runs, which lie `stride` bytes apart from `first` on. Lanes that have no
  * rows yet need no reset. */
-void lanes_add(Lanes *lanes, Fold fold, const Run *first, int64_t rows, int64_t stride);
+void lanes_add(LanePartials *lanes, Fold fold, const TermRun *first, int64_t rows, int64_t stride);
 
 /* Merges `count` of the `later` lanes, from `first` on. */
-void lanes_merge(Lanes *lanes, Fold fold, const Lanes *later, int64_t first, int64_t count);
+void lanes_merge(LanePartials *lanes, Fold fold, const LanePartials *later, int64_t first,
+                 int64_t count);

@@ -9,30 +9,32 @@ SPECIALISED Partial moments_of_row(tn_dtype dtype, const char *row, int64_t leng
         if (centres)
             total = moments_merge(total, moments_of(dtype, x, count));
         else
-            total.second += fold_chains(
-                dtype, (Terms){FOLD_SUM, CENTRED_SQUARED, x, .prefetch = PREFETCH_BYTES}, count);
+            total.second += reduce_chains(
+                dtype, (ChainTerms){FOLD_SUM, CENTRED_SQUARED, x, .prefetch = PREFETCH_BYTES},
+                count);
     }
     return total;
 }
 
 /* Elements `first` to `end` of a row. */
-typedef struct Stretch {
+typedef struct RowStretch {
     int64_t first, end;
     Value mean, rstd;
     const void *weight, *bias;
     int64_t step; /* 1 if those have an entry for each element, and 0 if one vector for all */
-} Stretch;
+} RowStretch;
 
 /* `normalise_element`, of the elements from `i` on. */
-SPECIALISED Vector normalise_vector(tn_dtype dtype, tn_dtype affine_dtype, const char *x, Stretch s,
-                                    int64_t i, int64_t left) {
+SPECIALISED Vector normalise_vector(tn_dtype dtype, tn_dtype affine_dtype, const char *x,
+                                    RowStretch s, int64_t i, int64_t left) {
     const int64_t entry = (i - s.first) * s.step;
     return vector_multiply_add(centre_read(dtype, vector_read(dtype, x, i, left), s.mean) * s.rstd,
                                vector_read(affine_dtype, s.weight, entry, left),
                                vector_read(affine_dtype, s.bias, entry, left));
 }
 
-SPECIALISED void normalise_stretch(tn_dtype dtype, tn_dtype affine_dtype, Row row, Stretch s) {
+SPECIALISED void normalise_stretch(tn_dtype dtype, tn_dtype affine_dtype, RowOperands row,
+                                   RowStretch s) {
     const int64_t line = line_length(dtype);
     int64_t i = s.first;
     for (; i + line <= s.end; i += line) {
@@ -56,17 +58,17 @@ static const Value *spread_entry(Value *vector, Affine affine, int64_t entry) {
     return vector;
 }
 
-SPECIALISED void map_row(tn_dtype dtype, Row row, Value mean, Value rstd) {
+SPECIALISED void map_row(tn_dtype dtype, RowOperands row, Value mean, Value rstd) {
     const Rowwise *rows = row.rows;
     const Affine weight = row.weight, bias = row.bias;
     int64_t entry = rows->groups > 1 ? row.index % rows->groups * row.length / rows->plane : 0;
-    Stretch s = {0,
-                 row.length,
-                 mean,
-                 rstd,
-                 weight.data + entry * weight.stride,
-                 bias.data + entry * bias.stride,
-                 rows->plane == 1};
+    RowStretch s = {0,
+                    row.length,
+                    mean,
+                    rstd,
+                    weight.data + entry * weight.stride,
+                    bias.data + entry * bias.stride,
+                    rows->plane == 1};
     const bool is_dense = s.step && weight.stride && bias.stride && weight.dtype == bias.dtype;
     if (is_dense && dtype != VALUE_DTYPE && weight.dtype == dtype) {
         normalise_stretch(dtype, dtype, row, s);
@@ -88,7 +90,7 @@ SPECIALISED void map_row(tn_dtype dtype, Row row, Value mean, Value rstd) {
 }
 
 /* Each step goes over all the rows, so that their long chains of latency overlap. */
-SPECIALISED void normalise_row_as(tn_dtype dtype, Row row) {
+SPECIALISED void normalise_row_as(tn_dtype dtype, RowOperands row) {
     const Rowwise *rows = row.rows;
     const int64_t bytes = row.length * dtype_size(dtype);
     Value means[SHORT_ROWS_AT_ONCE], rstds[SHORT_ROWS_AT_ONCE];
@@ -107,6 +109,6 @@ SPECIALISED void normalise_row_as(tn_dtype dtype, Row row) {
     }
 }
 
-void normalise_row(const Row *row) {
+void normalise_row(const RowOperands *row) {
     AS_DIRECT(row->dtype, normalise_row_as, *row);
 }

@@ -6,13 +6,13 @@
 
 enum { ROWS_TO_WIDEN_AFFINE = 8 };
 
-typedef struct Job {
-    Row row; /* what all rows share */
+typedef struct RowwiseJob {
+    RowOperands row; /* what all rows share */
     int64_t rows_per_task;
     /* A worker's rows of Values. Each size is 0 where the function needs no such row. */
     int64_t x_size, dy_size, spare_size;
     Value *workspaces;
-} Job;
+} RowwiseJob;
 
 static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
     Partial total = {0};
@@ -23,7 +23,7 @@ static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int
     return total;
 }
 
-static void layer_norm_backward(const Row *row, Value *y, const Value *x, const Value *dy) {
+static void layer_norm_backward(const RowOperands *row, Value *y, const Value *x, const Value *dy) {
     const Rowwise *rows = row->rows;
     const int64_t length = row->length;
     const Value mean = load_statistic(rows, rows->centre, row->index),
@@ -36,7 +36,7 @@ static void layer_norm_backward(const Row *row, Value *y, const Value *x, const 
         y[i] = layer_norm_gradient(x[i], row->spare[i], mean, rstd, sums, share);
 }
 
-static void backward_row(const Row *row) {
+static void backward_row(const RowOperands *row) {
     const Value *x = (const Value *)row->x, *dy = (const Value *)row->dy;
     Value *y = (Value *)row->y;
     const int64_t length = row->length;
@@ -59,7 +59,7 @@ static bool is_norm(RowFunction function) {
     return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
 }
 
-/* Together, and in whole vectors, they fit in a run. */
+/* How many short rows fit in one run, with each padded to whole vectors. */
 static int64_t rows_at_once(const Rowwise *rows) {
     const bool takes_several = is_norm(rows->function) ||
                                (!is_backward(rows->function) && rows->length <= SHORT_SOFTMAX_ROW);
@@ -68,7 +68,7 @@ static int64_t rows_at_once(const Rowwise *rows) {
                : 1;
 }
 
-static const char *read_row(Value *buffer, const Row *row, const char *data) {
+static const char *read_row(Value *buffer, const RowOperands *row, const char *data) {
     const tn_dtype dtype = row->rows->dtype;
     data += row->index * row->length * dtype_size(dtype);
     if (row->dtype == dtype) return data;
@@ -76,15 +76,15 @@ static const char *read_row(Value *buffer, const Row *row, const char *data) {
 }
 
 static void rows_task(const void *context, int64_t task, int worker) {
-    const Job *job = context;
-    Row row = job->row;
+    const RowwiseJob *job = context;
+    RowOperands row = job->row;
     const Rowwise *rows = row.rows;
     const int64_t size = dtype_size(rows->dtype),
                   end = min_i64((task + 1) * job->rows_per_task, rows->rows);
     const bool converts = row.dtype != rows->dtype;
-    void (*const compute)(const Row *) = is_backward(rows->function) ? backward_row
-                                         : is_norm(rows->function)   ? normalise_row
-                                                                     : softmax_row;
+    void (*const compute)(const RowOperands *) = is_backward(rows->function) ? backward_row
+                                                 : is_norm(rows->function)   ? normalise_row
+                                                                             : softmax_row;
     const int64_t at_once = converts ? 1 : rows_at_once(rows);
     Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
           *dy = x + job->x_size;
@@ -102,7 +102,7 @@ static void rows_task(const void *context, int64_t task, int worker) {
     finish_streaming(row.streams);
 }
 
-/* Converts it once for all, if enough rows share it and it will stay in the first-level cache. */
+/* Converts a weight or bias once, if enough rows share it and it fits the first-level cache. */
 static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *rows,
                                 const char *data, const Value *neutral) {
     *affine = data ? (Affine){data, rows->affine_dtype, dtype_size(rows->affine_dtype)}
@@ -116,17 +116,17 @@ static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *r
     return TN_OK;
 }
 
-static Job plan_job(const Rowwise *rows) {
+static RowwiseJob plan_job(const Rowwise *rows) {
     const bool backward = is_backward(rows->function);
     const tn_dtype dtype = backward ? VALUE_DTYPE : direct_dtype(rows->dtype);
     const int64_t size = dtype_size(rows->dtype), bytes = rows->length * size,
                   pitch = round_up(rows->length, CACHE_LINE);
     const bool converts = dtype != rows->dtype;
-    Job job = {{rows, .length = rows->length, .dtype = dtype},
-               .rows_per_task = ceil_div(GRAIN / 4, rows->length),
-               .x_size = converts ? pitch : 0,
-               .dy_size = converts && backward ? pitch : 0,
-               .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
+    RowwiseJob job = {{rows, .length = rows->length, .dtype = dtype},
+                      .rows_per_task = ceil_div(GRAIN / 4, rows->length),
+                      .x_size = converts ? pitch : 0,
+                      .dy_size = converts && backward ? pitch : 0,
+                      .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
     job.row.prefetch = bytes_to_next_row(bytes);
     job.row.streams = is_norm(rows->function) && !converts && rows->output != rows->input &&
                       suits_streaming(rows->output, rows->rows * bytes,
@@ -137,7 +137,7 @@ static Job plan_job(const Rowwise *rows) {
 tn_status cpu_rowwise(Launch *launch, const void *problem) {
     static const Value one = 1, zero = 0;
     const Rowwise *rows = problem;
-    Job job = plan_job(rows);
+    RowwiseJob job = plan_job(rows);
     if (rows->groups > 0) {
         TRY(prepare_affine(launch, &job.row.weight, rows, rows->weight, &one));
         TRY(prepare_affine(launch, &job.row.bias, rows, rows->bias, &zero));

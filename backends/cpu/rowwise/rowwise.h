@@ -16,7 +16,7 @@ typedef struct Affine {
 
 enum { SHORT_ROWS_AT_ONCE = 16, SHORT_SOFTMAX_ROW = 1024 / sizeof(Value) - 1 };
 
-typedef struct Row {
+typedef struct RowOperands {
     const Rowwise *rows;
     int64_t index, length;
     int64_t count;  /* going forward, short rows come up to SHORT_ROWS_AT_ONCE, one after another */
@@ -24,15 +24,15 @@ typedef struct Row {
     const char *x, *dy;
     char *y; /* may be where x is */
     bool streams;
-    int64_t prefetch; /* the bytes from this row's elements to those to ask for meanwhile */
+    int64_t prefetch; /* how many bytes ahead of this row to prefetch */
     Value *spare;     /* a row, in whole vectors, for the functions that need one */
     Affine weight, bias;
-} Row;
+} RowOperands;
 
 /* Softmax, its logarithm, or logsumexp. */
-void softmax_row(const Row *row);
+void softmax_row(const RowOperands *row);
 /* Layer, group or RMS norm. */
-void normalise_row(const Row *row);
+void normalise_row(const RowOperands *row);
 
 static inline const Value *read_affine(Value *buffer, Affine affine, int64_t first, int64_t count) {
     const char *data = affine.data + first * affine.stride;

@@ -4,7 +4,7 @@
 enum { STEP = IN_STEP * VECTOR_LANES };
 
 /* A step's exponentials take long enough to hide the fetching of the next input and this output. */
-SPECIALISED void prefetch_step(tn_dtype dtype, Row row, int64_t i) {
+SPECIALISED void prefetch_step(tn_dtype dtype, RowOperands row, int64_t i) {
     for (int64_t line = i; line < i + STEP; line += line_length(dtype)) {
         __builtin_prefetch(row.x + line * dtype_size(dtype) + row.prefetch);
         if (row.y) __builtin_prefetch(row.y + line * dtype_size(dtype), 1);
@@ -12,7 +12,8 @@ SPECIALISED void prefetch_step(tn_dtype dtype, Row row, int64_t i) {
 }
 
 /* The sum of exp(x - shift) from `i` to `end`. It keeps the terms if there is a spare row. */
-SPECIALISED Value sum_exponentials(tn_dtype dtype, Row row, Value shift, int64_t i, int64_t end) {
+SPECIALISED Value sum_exponentials(tn_dtype dtype, RowOperands row, Value shift, int64_t i,
+                                   int64_t end) {
     Vector sums[2] = {{0}}, terms[IN_STEP];
     for (; i + STEP <= end; i += STEP) {
         prefetch_step(dtype, row, i);
@@ -31,10 +32,10 @@ SPECIALISED Value sum_exponentials(tn_dtype dtype, Row row, Value shift, int64_t
         sums[0] += vector_select(exists, *terms, (Vector){0});
         if (row.spare) vector_store(row.spare + i, *terms);
     }
-    return vector_fold(FOLD_SUM, sums[0] + sums[1]);
+    return vector_reduce(FOLD_SUM, sums[0] + sums[1]);
 }
 
-SPECIALISED void write_softmax(tn_dtype dtype, Row row, Value total) {
+SPECIALISED void write_softmax(tn_dtype dtype, RowOperands row, Value total) {
     const Value scale = softmax_scale(total);
     int64_t i = 0;
 #pragma GCC unroll 4
@@ -44,7 +45,7 @@ SPECIALISED void write_softmax(tn_dtype dtype, Row row, Value total) {
         vector_write(dtype, row.y, i, row.length - i, vector_load(row.spare + i) * scale);
 }
 
-SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value logarithm) {
+SPECIALISED void write_log_softmax(tn_dtype dtype, RowOperands row, Value shift, Value logarithm) {
     for (int64_t i = 0; i < row.length; i += VECTOR_LANES)
         vector_write(dtype, row.y, i, row.length - i,
                      vector_read(dtype, row.x, i, row.length - i) - shift - logarithm);
@@ -53,7 +54,7 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, Row row, Value shift, Value l
 /* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
 SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
     enum { LANES = VECTOR_BYTES / sizeof(float) };
-    if (!widens_floats(dtype) || length < LANES) return fold_plainly(dtype, FOLD_MAX, x, length);
+    if (!widens_floats(dtype) || length < LANES) return reduce_dense(dtype, FOLD_MAX, x, length);
     const float *floats = (const float *)x;
     FloatVector largest = *(const FloatVector *)(floats + length - LANES);
     Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
@@ -65,12 +66,12 @@ SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) 
         has_nan |= (Mask)(next != next); // NOLINT(misc-redundant-expression)
     }
     const Mask marked = (Mask)largest | has_nan; /* a lane of all ones is a NaN */
-    return vector_fold(FOLD_MAX,
-                       vector_combine(FOLD_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
-                                      vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
+    return vector_reduce(FOLD_MAX,
+                         vector_combine(FOLD_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
+                                        vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
 }
 
-SPECIALISED void finish_row(tn_dtype dtype, Row row, Value largest, Value total) {
+SPECIALISED void finish_row(tn_dtype dtype, RowOperands row, Value largest, Value total) {
     const Rowwise *rows = row.rows;
     const Value shift = exponent_shift(rows, largest);
     if (rows->function == ROW_SOFTMAX)
@@ -82,7 +83,7 @@ SPECIALISED void finish_row(tn_dtype dtype, Row row, Value largest, Value total)
                         isinf(largest) ? largest : shift + log(total));
 }
 
-SPECIALISED void long_row_as(tn_dtype dtype, Row row) {
+SPECIALISED void long_row_as(tn_dtype dtype, RowOperands row) {
     const Value largest = largest_in_row(dtype, row.x, row.length),
                 shift = exponent_shift(row.rows, largest);
     Value total = 0;
@@ -92,7 +93,7 @@ SPECIALISED void long_row_as(tn_dtype dtype, Row row) {
 }
 
 /* One short row would wait on each of its steps, so several take each step together. */
-SPECIALISED void short_rows_as(tn_dtype dtype, Row row) {
+SPECIALISED void short_rows_as(tn_dtype dtype, RowOperands row) {
     const int64_t bytes = row.length * dtype_size(dtype), last = (row.length - 1) / VECTOR_LANES,
                   left = row.length - last * VECTOR_LANES;
     const Mask exists = first_lanes(left);
@@ -121,7 +122,7 @@ SPECIALISED void short_rows_as(tn_dtype dtype, Row row) {
         Vector sums = vector_select(exists, own[last], (Vector){0});
         for (int64_t v = 0; v < last; v++)
             sums += own[v];
-        totals[r] = vector_fold(FOLD_SUM, sums);
+        totals[r] = vector_reduce(FOLD_SUM, sums);
     }
     for (int64_t r = 0; r < row.count; r++, row.index++, row.x += bytes) {
         row.spare = (Value *)(terms + r * (last + 1));
@@ -130,7 +131,7 @@ SPECIALISED void short_rows_as(tn_dtype dtype, Row row) {
     }
 }
 
-void softmax_row(const Row *row) {
+void softmax_row(const RowOperands *row) {
     if (row->length <= SHORT_SOFTMAX_ROW)
         AS_DIRECT(row->dtype, short_rows_as, *row);
     else

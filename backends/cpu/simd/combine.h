@@ -20,7 +20,7 @@ SPECIALISED Vector vector_combine(Fold fold, Vector a, Vector b) {
 }
 
 /* Combines the upper half with the lower until one lane is left. */
-SPECIALISED Value vector_fold(Fold fold, Vector x) {
+SPECIALISED Value vector_reduce(Fold fold, Vector x) {
 #pragma GCC unroll 4
     for (int half = VECTOR_LANES / 2; half > 0; half /= 2)
         x = vector_combine(fold, x, vector_shuffle(x, x, lane_indices() ^ half));

@@ -1,12 +1,12 @@
-/* The kernels that follow plans on the host. They are built as the CPU's own are, and give the same
- * bits with every instruction set. */
+/* The kernels that follow plans on the host. Like the native kernels, they are built once for each
+ * instruction set and value type. They give the same bits with every instruction set. */
 #pragma once
 
 #include "backends/cpu/run.h"
 #include "backends/replay/elements.h"
 
 #define host_fold VARIANT(host_fold)
-#define fold_pairwise VARIANT(fold_pairwise)
+#define reduce_pairwise VARIANT(reduce_pairwise)
 #define sum_pairwise VARIANT(sum_pairwise)
 #define host_moments VARIANT(host_moments)
 #define scan_pairwise VARIANT(scan_pairwise)
@@ -27,8 +27,8 @@
 
 Kernel host_fold, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
 /* host_fold and host_scan leave ORDER_PAIRWISE to these. */
-Kernel fold_pairwise, scan_pairwise;
-/* And fold_pairwise leaves to this the folds that only add, with no narrower rounding. */
+Kernel reduce_pairwise, scan_pairwise;
+/* reduce_pairwise leaves to this the reductions that only add, and round to nothing narrower. */
 Kernel sum_pairwise;
 
 /* Whether `count` elements from `position` on follow each other in memory. */
@@ -38,7 +38,8 @@ static inline bool lie_dense(const Elements *elements, int64_t position, int64_t
            (position < length ? position : position % length) + count <= length;
 }
 
-/* Up to RUN of them, with `data` in place of theirs. Returns `buffer`, or where they lie. */
+/* Reads up to RUN elements, with `data` in place of their own pointer. Returns `buffer`, or their
+ * address if they can be used in place. */
 const Value *read_elements(Value *buffer, const Elements *elements, const char *data,
                            int64_t position, int64_t count);
 void write_elements(const Elements *elements, int64_t position, const Value *values, int64_t count);

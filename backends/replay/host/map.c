@@ -8,13 +8,13 @@
 /* Below this, filling runs with repeated values beats taking each plane apart. */
 enum { SHORTEST_PLANE = 32 };
 
-typedef struct Job {
+typedef struct MapJob {
     const Map *map;
-    const FunctionKernels *kernels;
+    const FunctionLoops *kernels;
     int64_t plane; /* the positions that share a value of some inputs, or 0 */
     int64_t run;
     bool streams;
-} Job;
+} MapJob;
 
 static bool is_one_value(const Elements *input) {
     return !input->data || element_count(input) == 1;
@@ -45,7 +45,7 @@ static void fill_line(Reading *reading, Value x) {
         reading->line[i] = x;
 }
 
-static void start_reading(Reading *reading, const Job *job, const Elements *input) {
+static void start_reading(Reading *reading, const MapJob *job, const Elements *input) {
     reading->kind = is_one_value(input)              ? ONE_VALUE
                     : is_by_plane(input, job->plane) ? BY_PLANE
                                                      : BY_ELEMENT;
@@ -53,7 +53,7 @@ static void start_reading(Reading *reading, const Job *job, const Elements *inpu
     if (reading->kind == ONE_VALUE) fill_line(reading, element_at(input, 0));
 }
 
-static void read_next(Reading *reading, const Job *job, const Elements *input, int64_t at,
+static void read_next(Reading *reading, const MapJob *job, const Elements *input, int64_t at,
                       int64_t count) {
     Value *buffer = reading->buffer.values;
     if (reading->kind == BY_PLANE) {
@@ -67,9 +67,9 @@ static void read_next(Reading *reading, const Job *job, const Elements *input, i
     }
 }
 
-static void apply_by_planes(const Job *job, Value *output, bool streams, Reading *readings,
+static void apply_by_planes(const MapJob *job, Value *output, bool streams, Reading *readings,
                             int64_t at, int64_t count) {
-    Runs runs = {0};
+    FunctionRuns runs = {0};
     int64_t end = job->plane ? job->plane - at % job->plane : count;
     for (int64_t done = 0, plane = 0; done < count; done = end, end += job->plane, plane++) {
         for (int k = 0; k < job->map->input_count; k++) {
@@ -87,7 +87,7 @@ static void apply_by_planes(const Job *job, Value *output, bool streams, Reading
 
 static void map_range(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
+    const MapJob *job = context;
     const Map *map = job->map;
     const Elements *output = &map->output;
     const int64_t begin = map->begin + task * GRAIN, end = min_i64(begin + GRAIN, map->end);
@@ -108,8 +108,8 @@ static void map_range(const void *context, int64_t task, int worker) {
     finish_streaming(job->streams);
 }
 
-static Job plan_job(const Map *map) {
-    Job job = {map, kernels_of_function(map->function), .run = RUN};
+static MapJob plan_job(const Map *map) {
+    MapJob job = {map, kernels_of_function(map->function), .run = RUN};
     bool overwrites = false; /* then the output's lines are in cache already */
     for (const Elements *input = map->inputs; input < map->inputs + map->input_count; input++) {
         const int64_t length = input->sizes[0], period = element_count(input);
@@ -126,7 +126,7 @@ static Job plan_job(const Map *map) {
 }
 
 tn_status host_map(Launch *launch, const void *problem) {
-    const Job job = plan_job(problem);
+    const MapJob job = plan_job(problem);
     parallel_for(launch->threads, ceil_div(job.map->end - job.map->begin, GRAIN), map_range, &job);
     return TN_OK;
 }

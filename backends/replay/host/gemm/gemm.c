@@ -1,60 +1,59 @@
-/* Products and convolutions by a plan. Each slice of the depth is a packed product of its own, read
- * through a view that gathers the slice and pads it with zeros. */
+/* GEMMs and convolutions that follow a plan. Each split-K slice is a packed GEMM of its own, whose
+ * operands are read through a view that gathers the slice and pads it with zeros. */
 #include "backends/cpu/gemm/operands.h"
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/gemm/micro_kernels.h"
 #include "ops/conv/problem.h"
 
-/* A slice is `stretch` elements out of every `period`, from `begin` up to `end`. Its first tile may
- * be short: then `gap` zeros follow the first `lead` elements. */
-typedef struct Slice {
+/* A slice takes `stretch` values of k out of every `period`, from `begin` up to `end`. If it
+ * processes a partial tile first, `gap` zeros follow its first `lead` elements. */
+typedef struct SplitKSlice {
     int64_t begin, end, stretch, period;
     int64_t lead, gap;
-    int64_t depth;
-} Slice;
+    int64_t k_count;
+} SplitKSlice;
 
-static Slice slice_of(const Plan *plan, int64_t k, int64_t index) {
+static SplitKSlice slice_of(const Plan *plan, int64_t k, int64_t index) {
     const int64_t stretch =
         plan->dealt ? plan->dealt : round_up(ceil_div(k, plan->slices), plan->slice_multiple);
-    Slice slice = {index * stretch, k, stretch, .period = stretch * plan->slices};
+    SplitKSlice slice = {index * stretch, k, stretch, .period = stretch * plan->slices};
     const int64_t span = max_i64(k - slice.begin, 0);
     const int64_t length = span / slice.period * stretch + min_i64(span % slice.period, stretch);
     slice.lead = plan->short_tile ? length % plan->short_tile : 0;
     slice.gap = slice.lead ? plan->short_tile - slice.lead : 0;
-    slice.depth = round_up(length + slice.gap, max_i64(plan->tensor_core.block, 1));
+    slice.k_count = round_up(length + slice.gap, max_i64(plan->tensor_core.block, 1));
     return slice;
 }
 
-/* Where a run from `depth` on lies in the whole, or -1 for padding. Shortens `count` to fit. */
-static int64_t locate(const Slice *slice, int64_t depth, int64_t *count) {
+/* Maps the slice's `k` to the whole GEMM's, or to -1 for padding. Shortens `count` to the elements
+ * that follow it there without a break. */
+static int64_t locate(const SplitKSlice *slice, int64_t k, int64_t *count) {
     const int64_t gap_end = slice->lead + slice->gap;
-    if (depth < gap_end)
-        *count = min_i64(*count, (depth < slice->lead ? slice->lead : gap_end) - depth);
-    if (depth >= slice->lead && depth < gap_end) return -1;
-    if (depth >= gap_end) depth -= slice->gap;
-    const int64_t whole =
-        slice->begin + depth / slice->stretch * slice->period + depth % slice->stretch;
+    if (k < gap_end) *count = min_i64(*count, (k < slice->lead ? slice->lead : gap_end) - k);
+    if (k >= slice->lead && k < gap_end) return -1;
+    if (k >= gap_end) k -= slice->gap;
+    const int64_t whole = slice->begin + k / slice->stretch * slice->period + k % slice->stretch;
     if (whole >= slice->end) return -1;
-    *count = min_i64(*count, min_i64(slice->stretch - depth % slice->stretch, slice->end - whole));
+    *count = min_i64(*count, min_i64(slice->stretch - k % slice->stretch, slice->end - whole));
     return whole;
 }
 
-typedef struct Work {
-    const PackedProduct *whole;
+typedef struct SplitKWork {
+    const PackedGemm *whole;
     const Plan *plan;
     tn_dtype dtype, output_dtype;
-    Slice slice;
+    SplitKSlice slice;
     bool is_first, is_last;
     Value *totals;       /* of the slices so far */
     const Gemm *started; /* whose addend the sums start from */
-} Work;
+} SplitKWork;
 
-typedef struct View {
-    const Work *work;
-    const Source *source;
-} View;
+typedef struct SliceView {
+    const SplitKWork *work;
+    const GemmOperand *source;
+} SliceView;
 
-static void narrow_to_tf32(const Work *work, Value *to, const Value *from, int64_t count) {
+static void narrow_to_tf32(const SplitKWork *work, Value *to, const Value *from, int64_t count) {
     if (work->dtype != TN_FLOAT32 || work->plan->tf32 == TF32_OFF)
         memmove(to, from, (size_t)count * sizeof(Value));
     else if (work->plan->tf32 == TF32_NEAREST)
@@ -66,12 +65,12 @@ static void narrow_to_tf32(const Work *work, Value *to, const Value *from, int64
 }
 
 static const Value *read_slice(const void *operand, Value *buffer, int64_t batch, int64_t line,
-                               int64_t depth, int64_t count) {
-    const View *view = operand;
-    const Source *source = view->source;
+                               int64_t k, int64_t count) {
+    const SliceView *view = operand;
+    const GemmOperand *source = view->source;
     for (int64_t done = 0, length; done < count; done += length) {
         int64_t along = length = count - done;
-        const int64_t whole = locate(&view->work->slice, depth + done, &along);
+        const int64_t whole = locate(&view->work->slice, k + done, &along);
         if (source->reads_along) length = along;
         if (whole < 0)
             memset(buffer + done, 0, (size_t)length * sizeof(Value));
@@ -83,8 +82,8 @@ static const Value *read_slice(const void *operand, Value *buffer, int64_t batch
     return buffer;
 }
 
-static void start_sums(const void *problem, Position start, Value *sums, int64_t count) {
-    const Gemm *gemm = ((const Work *)problem)->started;
+static void start_sums(const void *problem, GemmPosition start, Value *sums, int64_t count) {
+    const Gemm *gemm = ((const SplitKWork *)problem)->started;
     for (int64_t i = 0; i < count; i++)
         sums[i] = addend_at(gemm, start.batch, start.row, start.column + i);
 }
@@ -94,9 +93,9 @@ static void round_run(tn_dtype dtype, Value *values, int64_t count) {
         values[i] = round_as(dtype, values[i]);
 }
 
-static void finish_slice(const void *problem, Position start, Value *sums, int64_t count) {
-    const Work *work = problem;
-    const PackedProduct *whole = work->whole;
+static void finish_slice(const void *problem, GemmPosition start, Value *sums, int64_t count) {
+    const SplitKWork *work = problem;
+    const PackedGemm *whole = work->whole;
     if (work->totals) {
         Value *totals =
             work->totals + (start.batch * whole->m + start.row) * whole->n + start.column;
@@ -111,9 +110,9 @@ static void finish_slice(const void *problem, Position start, Value *sums, int64
     whole->finish(whole->problem, start, sums, count);
 }
 
-/* Whether the slices are just those that a packed product takes by itself. */
-static bool is_plain_chains(const Plan *plan, const Work *work) {
-    _Static_assert((int)CHAIN == (int)DEPTH, "a packed product adds its sums once for each DEPTH");
+/* Whether the plan's slices are exactly the blocks of K that a packed GEMM takes anyway. */
+static bool is_plain_chains(const Plan *plan, const SplitKWork *work) {
+    _Static_assert((int)CHAIN == (int)K_BLOCK, "a packed GEMM adds its sums once for each K_BLOCK");
     const bool are_chains =
         plan->slice_multiple == CHAIN &&
         (plan->slices == MOST_SLICES || (int64_t)plan->slices * CHAIN >= work->whole->k);
@@ -122,26 +121,26 @@ static bool is_plain_chains(const Plan *plan, const Work *work) {
            !plan->rounded_partial_sums && !plan->rounded_before_bias && !work->started;
 }
 
-static tn_status multiply_plain_chains(Launch *launch, const PackedProduct *product) {
+static tn_status multiply_plain_chains(Launch *launch, const PackedGemm *matmul) {
 #if VECTOR_FUSES
-    return multiply_natively(launch, product);
+    return multiply_natively(launch, matmul);
 #else
-    return multiply_packed(launch, product, (Unit){.multiply = multiply_in_new_chain},
-                           &(Workspace){0});
+    return multiply_packed(launch, matmul, (MicroKernel){.multiply = multiply_in_new_chain},
+                           &(GemmWorkspace){0});
 #endif
 }
 
-static tn_status multiply_slices(Launch *launch, Work work) {
-    const PackedProduct *whole = work.whole;
+static tn_status multiply_slices(Launch *launch, SplitKWork work) {
+    const PackedGemm *whole = work.whole;
     const Plan *plan = launch->plan;
     if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
-    Unit unit = {multiply_in_chain, plan, work.dtype, NULL};
+    MicroKernel kernel = {multiply_in_chain, plan, work.dtype, NULL};
 #ifdef VALUE_FLOAT32
     const bool fits_core =
         is_16_bit_float(work.dtype) || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
 
     if (plan->tensor_core.block && fits_core && plan->accumulator == TN_FLOAT32)
-        unit.multiply = multiply_in_blocks;
+        kernel.multiply = multiply_in_blocks;
 #endif
     const int64_t slices =
         min_i64(plan->slices, ceil_div(whole->k, slice_of(plan, whole->k, 0).stretch));
@@ -149,45 +148,45 @@ static tn_status multiply_slices(Launch *launch, Work work) {
     if (slices > 1)
         TRY(launch->scratch(launch, &totals,
                             whole->batch * whole->m * whole->n * (int64_t)sizeof(Value)));
-    Workspace workspace = {0};
+    GemmWorkspace workspace = {0};
     work.plan = plan;
     work.totals = totals;
-    const View a = {&work, &whole->a}, b = {&work, &whole->b};
+    const SliceView a = {&work, &whole->a}, b = {&work, &whole->b};
     for (int64_t i = 0; i < slices; i++) {
         work.slice = slice_of(plan, whole->k, i);
         work.is_first = i == 0;
         work.is_last = i + 1 == slices;
         TRY(multiply_packed(launch,
-                            &(PackedProduct){whole->batch,
-                                             whole->m,
-                                             whole->n,
-                                             work.slice.depth,
-                                             {read_slice, &a, whole->a.reads_along},
-                                             {read_slice, &b, whole->b.reads_along},
-                                             finish_slice,
-                                             &work,
-                                             work.started && i == 0 ? start_sums : NULL},
-                            unit, &workspace));
+                            &(PackedGemm){whole->batch,
+                                          whole->m,
+                                          whole->n,
+                                          work.slice.k_count,
+                                          {read_slice, &a, whole->a.reads_along},
+                                          {read_slice, &b, whole->b.reads_along},
+                                          finish_slice,
+                                          &work,
+                                          work.started && i == 0 ? start_sums : NULL},
+                            kernel, &workspace));
     }
     if (plan->tf32 != TF32_OFF && work.dtype == TN_FLOAT32)
         launch->math = "tf32";
-    else if (unit.multiply != multiply_in_chain)
+    else if (kernel.multiply != multiply_in_chain)
         launch->math =
             plan->rounded_partial_sums && slices > 1 ? "tensor_core_reduced" : "tensor_core";
     return TN_OK;
 }
 
-/* `mma` has taken its addend out of the epilogue, and points back at it. */
+/* For `mma` the sums start from the addend, so `gemm` has none and `started` is the original. */
 typedef struct PlannedGemm {
     Gemm gemm;
     const Gemm *started;
 } PlannedGemm;
 
-static tn_status multiply_gemm(Launch *launch, const PackedProduct *product) {
-    const PlannedGemm *planned = product->problem;
-    return multiply_slices(launch, (Work){product, .dtype = planned->gemm.dtype,
-                                          .output_dtype = planned->gemm.output_dtype,
-                                          .started = planned->started});
+static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
+    const PlannedGemm *planned = matmul->problem;
+    return multiply_slices(launch, (SplitKWork){matmul, .dtype = planned->gemm.dtype,
+                                                .output_dtype = planned->gemm.output_dtype,
+                                                .started = planned->started});
 }
 
 tn_status host_gemm(Launch *launch, const void *problem) {
@@ -199,10 +198,10 @@ tn_status host_gemm(Launch *launch, const void *problem) {
     return multiply_matrices(launch, &planned.gemm, multiply_gemm);
 }
 
-static tn_status multiply_conv(Launch *launch, const PackedProduct *product) {
-    const Conv *conv = product->problem;
+static tn_status multiply_conv(Launch *launch, const PackedGemm *matmul) {
+    const Conv *conv = matmul->problem;
     return multiply_slices(launch,
-                           (Work){product, .dtype = conv->dtype, .output_dtype = conv->dtype});
+                           (SplitKWork){matmul, .dtype = conv->dtype, .output_dtype = conv->dtype});
 }
 
 tn_status host_conv(Launch *launch, const void *problem) {

@@ -1,25 +1,26 @@
-/* What a plan's products are multiplied by. */
+/* The micro-kernels of GEMMs that follow a plan. */
 #pragma once
 
 #include "backends/cpu/gemm/packed.h"
 
 #define multiply_in_chain VARIANT(multiply_in_chain)
 
-void multiply_in_chain(const Unit *unit, Value *sums, const Value *a, const Value *b, int64_t depth,
-                       bool first);
+void multiply_in_chain(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
+                       int64_t k_count, bool first);
 
 #if !VECTOR_FUSES
 #define multiply_in_new_chain VARIANT(multiply_in_new_chain)
 
-/* The same, but fused, and from zero: the chain's sum is added afterwards. */
-void multiply_in_new_chain(const Unit *unit, Value *sums, const Value *a, const Value *b,
-                           int64_t depth, bool first);
+/* Sums a block of K from zero with fused multiply-adds, and then adds that to the sums. It gives
+ * the bits of multiply_natively where vectors do not fuse. */
+void multiply_in_new_chain(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
+                           int64_t k_count, bool first);
 #endif
 
 #ifdef VALUE_FLOAT32
 #define multiply_in_blocks VARIANT(multiply_in_blocks)
 
-/* As tensor cores do. The depth is a multiple of their block. */
-void multiply_in_blocks(const Unit *unit, Value *sums, const Value *a, const Value *b,
-                        int64_t depth, bool first);
+/* Adds the products in blocks, as a tensor core does. `k_count` is a multiple of its block. */
+void multiply_in_blocks(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
+                        int64_t k_count, bool first);
 #endif

@@ -13,18 +13,18 @@ enum {
 };
 
 /* A float is significand * 2^exponent. */
-typedef struct Split {
+typedef struct SplitFloat {
     float significand;
     int32_t exponent;
-} Split;
+} SplitFloat;
 
 /* Subnormals keep the lowest exponent of their format, as the hardware has them. */
-SPECIALISED Split split(float x, int32_t lowest_exponent) {
+SPECIALISED SplitFloat split(float x, int32_t lowest_exponent) {
     const int32_t own = (int32_t)(bits_of_float(x) >> FLOAT_BITS & 0xff) - BIAS;
     const int32_t exponent = own > lowest_exponent ? own : lowest_exponent;
     /* Halving first keeps the scale a normal float. What is not finite is dealt with apart. */
     const float scaled = x * float_of_bits((uint32_t)(BIAS + 1 - exponent) << FLOAT_BITS) / 2;
-    return (Split){own > BIAS ? 0 : scaled, x == 0 ? NO_EXPONENT : exponent};
+    return (SplitFloat){own > BIAS ? 0 : scaled, x == 0 ? NO_EXPONENT : exponent};
 }
 
 SPECIALISED int32_t aligned(float fixed_point, int32_t exponent, int32_t largest) {
@@ -44,18 +44,18 @@ SPECIALISED float truncated(double total, int32_t exponent) {
     return float_of_bits(bits_of_float(nearest) - (grew & in_range)) + 0.0F;
 }
 
-typedef struct Operands {
-    float a[MOST_PRODUCTS * PATCH_ROWS], b[MOST_PRODUCTS * PATCH_COLUMNS];
-    int32_t a_exponents[MOST_PRODUCTS * PATCH_ROWS], b_exponents[MOST_PRODUCTS * PATCH_COLUMNS];
-} Operands;
+typedef struct SplitOperands {
+    float a[MOST_PRODUCTS * MR], b[MOST_PRODUCTS * NR];
+    int32_t a_exponents[MOST_PRODUCTS * MR], b_exponents[MOST_PRODUCTS * NR];
+} SplitOperands;
 
-/* Tells whether all were finite. */
+/* Splits each operand, and returns whether all were finite. */
 SPECIALISED bool split_all(float *restrict significands, int32_t *restrict exponents,
                            const float *restrict x, int64_t count, int32_t lowest_exponent,
                            float scale) {
     int finite = 1;
     for (int64_t i = 0; i < count; i++) {
-        const Split parts = split(x[i], lowest_exponent);
+        const SplitFloat parts = split(x[i], lowest_exponent);
         significands[i] = parts.significand * scale;
         exponents[i] = parts.exponent;
         finite &= fabs(x[i]) < INFINITY;
@@ -64,26 +64,24 @@ SPECIALISED bool split_all(float *restrict significands, int32_t *restrict expon
 }
 
 SPECIALISED void add_block_to_row(int block, TensorCore core, float *restrict sums,
-                                  const Operands *operands, int64_t row) {
+                                  const SplitOperands *operands, int64_t row) {
     const float one = (float)(1 << core.fraction_bits);
 #pragma omp simd
-    for (int64_t j = 0; j < PATCH_COLUMNS; j++) {
-        const Split sum = split(sums[j], 1 - BIAS);
+    for (int64_t j = 0; j < NR; j++) {
+        const SplitFloat sum = split(sums[j], 1 - BIAS);
         int32_t largest = sum.exponent > core.lowest_exponent ? sum.exponent : core.lowest_exponent;
 #pragma GCC unroll 16
         for (int64_t p = 0; p < block; p++) {
-            const int32_t exponent = operands->a_exponents[p * PATCH_ROWS + row] +
-                                     operands->b_exponents[p * PATCH_COLUMNS + j];
+            const int32_t exponent =
+                operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j];
             largest = exponent > largest ? exponent : largest;
         }
         int32_t products = 0; /* 16 of them stay below 2^31 */
 #pragma GCC unroll 16
         for (int64_t p = 0; p < block; p++)
-            products +=
-                aligned(operands->a[p * PATCH_ROWS + row] * operands->b[p * PATCH_COLUMNS + j],
-                        operands->a_exponents[p * PATCH_ROWS + row] +
-                            operands->b_exponents[p * PATCH_COLUMNS + j],
-                        largest);
+            products += aligned(
+                operands->a[p * MR + row] * operands->b[p * NR + j],
+                operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j], largest);
         const double total =
             (double)products + (double)aligned(sum.significand * one, sum.exponent, largest);
         const float result = truncated(total, largest - core.fraction_bits);
@@ -94,42 +92,40 @@ SPECIALISED void add_block_to_row(int block, TensorCore core, float *restrict su
 /* Infinities and NaN combine as they do anywhere, except that no finite product overflows. */
 static void add_specials(float *sums, const float *before, const float *a, const float *b,
                          int block) {
-    for (int64_t i = 0; i < PATCH; i++) {
+    for (int64_t i = 0; i < MICRO_TILE; i++) {
         double total = (double)before[i];
         for (int64_t p = 0; p < block; p++)
-            total += (double)a[p * PATCH_ROWS + i / PATCH_COLUMNS] *
-                     (double)b[p * PATCH_COLUMNS + i % PATCH_COLUMNS];
+            total += (double)a[p * MR + i / NR] * (double)b[p * NR + i % NR];
         if (!isfinite(total)) sums[i] = (float)total;
     }
 }
 
-SPECIALISED void multiply_as(int block, const Unit *unit, float *sums, const float *a,
-                             const float *b, int64_t depth) {
-    const TensorCore core = unit->plan->tensor_core;
-    const int32_t lowest = unit->dtype == TN_FLOAT16 ? -14 : 1 - BIAS;
-    Operands operands = {.a = {0}};
-    float before[PATCH];
-    for (int64_t p = 0; p < depth;
-         p += block, a += (int64_t)block * PATCH_ROWS, b += (int64_t)block * PATCH_COLUMNS) {
-        const bool a_is_finite =
-            split_all(operands.a, operands.a_exponents, a, (int64_t)block * PATCH_ROWS, lowest,
-                      (float)(1 << core.fraction_bits));
-        const bool b_is_finite = split_all(operands.b, operands.b_exponents, b,
-                                           (int64_t)block * PATCH_COLUMNS, lowest, 1);
+SPECIALISED void multiply_as(int block, const MicroKernel *kernel, float *sums, const float *a,
+                             const float *b, int64_t k_count) {
+    const TensorCore core = kernel->plan->tensor_core;
+    const int32_t lowest = kernel->dtype == TN_FLOAT16 ? -14 : 1 - BIAS;
+    SplitOperands operands = {.a = {0}};
+    float before[MICRO_TILE];
+    for (int64_t p = 0; p < k_count;
+         p += block, a += (int64_t)block * MR, b += (int64_t)block * NR) {
+        const bool a_is_finite = split_all(operands.a, operands.a_exponents, a, (int64_t)block * MR,
+                                           lowest, (float)(1 << core.fraction_bits));
+        const bool b_is_finite =
+            split_all(operands.b, operands.b_exponents, b, (int64_t)block * NR, lowest, 1);
         if (!a_is_finite || !b_is_finite) memcpy(before, sums, sizeof before);
-        for (int64_t row = 0; row < PATCH_ROWS; row++)
-            add_block_to_row(block, core, sums + row * PATCH_COLUMNS, &operands, row);
+        for (int64_t row = 0; row < MR; row++)
+            add_block_to_row(block, core, sums + row * NR, &operands, row);
         if (!a_is_finite || !b_is_finite) add_specials(sums, before, a, b, block);
     }
 }
 
-void multiply_in_blocks(const Unit *unit, Value *sums, const Value *a, const Value *b,
-                        int64_t depth, bool first) {
-    if (first) memset(sums, 0, PATCH * sizeof(Value));
-    switch (unit->plan->tensor_core.block) {
-    case 16: multiply_as(16, unit, sums, a, b, depth); break;
-    case 8: multiply_as(8, unit, sums, a, b, depth); break;
-    case 4: multiply_as(4, unit, sums, a, b, depth); break;
-    default: multiply_as(unit->plan->tensor_core.block, unit, sums, a, b, depth); break;
+void multiply_in_blocks(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
+                        int64_t k_count, bool first) {
+    if (first) memset(sums, 0, MICRO_TILE * sizeof(Value));
+    switch (kernel->plan->tensor_core.block) {
+    case 16: multiply_as(16, kernel, sums, a, b, k_count); break;
+    case 8: multiply_as(8, kernel, sums, a, b, k_count); break;
+    case 4: multiply_as(4, kernel, sums, a, b, k_count); break;
+    default: multiply_as(kernel->plan->tensor_core.block, kernel, sums, a, b, k_count); break;
     }
 }

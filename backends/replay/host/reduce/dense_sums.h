@@ -36,10 +36,10 @@ static inline Value sum_of_subtrees(const Subtrees *subtrees) {
     return sum;
 }
 
-/* One sum. Meanwhile it asks for the memory that lies `prefetch` bytes ahead. */
+/* Computes one sum, and meanwhile prefetches the memory `prefetch` bytes ahead. */
 Value sum_dense(const Addends *addends, int64_t count, int64_t prefetch);
 
-/* Likewise, a sum for each row. */
+/* Like sum_dense, for each of several rows. */
 void sum_dense_rows(Value *sums, const Addends *addends, int64_t rows, int64_t length,
                     int64_t prefetch);
 

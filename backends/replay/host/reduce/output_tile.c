@@ -1,58 +1,58 @@
 #include "backends/replay/host/reduce/output_tile.h"
 
-void clear_slots(const Strip *strip, int64_t first, int64_t count) {
-    const Value empty = empty_slot(strip->folding).first;
-    const int64_t length = count * strip->width;
-    for (int part = 0; part < strip->folding->rule.parts; part++) {
-        Value *values = slot_part(strip, first, part);
+void clear_slots(const OutputTile *tile, int64_t first, int64_t count) {
+    const Value empty = empty_slot(tile->folding).first;
+    const int64_t length = count * tile->width;
+    for (int part = 0; part < tile->folding->rule.parts; part++) {
+        Value *values = slot_part(tile, first, part);
         for (int64_t i = 0; i < length; i++)
             values[i] = empty;
     }
 }
 
-const Value *read_strip(const Strip *strip, Value *buffer, const char *data, int64_t position,
-                        int64_t count) {
-    const Elements *input = &strip->folding->input;
-    const int64_t width = strip->width;
-    data += strip->offset;
+const Value *read_tile(const OutputTile *tile, Value *buffer, const char *data, int64_t position,
+                       int64_t count) {
+    const Elements *input = &tile->folding->input;
+    const int64_t width = tile->width;
+    data += tile->offset;
     if (width == 1) return read_elements(buffer, input, data, position, count);
-    if (!strip->reads_across) {
+    if (!tile->reads_across) {
         RunBuffer own;
         for (int64_t output = 0; output < width; output++) {
-            const Value *x = read_elements(own.values, input, data + output * strip->output_stride,
+            const Value *x = read_elements(own.values, input, data + output * tile->output_stride,
                                            position, count);
             for (int64_t i = 0; i < count; i++)
                 buffer[i * width + output] = x[i];
         }
         return buffer;
     }
-    if (input->rank == 1 && (count == 1 || input->strides[0] == width * strip->output_stride))
+    if (input->rank == 1 && (count == 1 || input->strides[0] == width * tile->output_stride))
         return read_run(buffer, data + position * input->strides[0], input->dtype,
-                        strip->output_stride, count * width);
+                        tile->output_stride, count * width);
     for (int64_t i = 0; i < count; i++) {
         Value *to = buffer + i * width;
         const Value *x = read_run(to, data + element_offset(input, position + i), input->dtype,
-                                  strip->output_stride, width);
+                                  tile->output_stride, width);
         if (x != to) memcpy(to, x, (size_t)width * sizeof(Value));
     }
     return buffer;
 }
 
-typedef struct Planes {
+typedef struct SlotPlanes {
     Value *first, *second, *count;
-} Planes;
+} SlotPlanes;
 
-SPECIALISED Planes planes_at(const Strip *strip, int parts, int64_t slot) {
-    return (Planes){slot_part(strip, slot, 0), slot_part(strip, slot, parts > 1),
-                    slot_part(strip, slot, parts - 1)};
+SPECIALISED SlotPlanes planes_at(const OutputTile *tile, int parts, int64_t slot) {
+    return (SlotPlanes){slot_part(tile, slot, 0), slot_part(tile, slot, parts > 1),
+                        slot_part(tile, slot, parts - 1)};
 }
 
-SPECIALISED Slot get(Planes planes, int parts, int64_t i) {
+SPECIALISED Slot get(SlotPlanes planes, int parts, int64_t i) {
     return (Slot){planes.first[i], parts > 1 ? planes.second[i] : 0,
                   parts > 2 ? planes.count[i] : 0};
 }
 
-SPECIALISED void set(Planes planes, int parts, int64_t i, Slot slot) {
+SPECIALISED void set(SlotPlanes planes, int parts, int64_t i, Slot slot) {
     planes.first[i] = slot.first;
     if (parts > 1) planes.second[i] = slot.second;
     if (parts > 2) planes.count[i] = slot.count;
@@ -60,10 +60,10 @@ SPECIALISED void set(Planes planes, int parts, int64_t i, Slot slot) {
 
 /* The analyser cannot tell that a run is filled as far as it is read. */
 // NOLINTBEGIN(clang-analyzer-core.CallAndMessage)
-SPECIALISED void take_as(Step step, int parts, Manner manner, const Strip *strip, int64_t first,
+SPECIALISED void take_as(Step step, int parts, Manner manner, const OutputTile *tile, int64_t first,
                          int64_t round, const Value *x, const Value *dy, int64_t count) {
-    const Planes planes = planes_at(strip, parts, first);
-    const Value *centres = strip->centres;
+    const SlotPlanes planes = planes_at(tile, parts, first);
+    const Value *centres = tile->centres;
     if (round == 1) {
         Slot slot = get(planes, parts, 0);
         for (int64_t i = 0; i < count; i++)
@@ -80,10 +80,10 @@ SPECIALISED void take_as(Step step, int parts, Manner manner, const Strip *strip
     }
 }
 
-SPECIALISED void take_in(Manner manner, Step step, const Strip *strip, int64_t first, int64_t round,
-                         const Value *x, const Value *dy, int64_t count) {
+SPECIALISED void take_in(Manner manner, Step step, const OutputTile *tile, int64_t first,
+                         int64_t round, const Value *x, const Value *dy, int64_t count) {
 #define CASE(name, parts)                                                                          \
-    case STEP_##name: take_as(STEP_##name, parts, manner, strip, first, round, x, dy, count); break;
+    case STEP_##name: take_as(STEP_##name, parts, manner, tile, first, round, x, dy, count); break;
     switch (step) { FOLD_STEPS(CASE) }
 #undef CASE
 }
@@ -94,11 +94,11 @@ static bool is_usual(Manner manner) {
     return manner.fused && !manner.narrowing && !manner.accumulator;
 }
 
-void take_run(const Strip *strip, Step step, bool fused, int64_t first, int64_t slots,
+void take_run(const OutputTile *tile, Step step, bool fused, int64_t first, int64_t slots,
               const Value *x, const Value *dy, int64_t count) {
-    const Folding *folding = strip->folding;
+    const Folding *folding = tile->folding;
     const Manner manner = manner_of(folding, fused);
-    const int64_t round = slots * strip->width, length = count * strip->width;
+    const int64_t round = slots * tile->width, length = count * tile->width;
     RunBuffer terms;
     if (folding->term != TERM_ITSELF) {
         for (int64_t i = 0; i < length; i++)
@@ -106,17 +106,17 @@ void take_run(const Strip *strip, Step step, bool fused, int64_t first, int64_t 
         x = terms.values;
     }
     if (is_usual(manner))
-        take_in(usual, step, strip, first, round, x, dy, length);
+        take_in(usual, step, tile, first, round, x, dy, length);
     else if (step == STEP_PAIR && manner.narrowing == TN_BFLOAT16 && !manner.accumulator)
-        take_as(STEP_PAIR, 2, (Manner){.narrowing = TN_BFLOAT16}, strip, first, round, x, dy,
+        take_as(STEP_PAIR, 2, (Manner){.narrowing = TN_BFLOAT16}, tile, first, round, x, dy,
                 length);
     else
-        take_in(manner, step, strip, first, round, x, dy, length);
+        take_in(manner, step, tile, first, round, x, dy, length);
 }
 
 // NOLINTEND(clang-analyzer-core.CallAndMessage)
 
-/* Picks the elements that are at `place` in their bursts. */
+/* Picks the element at `place` out of each of the imitated kernel's vector loads. */
 static const Value *thin_out(Value *buffer, const Value *x, int64_t width, int64_t burst,
                              int64_t place, int64_t count) {
     if (width == 1) {
@@ -129,57 +129,57 @@ static const Value *thin_out(Value *buffer, const Value *x, int64_t width, int64
     return buffer;
 }
 
-static void take_elements(const Strip *strip, Step step, const Deal *deal, int64_t first,
+static void take_elements(const OutputTile *tile, Step step, const Deal *deal, int64_t first,
                           int64_t slots, int64_t position, int64_t count) {
-    const Folding *folding = strip->folding;
+    const Folding *folding = tile->folding;
     const bool fused = folding->fused && !deal->unfused;
     RunBuffer buffers[4];
-    const Value *x = read_strip(strip, buffers[0].values, folding->input.data, position, count);
+    const Value *x = read_tile(tile, buffers[0].values, folding->input.data, position, count);
     const Value *dy = folding->gradient
-                          ? read_strip(strip, buffers[1].values, folding->gradient, position, count)
+                          ? read_tile(tile, buffers[1].values, folding->gradient, position, count)
                           : x;
     if (deal->burst == 1) {
-        take_run(strip, step, fused, first, slots, x, dy, count);
+        take_run(tile, step, fused, first, slots, x, dy, count);
         return;
     }
     for (int64_t place = 0; place < deal->burst; place++) {
         const int64_t taken = ceil_div(count - place, deal->burst);
-        const Value *own = thin_out(buffers[2].values, x, strip->width, deal->burst, place, taken);
-        take_run(strip, step, fused, first, slots, own,
+        const Value *own = thin_out(buffers[2].values, x, tile->width, deal->burst, place, taken);
+        take_run(tile, step, fused, first, slots, own,
                  dy == x ? own
-                         : thin_out(buffers[3].values, dy, strip->width, deal->burst, place, taken),
+                         : thin_out(buffers[3].values, dy, tile->width, deal->burst, place, taken),
                  taken);
     }
 }
 
-/* For `slots` neighbouring slots, which are those from the deal's `skipped`th on. */
-static void follow_rounds(const Strip *strip, Step step, const Deal *deal, int64_t first,
+/* Follows the assignment for `slots` neighbouring slots, after its first `skipped`. */
+static void follow_rounds(const OutputTile *tile, Step step, const Deal *deal, int64_t first,
                           int64_t slots, int64_t skipped) {
     const int64_t round = deal->slots * deal->burst;
     const bool joins_rounds = slots == deal->slots && deal->burst == 1;
-    const int64_t span = joins_rounds ? round_down(RUN / strip->width, round) : slots * deal->burst;
+    const int64_t span = joins_rounds ? round_down(RUN / tile->width, round) : slots * deal->burst;
     for (int64_t at = deal->begin + skipped * deal->burst; at < deal->end;
          at += joins_rounds ? span : round)
-        take_elements(strip, step, deal, first, slots, at, min_i64(span, deal->end - at));
+        take_elements(tile, step, deal, first, slots, at, min_i64(span, deal->end - at));
 }
 
-void follow_deal(const Strip *strip, Step step, const Deal *deal, int64_t hand, int64_t from,
-                 int64_t to) {
+void follow_assignment(const OutputTile *tile, Step step, const Deal *deal, int64_t row_group,
+                       int64_t from, int64_t to) {
     if (deal->begin == deal->end) return;
-    const int64_t most = deal->slot_step > 1 ? 1 : RUN / (strip->width * deal->burst);
+    const int64_t most = deal->slot_step > 1 ? 1 : RUN / (tile->width * deal->burst);
     const int64_t busy = min_i64(deal->slots, ceil_div(deal->end - deal->begin, deal->burst));
     const int64_t end = min_i64(busy, ceil_div(max_i64(to - deal->first_slot, 0), deal->slot_step));
     for (int64_t i = ceil_div(max_i64(from - deal->first_slot, 0), deal->slot_step); i < end;
          i += most)
-        follow_rounds(strip, step, deal, hand + deal->first_slot + i * deal->slot_step,
+        follow_rounds(tile, step, deal, row_group + deal->first_slot + i * deal->slot_step,
                       min_i64(most, end - i), i);
 }
 
-SPECIALISED void blend_as(Blend blend, int parts, Manner manner, const Strip *strip, Runs to,
-                          Runs a, Runs b, int64_t groups, int64_t length) {
-    const Planes out = planes_at(strip, parts, to.first), left = planes_at(strip, parts, a.first),
-                 right = planes_at(strip, parts, b.first);
-    const int64_t width = strip->width;
+SPECIALISED void combine_as(Blend blend, int parts, Manner manner, const OutputTile *tile,
+                            SlotRuns to, SlotRuns a, SlotRuns b, int64_t groups, int64_t length) {
+    const SlotPlanes out = planes_at(tile, parts, to.first), left = planes_at(tile, parts, a.first),
+                     right = planes_at(tile, parts, b.first);
+    const int64_t width = tile->width;
     if (length * width == 1 && to.pitch == 1 && a.pitch == 2 && b.pitch == 2) {
         INDEPENDENT_ITERATIONS
         for (int64_t g = 0; g < groups; g++)
@@ -204,21 +204,21 @@ SPECIALISED void blend_as(Blend blend, int parts, Manner manner, const Strip *st
     }
 }
 
-SPECIALISED void blend_in(Manner manner, Blend blend, const Strip *strip, Runs to, Runs a, Runs b,
-                          int64_t groups, int64_t length) {
+SPECIALISED void combine_in(Manner manner, Blend blend, const OutputTile *tile, SlotRuns to,
+                            SlotRuns a, SlotRuns b, int64_t groups, int64_t length) {
 #define CASE(name, parts)                                                                          \
     case BLEND_##name:                                                                             \
-        blend_as(BLEND_##name, parts, manner, strip, to, a, b, groups, length);                    \
+        combine_as(BLEND_##name, parts, manner, tile, to, a, b, groups, length);                   \
         break;
     switch (blend) { FOLD_BLENDS(CASE) }
 #undef CASE
 }
 
-void blend_groups(const Strip *strip, Blend blend, Runs to, Runs a, Runs b, int64_t groups,
-                  int64_t length) {
-    const Manner manner = manner_of(strip->folding, strip->folding->fused);
+void combine_groups(const OutputTile *tile, Blend blend, SlotRuns to, SlotRuns a, SlotRuns b,
+                    int64_t groups, int64_t length) {
+    const Manner manner = manner_of(tile->folding, tile->folding->fused);
     if (is_usual(manner))
-        blend_in(usual, blend, strip, to, a, b, groups, length);
+        combine_in(usual, blend, tile, to, a, b, groups, length);
     else
-        blend_as(blend, strip->folding->rule.parts, manner, strip, to, a, b, groups, length);
+        combine_as(blend, tile->folding->rule.parts, manner, tile, to, a, b, groups, length);
 }

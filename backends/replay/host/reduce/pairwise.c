@@ -1,4 +1,4 @@
-/* Folds in ORDER_PAIRWISE. */
+/* Reductions in ORDER_PAIRWISE. */
 #include "backends/replay/element_value.h"
 #include "backends/replay/fold_steps.h"
 #include "backends/replay/host/executor.h"
@@ -6,8 +6,8 @@
 
 enum { MOST_LEVELS = 64 };
 
-/* Any rule, an element at a time. */
-static void fold_output(const void *problem, int64_t output, int worker) {
+/* Reduces one output by any rule, an element at a time. */
+static void reduce_output(const void *problem, int64_t output, int worker) {
     (void)worker;
     const Folding *folding = problem;
     const Manner manner = manner_of(folding, folding->fused);
@@ -32,7 +32,7 @@ static void fold_output(const void *problem, int64_t output, int worker) {
                     folding->result_dtype, parts[part] + 0);
 }
 
-tn_status fold_pairwise(Launch *launch, const void *problem) {
+tn_status reduce_pairwise(Launch *launch, const void *problem) {
     const Folding *folding = problem;
 #ifndef VALUE_FLOAT80
     const Manner manner = manner_of(folding, folding->fused);
@@ -42,6 +42,6 @@ tn_status fold_pairwise(Launch *launch, const void *problem) {
 #endif
     const int64_t outputs = element_count(&folding->starts);
     parallel_for(outputs * element_count(&folding->input) > GRAIN ? launch->threads : 1, outputs,
-                 fold_output, folding);
+                 reduce_output, folding);
     return TN_OK;
 }

@@ -7,50 +7,50 @@
 
 enum { SHORTEST_ALONG = 16, TASKS_PER_THREAD = 8 };
 
-/* One pass over a folding's elements. */
-typedef struct Pass {
+/* One pass over a reduction's elements. */
+typedef struct SumPass {
     const char *x;
     Term term;
     bool squares;         /* the deviations from the centres */
     const char *gradient; /* if not NULL, it multiplies those deviations */
     int64_t prefetch;
-} Pass;
+} SumPass;
 
-/* A task sums a chunk of the elements, for a strip of outputs. */
-typedef struct Job {
+/* A task sums a chunk of the elements, for one output tile. */
+typedef struct PairwiseSumJob {
     const Folding *folding;
     int threads;
     int64_t count, outputs;
     bool reads_across;
-    int64_t width, strips_per_run, strips; /* a run of outputs has one stride */
+    int64_t width, tiles_per_run, tiles; /* a run of outputs has one stride */
     int64_t chunk, chunks;
     int part;
     Value *subtrees; /* [chunks][outputs] */
     Value *workspaces;
     int64_t pitch, workspace_size;
-} Job;
+} PairwiseSumJob;
 
-typedef struct Outputs {
+typedef struct SumTile {
     int64_t first, width;
     int64_t offset; /* of the first one's elements */
-} Outputs;
+} SumTile;
 
 /* Of a pair of sums, the first is of the gradient alone. */
-static Pass pass_of(const Folding *folding, int part) {
+static SumPass pass_of(const Folding *folding, int part) {
     const Step step = folding->rule.step;
     const int64_t ahead = bytes_ahead_of_reading();
-    if (step == STEP_PAIR && part == 0) return (Pass){folding->gradient, .prefetch = ahead};
-    return (Pass){folding->input.data, folding->term, step == STEP_SQUARES,
-                  step == STEP_PAIR ? folding->gradient : NULL, ahead};
+    if (step == STEP_PAIR && part == 0) return (SumPass){folding->gradient, .prefetch = ahead};
+    return (SumPass){folding->input.data, folding->term, step == STEP_SQUARES,
+                     step == STEP_PAIR ? folding->gradient : NULL, ahead};
 }
 
 /* Whether it has terms that Addends cannot describe. */
-static bool has_own_terms(const Pass *pass) {
+static bool has_own_terms(const SumPass *pass) {
     return pass->gradient || pass->term != TERM_ITSELF;
 }
 
 /* `terms` may be `x`. The centres are `step` apart. */
-SPECIALISED void make_terms(const Pass *pass, Value *terms, const Value *x, const Value *dy,
+SPECIALISED void make_terms(const SumPass *pass, Value *terms, const Value *x, const Value *dy,
                             const Value *centres, int step, int64_t count) {
     if (pass->gradient) {
         INDEPENDENT_ITERATIONS
@@ -70,7 +70,7 @@ SPECIALISED void make_terms(const Pass *pass, Value *terms, const Value *x, cons
     }
 }
 
-static Value sum_run(const Elements *input, const Pass *pass, int64_t offset, Value centre,
+static Value sum_run(const Elements *input, const SumPass *pass, int64_t offset, Value centre,
                      int64_t position, int64_t count) {
     RunBuffer terms, gradients;
     const Value *x = read_elements(terms.values, input, pass->x + offset, position, count);
@@ -86,11 +86,11 @@ static Value sum_run(const Elements *input, const Pass *pass, int64_t offset, Va
 }
 
 /* Whether it can take a stretch of elements `stride` apart as they lie. */
-static bool reads_in_place(const Pass *pass, tn_dtype dtype, int64_t stride) {
+static bool reads_in_place(const SumPass *pass, tn_dtype dtype, int64_t stride) {
     return is_direct(dtype) && stride == dtype_size(dtype) && !has_own_terms(pass);
 }
 
-static Value sum_output(const Elements *input, const Pass *pass, int64_t offset, Value centre,
+static Value sum_output(const Elements *input, const SumPass *pass, int64_t offset, Value centre,
                         int64_t begin, int64_t end) {
     const bool in_place = reads_in_place(pass, input->dtype, input->strides[0]);
     Addends addends = {input->dtype, .centres = pass->squares ? &centre : NULL};
@@ -108,22 +108,22 @@ static Value sum_output(const Elements *input, const Pass *pass, int64_t offset,
     return sum_of_subtrees(&subtrees);
 }
 
-static void sum_along(const Folding *folding, const Pass *pass, Value *sums, Outputs strip,
+static void sum_along(const Folding *folding, const SumPass *pass, Value *sums, SumTile tile,
                       const Value *centres, int64_t begin, int64_t end) {
     const Elements *input = &folding->input;
     const int64_t stride = folding->starts.strides[0];
     if (input->rank == 1 && reads_in_place(pass, input->dtype, input->strides[0])) {
-        const Addends rows = {input->dtype, pass->x + strip.offset + begin * input->strides[0],
+        const Addends rows = {input->dtype, pass->x + tile.offset + begin * input->strides[0],
                               pass->squares ? centres : NULL, stride};
-        sum_dense_rows(sums, &rows, strip.width, end - begin, pass->prefetch);
+        sum_dense_rows(sums, &rows, tile.width, end - begin, pass->prefetch);
         return;
     }
-    for (int64_t i = 0; i < strip.width; i++)
-        sums[i] = sum_output(input, pass, strip.offset + i * stride, centres ? centres[i] : 0,
-                             begin, end);
+    for (int64_t i = 0; i < tile.width; i++)
+        sums[i] =
+            sum_output(input, pass, tile.offset + i * stride, centres ? centres[i] : 0, begin, end);
 }
 
-/* Up to SUBTREE_ROWS rows of a strip, as [rows][width]. */
+/* Reads up to SUBTREE_ROWS rows of an output tile, as [rows][width]. */
 static const Value *read_rows(const Folding *folding, Value *buffer, const char *data,
                               int64_t position, int64_t rows, int64_t width) {
     const Elements *input = &folding->input;
@@ -137,15 +137,15 @@ static const Value *read_rows(const Folding *folding, Value *buffer, const char 
     return buffer;
 }
 
-/* The terms of those, and zeros for the missing rows. The buffer has room for twice as many. */
-static const Value *read_terms(const Folding *folding, const Pass *pass, Value *buffer,
-                               Outputs strip, const Value *centres, int64_t position,
-                               int64_t rows) {
-    const int64_t width = strip.width;
-    const Value *x = read_rows(folding, buffer, pass->x + strip.offset, position, rows, width);
+/* Returns the terms of such rows, and zeros for missing rows. `buffer` has room for twice as many.
+ */
+static const Value *read_terms(const Folding *folding, const SumPass *pass, Value *buffer,
+                               SumTile tile, const Value *centres, int64_t position, int64_t rows) {
+    const int64_t width = tile.width;
+    const Value *x = read_rows(folding, buffer, pass->x + tile.offset, position, rows, width);
     const Value *dy = pass->gradient
                           ? read_rows(folding, buffer + SUBTREE_ROWS * width,
-                                      pass->gradient + strip.offset, position, rows, width)
+                                      pass->gradient + tile.offset, position, rows, width)
                           : x;
     memset(buffer + rows * width, 0, (size_t)((SUBTREE_ROWS - rows) * width) * sizeof(Value));
     if (!has_own_terms(pass) && !pass->squares) return x;
@@ -154,106 +154,108 @@ static const Value *read_terms(const Folding *folding, const Pass *pass, Value *
     return buffer;
 }
 
-static void sum_across(const Job *job, const Pass *pass, Value *restrict sums, Value *workspace,
-                       Outputs strip, const Value *centres, int64_t begin, int64_t end) {
+static void sum_across(const PairwiseSumJob *job, const SumPass *pass, Value *restrict sums,
+                       Value *workspace, SumTile tile, const Value *centres, int64_t begin,
+                       int64_t end) {
     const Folding *folding = job->folding;
     const Elements *input = &folding->input;
     const bool in_place = reads_in_place(pass, input->dtype, folding->starts.strides[0]) &&
                           (input->rank == 1 || input->sizes[0] % SUBTREE_ROWS == 0);
-    RowSubtrees subtrees = {0, workspace + 2L * SUBTREE_ROWS * job->pitch, strip.width, job->pitch};
+    RowSubtrees subtrees = {0, workspace + 2L * SUBTREE_ROWS * job->pitch, tile.width, job->pitch};
     for (int64_t at = begin; at < end; at += SUBTREE_ROWS) {
         const int64_t rows = min_i64(SUBTREE_ROWS, end - at);
         if (in_place && rows == SUBTREE_ROWS) {
-            const char *x = pass->x + strip.offset + element_offset(input, at);
+            const char *x = pass->x + tile.offset + element_offset(input, at);
             push_rows(&subtrees, &(Addends){input->dtype, x, pass->squares ? centres : NULL,
                                             input->strides[0]});
         } else {
-            const Value *terms = read_terms(folding, pass, workspace, strip, centres, at, rows);
+            const Value *terms = read_terms(folding, pass, workspace, tile, centres, at, rows);
             push_rows(&subtrees, &(Addends){VALUE_DTYPE, (const char *)terms, NULL,
-                                            strip.width * (int64_t)sizeof(Value)});
+                                            tile.width * (int64_t)sizeof(Value)});
         }
     }
-    memset(sums, 0, (size_t)strip.width * sizeof(Value));
+    memset(sums, 0, (size_t)tile.width * sizeof(Value));
     for (uint64_t left = subtrees.count; left; left &= left - 1) {
         const Value *level = subtrees.levels + __builtin_ctzll(left) * subtrees.pitch;
-        for (int64_t i = 0; i < strip.width; i++)
+        for (int64_t i = 0; i < tile.width; i++)
             sums[i] += level[i];
     }
 }
 
-static Outputs strip_at(const Job *job, int64_t index) {
+static SumTile tile_at(const PairwiseSumJob *job, int64_t index) {
     const Elements *starts = &job->folding->starts;
-    const int64_t run = starts->sizes[0], in_run = index % job->strips_per_run * job->width,
-                  first = index / job->strips_per_run * run + in_run;
-    return (Outputs){first, min_i64(job->width, run - in_run), element_offset(starts, first)};
+    const int64_t run = starts->sizes[0], in_run = index % job->tiles_per_run * job->width,
+                  first = index / job->tiles_per_run * run + in_run;
+    return (SumTile){first, min_i64(job->width, run - in_run), element_offset(starts, first)};
 }
 
-static void store_sums(const Job *job, int64_t first, const Value *sums, int64_t count) {
+static void store_sums(const PairwiseSumJob *job, int64_t first, const Value *sums, int64_t count) {
     const tn_dtype dtype = job->folding->result_dtype;
     write_run(job->folding->results[job->part] + first * dtype_size(dtype), dtype,
               dtype_size(dtype), sums, count);
 }
 
 static void sum_chunk(const void *context, int64_t task, int worker) {
-    const Job *job = context;
+    const PairwiseSumJob *job = context;
     const Folding *folding = job->folding;
-    const Pass pass = pass_of(folding, job->part);
-    const Outputs strip = strip_at(job, task / job->chunks);
+    const SumPass pass = pass_of(folding, job->part);
+    const SumTile tile = tile_at(job, task / job->chunks);
     const int64_t chunk = task % job->chunks, begin = chunk * job->chunk,
                   end = min_i64(begin + job->chunk, job->count);
     RunBuffer buffer, results;
     const Value *centres = read_elements(buffer.values, &folding->centres, folding->centres.data,
-                                         strip.first, strip.width);
+                                         tile.first, tile.width);
     Value *sums =
-        job->chunks > 1 ? job->subtrees + chunk * job->outputs + strip.first : results.values;
+        job->chunks > 1 ? job->subtrees + chunk * job->outputs + tile.first : results.values;
     if (job->reads_across)
-        sum_across(job, &pass, sums, job->workspaces + worker * job->workspace_size, strip, centres,
+        sum_across(job, &pass, sums, job->workspaces + worker * job->workspace_size, tile, centres,
                    begin, end);
     else
-        sum_along(folding, &pass, sums, strip, centres, begin, end);
-    if (job->chunks == 1) store_sums(job, strip.first, sums, strip.width);
+        sum_along(folding, &pass, sums, tile, centres, begin, end);
+    if (job->chunks == 1) store_sums(job, tile.first, sums, tile.width);
 }
 
 static void join_chunks(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
-    const Outputs strip = strip_at(job, task);
-    Value *sums = job->subtrees + strip.first;
+    const PairwiseSumJob *job = context;
+    const SumTile tile = tile_at(job, task);
+    Value *sums = job->subtrees + tile.first;
     for (int64_t half = 1; half < job->chunks; half *= 2) {
         for (int64_t middle = half; middle < job->chunks; middle += 2 * half) {
             Value *restrict lower = sums + (middle - half) * job->outputs;
             const Value *restrict upper = sums + middle * job->outputs;
-            for (int64_t i = 0; i < strip.width; i++)
+            for (int64_t i = 0; i < tile.width; i++)
                 lower[i] += upper[i];
         }
     }
-    store_sums(job, strip.first, sums, strip.width);
+    store_sums(job, tile.first, sums, tile.width);
 }
 
-static Job job_in_strips(const Launch *launch, const Folding *folding) {
+static PairwiseSumJob job_in_tiles(const Launch *launch, const Folding *folding) {
     const Elements *starts = &folding->starts;
-    Job job = {folding, .count = element_count(&folding->input), .outputs = element_count(starts)};
+    PairwiseSumJob job = {folding, .count = element_count(&folding->input),
+                          .outputs = element_count(starts)};
     job.threads = job.outputs * job.count > GRAIN ? launch->threads : 1;
     job.reads_across = job.outputs > 1 && (job.count < SHORTEST_ALONG ||
                                            starts->strides[0] < folding->input.strides[0]);
     job.width =
         min_i64(job.reads_across ? RUN : clamp_i64(GRAIN / job.count, 1, RUN), starts->sizes[0]);
-    job.strips_per_run = ceil_div(starts->sizes[0], job.width);
-    job.strips = job.outputs / starts->sizes[0] * job.strips_per_run;
+    job.tiles_per_run = ceil_div(starts->sizes[0], job.width);
+    job.tiles = job.outputs / starts->sizes[0] * job.tiles_per_run;
     return job;
 }
 
-static void cut_into_chunks(Job *job) {
+static void cut_into_chunks(PairwiseSumJob *job) {
     const int64_t wanted = job->threads > 1 ? (int64_t)TASKS_PER_THREAD * job->threads : 1;
     job->chunk = power_of_two_above(job->count);
     while (job->chunk > SUBTREE_ROWS && job->chunk * job->width > GRAIN &&
-           job->strips * ceil_div(job->count, job->chunk) < wanted)
+           job->tiles * ceil_div(job->count, job->chunk) < wanted)
         job->chunk /= 2;
     job->chunks = ceil_div(job->count, job->chunk);
 }
 
 tn_status sum_pairwise(Launch *launch, const void *problem) {
-    Job job = job_in_strips(launch, problem);
+    PairwiseSumJob job = job_in_tiles(launch, problem);
     cut_into_chunks(&job);
     job.pitch = round_up(job.width, line_length(VALUE_DTYPE));
     job.workspace_size =
@@ -265,26 +267,26 @@ tn_status sum_pairwise(Launch *launch, const void *problem) {
     job.workspaces = memory;
     job.subtrees = job.workspaces + job.threads * job.workspace_size;
     for (; job.part < job.folding->rule.parts; job.part++) {
-        parallel_for(job.threads, job.strips * job.chunks, sum_chunk, &job);
+        parallel_for(job.threads, job.tiles * job.chunks, sum_chunk, &job);
         if (job.chunks > 1)
-            parallel_for(subtrees > GRAIN ? job.threads : 1, job.strips, join_chunks, &job);
+            parallel_for(subtrees > GRAIN ? job.threads : 1, job.tiles, join_chunks, &job);
     }
     return TN_OK;
 }
 
-/* The second pass finds its elements in cache, and meanwhile asks for the next outputs'. */
+/* The second pass finds its elements in cache, and meanwhile prefetches the next outputs'. */
 static void find_moments(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
+    const PairwiseSumJob *job = context;
     const Folding *folding = job->folding;
-    const Outputs strip = strip_at(job, task);
+    const SumTile tile = tile_at(job, task);
     const int64_t stride = folding->starts.strides[0], at_once = rows_at_once(job->count);
-    const Pass sums = {folding->input.data, .prefetch = PREFETCH_BYTES};
-    const Pass squares = {folding->input.data, .squares = true,
-                          .prefetch = bytes_to_next_row(at_once * stride)};
-    for (int64_t done = 0; done < strip.width; done += at_once) {
-        const Outputs some = {strip.first + done, min_i64(at_once, strip.width - done),
-                              strip.offset + done * stride};
+    const SumPass sums = {folding->input.data, .prefetch = PREFETCH_BYTES};
+    const SumPass squares = {folding->input.data, .squares = true,
+                             .prefetch = bytes_to_next_row(at_once * stride)};
+    for (int64_t done = 0; done < tile.width; done += at_once) {
+        const SumTile some = {tile.first + done, min_i64(at_once, tile.width - done),
+                              tile.offset + done * stride};
         Value *means = (Value *)folding->results[0] + some.first;
         sum_along(folding, &sums, means, some, NULL, 0, job->count);
         for (int64_t i = 0; i < some.width; i++)
@@ -295,9 +297,9 @@ static void find_moments(const void *context, int64_t task, int worker) {
 }
 
 tn_status host_moments(Launch *launch, const void *problem) {
-    const Job job = job_in_strips(launch, problem);
-    const bool keeps_threads_busy = 4 * job.strips >= 3 * round_up(job.strips, job.threads);
+    const PairwiseSumJob job = job_in_tiles(launch, problem);
+    const bool keeps_threads_busy = 4 * job.tiles >= 3 * round_up(job.tiles, job.threads);
     if (job.reads_across || !keeps_threads_busy) return TN_ERROR_UNSUPPORTED;
-    parallel_for(job.threads, job.strips, find_moments, &job);
+    parallel_for(job.threads, job.tiles, find_moments, &job);
     return TN_OK;
 }

@@ -17,13 +17,13 @@ enum {
     ALIGNMENT = 64,
 };
 
-typedef struct Job {
+typedef struct RowBlocksJob {
     const Launch *launch;
     const Rowwise *rows;
     int64_t block_rows, arena_bytes;
     char *arenas;
     atomic_bool failed;
-} Job;
+} RowBlocksJob;
 
 typedef struct BlockLaunch {
     Launch launch; /* first, so that a kernel's pointer to it leads back here */
@@ -43,7 +43,7 @@ static char *advanced(const char *data, tn_dtype dtype, int64_t elements) {
 }
 
 static void run_block(const void *context, int64_t index, int worker) {
-    Job *job = (Job *)context;
+    RowBlocksJob *job = (RowBlocksJob *)context;
     const int64_t first = index * job->block_rows;
     Rowwise rows = *job->rows;
     rows.rows = min_i64(job->block_rows, rows.rows - first);
@@ -63,7 +63,7 @@ static void run_block(const void *context, int64_t index, int worker) {
 tn_status host_row_blocks(Launch *launch, const void *problem) {
     const Rowwise *rows = problem;
     const int64_t wanted = clamp_i64(BLOCK_ELEMENTS / rows->length, 1, MOST_BLOCK_ROWS);
-    Job job = {launch, rows, .block_rows = round_up(wanted, max_i64(rows->groups, 1))};
+    RowBlocksJob job = {launch, rows, .block_rows = round_up(wanted, max_i64(rows->groups, 1))};
     const int64_t blocks = ceil_div(rows->rows, job.block_rows);
     if (blocks < max_i64(launch->threads, 2)) return TN_ERROR_UNSUPPORTED;
 

@@ -16,35 +16,35 @@
 
 enum { LINE = CACHE_LINE / sizeof(Value), STEP = INTERLEAVED * VECTOR_LANES };
 
-typedef struct Job {
+typedef struct PortableRowsJob {
     const Rowwise *rows;
     const Value *weight, *bias;
     int64_t at_once, rows_per_task;
     int64_t pitch;    /* a row's length in whole lines */
-    int64_t prefetch; /* the bytes from some rows' elements to those to ask for meanwhile */
+    int64_t prefetch; /* how many bytes ahead of the present rows to prefetch */
     bool streams;
     Value *workspaces;
-} Job;
+} PortableRowsJob;
 
 /* One long row, or several short ones. */
-typedef struct Batch {
+typedef struct RowBatch {
     int64_t first, count, length;
     const Value *x;
     Value *y;     /* may be `x` */
     Value *terms; /* `pitch` apart */
-} Batch;
+} RowBatch;
 
 static bool is_norm(RowFunction function) {
     return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
 }
 
 /* What a row's last pass needs. */
-typedef struct Row {
+typedef struct FinalPass {
     const Value *x, *weight, *bias; /* softmax's `x` is its terms */
     Value shift, factor;            /* log_softmax subtracts both */
-} Row;
+} FinalPass;
 
-SPECIALISED Vector result_at(RowFunction function, Row row, int64_t i, int64_t left) {
+SPECIALISED Vector result_at(RowFunction function, FinalPass row, int64_t i, int64_t left) {
     const Vector x = vector_read(VALUE_DTYPE, row.x, i, left);
     if (function == ROW_SOFTMAX) return x * row.factor;
     if (function == ROW_LOG_SOFTMAX) return x - row.shift - row.factor;
@@ -53,13 +53,13 @@ SPECIALISED Vector result_at(RowFunction function, Row row, int64_t i, int64_t l
                                vector_read(VALUE_DTYPE, row.bias, i, left));
 }
 
-SPECIALISED void write_rows(RowFunction function, Job job, Batch batch, const Value *shifts,
-                            const Value *factors) {
+SPECIALISED void write_rows(RowFunction function, PortableRowsJob job, RowBatch batch,
+                            const Value *shifts, const Value *factors) {
     const int64_t length = batch.length;
     for (int64_t r = 0; r < batch.count; r++) {
-        const Row row = {function == ROW_SOFTMAX ? batch.terms + r * job.pitch
-                                                 : batch.x + r * length,
-                         job.weight, job.bias, shifts[r], factors[r]};
+        const FinalPass row = {function == ROW_SOFTMAX ? batch.terms + r * job.pitch
+                                                       : batch.x + r * length,
+                               job.weight, job.bias, shifts[r], factors[r]};
         Value *y = batch.y + r * length;
         int64_t i = 0;
         for (; i + LINE <= length; i += LINE) {
@@ -77,8 +77,9 @@ SPECIALISED void write_rows(RowFunction function, Job job, Batch batch, const Va
     }
 }
 
-/* They take long enough to hide the fetching of the next input and of this output. */
-static void find_exponentials(const Job *job, Batch batch, int64_t row, Value shift) {
+/* The exponentials take long enough to hide the prefetching of the next input and this output. */
+static void find_exponentials(const PortableRowsJob *job, RowBatch batch, int64_t row,
+                              Value shift) {
     const Value *x = batch.x + row * batch.length, *y = batch.y + row * batch.length;
     Value *terms = batch.terms + row * job->pitch;
     const int64_t prefetch = job->prefetch;
@@ -102,19 +103,19 @@ static void find_exponentials(const Job *job, Batch batch, int64_t row, Value sh
     }
 }
 
-static void sum_rows(Value *sums, Batch batch, const Value *x, int64_t pitch,
+static void sum_rows(Value *sums, RowBatch batch, const Value *x, int64_t pitch,
                      const Value *centres) {
     const Addends rows = {VALUE_DTYPE, (const char *)x, centres, pitch * (int64_t)sizeof(Value)};
     sum_dense_rows(sums, &rows, batch.count, batch.length, PREFETCH_BYTES);
 }
 
-static void softmax_rows(const Job *job, Batch batch) {
+static void softmax_rows(const PortableRowsJob *job, RowBatch batch) {
     const Rowwise *rows = job->rows;
     const RowFunction function = rows->function;
     const bool has_masks = function == ROW_SOFTMAX && rows->masked_rows_are_zero;
     Value shifts[MOST_ROWS_AT_ONCE], totals[MOST_ROWS_AT_ONCE];
     for (int64_t r = 0; r < batch.count; r++) {
-        shifts[r] = fold_plainly(VALUE_DTYPE, FOLD_MAX, batch.x + r * batch.length, batch.length);
+        shifts[r] = reduce_dense(VALUE_DTYPE, FOLD_MAX, batch.x + r * batch.length, batch.length);
         if (has_masks || function == ROW_LOGSUMEXP)
             shifts[r] = minimum(maximum(shifts[r], -FLT_MAX), FLT_MAX);
     }
@@ -134,7 +135,7 @@ static void softmax_rows(const Job *job, Batch batch) {
                         with_canonical_nan(totals[r] + shifts[r]));
 }
 
-static void normalise_rows(const Job *job, Batch batch) {
+static void normalise_rows(const PortableRowsJob *job, RowBatch batch) {
     const Rowwise *rows = job->rows;
     const Value length = (Value)batch.length;
     Value means[MOST_ROWS_AT_ONCE] = {0}, rstds[MOST_ROWS_AT_ONCE];
@@ -151,12 +152,12 @@ static void normalise_rows(const Job *job, Batch batch) {
 }
 
 static void rows_task(const void *context, int64_t task, int worker) {
-    const Job *job = context;
+    const PortableRowsJob *job = context;
     const Rowwise *rows = job->rows;
     const int64_t size = dtype_size(rows->dtype), room = job->at_once * job->pitch,
                   end = min_i64((task + 1) * job->rows_per_task, rows->rows);
     Value *converted = job->workspaces + 2 * room * worker;
-    Batch batch = {task * job->rows_per_task, .length = rows->length, .terms = converted + room};
+    RowBatch batch = {task * job->rows_per_task, .length = rows->length, .terms = converted + room};
     for (; batch.first < end; batch.first += batch.count) {
         batch.count = min_i64(job->at_once, end - batch.first);
         const int64_t offset = batch.first * batch.length * size,
@@ -180,10 +181,10 @@ static const Value *read_affine(Value *buffer, const Rowwise *rows, const char *
 static tn_status run_rows(Launch *launch, const Rowwise *rows) {
     const int64_t bytes = rows->length * (int64_t)sizeof(Value),
                   at_once = rows_at_once(rows->length);
-    Job job = {rows, .at_once = at_once,
-               .rows_per_task = round_up(ceil_div(GRAIN / 4, rows->length), at_once),
-               .pitch = round_up(rows->length, LINE),
-               .prefetch = bytes_to_next_row(at_once * bytes)};
+    PortableRowsJob job = {rows, .at_once = at_once,
+                           .rows_per_task = round_up(ceil_div(GRAIN / 4, rows->length), at_once),
+                           .pitch = round_up(rows->length, LINE),
+                           .prefetch = bytes_to_next_row(at_once * bytes)};
     const int64_t tasks = ceil_div(rows->rows, job.rows_per_task);
     const int threads = (int)min_i64(launch->threads, tasks);
     void *memory;

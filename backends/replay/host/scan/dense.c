@@ -8,11 +8,11 @@
 enum { BLOCK_LEVELS = 3, BLOCK_VECTORS = 1 << BLOCK_LEVELS, BLOCK = BLOCK_VECTORS * VECTOR_LANES };
 enum { MOST_LEVELS = 64 };
 
-typedef struct Job {
+typedef struct DenseScanJob {
     const Scan *scan;
     int64_t lines_per_task;
     bool streams;
-} Job;
+} DenseScanJob;
 
 SPECIALISED Vector last_lane(Vector x) {
     return vector_shuffle(x, x, (Mask){0} + (VECTOR_LANES - 1));
@@ -80,7 +80,7 @@ static void scan_run(Value *y, const Value *x, Value *stack, int64_t done, int64
 
 static void scan_lines(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
+    const DenseScanJob *job = context;
     const Scan *scan = job->scan;
     const int64_t input_size = dtype_size(scan->input_dtype),
                   output_size = dtype_size(scan->output_dtype),
@@ -104,9 +104,9 @@ static void scan_lines(const void *context, int64_t task, int worker) {
 
 void scan_dense_lines(int threads, const Scan *scan) {
     const int64_t bytes = scan->length * (int64_t)sizeof(Value);
-    const Job job = {scan, ceil_div(GRAIN / 2, scan->length),
-                     .streams = scan->output_dtype == VALUE_DTYPE && scan->output != scan->input &&
-                                scan->length % BLOCK == 0 &&
-                                suits_streaming(scan->output, scan->outer * bytes, bytes)};
+    const DenseScanJob job = {scan, ceil_div(GRAIN / 2, scan->length),
+                              .streams = scan->output_dtype == VALUE_DTYPE &&
+                                         scan->output != scan->input && scan->length % BLOCK == 0 &&
+                                         suits_streaming(scan->output, scan->outer * bytes, bytes)};
     parallel_for(threads, ceil_div(scan->outer, job.lines_per_task), scan_lines, &job);
 }

@@ -5,5 +5,5 @@
 
 #define scan_dense_lines VARIANT(scan_dense_lines)
 
-/* In ORDER_PAIRWISE, where `inner` is 1. */
+/* Scans in ORDER_PAIRWISE, where `inner` is 1. */
 void scan_dense_lines(int threads, const Scan *scan);

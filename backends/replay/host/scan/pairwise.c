@@ -6,15 +6,15 @@
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
 
-typedef struct Job {
+typedef struct PairwiseScanJob {
     const Scan *scan;
     tn_dtype accumulator;
-    int64_t width, strips;
+    int64_t width, tiles;
     int64_t stack_size;
     Value *stacks;
-} Job;
+} PairwiseScanJob;
 
-static void add_row(const Job *job, Value *restrict sums, const Value *restrict lower,
+static void add_row(const PairwiseScanJob *job, Value *restrict sums, const Value *restrict lower,
                     int64_t width) {
     for (int64_t i = 0; i < width; i++)
         sums[i] += lower[i];
@@ -23,7 +23,8 @@ static void add_row(const Job *job, Value *restrict sums, const Value *restrict 
 }
 
 /* The stack has a row for each level: its last whole subtree. */
-static void take_step(const Job *job, Value *sums, Value *stack, int64_t step, int64_t width) {
+static void take_step(const PairwiseScanJob *job, Value *sums, Value *stack, int64_t step,
+                      int64_t width) {
     for (; step & 1; step /= 2, stack += width)
         add_row(job, sums, stack, width);
     memcpy(stack, sums, (size_t)width * sizeof(Value));
@@ -44,23 +45,23 @@ static void read_into(Value *values, const Scan *scan, int64_t position, int64_t
 }
 
 static void scan_columns(const void *context, int64_t task, int worker) {
-    const Job *job = context;
+    const PairwiseScanJob *job = context;
     const Scan *scan = job->scan;
-    const int64_t first = task % job->strips * job->width,
+    const int64_t first = task % job->tiles * job->width,
                   width = min_i64(job->width, scan->inner - first);
     RunBuffer sums;
     for (int64_t step = 0; step < scan->length; step++) {
-        const int64_t position = (task / job->strips * scan->length + step) * scan->inner + first;
+        const int64_t position = (task / job->tiles * scan->length + step) * scan->inner + first;
         read_into(sums.values, scan, position, width);
         take_step(job, sums.values, job->stacks + worker * job->stack_size, step, width);
         write_settled(scan, position, sums.values, width);
     }
 }
 
-/* For the accumulators that vectors lack. */
+/* Scans one line an element at a time, for the accumulator types that vectors lack. */
 static void scan_line(const void *context, int64_t line, int worker) {
     (void)worker;
-    const Job *job = context;
+    const PairwiseScanJob *job = context;
     const Scan *scan = job->scan;
     const tn_dtype accumulator = job->accumulator;
     Value stack[64] = {0};
@@ -85,7 +86,7 @@ static void scan_line(const void *context, int64_t line, int worker) {
 tn_status scan_pairwise(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
-    Job job = {scan, launch->accumulator, .width = min_i64(scan->inner, RUN / 2)};
+    PairwiseScanJob job = {scan, launch->accumulator, .width = min_i64(scan->inner, RUN / 2)};
     launch->kernel = "scan_pairwise";
 #ifndef VALUE_FLOAT80
     if (scan->inner == 1 && !is_16_bit_float(job.accumulator)) {
@@ -97,11 +98,11 @@ tn_status scan_pairwise(Launch *launch, const void *problem) {
         parallel_for(threads, scan->outer, scan_line, &job);
         return TN_OK;
     }
-    job.strips = ceil_div(scan->inner, job.width);
+    job.tiles = ceil_div(scan->inner, job.width);
     job.stack_size = round_up((ceil_log2(scan->length) + 1) * job.width, CACHE_LINE);
     void *memory;
     TRY(launch->scratch(launch, &memory, threads * job.stack_size * (int64_t)sizeof(Value)));
     job.stacks = memory;
-    parallel_for(threads, scan->outer * job.strips, scan_columns, &job);
+    parallel_for(threads, scan->outer * job.tiles, scan_columns, &job);
     return TN_OK;
 }

@@ -4,13 +4,13 @@
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
 
-typedef struct Job {
+typedef struct OrderedScanJob {
     const Scan *scan;
     tn_dtype accumulator;
     int64_t chunk; /* 0 for serial sums */
-} Job;
+} OrderedScanJob;
 
-static void add_run(const Job *job, Value *sums, const Value *x, int64_t count) {
+static void add_run(const OrderedScanJob *job, Value *sums, const Value *x, int64_t count) {
     for (int64_t i = 0; i < count; i++)
         sums[i] += x[i];
     for (int64_t i = 0; is_16_bit_float(job->accumulator) && i < count; i++)
@@ -27,7 +27,7 @@ SPECIALISED void scan_by_doubling(tn_dtype accumulator, Value *values, int64_t c
     double_groups(accumulator, values, count);
 }
 
-static void scan_run(const Job *job, Value *values, int64_t count, Value carry) {
+static void scan_run(const OrderedScanJob *job, Value *values, int64_t count, Value carry) {
     if (job->chunk) memset(values + count, 0, (size_t)(job->chunk - count) * sizeof(Value));
     if (job->accumulator == TN_BFLOAT16 && job->chunk)
         scan_by_doubling(TN_BFLOAT16, values, count, carry);
@@ -43,7 +43,7 @@ static void scan_run(const Job *job, Value *values, int64_t count, Value carry) 
 
 static void scan_line(const void *context, int64_t line, int worker) {
     (void)worker;
-    const Job *job = context;
+    const OrderedScanJob *job = context;
     const Scan *scan = job->scan;
     const int64_t from = dtype_size(scan->input_dtype), to = dtype_size(scan->output_dtype);
     const int64_t span = job->chunk ? job->chunk : RUN;
@@ -65,15 +65,15 @@ static void scan_line(const void *context, int64_t line, int worker) {
 
 static void scan_columns(const void *context, int64_t task, int worker) {
     (void)worker;
-    const Job *job = context;
+    const OrderedScanJob *job = context;
     const Scan *scan = job->scan;
     const int64_t from = dtype_size(scan->input_dtype), to = dtype_size(scan->output_dtype);
-    const int64_t strips = ceil_div(scan->inner, RUN), first = task % strips * RUN,
+    const int64_t tiles = ceil_div(scan->inner, RUN), first = task % tiles * RUN,
                   count = min_i64(RUN, scan->inner - first);
     RunBuffer buffer, sums;
     memset(sums.values, 0, (size_t)count * sizeof(Value));
     for (int64_t step = 0; step < scan->length; step++) {
-        const int64_t position = (task / strips * scan->length + step) * scan->inner + first;
+        const int64_t position = (task / tiles * scan->length + step) * scan->inner + first;
         add_run(
             job, sums.values,
             read_run(buffer.values, scan->input + position * from, scan->input_dtype, from, count),
@@ -86,7 +86,8 @@ tn_status host_scan(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const Order *order = &launch->plan->order;
     if (order->kind == ORDER_PAIRWISE) return scan_pairwise(launch, problem);
-    const Job job = {scan, launch->accumulator, order->kind == ORDER_CHUNKS ? order->chunk : 0};
+    const OrderedScanJob job = {scan, launch->accumulator,
+                                order->kind == ORDER_CHUNKS ? order->chunk : 0};
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
     launch->kernel = "replay_scan";
     if (scan->inner == 1 || job.chunk)
