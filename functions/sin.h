@@ -1,6 +1,6 @@
 /* sin and cos, as CUDA 13.0's libdevice computes them. It needs no approximate instruction for
  * these, so one version serves both the simulator and the portable profile. It errs by at most
- * 1.5 ULP. */
+ * 1.52 ULP in float32, and 1.50 in float64. */
 #pragma once
 
 #include "functions/function.h"

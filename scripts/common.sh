@@ -44,7 +44,7 @@ install_python_tools() {
 # Makes the environment build-python, with the PyTorch that is our reference and stock models.
 install_pytorch() {
   [[ -x build-python/bin/pip ]] || python3 -m venv build-python
-  build-python/bin/pip install --quiet --no-compile torch==2.11.0 torchvision==0.26.0 \
+  build-python/bin/pip install --quiet torch==2.11.0 torchvision==0.26.0 \
     transformers==5.17.0 numpy pytest safetensors
 }
 
