@@ -102,7 +102,7 @@ static tn_status define_gelu(Call *call, const void *arguments) {
 
 const Op op_gelu = {
     .info = {"gelu", "input * Phi(input), or its tanh approximation", 1, .aten = "gelu",
-             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .noise = TN_NOISE_GATED,
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .noise = TN_NOISE_CANCELLING_GATE,
              .workload = &unary_workload},
     .define = define_gelu,
     PARAMS(gelu_params),

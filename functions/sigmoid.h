@@ -48,7 +48,8 @@ const FunctionTraits silu_traits = {
 
 const Op op_silu = {
     .info = {"silu", "input * sigmoid(input)", 1, .aten = "silu", AUTOCAST(NEVER, NEVER),
-             .rounding = TN_ROUNDS, .workload = &unary_workload},
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_UNDERFLOWING_GATE,
+             .workload = &unary_workload},
     .define = define_activation,
     PARAMS(unary_params),
     .function = FUNCTION_silu,

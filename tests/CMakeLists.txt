@@ -4,7 +4,7 @@ if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
 endif()
 
-set(host_suites audit bench call command demo dtype explain files guest limits tensor)
+set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
   rowwise)
@@ -12,23 +12,24 @@ set(backend_suites
 set(sources allocation exact properties streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
-# The tests link a copy of the static library whose allocations can be made to fail: see scarcity.c.
-set(scarce_library ${CMAKE_CURRENT_BINARY_DIR}/libtenon_scarce.a)
+# The tests link a copy of the static library whose allocations can be made to fail.
+# See allocation_faults.c.
+set(faulty_library ${CMAKE_CURRENT_BINARY_DIR}/libtenon_faulty.a)
 set(renamings calloc dlsym free malloc posix_memalign realloc strdup)
-list(TRANSFORM renamings REPLACE "(.+)" "--redefine-sym=\\1=scarce_\\1")
-add_custom_command(OUTPUT ${scarce_library}
-  COMMAND ${CMAKE_OBJCOPY} ${renamings} $<TARGET_FILE:tenon_static> ${scarce_library}
+list(TRANSFORM renamings REPLACE "(.+)" "--redefine-sym=\\1=faulty_\\1")
+add_custom_command(OUTPUT ${faulty_library}
+  COMMAND ${CMAKE_OBJCOPY} ${renamings} $<TARGET_FILE:tenon_static> ${faulty_library}
   DEPENDS tenon_static VERBATIM)
 
-add_executable(tenon_tests ${sources} ${scarce_library}
-  checksum.c draw.c error_scale.c harness.c main.c recipes.c sample_call.c scarcity.c
+add_executable(tenon_tests ${sources} ${faulty_library}
+  allocation_faults.c checksum.c draw.c error_scale.c harness.c main.c sample_call.c
   scratch_files.c shell.c)
 target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_tests PRIVATE
   _GNU_SOURCE RECORDED_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/recorded"
   SAMPLES_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(tenon_tests PRIVATE
-  ${scarce_library} $<TARGET_PROPERTY:tenon_static,INTERFACE_LINK_LIBRARIES>
+  ${faulty_library} $<TARGET_PROPERTY:tenon_static,INTERFACE_LINK_LIBRARIES>
   Tenon::check Tenon::jansson Tenon::mpfr Threads::Threads m)
 add_dependencies(tenon_tests tenon_command)
 if(TARGET tenon_cuda)

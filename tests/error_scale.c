@@ -6,7 +6,7 @@
 enum { TRIALS = 6, PARTS_PER_WHOLE = 16 };
 
 typedef struct Outputs {
-    const tn_tensor *results[MOST_RESULTS], *updated[MOST_ARGUMENTS];
+    const tn_tensor *results[TN_MAX_RESULTS], *updated[MOST_ARGUMENTS];
 } Outputs;
 
 static void perturb(tn_tensor *tensor) {
@@ -25,10 +25,10 @@ static Outputs run_exactly(const SampleCall *sample, bool perturbed) {
             perturb(tensor);
     }
     tn_call *call = make_call(&copy, tn_exact());
-    tn_tensor *results[MOST_RESULTS] = {NULL};
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     Outputs outputs = {0};
     OK(tn_call_run(NULL, results, call));
-    for (int i = 0; i < MOST_RESULTS; i++)
+    for (int i = 0; i < sample->op->result_count; i++)
         outputs.results[i] = *slot() = results[i];
     for (int i = 0; i < copy.count; i++)
         if (tn_call_updates(call, copy.arguments[i].name))
@@ -57,13 +57,13 @@ static void widen(double *scales, const tn_tensor *truth, const tn_tensor *moved
 ErrorScales error_scales(const SampleCall *sample) {
     const Outputs truth = run_exactly(sample, false);
     ErrorScales scales;
-    for (int i = 0; i < MOST_RESULTS; i++)
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
         scales.results[i] = magnitudes(truth.results[i]);
     for (int i = 0; i < MOST_ARGUMENTS; i++)
         scales.updated[i] = magnitudes(truth.updated[i]);
     for (int trial = 0; trial < TRIALS; trial++) {
         const Outputs moved = run_exactly(sample, true);
-        for (int i = 0; i < MOST_RESULTS; i++)
+        for (int i = 0; i < TN_MAX_RESULTS; i++)
             widen(scales.results[i], truth.results[i], moved.results[i]);
         for (int i = 0; i < MOST_ARGUMENTS; i++)
             widen(scales.updated[i], truth.updated[i], moved.updated[i]);

@@ -4,7 +4,7 @@
 #include "tests/sample_call.h"
 
 typedef struct ErrorScales {
-    double *results[MOST_RESULTS];
+    double *results[TN_MAX_RESULTS];
     double *updated[MOST_ARGUMENTS]; /* of the arguments that the call writes to */
 } ErrorScales;
 

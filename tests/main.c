@@ -26,7 +26,7 @@ static const struct {
     {"explain", add_explain_tests},
     {"files", add_files_tests},
     {"gemm", add_gemm_tests},
-    {"guest", add_guest_tests},
+    {"embedding", add_embedding_tests},
     {"index", add_index_tests},
     {"limits", add_limits_tests},
     {"math", add_math_tests},
@@ -39,6 +39,7 @@ static const struct {
     {"reduce", add_reduce_tests},
     {"rowwise", add_rowwise_tests},
     {"streams", add_streams_tests},
+    {"op_table", add_op_table_tests},
     {"tensor", add_tensor_tests},
 };
 

@@ -1,5 +1,7 @@
 #include "tests/sample_call.h"
 
+#include "tests/draw.h"
+
 #include <stdio.h>
 
 int op_count(void) {
@@ -12,6 +14,42 @@ int op_count(void) {
 int draws_per_op(int usual) {
     const char *wanted = getenv("TENON_DRAWS");
     return wanted ? (int)strtol(wanted, NULL, 10) : usual;
+}
+
+static int64_t draw(void *sample, int64_t low, int64_t high) {
+    (void)sample;
+    return draw_between(low, high);
+}
+
+static SampleArgument *add_argument(SampleCall *sample, const char *name) {
+    if (sample->count == MOST_ARGUMENTS) abort();
+    SampleArgument *argument = &sample->arguments[sample->count++];
+    snprintf(argument->name, sizeof argument->name, "%s", name);
+    return argument;
+}
+
+static void add_text(void *sample, const char *name, const char *value) {
+    SampleArgument *argument = add_argument(sample, name);
+    snprintf(argument->text, sizeof argument->text, "%s", value);
+}
+
+static void add_tensor(void *sample, const char *name, const tn_sample_tensor *tensor) {
+    add_argument(sample, name)->tensor = draw_tensor(tensor);
+}
+
+SampleCall draw_call(const tn_op_info *op, uint64_t seed) {
+    seed_draws(seed);
+    SampleCall sample = {op, .dtype = dtypes[draw_between(0, FLOAT_DTYPES - 1)],
+                         .scale = seed % 32 == 31 ? 64 : 1};
+    const tn_sampler sampler = {sample.dtype, dtypes,   ALL_DTYPES, sample.scale,
+                                draw,         add_text, add_tensor, &sample};
+    OK(tn_op_draw_sample(op, &sampler));
+    return sample;
+}
+
+bool has_one_result(const tn_op_info *op) {
+    return op->is_exact_on_samples || op->rounding == TN_MOVES_VALUES ||
+           op->rounding == TN_SELECTS_VALUES || op->rounding == TN_SELECTS_INDEX;
 }
 
 SampleCall copy_sample(const SampleCall *sample, tn_device to) {

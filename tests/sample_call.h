@@ -3,10 +3,10 @@
 
 #include "tests/harness.h"
 
-enum { MOST_ARGUMENTS = 12, MOST_RESULTS = 3 };
+enum { MOST_ARGUMENTS = 12 };
 
 typedef struct SampleArgument {
-    const char *name;
+    char name[32];
     tn_tensor *tensor; /* or else: */
     char text[64];
 } SampleArgument;
@@ -15,9 +15,8 @@ typedef struct SampleCall {
     const tn_op_info *op;
     SampleArgument arguments[MOST_ARGUMENTS];
     int count;
-    tn_dtype dtype;   /* of its floating tensors */
-    bool rounds_once; /* on these values, every correct kernel gives the same result */
-    int64_t scale;    /* of the bounds on its sizes */
+    tn_dtype dtype; /* of its floating tensors */
+    int scale;      /* of the bounds on its sizes */
 } SampleCall;
 
 int op_count(void);
@@ -27,6 +26,9 @@ int draws_per_op(int usual);
 /* Its tensors are guarded, and on the backend's device. Most are valid calls. Every 32nd seed
  * may give one large enough to be shared among threads. */
 SampleCall draw_call(const tn_op_info *op, uint64_t seed);
+
+/* Whether every correct kernel gives the same result on the values that draw_call draws. */
+bool has_one_result(const tn_op_info *op);
 
 /* The same call with row-major copies of its tensors, on `to`. */
 SampleCall copy_sample(const SampleCall *sample, tn_device to);

@@ -1,19 +1,19 @@
 /* Each allocation fails in turn: an error comes back, nothing leaks, the arguments are unchanged,
  * and the next call works. */
 #include "runtime/dlpack_abi.h"
+#include "tests/allocation_faults.h"
 #include "tests/draw.h"
 #include "tests/sample_call.h"
-#include "tests/scarcity.h"
 #include "tests/scratch_files.h"
 
-typedef struct Trial {
+typedef struct FaultTarget {
     const char *name;
     /* Releases whatever it makes. */
     tn_status (*attempt)(void *state);
     /* Checks the state after an attempt, and restores it. May be NULL. */
     void (*review)(void *state, bool succeeded);
     void *state;
-} Trial;
+} FaultTarget;
 
 /* Otherwise a kernel's scratch would come from the one before, and could not be refused. */
 static void empty_caches_between_kernels(const tn_trace_event *event, void *user) {
@@ -22,35 +22,35 @@ static void empty_caches_between_kernels(const tn_trace_event *event, void *user
 }
 
 /* Returns whether the attempt got as far as the allocation that was to fail. */
-static bool fail_one(const Trial *trial, int successes, bool lasting) {
+static bool fail_one(const FaultTarget *target, int successes, bool lasting) {
     const int64_t held = allocations_held();
-    begin_scarcity(successes, lasting);
-    const tn_status status = trial->attempt(trial->state);
-    const bool refused = end_scarcity();
+    begin_allocation_faults(successes, lasting);
+    const tn_status status = target->attempt(target->state);
+    const bool refused = end_allocation_faults();
     if (status != TN_OK &&
         !(refused && status == TN_ERROR_MEMORY && strstr(tn_last_error(), "out of memory")))
-        ck_abort_msg("%s, allocation %d: status %d: %s", trial->name, successes, status,
+        ck_abort_msg("%s, allocation %d: status %d: %s", target->name, successes, status,
                      tn_last_error());
     if (allocations_held() != held)
-        ck_abort_msg("%s leaks when allocation %d fails", trial->name, successes);
-    if (trial->review) trial->review(trial->state, status == TN_OK);
+        ck_abort_msg("%s leaks when allocation %d fails", target->name, successes);
+    if (target->review) target->review(target->state, status == TN_OK);
     return refused;
 }
 
 /* Each round ends with an attempt in which nothing is refused, and which must therefore succeed. */
-static void fail_each(Trial trial) {
+static void fail_each(FaultTarget target) {
     OK(tn_context_set_tracer(context, empty_caches_between_kernels, NULL));
     for (int lasting = 0; lasting < 2; lasting++)
-        for (int successes = 0; fail_one(&trial, successes, lasting); successes++)
+        for (int successes = 0; fail_one(&target, successes, lasting); successes++)
             continue;
 }
 
-enum { MOST_WATCHED = MOST_RESULTS + MOST_ARGUMENTS };
+enum { MOST_WATCHED = TN_MAX_RESULTS + MOST_ARGUMENTS };
 
 typedef struct OpState {
     const char *name;
     tn_call *call;
-    tn_tensor *supplied[MOST_RESULTS];
+    tn_tensor *supplied[TN_MAX_RESULTS];
     /* The supplied results and the arguments, with their values before and after a good call. */
     tn_tensor *watched[MOST_WATCHED], *before[MOST_WATCHED], *after[MOST_WATCHED];
     int count;
@@ -58,10 +58,10 @@ typedef struct OpState {
 
 static tn_status run_op(void *state) {
     const OpState *op = state;
-    tn_tensor *results[MOST_RESULTS];
+    tn_tensor *results[TN_MAX_RESULTS];
     memcpy(results, op->supplied, sizeof results);
     const tn_status status = tn_call_run(context, results, op->call);
-    for (int i = 0; i < MOST_RESULTS; i++) {
+    for (int i = 0; i < TN_MAX_RESULTS; i++) {
         if (results[i] == op->supplied[i]) continue;
         if (status != TN_OK) ck_abort_msg("%s failed, and stored a result", op->name);
         tn_tensor_release(results[i]);
@@ -92,9 +92,9 @@ static tn_tensor *snapshot(const tn_tensor *tensor) {
 /* Does nothing, and says so, if the call is not valid. */
 static bool fail_each_in_call(const SampleCall *sample, bool supplies_results) {
     OpState op = {describe_sample(sample), .call = make_call(sample, device)};
-    tn_tensor *models[MOST_RESULTS] = {NULL};
+    tn_tensor *models[TN_MAX_RESULTS] = {NULL};
     const bool valid = tn_call_run(context, models, op.call) == TN_OK;
-    for (int i = 0; i < MOST_RESULTS; i++) {
+    for (int i = 0; i < TN_MAX_RESULTS; i++) {
         *slot() = models[i];
         if (models[i] && supplies_results)
             op.watched[op.count++] = op.supplied[i] =
@@ -110,7 +110,7 @@ static bool fail_each_in_call(const SampleCall *sample, bool supplies_results) {
         for (int i = 0; i < op.count; i++)
             op.after[i] = snapshot(op.watched[i]);
         restore(&op);
-        fail_each((Trial){op.name, run_op, review_op, &op});
+        fail_each((FaultTarget){op.name, run_op, review_op, &op});
     }
     tn_call_release(op.call);
     return valid;
@@ -150,9 +150,9 @@ START_TEST(a_refusal_empties_the_cache_and_is_tried_again) {
         OK(tn_empty(context, &cached, TN_INTS(MEBIBYTE), TN_UINT8, device));
         tn_tensor_release(cached);
         tn_tensor **larger = slot();
-        begin_scarcity(successes, false);
+        begin_allocation_faults(successes, false);
         const tn_status status = tn_empty(context, larger, TN_INTS(2, MEBIBYTE), TN_UINT8, device);
-        recovered = end_scarcity() && status == TN_OK;
+        recovered = end_allocation_faults() && status == TN_OK;
         OK(tn_memory_usage(NULL, &cached_bytes, device));
         ck_assert(!recovered || cached_bytes == 0);
     }
@@ -191,7 +191,7 @@ static tn_status use_handles(void *tensor) {
 
 START_TEST(handles_and_copies_survive) {
     tn_tensor *tensor = random_tensor(TN_INTS(20, 30), TN_FLOAT32, GAPPED, 0, 1);
-    fail_each((Trial){"handles", use_handles, NULL, tensor});
+    fail_each((FaultTarget){"handles", use_handles, NULL, tensor});
 }
 END_TEST
 
@@ -218,9 +218,10 @@ static tn_status load_case(void *path) {
 }
 
 START_TEST(every_loader_survives) {
-    fail_each((Trial){"safetensors", load_file, NULL, SAMPLES_DIRECTORY "/torch.safetensors"});
-    fail_each((Trial){"npy", load_file, NULL, SAMPLES_DIRECTORY "/big_endian.npy"});
-    fail_each((Trial){"case", load_case, NULL, SAMPLES_DIRECTORY "/case1.safetensors"});
+    fail_each(
+        (FaultTarget){"safetensors", load_file, NULL, SAMPLES_DIRECTORY "/torch.safetensors"});
+    fail_each((FaultTarget){"npy", load_file, NULL, SAMPLES_DIRECTORY "/big_endian.npy"});
+    fail_each((FaultTarget){"case", load_case, NULL, SAMPLES_DIRECTORY "/case1.safetensors"});
 }
 END_TEST
 
@@ -261,7 +262,7 @@ START_TEST(a_save_leaves_the_new_file_or_the_old) {
                      _i ? "0" : "a name that is longer than a buffer starts",
                      random_tensor(TN_INTS(20, 30), TN_FLOAT32, GAPPED, 0, 1)};
     write_file(saving.path, "old", 3);
-    fail_each((Trial){saving.path, save_file, review_file, &saving});
+    fail_each((FaultTarget){saving.path, save_file, review_file, &saving});
 }
 END_TEST
 

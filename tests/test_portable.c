@@ -26,19 +26,12 @@ static void roughen(SampleCall *sample, bool has_specials) {
     }
 }
 
-static const tn_op_info *op_named(const char *name) {
-    int index = 0;
-    while (strcmp(tn_op_at(index)->name, name) != 0)
-        index++;
-    return tn_op_at(index);
-}
-
 static tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
                             tn_device on) {
     tn_call *call = make_call(sample, on);
     const tn_status status = tn_call_run(under, results, call);
     tn_call_release(call);
-    for (int i = 0; i < MOST_RESULTS; i++)
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
         *slot() = results[i];
     return status;
 }
@@ -60,10 +53,10 @@ START_TEST(no_device_layout_or_setting_changes_an_op) {
         SampleCall sample = draw_call(tn_op_at(_i), (uint64_t)_i << 32 | (uint64_t)draw);
         roughen(&sample, draw % 3 == 2);
         const SampleCall dense = copy_sample(&sample, tn_cpu());
-        tn_tensor *expected[MOST_RESULTS] = {NULL}, *found[MOST_RESULTS] = {NULL};
+        tn_tensor *expected[TN_MAX_RESULTS] = {NULL}, *found[TN_MAX_RESULTS] = {NULL};
         bool same = run_sample(plain, expected, &dense, tn_cpu()) ==
                     run_sample(context, found, &sample, device);
-        for (int i = 0; i < MOST_RESULTS; i++)
+        for (int i = 0; i < TN_MAX_RESULTS; i++)
             same = same && (!expected[i] || same_bits(found[i], expected[i]));
         for (int i = 0; i < sample.count; i++)
             same = same && (!dense.arguments[i].tensor ||
@@ -81,9 +74,9 @@ static const char *const row_ops[] = {"softmax", "log_softmax", "layer_norm", "r
 
 /* Along the last dim of a matrix. */
 static SampleCall call_on_rows(const char *name, tn_tensor *x, tn_tensor *weight) {
-    SampleCall sample = {op_named(name), {{"input", x}, {"dim", .text = "1"}}, .count = 2};
+    SampleCall sample = {tn_op_find(name), {{"input", x}, {"dim", .text = "1"}}, .count = 2};
     if (strstr(name, "norm")) {
-        sample.arguments[1].name = "normalized_shape";
+        strcpy(sample.arguments[1].name, "normalized_shape");
         snprintf(sample.arguments[1].text, sizeof sample.arguments[1].text, "%ld",
                  tn_tensor_shape(x).values[1]);
         sample.arguments[sample.count++] = (SampleArgument){"weight", .tensor = weight};
@@ -92,7 +85,8 @@ static SampleCall call_on_rows(const char *name, tn_tensor *x, tn_tensor *weight
     return sample;
 }
 
-/* The scalar kernels follow the procedures pass by pass, and the formulas of functions/ as written. */
+/* The scalar kernels follow the procedures pass by pass, and the formulas of functions/ as written.
+ */
 static void check_rows_against_scalar(tn_tensor *x, tn_tensor *weight) {
     tn_context *plain;
     use_portable();
@@ -101,7 +95,7 @@ static void check_rows_against_scalar(tn_tensor *x, tn_tensor *weight) {
     for (int i = 0; i < COUNT_OF(row_ops); i++) {
         const SampleCall sample = call_on_rows(row_ops[i], x, weight),
                          on_cpu = copy_sample(&sample, tn_cpu());
-        tn_tensor *expected[MOST_RESULTS] = {NULL}, *found[MOST_RESULTS] = {NULL};
+        tn_tensor *expected[TN_MAX_RESULTS] = {NULL}, *found[TN_MAX_RESULTS] = {NULL};
         OK(run_sample(plain, expected, &on_cpu, tn_cpu()));
         OK(run_sample(context, found, &sample, device));
         ck_assert_msg(same_bits(found[0], expected[0]), "%s", describe_sample(&sample));
@@ -368,8 +362,8 @@ static const struct {
 };
 
 static tn_tensor *function_of(const tn_tensor *x, int row) {
-    SampleCall sample = {op_named(functions[row].op), {{"input", (tn_tensor *)x}}, .count = 1};
-    tn_tensor *results[MOST_RESULTS] = {NULL};
+    SampleCall sample = {tn_op_find(functions[row].op), {{"input", (tn_tensor *)x}}, .count = 1};
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     if (functions[row].exponent) /* a float's, so that both dtypes have the same */
         sample.arguments[sample.count++] =
             (SampleArgument){"exponent", number((double)strtof(functions[row].exponent, NULL))};

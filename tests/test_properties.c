@@ -18,7 +18,7 @@ static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
         32 * sqrt((double)sample->scale) * tn_dtype_describe(format->opmath)->epsilon;
     if (imitates_pytorch())
         return 4 * fmax(format->epsilon, tn_dtype_describe(sample->dtype)->epsilon) + steps;
-    return sample->rounds_once ? 0 : format->epsilon + steps;
+    return has_one_result(sample->op) ? 0 : format->epsilon + steps;
 }
 
 /* PyTorch rounds a sum of exponentials to the tensors' dtype before it takes the logarithm. That
@@ -86,7 +86,7 @@ static const SampleArgument *supply_results(tn_tensor **results, Destination des
                                             SampleCall *sample, const tn_call *call,
                                             tn_tensor *const *truths) {
     SampleArgument *overwritten = NULL;
-    for (int i = 0; destination != FRESH && i < MOST_RESULTS; i++) {
+    for (int i = 0; destination != FRESH && i < TN_MAX_RESULTS; i++) {
         if (!truths[i]) continue;
         const tn_dtype dtype = tn_tensor_dtype(truths[i]);
         SampleArgument *input = destination == OVER_AN_INPUT && !overwritten && !one_in(4)
@@ -102,7 +102,7 @@ static const SampleArgument *supply_results(tn_tensor **results, Destination des
 /* Returns whether the call was a valid one. */
 static bool check_call(SampleCall *sample, Destination destination) {
     const SampleCall reference = copy_sample(sample, tn_exact());
-    tn_tensor *truths[MOST_RESULTS] = {NULL}, *results[MOST_RESULTS] = {NULL};
+    tn_tensor *truths[TN_MAX_RESULTS] = {NULL}, *results[TN_MAX_RESULTS] = {NULL};
     tn_call *referee = make_call(&reference, tn_exact());
     const tn_status verdict = tn_call_run(NULL, truths, referee);
     const ErrorScales scales = verdict == TN_OK ? error_scales(sample) : (ErrorScales){0};
@@ -114,7 +114,7 @@ static bool check_call(SampleCall *sample, Destination destination) {
     if (status != verdict)
         ck_abort_msg("%s: status %d, not %d: %s", describe_sample(sample), status, verdict,
                      tn_last_error());
-    for (int i = 0; verdict == TN_OK && i < MOST_RESULTS; i++)
+    for (int i = 0; verdict == TN_OK && i < TN_MAX_RESULTS; i++)
         check_close(sample, "a result", *slot() = results[i], *slot() = truths[i],
                     scales.results[i]);
     for (int i = 0; i < sample->count; i++) {

@@ -96,7 +96,7 @@ static void check_recording(const char *file, int line, bool imitates_pytorch) {
     json_object_foreach (json_object_get(recording, "inputs"), name, value)
         OK(tn_call_set_tensor(call, name, input_of(value)));
 
-    tn_tensor *results[3] = {NULL};
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     uint32_t crc = 0;
     OK(tn_call_run(context, results, call));
     ck_assert_msg(last_kernel.fidelity ==

@@ -71,6 +71,54 @@ static void print_ops(void) {
     }
 }
 
+static const char *rounding_text(const tn_op_info *op) {
+    switch (op->rounding) {
+    case TN_MOVES_VALUES: return "never";
+    case TN_SELECTS_VALUES:
+    case TN_SELECTS_INDEX: return "selects";
+    case TN_ROUNDS_ONCE: return "once";
+    case TN_ROUNDS: return "yes";
+    case TN_ROUNDING_UNSTATED: break;
+    }
+    return "unknown";
+}
+
+static const char *autocast_text(tn_autocast_policy policy) {
+    switch (policy) {
+    case TN_CAST_NEVER: return "-";
+    case TN_CAST_TO_16_BITS: return "16-bit";
+    case TN_CAST_TO_FLOAT32: return "float32";
+    case TN_CAST_UNSTATED: break;
+    }
+    return "unknown";
+}
+
+/* Without the renamed arguments. */
+static void print_aten_names(const char *aten) {
+    if (!*aten) fputs("-", stdout);
+    while (*aten) {
+        printf("%.*s", (int)strcspn(aten, "(|"), aten);
+        aten += strcspn(aten, "|");
+        if (*aten == '|') {
+            fputs(", ", stdout);
+            aten++;
+        }
+    }
+}
+
+static void print_aten(void) {
+    static const char columns[] = "%-29s %-8s %-13s %-14s ";
+    printf(columns, "op", "rounds", "cpu autocast", "cuda autocast");
+    puts("ATen ops");
+    const tn_op_info *op;
+    for (int i = 0; (op = tn_op_at(i)); i++) {
+        printf(columns, op->name, rounding_text(op), autocast_text(op->autocast_on_cpu),
+               autocast_text(op->autocast_on_cuda));
+        print_aten_names(op->aten);
+        putchar('\n');
+    }
+}
+
 static void print_settings(void) {
     const tn_setting_info *setting;
     for (int i = 0; (setting = tn_setting_at(i)); i++) {
@@ -106,6 +154,8 @@ int command_info(const Options *options) {
         print_overview();
     else if (strcmp(topic, "ops") == 0)
         print_ops();
+    else if (strcmp(topic, "aten") == 0)
+        print_aten();
     else if (strcmp(topic, "settings") == 0)
         print_settings();
     else if (strcmp(topic, "plans") == 0)
@@ -113,6 +163,6 @@ int command_info(const Options *options) {
     else if (strcmp(topic, "fidelity") == 0)
         print_fidelity();
     else
-        die("info takes 'ops', 'settings', 'plans', 'fidelity' or nothing");
+        die("info takes 'ops', 'aten', 'settings', 'plans', 'fidelity' or nothing");
     return EXIT_SUCCESS;
 }

@@ -4,8 +4,7 @@
 #include <string.h>
 
 bool names_an_op(const char *word) {
-    for (int i = 0; tn_op_at(i); i++)
-        if (strcmp(tn_op_at(i)->name, word) == 0) return true;
+    if (tn_op_find(word)) return true;
     /* A misspelt op, or one with its module, gets a suggestion. */
     const bool has_module = strncmp(word, "torch.", 6) == 0 || strncmp(word, "F.", 2) == 0;
     return !strpbrk(word, has_module ? "/" : "./") && !file_exists(word);

@@ -41,13 +41,15 @@ typedef enum tn_op_rounding {
 /* How rounding shows in an op's result, beyond an error in proportion to its terms. */
 typedef enum tn_noise_model {
     TN_NOISE_PLAIN = 0,
-    TN_NOISE_CONVERSION = 1,  /* it ends wider arithmetic, which a kernel may round sooner */
-    TN_NOISE_CONVOLUTION = 2, /* a kernel may use Winograd's transforms or an FFT */
-    TN_NOISE_ATTENTION = 3,   /* a kernel may round each score */
-    TN_NOISE_SOFTMAX = 4,     /* exp magnifies the rounding of x - max */
-    TN_NOISE_LOG_OF_SUM = 5,  /* the sum's relative error becomes an absolute one */
-    TN_NOISE_GATED = 6,       /* x (1 + f(x)) / 2, in which the sum cancels for negative x */
-    TN_NOISE_SATURATING = 7,  /* a kernel may compute 1 - exp(...), which cancels near 0 */
+    TN_NOISE_CONVERSION = 1,        /* it ends wider arithmetic, which a kernel may round sooner */
+    TN_NOISE_MATMUL = 2,            /* a split-K kernel may round its running sum */
+    TN_NOISE_CONVOLUTION = 3,       /* the same, or it may use Winograd's transforms or an FFT */
+    TN_NOISE_ATTENTION = 4,         /* a kernel may round each score */
+    TN_NOISE_SOFTMAX = 5,           /* exp magnifies the rounding of x - max */
+    TN_NOISE_LOG_OF_SUM = 6,        /* the sum's relative error becomes an absolute one */
+    TN_NOISE_SATURATING = 7,        /* a kernel may compute 1 - exp(...), which cancels near 0 */
+    TN_NOISE_CANCELLING_GATE = 8,   /* x (1 + f(x)) / 2, where the sum cancels for x < 0 */
+    TN_NOISE_UNDERFLOWING_GATE = 9, /* x f(x), where f(x) underflows for x < 0 */
 } tn_noise_model;
 
 /* No op's results, together with the arguments that it updates, are more than this. */

@@ -72,7 +72,7 @@ const Op op_matmul = {
     .info = {"matmul", "input @ other, batched and broadcasting", 1,
              .aten = "matmul|mm(mat2=other)|mv(vec=other)|dot(tensor=other)",
              AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
-             .is_exact_on_samples = true, .workload = &matmul_workload},
+             .is_exact_on_samples = true, .noise = TN_NOISE_MATMUL, .workload = &matmul_workload},
     .define = define_matmul,
     PARAMS(matmul_params),
     .cost = matmul_cost,
@@ -141,7 +141,7 @@ static void draw_int_mm(const Sampler *s) {
 const Op op_bmm = {
     .info = {"bmm", "input @ mat2 for each pair of two batches", 1, .aten = "bmm",
              AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
-             .is_exact_on_samples = true, .workload = &bmm_workload},
+             .is_exact_on_samples = true, .noise = TN_NOISE_MATMUL, .workload = &bmm_workload},
     .define = define_bmm,
     PARAMS(pair_params),
     .cost = pair_cost,
@@ -206,7 +206,7 @@ static void draw_addmm(const Sampler *s) {
 const Op op_addmm = {
     .info = {"addmm", "beta * input + alpha * (mat1 @ mat2)", 1, .aten = "addmm",
              AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
-             .is_exact_on_samples = true, .workload = &addmm_workload},
+             .is_exact_on_samples = true, .noise = TN_NOISE_MATMUL, .workload = &addmm_workload},
     .define = define_addmm,
     PARAMS(addmm_params),
     .cost = addmm_cost,
@@ -248,7 +248,7 @@ static const tn_workload_info baddbmm_workload = {
 const Op op_baddbmm = {
     .info = {"baddbmm", "beta * input + alpha * bmm(batch1, batch2)", 1, .aten = "baddbmm",
              AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
-             .is_exact_on_samples = true, .workload = &baddbmm_workload},
+             .is_exact_on_samples = true, .noise = TN_NOISE_MATMUL, .workload = &baddbmm_workload},
     .define = define_baddbmm,
     PARAMS(baddbmm_params),
     .cost = baddbmm_cost,
@@ -301,7 +301,7 @@ static void draw_linear(const Sampler *s) {
 const Op op_linear = {
     .info = {"linear", "input @ weight^T + bias", 1, .aten = "linear",
              AUTOCAST(TO_16_BITS, TO_16_BITS), .rounding = TN_ROUNDS, .is_exact_on_integers = true,
-             .is_exact_on_samples = true, .workload = &linear_workload},
+             .is_exact_on_samples = true, .noise = TN_NOISE_MATMUL, .workload = &linear_workload},
     .define = define_linear,
     PARAMS(linear_params),
     .cost = linear_cost,

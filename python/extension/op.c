@@ -1,8 +1,6 @@
 /* A row of the op table as a callable. Nothing here names an op. */
 #include "python/extension/core.h"
 
-enum { MOST_RESULTS = 8 };
-
 typedef struct Op {
     PyObject base;
     const tn_op_info *info;
@@ -120,7 +118,7 @@ static PyObject *adopt_results(tn_tensor **results, int count) {
 
 static PyObject *run(Binding *binding, const Context *context, PyObject *out) {
     const int count = tn_call_op(binding->call)->result_count;
-    tn_tensor *results[MOST_RESULTS] = {NULL};
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     if (out && count > 1) return PyErr_Format(PyExc_TypeError, "'out' is for ops with one result");
     if (out && !(results[0] = placed(binding, out))) return NULL;
     PyThreadState *thread = PyEval_SaveThread();
@@ -181,6 +179,12 @@ static PyObject *describe(PyObject *self, PyObject *unused) {
     return Py_BuildValue("siN", op->summary, op->result_count, params);
 }
 
+static PyObject *facts(PyObject *self, PyObject *unused) {
+    const tn_op_info *op = ((Op *)self)->info;
+    return Py_BuildValue("siiiii", op->aten ? op->aten : "", op->autocast_on_cpu,
+                         op->autocast_on_cuda, op->rounding, op->is_exact_on_integers, op->noise);
+}
+
 PyObject *core_op_names(PyObject *module, PyObject *unused) {
     PyObject *names = PyList_New(0);
     for (int i = 0; names && tn_op_at(i); i++)
@@ -188,7 +192,8 @@ PyObject *core_op_names(PyObject *module, PyObject *unused) {
     return names;
 }
 
-static PyMethodDef methods[] = {{"_describe", describe, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {
+    {"_describe", describe, METH_NOARGS, NULL}, {"_facts", facts, METH_NOARGS, NULL}, {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, create},
                               {Py_tp_dealloc, free_instance},

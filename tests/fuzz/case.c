@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DATA_BYTES = 1 << 12, MOST_RESULTS = 8 };
+enum { MOST_DATA_BYTES = 1 << 12 };
 
 static const char *take_field(char **rest) {
     return *rest ? strsep(rest, "|") : "{}";
@@ -63,9 +63,9 @@ static tn_status run_case(tn_context *context, const char *path, tn_device devic
     tn_call *call;
     tn_status status = tn_case_load(context, &call, path, device);
     if (status != TN_OK) return status;
-    tn_tensor *results[MOST_RESULTS] = {NULL};
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     status = tn_call_run(context, results, call);
-    for (int i = 0; i < MOST_RESULTS; i++) {
+    for (int i = 0; i < TN_MAX_RESULTS; i++) {
         expect(status == TN_OK || !results[i], "no result from a failed call");
         tn_tensor_release(results[i]);
     }

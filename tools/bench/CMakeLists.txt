@@ -7,13 +7,11 @@ target_sources(tenon_command PRIVATE
   measure.c
   page.c
   plot.c
-  recipes.c
   request.c
   row.c
   saved_run.c
   stopwatch.c
   table.c
-  trial.c
-  work.c
+  workload.c
   ${TENON_ARCHITECTURE_DIR}/peak.c)
 target_link_libraries(tenon_command PRIVATE Tenon::jansson)

@@ -11,12 +11,12 @@ static tn_dtype result_dtype(const Outputs *outputs) {
 }
 
 /* float64 cannot judge float64, so there the exact device is worth a longer wait. */
-static Reference choose_reference(const Trial *trial, const Work *work, tn_dtype dtype) {
+static Reference choose_reference(const Benchmark *benchmark, const tn_cost *cost, tn_dtype dtype) {
     if (!dtype) return NO_REFERENCE;
-    if (trial->request->reference != AUTOMATIC) return trial->request->reference;
+    if (benchmark->request->reference != AUTOMATIC) return benchmark->request->reference;
     const tn_device_info *host;
     check(tn_device_describe(&host, tn_cpu()));
-    const double exact_seconds = (1e-9 * work->flops + 1e-6 * work->elements) / host->processors;
+    const double exact_seconds = (1e-9 * cost->flops + 1e-6 * cost->elements) / host->processors;
     if (dtype == TN_FLOAT64) return exact_seconds < 20 ? EXACT : NO_REFERENCE;
     return exact_seconds < 0.1 ? EXACT : FLOAT64;
 }
@@ -30,12 +30,13 @@ static void widen_tensors(tn_call *call) {
     }
 }
 
-/* Under none of the trial's choices of arithmetic. */
-static tn_status run_reference(Outputs *truth, const Trial *trial, Reference reference,
+/* Under none of the benchmark's choices of arithmetic. */
+static tn_status run_reference(Outputs *truth, const Benchmark *benchmark, Reference reference,
                                bool unrounded) {
-    Prepared prepared;
+    PreparedCall prepared;
     Label refusal = {""}, allowance;
-    if (!prepare_trial(&prepared, &refusal, trial, reference == EXACT ? tn_exact() : tn_cpu()))
+    if (!prepare_benchmark(&prepared, &refusal, benchmark,
+                           reference == EXACT ? tn_exact() : tn_cpu()))
         die("%s", refusal.chars);
     tn_context *plain;
     check(tn_context_create(&plain));
@@ -123,15 +124,15 @@ static double relative_error(const tn_tensor *output, const tn_tensor *truth) {
                        sqrt(distance.difference.squares / distance.truth.squares));
 }
 
-Accuracy check_outputs(const Trial *trial, const Outputs *outputs, const Work *work,
+Accuracy check_outputs(const Benchmark *benchmark, const Outputs *outputs, const tn_cost *cost,
                        double epsilon) {
     const tn_dtype dtype = result_dtype(outputs);
-    Accuracy accuracy = {choose_reference(trial, work, dtype), .error = (double)NAN};
+    Accuracy accuracy = {choose_reference(benchmark, cost, dtype), .error = (double)NAN};
     if (accuracy.reference == NO_REFERENCE) return accuracy;
     /* Comparisons depend on the dtype that they are made in, and mma has no float64 form. */
     Outputs truth;
-    if (!is_floating(dtype) || run_reference(&truth, trial, accuracy.reference, true) != TN_OK)
-        check(run_reference(&truth, trial, accuracy.reference, false));
+    if (!is_floating(dtype) || run_reference(&truth, benchmark, accuracy.reference, true) != TN_OK)
+        check(run_reference(&truth, benchmark, accuracy.reference, false));
     accuracy.error = 0;
     for (int i = 0; i < outputs->count; i++) {
         const tn_tensor *output = outputs->tensors[i];

@@ -1,7 +1,7 @@
-/* How far a trial's outputs are from the truth. */
+/* How far a benchmark's outputs are from the truth. */
 #pragma once
 
-#include "tools/bench/work.h"
+#include "tools/bench/workload.h"
 
 typedef struct Accuracy {
     Reference reference; /* the one that was used */
@@ -10,5 +10,5 @@ typedef struct Accuracy {
 } Accuracy;
 
 /* `epsilon` is that of the coarsest format that the call read or computed in. */
-Accuracy check_outputs(const Trial *trial, const Outputs *outputs, const Work *work,
+Accuracy check_outputs(const Benchmark *benchmark, const Outputs *outputs, const tn_cost *cost,
                        double epsilon);

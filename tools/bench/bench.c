@@ -43,16 +43,16 @@ static Run empty_run(int64_t capacity) {
 static Run measure_run(const Options *options, bool *is_complete) {
     Request request = read_request(options);
     Ceilings ceilings = {request.seconds, NULL};
-    const int64_t count = count_trials(&request);
+    const int64_t count = count_benchmarks(&request);
     const bool shows_progress = isatty(STDERR_FILENO);
     Run run = empty_run(count);
     for (int64_t i = 0; i < count; i++) {
-        const Trial trial = trial_at(&request, i);
+        const Benchmark benchmark = benchmark_at(&request, i);
         if (shows_progress)
             fprintf(stderr, "%" PRId64 " of %" PRId64 ": %.50s\r", i + 1, count,
-                    printable(trial.subject).chars);
+                    printable(benchmark.subject).chars);
         Label refusal = {""};
-        const bool measured = measure(&run.rows[run.count], &refusal, &ceilings, &trial);
+        const bool measured = measure(&run.rows[run.count], &refusal, &ceilings, &benchmark);
         if (shows_progress) fputs("\033[K", stderr);
         run.count += measured;
         if (measured) continue;

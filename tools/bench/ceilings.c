@@ -2,7 +2,7 @@
 
 #include "backends/cpu/simd/peak.h"
 #include "tools/bench/stopwatch.h"
-#include "tools/bench/trial.h"
+#include "tools/bench/workload.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -81,7 +81,7 @@ double cublas_rate(Ceilings *ceilings, tn_device device, tn_dtype format) {
     double *rate = place_of_rate(ceilings, CUBLAS, device, 0, (int)format);
     if (*rate > 0) return *rate;
     const tn_dtype dtype = format == TN_TF32 ? TN_FLOAT32 : format;
-    Prepared product;
+    PreparedCall product;
     check(tn_context_create(&product.context));
     check(tn_context_set(product.context, "matmul_tf32", format == TN_TF32 ? "true" : "false"));
     check(tn_call_create(&product.call, is_floating(dtype) ? "matmul" : "_int_mm"));

@@ -8,8 +8,8 @@
 #include <string.h>
 
 /* The device that does the work: simulated GPUs and `exact` run on the CPU. */
-static tn_device hardware_of(const Trial *trial) {
-    return trial->device.type == TN_DEVICE_CUDA ? trial->device : tn_cpu();
+static tn_device hardware_of(const Benchmark *benchmark) {
+    return benchmark->device.type == TN_DEVICE_CUDA ? benchmark->device : tn_cpu();
 }
 
 /* Of a call's kernels: the last that computes, with any tensor cores and the weakest label. */
@@ -36,8 +36,8 @@ static double epsilon_of(tn_dtype dtype) {
 }
 
 /* What products multiply in: the tensors' dtype, unless TF32 or autocast narrows it. */
-static tn_dtype product_format(const Prepared *prepared, const Kernels *kernels,
-                               const Outputs *outputs) {
+static tn_dtype matmul_format(const PreparedCall *prepared, const Kernels *kernels,
+                              const Outputs *outputs) {
     if (strcmp(kernels->math, "tf32") == 0) return TN_TF32;
     const tn_dtype result =
         outputs->tensors[0] ? tn_tensor_dtype(outputs->tensors[0]) : TN_NO_DTYPE;
@@ -54,35 +54,36 @@ static int host_threads(const tn_context *context) {
     return threads > 0 && threads < host->processors ? threads : host->processors;
 }
 
-static Row describe_trial(const Trial *trial, const Prepared *prepared, const Kernels *kernels) {
+static Row describe_benchmark(const Benchmark *benchmark, const PreparedCall *prepared,
+                              const Kernels *kernels) {
     const tn_device_info *device, *hardware;
-    check(tn_device_describe(&device, trial->device));
-    check(tn_device_describe(&hardware, hardware_of(trial)));
+    check(tn_device_describe(&device, benchmark->device));
+    check(tn_device_describe(&hardware, hardware_of(benchmark)));
     const tn_tensor *tensor = main_tensor(prepared->call);
     Row row = {
-        .subject = printable(trial->subject),
+        .subject = printable(benchmark->subject),
         .arguments = printable(prepared->arguments.chars),
         .shape = prepared->shape,
         .layout = printable(layout_names[tensor ? layout_of(tensor) : CONTIGUOUS]),
-        .dtype = printable(tn_dtype_name(trial->format ? trial->format : prepared->dtype)),
+        .dtype = printable(tn_dtype_name(benchmark->format ? benchmark->format : prepared->dtype)),
         .device = printable(device->name),
         .settings = prepared->settings,
-        .cache = printable(trial->request->cold ? "cold" : "warm"),
+        .cache = printable(benchmark->request->cold ? "cold" : "warm"),
         .hardware = printable(hardware->model),
         .kernel = printable(kernels->name),
         .accumulator = printable(kernels->accumulator ? tn_dtype_name(kernels->accumulator) : ""),
         .math = printable(kernels->math),
         .fidelity = printable(kernels->fidelity ? tn_fidelity_name(kernels->fidelity) : ""),
     };
-    if (trial->device.type != TN_DEVICE_CUDA) {
+    if (benchmark->device.type != TN_DEVICE_CUDA) {
         const int threads = host_threads(prepared->context);
         label_append(&row.hardware, ", %d thread%s", threads, threads == 1 ? "" : "s");
     }
     return row;
 }
 
-static bool measure_prepared(Row *row, Label *refusal, Ceilings *ceilings, const Trial *trial,
-                             const Prepared *prepared) {
+static bool measure_prepared(Row *row, Label *refusal, Ceilings *ceilings,
+                             const Benchmark *benchmark, const PreparedCall *prepared) {
     Kernels kernels = {.name = "", .target = "", .math = "ieee"};
     Outputs outputs;
     check(tn_context_set_tracer(prepared->context, watch_kernel, &kernels));
@@ -91,27 +92,28 @@ static bool measure_prepared(Row *row, Label *refusal, Ceilings *ceilings, const
         return false;
     }
     check(tn_context_set_tracer(prepared->context, NULL, NULL));
-    const Work work = count_work(prepared->call, &outputs);
-    const tn_dtype format = product_format(prepared, &kernels, &outputs);
+    tn_cost cost;
+    check(tn_call_cost(&cost, prepared->call, outputs.tensors));
+    const tn_dtype format = matmul_format(prepared, &kernels, &outputs);
     const Accuracy accuracy = check_outputs(
-        trial, &outputs, &work, fmax(epsilon_of(format), epsilon_of(kernels.accumulator)));
+        benchmark, &outputs, &cost, fmax(epsilon_of(format), epsilon_of(kernels.accumulator)));
     release_outputs(&outputs);
 
-    const tn_device hardware = hardware_of(trial);
-    const Sampling sampling = {hardware, trial->request->cold, trial->request->seconds};
+    const tn_device hardware = hardware_of(benchmark);
+    const Sampling sampling = {hardware, benchmark->request->cold, benchmark->request->seconds};
     const Timing timing = time_task(sampling, run_prepared, prepared);
-    const bool on_gpu = trial->device.type == TN_DEVICE_CUDA;
+    const bool on_gpu = benchmark->device.type == TN_DEVICE_CUDA;
     const int threads = on_gpu ? 0 : host_threads(prepared->context);
 
-    *row = describe_trial(trial, prepared, &kernels);
+    *row = describe_benchmark(benchmark, prepared, &kernels);
     row->seconds = timing.median;
     row->spread = timing.spread;
     row->samples = timing.samples;
-    row->bytes = work.bytes;
-    row->flops = work.flops > 0 ? work.flops : work.elements;
+    row->bytes = cost.bytes;
+    row->flops = cost.flops > 0 ? cost.flops : cost.elements;
     row->copy_rate = copy_rate(ceilings, hardware, threads);
     row->peak_rate = (double)NAN;
-    if (work.flops > 0)
+    if (cost.flops > 0)
         row->peak_rate =
             on_gpu ? cublas_rate(ceilings, hardware, format)
                    : register_rate(ceilings, threads, kernels.target, kernels.accumulator);
@@ -121,10 +123,10 @@ static bool measure_prepared(Row *row, Label *refusal, Ceilings *ceilings, const
     return true;
 }
 
-bool measure(Row *row, Label *refusal, Ceilings *ceilings, const Trial *trial) {
-    Prepared prepared;
-    const bool measured = prepare_trial(&prepared, refusal, trial, trial->device) &&
-                          measure_prepared(row, refusal, ceilings, trial, &prepared);
+bool measure(Row *row, Label *refusal, Ceilings *ceilings, const Benchmark *benchmark) {
+    PreparedCall prepared;
+    const bool measured = prepare_benchmark(&prepared, refusal, benchmark, benchmark->device) &&
+                          measure_prepared(row, refusal, ceilings, benchmark, &prepared);
     release_prepared(&prepared);
     return measured;
 }

@@ -95,9 +95,9 @@ Request read_request(const Options *options) {
 
     tn_context *context;
     check(tn_context_create(&context));
-    for (int64_t i = 0; i < count_trials(&request); i++) {
-        const Trial trial = trial_at(&request, i);
-        apply_trial_settings(context, &trial);
+    for (int64_t i = 0; i < count_benchmarks(&request); i++) {
+        const Benchmark benchmark = benchmark_at(&request, i);
+        apply_benchmark_settings(context, &benchmark);
     }
     tn_context_release(context);
     return request;
@@ -128,7 +128,7 @@ static int64_t count_choices_of_settings(const Request *request) {
     return count;
 }
 
-int64_t count_trials(const Request *request) {
+int64_t count_benchmarks(const Request *request) {
     const int lengths[] = {request->dtypes.count, request->devices.count, request->layouts.count,
                            request->options->shape_count, request->subject_count};
     int64_t count = count_choices_of_settings(request);
@@ -148,42 +148,43 @@ static const char *take_item(int64_t *index, const List *list) {
     return list->count > 0 ? list->items[take_digit(index, list->count)].chars : NULL;
 }
 
-Trial trial_at(const Request *request, int64_t index) {
+Benchmark benchmark_at(const Request *request, int64_t index) {
     const Options *options = request->options;
-    Trial trial = {request,
-                   .choice_of_settings = take_digit(&index, count_choices_of_settings(request))};
+    Benchmark benchmark = {request, .choice_of_settings =
+                                        take_digit(&index, count_choices_of_settings(request))};
     const char *dtype = take_item(&index, &request->dtypes);
-    if (dtype) check(tn_dtype_parse(&trial.format, dtype));
-    if (trial.format == TN_FLOAT80) die("no tensor holds float80; try --set accumulator=float80");
+    if (dtype) check(tn_dtype_parse(&benchmark.format, dtype));
+    if (benchmark.format == TN_FLOAT80)
+        die("no tensor holds float80; try --set accumulator=float80");
 
     const tn_device_info *present;
-    check(tn_device_parse(&trial.device, take_item(&index, &request->devices)));
-    check(tn_device_describe(&present, trial.device));
+    check(tn_device_parse(&benchmark.device, take_item(&index, &request->devices)));
+    check(tn_device_describe(&present, benchmark.device));
 
     const char *layout = take_item(&index, &request->layouts);
-    trial.has_layout = layout != NULL;
-    if (layout) trial.layout = (Layout)choose("--layout", layout, layout_names, LAYOUT_COUNT);
+    benchmark.has_layout = layout != NULL;
+    if (layout) benchmark.layout = (Layout)choose("--layout", layout, layout_names, LAYOUT_COUNT);
 
     if (options->shape_count > 0) {
         const char *shape = options->shapes[take_digit(&index, options->shape_count)];
-        if (!parse_dims(&trial.shape, shape, "x,"))
+        if (!parse_dims(&benchmark.shape, shape, "x,"))
             die("expected a shape such as 8x64x56x56, of %d dims at most, not '%s'", MAX_RANK,
                 shape);
     }
-    trial.subject = request->subjects[index];
-    return trial;
+    benchmark.subject = request->subjects[index];
+    return benchmark;
 }
 
-Label apply_trial_settings(tn_context *context, const Trial *trial) {
-    const Options *options = trial->request->options;
-    if (trial->format == TN_TF32) {
+Label apply_benchmark_settings(tn_context *context, const Benchmark *benchmark) {
+    const Options *options = benchmark->request->options;
+    if (benchmark->format == TN_TF32) {
         check(tn_context_set(context, "matmul_tf32", "true"));
         check(tn_context_set(context, "conv_tf32", "true"));
     }
-    int64_t choice = trial->choice_of_settings;
+    int64_t choice = benchmark->choice_of_settings;
     for (int i = 0; i < options->setting_count; i++)
         check(tn_context_set(context, options->settings[i].name.chars,
-                             take_item(&choice, &trial->request->settings[i])));
+                             take_item(&choice, &benchmark->request->settings[i])));
     check(tn_context_set_plan(context, options->plan));
 
     /* In the library's order and spelling, so that runs match however they were asked for. */

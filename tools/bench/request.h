@@ -27,8 +27,8 @@ typedef struct Request {
     Reference reference;
 } Request;
 
-/* One combination. */
-typedef struct Trial {
+/* One combination of the request's lists, which gives one row of the table. */
+typedef struct Benchmark {
     const Request *request;
     const char *subject;
     tn_device device;
@@ -37,14 +37,14 @@ typedef struct Trial {
     bool has_layout;
     Layout layout;
     int64_t choice_of_settings;
-} Trial;
+} Benchmark;
 
 /* Refuses all that can be seen to be wrong before anything is timed. */
 Request read_request(const Options *options);
 void free_request(Request *request);
 
-int64_t count_trials(const Request *request);
-Trial trial_at(const Request *request, int64_t index);
+int64_t count_benchmarks(const Request *request);
+Benchmark benchmark_at(const Request *request, int64_t index);
 
-/* Sets the trial's settings and plan on `context`, and returns them in words. */
-Label apply_trial_settings(tn_context *context, const Trial *trial);
+/* Sets the benchmark's settings and plan on `context`, and returns them in words. */
+Label apply_benchmark_settings(tn_context *context, const Benchmark *benchmark);

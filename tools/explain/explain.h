@@ -30,7 +30,7 @@ typedef enum Verdict {
 } Verdict;
 typedef enum Closer { CLOSER_A, CLOSER_B, CLOSER_TIE } Closer;
 
-enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12, MOST_RESULTS = 5 };
+enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12 };
 
 /* How far some values lie from others. */
 typedef struct Gap {
@@ -84,7 +84,7 @@ typedef struct Tolerance {
 
 typedef struct Explanation {
     Label call;
-    ResultKind results[MOST_RESULTS];
+    ResultKind results[TN_MAX_RESULTS];
     int result_count;
     Verdict verdict;
     Label reason;

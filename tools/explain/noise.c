@@ -5,45 +5,9 @@
 static const double ROUNDING = 0.55, MATH_FUNCTION = 2, SERIAL_SUM = 0.35;
 static const double TF32_ROUNDOFF = 0x1p-11;
 
-typedef enum OpKind {
-    OP_PLAIN,
-    OP_CONVERSION,
-    OP_MATMUL,
-    OP_CONVOLUTION,
-    OP_ATTENTION,
-    OP_SOFTMAX,
-    OP_LOG_OF_SUM,
-    OP_GELU,
-    OP_SILU,
-    OP_SATURATING,
-} OpKind;
-
-static OpKind kind_of(const NoisyCall *call) {
-    static const struct {
-        const char *op;
-        OpKind kind;
-    } kinds[] = {
-        {"to", OP_CONVERSION},
-        {"matmul", OP_MATMUL},
-        {"bmm", OP_MATMUL},
-        {"addmm", OP_MATMUL},
-        {"baddbmm", OP_MATMUL},
-        {"linear", OP_MATMUL},
-        {"conv2d", OP_CONVOLUTION},
-        {"convolution", OP_CONVOLUTION},
-        {"convolution_backward", OP_CONVOLUTION},
-        {"scaled_dot_product_attention", OP_ATTENTION},
-        {"softmax", OP_SOFTMAX},
-        {"log_softmax", OP_LOG_OF_SUM},
-        {"logsumexp", OP_LOG_OF_SUM},
-        {"gelu", OP_GELU},
-        {"silu", OP_SILU},
-        {"tanh", OP_SATURATING},
-        {"erf", OP_SATURATING},
-    };
-    for (int i = 0; i < COUNT_OF(kinds); i++)
-        if (strcmp(call->op, kinds[i].op) == 0) return kinds[i].kind;
-    return OP_PLAIN;
+static tn_noise_model model_of(const NoisyCall *call) {
+    const tn_op_info *op = tn_op_find(call->op);
+    return op ? op->noise : TN_NOISE_PLAIN;
 }
 
 /* Uniform in [-1, 1), from the high bits of Knuth's 64-bit linear congruential generator. */
@@ -98,14 +62,15 @@ void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *nam
                      WideValues operand) {
     /* The transforms of Winograd and FFT kernels err like a sum that is this much longer. */
     enum { TRANSFORMED = 16 };
-    const OpKind kind = kind_of(call);
+    const tn_noise_model model = model_of(call);
     const bool is_tf32 = call->allows_tf32 && operand.format == tn_dtype_describe(TN_FLOAT32);
     const double roundoff = is_tf32 ? TF32_ROUNDOFF : unit_roundoff(operand.format);
-    const int64_t terms = kind == OP_SOFTMAX || kind == OP_LOG_OF_SUM ? 1 /* they sum exp(x) */
-                          : kind == OP_CONVOLUTION                    ? TRANSFORMED * call->terms
-                                                                      : call->terms;
+    const bool sums_exp = model == TN_NOISE_SOFTMAX || model == TN_NOISE_LOG_OF_SUM;
+    const int64_t terms = sums_exp                        ? 1
+                          : model == TN_NOISE_CONVOLUTION ? TRANSFORMED * call->terms
+                                                          : call->terms;
     const bool is_16_bit_gemm =
-        (kind == OP_MATMUL || kind == OP_CONVOLUTION) && operand.format->size == 2;
+        (model == TN_NOISE_MATMUL || model == TN_NOISE_CONVOLUTION) && operand.format->size == 2;
     const double growth = is_16_bit_gemm ? split_k_growth(call->terms) : 1;
     const double amplitude =
                      amplitude_of(relative_deviation(growth * roundoff, operand.format, terms)),
@@ -113,34 +78,36 @@ void perturb_operand(NoiseSource *source, const NoisyCall *call, const char *nam
     source->roundoff = fmax(source->roundoff, roundoff);
     for (double *x = operand.values; x < operand.values + operand.count; x++)
         *x = perturbed(source, *x, amplitude * fabs(*x), underflow);
-    if (kind == OP_ATTENTION && strcmp(name, "key") == 0)
+    if (model == TN_NOISE_ATTENTION && strcmp(name, "key") == 0)
         perturb_rows(source, operand, amplitude_of(2 * ROUNDING * roundoff));
 }
 
 /* The size of a rounded intermediate whose error outlasts a cancellation, in terms of result y. */
-static double hidden_magnitude(OpKind kind, double y, double x, const tn_dtype_info *format) {
-    switch (kind) {
-    case OP_PLAIN:
-    case OP_MATMUL:
-    case OP_CONVOLUTION:
-    case OP_ATTENTION: return 0;
-    case OP_CONVERSION: return y / 2; /* it ends a wider stretch, which a kernel may round sooner */
-    case OP_SOFTMAX: return y > 0 ? y * fabs(log(y)) : 0;              /* x - max */
-    case OP_LOG_OF_SUM: return 1;                                      /* the sum */
-    case OP_GELU: return fmin(fabs(x) / 4, y / unit_roundoff(format)); /* 1 + erf */
-    case OP_SILU: /* a sigmoid that underflows */
+static double hidden_magnitude(tn_noise_model model, double y, double x,
+                               const tn_dtype_info *format) {
+    switch (model) {
+    case TN_NOISE_PLAIN:
+    case TN_NOISE_MATMUL:
+    case TN_NOISE_CONVOLUTION:
+    case TN_NOISE_ATTENTION: return 0;
+    case TN_NOISE_CONVERSION: return y / 2;
+    case TN_NOISE_SOFTMAX: return y > 0 ? y * fabs(log(y)) : 0; /* x - max */
+    case TN_NOISE_LOG_OF_SUM: return 1;                         /* the sum */
+    case TN_NOISE_CANCELLING_GATE:
+        return fmin(fabs(x) / 4, y / unit_roundoff(format)); /* 1 + erf */
+    case TN_NOISE_UNDERFLOWING_GATE:                         /* a sigmoid that underflows */
         return fmin(fabs(x) * underflow_step(format), y) / unit_roundoff(format);
-    case OP_SATURATING: return opmath_roundoff(format) / unit_roundoff(format); /* 1 - exp */
+    case TN_NOISE_SATURATING: return opmath_roundoff(format) / unit_roundoff(format); /* 1 - exp */
     }
     return 0;
 }
 
 void perturb_result(NoiseSource *source, const NoisyCall *call, WideValues result,
                     const double *input) {
-    const OpKind kind = kind_of(call);
+    const tn_noise_model model = model_of(call);
     const double roundoff = unit_roundoff(result.format),
                  own = amplitude_of(relative_deviation(roundoff, result.format, call->terms)),
-                 hidden = kind == OP_LOG_OF_SUM
+                 hidden = model == TN_NOISE_LOG_OF_SUM
                               ? own
                               : amplitude_of(relative_deviation(roundoff, result.format, 1)),
                  underflow = underflow_step(result.format);
@@ -148,7 +115,7 @@ void perturb_result(NoiseSource *source, const NoisyCall *call, WideValues resul
     for (int64_t i = 0; i < result.count; i++) {
         const double y = fabs(result.values[i]);
         const double amplitude =
-            own * y + hidden * hidden_magnitude(kind, y, input ? input[i] : 0, result.format);
+            own * y + hidden * hidden_magnitude(model, y, input ? input[i] : 0, result.format);
         result.values[i] = perturbed(source, result.values[i], amplitude, underflow);
     }
 }

@@ -56,8 +56,11 @@ bool try_prepared(Study *study, Outcome *outcome, Prepared prepared) {
 
     for (int i = 0; i < MOST_OUTPUTS; i++)
         *slots[i] = results[i];
-    for (int i = 0; i < op->result_count; i++)
-        if (results[i]) add_output(study, outcome, (char[]){(char)('0' + i), '\0'}, results[i]);
+    for (int i = 0; i < op->result_count; i++) {
+        Label name = {""};
+        label_append(&name, "%d", i);
+        if (results[i]) add_output(study, outcome, name.chars, results[i]);
+    }
     const tn_param_info *param;
     for (int i = 0; (param = tn_op_param(op, i)); i++)
         if (tn_call_updates(prepared.call, param->name))

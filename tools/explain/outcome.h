@@ -4,7 +4,7 @@
 #include "tools/explain/output.h"
 #include "tools/explain/study.h"
 
-enum { MOST_OUTPUTS = MOST_RESULTS, MOST_OPERANDS = 8 };
+enum { MOST_OUTPUTS = TN_MAX_RESULTS, MOST_OPERANDS = 8 };
 
 typedef struct Outcome {
     Output outputs[MOST_OUTPUTS];

@@ -1,9 +1,14 @@
-"""Which ATen calls are known to give the same values on every device. Any other call may not."""
+"""Which ATen calls are known to give the same values on every device. Any other call may not.
+
+Tenon's ops state that for their ATen counterparts. The names here are of ATen ops that have none.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
+
+from tenon._torch.counterparts import Rounding, aten_ops, aten_ops_with
 
 if TYPE_CHECKING:
     from tenon._torch.aten import AtenCall
@@ -14,20 +19,19 @@ def names(text: str) -> frozenset[str]:
 
 
 # These make, move or test values of any dtype.
-MOVES = names(
-    """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize cat
-    channel_shuffle clone complex constant_pad_nd count_nonzero detach_copy diag_embed
-    diagonal_backward diagonal_copy diagonal_scatter embedding eq equal expand_copy eye fill flip
-    full full_like gather ge gt im2col index index_fill index_select isin isinf isnan isneginf
-    isposinf le lift_fresh_copy logical_and logical_not logical_or logical_xor lt masked_fill
-    masked_scatter masked_select narrow_copy native_channel_shuffle ne new_full new_ones new_zeros
-    nonzero nonzero_static ones ones_like permute_copy pixel_shuffle pixel_unshuffle
+MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
+    """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
+    clone complex constant_pad_nd count_nonzero detach_copy diag_embed diagonal_backward
+    diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like gather im2col index
+    index_fill isin isinf isnan isneginf isposinf lift_fresh_copy logical_and logical_not logical_or
+    logical_xor masked_scatter masked_select narrow_copy native_channel_shuffle new_full new_ones
+    new_zeros nonzero nonzero_static ones ones_like permute_copy pixel_shuffle pixel_unshuffle
     reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d
     replication_pad2d replication_pad3d roll rot90 scalar_tensor searchsorted select_backward
     select_copy select_scatter slice_backward slice_copy slice_scatter split_copy
-    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril tril_indices triu
+    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril_indices triu
     triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
-    view_copy where zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
+    view_copy zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
     _conj_physical _cudnn_rnn_flatten_weight _foreach_zero _efficientzerotensor _is_all_true
     _is_any_true _local_scalar_dense _nested_tensor_from_mask_left_aligned
     _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory _unsafe_index"""
@@ -40,24 +44,21 @@ TRANSFERS = names(
 )
 
 # These select or correctly round real values. A pooling window's first maximum wins everywhere.
-SELECTIONS = names(
-    """abs adaptive_max_pool2d amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh
-    hardtanh_backward max max_pool2d_with_indices max_pool3d_with_indices maximum min minimum
-    nan_to_num neg relu round sgn sign trunc"""
+SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | names(
+    """adaptive_max_pool2d aminmax ceil floor hardtanh hardtanh_backward max max_pool2d_with_indices
+    max_pool3d_with_indices min nan_to_num round sgn sign trunc"""
 )
 
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
-CHOOSE_BITS = names(
-    """abs amax amin aminmax ceil clamp clamp_max clamp_min floor hardtanh max maximum median min
-    minimum neg relu round trunc"""
+CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names(
+    """aminmax ceil floor hardtanh max median min round trunc"""
 )
 
 # These are exact as long as every operand and the result are integers.
-INTEGER_ARITHMETIC = names(
-    """add addcmul addmm addmv baddbmm bincount bitwise_and bitwise_left_shift bitwise_not
-    bitwise_or bitwise_right_shift bitwise_xor bmm cumprod cumsum dot floor_divide fmod gcd
-    index_add lcm mm mul mv pow prod remainder rsub scatter_add signbit sub sum trace unique_dim
-    unique_consecutive _int_mm _unique _unique2 __ilshift__ __irshift__ __lshift__ __rshift__"""
+INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
+    """addmv bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
+    bitwise_xor cumprod floor_divide fmod gcd index_add lcm remainder scatter_add signbit trace
+    unique_dim unique_consecutive _unique _unique2 __ilshift__ __irshift__ __lshift__ __rshift__"""
 )
 
 
@@ -211,7 +212,8 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
     **{f"upsample_nearest{rank}d": _repeats_pixels for rank in (1, 2, 3)},
     "sort": _sorts_without_ties,
     "topk": _has_one_top_k,
-    **dict.fromkeys(("argmax", "argmin", "max", "min", "median", "kthvalue"), _has_one_winner),
+    **dict.fromkeys(aten_ops_with(Rounding.SELECTS_INDEX), _has_one_winner),
+    **dict.fromkeys(("max", "min", "median", "kthvalue"), _has_one_winner),
     **dict.fromkeys(
         ("scatter", "index_copy", "index_put", "_index_put_impl", "_unsafe_index_put"),
         _writes_agree,

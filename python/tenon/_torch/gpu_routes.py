@@ -7,21 +7,26 @@ from typing import Any
 import torch
 
 from tenon._torch.aten import AtenCall
+from tenon._torch.counterparts import Cast, aten_ops
 from tenon._torch.exactness import names
 from tenon._torch.routing import GPU_KEY, Route, RouteTable, unrouted
 from tenon._torch.whole import in_one_piece
 
 aten = torch.ops.aten
 
+_WIDER_ON_GPU = aten_ops(lambda op: op.cast_on_cuda == Cast.TO_FLOAT32 != op.cast_on_cpu)
+_TAKE_DTYPE = aten_ops(lambda counterpart: "dtype" in counterpart.op.kinds)
+
 # What autocast runs in float32 on a GPU but not on a CPU: by converting the inputs, or by dtype.
-WIDENED = names(
-    """acos asin cosh cosine_similarity dist erfinv exp expm1 group_norm layer_norm log log10 log1p
-    log2 logsumexp native_layer_norm pdist pow reciprocal renorm rsqrt sinh softplus tan
-    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa _upsample_bilinear2d_aa
-    _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d"""
+# The names here are of ATen ops that Tenon has no op for.
+WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
+    """acos asin cosh cosine_similarity dist erfinv expm1 log10 log1p log2 pdist reciprocal renorm
+    sinh softplus tan upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa
+    _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
+    _upsample_nearest_exact3d"""
 )
-GIVEN_DTYPE = names("cumprod cumsum linalg_vector_norm sum")
+GIVEN_DTYPE = (_WIDER_ON_GPU & _TAKE_DTYPE) | {"cumprod"}
 
 
 def is_narrow(tensor: Any) -> bool:

@@ -9,8 +9,8 @@ import torch
 from tenon import _core
 from tenon._exchange import borrow
 from tenon._torch.aten import AtenCall
+from tenon._torch.counterparts import COUNTERPARTS, Rounding, aten_ops_with
 from tenon._torch.flags import current_flags
-from tenon._torch.translation import translate
 
 FORMATS = {
     torch.float16: "float16",
@@ -23,7 +23,7 @@ FORMATS = {
 
 # Every kernel computes these from their exact operands, and rounds once.
 CONVERSIONS = frozenset({"_to_copy", "copy"})
-ROUNDED_ONCE = CONVERSIONS | {"add", "sub", "rsub", "mul", "div", "sqrt", "reciprocal"}
+ROUNDED_ONCE = aten_ops_with(Rounding.ROUNDS_ONCE) | {"reciprocal"}
 
 # Each matmul's left operand.
 MATMULS = {
@@ -42,6 +42,7 @@ class CallNoise:
     allows_tf32: bool = False
     is_gemm: bool = False
     rounds_once: bool = False
+    is_gated: bool = False
 
 
 def noise_of(call: AtenCall) -> CallNoise | None:
@@ -55,13 +56,14 @@ def noise_of(call: AtenCall) -> CallNoise | None:
         return CallNoise("to", 1, rounds_once=True)
     if not call.rounds:
         return None
-    translation = translate(call)
-    op = translation.op if translation else call.name
+    counterpart = COUNTERPARTS.get(call.name)
+    op = counterpart.op.__name__ if counterpart else call.name
     if (k := _k_of(call)) is not None:
         flag = "conv_tf32" if "conv" in call.name or "rnn" in call.name else "matmul_tf32"
         return CallNoise(op, k, current_flags()[flag], is_gemm=True)
     rounds_once = call.name in ROUNDED_ONCE and call.named.get("alpha", 1) == 1
-    return CallNoise(op, _terms_of(call), rounds_once=rounds_once)
+    is_gated = counterpart is not None and counterpart.is_gated
+    return CallNoise(op, _terms_of(call), rounds_once=rounds_once, is_gated=is_gated)
 
 
 def _k_of(call: AtenCall) -> int | None:
@@ -137,7 +139,7 @@ class NoiseSource:
         if dtype not in FORMATS:
             return values
         values = _fresh(values)
-        operands = [borrow(_fresh(operand))] if noise.op in ("gelu", "silu") else []
+        operands = [borrow(_fresh(operand))] if noise.is_gated else []
         self._note(_core.perturb_result(*_describe(noise, values, dtype), self._seed(), *operands))
         return values
 

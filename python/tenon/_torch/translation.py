@@ -8,6 +8,7 @@ import torch
 
 from tenon._op import OPS, Kind
 from tenon._torch.aten import AtenCall, is_plain
+from tenon._torch.counterparts import COUNTERPARTS
 from tenon._torch.exactness import names
 
 Arguments = dict[str, Any]
@@ -32,16 +33,6 @@ class Translation:
 Rule = Callable[[Arguments], Translation | None]
 
 
-def same_as(op: str, **renames: str | None) -> Rule:
-    """An op with the same arguments, apart from those that are renamed or, by None, left out."""
-
-    def rule(given: Arguments) -> Translation:
-        new_names = {name: renames.get(name, name) for name in given}
-        return Translation(op, {new: given[old] for old, new in new_names.items() if new})
-
-    return rule
-
-
 def softmax(op: str) -> Rule:
     def rule(given: Arguments) -> Translation:
         dtype = torch.float32 if given.pop("half_to_float") else None
@@ -53,10 +44,6 @@ def softmax(op: str) -> Rule:
 def safe_softmax(given: Arguments) -> Translation:
     masked_rows = given["input"].isneginf().all(given["dim"], keepdim=True)
     return Translation("softmax", given, lambda y, _: [y[0].masked_fill(masked_rows, 0)])
-
-
-def reversed_sub(given: Arguments) -> Translation:
-    return Translation("sub", {**given, "input": given["other"], "other": given["input"]})
 
 
 def conversion(given: Arguments) -> Translation:
@@ -107,7 +94,6 @@ def hardtanh(given: Arguments) -> Translation:
 
 
 def convolution(given: Arguments) -> Translation | None:
-    del given["output_padding"]
     if given.pop("transposed"):
         return None
     if given["weight"].dim() != 3:
@@ -119,11 +105,10 @@ def convolution(given: Arguments) -> Translation | None:
     return Translation("conv2d", given, lambda results, _: [results[0].squeeze(2)])
 
 
-def batch_norm(result_count: int, **renames: str) -> Rule:
+def batch_norm(result_count: int) -> Rule:
     """A CPU calls native_batch_norm where a GPU may call cuDNN. Tenon's batch_norm knows when."""
 
-    def rule(given: Arguments) -> Translation:
-        arguments = {renames.get(name, name): value for name, value in given.items()}
+    def rule(arguments: Arguments) -> Translation:
         stateless = {k: v for k, v in arguments.items() if not k.startswith("running_")}
 
         def add_statistics(results: list[Any], compute: Compute) -> list[Any]:
@@ -141,32 +126,14 @@ def batch_norm_backward(given: Arguments) -> Translation:
     return Translation("native_batch_norm_backward", given, may_use_cudnn=cudnn_could)
 
 
-def cudnn_batch_norm_backward(given: Arguments) -> Translation:
-    renames = {"grad_output": "grad_out", "save_var": "save_invstd", "epsilon": "eps"}
-    del given["reserveSpace"]
-    return batch_norm_backward({renames.get(k, k): v for k, v in given.items()} | {"train": True})
-
-
 def attention(given: Arguments) -> Translation:
-    for name in ("compute_log_sumexp", "return_debug_mask"):
-        given.pop(name, None)
-    if "attn_bias" in given:
-        given["attn_mask"] = given.pop("attn_bias")
     given["enable_gqa"] = given["query"].shape[-3:-2] > given["key"].shape[-3:-2]
     return Translation("scaled_dot_product_attention", given)
 
 
-# Any other op goes to Tenon's of the same name.
+# The ATen ops that need more than the op table's renaming of their arguments, which comes first.
 RULES: dict[str, Rule] = {
-    "mm": same_as("matmul", mat2="other"),
-    "mv": same_as("matmul", vec="other"),
-    "dot": same_as("matmul", tensor="other"),
-    "linalg_vector_norm": same_as("vector_norm"),
-    "_adaptive_avg_pool2d": same_as("adaptive_avg_pool2d"),
-    "_fused_rms_norm": same_as("rms_norm"),
-    "native_group_norm": same_as("group_norm", group="num_groups", N=None, C=None, HxW=None),
     "reciprocal": lambda given: Translation("div", {"input": 1.0, "other": given["input"]}),
-    "rsub": reversed_sub,
     "_softmax": softmax("softmax"),
     "_log_softmax": softmax("log_softmax"),
     "_safe_softmax": safe_softmax,
@@ -175,16 +142,14 @@ RULES: dict[str, Rule] = {
     "arange": arange,
     "max": extremum("max"),
     "min": extremum("min"),
-    "clamp_min": same_as("clamp"),
-    "clamp_max": same_as("clamp"),
     "hardtanh": hardtanh,
     "convolution": convolution,
     "native_batch_norm": batch_norm(3),
     "_native_batch_norm_legit": batch_norm(3),
     "_native_batch_norm_legit_no_training": batch_norm(3),
-    "cudnn_batch_norm": batch_norm(4, exponential_average_factor="momentum", epsilon="eps"),
+    "cudnn_batch_norm": batch_norm(4),
     "native_batch_norm_backward": batch_norm_backward,
-    "cudnn_batch_norm_backward": cudnn_batch_norm_backward,
+    "cudnn_batch_norm_backward": lambda given: batch_norm_backward({**given, "train": True}),
     "_scaled_dot_product_flash_attention_for_cpu": attention,
     "_scaled_dot_product_flash_attention": attention,
     "_scaled_dot_product_efficient_attention": attention,
@@ -194,12 +159,16 @@ RULES: dict[str, Rule] = {
 
 def translate(call: AtenCall) -> Translation | None:
     """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
-    is_known = call.function.namespace == "aten" and (call.name in RULES or call.name in OPS)
+    counterpart, rule = COUNTERPARTS.get(call.name), RULES.get(call.name)
+    is_known = call.function.namespace == "aten" and (counterpart or rule)
     if not is_known or call.is_random or not all(map(_is_readable, call.tensors)):
         return None
-    given = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
-    rule = RULES.get(call.name, same_as(call.name))
-    translation = rule({"input" if k == "self" else k: v for k, v in given.items()})
+    renames = {"self": "input", **(counterpart.renames if counterpart else {})}
+    present = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
+    given = {new: value for old, value in present.items() if (new := renames.get(old, old))}
+    translation = (
+        rule(given) if rule else counterpart and Translation(counterpart.op.__name__, given)
+    )
     if translation is None:
         return None
     kinds, arguments = OPS[translation.op].kinds, translation.arguments

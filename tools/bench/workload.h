@@ -1,30 +1,29 @@
-/* A trial's call, and what comes of running it. */
+/* Builds a benchmark's call from its op's workload or from a case file, and runs it. */
 #pragma once
 
 #include "tools/bench/request.h"
 
-typedef struct Prepared {
+typedef struct PreparedCall {
     tn_context *context;
     tn_call *call;
     Label arguments, shape, settings; /* in words */
     tn_dtype dtype;
-} Prepared;
+} PreparedCall;
 
 /* The same values whatever `device` is. False, with `refusal`, if the shape does not suit the op;
  * `prepared` is to be released even then. */
-bool prepare_trial(Prepared *prepared, Label *refusal, const Trial *trial, tn_device device);
-void release_prepared(Prepared *prepared);
-
-enum { MOST_OUTPUTS = 8 };
+bool prepare_benchmark(PreparedCall *prepared, Label *refusal, const Benchmark *benchmark,
+                       tn_device device);
+void release_prepared(PreparedCall *prepared);
 
 /* A call's results, and then the arguments that it updated. NULL where one was masked out. */
 typedef struct Outputs {
-    tn_tensor *tensors[MOST_OUTPUTS];
+    tn_tensor *tensors[TN_MAX_RESULTS];
     int count;
 } Outputs;
 
 tn_status run_for_outputs(Outputs *outputs, const tn_context *context, const tn_call *call);
 void release_outputs(Outputs *outputs);
 
-/* Work for the stopwatch: runs a Prepared, and lets its results go. */
+/* The task that the stopwatch times: runs a PreparedCall, and releases its results. */
 void run_prepared(const void *prepared);

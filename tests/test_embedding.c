@@ -53,7 +53,7 @@ END_TEST
 typedef struct Repertoire {
     int count;
     tn_call **calls;
-    tn_tensor *(*results)[MOST_RESULTS];
+    tn_tensor *(*results)[TN_MAX_RESULTS];
 } Repertoire;
 
 static bool updates_an_argument(const SampleCall *sample, const tn_call *call) {
@@ -76,7 +76,7 @@ static Repertoire rehearse(tn_device on) {
                 all.calls[i] = tn_call_retain(call);
             tn_call_release(call);
         }
-        for (int r = 0; r < MOST_RESULTS; r++)
+        for (int r = 0; r < TN_MAX_RESULTS; r++)
             *slot() = all.results[i][r];
     }
     return all;
@@ -99,9 +99,9 @@ static bool same_memory(const tn_tensor *a, const tn_tensor *b) {
 static void *perform(void *repertoire) {
     const Repertoire *all = repertoire;
     for (int i = 0; i < all->count; i++) {
-        tn_tensor *results[MOST_RESULTS] = {NULL};
+        tn_tensor *results[TN_MAX_RESULTS] = {NULL};
         bool same = tn_call_run(context, results, all->calls[i]) == TN_OK;
-        for (int r = 0; r < MOST_RESULTS; r++) {
+        for (int r = 0; r < TN_MAX_RESULTS; r++) {
             same &= same_memory(results[r], all->results[i][r]);
             tn_tensor_release(results[r]);
         }
@@ -285,7 +285,7 @@ START_TEST(an_interrupt_check_stops_a_call_and_nothing_changes) {
 }
 END_TEST
 
-void add_guest_tests(TCase *tests) {
+void add_embedding_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_interrupt_check_stops_a_call_and_nothing_changes, 0, 2);
     tcase_add_test(tests, threads_may_call_at_once);
     tcase_add_loop_test(tests, threads_may_share_calls_tensors_and_a_context, 0,

@@ -1,6 +1,6 @@
-/* In the tests' copy of the library, calls to malloc and its kin come to the scarce_ functions
+/* In the tests' copy of the library, calls to malloc and its kin come to the faulty_ functions
  * here. The allocations of libc, MPFR and NVIDIA's libraries are left alone. */
-#include "tests/scarcity.h"
+#include "tests/allocation_faults.h"
 
 #include "runtime/driver.h"
 #include "tests/harness.h"
@@ -10,19 +10,19 @@
 #include <jansson.h>
 #include <stdatomic.h>
 
-static atomic_bool scarce, lasts, refused;
+static atomic_bool injecting, lasts, refused;
 static atomic_int successes_left;
 static _Atomic int64_t held;
 
-void begin_scarcity(int successes, bool lasting) {
+void begin_allocation_faults(int successes, bool lasting) {
     successes_left = successes;
     lasts = lasting;
     refused = false;
-    scarce = true;
+    injecting = true;
 }
 
-bool end_scarcity(void) {
-    scarce = false;
+bool end_allocation_faults(void) {
+    injecting = false;
     return refused;
 }
 
@@ -37,8 +37,8 @@ int64_t allocations_held(void) {
 }
 
 static bool grants(void) {
-    if (!scarce || successes_left-- > 0) return true;
-    scarce = lasts;
+    if (!injecting || successes_left-- > 0) return true;
+    injecting = lasts;
     refused = true;
     errno = ENOMEM;
     return false;
@@ -75,36 +75,36 @@ static const Module *enter_module(void (*report_error)(const char *message)) {
     return &module;
 }
 
-void *scarce_malloc(size_t size) {
+void *faulty_malloc(size_t size) {
     return grants() ? counted(malloc(size)) : NULL;
 }
 
-void *scarce_calloc(size_t count, size_t size) {
+void *faulty_calloc(size_t count, size_t size) {
     return grants() ? counted(calloc(count, size)) : NULL;
 }
 
-void *scarce_realloc(void *old, size_t size) {
-    if (!old) return scarce_malloc(size);
+void *faulty_realloc(void *old, size_t size) {
+    if (!old) return faulty_malloc(size);
     return grants() ? realloc(old, size) : NULL;
 }
 
-char *scarce_strdup(const char *text) {
+char *faulty_strdup(const char *text) {
     return grants() ? counted(strdup(text)) : NULL;
 }
 
-int scarce_posix_memalign(void **memory, size_t alignment, size_t size) {
+int faulty_posix_memalign(void **memory, size_t alignment, size_t size) {
     const int error = grants() ? posix_memalign(memory, alignment, size) : ENOMEM;
     held += error == 0;
     return error;
 }
 
-void scarce_free(void *memory) {
+void faulty_free(void *memory) {
     held -= memory != NULL;
     free(memory);
 }
 
 /* The CUDA module is given a driver that can refuse. */
-void *scarce_dlsym(void *library, const char *name) {
+void *faulty_dlsym(void *library, const char *name) {
     void *symbol = dlsym(library, name);
     if (!symbol || strcmp(name, "tn_cuda_module") != 0) return symbol;
     memcpy(&real_entry, &symbol, sizeof symbol);
@@ -113,5 +113,5 @@ void *scarce_dlsym(void *library, const char *name) {
 }
 
 __attribute__((constructor)) static void include_jansson(void) {
-    json_set_alloc_funcs(scarce_malloc, scarce_free);
+    json_set_alloc_funcs(faulty_malloc, faulty_free);
 }
