@@ -115,8 +115,7 @@ static tn_status check_factor(const char *name, double factor, tn_dtype dtype) {
 
 static tn_status add_scaled(Call *call, const BinaryArgs *args, double alpha) {
     Elementwise work = {alpha == 1 ? FUNCTION_add : FUNCTION_add_scaled,
-                        {args->input, args->other},
-                        .scalars = {alpha}};
+                        TENSOR_LIST(args->input, args->other), .scalars = {alpha}};
     TRY(promote_inputs(&work));
     TRY(check_factor("alpha", alpha, work.dtype));
     if (work.dtype == TN_BOOL) work.scalars[0] = alpha != 0;
@@ -179,8 +178,8 @@ static const Param addcmul_params[] = {
 
 static tn_status define_addcmul(Call *call, const void *arguments) {
     const AddcmulArgs *args = arguments;
-    Elementwise work = {
-        FUNCTION_addcmul, {args->input, args->tensor1, args->tensor2}, .scalars = {args->value}};
+    Elementwise work = {FUNCTION_addcmul, TENSOR_LIST(args->input, args->tensor1, args->tensor2),
+                        .scalars = {args->value}};
     TRY(promote_inputs(&work));
     TRY(check_factor("value", args->value, work.dtype));
     return run_elementwise(call, &work);

@@ -97,7 +97,7 @@ static tn_status define_gelu(Call *call, const void *arguments) {
     const Function function =
         args->approximate == TN_GELU_TANH ? FUNCTION_gelu_tanh : FUNCTION_gelu;
     TRY(require_floating(args->input->view.dtype));
-    return run_elementwise(call, &(Elementwise){function, .inputs = {args->input}});
+    return run_elementwise(call, &(Elementwise){function, .inputs = TENSOR_LIST(args->input)});
 }
 
 const Op op_gelu = {

@@ -77,8 +77,7 @@ static tn_status define_div(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
     const bool integral =
         !is_floating(args->input->view.dtype) && !is_floating(args->other->view.dtype);
-    return run_elementwise(call, &(Elementwise){FUNCTION_div,
-                                                {args->input, args->other},
+    return run_elementwise(call, &(Elementwise){FUNCTION_div, TENSOR_LIST(args->input, args->other),
                                                 .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
 }
 

@@ -246,7 +246,7 @@ static const Param pow_params[] = {
 
 static tn_status define_pow(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
-    Elementwise work = {FUNCTION_pow, .inputs = {args->input, args->other}};
+    Elementwise work = {FUNCTION_pow, .inputs = TENSOR_LIST(args->input, args->other)};
     TRY(promote_inputs(&work));
     if (!args->other->view.is_number) return run_elementwise(call, &work);
 
@@ -254,10 +254,14 @@ static tn_status define_pow(Call *call, const void *arguments) {
     if (exponent < 0 && !is_floating(work.dtype))
         return FAIL(TN_ERROR_ARGUMENT, "integers have no negative powers");
     if (exponent == 2)
-        work = (Elementwise){FUNCTION_mul, {args->input, args->input}, .dtype = work.dtype};
-    if (fabs(exponent) == 0.5)
-        work = (Elementwise){
-            exponent > 0 ? FUNCTION_sqrt : FUNCTION_rsqrt, {args->input}, .dtype = work.dtype};
+        return run_elementwise(call,
+                               &(Elementwise){FUNCTION_mul, TENSOR_LIST(args->input, args->input),
+                                              .dtype = work.dtype});
+    if (fabs(exponent) == 0.5) {
+        const Function root = exponent > 0 ? FUNCTION_sqrt : FUNCTION_rsqrt;
+        return run_elementwise(call,
+                               &(Elementwise){root, TENSOR_LIST(args->input), .dtype = work.dtype});
+    }
     return run_elementwise(call, &work);
 }
 

@@ -60,8 +60,8 @@ static tn_status define_relu(Call *call, const void *arguments) {
     tn_tensor **zero = call_slot(call);
     TRY(require_signed(input));
     TRY(tn_number_int(zero, 0));
-    return run_elementwise(
-        call, &(Elementwise){FUNCTION_maximum, {input, *zero}, .dtype = input->view.dtype});
+    return run_elementwise(call, &(Elementwise){FUNCTION_maximum, TENSOR_LIST(input, *zero),
+                                                .dtype = input->view.dtype});
 }
 
 const Op op_relu = {
@@ -92,12 +92,13 @@ static tn_status define_clamp(Call *call, const void *arguments) {
     if (!args->min && !args->max) return FAIL(TN_ERROR_ARGUMENT, "give 'min', 'max' or both");
     if (!args->max)
         return run_elementwise(
-            call, &(Elementwise){FUNCTION_maximum, .inputs = {args->input, args->min}});
+            call, &(Elementwise){FUNCTION_maximum, .inputs = TENSOR_LIST(args->input, args->min)});
     if (!args->min)
         return run_elementwise(
-            call, &(Elementwise){FUNCTION_minimum, .inputs = {args->input, args->max}});
+            call, &(Elementwise){FUNCTION_minimum, .inputs = TENSOR_LIST(args->input, args->max)});
     return run_elementwise(
-        call, &(Elementwise){FUNCTION_clamp, .inputs = {args->input, args->min, args->max}});
+        call,
+        &(Elementwise){FUNCTION_clamp, .inputs = TENSOR_LIST(args->input, args->min, args->max)});
 }
 
 static const tn_workload_info clamp_workload = {
@@ -137,8 +138,8 @@ static tn_status define_where(Call *call, const void *arguments) {
     const WhereArgs *args = arguments;
     TRY(require_bool(args->condition, "condition"));
     return run_elementwise(
-        call,
-        &(Elementwise){FUNCTION_where, .inputs = {args->condition, args->input, args->other}});
+        call, &(Elementwise){FUNCTION_where,
+                             .inputs = TENSOR_LIST(args->condition, args->input, args->other)});
 }
 
 static const tn_workload_info where_workload = {
@@ -179,8 +180,9 @@ static tn_status define_masked_fill(Call *call, const void *arguments) {
     TRY(check_fits(&args->value->view, dtype));
     tn_tensor **value = call_slot(call);
     TRY(tn_to(call->context, value, args->value, dtype));
-    return run_elementwise(
-        call, &(Elementwise){FUNCTION_where, {args->mask, *value, args->input}, .dtype = dtype});
+    return run_elementwise(call, &(Elementwise){FUNCTION_where,
+                                                TENSOR_LIST(args->mask, *value, args->input),
+                                                .dtype = dtype});
 }
 
 static const tn_workload_info masked_fill_workload = {

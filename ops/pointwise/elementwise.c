@@ -33,7 +33,7 @@ static void set_function(Pointwise *problem, const Elementwise *work) {
 
 static int list_views(const View **views, const Elementwise *work) {
     int count = 0;
-    for (; count < MAX_INPUTS && work->inputs[count]; count++)
+    for (; work->inputs[count]; count++)
         views[count] = &work->inputs[count]->view;
     return count;
 }
@@ -43,7 +43,7 @@ tn_status promote_inputs(Elementwise *work) {
     if (work->dtype) return TN_OK;
     const tn_dtype first = work->inputs[0]->view.dtype;
     const View *views[MAX_INPUTS];
-    for (int i = 0; i < MAX_INPUTS && work->inputs[i]; i++)
+    for (int i = 0; work->inputs[i]; i++)
         if (work->inputs[i]->view.dtype != first || work->inputs[i]->view.is_number)
             return result_type(&work->dtype, views, list_views(views, work));
     work->dtype = first;
@@ -61,7 +61,7 @@ static int64_t count_if_plain(const Elementwise *work) {
     int64_t count = first->dtype == work->dtype && first->shape.rank > 0;
     for (int dim = first->shape.rank - 1; dim >= 0; count *= first->shape.sizes[dim--])
         if (first->strides[dim] != count) return 0;
-    for (int i = 1; i < MAX_INPUTS && work->inputs[i]; i++) {
+    for (int i = 1; work->inputs[i]; i++) {
         const View *input = &work->inputs[i]->view;
         if (input->dtype != first->dtype || input->shape.rank != first->shape.rank) return 0;
         for (int dim = 0; dim < first->shape.rank; dim++)
@@ -91,7 +91,7 @@ static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
     Loop *loop = &problem.loop;
     const int64_t size = dtype_size(work->dtype);
     int inputs = 0;
-    for (; inputs < MAX_INPUTS && work->inputs[inputs]; inputs++)
+    for (; work->inputs[inputs]; inputs++)
         set_stretch(&loop->operands[1 + inputs], &work->inputs[inputs]->view, size);
     set_stretch(&loop->operands[0], output, compares(work) ? dtype_size(TN_BOOL) : size);
     loop->rank = 1;
@@ -163,13 +163,15 @@ tn_status run_elementwise(Call *call, Elementwise *work) {
 
 tn_status define_unary(Call *call, const void *arguments) {
     const UnaryArgs *args = arguments;
-    return run_elementwise(call, &(Elementwise){call->op->function, .inputs = {args->input}});
+    return run_elementwise(call,
+                           &(Elementwise){call->op->function, .inputs = TENSOR_LIST(args->input)});
 }
 
 tn_status define_real_unary(Call *call, const void *arguments) {
     const tn_tensor *input = ((const UnaryArgs *)arguments)->input;
     const tn_dtype dtype = is_floating(input->view.dtype) ? input->view.dtype : TN_FLOAT32;
-    return run_elementwise(call, &(Elementwise){call->op->function, {input}, .dtype = dtype});
+    return run_elementwise(call,
+                           &(Elementwise){call->op->function, TENSOR_LIST(input), .dtype = dtype});
 }
 
 tn_status define_activation(Call *call, const void *arguments) {
@@ -180,7 +182,7 @@ tn_status define_activation(Call *call, const void *arguments) {
 tn_status define_binary(Call *call, const void *arguments) {
     const BinaryArgs *args = arguments;
     return run_elementwise(
-        call, &(Elementwise){call->op->function, .inputs = {args->input, args->other}});
+        call, &(Elementwise){call->op->function, .inputs = TENSOR_LIST(args->input, args->other)});
 }
 
 tn_status require_signed(const tn_tensor *tensor) {

@@ -5,10 +5,13 @@
 
 typedef struct Elementwise {
     Function function;
-    const tn_tensor *inputs[MAX_INPUTS]; /* NULL after the last */
-    tn_dtype dtype;                      /* what they convert to; promoted if left out */
+    const tn_tensor *const *inputs; /* up to MAX_INPUTS, and then NULL */
+    tn_dtype dtype;                 /* what they convert to; promoted if left out */
     double scalars[MAX_SCALARS];
 } Elementwise;
+
+/* The list lasts until the end of the enclosing block. */
+#define TENSOR_LIST(...) ((const tn_tensor *const[]){__VA_ARGS__, NULL})
 
 tn_status promote_inputs(Elementwise *work);
 tn_status run_elementwise(Call *call, Elementwise *work);

@@ -117,10 +117,8 @@ static tn_status run_request(Call *call, Request *request) {
     const DimOrder reduced_order = fold == FOLD_ARGMAX || is_portable(call)
                                        ? row_major(reduced.shape.rank)
                                        : stride_order_of(&reduced);
-    Reduction problem;
+    Reduction problem; /* not cleared, which a small call would feel */
     problem.formula = request->formula;
-    loop_clear(&problem.kept, 2);
-    loop_clear(&problem.reduced, 1);
     loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
                2);
     loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -159,16 +160,17 @@ RULES: dict[str, Rule] = {
 
 def translate(call: AtenCall) -> Translation | None:
     """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
-    counterpart, rule = COUNTERPARTS.get(call.name), RULES.get(call.name)
-    is_known = call.function.namespace == "aten" and (counterpart or rule)
-    if not is_known or call.is_random or not all(map(_is_readable, call.tensors)):
+    counterpart = COUNTERPARTS.get(call.name)
+    as_it_is = partial(Translation, counterpart.op.__name__) if counterpart else None
+    rule = RULES.get(call.name, as_it_is)
+    if rule is None or call.function.namespace != "aten":
+        return None
+    if call.is_random or not all(map(_is_readable, call.tensors)):
         return None
     renames = {"self": "input", **(counterpart.renames if counterpart else {})}
     present = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
     given = {new: value for old, value in present.items() if (new := renames.get(old, old))}
-    translation = (
-        rule(given) if rule else counterpart and Translation(counterpart.op.__name__, given)
-    )
+    translation = rule(given)
     if translation is None:
         return None
     kinds, arguments = OPS[translation.op].kinds, translation.arguments
