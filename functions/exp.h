@@ -117,7 +117,7 @@ SPECIALISED int32_t exp_exponent(float x) {
     /* The GPU maps that range to [0, 1], where it clamps for free, and rounds down on the way
      * back. In double the product is exact. */
     const float position = saturate(fmaf(x, 0x1.77313ap-8F, 0.5F), 0, 1);
-    return (int32_t)((double)position * 252) - 126;
+    return (int32_t)((double)position * 252) - 126; /* audit: deliberate */
 }
 
 enum { EXP_BLOCK = 256 };

@@ -4,7 +4,11 @@
 #include "functions/function.h"
 #include "functions/support/float_bits.h"
 
-enum { LOG_TERMS = VALUE_DTYPE == TN_FLOAT32 ? 4 : 10 };
+#ifdef VALUE_FLOAT32
+enum { LOG_TERMS = 4 };
+#else
+enum { LOG_TERMS = 10 };
+#endif
 
 /* A positive, finite x = 2^exponent * (1 + excess), with the latter factor between the square roots
  * of 1/2 and 2. */
@@ -76,10 +80,14 @@ SPECIALISED double simulated_log(double x) {
 }
 #endif
 
+SPECIALISED Vector sleef_log(Vector x) {
+    return SLEEF(log)(x);
+}
+
 void MATH_ROUTINE(log)(MathLibrary library, MathBatch batch) {
     switch (library) {
     case MATH_SLEEF:
-    case MATH_ROUNDED: run_vectors(SLEEF(log), batch); break;
+    case MATH_ROUNDED: run_vectors(sleef_log, batch); break;
     case MATH_LIBM: run_scalars(LIBM(log), batch); break;
     case MATH_CUDA: run_scalars(simulated_log, batch); break;
     case MATH_PORTABLE: run_scalars(portable_log, batch); break;

@@ -86,7 +86,7 @@ FORMULA Value radians_in(Wide fraction, bool is_negative) {
 
 RARELY_CALLED Angle reduce_large_angle(Value x) {
     /* A float keeps 64 of the bits. */
-    const Wide kept = VALUE_DTYPE == TN_FLOAT32 ? ~(Wide)UINT64_MAX : ~(Wide)0;
+    const Wide kept = sizeof(Value) == sizeof(float) ? ~(Wide)UINT64_MAX : ~(Wide)0;
     const Wide turns = quarter_turns_in(x) & kept, fraction = turns << 2;
     const bool rounds_up = fraction >> 127;
     const Value size = radians_in(fraction, rounds_up);
@@ -130,7 +130,8 @@ FORMULA Value sine_of(Angle angle, Bits quarters) {
 }
 
 FORMULA bool is_large_angle(Value x) {
-    return (fabs(x) >= LARGE_ANGLE) & (fabs(x) < VALUE_HIGHEST);
+    const Value size = fabs(x);
+    return (size >= LARGE_ANGLE) & (size < VALUE_HIGHEST);
 }
 
 FORMULA Angle reduce_angle(Value x) {
@@ -174,20 +175,28 @@ static void run_sine(MathBatch batch, Bits quarters) {
         batch.results[i] = sine_of(reduce_small_angle(batch.x[i]), quarters);
 }
 
+SPECIALISED Vector sleef_sin(Vector x) {
+    return SLEEF(sin)(x);
+}
+
 void MATH_ROUTINE(sin)(MathLibrary library, MathBatch batch) {
     switch (library) {
     case MATH_SLEEF:
-    case MATH_ROUNDED: run_vectors(SLEEF(sin), batch); break;
+    case MATH_ROUNDED: run_vectors(sleef_sin, batch); break;
     case MATH_LIBM: run_scalars(LIBM(sin), batch); break;
     case MATH_CUDA:
     case MATH_PORTABLE: run_sine(batch, 0); break;
     }
 }
 
+SPECIALISED Vector sleef_cos(Vector x) {
+    return SLEEF(cos)(x);
+}
+
 void MATH_ROUTINE(cos)(MathLibrary library, MathBatch batch) {
     switch (library) {
     case MATH_SLEEF:
-    case MATH_ROUNDED: run_vectors(SLEEF(cos), batch); break;
+    case MATH_ROUNDED: run_vectors(sleef_cos, batch); break;
     case MATH_LIBM: run_scalars(LIBM(cos), batch); break;
     case MATH_CUDA:
     case MATH_PORTABLE: run_sine(batch, 1); break;

@@ -46,10 +46,14 @@ SPECIALISED double simulated_tanh(double x) {
 }
 #endif
 
+SPECIALISED Vector sleef_tanh(Vector x) {
+    return SLEEF(tanh)(x);
+}
+
 void MATH_ROUTINE(tanh)(MathLibrary library, MathBatch batch) {
     switch (library) {
     case MATH_SLEEF:
-    case MATH_ROUNDED: run_vectors(SLEEF(tanh), batch); break;
+    case MATH_ROUNDED: run_vectors(sleef_tanh, batch); break;
     case MATH_LIBM: run_scalars(LIBM(tanh), batch); break;
     case MATH_CUDA: run_scalars(simulated_tanh, batch); break;
     case MATH_PORTABLE: run_scalars(portable_tanh, batch); break;

@@ -62,8 +62,8 @@ static TileOperand transposed(TileOperand grid) {
 SPECIALISED void copy_tile_as(int64_t size, TileOperand to, TileOperand from, const Tile *tile,
                               bool streams) {
     const int64_t bytes = tile->count * size;
-    /* The tile passes through this buffer, so that both tensors are touched in whole cache lines.
-     */
+    /* The tile passes through this buffer, so that both tensors are touched in whole cache lines,
+     * whatever sets those fall in. */
     _Alignas(CACHE_LINE) char buffer[TRANSPOSED_TILE * sizeof(int64_t)];
     if (to.stride == size && from.stride > size && from.row_stride == size &&
         min_i64(tile->count, tile->rows) * size >= SQUARE_BYTES) {

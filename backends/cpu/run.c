@@ -2,8 +2,7 @@
 
 #include "backends/cpu/simd/vector.h"
 
-/* Each converts whole vectors of float16 in hardware, and returns how many elements that covered.
- */
+/* Each converts whole vectors of float16 in hardware, and returns the elements that it covered. */
 #if VECTOR_HAS_HALVES && (defined(VALUE_FLOAT32) || defined(VALUE_FLOAT64))
 static int64_t read_float16_vectors(Value *values, const char *data, int64_t count) {
     int64_t i = 0;

@@ -13,6 +13,8 @@ typedef struct Cursor {
 
 static inline void cursor_step(Cursor *cursor, int dim, int64_t steps) {
     cursor->index[dim] += steps;
+    /* Most loops have two or three operands, for which vectorising this would only add work. */
+#pragma GCC unroll MAX_OPERANDS
     for (int i = 0; i < cursor->loop->operand_count; i++)
         cursor->offsets[i] += steps * cursor->loop->operands[i].strides[dim];
 }

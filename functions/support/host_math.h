@@ -25,7 +25,8 @@ SPECIALISED void run_scalar_pairs(Value function(Value, Value), MathBatch batch)
         batch.results[i] = function(batch.x[i], batch.y[i]);
 }
 
-/* The tail goes through a vector too, so that no result depends on where its element lies. */
+/* The tail goes through a vector too, so that no result depends on where its element lies.
+ * A function of SLEEF needs a wrapper to be passed here, since Clang sees a const return type. */
 SPECIALISED void run_vectors(Vector function(Vector), MathBatch batch) {
     int64_t i = 0;
     for (; i + VECTOR_LANES <= batch.count; i += VECTOR_LANES)
@@ -65,6 +66,7 @@ SPECIALISED MathBatch run_interleaved(void function(int, Vector *), int width, M
 /* A bit for each lane whose result SLEEF may have got wrong: the double exp and pow of SLEEF 3.5
  * overflow from 0.999998 of the largest double on. */
 SPECIALISED unsigned doubtful_overflows(Vector y) {
+    if (sizeof(Value) != sizeof(double)) return 0;
     const Mask sign = (Mask)vector_broadcast((Value)-0.0);
-    return VALUE_DTYPE == TN_FLOAT64 ? mask_bits((Vector)((Mask)y & ~sign) == VALUE_HIGHEST) : 0;
+    return mask_bits((Vector)((Mask)y & ~sign) == VALUE_HIGHEST);
 }

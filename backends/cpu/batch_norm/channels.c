@@ -61,8 +61,8 @@ SPECIALISED int64_t advance(MappingPlace *place, int64_t plane, int64_t period, 
     return min_i64(length, most);
 }
 
-/* `normalise`, of the elements from `i` on. `step` is 1 if each has an entry, and 0 if they share.
- */
+/* Applies `normalise` to a vector of elements from `i` on. `step` is 1 if each element has its own
+ * entry in the table, and 0 if they share one. */
 SPECIALISED Vector normalise_vector(tn_dtype dtype, int64_t step, const char *x,
                                     CoefficientTable table, int64_t i, int64_t left) {
     const Vector values = vector_read(dtype, x, i, left);

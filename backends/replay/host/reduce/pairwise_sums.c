@@ -137,8 +137,8 @@ static const Value *read_rows(const Folding *folding, Value *buffer, const char 
     return buffer;
 }
 
-/* Returns the terms of such rows, and zeros for missing rows. `buffer` has room for twice as many.
- */
+/* Returns the terms of such rows, and zeros for missing rows. The buffer has room for twice as many
+ * rows. */
 static const Value *read_terms(const Folding *folding, const SumPass *pass, Value *buffer,
                                SumTile tile, const Value *centres, int64_t position, int64_t rows) {
     const int64_t width = tile.width;

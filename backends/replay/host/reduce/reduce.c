@@ -3,6 +3,8 @@
 #include "backends/replay/host/reduce/output_tile.h"
 #include "runtime/parallel.h"
 
+#include <stdlib.h>
+
 enum {
     TOTAL, /* the slots before FREE_SLOT */
     PIECE,
@@ -26,8 +28,11 @@ static int64_t reduce_range(const OutputTile *tile, int64_t begin, int64_t end) 
     switch (tile->folding->order.kind) {
     case ORDER_CASCADE: return reduce_cascade(tile, begin, end);
     case ORDER_CARRIES: return reduce_carries(tile, begin, end);
-    default: return reduce_tree(tile, begin, end);
+    case ORDER_TREE: return reduce_tree(tile, begin, end);
+    case ORDER_CHUNKS: /* has been replaced with the serial order */
+    case ORDER_PAIRWISE: /* has a kernel of its own */ break;
     }
+    abort();
 }
 
 static int64_t range_end(int64_t begin, int64_t period, int64_t limit) {
