@@ -1,6 +1,5 @@
 target_sources(tenon_core PRIVATE
   autocast.c
-  claims.c
   cost.c
   dispatch.c
   fields.c
@@ -9,6 +8,7 @@ target_sources(tenon_core PRIVATE
   launch.c
   named_call.c
   op_table.c
+  planner.c
   planning.c
   promotion.c
   sampler.c)

@@ -1,6 +1,6 @@
 #include "dispatch/autocast.h"
 
-#include "dispatch/planning.h"
+#include "dispatch/profile.h"
 #include "runtime/device.h"
 
 #include <string.h>

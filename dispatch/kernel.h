@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/dtype.h"
+#include "runtime/machines.h"
 #include "runtime/plan.h"
 #include "runtime/settings.h"
 
@@ -38,7 +39,7 @@ typedef struct Launch {
 
     /* The device's own kernels, and those that follow `plan`, which is NULL for native work. */
     const struct Backend *native, *executor;
-    const Plan *plan;
+    const void *plan; /* the family's struct, from ops/FAMILY/plan.h */
 
     /* Device memory, aligned to 64 bytes or more, that lasts until the kernel's work is done. */
     tn_status (*scratch)(struct Launch *launch, void **memory, int64_t bytes);
@@ -75,4 +76,4 @@ extern const Backend cpu_backends[],
 extern const Backend exact_backend;
 
 /* Carries out launch->plan, on any device, through the launch's two backends. */
-Kernel *replay_procedure(Family family, const Plan *plan);
+Kernel *replay_procedure(Family family);

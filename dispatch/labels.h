@@ -1,16 +1,18 @@
-/* A claim's label holds under the conditions that it was recorded in, and is lowered in others. */
+/* A fidelity rule's label holds under the conditions of its recordings, and is lowered in others.
+ */
 #pragma once
 
 #include "dispatch/planner.h"
 
 typedef struct Labelling {
     tn_fidelity fidelity;
-    const tn_claim *claim;
-    const char *caveat; /* why the fidelity is lower than the claim's, or NULL */
+    const FidelityRule *rule;
+    const char *caveat; /* why the fidelity is lower than the rule's, or NULL */
 } Labelling;
 
-/* `overruled`: the caller's plan or accumulator has replaced one of PyTorch's choices. */
-Labelling label_claim(Claim claim, const Original *original, bool overruled);
+/* A NULL rule means that the call is not modelled. `overruled` means that the caller's plan or
+ * accumulator has replaced one of PyTorch's choices. */
+Labelling label_by_rule(const FidelityRule *rule, const EmulationTarget *target, bool overruled);
 
-/* Only the kernel knows which cuBLAS or cuDNN it found, so this follows its run. */
+/* Only the kernel knows which cuBLAS or cuDNN it found, so call this after the kernel has run. */
 void label_library(Labelling *labelling, int library_version);

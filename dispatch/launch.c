@@ -71,11 +71,11 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
                             const void *problem) {
     const tn_dtype value_dtype = launch->accumulator;
     TRY(plan_launch(planning, call, launch->hardware, family, value_dtype, problem));
-    if (!planning->plan.fields)
-        return launch_on(launch->native, launch, family, value_dtype, problem);
-    launch->plan = &planning->plan.choices;
-    launch->accumulator = (tn_dtype)launch->plan->accumulator;
-    TRY(replay_procedure(family, launch->plan)(launch, problem));
+    if (!planning->layout) return launch_on(launch->native, launch, family, value_dtype, problem);
+    const tn_dtype accumulator = plan_accumulator(planning->layout, &planning->plan);
+    if (accumulator != TN_NO_DTYPE) launch->accumulator = accumulator;
+    launch->plan = &planning->plan;
+    TRY(replay_procedure(family)(launch, problem));
     if (call->device.type == TN_DEVICE_CUDA)
         label_library(&planning->label, launch->library_version);
     return TN_OK;
@@ -83,6 +83,8 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
 
 static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
     const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER;
+    tn_plan plan = {0};
+    if (planning->layout) export_plan(&plan, planning->layout, &planning->plan);
     const tn_trace_event event = {
         .op = call->op->info.name,
         .kernel = launch->kernel,
@@ -91,8 +93,8 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
         .device = call->device,
         .accumulator = computes ? launch->accumulator : TN_NO_DTYPE,
         .fidelity = planning->label.fidelity,
-        .claim = planning->label.claim,
-        .plan = launch->plan ? &planning->plan : NULL,
+        .claim = planning->label.rule,
+        .plan = planning->layout ? &plan : NULL,
         .caveat = planning->label.caveat,
     };
     call->context->tracer(&event, call->context->tracer_user);

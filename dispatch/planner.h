@@ -1,61 +1,74 @@
-/* A planner says what PyTorch would do with a problem, from its shapes and a machine's description.
- */
+/* A planner says how PyTorch would compute a problem, from its shapes and a description of the
+ * machine, and how far that imitation can be trusted. Each family has one, in ops/FAMILY/plan.c. */
 #pragma once
 
-#include "dispatch/claims.h"
-#include "dispatch/kernel.h"
+#include "runtime/machines.h"
+#include "runtime/plan.h"
+#include "runtime/settings.h"
 
-typedef enum Side { SIDE_NONE, SIDE_CPU, SIDE_GPU } Side;
+struct Call;
+struct PlanLayout;
+
+/* With TARGET_NONE nothing is imitated. The plan is then only a base for the caller's own fields.
+ */
+typedef enum TargetKind { TARGET_NONE, TARGET_CPU, TARGET_GPU } TargetKind;
 
 /* The PyTorch that is imitated. */
-typedef struct Original {
-    Side side;
+typedef struct EmulationTarget {
+    TargetKind kind;
     const Settings *settings;
-    int threads; /* these two on the CPU's side */
-    Isa isa;
+    tn_dtype accumulator; /* the op's own choice, which PyTorch's kernel may not follow */
+    int threads;          /* for TARGET_CPU */
+    Isa isa;              /* for TARGET_CPU */
     const tn_device_info *gpu;
     const Machine *machine; /* NULL unless the GPU is simulated */
-} Original;
+} EmulationTarget;
 
-/* Amends a plain plan. With SIDE_NONE only what the op itself demands goes in, and the claim just
- * tells whether the problem has anything to choose. */
-typedef tn_status Planner(Plan *plan, Claim *claim, const Original *original, const void *problem);
+/* A kind of call, its label on each device, and what the labels rest on. A test fails for a
+ * verified rule that has no recording in tests/recorded. */
+typedef tn_claim FidelityRule;
 
-Planner plan_pointwise, plan_reduction, plan_batch_norm, plan_batch_norm_backward, plan_gemm,
-    plan_rowwise, plan_scan, plan_conv, plan_pool, plan_sequence;
+/* For calls that round nothing. The native kernel runs them, with no plan. */
+extern const FidelityRule unrounded_rule;
 
-/* The portable profile's plan. False where the native kernel's bits already are the same
- * everywhere. */
-bool plan_portably(Plan *plan, Family family, tn_dtype value_dtype, const void *problem);
+/* Fills in the family's plan struct. If it leaves the rule NULL, the call is not modelled. */
+typedef tn_status ImitationPlanner(void *plan, const FidelityRule **rule,
+                                   const EmulationTarget *target, const void *problem);
+
+/* Fills in the portable profile's plan, which is the same for every shape and machine. Returns
+ * false if the native kernel already gives the same bits everywhere. */
+typedef bool PortablePlanner(void *plan, tn_dtype accumulator, const void *problem);
+
+typedef struct Planner {
+    const struct PlanLayout *layout; /* NULL if the family has no choices, and is only labelled */
+    ImitationPlanner *imitate;
+    PortablePlanner *plan_portably;
+    const FidelityRule *rules; /* for tn_claim_at to list */
+    int rule_count;
+} Planner;
+
+#define PLANNER_RULES(array) .rules = (array), .rule_count = COUNT_OF(array)
 
 enum {
     WARP = 32,
-    CPU_GRAIN = 32768, /* PyTorch's CPU starts no thread for fewer elements */
+    CPU_GRAIN = 32768, /* PyTorch's CPU kernels start no thread for fewer elements */
 };
 
-/* The length of each thread's piece of `count` items, or 0 if one takes all. */
-static inline int64_t thread_piece(const Original *original, int64_t count, int64_t grain) {
-    const int64_t threads = min_i64(original->threads, ceil_div(count, grain));
-    return threads > 1 ? ceil_div(count, threads) : 0;
-}
+/* What planners start from: one serial sum, with FMAs. */
+SumPlan serial_sums(const EmulationTarget *target);
+SumPlan portable_sums(tn_dtype accumulator);
+MathLibrary math_library_of(const EmulationTarget *target);
+
+/* The length of each CPU thread's piece of `count` items, or 0 if one thread takes them all. */
+int64_t thread_piece(const EmulationTarget *target, int64_t count, int64_t grain);
 
 /* Most of PyTorch's CPU kernels keep to 32-byte vectors, also where there is AVX-512. */
 static inline int cpu_lanes(tn_dtype dtype) {
     return dtype == TN_FLOAT64 ? 4 : 8;
 }
 
-/* A sum in a CPU's vector: float lanes are merged by halves, and double ones in turn. */
-static inline Order lane_order(int lanes, tn_dtype dtype, int64_t count) {
-    Order order = dealt_order(count < lanes ? 1 : lanes);
-    add_stage(&order, dtype == TN_FLOAT64 ? MERGE_IN_TURN : MERGE_HALVES, order.tree.slots, 1);
-    return order;
-}
+/* A sum in a CPU's vector. Float lanes are merged by halves, and double lanes in turn. */
+Order lane_order(int lanes, tn_dtype dtype, int64_t count);
 
-/* A GPU's block merges each warp's threads, and then the warps, in a warp that is padded. */
-static inline Order block_order(int64_t width, int height, Merge merge) {
-    Order order = dealt_order(width);
-    order.tree.hands.count = height;
-    add_stage(&order, merge, WARP, 1);
-    if (width * height > WARP) add_stage(&order, merge, WARP, 1);
-    return order;
-}
+/* A GPU's block merges the threads of each warp, and then one padded warp merges the warps. */
+Order block_order(int64_t width, int height, Merge merge);

@@ -1,42 +1,65 @@
 #include "dispatch/planning.h"
 
-#include "dispatch/planner.h"
+#include "functions/traits.h"
+#include "ops/sequence/plan.h"
 #include "runtime/parallel.h"
 
-#define FIELD(name) (1U << FIELD_##name)
+static tn_status imitate_data_movement(void *plan, const FidelityRule **rule,
+                                       const EmulationTarget *target, const void *problem) {
+    (void)plan, (void)target, (void)problem;
+    *rule = &unrounded_rule;
+    return TN_OK;
+}
 
-enum {
-    SUM_FIELDS = FIELD(ACCUMULATOR) | FIELD(ORDER),
-    NORM_FIELDS = SUM_FIELDS | FIELD(FMA) | FIELD(FORMULA) | FIELD(MATH_FUNCTION),
-    PRODUCT_FIELDS = FIELD(ACCUMULATOR) | FIELD(FMA) | (FIELD(COUNT) - FIELD(TF32)),
-    POINTWISE_FIELDS =
-        FIELD(FMA) | FIELD(FORMULA) | FIELD(MATH_FUNCTION) | FIELD(RECIPROCAL) | FIELD(CAST),
+static const Planner copy_planner = {
+    .imitate = imitate_data_movement, .rules = &unrounded_rule, .rule_count = 1};
+static const Planner gather_planner = {.imitate = imitate_data_movement};
+
+/* A family that is missing here runs its native kernel, and is labelled as not modelled. */
+static const Planner *const planners[FAMILY_COUNT] = {
+    [FAMILY_COPY] = &copy_planner,
+    [FAMILY_POINTWISE] = &pointwise_planner,
+    [FAMILY_REDUCE] = &reduce_planner,
+    [FAMILY_BATCH_NORM] = &batch_norm_planner,
+    [FAMILY_BATCH_NORM_BACKWARD] = &batch_norm_backward_planner,
+    [FAMILY_GEMM] = &gemm_planner,
+    [FAMILY_ROWWISE] = &rowwise_planner,
+    [FAMILY_SCAN] = &scan_planner,
+    [FAMILY_CONV] = &conv_planner,
+    [FAMILY_POOL] = &pool_planner,
+    [FAMILY_GATHER] = &gather_planner,
+    [FAMILY_SEQUENCE] = &sequence_planner,
 };
 
-static const struct {
-    Planner *planner;
-    FieldSet fields;
-} families[FAMILY_COUNT] = {
-    [FAMILY_POINTWISE] = {plan_pointwise, POINTWISE_FIELDS},
-    [FAMILY_REDUCE] = {plan_reduction, NORM_FIELDS | FIELD(RECIPROCAL)},
-    [FAMILY_BATCH_NORM] = {plan_batch_norm, NORM_FIELDS},
-    [FAMILY_BATCH_NORM_BACKWARD] = {plan_batch_norm_backward, NORM_FIELDS},
-    [FAMILY_GEMM] = {plan_gemm, PRODUCT_FIELDS},
-    [FAMILY_ROWWISE] = {plan_rowwise, NORM_FIELDS | FIELD(RECIPROCAL)},
-    [FAMILY_SCAN] = {plan_scan, SUM_FIELDS},
-    [FAMILY_CONV] = {plan_conv, PRODUCT_FIELDS},
-    [FAMILY_POOL] = {plan_pool, FIELD(ACCUMULATOR) | FIELD(RECIPROCAL)},
-    [FAMILY_SEQUENCE] = {plan_sequence, 0},
-};
+static const Planner *planner_of(Family family) {
+    static const Planner none = {0};
+    return planners[family] ? planners[family] : &none;
+}
 
-static Original original_of(const Call *call, const tn_device_info *hardware) {
+const tn_claim *tn_claim_at(int index) {
+    for (Function function = NO_FUNCTION + 1; function < FUNCTION_COUNT; function++) {
+        const FidelityRule *rules = function_table[function].traits->rules;
+        for (int i = 0; i < MAX_FUNCTION_RULES && rules[i].calls; i++)
+            if (index-- == 0) return &rules[i];
+    }
+    for (Family family = 0; family < FAMILY_COUNT && index >= 0; family++) {
+        const Planner *planner = planner_of(family);
+        if (index < planner->rule_count) return &planner->rules[index];
+        index -= planner->rule_count;
+    }
+    return NULL;
+}
+
+static EmulationTarget target_of(const Call *call, const tn_device_info *hardware,
+                                 tn_dtype value_dtype) {
     const Settings *settings = call->settings;
     const Isa isa = imitated_isa((Isa)settings->isa);
-    return (Original){
-        .side = imitates_gpu(call)   ? SIDE_GPU
-                : imitates_cpu(call) ? SIDE_CPU
-                                     : SIDE_NONE,
+    return (EmulationTarget){
+        .kind = imitates_gpu(call)   ? TARGET_GPU
+                : imitates_cpu(call) ? TARGET_CPU
+                                     : TARGET_NONE,
         .settings = settings,
+        .accumulator = value_dtype,
         .threads =
             settings->threads ? settings->threads : (int)min_i64(host_core_count(), MAX_THREADS),
         .isa = isa,
@@ -45,68 +68,62 @@ static Original original_of(const Call *call, const tn_device_info *hardware) {
     };
 }
 
-/* What planners start from: serial sums, and the simpler side's formulas. */
-static Plan plain_plan(Side side, tn_dtype value_dtype) {
-    TensorCore unused_core = machine_at(TN_SIM_H100)->sixteen_bits;
-    unused_core.block = 0;
-    return (Plan){
-        .accumulator = (int)value_dtype,
-        .order = serial_order(),
-        .mean_order = serial_order(),
-        .fma = FUSES_ALL,
-        .formula = side == SIDE_CPU ? RECIPE_CPU : RECIPE_GPU,
-        .math_function = side == SIDE_GPU ? MATH_CUDA : MATH_SLEEF,
-        .cast = side == SIDE_GPU   ? CAST_CUDA
-                : side == SIDE_CPU ? CAST_X86
-                                   : CAST_SATURATING,
-        .tensor_core = unused_core,
-        .slices = 1,
-        .slice_multiple = 1,
-    };
+static bool applies_to(const PlanLayout *layout, const tn_plan *given) {
+    return layout && given && given->fields & layout_fields(layout);
 }
 
-static void plan_for_any_device(Planning *planning, const Call *call, Family family,
-                                tn_dtype value_dtype, const void *problem) {
-    Plan *plan = &planning->plan.choices;
-    *plan = plain_plan(SIDE_NONE, value_dtype);
-    if (!plan_portably(plan, family, value_dtype, problem)) return;
-    planning->plan.fields = families[family].fields;
-    plan_overrule(&planning->plan, call->context->plan);
+/* Returns whether the plan's family has any of the given fields. */
+static bool overrule(Planning *planning, const tn_plan *given) {
+    if (!applies_to(planning->layout, given)) return false;
+    overrule_plan(planning->layout, &planning->plan, given);
+    return true;
+}
+
+/* The `accumulator` setting acts as a plan with that one field. */
+static bool apply_accumulator_setting(Planning *planning, const EmulationTarget *target) {
+    return target->settings->accumulator != ACCUMULATE_AUTO &&
+           overrule(planning, &(tn_plan){.fields = 1U << FIELD_ACCUMULATOR,
+                                         .numbers[FIELD_ACCUMULATOR] = (int)target->accumulator});
 }
 
 tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
                       Family family, tn_dtype value_dtype, const void *problem) {
     const tn_plan *given = call->context->plan;
-    const bool has_kernels = value_dtype != TN_FLOAT16 && value_dtype != TN_FLOAT80;
-    planning->plan.fields = 0;
+    const bool has_native_kernels = value_dtype != TN_FLOAT16 && value_dtype != TN_FLOAT80;
+    planning->layout = NULL;
     const bool is_native = !imitates_cpu(call) && !imitates_gpu(call) && !is_portable(call);
-    if (is_native && has_kernels && !given) return TN_OK;
+    if (is_native && has_native_kernels && !given) return TN_OK;
     if (call->device.type == TN_DEVICE_EXACT) return TN_OK;
+
+    const Planner *planner = planner_of(family);
     if (call->device.type == TN_DEVICE_CUDA &&
-        (!has_kernels || (given && given->fields & families[family].fields)))
+        (!has_native_kernels || applies_to(planner->layout, given)))
         return FAIL(TN_ERROR_UNSUPPORTED, "%s needs the cpu or a simulated GPU, not cuda",
-                    has_kernels ? "a plan of your own" : "this accumulator");
+                    has_native_kernels ? "a plan of your own" : "this accumulator");
 
     if (is_portable(call)) {
-        plan_for_any_device(planning, call, family, value_dtype, problem);
+        if (value_dtype == TN_INT64 || (planner->imitate && !planner->layout)) return TN_OK;
+        if (!planner->plan_portably)
+            return FAIL(TN_ERROR_UNSUPPORTED, "the portable profile has no plan for this op");
+        if (planner->plan_portably(&planning->plan, value_dtype, problem))
+            planning->layout = planner->layout;
+        overrule(planning, given);
         return TN_OK;
     }
 
-    const Original original = original_of(call, hardware);
-    Plan *plan = &planning->plan.choices;
-    Claim claim = CLAIM_UNROUNDED;
-    *plan = plain_plan(original.side, value_dtype);
-    if (families[family].planner && value_dtype != TN_INT64)
-        TRY(families[family].planner(plan, &claim, &original, problem));
-    if (claim != CLAIM_UNROUNDED) planning->plan.fields = families[family].fields;
+    const EmulationTarget target = target_of(call, hardware, value_dtype);
+    const FidelityRule *rule = NULL;
+    if (planner->imitate && value_dtype == TN_INT64)
+        rule = &unrounded_rule;
+    else if (planner->imitate)
+        TRY(planner->imitate(&planning->plan, &rule, &target, problem));
+    if (rule != &unrounded_rule) planning->layout = planner->layout;
 
-    const bool accumulator_is_set = call->settings->accumulator != ACCUMULATE_AUTO &&
-                                    planning->plan.fields & FIELD(ACCUMULATOR);
-    if (accumulator_is_set) plan->accumulator = (int)value_dtype;
-    const bool overruled = plan_overrule(&planning->plan, given);
-    if (original.side != SIDE_NONE)
-        planning->label = label_claim(claim, &original, overruled || accumulator_is_set);
-    else if (has_kernels && !overruled)
-        planning->plan.fields = 0;
+    const bool accumulator_is_set = apply_accumulator_setting(planning, &target);
+    const bool overruled = overrule(planning, given);
+    if (target.kind != TARGET_NONE)
+        planning->label = label_by_rule(rule, &target, overruled || accumulator_is_set);
+    else if (has_native_kernels && !overruled)
+        planning->layout = NULL;
     return TN_OK;
 }

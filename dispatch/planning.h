@@ -1,30 +1,32 @@
-/* Whether a kernel follows a plan, which, and how far its bits can be trusted. */
+/* Decides whether a kernel follows a plan, which plan, and how far its bits can be trusted. */
 #pragma once
 
 #include "dispatch/labels.h"
-#include "dispatch/op.h"
-#include "runtime/plan_handle.h"
+#include "dispatch/profile.h"
+#include "ops/batch_norm/plan.h"
+#include "ops/conv/plan.h"
+#include "ops/pointwise/plan.h"
+#include "ops/pool/plan.h"
+#include "ops/reduce/plan.h"
+#include "ops/rowwise/plan.h"
+#include "ops/scan/plan.h"
+#include "runtime/plan_layout.h"
 
-static inline bool imitates_cpu(const Call *call) {
-    return call->device.type == TN_DEVICE_CPU && call->settings->profile == PROFILE_TORCH;
-}
-
-static inline bool is_portable(const Call *call) {
-    return call->settings->profile == PROFILE_PORTABLE && call->device.type != TN_DEVICE_EXACT;
-}
-
-static inline bool imitates_gpu(const Call *call) {
-    return (call->device.type == TN_DEVICE_SIM && !is_portable(call)) ||
-           (call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_TORCH);
-}
-
-/* The kernel writes a stand-in for the caller's tensor, whose layout PyTorch would go by. */
-static inline bool has_stand_in(const Call *call, int result) {
-    return *call->slots[result] && call->results[result];
-}
+typedef union AnyPlan {
+    PointwisePlan pointwise;
+    ReducePlan reduce;
+    BatchNormPlan batch_norm;
+    BatchNormBackwardPlan batch_norm_backward;
+    GemmPlan gemm;
+    RowwisePlan rowwise;
+    ScanPlan scan;
+    ConvPlan conv;
+    PoolPlan pool;
+} AnyPlan;
 
 typedef struct Planning {
-    tn_plan plan; /* with no fields, the native kernel runs */
+    const PlanLayout *layout; /* of the plan; NULL if there is none, and the native kernel runs */
+    AnyPlan plan;
     Labelling label;
 } Planning;
 

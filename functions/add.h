@@ -32,11 +32,11 @@ static Real exact_addcmul(const Real *x) {
 
 /* add_kernel, in ATen's cpu/BinaryOpsKernel.cpp, first rounds its scalars to the result's dtype. */
 static Elements addend(Replay r, Elements x, tn_dtype dtype) {
-    return x.data || is_gpu_recipe(r.plan->formula) ? x : rounded(r, dtype, x);
+    return x.data || pointwise_plan(r)->variant == POINTWISE_GPU ? x : rounded(r, dtype, x);
 }
 
-static bool add_is_native_enough(const Plan *plan, tn_dtype dtype) {
-    return is_gpu_recipe(plan->formula) || !is_16_bit_float(dtype);
+static bool add_is_native_enough(const PointwisePlan *plan, tn_dtype dtype) {
+    return plan->variant == POINTWISE_GPU || !is_16_bit_float(dtype);
 }
 
 static void replay_add(Replay r, Elements y, const Elements *x) {
@@ -45,20 +45,20 @@ static void replay_add(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits add_traits = {
     .exact = exact_add,
-    .rules = {{"add, sub", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"add, sub", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .replay = replay_add,
     .is_native_enough = add_is_native_enough,
 };
 
-static const tn_claim *plan_add_scaled(Plan *plan, const Original *original,
-                                       const Pointwise *problem) {
-    if (original->side != SIDE_CPU) return function_rules(problem);
-    if (is_16_bit_float(result_dtype(problem))) plan->tails = cpu_tails(problem, original, 32);
+static const FidelityRule *plan_add_scaled(PointwisePlan *plan, const EmulationTarget *target,
+                                           const Pointwise *problem) {
+    if (target->kind != TARGET_CPU) return function_rules(problem);
+    if (is_16_bit_float(result_dtype(problem))) plan->tails = cpu_tails(problem, target, 32);
     const Operand *inputs = problem->loop.operands + 1;
     return &function_rules(problem)[inputs[0].strides[0] == 0 || inputs[1].strides[0] == 0];
 }
 
-static bool add_scaled_is_native_enough(const Plan *plan, tn_dtype dtype) {
+static bool add_scaled_is_native_enough(const PointwisePlan *plan, tn_dtype dtype) {
     return add_is_native_enough(plan, dtype) && plan->fma & FUSES_RESULTS;
 }
 
@@ -68,8 +68,8 @@ static void replay_add_scaled(Replay r, Elements y, const Elements *x) {
                    alpha = addend(r, x[2], y.dtype);
     const int64_t count = element_count(&y);
     const Elements product =
-        r.plan->tails.group ? temporary(in_dtype(r, y.dtype), count) : number(0);
-    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, count);) {
+        pointwise_plan(r)->tails.group ? temporary(in_dtype(r, y.dtype), count) : number(0);
+    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, count);) {
         if (s.is_tail) {
             map_into(within(r, s, 1), product, FUNCTION_mul, INPUTS(b, alpha));
             map_into(within(r, s, 1), y, FUNCTION_add, INPUTS(a, product));
@@ -81,9 +81,10 @@ static void replay_add_scaled(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits add_scaled_traits = {
     .exact = exact_add_scaled,
-    .rules = {{"add and sub with alpha", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
+    .rules = {{"add and sub with alpha", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH},
               {"add and sub with alpha on a CPU, where an operand repeats along the innermost dim",
-               .on_cpu = TN_ASSUMED}},
+               .on_cpu = TN_ASSUMED, .basis = TN_RESTS_ON_PYTORCH}},
     .plan = plan_add_scaled,
     .replay = replay_add_scaled,
     .is_native_enough = add_scaled_is_native_enough,
@@ -91,13 +92,13 @@ const FunctionTraits add_scaled_traits = {
 
 /* addcmul_cuda_kernel, in ATen's cuda/PointwiseOpsKernel.cu, multiplies the tensors first. */
 static void replay_addcmul(Replay r, Elements y, const Elements *x) {
-    const bool scales_last = is_gpu_recipe(r.plan->formula) && x[3].constant != 1;
+    const bool scales_last = pointwise_plan(r)->variant == POINTWISE_GPU && x[3].constant != 1;
     map_into(r, y, FUNCTION_addcmul, scales_last ? INPUTS(x[0], x[2], x[3], x[1]) : x);
 }
 
 const FunctionTraits addcmul_traits = {
     .exact = exact_addcmul,
-    .rules = {{"addcmul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"addcmul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .replay = replay_addcmul,
 };

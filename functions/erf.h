@@ -158,7 +158,7 @@ static Real exact_erf(const Real *x) {
 
 const FunctionTraits erf_traits = {
     .exact = exact_erf,
-    .rules = {{"erf", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"erf", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

@@ -170,7 +170,7 @@ static Real exact_exp(const Real *x) {
 
 const FunctionTraits exp_traits = {
     .exact = exact_exp,
-    .rules = {{"exp", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"exp", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

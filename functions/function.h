@@ -19,11 +19,11 @@
 
 #if FUNCTION_PART == DEFINITIONS
 #define VALUE_FLOAT64
-#include "backends/replay/replay.h"
+#include "backends/replay/pointwise.h"
 #include "dispatch/op_table.h"
 #include "functions/traits.h"
 #include "ops/pointwise/elementwise.h"
-#include "ops/pointwise/plan.h"
+#include "ops/pointwise/function_planners.h"
 #include "ops/samples.h"
 
 #include <tenon/ops.h>

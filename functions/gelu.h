@@ -72,13 +72,14 @@ static Real exact_gelu_tanh(const Real *x) {
 
 const FunctionTraits gelu_traits = {
     .exact = exact_gelu,
-    .rules = {{"gelu", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"gelu", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 
 const FunctionTraits gelu_tanh_traits = {
     .exact = exact_gelu_tanh,
-    .rules = {{"gelu's tanh approximation", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"gelu's tanh approximation", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

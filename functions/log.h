@@ -102,7 +102,7 @@ static Real exact_log(const Real *x) {
 
 const FunctionTraits log_traits = {
     .exact = exact_log,
-    .rules = {{"log", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"log", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

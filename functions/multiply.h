@@ -16,14 +16,14 @@ static Real exact_mul(const Real *x) {
     return mul(x[0], x[1]);
 }
 
-static bool mul_is_native_enough(const Plan *plan, tn_dtype dtype) {
+static bool mul_is_native_enough(const PointwisePlan *plan, tn_dtype dtype) {
     (void)plan, (void)dtype;
     return true;
 }
 
 const FunctionTraits mul_traits = {
     .exact = exact_mul,
-    .rules = {{"mul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"mul", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_SECOND,
     .is_native_enough = mul_is_native_enough,
 };
@@ -50,12 +50,13 @@ static Real exact_div(const Real *x) {
 
 /* div_true_kernel_cuda, in ATen's cuda/BinaryDivTrueKernel.cu, multiplies by a scalar's
  * reciprocal. */
-static const tn_claim *plan_div(Plan *plan, const Original *original, const Pointwise *problem) {
-    plan->reciprocal = original->side == SIDE_GPU && is_constant_input(problem, 1);
+static const FidelityRule *plan_div(PointwisePlan *plan, const EmulationTarget *target,
+                                    const Pointwise *problem) {
+    plan->reciprocal = target->kind == TARGET_GPU && is_constant_input(problem, 1);
     return function_rules(problem);
 }
 
-static bool div_is_native_enough(const Plan *plan, tn_dtype dtype) {
+static bool div_is_native_enough(const PointwisePlan *plan, tn_dtype dtype) {
     (void)dtype;
     return !plan->reciprocal;
 }
@@ -66,7 +67,7 @@ static void multiply_by_reciprocal(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits div_traits = {
     .exact = exact_div,
-    .rules = {{"div", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"div", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_SECOND,
     .plan = plan_div,
     .replay = multiply_by_reciprocal,

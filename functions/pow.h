@@ -205,7 +205,7 @@ static Real exact_pow(const Real *x) {
 /* A tail's scalar code computes in double, from the exponent as it was given. */
 static void power_of_floats(Replay r, Elements y, Elements base, Elements given) {
     const Elements exponent = rounded(r, TN_FLOAT32, given);
-    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&y));)
+    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&y));)
         map_into(within(s.is_tail ? in_dtype(r, TN_FLOAT64) : r, s, 1), y, FUNCTION_pow,
                  INPUTS(base, s.is_tail ? given : exponent));
 }
@@ -216,7 +216,7 @@ static void replay_pow(Replay r, Elements y, const Elements *x) {
     const Elements base = x[0], exponent = x[1];
     const Replay narrow = in_dtype(r, y.dtype);
     const bool has_shortcuts =
-        !exponent.data && (is_gpu_recipe(r.plan->formula) || y.dtype != TN_FLOAT16);
+        !exponent.data && (pointwise_plan(r)->variant == POINTWISE_GPU || y.dtype != TN_FLOAT16);
     const double constant = has_shortcuts ? exponent.constant : (double)NAN;
     if (constant == 3)
         map_into(r, y, FUNCTION_mul, INPUTS(multiplied(narrow, base, base), base));
@@ -233,7 +233,7 @@ static void replay_pow(Replay r, Elements y, const Elements *x) {
 const FunctionTraits pow_traits = {
     .exact = exact_pow,
     .is_portable_in_double = true,
-    .rules = {{"pow", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"pow", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_SECOND_NUMBER,
     .plan = plan_sleef_on_cpu,
     .replay = replay_pow,

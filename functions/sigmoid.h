@@ -18,7 +18,7 @@ static Real exact_sigmoid(const Real *x) {
 
 const FunctionTraits sigmoid_traits = {
     .exact = exact_sigmoid,
-    .rules = {{"sigmoid", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"sigmoid", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_sleef_on_cpu,
 };
 
@@ -42,7 +42,7 @@ static Real exact_silu(const Real *x) {
 
 const FunctionTraits silu_traits = {
     .exact = exact_silu,
-    .rules = {{"silu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"silu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_sleef_on_cpu,
 };
 

@@ -211,7 +211,7 @@ static Real exact_sin(const Real *x) {
 
 const FunctionTraits sin_traits = {
     .exact = exact_sin,
-    .rules = {{"sin", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"sin", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 
@@ -235,7 +235,7 @@ static Real exact_cos(const Real *x) {
 
 const FunctionTraits cos_traits = {
     .exact = exact_cos,
-    .rules = {{"cos", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"cos", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

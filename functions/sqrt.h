@@ -58,8 +58,9 @@ static Real exact_sqrt(const Real *x) {
 }
 
 /* On a CPU, PyTorch takes it from MKL's VML, which does not always round correctly. */
-const FunctionTraits sqrt_traits = {.exact = exact_sqrt,
-                                    .rules = {{"sqrt", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}}};
+const FunctionTraits sqrt_traits = {
+    .exact = exact_sqrt,
+    .rules = {{"sqrt", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}}};
 
 const Op op_sqrt = {
     .info = {"sqrt", "the square root", 1, .aten = "sqrt", AUTOCAST(NEVER, NEVER),
@@ -80,14 +81,15 @@ static Real exact_rsqrt(const Real *x) {
 }
 
 /* rsqrt_kernel in ATen's cpu/UnaryOpsKernel.cpp: in 16 bits, its scalar tail rounds the root. */
-static const tn_claim *plan_rsqrt(Plan *plan, const Original *original, const Pointwise *problem) {
-    const bool has_tails = original->side == SIDE_CPU && is_16_bit_float(result_dtype(problem));
-    if (has_tails) plan->tails = cpu_tails(problem, original, 32);
+static const FidelityRule *plan_rsqrt(PointwisePlan *plan, const EmulationTarget *target,
+                                      const Pointwise *problem) {
+    const bool has_tails = target->kind == TARGET_CPU && is_16_bit_float(result_dtype(problem));
+    if (has_tails) plan->tails = cpu_tails(problem, target, 32);
     return &function_rules(problem)[has_tails];
 }
 
 static void replay_rsqrt(Replay r, Elements y, const Elements *x) {
-    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&y));) {
+    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&y));) {
         map_into(within(r, s, 1), y, s.is_tail ? FUNCTION_sqrt : FUNCTION_rsqrt, x);
         if (s.is_tail) map_into(within(r, s, 1), y, FUNCTION_div, INPUTS(number(1), y));
     }
@@ -95,8 +97,8 @@ static void replay_rsqrt(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits rsqrt_traits = {
     .exact = exact_rsqrt,
-    .rules = {{"rsqrt", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED},
-              {"rsqrt in 16 bits, on a CPU", .on_cpu = TN_ASSUMED}},
+    .rules = {{"rsqrt", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+              {"rsqrt in 16 bits, on a CPU", .on_cpu = TN_ASSUMED, .basis = TN_RESTS_ON_PYTORCH}},
     .plan = plan_rsqrt,
     .replay = replay_rsqrt,
 };

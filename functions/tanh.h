@@ -68,7 +68,7 @@ static Real exact_tanh(const Real *x) {
 
 const FunctionTraits tanh_traits = {
     .exact = exact_tanh,
-    .rules = {{"tanh", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED}},
+    .rules = {{"tanh", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

@@ -4,6 +4,7 @@
 #include "backends/exact/real.h"
 #include "dispatch/planner.h"
 #include "functions/names.h"
+#include "ops/pointwise/plan.h"
 #include "ops/pointwise/problem.h"
 
 struct Elements;
@@ -21,8 +22,8 @@ typedef enum CpuScalars {
 enum { MAX_FUNCTION_RULES = 2 };
 
 /* Amends the plan where PyTorch's kernel does more than the formula, and returns the rule. */
-typedef const tn_claim *FunctionPlanner(Plan *plan, const Original *original,
-                                        const Pointwise *problem);
+typedef const FidelityRule *FunctionPlanner(PointwisePlan *plan, const EmulationTarget *target,
+                                            const Pointwise *problem);
 
 /* A function's file defines NAME_traits. What it leaves out is not modelled: the exact device
  * refuses a function with no `exact`, and one with no rule is labelled approximate. */
@@ -35,13 +36,13 @@ typedef struct FunctionTraits {
     bool is_portable_in_double;
 
     /* How far its imitation of PyTorch can be trusted. The first applies unless `plan` says so. */
-    tn_claim rules[MAX_FUNCTION_RULES];
+    FidelityRule rules[MAX_FUNCTION_RULES];
     CpuScalars cpu_scalars;
     FunctionPlanner *plan;
     /* Carries its plan out, where one map of the formula does not. */
     void (*replay)(struct Replay r, struct Elements y, const struct Elements *x);
     /* Whether the native kernel already gives the plan's bits, as it does sooner. */
-    bool (*is_native_enough)(const Plan *plan, tn_dtype dtype);
+    bool (*is_native_enough)(const PointwisePlan *plan, tn_dtype dtype);
 } FunctionTraits;
 
 typedef struct FunctionInfo {

@@ -1,7 +1,11 @@
 target_sources(tenon_core PRIVATE
-  attention/attention.c attention/weighing.c
+  attention/attention.c
+  attention/plan.c
+  attention/weighing.c
+  batch_norm/backward_plan.c
   batch_norm/batch_norm.c
   batch_norm/cudnn_plan.c
+  batch_norm/orders.c
   batch_norm/plan.c
   conv/conv.c
   conv/geometry.c
@@ -18,7 +22,6 @@ target_sources(tenon_core PRIVATE
   pointwise/plan.c
   pool/plan.c
   pool/pool.c
-  portable_plan.c
   reduce/cpu_order.c
   reduce/gpu_order.c
   reduce/layout.c

@@ -1,6 +1,7 @@
 target_sources(tenon_core PRIVATE
   allocator.c
   allowance.c
+  attributes.c
   capture.c
   context.c
   device.c
@@ -15,7 +16,10 @@ target_sources(tenon_core PRIVATE
   module.c
   order.c
   parallel.c
+  order_text.c
+  plan_fields.c
   plan_handle.c
+  plan_layout.c
   shape.c
   storage.c
   stream.c

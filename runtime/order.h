@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/dtype.h"
-#include "runtime/text.h"
 
 /* A stage sees the slots as [groups][count][stride], and merges along `count`. */
 typedef enum Merge {
@@ -37,7 +36,8 @@ typedef struct Hands {
     int lead; /* the first rows start this far before the first element */
 } Hands;
 
-enum { MAX_STAGES = 7 };
+/* A stage by halves or by pairs takes several rounds. */
+enum { MAX_STAGES = 7, MAX_MERGE_ROUNDS = 48 };
 
 /* Elements are dealt to slots, as cards are, and the slots are merged. A GPU's slots are its
  * threads' accumulators, and a CPU's its vector lanes. One slot makes a serial sum. */
@@ -105,9 +105,5 @@ static inline Order serial_order(void) {
     return dealt_order(1);
 }
 void add_stage(Order *order, Merge merge, int64_t count, int64_t stride);
-
-Text order_text(const Order *order);
-/* Reads "serial", "pairwise", or a way of merging with a number of slots: "halves:256". */
-tn_status order_parse(Order *order, const char *text);
 
 TN_END_DECLS

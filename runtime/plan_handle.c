@@ -3,164 +3,85 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct FieldRow {
-    tn_plan_field_info info;
-    size_t begin, end; /* within a Plan */
-    int least, most;   /* of a number */
-} FieldRow;
-
-#define SPAN(first, last) offsetof(Plan, first), offsetof(Plan, last) + sizeof((Plan){0}.last)
-#define CHOICE(field) SPAN(field, field), 0, 0
-
-static const char accumulators[] = "float16|bfloat16|float32|float64|float80";
-static const char recipes[] = "cpu|cpu_columns|cpu_strided|cpu_two_pass|portable|gpu|gpu_columns|"
-                              "gpu_strided|gpu_packed|cudnn|cudnn_large|cudnn_columns";
-
-/* Other choices are stored as their position among the values, which is their enumerator. */
-static const FieldRow rows[FIELD_COUNT] = {
-    {{"accumulator", accumulators, "what sums are kept in"}, CHOICE(accumulator)},
-    {{"order", "serial|pairwise|in_turn:N|halves:N|pairs:N|warps:N", "the order of additions"},
-     SPAN(order, mean_order),
-     0,
-     0},
-    {{"fma", "none|sums|results|all", "where a multiplication fuses with an addition"},
-     CHOICE(fma)},
-    {{"formula", recipes, "which of the algebraically equal ways"}, SPAN(formula, tails), 0, 0},
-    {{"math_function", "sleef|libm|rounded|cuda|portable", "whose exp, log, rsqrt and so on"},
-     CHOICE(math_function)},
-    {{"reciprocal", "false|true", "whether to divide by multiplying"}, CHOICE(reciprocal)},
-    {{"cast", "saturating|x86|cuda", "what floats beyond an integer's range become"}, CHOICE(cast)},
-    {{"tf32", "off|nearest|truncated", "how a product's float32 inputs are narrowed"},
-     CHOICE(tf32)},
-    {{"tensor_core", NULL, "the products in a tensor core's block; 0 for a chain of multiply-adds"},
-     SPAN(tensor_core.block, tensor_core.block),
-     0,
-     16},
-    {{"tensor_core_bits", NULL, "the fraction bits that a block's terms keep"},
-     SPAN(tensor_core.fraction_bits, tensor_core.fraction_bits),
-     23,
-     25},
-    {{"slices", NULL, "the partial sums that the inner dim is cut into"},
-     SPAN(slices, slices),
-     1,
-     MOST_SLICES},
-    {{"slice_multiple", NULL, "what a slice's length is rounded up to a multiple of"},
-     SPAN(slice_multiple, slice_multiple),
-     1,
-     1 << 20},
-    {{"dealt", NULL, "stretches of this length go to the slices in turn; 0 for whole slices"},
-     SPAN(dealt, dealt),
-     0,
-     1 << 20},
-    {{"short_tile", NULL, "each slice starts with what tiles of this length leave over; or 0"},
-     SPAN(short_tile, short_tile),
-     0,
-     1024},
-    {{"partial_sums", "wide|rounded", "whether each slice's sum is rounded to the result's dtype"},
-     CHOICE(rounded_partial_sums)},
-    {{"bias", "before_rounding|after_rounding", "when a bias or other addend joins the product"},
-     CHOICE(rounded_before_bias)},
-};
-
-const tn_plan_field_info *tn_plan_field_at(int index) {
-    return index >= 0 && index < FIELD_COUNT ? &rows[index].info : NULL;
-}
-
-static tn_status find_field(PlanField *field, const char *name) {
-    TRY(REQUIRE(name));
-    Suggestion suggestion = {.typed = name};
-    for (*field = 0; *field < FIELD_COUNT; ++*field) {
-        if (strcmp(rows[*field].info.name, name) == 0) return TN_OK;
-        suggestion_offer(&suggestion, rows[*field].info.name);
-    }
-    return fail_unknown("plan field", &suggestion);
-}
-
-static tn_status find_held(PlanField *field, const tn_plan *plan, const char *name) {
+static tn_status find_held_field(PlanField *field, const tn_plan *plan, const char *name) {
     TRY(REQUIRE(plan));
-    TRY(find_field(field, name));
-    return plan->fields >> *field & 1 ? TN_OK
-                                      : FAIL(TN_ERROR_ARGUMENT, "the plan holds no '%s'", name);
+    TRY(find_plan_field(field, name));
+    return holds_field(plan, *field) ? TN_OK
+                                     : FAIL(TN_ERROR_ARGUMENT, "the plan holds no '%s'", name);
 }
 
-static void copy_field(tn_plan *plan, const Plan *source, PlanField field) {
-    const FieldRow *row = &rows[field];
-    memmove((char *)&plan->choices + row->begin, (const char *)source + row->begin,
-            row->end - row->begin);
+static void copy_field(tn_plan *plan, const tn_plan *source, PlanField field) {
     plan->fields |= 1U << field;
-}
-
-bool plan_overrule(tn_plan *plan, const tn_plan *given) {
-    const FieldSet shared = given ? plan->fields & given->fields : 0;
-    for (PlanField field = 0; field < FIELD_COUNT; field++)
-        if (shared >> field & 1) copy_field(plan, &given->choices, field);
-    return shared != 0;
+    plan->numbers[field] = source->numbers[field];
+    if (field == FIELD_FORMULA) plan->tails = source->tails;
+    if (field != FIELD_ORDER) return;
+    plan->order = source->order;
+    plan->mean_order = source->mean_order;
 }
 
 bool tn_plan_has(const tn_plan *plan, const char *name) {
     for (PlanField field = 0; plan && name && field < FIELD_COUNT; field++)
-        if (strcmp(rows[field].info.name, name) == 0) return plan->fields >> field & 1;
+        if (strcmp(tn_plan_field_at((int)field)->name, name) == 0) return holds_field(plan, field);
     return false;
-}
-
-static tn_status parse_number(int *value, PlanField field, const char *text) {
-    const FieldRow *row = &rows[field];
-    int64_t number;
-    TRY(parse_int(&number, text));
-    if (number < row->least || number > row->most)
-        return FAIL(TN_ERROR_ARGUMENT, "expected %d to %d, not %s", row->least, row->most, text);
-    if (field == FIELD_TENSOR_CORE && (number & (number - 1)))
-        return FAIL(TN_ERROR_ARGUMENT, "expected 0 or a power of two, not %s", text);
-    *value = (int)number;
-    return TN_OK;
-}
-
-static tn_status parse_field(int *value, PlanField field, const char *text) {
-    if (!rows[field].info.values) return parse_number(value, field, text);
-    TRY(parse_any_spelling(value, rows[field].info.values, text));
-    if (field != FIELD_ACCUMULATOR) return TN_OK;
-    tn_dtype dtype;
-    TRY(tn_dtype_parse(&dtype, text));
-    *value = (int)dtype;
-    return TN_OK;
 }
 
 tn_status tn_plan_set(tn_plan *plan, const char *name, const char *value) {
     TRY(REQUIRE(plan));
     TRY(REQUIRE(value));
     PlanField field;
-    Plan source = {0};
-    TRY(find_field(&field, name));
-    TRY(blame(field == FIELD_ORDER
-                  ? order_parse(&source.order, value)
-                  : parse_field((int *)((char *)&source + rows[field].begin), field, value),
-              name));
-    source.mean_order = source.order;
-    copy_field(plan, &source, field);
+    tn_plan parsed = {0};
+    TRY(find_plan_field(&field, name));
+    TRY(parse_plan_field(&parsed, field, value));
+    copy_field(plan, &parsed, field);
     return TN_OK;
 }
 
 tn_status tn_plan_get(const tn_plan *plan, char *value, size_t capacity, const char *name) {
     PlanField field;
-    int stored;
-    TRY(find_held(&field, plan, name));
-    memcpy(&stored, (const char *)&plan->choices + rows[field].begin, sizeof stored);
-    Text text = {""};
-    if (field == FIELD_ORDER)
-        text = order_text(&plan->choices.order);
-    else if (field == FIELD_ACCUMULATOR)
-        text_append(&text, "%s", tn_dtype_name((tn_dtype)stored));
-    else
-        text = choice_or_number(rows[field].info.values, stored);
+    TRY(find_held_field(&field, plan, name));
+    const Text text = describe_plan_field(plan, field);
     return text_deliver(value, capacity, &text, name);
 }
 
 tn_status tn_plan_take(tn_plan *plan, const tn_plan *source, const char *name) {
     TRY(REQUIRE(plan));
     PlanField field;
-    TRY(find_held(&field, source, name));
-    copy_field(plan, &source->choices, field);
+    TRY(find_held_field(&field, source, name));
+    copy_field(plan, source, field);
     return TN_OK;
+}
+
+tn_status tn_plan_to_text(const tn_plan *plan, char *text, size_t capacity) {
+    TRY(REQUIRE(plan));
+    TRY(REQUIRE(text));
+    char chars[TN_PLAN_TEXT_CAPACITY] = "";
+    TextWriter writer = {chars, sizeof chars, 0};
+    for (PlanField field = 0; field < FIELD_COUNT; field++) {
+        if (!holds_field(plan, field)) continue;
+        write_text(&writer, "%s%s=", writer.length ? " " : "", tn_plan_field_at((int)field)->name);
+        print_plan_field(&writer, plan, field);
+    }
+    if (writer.length >= capacity || writer.length >= sizeof chars)
+        return FAIL(TN_ERROR_ARGUMENT, "the plan's text needs %zu bytes", writer.length + 1);
+    memcpy(text, chars, writer.length + 1);
+    return TN_OK;
+}
+
+tn_status tn_plan_from_text(tn_plan **plan, const char *text) {
+    TRY(REQUIRE(text));
+    char chars[TN_PLAN_TEXT_CAPACITY], *rest;
+    const size_t length = strlen(text);
+    if (length >= sizeof chars)
+        return FAIL(TN_ERROR_ARGUMENT, "no plan's text has %zu characters", length);
+    memcpy(chars, text, length + 1);
+    tn_plan parsed = {0};
+    for (char *name = strtok_r(chars, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest)) {
+        char *equals = strchr(name, '=');
+        if (!equals) return FAIL(TN_ERROR_ARGUMENT, "expected FIELD=VALUE, not '%.100s'", name);
+        *equals = '\0';
+        TRY(tn_plan_set(&parsed, name, equals + 1));
+    }
+    return tn_plan_clone(plan, &parsed);
 }
 
 tn_status tn_plan_clone(tn_plan **plan, const tn_plan *original) {
@@ -168,7 +89,9 @@ tn_status tn_plan_clone(tn_plan **plan, const tn_plan *original) {
     TRY(REQUIRE(original));
     tn_plan *copy = malloc(sizeof *copy);
     if (!copy) return OUT_OF_MEMORY();
-    *copy = (tn_plan){1, original->fields, original->choices};
+    *copy = (tn_plan){.references = 1};
+    for (PlanField field = 0; field < FIELD_COUNT; field++)
+        if (holds_field(original, field)) copy_field(copy, original, field);
     *plan = copy;
     return TN_OK;
 }

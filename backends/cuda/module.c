@@ -1,8 +1,9 @@
 /* The module's entry, and the choice between our kernels and NVIDIA's libraries. */
 #include "backends/cuda/driver.h"
 #include "backends/cuda/kernels.h"
-#include "ops/batch_norm/problem.h"
+#include "ops/batch_norm/plan.h"
 #include "ops/conv/problem.h"
+#include "ops/gemm/plan.h"
 #include "ops/gemm/problem.h"
 
 #include <stdarg.h>
@@ -27,12 +28,12 @@ static tn_status check_accumulator(const char *engine, tn_dtype dtype, tn_dtype 
                 engine, tn_dtype_name(dtype), tn_dtype_name(accumulator));
 }
 
-static bool is_portable(const Launch *launch) {
-    return launch->plan && launch->plan->formula == RECIPE_PORTABLE;
+static bool is_portable(const GemmPlan *plan) {
+    return plan && plan->is_portable;
 }
 
 static tn_status route_gemm(Launch *launch, const void *problem) {
-    if (is_portable(launch))
+    if (is_portable(launch->plan))
         return (launch->accumulator == TN_FLOAT64 ? cuda_replay_gemm_float64
                                                   : cuda_replay_gemm_float32)(launch, problem);
     const Gemm *gemm = problem;
@@ -61,8 +62,9 @@ static tn_status without_cudnn(Launch *launch, const void *problem) {
 
 static tn_status route_batch_norm(Launch *launch, const void *problem) {
     const Settings *settings = launch->settings;
-    if (launch->plan ? is_portable(launch)
-                     : settings->batch_norm == BATCH_NORM_OWN || !settings->cudnn)
+    const BatchNormPlan *plan = launch->plan;
+    if (plan ? plan->variant == BN_PORTABLE
+             : settings->batch_norm == BATCH_NORM_OWN || !settings->cudnn)
         return (launch->accumulator == TN_FLOAT64 ? cuda_batch_norm_float64
                                                   : cuda_batch_norm_float32)(launch, problem);
     TRY(check_accumulator("cuDNN", ((const BatchNorm *)problem)->dtype, launch->accumulator));
@@ -70,7 +72,7 @@ static tn_status route_batch_norm(Launch *launch, const void *problem) {
 }
 
 static tn_status route_conv(Launch *launch, const void *problem) {
-    if (is_portable(launch))
+    if (is_portable(launch->plan))
         return (launch->accumulator == TN_FLOAT64 ? cuda_replay_conv_float64
                                                   : cuda_replay_conv_float32)(launch, problem);
     if (!launch->settings->cudnn)

@@ -1,9 +1,7 @@
 target_sources(tenon_core PRIVATE
-  batch_norm.c batch_norm_backward.c batch_norm_cpu.c batch_norm_cudnn.c norm.c pointwise.c
-  procedures.c reduce.c replay.c softmax.c
-  host/backend.c host/rowwise/row_blocks.c special_unit_tables.c
-  portable/batch_norm.c portable/moments.c portable/procedures.c
-  portable/reduce.c portable/rows.c)
+  batch_norm.c batch_norm_backward.c batch_norm_cpu.c batch_norm_cudnn.c batch_norm_portable.c
+  moments.c norm.c pointwise.c procedures.c reduce.c replay.c softmax.c
+  host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
   elements.c kernel_set.c

@@ -11,9 +11,10 @@ static Folded moments_of(Replay r, const BatchNorm *norm) {
     static const Rule planes = {STEP_WELFORD, STEP_WELFORD, BLEND_PLANES, BLEND_PLANES, 3};
     static const Rule columns = {STEP_WELFORD_HALF_FUSED, STEP_WELFORD_HALF_FUSED, BLEND_COLUMNS,
                                  BLEND_OWN_COLUMNS, 3};
-    if (r.plan->formula != RECIPE_GPU_STRIDED)
+    if (batch_norm_plan(r)->variant != BN_GPU_STRIDED)
         return folded(
-            r, channel_folding(r, r.plan->formula == RECIPE_GPU_COLUMNS ? columns : planes, norm));
+            r, channel_folding(r, batch_norm_plan(r)->variant == BN_GPU_COLUMNS ? columns : planes,
+                               norm));
     return folded(r, norm->scattered ? folding_of(r, welford_rule, norm->scattered)
                                      : channel_folding(r, welford_rule, norm));
 }
@@ -27,7 +28,7 @@ static Elements updated(Replay r, const BatchNorm *norm, const PerChannel *runni
 static Statistics batch_statistics(Replay r, const BatchNorm *norm) {
     const double count = (double)channel_length(norm);
     Folded moments = moments_of(r, norm);
-    if (r.plan->formula == RECIPE_GPU_STRIDED && norm->dtype == TN_FLOAT16)
+    if (batch_norm_plan(r)->variant == BN_GPU_STRIDED && norm->dtype == TN_FLOAT16)
         moments.first = rounded(r, TN_FLOAT16, moments.first);
     const Elements variance = divided(r, moments.second, number(count));
     return (Statistics){
@@ -36,19 +37,20 @@ static Statistics batch_statistics(Replay r, const BatchNorm *norm) {
         updated(r, norm, &norm->running_var, multiplied(r, variance, number(count / (count - 1))))};
 }
 
-Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
+static Transform gpu_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {
     *statistics = (norm->training ? batch_statistics : running_statistics)(r, norm);
     return (Transform){FUNCTION_normalise, .coefficients = {statistics->mean, weight_of(norm),
                                                             statistics->invstd, bias_of(norm)}};
 }
 
-void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,
-                      const Transform *transform) {
+static void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,
+                             const Transform *transform) {
     Elements inputs[1 + COUNT_OF(transform->coefficients)] = {whole(norm, norm->input)};
     for (int i = 0; i < COUNT_OF(transform->coefficients); i++)
         inputs[1 + i] = spread(norm, transform->coefficients[i]);
-    map_into(transform->unfused ? unfused(r) : r, whole(norm, norm->output), transform->function,
-             inputs);
+    if (transform->function != NO_FUNCTION)
+        map_into(transform->unfused ? unfused(r) : r, whole(norm, norm->output),
+                 transform->function, inputs);
     store(r, per_channel(norm, &norm->save_mean), statistics->mean);
     store(r, per_channel(norm, &norm->save_invstd), statistics->invstd);
     if (!norm->training) return;
@@ -56,21 +58,41 @@ void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statist
     store(r, per_channel(norm, &norm->running_var), statistics->running_var);
 }
 
+static BatchNormFormulas *formulas_of(BatchNormVariant variant) {
+    switch (variant) {
+    case BN_CPU:
+    case BN_CPU_COLUMNS:
+    case BN_CPU_STRIDED: return cpu_batch_norm_formulas;
+    case BN_GPU:
+    case BN_GPU_COLUMNS:
+    case BN_GPU_STRIDED: return gpu_batch_norm_formulas;
+    case BN_CUDNN:
+    case BN_CUDNN_LARGE:
+    case BN_CUDNN_COLUMNS: return cudnn_batch_norm_formulas;
+    case BN_PORTABLE: break;
+    }
+    return portable_batch_norm_formulas;
+}
+
 tn_status replay_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm *norm = problem;
-    const bool by_cudnn = launch->plan->formula >= RECIPE_CUDNN;
-    if (by_cudnn &&
-        launch->executor->float32->kernels[FAMILY_BATCH_NORM]) /* the real one is at hand */
+    const BatchNormPlan *plan = launch->plan;
+    BatchNormFormulas *const formulas = formulas_of(plan->variant);
+    const bool by_cudnn = formulas == cudnn_batch_norm_formulas;
+    /* A real GPU's executor has cuDNN itself. */
+    if (by_cudnn && launch->executor->float32->kernels[FAMILY_BATCH_NORM])
         return launch_on(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm);
 
     tn_status status;
-    const Replay r = replay_start(launch, &status, norm->dtype);
+    Replay r =
+        with_sums(replay_start(launch, &status, norm->dtype, plan->sums.fma, plan->math_function),
+                  &plan->sums);
+    if (by_cudnn || formulas == gpu_batch_norm_formulas) r = as_wide_as_accumulator(r);
     Statistics statistics;
-    const Transform transform = by_cudnn ? cudnn_batch_norm_steps(r, &statistics, norm)
-                                : is_gpu_recipe(r.plan->formula)
-                                    ? gpu_batch_norm_steps(r, &statistics, norm)
-                                    : cpu_batch_norm_steps(r, &statistics, norm);
+    const Transform transform = formulas(r, &statistics, norm);
     write_batch_norm(r, norm, &statistics, &transform);
-    launch->kernel = by_cudnn ? "replay_batch_norm_cudnn" : "replay_batch_norm";
+    launch->kernel = plan->variant == BN_PORTABLE ? "portable_batch_norm"
+                     : by_cudnn                   ? "replay_batch_norm_cudnn"
+                                                  : "replay_batch_norm";
     return status;
 }

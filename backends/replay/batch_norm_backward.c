@@ -5,10 +5,16 @@ typedef struct Channels {
     Elements mean, invstd, weight, sum, dot;
 } Channels;
 
+static const BatchNormBackwardPlan *backward_plan(Replay r) {
+    return r.launch->plan;
+}
+
 static Elements running_invstd(Replay r, const BatchNorm *norm) {
+    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
     const Elements variance = per_channel(norm, &norm->running_var);
-    if (r.plan->formula == RECIPE_GPU_COLUMNS) return running_statistics(r, norm).invstd;
-    const Replay wide = is_gpu_recipe(r.plan->formula) ? r : in_dtype(r, TN_FLOAT64);
+    if (variant == BN_BACKWARD_GPU_COLUMNS || variant == BN_BACKWARD_PORTABLE)
+        return running_statistics(r, norm).invstd;
+    const Replay wide = variant == BN_BACKWARD_GPU ? r : in_dtype(r, TN_FLOAT64);
     const Elements padded = added(wide, variance, number(norm->eps));
     return rounded(r, r.dtype, divided(wide, number(1), mapped(wide, FUNCTION_sqrt, &padded)));
 }
@@ -17,13 +23,13 @@ static Channels channels_of(Replay r, const BatchNorm *norm) {
     Folding folding = channel_folding(r, pair_rule, norm);
     folding.gradient = norm->grad_out;
     folding.centres = per_channel(norm, norm->training ? &norm->save_mean : &norm->running_mean);
-    if (r.plan->formula == RECIPE_GPU && is_16_bit_float(norm->dtype))
+    if (backward_plan(r)->variant == BN_BACKWARD_GPU && is_16_bit_float(norm->dtype))
         folding.narrowing = norm->dtype;
     const Folded sums = folded(r, folding);
     Channels c = {folding.centres,
                   norm->training ? per_channel(norm, &norm->save_invstd) : running_invstd(r, norm),
                   weight_of(norm), sums.first, sums.second};
-    if (r.plan->formula == RECIPE_CPU_COLUMNS) {
+    if (backward_plan(r)->variant == BN_BACKWARD_CPU_COLUMNS) {
         c.sum = rounded(r, r.dtype, c.sum);
         c.dot = rounded(r, r.dtype, c.dot);
     }
@@ -37,7 +43,7 @@ static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     const Elements scale = spread(norm, multiplied(r, c->weight, c->invstd));
     if (!norm->training) {
         map_into(r, dx, FUNCTION_mul, INPUTS(dy, scale));
-    } else if (r.plan->formula == RECIPE_GPU_COLUMNS) {
+    } else if (backward_plan(r)->variant == BN_BACKWARD_GPU_COLUMNS) {
         const Elements slope =
             multiplied(r, multiplied(r, multiplied(r, c->invstd, c->invstd), c->dot), share);
         map_into(r, dx, FUNCTION_centre_then_project,
@@ -65,21 +71,48 @@ static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     const Elements slope =
         divided(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd), count);
     const Elements centre = rounded(r, r.dtype, divided(in_dtype(r, c->sum.dtype), c->sum, count));
-    for (Stretch s = {0}; next_stretch(&s, r.plan->tails, element_count(&dx));)
+    for (Stretch s = {0}; next_stretch(&s, backward_plan(r)->tails, element_count(&dx));)
         map_into(within(s.is_tail ? unfused(r) : r, s, 1), dx, FUNCTION_centre_then_project,
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, centre),
                         number(-1), invstd, weight));
 }
 
+static void portable_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
+                   count = number((double)channel_length(norm));
+    const Elements scale = spread(norm, multiplied(r, c->invstd, c->weight));
+    if (!norm->training) {
+        map_into(r, dx, FUNCTION_mul, INPUTS(dy, scale));
+        return;
+    }
+    const Elements slope =
+        multiplied(r, multiplied(r, divided(r, c->dot, count), c->invstd), c->invstd);
+    map_into(unfused(r), dx, FUNCTION_project_then_centre,
+             INPUTS(dy, whole(norm, norm->input), spread(norm, c->mean), spread(norm, slope),
+                    spread(norm, divided(r, c->sum, count)), scale));
+}
+
 tn_status replay_batch_norm_backward(Launch *launch, const void *problem) {
     const BatchNorm *norm = problem;
+    const BatchNormBackwardPlan *plan = launch->plan;
+    const bool is_portable = plan->variant == BN_BACKWARD_PORTABLE;
     tn_status status;
-    const Replay r = replay_start(launch, &status, norm->dtype);
+    Replay r =
+        with_sums(replay_start(launch, &status, norm->dtype, plan->sums.fma, plan->math_function),
+                  &plan->sums);
+    if (plan->variant == BN_BACKWARD_GPU || plan->variant == BN_BACKWARD_GPU_COLUMNS)
+        r = as_wide_as_accumulator(r);
     const Channels c = channels_of(r, norm);
-    (is_gpu_recipe(r.plan->formula) ? gpu_input_gradient : cpu_input_gradient)(r, norm, &c);
-    map_into(in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight), FUNCTION_mul,
-             INPUTS(c.dot, c.invstd));
+    switch (plan->variant) {
+    case BN_BACKWARD_CPU:
+    case BN_BACKWARD_CPU_COLUMNS: cpu_input_gradient(r, norm, &c); break;
+    case BN_BACKWARD_GPU:
+    case BN_BACKWARD_GPU_COLUMNS: gpu_input_gradient(r, norm, &c); break;
+    case BN_BACKWARD_PORTABLE: portable_input_gradient(r, norm, &c); break;
+    }
+    map_into(is_portable ? r : in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight),
+             FUNCTION_mul, INPUTS(c.dot, c.invstd));
     store(r, per_channel(norm, &norm->grad_bias), c.sum);
-    launch->kernel = "replay_batch_norm_backward";
+    launch->kernel = is_portable ? "portable_batch_norm_backward" : "replay_batch_norm_backward";
     return status;
 }

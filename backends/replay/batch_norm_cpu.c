@@ -33,11 +33,11 @@ static Statistics dense_statistics(Replay r, const BatchNorm *norm) {
 
     Folding sums = channel_folding(r, sum_rule, norm),
             deviations = channel_folding(r, squares_rule, norm);
-    sums.order = r.plan->mean_order;
+    sums.order = batch_norm_plan(r)->mean_order;
     deviations.centres = rounded(r, r.dtype, divided(wide, folded(r, sums).first, number(count)));
     if (norm->dtype == TN_FLOAT32) deviations.narrowing = TN_FLOAT32;
     const Elements mean = rounded(r, stored.dtype, deviations.centres);
-    if (r.plan->formula == RECIPE_CPU_COLUMNS) deviations.centres = mean;
+    if (batch_norm_plan(r)->variant == BN_CPU_COLUMNS) deviations.centres = mean;
     const Elements squares = rounded(r, stored.dtype, folded(r, deviations).first);
 
     const Elements momentum = rounded(r, stored.dtype, number(norm->momentum));
@@ -62,7 +62,7 @@ static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
 
     Folding sums = folding_of(r, sum_rule, &reduction),
             deviations = folding_of(r, squares_rule, &reduction);
-    sums.order = r.plan->mean_order;
+    sums.order = batch_norm_plan(r)->mean_order;
     sums.accumulator = r.dtype;
     const Elements mean = deviations.centres =
         rounded(r, parameters, divided(r, folded(r, sums).first, number(count)));
@@ -77,8 +77,8 @@ static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
               old_share(doubles, norm, &norm->running_var, momentum))};
 }
 
-Transform cpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
-    const bool strided = r.plan->formula == RECIPE_CPU_STRIDED;
+Transform cpu_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {
+    const bool strided = batch_norm_plan(r)->variant == BN_CPU_STRIDED;
     *statistics = (!norm->training ? running_statistics
                    : strided       ? strided_statistics
                                    : dense_statistics)(r, norm);

@@ -27,7 +27,7 @@ static Statistics two_pass_statistics(Replay r, const BatchNorm *norm) {
     const Terms t = terms_of(r, norm);
     Folding sums = channel_folding(r, sum_rule, norm),
             squares = channel_folding(r, squares_rule, norm);
-    sums.order = r.plan->mean_order;
+    sums.order = batch_norm_plan(r)->mean_order;
     const Elements mean = squares.centres = multiplied(r, folded(r, sums).first, t.inverse_count);
     const Elements variance = multiplied(r, folded(r, squares).first, t.inverse_count);
     const Elements bessel = divided(r, t.count, subtracted(r, t.count, number(1)));
@@ -52,8 +52,8 @@ static Folded thread_moments(Replay r, const BatchNorm *norm, Step step) {
 static Elements block_sums(Replay r, Elements values, int64_t length, int64_t threads) {
     Folding folding = folding_of_rows(r, sum_rule, values, length);
     folding.order = dealt_order(threads);
-    for (int i = 0; length > 1 && i < r.plan->order.tree.stage_count; i++)
-        folding.order.tree.stages[folding.order.tree.stage_count++] = r.plan->order.tree.stages[i];
+    for (int i = 0; length > 1 && i < r.sums->order.tree.stage_count; i++)
+        folding.order.tree.stages[folding.order.tree.stage_count++] = r.sums->order.tree.stages[i];
     return folded(r, folding).first;
 }
 
@@ -88,7 +88,7 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
     const Terms t = terms_of(r, norm);
     const Folded own = thread_moments(r, norm, STEP_WELFORD_HALF_FUSED);
     const int64_t all = element_count(&own.first) / norm->channels;
-    const int64_t threads = all > 1 ? r.plan->order.tree.slots : 1, blocks = all / threads;
+    const int64_t threads = all > 1 ? r.sums->order.tree.slots : 1, blocks = all / threads;
 
     const Elements totals = block_sums(r, multiplied(r, own.first, own.count), threads, threads);
     const Elements counts = block_sums(r, own.count, threads, threads);
@@ -112,21 +112,21 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
         blended(r, t.old_var, t.inertia, multiplied(r, squares, t.momentum), inverse_freedom)};
 }
 
-Transform cudnn_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm) {
-    const int recipe = r.plan->formula;
-    *statistics = !norm->training                ? running_statistics(r, norm)
-                  : recipe == RECIPE_CUDNN       ? two_pass_statistics(r, norm)
-                  : recipe == RECIPE_CUDNN_LARGE ? large_statistics(r, norm)
-                                                 : column_statistics(r, norm);
+Transform cudnn_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {
+    const BatchNormVariant variant = batch_norm_plan(r)->variant;
+    *statistics = !norm->training             ? running_statistics(r, norm)
+                  : variant == BN_CUDNN       ? two_pass_statistics(r, norm)
+                  : variant == BN_CUDNN_LARGE ? large_statistics(r, norm)
+                                              : column_statistics(r, norm);
     const Elements mean = statistics->mean, invstd = statistics->invstd, weight = weight_of(norm),
                    bias = bias_of(norm);
-    if (recipe == RECIPE_CUDNN_LARGE)
+    if (variant == BN_CUDNN_LARGE)
         return (Transform){FUNCTION_normalise, .coefficients = {mean, weight, invstd, bias}};
     const Elements scale = multiplied(r, weight, invstd);
-    if (recipe == RECIPE_CUDNN_COLUMNS && norm->training)
+    if (variant == BN_CUDNN_COLUMNS && norm->training)
         return (Transform){FUNCTION_normalise, .coefficients = {mean, number(1), scale, bias}};
     const Elements shift =
-        recipe == RECIPE_CUDNN
+        variant == BN_CUDNN
             ? subtracted(r, bias, multiplied(r, mean, scale))
             : multiplied_and_added(r, negated(r, multiplied(r, mean, weight)), invstd, bias);
     return (Transform){FUNCTION_multiply_add, .coefficients = {scale, shift}};

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "backends/replay/replay.h"
-#include "ops/batch_norm/problem.h"
+#include "ops/batch_norm/plan.h"
+
+static inline const BatchNormPlan *batch_norm_plan(Replay r) {
+    return r.launch->plan;
+}
 
 static inline int64_t channel_length(const BatchNorm *norm) {
     return norm->outer * norm->inner;
@@ -46,13 +50,11 @@ typedef struct Transform {
     bool unfused;
 } Transform;
 
-/* Each side's formulas. */
-Transform cpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm);
-Transform gpu_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm);
-Transform cudnn_batch_norm_steps(Replay r, Statistics *statistics, const BatchNorm *norm);
+/* Computes the statistics, and says how the output follows from them. A transform with NO_FUNCTION
+ * means that the output is already written. */
+typedef Transform BatchNormFormulas(Replay r, Statistics *statistics, const BatchNorm *norm);
 
-void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *statistics,
-                      const Transform *transform);
+BatchNormFormulas cpu_batch_norm_formulas, cudnn_batch_norm_formulas, portable_batch_norm_formulas;
 
-/* A GPU's statistics outside training. */
+/* The statistics outside training. */
 Statistics running_statistics(Replay r, const BatchNorm *norm);

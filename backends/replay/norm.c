@@ -1,13 +1,21 @@
 /* layer_norm with its backward op, group_norm and rms_norm. */
 #include "backends/replay/rows.h"
 
-static Rule moments_rule(int recipe, tn_dtype dtype) {
+static Folded row_moments(Replay r, const Rowwise *rows) {
     const Rule on_cpu = {STEP_WELFORD_RECIPROCAL,
-                         dtype == TN_FLOAT16 ? STEP_WELFORD : STEP_WELFORD_UNFUSED, BLEND_VECTORS,
-                         BLEND_LANES, 3};
+                         rows->dtype == TN_FLOAT16 ? STEP_WELFORD : STEP_WELFORD_UNFUSED,
+                         BLEND_VECTORS, BLEND_LANES, 3};
     static const Rule packed = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_RECIPROCAL, BLEND_SHARES,
                                 BLEND_SHARES, 3};
-    return !is_gpu_recipe(recipe) ? on_cpu : recipe == RECIPE_GPU_PACKED ? packed : welford_rule;
+    Folding folding = folding_of_rows(r, sum_rule, all_rows(rows, rows->input), rows->length);
+    switch (rowwise_plan(r)->variant) {
+    case ROWWISE_CPU:
+    case ROWWISE_CPU_COLUMNS: folding.rule = on_cpu; break;
+    case ROWWISE_GPU: folding.rule = welford_rule; break;
+    case ROWWISE_GPU_PACKED: folding.rule = packed; break;
+    case ROWWISE_PORTABLE: return two_pass_moments(r, folding);
+    }
+    return folded(r, folding);
 }
 
 static Elements inverse_deviation(Replay r, const Rowwise *rows, Elements squares) {
@@ -29,10 +37,11 @@ static void scale_planes(Replay r, const Rowwise *rows, Elements mean, Elements 
 void replay_layer_norm(Replay r, const Rowwise *rows) {
     const Elements x = all_rows(rows, rows->input), y = all_rows(rows, rows->output);
     const Elements weight = affine(rows, rows->weight, 1),
-                   bias = affine(rows, rows->bias, r.plan->formula == RECIPE_GPU_PACKED ? -0.0 : 0);
-    const bool on_gpu = is_gpu_recipe(r.plan->formula), is_half = is_16_bit_float(rows->dtype);
-    const Folded moments =
-        folded(r, folding_of_rows(r, moments_rule(r.plan->formula, rows->dtype), x, rows->length));
+                   bias = affine(rows, rows->bias,
+                                 rowwise_plan(r)->variant == ROWWISE_GPU_PACKED ? -0.0 : 0);
+    const bool on_gpu = has_gpu_rows(r), is_portable = has_portable_rows(r);
+    const bool is_half = is_16_bit_float(rows->dtype) && !is_portable;
+    const Folded moments = row_moments(r, rows);
     const Elements mean = moments.first, rstd = inverse_deviation(r, rows, moments.second);
     /* PyTorch keeps the statistics in 16 bits in the GPU's group norm and in the CPU's layer norm.
      */
@@ -40,7 +49,11 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
         is_half && on_gpu == rows->is_group_norm && (on_gpu || rows->affine_dtype != TN_FLOAT32);
     const Elements kept_mean = rounded(r, narrows ? rows->dtype : r.dtype, mean),
                    kept_rstd = rounded(r, kept_mean.dtype, rstd);
-    if (rows->is_group_norm) {
+    if (is_portable) {
+        map_into(r, y, FUNCTION_normalise,
+                 INPUTS(x, along(rows, mean), along(rows, rstd), repeated(weight, rows->plane),
+                        repeated(bias, rows->plane)));
+    } else if (rows->is_group_norm) {
         scale_planes(r, rows, kept_mean, kept_rstd);
     } else if (is_half && !on_gpu) {
         const Elements shift = multiplied(r, negated(r, rstd), mean);
@@ -59,11 +72,15 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
 
 static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {
     const Elements count = number((double)rows->length);
-    if (!is_gpu_recipe(r.plan->formula))
-        return divided(r, row_sums(r, rows, multiplied(r, x, x)), count);
-    if (r.plan->formula == RECIPE_GPU_PACKED)
+    switch (rowwise_plan(r)->variant) {
+    case ROWWISE_CPU:
+    case ROWWISE_CPU_COLUMNS: return divided(r, row_sums(r, rows, multiplied(r, x, x)), count);
+    case ROWWISE_GPU_PACKED:
+    case ROWWISE_PORTABLE:
         return divided(r, folded(r, folding_of_rows(r, squares_rule, x, rows->length)).first,
                        count);
+    case ROWWISE_GPU: break;
+    }
     const Folded moments = folded(r, folding_of_rows(r, welford_rule, x, rows->length));
     return multiplied_and_added(r, moments.first, moments.first, divided(r, moments.second, count));
 }
@@ -71,8 +88,10 @@ static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {
 void replay_rms_norm(Replay r, const Rowwise *rows) {
     const Elements x = all_rows(rows, rows->input);
     const Elements rstd = inverse_root(r, added(r, mean_square(r, rows, x), number(rows->eps)));
+    /* Adding -0 changes nothing, while the portable profile's +0 makes a zero positive. */
+    const Elements bias = number(has_portable_rows(r) ? 0 : -0.0);
     map_into(r, all_rows(rows, rows->output), FUNCTION_normalise,
-             INPUTS(x, number(0), along(rows, rstd), affine(rows, rows->weight, 1), number(-0.0)));
+             INPUTS(x, number(0), along(rows, rstd), affine(rows, rows->weight, 1), bias));
 }
 
 void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
@@ -86,7 +105,8 @@ void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
     folding.centres = mean;
     const Folded sums = folded(r, folding);
     const Elements slope = multiplied(r, multiplied(r, divided(r, sums.second, count), rstd), rstd);
-    map_into(r, all_rows(rows, rows->output), FUNCTION_project_then_centre,
+    map_into(has_portable_rows(r) ? unfused(r) : r, all_rows(rows, rows->output),
+             FUNCTION_project_then_centre,
              INPUTS(dy, x, along(rows, mean), along(rows, slope),
                     along(rows, divided(r, sums.first, count)), along(rows, rstd)));
 }

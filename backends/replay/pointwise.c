@@ -1,5 +1,11 @@
-#include "backends/replay/replay.h"
+#include "backends/replay/pointwise.h"
+
 #include "functions/traits.h"
+
+void map_with_tails(Replay r, Elements output, Function function, const Elements *inputs) {
+    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&output));)
+        map_into(within(r, s, 1), output, function, inputs);
+}
 
 /* The function's arguments: its inputs, and then its scalar parameters. */
 static void list_arguments(Elements *x, const Pointwise *work) {
@@ -10,16 +16,16 @@ static void list_arguments(Elements *x, const Pointwise *work) {
         x[info->inputs + i] = number(work->scalars[i].real);
 }
 
-tn_status replay_pointwise(Launch *launch, const void *problem) {
-    const Pointwise *work = problem;
+static tn_status imitate(Launch *launch, const PointwisePlan *plan, const Pointwise *work) {
     const FunctionTraits *traits = function_table[work->function].traits;
     const Elements y = operand_elements(&work->loop, 0);
-    if (traits->is_native_enough && traits->is_native_enough(launch->plan, y.dtype))
+    if (traits->is_native_enough && traits->is_native_enough(plan, y.dtype))
         return launch_on(launch->native, launch, FAMILY_POINTWISE, launch->accumulator, work);
     Elements x[MAX_ARGUMENTS];
     list_arguments(x, work);
     tn_status status;
-    const Replay r = replay_start(launch, &status, y.dtype);
+    Replay r = replay_start(launch, &status, y.dtype, plan->fma, plan->math_function);
+    if (plan->variant == POINTWISE_GPU) r = as_wide_as_accumulator(r);
     if (traits->replay)
         traits->replay(r, y, x);
     else
@@ -29,8 +35,8 @@ tn_status replay_pointwise(Launch *launch, const void *problem) {
 }
 
 /* The portable profile takes each formula as it stands. */
-tn_status portable_pointwise(Launch *launch, const void *problem) {
-    const Pointwise *work = problem;
+static tn_status evaluate_portably(Launch *launch, const PointwisePlan *plan,
+                                   const Pointwise *work) {
     const FunctionInfo *info = &function_table[work->function];
     Kernel *quicker = launch->executor->float32->kernels[FAMILY_POINTWISE];
     if (quicker && launch->accumulator == TN_FLOAT32 && info->flags & ROUNDS_ONCE)
@@ -38,11 +44,18 @@ tn_status portable_pointwise(Launch *launch, const void *problem) {
     Elements x[MAX_ARGUMENTS];
     list_arguments(x, work);
     tn_status status;
-    const Replay r = replay_start(launch, &status, launch->accumulator);
+    const Replay r =
+        replay_start(launch, &status, launch->accumulator, plan->fma, plan->math_function);
     /* Constants are rounded here, since some functions of floats are computed in double. */
     for (int i = 0; r.dtype == TN_FLOAT32 && i < info->inputs + info->scalars; i++)
         x[i].constant = (double)(float)x[i].constant;
     map_into(r, operand_elements(&work->loop, 0), work->function, x);
     launch->kernel = "portable_pointwise";
     return status;
+}
+
+tn_status replay_pointwise(Launch *launch, const void *problem) {
+    const PointwisePlan *plan = launch->plan;
+    return (plan->variant == POINTWISE_PORTABLE ? evaluate_portably : imitate)(launch, plan,
+                                                                               problem);
 }

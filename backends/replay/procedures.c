@@ -1,47 +1,105 @@
-/* Which procedure carries out a family's plans. Some families need no more than one kernel. */
-#include "backends/replay/portable/portable.h"
+/* Which procedure carries out a family's plans. Some families need only one of the executor's
+ * kernels. */
 #include "backends/replay/rows.h"
+#include "dispatch/promotion.h"
+#include "ops/conv/plan.h"
+#include "ops/conv/problem.h"
+#include "ops/gemm/problem.h"
+#include "ops/pool/plan.h"
 #include "ops/pool/problem.h"
 
-static tn_status replay_gemm(Launch *launch, const void *problem) {
-    return launch_on(launch->executor, launch, FAMILY_GEMM, value_dtype_of(launch), problem);
+static tn_status run_executor(Launch *launch, Family family, const void *problem) {
+    return launch_on(launch->executor, launch, family, value_dtype_of(launch), problem);
 }
 
-static tn_status replay_conv(Launch *launch, const void *problem) {
-    return launch_on(launch->executor, launch, FAMILY_CONV, value_dtype_of(launch), problem);
-}
-
-static tn_status replay_scan(Launch *launch, const void *problem) {
-    return launch_on(launch->executor, launch, FAMILY_SCAN, value_dtype_of(launch), problem);
-}
-
-static tn_status replay_rowwise(Launch *launch, const void *problem) {
-    static RowProcedure *const procedures[] = {
-        [ROW_SOFTMAX] = replay_softmax,
-        [ROW_LOG_SOFTMAX] = replay_log_softmax,
-        [ROW_LOGSUMEXP] = replay_logsumexp,
-        [ROW_LAYER_NORM] = replay_layer_norm,
-        [ROW_RMS_NORM] = replay_rms_norm,
-        [ROW_SOFTMAX_BACKWARD] = replay_softmax_backward,
-        [ROW_LOG_SOFTMAX_BACKWARD] = replay_log_softmax_backward,
-        [ROW_LAYER_NORM_BACKWARD] = replay_layer_norm_backward,
-    };
-    const Rowwise *rows = problem;
+static tn_status canonicalise_dense(Launch *launch, const char *data, tn_dtype dtype,
+                                    int64_t count) {
     tn_status status;
-    procedures[rows->function](replay_start(launch, &status, rows->dtype), rows);
-    launch->kernel = "replay_rowwise";
+    canonicalise_nans(replay_start(launch, &status, dtype, FUSES_ALL, MATH_PORTABLE),
+                      dense(data, dtype, count));
     return status;
 }
 
-tn_status replay_pool(Launch *launch, const void *problem) {
-    Pool pool = *(const Pool *)problem;
-    pool.serial_accumulator = launch->accumulator;
-    pool.reciprocal = launch->plan->reciprocal;
-    return launch_on(launch->executor, launch, FAMILY_POOL, value_dtype_of(launch), &pool);
+static tn_status replay_gemm(Launch *launch, const void *problem) {
+    const GemmPlan *plan = launch->plan;
+    if (!plan->is_portable) return run_executor(launch, FAMILY_GEMM, problem);
+    /* A portable `mma` is an ordinary GEMM, whose plan truncates the inputs. */
+    Gemm gemm = *(const Gemm *)problem;
+    gemm.is_mma = false;
+    TRY(run_executor(launch, FAMILY_GEMM, &gemm));
+    return canonicalise_dense(launch, gemm.output, gemm.output_dtype, gemm.batch * gemm.m * gemm.n);
 }
 
-Kernel *replay_procedure(Family family, const Plan *plan) {
-    if (plan->formula == RECIPE_PORTABLE) return portable_procedure(family);
+/* An executor's convolution follows the nested GEMM plan. */
+static tn_status replay_conv(Launch *launch, const void *problem) {
+    const Conv *conv = problem;
+    const ConvPlan *plan = launch->plan;
+    launch->plan = &plan->gemm;
+    TRY(run_executor(launch, FAMILY_CONV, conv));
+    if (!plan->gemm.is_portable) return TN_OK;
+    return canonicalise_dense(launch, conv_target(conv)->data, conv->dtype,
+                              image_numel(conv_target(conv)));
+}
+
+static tn_status replay_pool(Launch *launch, const void *problem) {
+    const PoolPlan *plan = launch->plan;
+    Pool pool = *(const Pool *)problem;
+    if (pool.function == POOL_MAX) {
+        TRY(launch_on(launch->native, launch, FAMILY_POOL, value_type(pool.dtype), &pool));
+    } else {
+        pool.serial_accumulator = plan->accumulator;
+        pool.reciprocal = plan->reciprocal;
+        TRY(run_executor(launch, FAMILY_POOL, &pool));
+    }
+    if (!plan->is_portable) return TN_OK;
+    return canonicalise_dense(launch, pool.output.data, pool.dtype, image_numel(&pool.output));
+}
+
+/* A pairwise scan canonicalises its NaNs as it writes them. */
+static tn_status replay_scan(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_SCAN, problem);
+}
+
+static void run_row_procedure(Replay r, const Rowwise *rows) {
+    switch (rows->function) {
+    case ROW_SOFTMAX: replay_softmax(r, rows); break;
+    case ROW_LOG_SOFTMAX: replay_log_softmax(r, rows); break;
+    case ROW_LOGSUMEXP: replay_logsumexp(r, rows); break;
+    case ROW_LAYER_NORM: replay_layer_norm(r, rows); break;
+    case ROW_RMS_NORM: replay_rms_norm(r, rows); break;
+    case ROW_SOFTMAX_BACKWARD: replay_softmax_backward(r, rows); break;
+    case ROW_LOG_SOFTMAX_BACKWARD: replay_log_softmax_backward(r, rows); break;
+    case ROW_LAYER_NORM_BACKWARD: replay_layer_norm_backward(r, rows); break;
+    }
+}
+
+tn_status replay_rows_in_passes(Launch *launch, const void *problem) {
+    const Rowwise *rows = problem;
+    const RowwisePlan *plan = launch->plan;
+    tn_status status;
+    const Replay r =
+        with_sums(replay_start(launch, &status, rows->dtype, plan->sums.fma, plan->math_function),
+                  &plan->sums);
+    run_row_procedure(has_gpu_rows(r) ? as_wide_as_accumulator(r) : r, rows);
+    launch->kernel = has_portable_rows(r) ? "portable_rows" : "replay_rowwise";
+    return status;
+}
+
+/* An executor has a quicker way to the portable bits, and says if it does not suit these rows. */
+static tn_status replay_rowwise(Launch *launch, const void *problem) {
+    const RowwisePlan *plan = launch->plan;
+    if (plan->variant != ROWWISE_PORTABLE) return replay_rows_in_passes(launch, problem);
+    launch->kernel = "portable_rows";
+    const tn_status status = launch->executor->float32->kernels[FAMILY_ROWWISE](launch, problem);
+    return status == TN_ERROR_UNSUPPORTED ? replay_rows_in_passes(launch, problem) : status;
+}
+
+static tn_status refuse_plan(Launch *launch, const void *problem) {
+    (void)launch, (void)problem;
+    return FAIL(TN_ERROR_UNSUPPORTED, "no procedure carries out this op's plan");
+}
+
+Kernel *replay_procedure(Family family) {
     static Kernel *const procedures[FAMILY_COUNT] = {
         [FAMILY_POINTWISE] = replay_pointwise,
         [FAMILY_REDUCE] = replay_reduction,
@@ -53,5 +111,5 @@ Kernel *replay_procedure(Family family, const Plan *plan) {
         [FAMILY_CONV] = replay_conv,
         [FAMILY_POOL] = replay_pool,
     };
-    return procedures[family];
+    return procedures[family] ? procedures[family] : refuse_plan;
 }

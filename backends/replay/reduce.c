@@ -1,9 +1,34 @@
 #include "backends/replay/replay.h"
 #include "dispatch/promotion.h"
+#include "ops/reduce/plan.h"
 
-static Elements total_of(Replay r, const Reduction *reduction) {
+/* Each output's elements, one output after the other. */
+static Elements all_inputs(const Reduction *reduction) {
+    Elements all = operand_elements(&reduction->reduced, 0);
+    const Elements starts = operand_elements(&reduction->kept, 1);
+    if (reduction->reduced.count == 1) all.rank = 0;
+    for (int d = 0; d < starts.rank && (reduction->kept.count > 1 || all.rank == 0); d++) {
+        all.sizes[all.rank] = starts.sizes[d];
+        all.strides[all.rank++] = starts.strides[d];
+    }
+    return all;
+}
+
+/* A reduction's own powers come from the C library, so portable ones are mapped beforehand. */
+static Folding portable_powers(Replay r, const Reduction *reduction) {
+    const Elements exponent = rounded(r, r.dtype, number(reduction->formula.power));
+    const Elements terms = mapped(r, FUNCTION_abs, INPUTS(all_inputs(reduction)));
+    map_into(r, terms, FUNCTION_pow, INPUTS(terms, exponent));
+    return folding_of_rows(r, sum_rule, terms, reduction->reduced.count);
+}
+
+static Elements total_of(Replay r, const ReducePlan *plan, const Reduction *reduction) {
     const Formula *formula = &reduction->formula;
-    if (formula->term == TERM_SQUARE)
+    const bool is_portable = plan->variant == REDUCE_PORTABLE;
+    if (is_portable && formula->term == TERM_POWER)
+        return folded(r, portable_powers(r, reduction)).first;
+    /* The portable profile rounds each square, where PyTorch may fuse it with the addition. */
+    if (!is_portable && formula->term == TERM_SQUARE)
         return folded(r, folding_of(r, squares_rule, reduction)).first;
     Folding folding =
         folding_of(r, formula->fold == FOLD_PRODUCT ? product_rule : sum_rule, reduction);
@@ -12,42 +37,65 @@ static Elements total_of(Replay r, const Reduction *reduction) {
     return folded(r, folding).first;
 }
 
-/* The mean is the op's, in the elements' own precision. */
-static Elements two_pass_squares(Replay r, const Reduction *reduction) {
+/* PyTorch takes the mean with the op `mean`, and so in the elements' own precision. */
+static Elements two_pass_squares(Replay r, const ReducePlan *plan, const Reduction *reduction) {
     const Replay narrow = in_dtype(r, value_type(reduction->reduced.operands[0].dtype));
     Folding sums = folding_of(r, sum_rule, reduction),
             squares = folding_of(r, squares_rule, reduction);
-    sums.order = r.plan->mean_order;
+    sums.order = plan->mean_order;
     sums.accumulator = narrow.dtype;
     squares.centres =
         divided(narrow, folded(r, sums).first, number((double)reduction->reduced.count));
     return folded(r, squares).first;
 }
 
-static Elements quotient_of(Replay r, const Reduction *reduction, Elements total) {
-    const double divisor = reduction->formula.divisor, outputs = (double)reduction->kept.count;
-    if (divisor == 1) return total;
-    if (!r.plan->reciprocal) return divided(r, total, number(divisor));
-    return multiplied(r, total, divided(r, number(outputs), number(outputs * divisor)));
+static Elements squared_deviations(Replay r, const ReducePlan *plan, const Reduction *reduction) {
+    switch (plan->variant) {
+    case REDUCE_CPU_TWO_PASS: return two_pass_squares(r, plan, reduction);
+    case REDUCE_PORTABLE: return two_pass_moments(r, folding_of(r, sum_rule, reduction)).second;
+    case REDUCE_CPU:
+    case REDUCE_GPU: break;
+    }
+    return folded(r, folding_of(r, welford_rule, reduction)).second;
+}
+
+/* Divides the total, and takes its root. */
+static Elements finished(Replay r, const Reduction *reduction, Elements total, bool reciprocal) {
+    const double divisor = reduction->formula.divisor, root = reduction->formula.root,
+                 outputs = (double)reduction->kept.count;
+    const Elements quotient =
+        divisor == 1 ? total
+        : reciprocal ? multiplied(r, total, divided(r, number(outputs), number(outputs * divisor)))
+                     : divided(r, total, number(divisor));
+    if (root == 1) return quotient;
+    if (root == 2) return mapped(r, FUNCTION_sqrt, &quotient);
+    return mapped(r, FUNCTION_pow, INPUTS(quotient, divided(r, number(1), number(root))));
 }
 
 tn_status replay_reduction(Launch *launch, const void *problem) {
     const Reduction *reduction = problem;
+    const ReducePlan *plan = launch->plan;
+    const Fold fold = reduction->formula.fold;
+    const bool is_portable = plan->variant == REDUCE_PORTABLE;
     const Elements output = operand_elements(&reduction->kept, 0);
-    const double root = reduction->formula.root;
     tn_status status;
-    Replay r = replay_start(launch, &status, output.dtype);
-    const Elements total = reduction->formula.fold != FOLD_MOMENTS ? total_of(r, reduction)
-                           : r.plan->formula == RECIPE_CPU_TWO_PASS
-                               ? two_pass_squares(r, reduction)
-                               : folded(r, folding_of(r, welford_rule, reduction)).second;
-    if (total.dtype == TN_FLOAT64) r.dtype = TN_FLOAT64;
-    Elements result = quotient_of(r, reduction, total);
-    if (root == 2) result = mapped(r, FUNCTION_sqrt, &result);
-    if (root != 1 && root != 2)
-        result = mapped(r, FUNCTION_pow, INPUTS(result, divided(r, number(1), number(root))));
+    Replay r =
+        with_sums(replay_start(launch, &status, output.dtype, plan->sums.fma, plan->math_function),
+                  &plan->sums);
+    if (plan->variant == REDUCE_GPU) r = as_wide_as_accumulator(r);
+    /* Extremes and empty reductions have a plan only under the portable profile. */
+    if (fold == FOLD_MAX || fold == FOLD_MIN) {
+        reduce_natively(r, value_dtype_of(launch), reduction);
+        canonicalise_nans(r, output);
+        return status;
+    }
+    const Elements total = reduction->reduced.count == 0 ? number(fold == FOLD_PRODUCT)
+                           : fold == FOLD_MOMENTS        ? squared_deviations(r, plan, reduction)
+                                                         : total_of(r, plan, reduction);
+    if (!is_portable && total.dtype == TN_FLOAT64) r.dtype = TN_FLOAT64;
+    const Elements result = finished(r, reduction, total, plan->reciprocal && !is_portable);
     /* PyTorch narrows a double to 16 bits by way of float. */
     store(in_dtype(r, value_type(output.dtype)), output, result);
-    launch->kernel = "replay_reduction";
+    launch->kernel = is_portable ? "portable_reduction" : "replay_reduction";
     return status;
 }

@@ -9,16 +9,16 @@ const Rule squares_rule = {STEP_SQUARES, STEP_SQUARES, BLEND_SUM, BLEND_SUM, 1};
 const Rule pair_rule = {STEP_PAIR, STEP_PAIR, BLEND_PAIR, BLEND_PAIR, 2};
 const Rule welford_rule = {STEP_WELFORD, STEP_WELFORD, BLEND_CHAN, BLEND_CHAN, 3};
 
-Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype) {
-    const Plan *plan = launch->plan;
-    const bool sums_are_wide = plan->accumulator == TN_FLOAT64 || plan->accumulator == TN_FLOAT80;
+Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype, Fusion fma,
+                    MathLibrary math) {
     *status = TN_OK;
-    return (Replay){launch,
-                    plan,
-                    status,
-                    is_gpu_recipe(plan->formula) && sums_are_wide ? TN_FLOAT64 : value_type(dtype),
-                    plan->fma & FUSES_RESULTS,
-                    .math = (MathLibrary)plan->math_function};
+    return (Replay){launch, NULL, status, value_type(dtype), fma & FUSES_RESULTS, .math = math};
+}
+
+Replay as_wide_as_accumulator(Replay replay) {
+    const tn_dtype accumulator = replay.launch->accumulator;
+    return accumulator == TN_FLOAT64 || accumulator == TN_FLOAT80 ? in_dtype(replay, TN_FLOAT64)
+                                                                  : replay;
 }
 
 Elements operand_elements(const Loop *loop, int operand) {
@@ -111,17 +111,12 @@ Replay within(Replay replay, Stretch stretch, int64_t length) {
     return replay;
 }
 
-void map_with_tails(Replay replay, Elements output, Function function, const Elements *inputs) {
-    for (Stretch s = {0}; next_stretch(&s, replay.plan->tails, element_count(&output));)
-        map_into(within(replay, s, 1), output, function, inputs);
-}
-
 static Folding start_folding(Replay replay, Rule rule, Elements input, Elements starts) {
     return (Folding){
         .rule = rule,
-        .order = replay.plan->order,
-        .accumulator = (tn_dtype)replay.plan->accumulator,
-        .fused = replay.plan->fma & FUSES_SUMS,
+        .order = replay.sums->order,
+        .accumulator = replay.sums->accumulator,
+        .fused = replay.sums->fma & FUSES_SUMS,
         .input = input,
         .starts = starts,
         .centres = number(0),

@@ -1,9 +1,12 @@
-/* The words that procedures are written in.
+/* The operations that procedures are written in.
  *
  * A procedure carries out a plan as a few folds and maps, which the device's executor runs. So one
  * procedure serves a simulated GPU and a real one. Steps return their results in scratch memory,
  * and after a failure they do nothing, which lets a procedure read like its formula. Only steps
- * that are given an output write the caller's tensors; they need no memory, and come last. */
+ * that are given an output write the caller's tensors; they need no memory, and come last.
+ *
+ * The portable profile is one more kernel variant in each procedure. Its bits are promised, so a
+ * correction to an imitation of PyTorch must leave them alone; tests/recorded pins them. */
 #pragma once
 
 #include "backends/replay/fold.h"
@@ -13,7 +16,7 @@
 
 typedef struct Replay {
     Launch *launch;
-    const Plan *plan;
+    const SumPlan *sums; /* NULL if the procedure takes no sums */
     tn_status *status;
     tn_dtype dtype; /* that maps round to */
     bool fused;
@@ -26,8 +29,17 @@ static inline tn_dtype value_dtype_of(const Launch *launch) {
     return is_16_bit_float(launch->accumulator) ? TN_FLOAT32 : launch->accumulator;
 }
 
-/* Maps work in what `dtype` computes in; for a GPU's formulas, in double if the sums do. */
-Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype);
+/* Its maps compute in the value type of `dtype`. */
+Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype, Fusion fma,
+                    MathLibrary math);
+
+/* A GPU's kernels compute their results in the accumulator's type, if that is the wider one. */
+Replay as_wide_as_accumulator(Replay replay);
+
+static inline Replay with_sums(Replay replay, const SumPlan *sums) {
+    replay.sums = sums;
+    return replay;
+}
 
 static inline Replay in_dtype(Replay replay, tn_dtype dtype) {
     replay.dtype = dtype;
@@ -82,6 +94,9 @@ static inline Elements multiplied(Replay replay, Elements a, Elements b) {
 static inline Elements divided(Replay replay, Elements a, Elements b) {
     return mapped(replay, FUNCTION_div, INPUTS(a, b));
 }
+static inline Elements clamped(Replay replay, Elements x, double low, double high) {
+    return mapped(replay, FUNCTION_clamp, INPUTS(x, number(low), number(high)));
+}
 static inline Elements negated(Replay replay, Elements x) {
     return multiplied(replay, x, number(-1));
 }
@@ -104,9 +119,6 @@ bool next_stretch(Stretch *stretch, Tails tails, int64_t count);
 /* Keeps to a stretch of positions, or of rows of `length`. A tail has the C library's functions. */
 Replay within(Replay replay, Stretch stretch, int64_t length);
 
-/* map_into, stretch by stretch. */
-void map_with_tails(Replay replay, Elements output, Function function, const Elements *inputs);
-
 typedef struct Folded {
     Elements first, second, count;
 } Folded;
@@ -119,9 +131,17 @@ Folding folding_of_rows(Replay replay, Rule rule, Elements dense_rows, int64_t l
 
 Folded folded(Replay replay, Folding folding);
 
+/* Each output's mean, and then the sum of its squared deviations from that mean. */
+Folded two_pass_moments(Replay replay, Folding sums);
+
+/* The portable profile promises one NaN, which maps write. For results that another kernel wrote,
+ * this canonicalises the NaNs, and makes zeros positive. */
+static inline void canonicalise_nans(Replay replay, Elements results) {
+    map_into(replay, results, FUNCTION_add, INPUTS(results, number(0)));
+}
+
 /* No order changes an extreme, so the device's own kernel can find it. */
 void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction);
 
 /* The procedures. */
-Kernel replay_pointwise, portable_pointwise, replay_reduction, replay_batch_norm,
-    replay_batch_norm_backward, replay_pool;
+Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward;

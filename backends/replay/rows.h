@@ -2,7 +2,21 @@
 #pragma once
 
 #include "backends/replay/replay.h"
+#include "ops/rowwise/plan.h"
 #include "ops/rowwise/problem.h"
+
+static inline const RowwisePlan *rowwise_plan(Replay r) {
+    return r.launch->plan;
+}
+
+static inline bool has_gpu_rows(Replay r) {
+    return rowwise_plan(r)->variant == ROWWISE_GPU ||
+           rowwise_plan(r)->variant == ROWWISE_GPU_PACKED;
+}
+
+static inline bool has_portable_rows(Replay r) {
+    return rowwise_plan(r)->variant == ROWWISE_PORTABLE;
+}
 
 static inline Elements all_rows(const Rowwise *rows, const char *data) {
     return dense(data, rows->dtype, rows->rows * rows->length);
@@ -21,8 +35,6 @@ static inline Elements row_sums(Replay r, const Rowwise *rows, Elements terms) {
     return folded(r, folding_of_rows(r, sum_rule, terms, rows->length)).first;
 }
 
-Elements row_maxima(Replay r, const Rowwise *rows);
-
 /* A weight or a bias, with an entry for each plane. */
 static inline Elements affine(const Rowwise *rows, const char *data, double absent) {
     return or_else(dense(data, rows->affine_dtype, rows->groups * rows->length / rows->plane),
@@ -33,3 +45,6 @@ typedef void RowProcedure(Replay r, const Rowwise *rows);
 
 RowProcedure replay_softmax, replay_log_softmax, replay_logsumexp, replay_softmax_backward,
     replay_log_softmax_backward, replay_layer_norm, replay_rms_norm, replay_layer_norm_backward;
+
+/* Runs the procedure for the problem, pass after pass over all the rows. */
+Kernel replay_rows_in_passes;

@@ -46,23 +46,23 @@ FORMULA int64_t shift_of(const Folding *folding, int64_t start_offset) {
     return (tree->misalignment + start_offset / dtype_size(folding->input.dtype)) % tree->pack;
 }
 
-/* A hand's `i`th row, or -1 if it has no more turns. */
+/* The index of a hand's `i`th row. After the last turn the pattern starts again, which happens only
+ * when the order was made for a shorter sum. */
 FORMULA int64_t row_taken(const Hands *hands, int64_t hand, int64_t i) {
-    const int64_t regular = hands->turns * hands->turn;
-    if (hands->turns == 0 || i < regular)
-        return hands->turn == 1
-                   ? i * hands->count + hand
-                   : (i / hands->turn * hands->count + hand) * hands->turn + i % hands->turn;
-    return i - regular < hands->last_turn
-               ? regular * hands->count + hand * hands->last_turn + i - regular
-               : -1;
+    if (hands->turns == 0 && hands->turn == 1) return i * hands->count + hand;
+    const int64_t regular = hands->turns * hands->turn, period = regular + hands->last_turn;
+    const int64_t place = hands->turns ? i % period : i, first_row = (i - place) * hands->count;
+    if (hands->turns == 0 || place < regular)
+        return first_row + (place / hands->turn * hands->count + hand) * hands->turn +
+               place % hands->turn;
+    return first_row + regular * hands->count + hand * hands->last_turn + place - regular;
 }
 
 /* Of the elements from `begin` to `end` - 1, in rows of `length`. False past the last row. */
 FORMULA bool deals_of_row(Deal *deals, const Tree *tree, int64_t begin, int64_t end, int64_t length,
                           int64_t shift, int64_t row) {
     const int64_t start = begin + row * length - tree->hands.lead, first = max_i64(start, begin);
-    if (row < 0 || start >= end) return false;
+    if (start >= end) return false;
     deals_of(deals, tree, first, clamp_i64(start + length, first, end), shift);
     deals[BODY].first_slot = first - start;
     return true;
@@ -78,12 +78,10 @@ typedef struct Level {
     bool onto_empty;
 } Level;
 
-enum { MAX_LEVELS = 48 };
-
 typedef struct Levels {
     int count;
     int64_t capacity; /* the most slots at any time */
-    Level all[MAX_LEVELS];
+    Level all[MAX_MERGE_ROUNDS];
 } Levels;
 
 FORMULA int64_t first_merged(const Level *level, int64_t i) {

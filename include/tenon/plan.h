@@ -22,6 +22,7 @@ typedef struct tn_plan_field_info {
     const char *name;
     const char *values; /* the choices between bars, or NULL for a number */
     const char *summary;
+    const char *cause; /* what `tenon explain` calls a difference that this field makes */
 } tn_plan_field_info;
 
 /* NULL past the last field. */
@@ -29,11 +30,18 @@ TN_API const tn_plan_field_info *tn_plan_field_at(int index);
 
 TN_API bool tn_plan_has(const tn_plan *plan, const char *name);
 TN_CHECKED tn_status tn_plan_set(tn_plan *plan, const char *name, const char *value);
-/* An `order` comes as a description for people. tn_plan_take passes one on. */
+/* An `order` comes as a summary for people. tn_plan_take and tn_plan_to_text keep all of it. */
 TN_CHECKED tn_status tn_plan_get(const tn_plan *plan, char *value, size_t capacity,
                                  const char *name);
 /* Copies one field from another plan. */
 TN_CHECKED tn_status tn_plan_take(tn_plan *plan, const tn_plan *source, const char *name);
+
+/* Enough for the text of any plan. */
+#define TN_PLAN_TEXT_CAPACITY 2048
+
+/* Writes the plan as one line of FIELD=VALUE words, which reads back without loss. */
+TN_CHECKED tn_status tn_plan_to_text(const tn_plan *plan, char *text, size_t capacity);
+TN_CHECKED tn_status tn_plan_from_text(tn_plan **plan, const char *text);
 
 /* The release whose recordings stand behind TN_VERIFIED. */
 #define TN_PYTORCH_VERSION "2.11.0"
@@ -49,10 +57,22 @@ typedef enum tn_fidelity {
 
 TN_API const char *tn_fidelity_name(tn_fidelity fidelity);
 
-/* A kind of call and its labels. Owned by the library. Later versions may add fields at the end. */
+/* What a claim rests on. A verified label is lowered where that differs from the recorded one. */
+typedef enum tn_claim_basis {
+    TN_RESTS_ON_NOTHING = 0,    /* such a claim is never verified */
+    TN_RESTS_ON_DEFINITION = 1, /* nothing is rounded, so every device gives the same */
+    TN_RESTS_ON_PYTORCH = 2,    /* PyTorch's own kernels */
+    TN_RESTS_ON_CUBLAS = 3,     /* on a GPU, cuBLAS as PyTorch calls it */
+    TN_RESTS_ON_CUDNN = 4,      /* on a GPU, cuDNN as PyTorch calls it */
+    TN_RESTS_ON_HARDWARE = 5,   /* a GPU's instruction, recorded without PyTorch */
+} tn_claim_basis;
+
+/* A fidelity rule: a kind of call and its labels. Owned by the library. Later versions may add
+ * fields at the end. */
 typedef struct tn_claim {
     const char *calls;
     tn_fidelity on_cpu, on_sim, on_cuda; /* the last two for an H100; nothing if it cannot arise */
+    tn_claim_basis basis;
 } tn_claim;
 
 /* NULL past the last claim. */

@@ -1,6 +1,6 @@
 /* scaled_dot_product_attention, built from other ops. */
 #include "dispatch/op_table.h"
-#include "dispatch/promotion.h"
+#include "ops/attention/plan.h"
 #include "ops/attention/weighing.h"
 #include "ops/index/triangle.h"
 #include "ops/pointwise/launch.h"
@@ -81,7 +81,7 @@ static tn_status define_attention(Call *call, const void *arguments) {
     TRY(check_arguments(args));
     View q = args->query->view, k = args->key->view, v = args->value->view, output;
     const tn_dtype dtype = q.dtype;
-    const tn_dtype wide = call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : value_type(dtype);
+    const tn_dtype wide = attention_dtype(call, dtype);
     TRY(ensure_dtype(call, &q, wide));
     TRY(ensure_dtype(call, &k, wide));
     TRY(ensure_dtype(call, &v, wide));

@@ -3,7 +3,7 @@
  * before it. */
 #include "ops/attention/weighing.h"
 
-#include "dispatch/planning.h"
+#include "ops/attention/plan.h"
 #include "ops/rowwise/softmax.h"
 #include "runtime/graph.h"
 
@@ -113,7 +113,7 @@ tn_status weigh_values(Call *call, View *result, const View *scores, const View 
                        const tn_tensor *mask) {
     TRY(allocate_result(call, result, scores, values));
     const Rows rows = {*scores, *values, *result};
-    if (!mask || !is_portable(call) || view_numel(scores) == 0)
+    if (!mask || !skips_leading_masked_keys(call) || view_numel(scores) == 0)
         return weigh_from_key(call, rows, 0);
     const int64_t *first_keys;
     TRY(find_first_keys(call, &first_keys, scores, mask));

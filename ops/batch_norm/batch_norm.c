@@ -1,10 +1,8 @@
 /* batch_norm, native_batch_norm and native_batch_norm_backward. */
 #include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
-#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
-#include "ops/batch_norm/cudnn_plan.h"
-#include "ops/batch_norm/problem.h"
+#include "ops/batch_norm/plan.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
@@ -217,9 +215,7 @@ static tn_status run_forward(Call *call, ForwardArgs args, bool saves_statistics
     TRY(take_running(&norm, args.running_mean, args.running_var));
     TRY(take_per_channel(&norm.weight, &norm, args.weight, "weight"));
     TRY(take_per_channel(&norm.bias, &norm, args.bias, "bias"));
-    /* PyTorch gives cuDNN a copy in the format that the input resembles. */
-    if (imitates_gpu(call) && !saves_statistics && !norm.resembles_channels_last &&
-        goes_to_cudnn(&norm, call->settings))
+    if (!saves_statistics && needs_channels_first(call, &norm))
         lay_out(&norm, &order, input, false);
     TRY(give_output(call, &norm, input, order));
     if (saves_statistics) {
@@ -227,8 +223,7 @@ static tn_status run_forward(Call *call, ForwardArgs args, bool saves_statistics
         TRY(give_per_channel(call, &norm.save_invstd, 2, &norm, value_type(norm.dtype)));
     }
     Reduction scattered;
-    /* Going forward, its own GPU kernels know channels-last images, but not volumes. */
-    note_scattering(&norm, &scattered, input, imitates_gpu(call) ? norm.rank == 4 : norm.rank > 3);
+    note_scattering(&norm, &scattered, input, has_channels_last_kernel(call, norm.rank));
     TRY(dense_data(call, &norm.input, *input, order));
     return run_problem(call, FAMILY_BATCH_NORM, &norm);
 }

@@ -1,4 +1,5 @@
-/* cuDNN's batch norm, as it shows itself from outside. docs/fidelity.md has the method. */
+/* The orders of cuDNN's batch norm, as inferred from its results. docs/fidelity.md has the method.
+ */
 #include "ops/batch_norm/cudnn_plan.h"
 
 enum { BLOCK = 512, BLOCKS_PER_SM = 2 };
@@ -19,7 +20,7 @@ static Order large_order(int64_t plane) {
     return order;
 }
 
-/* Each warp merges its rows of threads. The first is then dealt all warps' results. */
+/* Each warp merges its rows of threads. The first warp then merges all the warps' results. */
 static void add_column_stages(Order *order) {
     const int64_t warps = BLOCK / WARP, rows = order->tree.slots / warps;
     add_stage(order, MERGE_PAIRS, rows, 1);
@@ -59,26 +60,25 @@ static Order column_order(const BatchNorm *norm, int64_t resident_blocks) {
     return order;
 }
 
-Claim plan_cudnn_batch_norm(Plan *plan, const BatchNorm *norm, const tn_device_info *gpu) {
+void plan_cudnn_batch_norm(BatchNormPlan *plan, const BatchNorm *norm, const tn_device_info *gpu) {
     /* A channel that fits in shared memory is read once, and passed over twice. */
     enum { MOST_FLOATS = 28672, MOST_PAIRED_HALVES = 77824 };
     const int64_t count = norm->outer * norm->inner, plane = count / norm->batch;
     const bool last = norm->resembles_channels_last && (norm->channels > 1 || norm->training);
     const bool in_pairs = norm->dtype == TN_FLOAT16 && plane % 2 == 0;
     if (!norm->training) {
-        plan->formula = last && plane > 1 ? RECIPE_CUDNN_COLUMNS : RECIPE_CUDNN_LARGE;
+        plan->variant = last && plane > 1 ? BN_CUDNN_COLUMNS : BN_CUDNN_LARGE;
     } else if (last && norm->dtype != TN_FLOAT64) {
-        plan->formula = RECIPE_CUDNN_COLUMNS;
-        plan->order = column_order(norm, BLOCKS_PER_SM * (int64_t)gpu->processors);
+        plan->variant = BN_CUDNN_COLUMNS;
+        plan->sums.order = column_order(norm, BLOCKS_PER_SM * (int64_t)gpu->processors);
     } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
                norm->dtype != TN_FLOAT64) {
-        plan->formula = RECIPE_CUDNN;
-        plan->order = block_order(BLOCK, 1, MERGE_HALVES);
-        plan->order.tree.burst = in_pairs ? 2 : 1;
+        plan->variant = BN_CUDNN;
+        plan->sums.order = block_order(BLOCK, 1, MERGE_HALVES);
+        plan->sums.order.tree.burst = in_pairs ? 2 : 1;
     } else {
-        plan->formula = RECIPE_CUDNN_LARGE;
-        plan->order = large_order(plane);
+        plan->variant = BN_CUDNN_LARGE;
+        plan->sums.order = large_order(plane);
     }
-    plan->mean_order = plan->order;
-    return CLAIM_CUDNN_BATCH_NORM;
+    plan->mean_order = plan->sums.order;
 }

@@ -1,61 +1,47 @@
-#include "ops/reduce/plan.h"
+#include "ops/batch_norm/plan.h"
+
+#include "dispatch/profile.h"
 #include "dispatch/promotion.h"
 #include "ops/batch_norm/cudnn_plan.h"
+#include "ops/batch_norm/orders.h"
+#include "ops/reduce/orders.h"
+#include "runtime/plan_layout.h"
 
-enum { BLOCK = 512 };
+static const char *const variants[] = {
+    [BN_CPU] = "cpu",
+    [BN_CPU_COLUMNS] = "cpu_columns",
+    [BN_CPU_STRIDED] = "cpu_strided",
+    [BN_GPU] = "gpu",
+    [BN_GPU_COLUMNS] = "gpu_columns",
+    [BN_GPU_STRIDED] = "gpu_strided",
+    [BN_CUDNN] = "cudnn",
+    [BN_CUDNN_LARGE] = "cudnn_large",
+    [BN_CUDNN_COLUMNS] = "cudnn_columns",
+    [BN_PORTABLE] = "portable",
+};
 
-static bool gpu_takes_columns(const BatchNorm *norm) {
-    return !norm->scattered && (norm->channels_are_adjacent || norm->outer != norm->batch);
-}
+static const PlanMember members[] = {
+    PLAN_NESTED(BatchNormPlan, sums, &sum_plan_layout),
+    PLAN_MEAN_ORDER(BatchNormPlan, mean_order),
+    PLAN_VARIANT(BatchNormPlan, variant),
+    PLAN_NUMBER(BatchNormPlan, math_function, FIELD_MATH_FUNCTION),
+};
 
-/* A block to a channel: its rows of threads take turns at the samples. */
-static Order gpu_plane_order(const BatchNorm *norm, Merge merge) {
-    const int64_t plane = norm->outer * norm->inner / norm->batch;
-    const int width = (int)clamp_i64(power_of_two_above(plane), WARP, BLOCK);
-    Order order = block_order(width, BLOCK / width, merge);
-    order.row = plane;
-    return order;
-}
+static const PlanLayout plan_layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-static Order gpu_column_order(const BatchNorm *norm) {
-    enum { PER_THREAD = 16, DEPTH = 4, FEWEST_BLOCKS = 8, MOST_BLOCKS = 128 };
-    const int64_t count = norm->outer * norm->inner;
-    const int64_t height = min_i64(power_of_two_below(ceil_div(count, PER_THREAD)),
-                                   BLOCK / min_i64(power_of_two_below(norm->channels), WARP));
-    const int64_t wanted = min_i64(ceil_div(count, PER_THREAD * height), MOST_BLOCKS);
-    const int64_t blocks = wanted < FEWEST_BLOCKS ? 1 : wanted;
-    Order order = dealt_order(DEPTH * height * blocks);
-    add_stage(&order, MERGE_IN_TURN, DEPTH, height * blocks);
-    add_stage(&order, MERGE_HALVES, height, 1);
-    if (blocks == 1) return order;
-    add_stage(&order, MERGE_ONTO_EMPTY, ceil_div(blocks, height), height);
-    add_stage(&order, MERGE_HALVES, height, 1);
-    return order;
-}
+enum { RULE_DENSE, RULE_STRIDED, RULE_EXPANDED, RULE_CUDNN };
 
-static void plan_for_gpu(Plan *plan, const BatchNorm *norm, bool columns, Merge merge) {
-    plan->formula = columns ? RECIPE_GPU_COLUMNS : RECIPE_GPU;
-    plan->order = plan->mean_order =
-        columns ? gpu_column_order(norm) : gpu_plane_order(norm, merge);
-}
-
-/* With channels last, each thread adds its rows in the elements' own precision. */
-static void plan_cpu_columns(Plan *plan, const BatchNorm *norm, const Original *original) {
-    plan->formula = RECIPE_CPU_COLUMNS;
-    plan->accumulator = (int)value_type(norm->dtype);
-    plan->order.piece = thread_piece(original, norm->outer, 1);
-    plan->order.join = is_16_bit_float(norm->dtype) ? JOIN_IN_TURN : JOIN_IN_DOUBLE;
-}
-
-/* 16-bit planes feed one vector, and their tails one scalar. */
-static Order cpu_half_order(const BatchNorm *norm) {
-    Order order = dealt_order(cpu_lanes(norm->dtype));
-    order.row = norm->inner;
-    order.tree.edges = EDGES_TAIL_BESIDE;
-    order.tree.pack = 2 * cpu_lanes(norm->dtype);
-    add_stage(&order, MERGE_IN_TURN, order.tree.slots, 1);
-    return order;
-}
+static const FidelityRule rules[] = {
+    [RULE_DENSE] = {"batch_norm in PyTorch's own kernels", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+                    TN_RESTS_ON_PYTORCH},
+    [RULE_STRIDED] =
+        {"batch_norm in PyTorch's own kernels, of an input in no format that they know", TN_ASSUMED,
+         TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_EXPANDED] = {"batch_norm in PyTorch's own kernels, of an expanded tensor", TN_ASSUMED,
+                       TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+    [RULE_CUDNN] = {"batch_norm in cuDNN", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED,
+                    TN_RESTS_ON_CUDNN},
+};
 
 /* Serial, with an FMA only for the last element of an odd plane. */
 static Order cpu_double_order(int64_t plane) {
@@ -68,93 +54,92 @@ static Order cpu_double_order(int64_t plane) {
 }
 
 /* With no more rows than threads, the threads share the channels instead. */
-static void plan_few_rows(Plan *plan, const BatchNorm *norm) {
+static void plan_few_rows(BatchNormPlan *plan, const BatchNorm *norm) {
     enum { TILE = 16, MOST_SINGLE_CHANNELS = 2048 };
-    plan->formula = RECIPE_CPU_COLUMNS;
+    plan->variant = BN_CPU_COLUMNS;
     if (norm->channels <= TILE || norm->channels > MOST_SINGLE_CHANNELS)
-        plan->accumulator = (int)norm->dtype;
+        plan->sums.accumulator = norm->dtype;
     else if (norm->dtype == TN_FLOAT64)
-        plan->order = cpu_double_order(norm->outer);
+        plan->sums.order = cpu_double_order(norm->outer);
 }
 
-static void plan_for_cpu(Plan *plan, const BatchNorm *norm, const Original *original) {
-    plan->accumulator = (int)tn_acc_type(norm->dtype, TN_DEVICE_CPU);
-    if (norm->inner == 1 && norm->outer <= original->threads && !is_16_bit_float(norm->dtype)) {
+static void plan_for_cpu(BatchNormPlan *plan, const BatchNorm *norm,
+                         const EmulationTarget *target) {
+    plan->sums.accumulator = tn_acc_type(norm->dtype, TN_DEVICE_CPU);
+    if (norm->inner == 1 && norm->outer <= target->threads && !is_16_bit_float(norm->dtype)) {
         plan_few_rows(plan, norm);
     } else if (norm->inner == 1) {
-        plan_cpu_columns(plan, norm, original);
+        plan->variant = BN_CPU_COLUMNS;
+        plan->sums = cpu_channels_last_sums(norm, target);
     } else if (is_16_bit_float(norm->dtype)) {
-        plan->order = cpu_half_order(norm);
-        plan->fma = FUSES_RESULTS;
+        plan->sums.order = cpu_half_order(norm);
+        plan->sums.fma = FUSES_RESULTS;
     } else if (norm->dtype == TN_FLOAT64) {
-        plan->order = cpu_double_order(norm->inner);
+        plan->sums.order = cpu_double_order(norm->inner);
     }
-    plan->mean_order = plan->order;
+    plan->mean_order = plan->sums.order;
 }
 
-static void plan_scattered(Plan *plan, Claim *claim, const BatchNorm *norm,
-                           const Original *original) {
+static void plan_scattered(BatchNormPlan *plan, const FidelityRule **rule, const BatchNorm *norm,
+                           const EmulationTarget *target) {
     Layout layout = layout_of(norm->scattered);
-    if (is_expanded(&layout)) *claim = CLAIM_OTHER_REDUCTION;
-    if (original->side == SIDE_GPU) {
+    *rule = &rules[is_expanded(&layout) ? RULE_EXPANDED : RULE_STRIDED];
+    if (target->kind == TARGET_GPU) {
         if (norm->dtype == TN_BFLOAT16) layout = converted(layout, TN_FLOAT32);
-        plan->formula = RECIPE_GPU_STRIDED;
-        plan->order = plan->mean_order = gpu_moments_order(&layout, original->gpu);
+        plan->variant = BN_GPU_STRIDED;
+        plan->sums.order = plan->mean_order = gpu_moments_order(&layout, target->gpu);
         return;
     }
     const Layout wide = is_16_bit_float(norm->dtype) ? converted(layout, TN_FLOAT32) : layout;
-    plan->formula = RECIPE_CPU_STRIDED;
-    plan->accumulator = (int)tn_acc_type(norm->dtype, TN_DEVICE_CPU);
-    plan->fma = FUSES_NOTHING;
-    plan->mean_order = cpu_sum_order(&wide, original);
+    plan->variant = BN_CPU_STRIDED;
+    plan->sums.accumulator = tn_acc_type(norm->dtype, TN_DEVICE_CPU);
+    plan->sums.fma = FUSES_NOTHING;
+    plan->mean_order = cpu_sum_order(&wide, target);
 }
 
-tn_status plan_batch_norm(Plan *plan, Claim *claim, const Original *original, const void *problem) {
+static void plan_for_gpu(BatchNormPlan *plan, const BatchNorm *norm) {
+    const bool columns = gpu_takes_columns(norm);
+    plan->variant = columns ? BN_GPU_COLUMNS : BN_GPU;
+    plan->sums.order = plan->mean_order =
+        columns ? gpu_channels_last_order(norm) : gpu_plane_order(norm, MERGE_PAIRS);
+}
+
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
     const BatchNorm *norm = problem;
-    *claim = norm->scattered ? CLAIM_STRIDED_BATCH_NORM : CLAIM_BATCH_NORM;
-    if (original->side == SIDE_NONE) return TN_OK;
-    if (original->side == SIDE_GPU && goes_to_cudnn(norm, original->settings))
-        *claim = plan_cudnn_batch_norm(plan, norm, original->gpu);
-    else if (norm->scattered)
-        plan_scattered(plan, claim, norm, original);
-    else if (original->side == SIDE_GPU)
-        plan_for_gpu(plan, norm, gpu_takes_columns(norm), MERGE_PAIRS);
-    else
-        plan_for_cpu(plan, norm, original);
+    BatchNormPlan *plan = storage;
+    *plan = (BatchNormPlan){serial_sums(target), serial_order(),
+                            target->kind == TARGET_CPU ? BN_CPU : BN_GPU, math_library_of(target)};
+    if (target->kind == TARGET_NONE) return TN_OK;
+    if (target->kind == TARGET_GPU && goes_to_cudnn(norm, target->settings)) {
+        *rule = &rules[RULE_CUDNN];
+        plan_cudnn_batch_norm(plan, norm, target->gpu);
+    } else if (norm->scattered) {
+        plan_scattered(plan, rule, norm, target);
+    } else {
+        *rule = &rules[RULE_DENSE];
+        if (target->kind == TARGET_GPU) plan_for_gpu(plan, norm);
+        if (target->kind == TARGET_CPU) plan_for_cpu(plan, norm, target);
+    }
     return TN_OK;
 }
 
-static void plan_cpu_backward(Plan *plan, const BatchNorm *norm, const Original *original) {
-    const int lanes = cpu_lanes(norm->dtype);
-    if (norm->inner == 1) {
-        plan_cpu_columns(plan, norm, original);
-        if (norm->dtype == TN_FLOAT64) plan->tails = (Tails){lanes, norm->channels, 0};
-        return;
-    }
-    plan->accumulator = (int)value_type(norm->dtype);
-    plan->fma = FUSES_RESULTS;
-    if (is_16_bit_float(norm->dtype)) {
-        plan->order = cpu_half_order(norm);
-        return;
-    }
-    plan->order = lane_order(lanes, norm->dtype, norm->inner);
-    plan->order.row = norm->inner;
-    plan->order.rows_apart = true;
-    plan->order.join = JOIN_IN_DOUBLE;
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    (void)problem;
+    const SumPlan sums = portable_sums(accumulator);
+    *(BatchNormPlan *)storage = (BatchNormPlan){sums, sums.order, BN_PORTABLE, MATH_PORTABLE};
+    return true;
 }
 
-tn_status plan_batch_norm_backward(Plan *plan, Claim *claim, const Original *original,
-                                   const void *problem) {
-    const BatchNorm *norm = problem;
-    const bool is_usual =
-        norm->training && norm->output && !norm->scattered && norm->gradient_lies_alike;
-    *claim = is_usual ? CLAIM_BATCH_NORM_BACKWARD : CLAIM_OTHER_BATCH_NORM_BACKWARD;
-    /* Going backward, an input that is dense in both formats counts as channels-last. */
-    const bool in_both =
-        norm->rank > 3 && !norm->scattered && (norm->channels == 1 || norm->inner == 1);
-    if (original->side == SIDE_GPU)
-        plan_for_gpu(plan, norm, in_both || gpu_takes_columns(norm), MERGE_HALVES);
-    if (original->side == SIDE_CPU) plan_cpu_backward(plan, norm, original);
-    if (original->side == SIDE_CPU && is_16_bit_float(norm->dtype)) *claim = CLAIM_CPU_ODDITY;
-    return TN_OK;
+const Planner batch_norm_planner = {&plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+/* PyTorch gives cuDNN a copy in the format that the input resembles. */
+bool needs_channels_first(const Call *call, const BatchNorm *norm) {
+    return imitates_gpu(call) && !norm->resembles_channels_last &&
+           goes_to_cudnn(norm, call->settings);
+}
+
+/* PyTorch's own forward GPU kernels know channels-last images, but not volumes. */
+bool has_channels_last_kernel(const Call *call, int rank) {
+    return imitates_gpu(call) ? rank == 4 : rank > 3;
 }

@@ -1,8 +1,8 @@
 /* conv2d and convolution_backward. */
 #include "dispatch/op_table.h"
-#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/conv/geometry.h"
+#include "ops/conv/plan.h"
 #include "ops/conv/problem.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
@@ -69,8 +69,7 @@ static tn_status start_problem(const Call *call, Conv *conv, Shape *output_shape
             {weight->shape.sizes + 2, 2}, args->stride, args->padding, args->dilation, false}));
     TRY(count_windows(counts, windows, input, false));
     *output_shape = image_shape(input, weight->shape.sizes[0], counts[0], counts[1]);
-    /* The format decides the order of the terms, so the portable profile keeps to one. */
-    const bool has_formats = input->shape.rank == 4 && !is_portable(call);
+    const bool has_formats = input->shape.rank == 4 && convolves_channels_last(call);
     *conv = (Conv){
         .dtype = input->dtype,
         .channels_last = has_formats && (view_format(input) == TN_CHANNELS_LAST ||

@@ -1,5 +1,25 @@
-#include "ops/gemm/plan.h"
+#include "ops/conv/plan.h"
+
+#include "dispatch/planner.h"
+#include "dispatch/profile.h"
 #include "ops/conv/problem.h"
+#include "runtime/plan_layout.h"
+
+static const PlanMember members[] = {
+    PLAN_NESTED(ConvPlan, gemm, &gemm_plan_layout),
+};
+
+static const PlanLayout layout = {PLAN_MEMBERS(members)};
+
+enum { RULE_CUDNN, RULE_BENCHMARKED, RULE_OTHER };
+
+static const FidelityRule rules[] = {
+    [RULE_CUDNN] = {"conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED, TN_RESTS_ON_CUDNN},
+    [RULE_BENCHMARKED] = {"convolutions under cudnn.benchmark, which picks a kernel by timing",
+                          TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_CUDNN},
+    [RULE_OTHER] = {"depthwise conv2d, conv2d without cuDNN, and the backward op", TN_APPROXIMATE,
+                    TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+};
 
 /* TF32 is only a permission. cuDNN's heuristics mostly take it up where the sums are long enough to
  * repay their set-up, which with channels first includes changing the layout. */
@@ -9,25 +29,40 @@ static bool cudnn_takes_tf32(const Conv *conv) {
     return channels * taps >= (taps == 1 ? 64 : 384);
 }
 
-static Claim claim_of(const Original *original, const Conv *conv, bool by_cudnn) {
-    if (onednn_may_round(original, conv->dtype)) return CLAIM_ONEDNN_REDUCED_PRECISION;
-    if (original->side == SIDE_GPU && by_cudnn && original->settings->cudnn_benchmark)
-        return CLAIM_BENCHMARKED_CONVOLUTION;
-    return conv->pass == CONV_OUTPUT && by_cudnn ? CLAIM_CONVOLUTION : CLAIM_OTHER_CONVOLUTION;
+static const FidelityRule *rule_of(const EmulationTarget *target, const Conv *conv, bool by_cudnn) {
+    const FidelityRule *onednn_rule = onednn_rounding_rule(target, conv->dtype);
+    if (onednn_rule) return onednn_rule;
+    if (target->kind == TARGET_GPU && by_cudnn && target->settings->cudnn_benchmark)
+        return &rules[RULE_BENCHMARKED];
+    return &rules[conv->pass == CONV_OUTPUT && by_cudnn ? RULE_CUDNN : RULE_OTHER];
 }
 
-tn_status plan_conv(Plan *plan, Claim *claim, const Original *original, const void *problem) {
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
     const Conv *conv = problem;
     const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
-    const bool by_cudnn = original->settings->cudnn && !is_depthwise;
-    *claim = claim_of(original, conv, by_cudnn);
-    if (original->side == SIDE_CPU) plan_cpu_product(plan, conv->dtype, conv_depth(conv));
-    if (original->side != SIDE_GPU || is_depthwise) return TN_OK;
+    const bool by_cudnn = target->settings->cudnn && !is_depthwise;
+    GemmPlan *plan = &((ConvPlan *)storage)->gemm;
+    *plan = basic_gemm_plan(target, conv->dtype, conv_depth(conv));
+    *rule = rule_of(target, conv, by_cudnn);
+    if (target->kind != TARGET_GPU || is_depthwise) return TN_OK;
 
     plan->rounded_before_bias = by_cudnn;
-    const bool permits_tf32 = by_cudnn ? original->settings->conv_tf32 && cudnn_takes_tf32(conv)
-                                       : original->settings->matmul_tf32;
-    const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(original) && permits_tf32;
+    const bool permits_tf32 = by_cudnn ? target->settings->conv_tf32 && cudnn_takes_tf32(conv)
+                                       : target->settings->matmul_tf32;
+    const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(target) && permits_tf32;
     const bool fills_blocks = is_16_bit_float(conv->dtype) && conv->weight.channels >= 8;
-    return as_tf32 || fills_blocks ? plan_tensor_cores(plan, original, conv->dtype) : TN_OK;
+    return as_tf32 || fills_blocks ? plan_tensor_cores(plan, target, conv->dtype) : TN_OK;
+}
+
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    *(ConvPlan *)storage = (ConvPlan){portable_gemm_plan(accumulator, conv_depth(problem))};
+    return true;
+}
+
+const Planner conv_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+/* The format decides the order of the terms, so the portable profile keeps to channels first. */
+bool convolves_channels_last(const Call *call) {
+    return !is_portable(call);
 }

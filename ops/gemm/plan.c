@@ -1,74 +1,169 @@
 #include "ops/gemm/plan.h"
 
+#include "dispatch/planner.h"
+#include "dispatch/profile.h"
 #include "dispatch/promotion.h"
 #include "ops/gemm/problem.h"
+#include "runtime/plan_layout.h"
 
-void plan_chains(Plan *plan, int64_t depth) {
-    plan->slices = (int)min_i64(ceil_div(depth, CHAIN), MOST_SLICES);
-    plan->slice_multiple = CHAIN;
+static const PlanMember members[] = {
+    PLAN_NUMBER(GemmPlan, accumulator, FIELD_ACCUMULATOR),
+    PLAN_NUMBER(GemmPlan, fma, FIELD_FMA),
+    PLAN_NUMBER(GemmPlan, tf32, FIELD_TF32),
+    PLAN_NUMBER(GemmPlan, tensor_core.block, FIELD_TENSOR_CORE),
+    PLAN_NUMBER(GemmPlan, tensor_core.fraction_bits, FIELD_TENSOR_CORE_BITS),
+    PLAN_NUMBER(GemmPlan, split_k, FIELD_SLICES),
+    PLAN_NUMBER(GemmPlan, split_multiple, FIELD_SLICE_MULTIPLE),
+    PLAN_NUMBER(GemmPlan, interleave, FIELD_DEALT),
+    PLAN_NUMBER(GemmPlan, short_tile, FIELD_SHORT_TILE),
+    PLAN_NUMBER(GemmPlan, rounded_partial_sums, FIELD_PARTIAL_SUMS),
+    PLAN_NUMBER(GemmPlan, rounded_before_bias, FIELD_BIAS),
+};
+
+const PlanLayout gemm_plan_layout = {PLAN_MEMBERS(members)};
+
+enum {
+    RULE_MMA,
+    RULE_MATRICES,
+    RULE_FP16_ACCUMULATION,
+    RULE_OTHER,
+    RULE_OTHER_FP16_ACCUMULATION,
+    RULE_ONEDNN_ROUNDING
+};
+
+static const FidelityRule rules[] = {
+    [RULE_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_HARDWARE},
+    [RULE_MATRICES] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
+                       TN_VERIFIED, TN_RESTS_ON_CUBLAS},
+    [RULE_FP16_ACCUMULATION] = {"matmul, addmm and linear of matrices, accumulating in float16",
+                                TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_VERIFIED,
+                                TN_RESTS_ON_CUBLAS},
+    [RULE_OTHER] = {"matmuls of vectors or of batches; into a tensor that is not row-major; of one "
+                    "row whose stride is not its length, with a bias",
+                    TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUBLAS},
+    [RULE_OTHER_FP16_ACCUMULATION] = {"those matmuls, accumulating in float16", TN_IMITATES_NOTHING,
+                                      TN_APPROXIMATE, TN_ASSUMED, TN_RESTS_ON_CUBLAS},
+    [RULE_ONEDNN_ROUNDING] =
+        {"float32 matmuls and convolutions whose inputs oneDNN may round to bfloat16 or TF32",
+         TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_NOTHING},
+};
+
+/* It has an H100's tensor core, unused, in case the caller sets only the `tensor_core` field. */
+static GemmPlan one_chain(tn_dtype accumulator) {
+    GemmPlan plan = {accumulator,  FUSES_ALL,
+                     TF32_OFF,     machine_at(TN_SIM_H100)->sixteen_bits,
+                     .split_k = 1, .split_multiple = 1};
+    plan.tensor_core.block = 0;
+    return plan;
 }
 
-void plan_cpu_product(Plan *plan, tn_dtype dtype, int64_t depth) {
-    plan->accumulator = (int)value_type(dtype);
-    plan_chains(plan, depth);
+static GemmPlan short_chains(tn_dtype accumulator, int64_t k) {
+    GemmPlan plan = one_chain(accumulator);
+    plan.split_k = (int)min_i64(ceil_div(k, CHAIN), MOST_SPLITS);
+    plan.split_multiple = CHAIN;
+    return plan;
 }
 
-tn_status plan_tensor_cores(Plan *plan, const Original *original, tn_dtype dtype) {
-    const Machine *machine = original->machine ? original->machine : machine_at(TN_SIM_H100);
-    if (dtype != TN_FLOAT16 && !has_tf32(original))
+/* MKL and oneDNN add in the elements' own precision, a few hundred terms at a time. */
+GemmPlan basic_gemm_plan(const EmulationTarget *target, tn_dtype dtype, int64_t k) {
+    return target->kind == TARGET_CPU ? short_chains(value_type(dtype), k)
+                                      : one_chain(target->accumulator);
+}
+
+GemmPlan portable_gemm_plan(tn_dtype accumulator, int64_t k) {
+    GemmPlan plan = short_chains(accumulator, k);
+    plan.is_portable = true;
+    return plan;
+}
+
+bool has_tf32(const EmulationTarget *target) {
+    return target->gpu->compute_capability >= 80;
+}
+
+tn_status plan_tensor_cores(GemmPlan *plan, const EmulationTarget *target, tn_dtype dtype) {
+    const Machine *machine = target->machine ? target->machine : machine_at(TN_SIM_H100);
+    if (dtype != TN_FLOAT16 && !has_tf32(target))
         return FAIL(TN_ERROR_UNSUPPORTED, "%s products need compute capability 8.0; %s has %d.%d",
-                    dtype == TN_FLOAT32 ? "TF32" : "bfloat16", original->gpu->model,
-                    original->gpu->compute_capability / 10, original->gpu->compute_capability % 10);
+                    dtype == TN_FLOAT32 ? "TF32" : "bfloat16", target->gpu->model,
+                    target->gpu->compute_capability / 10, target->gpu->compute_capability % 10);
     plan->tensor_core = dtype == TN_FLOAT32 ? machine->tf32 : machine->sixteen_bits;
     if (dtype == TN_FLOAT32) plan->tf32 = TF32_NEAREST;
     return TN_OK;
 }
 
-static tn_status plan_mma(Plan *plan, const Original *original, const Gemm *gemm) {
+static tn_status plan_mma(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
     enum { WMMA_TF32_BLOCK = 4 };
-    TRY(plan_tensor_cores(plan, original, gemm->dtype));
+    TRY(plan_tensor_cores(plan, target, gemm->dtype));
     if (gemm->dtype == TN_FLOAT32) plan->tensor_core.block = WMMA_TF32_BLOCK;
     return TN_OK;
 }
 
-static bool accumulates_in_float16(const Original *original, const Gemm *gemm) {
-    return gemm->dtype == TN_FLOAT16 && original->settings->fp16_accumulation;
+static bool accumulates_in_float16(const EmulationTarget *target, const Gemm *gemm) {
+    return gemm->dtype == TN_FLOAT16 && target->settings->fp16_accumulation;
 }
 
 /* A tensor core rounds its float16 sum once for each instruction, whose K is 16. */
-static void plan_float16_accumulation(Plan *plan, const Gemm *gemm) {
+static void plan_float16_accumulation(GemmPlan *plan, const Gemm *gemm) {
     enum { INSTRUCTION_K = 16 };
     plan->accumulator = TN_FLOAT16;
-    plan->slices = (int)min_i64(ceil_div(gemm->k, INSTRUCTION_K), MOST_SLICES);
-    plan->slice_multiple = INSTRUCTION_K;
+    plan->split_k = (int)min_i64(ceil_div(gemm->k, INSTRUCTION_K), MOST_SPLITS);
+    plan->split_multiple = INSTRUCTION_K;
 }
 
-/* cuBLAS chooses by closed heuristics. One sum over the whole depth is the best single guess. */
-static tn_status guess_cublas(Plan *plan, const Original *original, const Gemm *gemm) {
-    if (accumulates_in_float16(original, gemm)) plan_float16_accumulation(plan, gemm);
-    const bool as_tf32 = gemm->dtype == TN_FLOAT32 && original->settings->matmul_tf32 &&
-                         has_tf32(original) && gemm->m > 1 && gemm->n > 1;
-    return as_tf32 || is_16_bit_float(gemm->dtype) ? plan_tensor_cores(plan, original, gemm->dtype)
+/* cuBLAS chooses by closed heuristics. One sum over all of K is the best single guess. */
+static tn_status guess_cublas(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
+    if (accumulates_in_float16(target, gemm)) plan_float16_accumulation(plan, gemm);
+    const bool as_tf32 = gemm->dtype == TN_FLOAT32 && target->settings->matmul_tf32 &&
+                         has_tf32(target) && gemm->m > 1 && gemm->n > 1;
+    return as_tf32 || is_16_bit_float(gemm->dtype) ? plan_tensor_cores(plan, target, gemm->dtype)
                                                    : TN_OK;
 }
 
-static Claim claim_of(const Original *original, const Gemm *gemm) {
-    const bool on_gpu = original->side == SIDE_GPU;
-    if (gemm->dtype == TN_INT8) return CLAIM_UNROUNDED;
-    if (on_gpu && gemm->is_mma) return CLAIM_MMA;
-    if (onednn_may_round(original, gemm->dtype)) return CLAIM_ONEDNN_REDUCED_PRECISION;
-    if (on_gpu && accumulates_in_float16(original, gemm))
-        return gemm->is_of_matrices ? CLAIM_FP16_ACCUMULATION : CLAIM_OTHER_FP16_ACCUMULATION;
-    return gemm->is_of_matrices ? CLAIM_PRODUCT : CLAIM_OTHER_PRODUCT;
+const FidelityRule *onednn_rounding_rule(const EmulationTarget *target, tn_dtype dtype) {
+    const bool may_round = target->kind == TARGET_CPU && dtype == TN_FLOAT32 &&
+                           target->settings->onednn_reduced_precision;
+    return may_round ? &rules[RULE_ONEDNN_ROUNDING] : NULL;
 }
 
-tn_status plan_gemm(Plan *plan, Claim *claim, const Original *original, const void *problem) {
-    const Gemm *gemm = problem;
-    *claim = claim_of(original, gemm);
-    if (*claim == CLAIM_UNROUNDED) return TN_OK;
-    if (original->side == SIDE_CPU) plan_cpu_product(plan, gemm->dtype, gemm->k);
-    if (original->side == SIDE_GPU)
-        TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, original, gemm));
+static const FidelityRule *rule_of(const EmulationTarget *target, const Gemm *gemm) {
+    const bool on_gpu = target->kind == TARGET_GPU;
+    const FidelityRule *onednn_rule = onednn_rounding_rule(target, gemm->dtype);
+    if (gemm->dtype == TN_INT8) return &unrounded_rule;
+    if (on_gpu && gemm->is_mma) return &rules[RULE_MMA];
+    if (onednn_rule) return onednn_rule;
+    if (on_gpu && accumulates_in_float16(target, gemm))
+        return &rules[gemm->is_of_matrices ? RULE_FP16_ACCUMULATION : RULE_OTHER_FP16_ACCUMULATION];
+    return &rules[gemm->is_of_matrices ? RULE_MATRICES : RULE_OTHER];
+}
+
+static void truncate_for_mma(GemmPlan *plan, const Gemm *gemm) {
     if (gemm->is_mma && gemm->dtype == TN_FLOAT32) plan->tf32 = TF32_TRUNCATED;
+}
+
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
+    const Gemm *gemm = problem;
+    GemmPlan *plan = storage;
+    *rule = rule_of(target, gemm);
+    if (*rule == &unrounded_rule) return TN_OK;
+    *plan = basic_gemm_plan(target, gemm->dtype, gemm->k);
+    if (target->kind == TARGET_GPU)
+        TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, target, gemm));
+    truncate_for_mma(plan, gemm);
     return TN_OK;
+}
+
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    const Gemm *gemm = problem;
+    GemmPlan *plan = storage;
+    *plan = portable_gemm_plan(accumulator, gemm->k);
+    truncate_for_mma(plan, gemm);
+    return is_floating(gemm->dtype);
+}
+
+const Planner gemm_planner = {&gemm_plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+/* PyTorch does so on both devices. */
+bool rounds_lone_beta(const Call *call) {
+    return imitates_cpu(call) || imitates_gpu(call);
 }

@@ -1,8 +1,8 @@
 /* From a product of tensors to a batch of matrices. */
 #include "ops/gemm/product.h"
 
-#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
+#include "ops/gemm/plan.h"
 #include "ops/gemm/problem.h"
 #include "ops/pointwise/elementwise.h"
 
@@ -89,6 +89,11 @@ static BiasShape bias_shape(const Product *product) {
     return addend->shape.rank == 1 ? BIAS_VECTOR : BIAS_ROW;
 }
 
+/* The kernel writes a stand-in for the caller's tensor, whose layout PyTorch would go by. */
+static bool has_stand_in(const Call *call) {
+    return *call->slots[0] && call->results[0];
+}
+
 static tn_status launch_gemm(Call *call, const Product *product, const Shape *batch,
                              const View *output, View *addend) {
     const bool keeps_two_dims = output->shape.rank == 2 && batch->rank == 0;
@@ -103,7 +108,7 @@ static tn_status launch_gemm(Call *call, const Product *product, const Shape *ba
         .alpha = product->alpha,
         .beta = addend ? product->beta : 0,
         .is_mma = product->is_mma,
-        .is_of_matrices = keeps_two_dims && !has_stand_in(call, 0),
+        .is_of_matrices = keeps_two_dims && !has_stand_in(call),
         .bias_shape = addend ? bias_shape(product) : BIAS_NONE,
     };
     /* Where every matrix meets the same b, one tall product does the work of the batch. */
@@ -144,9 +149,8 @@ tn_status run_product(Call *call, Product product) {
     if (view_numel(&output) > 0 && size_from_end(&product.a, 1) > 0)
         return launch_gemm(call, &product, &batch, &output, addend);
 
-    /* With nothing to sum, what is left is beta * addend, or 0. PyTorch narrows beta first. */
-    if (imitates_cpu(call) || imitates_gpu(call))
-        product.beta = rounded_to(output.dtype, product.beta);
+    /* With nothing to sum, what is left is beta * addend, or 0. */
+    if (rounds_lone_beta(call)) product.beta = rounded_to(output.dtype, product.beta);
     Pointwise scaling = {.function = FUNCTION_mul,
                          .constants[1] = scalar_of_double(addend ? product.beta : 0)};
     return launch_pointwise(call, &scaling, value_type(output.dtype), &output,

@@ -1,9 +1,9 @@
 #include "ops/pointwise/elementwise.h"
 
 #include "dispatch/iterator.h"
-#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "functions/traits.h"
+#include "ops/pointwise/plan.h"
 
 #define VALUE_FLOAT64
 #include "ops/value.h"
@@ -100,31 +100,22 @@ static tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
     return call_kernel(call, FAMILY_POINTWISE, value_type(work->dtype), &problem);
 }
 
-/* Kernels convert straight to float32, which would skip the promotion's rounding. A 0-dim tensor on
- * the CPU does skip it, as a number does, and so a portable one must on every device. */
+/* Kernels convert straight to float32, which would skip the promotion's rounding. */
 static bool needs_rounding(const Call *call, const Elementwise *work, const View *input) {
-    const bool is_like_a_number = input->shape.rank == 0 && is_portable(call) && !compares(work);
+    const bool is_like_a_number =
+        input->shape.rank == 0 && reads_scalars_as_numbers(call) && !compares(work);
     return is_16_bit_float(work->dtype) && input->dtype != work->dtype && input->dtype != TN_BOOL &&
            !is_like_a_number;
 }
 
-/* PyTorch's CPU converts into a dense copy, and density decides where its scalar tails lie. */
 static bool is_copied(const Call *call, const Elementwise *work, const View *input) {
-    return imitates_cpu(call) && is_floating(work->dtype) && input->dtype != work->dtype &&
+    return converts_into_copies(call) && is_floating(work->dtype) && input->dtype != work->dtype &&
            input->dtype != TN_BOOL;
 }
 
-/* PyTorch's CPU treats most scalars as it does any other operand. */
 static bool is_constant(const Call *call, const Elementwise *work, int index) {
     const View *input = &work->inputs[index]->view;
-    if (!is_host_scalar(input) || !imitates_cpu(call)) return is_host_scalar(input);
-    switch (function_table[work->function].traits->cpu_scalars) {
-    case CPU_SCALARS_ALL: return true;
-    case CPU_SCALARS_SECOND: return index == 1;
-    case CPU_SCALARS_SECOND_NUMBER: return index == 1 && input->is_number;
-    case CPU_SCALARS_NONE: break;
-    }
-    return false;
+    return is_host_scalar(input) && passes_as_constant(call, work->function, index, input);
 }
 
 static tn_status run_broadcasting(Call *call, Elementwise work) {

@@ -1,25 +1,38 @@
-/* What the planners of single functions are made of. */
+/* The plan of an elementwise op. Each function's file adds what is special to that function. */
 #pragma once
 
-#include "functions/traits.h"
+#include "functions/names.h"
+#include "runtime/plan.h"
+#include "runtime/view.h"
 
-static inline tn_dtype result_dtype(const Pointwise *problem) {
-    return problem->loop.operands[0].dtype;
-}
+struct Call;
 
-static inline bool is_constant_input(const Pointwise *problem, int input) {
-    return !problem->loop.operands[1 + input].data;
-}
+/* Upstream files are named from PyTorch's aten/src/ATen/native. */
+typedef enum PointwiseVariant {
+    POINTWISE_CPU,      /* vectorized_loop, in cpu/Loops.h */
+    POINTWISE_GPU,      /* gpu_kernel_impl, in cuda/CUDALoops.cuh */
+    POINTWISE_PORTABLE, /* docs/portable.md */
+} PointwiseVariant;
 
-static inline const tn_claim *function_rules(const Pointwise *problem) {
-    return function_table[problem->function].traits->rules;
-}
+/* What a float beyond an integer's range is converted to. */
+typedef enum Cast { CAST_SATURATING, CAST_X86, CAST_CUDA } Cast;
 
-/* The elements that PyTorch's CPU leaves to scalar code, if its vectors are so many bytes wide. */
-Tails cpu_tails(const Pointwise *problem, const Original *original, int64_t vector_bytes);
+typedef struct PointwisePlan {
+    PointwiseVariant variant;
+    Tails tails;
+    Fusion fma;
+    MathLibrary math_function;
+    bool reciprocal;
+    Cast cast;
+} PointwisePlan;
 
-/* For a function that PyTorch's CPU takes from SLEEF, and from the C library in the tails. */
-FunctionPlanner plan_sleef_on_cpu;
+extern const struct Planner pointwise_planner;
 
-/* For one that it takes from MKL or oneDNN. Those are closed, and mostly round correctly. */
-FunctionPlanner plan_closed_on_cpu;
+/* The front end asks these before it builds the problem. */
+
+/* Whether a 0-dim tensor is used at its own precision, as a number is, on every device. */
+bool reads_scalars_as_numbers(const struct Call *call);
+/* Whether an input of another dtype is first converted into a dense copy. */
+bool converts_into_copies(const struct Call *call);
+/* Whether input `index`, a 0-dim tensor on the host, reaches the kernel as a constant. */
+bool passes_as_constant(const struct Call *call, Function function, int index, const View *input);

@@ -1,5 +1,6 @@
-/* The tree of PyTorch's GPU reductions. */
-#include "ops/reduce/plan.h"
+/* The order of gpu_reduce_kernel, as setReduceConfig lays it out, in ATen's native/cuda/Reduce.cuh.
+ */
+#include "ops/reduce/orders.h"
 
 enum {
     BLOCK_THREADS = 512,

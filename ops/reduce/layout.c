@@ -1,4 +1,4 @@
-#include "ops/reduce/plan.h"
+#include "ops/reduce/orders.h"
 
 typedef struct Dim Dim;
 

@@ -1,22 +1,61 @@
 #include "ops/reduce/plan.h"
 
+#include "dispatch/profile.h"
 #include "dispatch/promotion.h"
+#include "ops/reduce/orders.h"
+#include "runtime/plan_layout.h"
 
-static Claim claim_of(const Formula *formula) {
-    if (formula->fold == FOLD_MOMENTS) return CLAIM_MOMENTS;
-    if (formula->fold == FOLD_PRODUCT) return CLAIM_OTHER_REDUCTION;
-    if (formula->fold != FOLD_SUM) return CLAIM_UNROUNDED;
-    if (formula->term == TERM_ITSELF) return CLAIM_SUM;
-    return formula->term == TERM_POWER ? CLAIM_OTHER_REDUCTION : CLAIM_NORM;
+static const char *const variants[] = {
+    [REDUCE_CPU] = "cpu",
+    [REDUCE_CPU_TWO_PASS] = "cpu_two_pass",
+    [REDUCE_GPU] = "gpu",
+    [REDUCE_PORTABLE] = "portable",
+};
+
+static const PlanMember members[] = {
+    PLAN_NESTED(ReducePlan, sums, &sum_plan_layout),
+    PLAN_MEAN_ORDER(ReducePlan, mean_order),
+    PLAN_VARIANT(ReducePlan, variant),
+    PLAN_NUMBER(ReducePlan, math_function, FIELD_MATH_FUNCTION),
+    PLAN_NUMBER(ReducePlan, reciprocal, FIELD_RECIPROCAL),
+};
+
+static const PlanLayout plan_layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
+
+enum { RULE_SUM, RULE_VARIANCE, RULE_NORM, RULE_OTHER };
+
+static const FidelityRule rules[] = {
+    [RULE_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_VARIANCE] = {"var, std", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_NORM] = {"vector_norm of order 0, 1 or 2", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+                   TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] = {"prod, other norms, reductions of an expanded tensor; on a GPU, those of 2 GiB "
+                    "or more, or to float64 from another dtype",
+                    TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+};
+
+static const FidelityRule *rule_of(const Formula *formula) {
+    switch (formula->fold) {
+    case FOLD_MAX:
+    case FOLD_MIN:
+    case FOLD_ARGMAX: return &unrounded_rule;
+    case FOLD_MOMENTS: return &rules[RULE_VARIANCE];
+    case FOLD_PRODUCT: return &rules[RULE_OTHER];
+    case FOLD_SUM:
+        if (formula->term == TERM_ITSELF) return &rules[RULE_SUM];
+        return &rules[formula->term == TERM_POWER ? RULE_OTHER : RULE_NORM];
+    case FOLD_SUM_PAIR: break; /* only native kernels make these, for their own use */
+    }
+    return NULL;
 }
 
-static void plan_for_gpu(Plan *plan, const Formula *formula, const Layout *layout,
+static void plan_for_gpu(ReducePlan *plan, const Formula *formula, const Layout *layout,
                          const tn_device_info *gpu) {
     plan->reciprocal = formula->is_mean;
-    plan->order = plan->mean_order = formula->fold == FOLD_MOMENTS ? gpu_moments_order(layout, gpu)
-                                     : is_plain_sum(formula)
-                                         ? gpu_sum_order(layout, gpu)
-                                         : gpu_reduction_order(layout, gpu, 4, 4);
+    plan->sums.order = plan->mean_order =
+        formula->fold == FOLD_MOMENTS ? gpu_moments_order(layout, gpu)
+        : is_plain_sum(formula)       ? gpu_sum_order(layout, gpu)
+                                      : gpu_reduction_order(layout, gpu, 4, 4);
 }
 
 static Order lane_norm_order(tn_dtype dtype) {
@@ -29,27 +68,27 @@ static Order lane_norm_order(tn_dtype dtype) {
     return order;
 }
 
-static void plan_for_cpu(Plan *plan, const Formula *formula, Layout layout,
-                         const Original *original) {
-    plan->accumulator =
-        (int)(formula->fold == FOLD_PRODUCT ? layout.dtype : value_type(layout.dtype));
-    plan->fma = FUSES_NOTHING;
+static void plan_for_cpu(ReducePlan *plan, const Formula *formula, Layout layout,
+                         const EmulationTarget *target) {
+    plan->sums.accumulator =
+        (formula->fold == FOLD_PRODUCT ? layout.dtype : value_type(layout.dtype));
+    plan->sums.fma = FUSES_NOTHING;
     if (is_plain_sum(formula)) {
         if (is_16_bit_float(layout.dtype) && (formula->is_mean || layout.reduced_rank > 1))
             layout = converted(layout, TN_FLOAT32);
-        plan->order = cpu_sum_order(&layout, original);
+        plan->sums.order = cpu_sum_order(&layout, target);
     } else if (formula->term == TERM_SQUARE && layout.reduced_rank == 1 &&
                layout.dims[0].stride == 1 && layout.dtype != TN_FLOAT16) {
-        plan->order = lane_norm_order(layout.dtype);
-        plan->fma = FUSES_SUMS;
+        plan->sums.order = lane_norm_order(layout.dtype);
+        plan->sums.fma = FUSES_SUMS;
     } else if (layout.outputs == 1) {
-        plan->order.piece = thread_piece(original, layout.per_output, CPU_GRAIN);
+        plan->sums.order.piece = thread_piece(target, layout.per_output, CPU_GRAIN);
     }
     if (formula->fold != FOLD_MOMENTS) return;
 
-    plan->accumulator = TN_FLOAT64;
-    plan->mean_order = cpu_sum_order(&layout, original);
-    if (layout.outputs == 1 && !is_16_bit_float(layout.dtype)) plan->formula = RECIPE_CPU_TWO_PASS;
+    plan->sums.accumulator = TN_FLOAT64;
+    plan->mean_order = cpu_sum_order(&layout, target);
+    if (layout.outputs == 1 && !is_16_bit_float(layout.dtype)) plan->variant = REDUCE_CPU_TWO_PASS;
 }
 
 /* PyTorch's GPU cuts tensors that 32-bit offsets do not span into parts, which is not modelled. */
@@ -60,24 +99,55 @@ static bool is_huge(const Layout *layout) {
     return reach * dtype_size(layout->dtype) >= INT32_MAX;
 }
 
-tn_status plan_reduction(Plan *plan, Claim *claim, const Original *original, const void *problem) {
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
     const Reduction *reduction = problem;
     const Formula *formula = &reduction->formula;
     const tn_dtype result = reduction->kept.operands[0].dtype;
-    *claim = reduction->reduced.count == 0 ? CLAIM_UNROUNDED : claim_of(formula);
-    if (*claim == CLAIM_UNROUNDED || original->side == SIDE_NONE) return TN_OK;
+    ReducePlan *plan = storage;
+    *plan = (ReducePlan){serial_sums(target), serial_order(),
+                         target->kind == TARGET_CPU ? REDUCE_CPU : REDUCE_GPU,
+                         math_library_of(target), false};
+    *rule = reduction->reduced.count == 0 ? &unrounded_rule : rule_of(formula);
+    if (*rule == &unrounded_rule || target->kind == TARGET_NONE) return TN_OK;
 
     Layout layout = layout_of(reduction);
-    if (is_expanded(&layout)) *claim = CLAIM_OTHER_REDUCTION;
+    if (is_expanded(&layout)) *rule = &rules[RULE_OTHER];
     const bool reads_directly = layout.dtype == result ||
-                                (original->side == SIDE_GPU && result == TN_FLOAT32) ||
+                                (target->kind == TARGET_GPU && result == TN_FLOAT32) ||
                                 (layout.dtype == TN_FLOAT32 && is_16_bit_float(result));
     if (!reads_directly) layout = converted(layout, result);
-    if (original->side == SIDE_CPU) {
-        plan_for_cpu(plan, formula, layout, original);
+    if (target->kind == TARGET_CPU) {
+        plan_for_cpu(plan, formula, layout, target);
         return TN_OK;
     }
-    plan_for_gpu(plan, formula, &layout, original->gpu);
-    if (!reads_directly || is_huge(&layout)) *claim = CLAIM_OTHER_REDUCTION;
+    plan_for_gpu(plan, formula, &layout, target->gpu);
+    if (!reads_directly || is_huge(&layout)) *rule = &rules[RULE_OTHER];
     return TN_OK;
+}
+
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    const Reduction *reduction = problem;
+    const SumPlan sums = portable_sums(accumulator);
+    *(ReducePlan *)storage = (ReducePlan){sums, sums.order, REDUCE_PORTABLE, MATH_PORTABLE, false};
+    return is_floating(reduction->kept.operands[0].dtype);
+}
+
+const Planner reduce_planner = {&plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+/* PyTorch's CPU takes some 16-bit totals in float32. */
+tn_dtype reduced_element_dtype(const Call *call, const Formula *formula, tn_dtype output_dtype,
+                               bool dims_are_apart) {
+    const bool stays_wide = imitates_cpu(call) && is_16_bit_float(output_dtype) &&
+                            is_plain_sum(formula) && (formula->is_mean || dims_are_apart);
+    return stays_wide ? TN_FLOAT32 : output_dtype;
+}
+
+bool reduces_in_index_order(const Call *call) {
+    return is_portable(call);
+}
+
+/* PyTorch does so, but the portable profile has one formula for every length. */
+bool takes_magnitude_as_norm(const Call *call) {
+    return !is_portable(call);
 }

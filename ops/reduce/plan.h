@@ -1,34 +1,37 @@
-/* PyTorch's orders for a reduction, which its norms use too. */
+/* The plan of a reduction. */
 #pragma once
 
-#include "dispatch/planner.h"
 #include "ops/reduce/problem.h"
+#include "runtime/plan.h"
 
-/* A reduction's dims as PyTorch's iterator lists them: the reduced ones by rising stride, and then
- * the kept ones from last to first. Strides count elements. */
-typedef struct Layout {
-    struct Dim {
-        int64_t size, stride;
-        int64_t output_stride; /* 0 if it is reduced */
-        int64_t repeat;        /* how many of the problem's outputs pass before its index changes */
-    } dims[2 * MAX_DIMS];
-    int rank, reduced_rank;
-    int64_t per_output, outputs;
-    int64_t address; /* in elements */
-    tn_dtype dtype;
-} Layout;
+struct Call;
 
-Layout layout_of(const Reduction *reduction);
-/* Dense rows, each reduced to one value. */
-Layout row_layout(int64_t rows, int64_t length, tn_dtype dtype);
-/* PyTorch lists dims with a stride of 0 in an order that is not modelled. */
-bool is_expanded(const Layout *layout);
-/* After PyTorch has converted the input, which closes its gaps. */
-Layout converted(Layout layout, tn_dtype dtype);
+/* The variants differ in how they take a variance. Upstream files are named from PyTorch's
+ * aten/src/ATen/native. */
+typedef enum ReduceVariant {
+    REDUCE_CPU,          /* Welford's: std_var_kernel_impl, in cpu/ReduceOpsKernel.cpp */
+    REDUCE_CPU_TWO_PASS, /* std_var_all_cpu, in ReduceOps.cpp */
+    REDUCE_GPU,          /* Welford's: gpu_reduce_kernel, in cuda/Reduce.cuh */
+    REDUCE_PORTABLE,     /* docs/portable.md */
+} ReduceVariant;
 
-/* A thread keeps `depth` accumulators, or `pack` where it can load so many elements at once. */
-Order gpu_reduction_order(const Layout *layout, const tn_device_info *gpu, int depth, int pack);
-Order gpu_sum_order(const Layout *layout, const tn_device_info *gpu);
-Order gpu_moments_order(const Layout *layout, const tn_device_info *gpu);
+typedef struct ReducePlan {
+    SumPlan sums;
+    Order mean_order; /* of the first pass, where there are two */
+    ReduceVariant variant;
+    MathLibrary math_function;
+    bool reciprocal;
+} ReducePlan;
 
-Order cpu_sum_order(const Layout *layout, const Original *original);
+extern const struct Planner reduce_planner;
+
+/* The front end asks these before it builds the problem. */
+
+/* The dtype that the elements are converted to. `dims_are_apart` means that a kept dim lies between
+ * two reduced ones. */
+tn_dtype reduced_element_dtype(const struct Call *call, const Formula *formula,
+                               tn_dtype output_dtype, bool dims_are_apart);
+/* Whether an output's elements are taken in the order of their indices, whatever their strides. */
+bool reduces_in_index_order(const struct Call *call);
+/* Whether the norm of one element is its magnitude, whatever its powers would round to. */
+bool takes_magnitude_as_norm(const struct Call *call);

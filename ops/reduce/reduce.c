@@ -1,10 +1,9 @@
 /* sum, mean, var, std, vector_norm, amax, amin and argmax. */
 #include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
-#include "dispatch/planning.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
-#include "ops/reduce/problem.h"
+#include "ops/reduce/plan.h"
 #include "ops/samples.h"
 
 #include <math.h>
@@ -92,14 +91,6 @@ static bool are_reduced_apart(const Request *request) {
     return runs > 1;
 }
 
-/* What the elements are converted to. PyTorch's CPU takes some 16-bit totals in float32. */
-static tn_dtype element_dtype(const Call *call, const Request *request) {
-    const bool stays_wide = imitates_cpu(call) && is_16_bit_float(request->output_dtype) &&
-                            is_plain_sum(&request->formula) &&
-                            (request->formula.is_mean || are_reduced_apart(request));
-    return stays_wide ? TN_FLOAT32 : request->output_dtype;
-}
-
 static tn_status run_request(Call *call, Request *request) {
     const Fold fold = request->formula.fold;
     const Shape shape = shape_reduced(&request->input.shape, request->reduces, request->keepdim);
@@ -109,12 +100,14 @@ static tn_status run_request(Call *call, Request *request) {
         (ResultSpec){&shape, request->output_dtype, row_major(shape.rank), TAKES_STRIDES}));
     if (view_numel(&output) == 0) return TN_OK;
     if (fold != FOLD_ARGMAX)
-        TRY(ensure_readable_as(call, &request->input, element_dtype(call, request)));
+        TRY(ensure_readable_as(call, &request->input,
+                               reduced_element_dtype(call, &request->formula, request->output_dtype,
+                                                     are_reduced_apart(request))));
     if (request->keepdim) output = without(output, request, true);
 
     const View kept = without(request->input, request, true);
     const View reduced = without(request->input, request, false);
-    const DimOrder reduced_order = fold == FOLD_ARGMAX || is_portable(call)
+    const DimOrder reduced_order = fold == FOLD_ARGMAX || reduces_in_index_order(call)
                                        ? row_major(reduced.shape.rank)
                                        : stride_order_of(&reduced);
     Reduction problem; /* not cleared, which a small call would feel */
@@ -192,8 +185,7 @@ static tn_status define_vector_norm(Call *call, const void *arguments) {
     TRY(require_floating(request.input.dtype));
     TRY(require_floating(request.output_dtype));
     if (args->ord < 0 || isinf(args->ord)) TRY(require_elements(&request));
-    /* As in PyTorch, the norm of one element is its magnitude, whatever its powers would be. */
-    const bool is_magnitude = request.count == 1 && args->ord != 0 && !is_portable(call);
+    const bool is_magnitude = request.count == 1 && args->ord != 0 && takes_magnitude_as_norm(call);
     request.formula = norm_formula(is_magnitude ? 1 : args->ord);
     return run_request(call, &request);
 }

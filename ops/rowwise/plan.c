@@ -1,6 +1,48 @@
-#include "ops/reduce/plan.h"
+#include "ops/rowwise/plan.h"
+
 #include "dispatch/promotion.h"
+#include "ops/reduce/orders.h"
 #include "ops/rowwise/problem.h"
+#include "runtime/plan_layout.h"
+
+static const char *const variants[] = {
+    [ROWWISE_CPU] = "cpu",           [ROWWISE_CPU_COLUMNS] = "cpu_columns",
+    [ROWWISE_GPU] = "gpu",           [ROWWISE_GPU_PACKED] = "gpu_packed",
+    [ROWWISE_PORTABLE] = "portable",
+};
+
+static const PlanMember members[] = {
+    PLAN_NESTED(RowwisePlan, sums, &sum_plan_layout),
+    PLAN_VARIANT(RowwisePlan, variant),
+    PLAN_TAILS(RowwisePlan, tails),
+    PLAN_NUMBER(RowwisePlan, math_function, FIELD_MATH_FUNCTION),
+    PLAN_NUMBER(RowwisePlan, reciprocal, FIELD_RECIPROCAL),
+};
+
+static const PlanLayout plan_layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
+
+enum {
+    RULE_SOFTMAX,
+    RULE_SOFTMAX_BACKWARD,
+    RULE_LAYER_NORM,
+    RULE_RMS_NORM,
+    RULE_OTHER,
+    RULE_ATTENTION
+};
+
+static const FidelityRule rules[] = {
+    [RULE_SOFTMAX] = {"softmax, log_softmax", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+                      TN_RESTS_ON_PYTORCH},
+    [RULE_SOFTMAX_BACKWARD] = {"the backward ops of softmax and log_softmax", TN_ASSUMED,
+                               TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+    [RULE_LAYER_NORM] = {"layer_norm", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_RMS_NORM] = {"rms_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] =
+        {"group_norm, logsumexp, layer_norm's backward op, layer_norm with a bias and no weight",
+         TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+    [RULE_ATTENTION] = {"scaled_dot_product_attention, which PyTorch fuses", TN_APPROXIMATE,
+                        TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+};
 
 enum { BIG_BLOCK = 1024, PACK_BYTES = 16 };
 
@@ -55,100 +97,122 @@ static Order gpu_softmax_backward_order(const Rowwise *rows) {
     return order;
 }
 
-static void plan_gpu_norm(Plan *plan, const Rowwise *rows) {
+static void plan_gpu_norm(RowwisePlan *plan, const Rowwise *rows) {
     enum { PACK = 4, PACKED_BLOCK = 128, BLOCK = 512 };
     const bool packs_fit = rows->length % PACK == 0 &&
                            misalignment(rows->input, rows->dtype, PACK) == 0 &&
                            misalignment(rows->weight, rows->dtype, PACK) == 0 &&
                            misalignment(rows->bias, rows->dtype, PACK) == 0;
     if (rows->is_group_norm) {
-        plan->order = block_order(rows->length < BLOCK ? WARP : BLOCK, 1, MERGE_HALVES);
+        plan->sums.order = block_order(rows->length < BLOCK ? WARP : BLOCK, 1, MERGE_HALVES);
     } else if (packs_fit && rows->dtype != TN_FLOAT64) {
-        plan->formula = RECIPE_GPU_PACKED;
-        plan->order = halved_order(WARP);
-        plan->order.tree.slots = PACKED_BLOCK;
-        plan->order.tree.burst = PACK;
-        add_stage(&plan->order, MERGE_HALVES, PACKED_BLOCK / WARP, 1);
+        plan->variant = ROWWISE_GPU_PACKED;
+        plan->sums.order = halved_order(WARP);
+        plan->sums.order.tree.slots = PACKED_BLOCK;
+        plan->sums.order.tree.burst = PACK;
+        add_stage(&plan->sums.order, MERGE_HALVES, PACKED_BLOCK / WARP, 1);
     } else {
-        plan->order = block_order(BLOCK, 1, MERGE_HALVES);
+        plan->sums.order = block_order(BLOCK, 1, MERGE_HALVES);
     }
 }
 
-static void plan_for_gpu(Plan *plan, const Rowwise *rows, const tn_device_info *gpu) {
+static void plan_for_gpu(RowwisePlan *plan, const Rowwise *rows, const tn_device_info *gpu) {
     const Layout layout = row_layout(rows->rows, rows->length, rows->dtype);
     switch (rows->function) {
     case ROW_SOFTMAX:
-    case ROW_LOG_SOFTMAX: plan->order = gpu_softmax_order(rows); break;
+    case ROW_LOG_SOFTMAX: plan->sums.order = gpu_softmax_order(rows); break;
     case ROW_SOFTMAX_BACKWARD:
-    case ROW_LOG_SOFTMAX_BACKWARD: plan->order = gpu_softmax_backward_order(rows); break;
-    case ROW_LOGSUMEXP: plan->order = gpu_sum_order(&layout, gpu); break;
-    default: plan_gpu_norm(plan, rows); break;
+    case ROW_LOG_SOFTMAX_BACKWARD: plan->sums.order = gpu_softmax_backward_order(rows); break;
+    case ROW_LOGSUMEXP: plan->sums.order = gpu_sum_order(&layout, gpu); break;
+    case ROW_LAYER_NORM:
+    case ROW_RMS_NORM:
+    case ROW_LAYER_NORM_BACKWARD: plan_gpu_norm(plan, rows); break;
     }
 }
 
-/* Softmax is among the few that use all of AVX-512's lanes. */
-static void plan_cpu_softmax(Plan *plan, const Rowwise *rows, const Original *original) {
+/* Softmax is one of the few CPU kernels that use all of AVX-512's lanes. */
+static void plan_cpu_softmax(RowwisePlan *plan, const Rowwise *rows,
+                             const EmulationTarget *target) {
     const bool is_half = is_16_bit_float(rows->dtype);
-    const int lanes = cpu_lanes(rows->dtype) * (original->isa == ISA_AVX512 ? 2 : 1);
+    const int lanes = cpu_lanes(rows->dtype) * (target->isa == ISA_AVX512 ? 2 : 1);
     const int vector = is_half ? 2 * lanes : lanes;
     if (rows->has_later_dims) {
-        plan->formula = RECIPE_CPU_COLUMNS;
+        plan->variant = ROWWISE_CPU_COLUMNS;
         plan->tails =
             (Tails){vector, rows->inner,
-                    rows->function == ROW_SOFTMAX ? thread_piece(original, rows->rows, 1) : 0};
+                    rows->function == ROW_SOFTMAX ? thread_piece(target, rows->rows, 1) : 0};
         return;
     }
     plan->reciprocal = true;
-    plan->fma = FUSES_RESULTS;
-    plan->order = lane_order(lanes, rows->dtype, rows->length);
+    plan->sums.fma = FUSES_RESULTS;
+    plan->sums.order = lane_order(lanes, rows->dtype, rows->length);
     if (is_half && rows->function == ROW_SOFTMAX) {
-        plan->order = lane_order(lanes, rows->dtype, lanes);
-        plan->order.tree.edges = EDGES_TAIL_LAST;
-        plan->order.tree.pack = lanes;
+        plan->sums.order = lane_order(lanes, rows->dtype, lanes);
+        plan->sums.order.tree.edges = EDGES_TAIL_LAST;
+        plan->sums.order.tree.pack = lanes;
         plan->tails = (Tails){lanes, rows->length, 0};
     } else if (is_half && rows->length < vector) {
-        plan->order = dealt_order(lanes);
-        add_stage(&plan->order, MERGE_IN_TURN, lanes, 1);
+        plan->sums.order = dealt_order(lanes);
+        add_stage(&plan->sums.order, MERGE_IN_TURN, lanes, 1);
     } else if (is_half) {
-        plan->order = lane_order(vector, rows->dtype, rows->length);
+        plan->sums.order = lane_order(vector, rows->dtype, rows->length);
     }
 }
 
-static void plan_for_cpu(Plan *plan, const Rowwise *rows, const Original *original) {
+static void plan_for_cpu(RowwisePlan *plan, const Rowwise *rows, const EmulationTarget *target) {
     const Layout layout = row_layout(rows->rows, rows->length, value_type(rows->dtype));
-    plan->accumulator = (int)layout.dtype;
+    plan->sums.accumulator = layout.dtype;
     switch (rows->function) {
     case ROW_LAYER_NORM:
-        plan->order =
+        plan->sums.order =
             (Order){ORDER_CARRIES, .cascade = {.lanes = cpu_lanes(rows->dtype),
                                                .adds_halves = is_16_bit_float(rows->dtype)}};
         break;
     case ROW_RMS_NORM:
-    case ROW_LOGSUMEXP: plan->order = cpu_sum_order(&layout, original); break;
+    case ROW_LOGSUMEXP: plan->sums.order = cpu_sum_order(&layout, target); break;
     case ROW_LAYER_NORM_BACKWARD:
-        plan->order = lane_order(cpu_lanes(rows->dtype), rows->dtype, rows->length);
+        plan->sums.order = lane_order(cpu_lanes(rows->dtype), rows->dtype, rows->length);
         break;
-    default: plan_cpu_softmax(plan, rows, original); break;
-    }
-}
-
-static Claim claim_of(const Rowwise *rows) {
-    switch (rows->function) {
-    case ROW_SOFTMAX: return rows->masked_rows_are_zero ? CLAIM_ATTENTION : CLAIM_SOFTMAX;
-    case ROW_LOG_SOFTMAX: return CLAIM_SOFTMAX;
+    case ROW_SOFTMAX:
+    case ROW_LOG_SOFTMAX:
     case ROW_SOFTMAX_BACKWARD:
-    case ROW_LOG_SOFTMAX_BACKWARD: return CLAIM_SOFTMAX_BACKWARD;
-    case ROW_LAYER_NORM:
-        return rows->is_group_norm || (rows->bias && !rows->weight) ? CLAIM_OTHER_ROWWISE
-                                                                    : CLAIM_LAYER_NORM;
-    case ROW_RMS_NORM: return CLAIM_RMS_NORM;
-    default: return CLAIM_OTHER_ROWWISE;
+    case ROW_LOG_SOFTMAX_BACKWARD: plan_cpu_softmax(plan, rows, target); break;
     }
 }
 
-tn_status plan_rowwise(Plan *plan, Claim *claim, const Original *original, const void *problem) {
-    *claim = claim_of(problem);
-    if (original->side == SIDE_GPU) plan_for_gpu(plan, problem, original->gpu);
-    if (original->side == SIDE_CPU) plan_for_cpu(plan, problem, original);
+static const FidelityRule *rule_of(const Rowwise *rows) {
+    const bool has_only_bias = rows->bias && !rows->weight;
+    switch (rows->function) {
+    case ROW_SOFTMAX: return &rules[rows->masked_rows_are_zero ? RULE_ATTENTION : RULE_SOFTMAX];
+    case ROW_LOG_SOFTMAX: return &rules[RULE_SOFTMAX];
+    case ROW_SOFTMAX_BACKWARD:
+    case ROW_LOG_SOFTMAX_BACKWARD: return &rules[RULE_SOFTMAX_BACKWARD];
+    case ROW_LAYER_NORM:
+        return &rules[rows->is_group_norm || has_only_bias ? RULE_OTHER : RULE_LAYER_NORM];
+    case ROW_RMS_NORM: return &rules[RULE_RMS_NORM];
+    case ROW_LOGSUMEXP:
+    case ROW_LAYER_NORM_BACKWARD: return &rules[RULE_OTHER];
+    }
+    return NULL;
+}
+
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
+    RowwisePlan *plan = storage;
+    *plan =
+        (RowwisePlan){serial_sums(target), target->kind == TARGET_CPU ? ROWWISE_CPU : ROWWISE_GPU,
+                      .math_function = math_library_of(target)};
+    *rule = rule_of(problem);
+    if (target->kind == TARGET_GPU) plan_for_gpu(plan, problem, target->gpu);
+    if (target->kind == TARGET_CPU) plan_for_cpu(plan, problem, target);
     return TN_OK;
 }
+
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    (void)problem;
+    *(RowwisePlan *)storage =
+        (RowwisePlan){portable_sums(accumulator), ROWWISE_PORTABLE, .math_function = MATH_PORTABLE};
+    return true;
+}
+
+const Planner rowwise_planner = {&plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};

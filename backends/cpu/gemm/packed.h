@@ -4,6 +4,7 @@
 
 #include "backends/cpu/run.h"
 #include "backends/cpu/simd/vector.h"
+#include "ops/gemm/plan.h"
 
 #define multiply_packed VARIANT(multiply_packed)
 #define multiply_natively VARIANT(multiply_natively)
@@ -50,8 +51,8 @@ typedef struct PackedGemm {
 typedef struct MicroKernel {
     void (*multiply)(const struct MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
                      int64_t k_count, bool first);
-    const Plan *plan; /* or NULL */
-    tn_dtype dtype;   /* of the operands */
+    const GemmPlan *plan; /* or NULL */
+    tn_dtype dtype;       /* of the operands */
     /* If not NULL, does the same arithmetic on unpacked rows of a. Only the first `columns` sums of
      * each row are needed. */
     void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backends/cuda/common/grid.cuh"
+#include "ops/gemm/plan.h"
 #include "ops/value.h"
 
 #include <type_traits>

@@ -205,7 +205,7 @@ Patches patches_of(const Conv &conv) {
 tn_status VARIANT(cuda_replay_gemm)(Launch *launch, const void *problem) {
     const Gemm &gemm = *static_cast<const Gemm *>(problem);
     const Matrix &a = gemm.a, &b = gemm.b;
-    const bool truncates = launch->plan->tf32 == TF32_TRUNCATED;
+    const bool truncates = static_cast<const GemmPlan *>(launch->plan)->tf32 == TF32_TRUNCATED;
     launch->kernel = "gemm_chains";
     const Lines rows = {a.data,          gemm.dtype,           a.batch_stride, a.row_stride,
                         a.column_stride, a.column_stride == 1, truncates};

@@ -1,6 +1,7 @@
 // Running sums in a plan's order and accumulator.
 #include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/grid.cuh"
+#include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
 #include "ops/value.h"
 
@@ -60,7 +61,7 @@ __global__ void scan_by_doubling(const __grid_constant__ Job job) {
 
 tn_status VARIANT(cuda_replay_scan)(Launch *launch, const void *problem) {
     const Job job = {*static_cast<const Scan *>(problem), launch->accumulator};
-    const Order &order = launch->plan->order;
+    const Order &order = static_cast<const ScanPlan *>(launch->plan)->order;
     const int64_t lines = job.scan.outer * job.scan.inner;
     launch->kernel = "replay_scan";
     if (order.kind == ORDER_PAIRWISE) return VARIANT(cuda_scan_pairwise)(launch, problem);

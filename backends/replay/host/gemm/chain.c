@@ -32,11 +32,11 @@ static void multiply_fused(Value *sums, const Value *a, const Value *b, int64_t 
 
 void multiply_in_chain(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
                        int64_t k_count, bool first) {
-    const Plan *plan = kernel->plan;
+    const GemmPlan *plan = kernel->plan;
     const bool fused = plan->fma & FUSES_SUMS;
     if (first) memset(sums, 0, MICRO_TILE * sizeof(Value));
-    if (is_16_bit_float((tn_dtype)plan->accumulator))
-        multiply_as(fused, (tn_dtype)plan->accumulator, sums, a, b, k_count);
+    if (is_16_bit_float(plan->accumulator))
+        multiply_as(fused, plan->accumulator, sums, a, b, k_count);
     else if (fused)
         multiply_fused(sums, a, b, k_count);
     else

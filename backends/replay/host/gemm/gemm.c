@@ -13,10 +13,11 @@ typedef struct SplitKSlice {
     int64_t k_count;
 } SplitKSlice;
 
-static SplitKSlice slice_of(const Plan *plan, int64_t k, int64_t index) {
-    const int64_t stretch =
-        plan->dealt ? plan->dealt : round_up(ceil_div(k, plan->slices), plan->slice_multiple);
-    SplitKSlice slice = {index * stretch, k, stretch, .period = stretch * plan->slices};
+static SplitKSlice slice_of(const GemmPlan *plan, int64_t k, int64_t index) {
+    const int64_t stretch = plan->interleave
+                                ? plan->interleave
+                                : round_up(ceil_div(k, plan->split_k), plan->split_multiple);
+    SplitKSlice slice = {index * stretch, k, stretch, .period = stretch * plan->split_k};
     const int64_t span = max_i64(k - slice.begin, 0);
     const int64_t length = span / slice.period * stretch + min_i64(span % slice.period, stretch);
     slice.lead = plan->short_tile ? length % plan->short_tile : 0;
@@ -40,7 +41,7 @@ static int64_t locate(const SplitKSlice *slice, int64_t k, int64_t *count) {
 
 typedef struct SplitKWork {
     const PackedGemm *whole;
-    const Plan *plan;
+    const GemmPlan *plan;
     tn_dtype dtype, output_dtype;
     SplitKSlice slice;
     bool is_first, is_last;
@@ -102,7 +103,7 @@ static void finish_slice(const void *problem, GemmPosition start, Value *sums, i
         if (work->plan->rounded_partial_sums) round_run(work->output_dtype, sums, count);
         for (int64_t i = 0; !work->is_first && i < count; i++)
             sums[i] += totals[i];
-        round_run((tn_dtype)work->plan->accumulator, sums, count);
+        round_run(work->plan->accumulator, sums, count);
         memcpy(totals, sums, (size_t)count * sizeof(Value));
     }
     if (!work->is_last) return;
@@ -111,12 +112,12 @@ static void finish_slice(const void *problem, GemmPosition start, Value *sums, i
 }
 
 /* Whether the plan's slices are exactly the blocks of K that a packed GEMM takes anyway. */
-static bool is_plain_chains(const Plan *plan, const SplitKWork *work) {
+static bool is_plain_chains(const GemmPlan *plan, const SplitKWork *work) {
     _Static_assert((int)CHAIN == (int)K_BLOCK, "a packed GEMM adds its sums once for each K_BLOCK");
     const bool are_chains =
-        plan->slice_multiple == CHAIN &&
-        (plan->slices == MOST_SLICES || (int64_t)plan->slices * CHAIN >= work->whole->k);
-    return are_chains && !plan->dealt && !plan->short_tile && !plan->tensor_core.block &&
+        plan->split_multiple == CHAIN &&
+        (plan->split_k == MOST_SPLITS || (int64_t)plan->split_k * CHAIN >= work->whole->k);
+    return are_chains && !plan->interleave && !plan->short_tile && !plan->tensor_core.block &&
            plan->tf32 == TF32_OFF && plan->fma & FUSES_SUMS && plan->accumulator == VALUE_DTYPE &&
            !plan->rounded_partial_sums && !plan->rounded_before_bias && !work->started;
 }
@@ -132,7 +133,7 @@ static tn_status multiply_plain_chains(Launch *launch, const PackedGemm *matmul)
 
 static tn_status multiply_slices(Launch *launch, SplitKWork work) {
     const PackedGemm *whole = work.whole;
-    const Plan *plan = launch->plan;
+    const GemmPlan *plan = launch->plan;
     if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
     MicroKernel kernel = {multiply_in_chain, plan, work.dtype, NULL};
 #ifdef VALUE_FLOAT32
@@ -143,7 +144,7 @@ static tn_status multiply_slices(Launch *launch, SplitKWork work) {
         kernel.multiply = multiply_in_blocks;
 #endif
     const int64_t slices =
-        min_i64(plan->slices, ceil_div(whole->k, slice_of(plan, whole->k, 0).stretch));
+        min_i64(plan->split_k, ceil_div(whole->k, slice_of(plan, whole->k, 0).stretch));
     void *totals = NULL;
     if (slices > 1)
         TRY(launch->scratch(launch, &totals,

@@ -1,8 +1,7 @@
 /* Runs the portable procedure on a few rows at a time, so that its passes meet in the cache. */
 #include "backends/replay/host/rowwise/row_blocks.h"
 
-#include "backends/replay/portable/portable.h"
-#include "ops/rowwise/problem.h"
+#include "backends/replay/rows.h"
 #include "runtime/parallel.h"
 
 #include <stdatomic.h>
@@ -57,7 +56,7 @@ static void run_block(const void *context, int64_t index, int worker) {
     BlockLaunch block = {*job->launch, arena, arena + job->arena_bytes};
     block.launch.threads = 1;
     block.launch.scratch = take_from_arena;
-    if (portable_rows(&block.launch, &rows) != TN_OK) job->failed = true;
+    if (replay_rows_in_passes(&block.launch, &rows) != TN_OK) job->failed = true;
 }
 
 tn_status host_row_blocks(Launch *launch, const void *problem) {

@@ -9,6 +9,7 @@
 #include "backends/replay/host/reduce/dense_sums.h"
 #include "functions/exp.h"
 #include "functions/log.h"
+#include "ops/rowwise/plan.h"
 #include "ops/rowwise/steps.h"
 #include "runtime/parallel.h"
 
@@ -203,9 +204,9 @@ static tn_status run_rows(Launch *launch, const Rowwise *rows) {
 }
 
 /* A caller can change any of a plan's fields. */
-static bool is_portable_plan(const Plan *plan) {
-    return plan->order.kind == ORDER_PAIRWISE && plan->accumulator == TN_FLOAT32 &&
-           plan->math_function == MATH_PORTABLE && plan->fma & FUSES_RESULTS;
+static bool is_portable_plan(const RowwisePlan *plan) {
+    return plan->sums.order.kind == ORDER_PAIRWISE && plan->sums.accumulator == TN_FLOAT32 &&
+           plan->math_function == MATH_PORTABLE && plan->sums.fma & FUSES_RESULTS;
 }
 
 /* A few long rows are better shared among the threads pass by pass. */

@@ -1,6 +1,7 @@
 /* Running sums in a plan's order and accumulator. */
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/scan/doubling.h"
+#include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
 
@@ -84,7 +85,7 @@ static void scan_columns(const void *context, int64_t task, int worker) {
 
 tn_status host_scan(Launch *launch, const void *problem) {
     const Scan *scan = problem;
-    const Order *order = &launch->plan->order;
+    const Order *order = &((const ScanPlan *)launch->plan)->order;
     if (order->kind == ORDER_PAIRWISE) return scan_pairwise(launch, problem);
     const OrderedScanJob job = {scan, launch->accumulator,
                                 order->kind == ORDER_CHUNKS ? order->chunk : 0};

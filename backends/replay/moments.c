@@ -1,4 +1,4 @@
-#include "backends/replay/portable/portable.h"
+#include "backends/replay/replay.h"
 
 /* An executor may have a kernel that takes both passes while an output's elements are in cache. */
 static bool fold_at_once(Replay r, Folding folding, Folded *moments) {
@@ -15,7 +15,7 @@ static bool fold_at_once(Replay r, Folding folding, Folded *moments) {
     return *r.status == TN_OK && kernel(r.launch, &folding) == TN_OK;
 }
 
-Folded moments_of(Replay r, Folding sums) {
+Folded two_pass_moments(Replay r, Folding sums) {
     Folded moments = {.count = number((double)element_count(&sums.input))};
     if (fold_at_once(r, sums, &moments)) return moments;
     Folding squares = sums;

@@ -1,0 +1,93 @@
+#include "dispatch/promotion.h"
+#include "ops/batch_norm/orders.h"
+#include "ops/batch_norm/plan.h"
+#include "runtime/plan_layout.h"
+
+static const char *const variants[] = {
+    [BN_BACKWARD_CPU] = "cpu",           [BN_BACKWARD_CPU_COLUMNS] = "cpu_columns",
+    [BN_BACKWARD_GPU] = "gpu",           [BN_BACKWARD_GPU_COLUMNS] = "gpu_columns",
+    [BN_BACKWARD_PORTABLE] = "portable",
+};
+
+static const PlanMember members[] = {
+    PLAN_NESTED(BatchNormBackwardPlan, sums, &sum_plan_layout),
+    PLAN_VARIANT(BatchNormBackwardPlan, variant),
+    PLAN_TAILS(BatchNormBackwardPlan, tails),
+    PLAN_NUMBER(BatchNormBackwardPlan, math_function, FIELD_MATH_FUNCTION),
+};
+
+static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
+
+enum { RULE_USUAL, RULE_OTHER, RULE_16_BITS_ON_CPU };
+
+static const FidelityRule rules[] = {
+    [RULE_USUAL] =
+        {"batch_norm's backward op: training, dense in one format, with the input's gradient",
+         TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] = {"batch_norm's backward op: the rest", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+                    TN_RESTS_ON_PYTORCH},
+    [RULE_16_BITS_ON_CPU] = {"batch_norm's backward op in 16 bits, on a CPU", TN_ASSUMED,
+                             TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+};
+
+static void plan_for_cpu(BatchNormBackwardPlan *plan, const BatchNorm *norm,
+                         const EmulationTarget *target) {
+    const int lanes = cpu_lanes(norm->dtype);
+    SumPlan *sums = &plan->sums;
+    if (norm->inner == 1) {
+        plan->variant = BN_BACKWARD_CPU_COLUMNS;
+        *sums = cpu_channels_last_sums(norm, target);
+        if (norm->dtype == TN_FLOAT64) plan->tails = (Tails){lanes, norm->channels, 0};
+        return;
+    }
+    plan->variant = BN_BACKWARD_CPU;
+    sums->accumulator = value_type(norm->dtype);
+    sums->fma = FUSES_RESULTS;
+    if (is_16_bit_float(norm->dtype)) {
+        sums->order = cpu_half_order(norm);
+        return;
+    }
+    sums->order = lane_order(lanes, norm->dtype, norm->inner);
+    sums->order.row = norm->inner;
+    sums->order.rows_apart = true;
+    sums->order.join = JOIN_IN_DOUBLE;
+}
+
+/* Unlike the forward op, this one counts an input that is dense in both formats as channels-last.
+ */
+static void plan_for_gpu(BatchNormBackwardPlan *plan, const BatchNorm *norm) {
+    const bool is_dense_in_both =
+        norm->rank > 3 && !norm->scattered && (norm->channels == 1 || norm->inner == 1);
+    const bool columns = is_dense_in_both || gpu_takes_columns(norm);
+    plan->variant = columns ? BN_BACKWARD_GPU_COLUMNS : BN_BACKWARD_GPU;
+    plan->sums.order =
+        columns ? gpu_channels_last_order(norm) : gpu_plane_order(norm, MERGE_HALVES);
+}
+
+static const FidelityRule *rule_of(const EmulationTarget *target, const BatchNorm *norm) {
+    if (target->kind == TARGET_CPU && is_16_bit_float(norm->dtype))
+        return &rules[RULE_16_BITS_ON_CPU];
+    const bool is_usual =
+        norm->training && norm->output && !norm->scattered && norm->gradient_lies_alike;
+    return &rules[is_usual ? RULE_USUAL : RULE_OTHER];
+}
+
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
+    BatchNormBackwardPlan *plan = storage;
+    *plan = (BatchNormBackwardPlan){serial_sums(target), BN_BACKWARD_GPU,
+                                    .math_function = math_library_of(target)};
+    *rule = rule_of(target, problem);
+    if (target->kind == TARGET_GPU) plan_for_gpu(plan, problem);
+    if (target->kind == TARGET_CPU) plan_for_cpu(plan, problem, target);
+    return TN_OK;
+}
+
+static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    (void)problem;
+    *(BatchNormBackwardPlan *)storage = (BatchNormBackwardPlan){
+        portable_sums(accumulator), BN_BACKWARD_PORTABLE, .math_function = MATH_PORTABLE};
+    return true;
+}
+
+const Planner batch_norm_backward_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};

@@ -1,0 +1,201 @@
+/* The public fields of plans, and their values as text. */
+#include "runtime/order_text.h"
+#include "runtime/plan_handle.h"
+
+#include <string.h>
+
+typedef enum FieldType {
+    TYPE_CHOICE,
+    TYPE_NUMBER,
+    TYPE_BLOCK_SIZE, /* a number that is 0 or a power of two */
+    TYPE_DTYPE,
+    TYPE_ORDER,
+    TYPE_VARIANT, /* a choice, with the variant's scalar tails */
+} FieldType;
+
+typedef struct FieldDescriptor {
+    tn_plan_field_info info;
+    FieldType type;
+    int least, most; /* of a number */
+} FieldDescriptor;
+
+static const FieldDescriptor descriptors[FIELD_COUNT] = {
+    [FIELD_ACCUMULATOR] = {{"accumulator", "float16|bfloat16|float32|float64|float80",
+                            "the dtype that sums are kept in", "accumulator"},
+                           .type = TYPE_DTYPE},
+    [FIELD_ORDER] = {{"order", "serial|pairwise|in_turn:N|halves:N|pairs:N|warps:N",
+                      "the order of additions", "order"},
+                     .type = TYPE_ORDER},
+    [FIELD_FMA] = {{"fma", "none|sums|results|all", "where a multiplication fuses with an addition",
+                    "fma"},
+                   .type = TYPE_CHOICE},
+    [FIELD_FORMULA] = {{"formula",
+                        "cpu|cpu_columns|cpu_strided|cpu_two_pass|portable|gpu|gpu_columns|"
+                        "gpu_strided|gpu_packed|cudnn|cudnn_large|cudnn_columns",
+                        "the kernel variant, whose formula is one of several equal ones",
+                        "formula"},
+                       .type = TYPE_VARIANT},
+    [FIELD_MATH_FUNCTION] = {{"math_function", "sleef|libm|rounded|cuda|portable",
+                              "the library that exp, log, rsqrt and so on come from",
+                              "math_function"},
+                             .type = TYPE_CHOICE},
+    [FIELD_RECIPROCAL] = {{"reciprocal", "false|true",
+                           "whether a division is a multiplication by the reciprocal",
+                           "reciprocal"},
+                          .type = TYPE_CHOICE},
+    [FIELD_CAST] = {{"cast", "saturating|x86|cuda", "what floats beyond an integer's range become",
+                     "cast"},
+                    .type = TYPE_CHOICE},
+    [FIELD_TF32] = {{"tf32", "off|nearest|truncated",
+                     "how a matmul's float32 inputs are rounded to TF32", "tf32"},
+                    .type = TYPE_CHOICE},
+    [FIELD_TENSOR_CORE] = {{"tensor_core", NULL,
+                            "the products that a tensor core adds at once; 0 for a chain of FMAs",
+                            "tensor_core"},
+                           TYPE_BLOCK_SIZE,
+                           0,
+                           16},
+    [FIELD_TENSOR_CORE_BITS] = {{"tensor_core_bits", NULL,
+                                 "the fraction bits that a tensor core keeps of each term",
+                                 "tensor_core"},
+                                TYPE_NUMBER,
+                                23,
+                                25},
+    [FIELD_SLICES] = {{"slices", NULL, "split-K: the number of parts that K is cut into", "order"},
+                      TYPE_NUMBER,
+                      1,
+                      MOST_SPLITS},
+    [FIELD_SLICE_MULTIPLE] = {{"slice_multiple", NULL,
+                               "the length of a part is rounded up to a multiple of this", "order"},
+                              TYPE_NUMBER,
+                              1,
+                              1 << 20},
+    [FIELD_DEALT] = {{"dealt", NULL,
+                      "interleaved split-K: the parts take turns at runs of this length; or 0",
+                      "order"},
+                     TYPE_NUMBER,
+                     0,
+                     1 << 20},
+    [FIELD_SHORT_TILE] = {{"short_tile", NULL,
+                           "each part does its partial K tile first, with tiles this long; or 0",
+                           "order"},
+                          TYPE_NUMBER,
+                          0,
+                          1024},
+    [FIELD_PARTIAL_SUMS] = {{"partial_sums", "wide|rounded",
+                             "whether each part's sum is rounded to the result's dtype",
+                             "partial_sums"},
+                            .type = TYPE_CHOICE},
+    [FIELD_BIAS] = {{"bias", "before_rounding|after_rounding",
+                     "when a bias or other addend is added to a matmul", "formula"},
+                    .type = TYPE_CHOICE},
+};
+
+static const Attribute tail_attributes[] = {
+    {"tail_group", INTEGER_MEMBER(Tails, group), 0, INT64_MAX, NULL},
+    {"row", INTEGER_MEMBER(Tails, row), 0, INT64_MAX, NULL},
+    {"piece", INTEGER_MEMBER(Tails, piece), 0, INT64_MAX, NULL},
+    {0},
+};
+
+const tn_plan_field_info *tn_plan_field_at(int index) {
+    return index >= 0 && index < FIELD_COUNT ? &descriptors[index].info : NULL;
+}
+
+tn_status find_plan_field(PlanField *field, const char *name) {
+    TRY(REQUIRE(name));
+    Suggestion suggestion = {.typed = name};
+    for (*field = 0; *field < FIELD_COUNT; ++*field) {
+        if (strcmp(descriptors[*field].info.name, name) == 0) return TN_OK;
+        suggestion_offer(&suggestion, descriptors[*field].info.name);
+    }
+    return fail_unknown("plan field", &suggestion);
+}
+
+static tn_status parse_number(int *value, const FieldDescriptor *descriptor, const char *text) {
+    int64_t number;
+    TRY(parse_int(&number, text));
+    if (number < descriptor->least || number > descriptor->most)
+        return FAIL(TN_ERROR_ARGUMENT, "expected %d to %d, not %s", descriptor->least,
+                    descriptor->most, text);
+    if (descriptor->type == TYPE_BLOCK_SIZE && (number & (number - 1)))
+        return FAIL(TN_ERROR_ARGUMENT, "expected 0 or a power of two, not %s", text);
+    *value = (int)number;
+    return TN_OK;
+}
+
+static tn_status parse_dtype(int *value, const char *choices, const char *text) {
+    tn_dtype dtype;
+    TRY(parse_any_spelling(value, choices, text));
+    TRY(tn_dtype_parse(&dtype, text));
+    *value = (int)dtype;
+    return TN_OK;
+}
+
+static tn_status require_end(const char *text) {
+    return *text ? FAIL(TN_ERROR_ARGUMENT, "unexpected '%.40s' at the end", text) : TN_OK;
+}
+
+/* A second order, after a plus sign, is that of the mean in a two-pass variance. */
+static tn_status parse_orders(tn_plan *plan, const char *text) {
+    TRY(parse_order(&plan->order, &text));
+    plan->mean_order = plan->order;
+    if (*text != '+') return require_end(text);
+    text++;
+    TRY(parse_order(&plan->mean_order, &text));
+    return require_end(text);
+}
+
+static tn_status parse_variant(tn_plan *plan, const char *choices, const char *text) {
+    TRY(parse_any_spelling(&plan->numbers[FIELD_FORMULA], choices, take_word(&text, "/").chars));
+    plan->tails = (Tails){0};
+    for (Text name, value; next_attribute(&text, &name, &value);) {
+        const Attribute *attribute = find_attribute(tail_attributes, name.chars);
+        if (!attribute) return FAIL(TN_ERROR_ARGUMENT, "a formula has no '%s'", name.chars);
+        TRY(parse_attribute(&plan->tails, attribute, value.chars));
+    }
+    return require_end(text);
+}
+
+tn_status parse_plan_field(tn_plan *plan, PlanField field, const char *text) {
+    const FieldDescriptor *descriptor = &descriptors[field];
+    const char *choices = descriptor->info.values;
+    int *number = &plan->numbers[field];
+    tn_status status = TN_OK;
+    switch (descriptor->type) {
+    case TYPE_CHOICE: status = parse_any_spelling(number, choices, text); break;
+    case TYPE_NUMBER:
+    case TYPE_BLOCK_SIZE: status = parse_number(number, descriptor, text); break;
+    case TYPE_DTYPE: status = parse_dtype(number, choices, text); break;
+    case TYPE_ORDER: status = parse_orders(plan, text); break;
+    case TYPE_VARIANT: status = parse_variant(plan, choices, text); break;
+    }
+    plan->fields |= 1U << field;
+    return blame(status, descriptor->info.name);
+}
+
+Text describe_plan_field(const tn_plan *plan, PlanField field) {
+    const FieldDescriptor *descriptor = &descriptors[field];
+    if (descriptor->type == TYPE_ORDER) return describe_order(&plan->order);
+    if (descriptor->type != TYPE_DTYPE)
+        return choice_or_number(descriptor->info.values, plan->numbers[field]);
+    Text text = {""};
+    text_append(&text, "%s", tn_dtype_name((tn_dtype)plan->numbers[field]));
+    return text;
+}
+
+static void print_orders(TextWriter *writer, const tn_plan *plan) {
+    print_order(writer, &plan->order);
+    if (are_same_orders(&plan->order, &plan->mean_order)) return;
+    write_text(writer, "+");
+    print_order(writer, &plan->mean_order);
+}
+
+void print_plan_field(TextWriter *writer, const tn_plan *plan, PlanField field) {
+    const FieldType type = descriptors[field].type;
+    if (type == TYPE_ORDER)
+        print_orders(writer, plan);
+    else
+        write_text(writer, "%s", describe_plan_field(plan, field).chars);
+    if (type == TYPE_VARIANT) print_attributes(writer, tail_attributes, &plan->tails);
+}
