@@ -136,6 +136,126 @@ START_TEST(plans_check_their_fields) {
 }
 END_TEST
 
+START_TEST(a_plans_text_keeps_every_detail) {
+    static const char text[] = "accumulator=float64 order=tree/slots:64/vector_width:4/"
+                               "in_turn:2x32/halves:32/piece:4096+cascade/lanes:8 "
+                               "formula=cpu_columns/tail_group:16/row:100 slices=3";
+    char printed[TN_PLAN_TEXT_CAPACITY];
+    tn_plan *plan, *refused = NULL;
+    OK(tn_plan_from_text(&plan, text));
+    OK(tn_plan_to_text(plan, printed, sizeof text));
+    ck_assert_str_eq(printed, text);
+    FAILS(tn_plan_to_text(plan, printed, sizeof text - 1), TN_ERROR_ARGUMENT, "needs");
+    FAILS(tn_plan_from_text(&refused, "slices"), TN_ERROR_ARGUMENT, "FIELD=VALUE");
+    FAILS(tn_plan_set(plan, "order", "tree/slots:0"), TN_ERROR_ARGUMENT, "slots: expected 1");
+    FAILS(tn_plan_set(plan, "order", "tree/halves:3"), TN_ERROR_ARGUMENT, "power of two");
+    FAILS(tn_plan_set(plan, "order", "cascade/slots:2"), TN_ERROR_ARGUMENT, "no part of cascade");
+    FAILS(tn_plan_set(plan, "order", "halves:4/row:2"), TN_ERROR_ARGUMENT, "unexpected");
+    FAILS(tn_plan_set(plan, "formula", "cpu/tails:2"), TN_ERROR_ARGUMENT, "has no 'tails'");
+    OK(tn_plan_to_text(plan, printed, sizeof printed));
+    ck_assert_str_eq(printed, text);
+    ck_assert_ptr_null(refused);
+    tn_plan_release(plan);
+}
+END_TEST
+
+static void draw_order(char *text, size_t capacity, unsigned *seed) {
+    static const char *const kinds[] = {"tree", "tree", "tree", "cascade", "carries"};
+    static const char *const of_trees[] = {"slots:4",
+                                           "slots:7",
+                                           "slots:32",
+                                           "slots:4096",
+                                           "row_groups:3",
+                                           "turn:2",
+                                           "turns:2",
+                                           "last_turn:3",
+                                           "vector_width:2",
+                                           "vector_width:8",
+                                           "pack:2",
+                                           "pack:8",
+                                           "pack:5",
+                                           "misalignment:1",
+                                           "unfused_group:2",
+                                           "in_turn:3",
+                                           "in_turn:2x5",
+                                           "onto_empty:4x2",
+                                           "halves:8",
+                                           "halves:64x3",
+                                           "pairs:4",
+                                           "edges:to_threads",
+                                           "edges:tail_last",
+                                           "edges:tail_beside",
+                                           "edges:singly",
+                                           "slots:32/row:32/lead:5",
+                                           "slots:4/row:4/lead:64",
+                                           "slots:32/edges:singly/pack:4/vector_width:4",
+                                           "piece:100",
+                                           "row:9",
+                                           "rows_apart:true",
+                                           "join:in_double"};
+    static const char *const of_cascades[] = {
+        "lanes:2",
+        "lanes:4",
+        "lanes:8",
+        "adds_halves:true",
+        "piece:100",
+        "piece:3",
+        "row:9",
+        "rows_apart:true",
+        "join:in_double",
+        "join:as_tensor/piece_slots:40/piece_dtype:float32",
+        "columns:37/column_repeat:1/thread_columns:5/cut_multiple:32/group_lanes:8",
+        "columns:5/column_repeat:3/thread_columns:9/cut_multiple:1/group_lanes:1"};
+    const char *kind = kinds[rand_r(seed) % COUNT_OF(kinds)];
+    size_t length = (size_t)snprintf(text, capacity, "%s", kind);
+    for (int left = 1 + rand_r(seed) % 6; left > 0; left--)
+        length += (size_t)snprintf(text + length, capacity - length, "/%s",
+                                   strcmp(kind, "tree") == 0
+                                       ? of_trees[rand_r(seed) % COUNT_OF(of_trees)]
+                                       : of_cascades[rand_r(seed) % COUNT_OF(of_cascades)]);
+}
+
+/* Small whole numbers have the same sum in any order that takes each of them once. */
+START_TEST(every_order_that_can_be_written_takes_each_element_once) {
+    enum { ROWS = 70, COLUMNS = 301 };
+    double *values = zeroed((int64_t)ROWS * COLUMNS, sizeof *values);
+    unsigned seed = (unsigned)_i;
+    for (int i = 0; i < ROWS * COLUMNS; i++)
+        values[i] = 1 + rand_r(&seed) % 100;
+    const tn_tensor *x = tensor_of(TN_INTS(ROWS, COLUMNS), TN_FLOAT32, values);
+    const tn_ints dims = _i == 2 ? TN_INTS(0, 1) : TN_INTS(_i);
+    tn_tensor **expected = slot(), **sums = slot(), **variances = slot();
+    OK(tn_sum(NULL, expected, x, dims, false, TN_NO_DTYPE));
+    tn_plan *plan;
+    OK(tn_plan_create(&plan));
+    for (int accepted = 0; accepted < 500;) {
+        char order[500];
+        draw_order(order, sizeof order, &seed);
+        if (tn_plan_set(plan, "order", order) != TN_OK) continue;
+        accepted++;
+        OK(tn_context_set_plan(context, plan));
+        OK(tn_sum(context, sums, x, dims, false, TN_NO_DTYPE));
+        ck_assert_msg(same_bits(*sums, *expected), "%s", order);
+        OK(tn_var(context, variances, x, dims, 1, false));
+    }
+    tn_plan_release(plan);
+}
+END_TEST
+
+START_TEST(a_variant_of_another_family_becomes_the_plain_one_of_its_device) {
+    static const char *const given[] = {"cpu_columns", "cudnn_large", "cpu_two_pass"};
+    static const char *const taken[] = {"cpu", "gpu", "cpu_two_pass"};
+    char formula[20];
+    OK(tn_context_set_tracer(context, keep_plan, NULL));
+    GIVE_PLAN("formula", given[_i]);
+    sum_of(VECTOR(TN_FLOAT32, 1, 2));
+    tn_plan *plan = take_last_plan();
+    OK(tn_plan_get(plan, formula, sizeof formula, "formula"));
+    ck_assert_str_eq(formula, taken[_i]);
+    tn_plan_release(plan);
+}
+END_TEST
+
 START_TEST(each_accumulator_loses_what_it_cannot_hold) {
     static const struct {
         const char *name;
@@ -388,6 +508,10 @@ void add_plans_tests(TCase *tests) {
     tcase_add_test(tests, a_gradient_in_another_format_than_its_input_is_assumed);
     tcase_add_test(tests, the_torch_profile_describes_a_machine_that_need_not_be_this_one);
     tcase_add_test(tests, plans_check_their_fields);
+    tcase_add_test(tests, a_plans_text_keeps_every_detail);
+    tcase_add_loop_test(tests, every_order_that_can_be_written_takes_each_element_once, 0, 3);
+    tcase_add_loop_test(tests, a_variant_of_another_family_becomes_the_plain_one_of_its_device, 0,
+                        3);
     tcase_add_loop_test(tests, each_accumulator_loses_what_it_cannot_hold, 0, 4);
     tcase_add_test(tests, a_products_plan_cuts_and_rounds_as_it_says);
     tcase_add_test(tests, slices_share_their_scratch_memory);

@@ -73,47 +73,110 @@ static int count_lines(const char *file) {
     return count;
 }
 
-/* Every recording was verified when it was made. Only another machine may lower that label. */
-static tn_fidelity expected_fidelity(void) {
-    const tn_device_info *here;
-    OK(tn_device_describe(&here, device));
-    const bool is_recorded_machine =
-        on_gpu() ? here->compute_capability == 90 && here->processors == 132
-                 : device.type == TN_DEVICE_SIM || strcmp(last_kernel.target, "scalar") != 0;
-    const char *caveat = last_kernel.caveat;
-    const bool has_other_library = caveat && strstr(caveat, "that is loaded");
-    return caveat && (!is_recorded_machine || has_other_library) ? TN_ASSUMED : TN_VERIFIED;
+enum { MOST_RULES = 512 };
+
+/* What the kernels of the recordings that have run so far did. */
+typedef struct Observations {
+    bool used_rules[MOST_RULES]; /* by their index for tn_claim_at */
+    tn_trace_event weakest;      /* the kernel with the lowest label */
+    int kernels, plans;
+    tn_plan *read_back; /* the last plan, after it went through text */
+} Observations;
+
+static tn_plan *through_text(const tn_plan *plan) {
+    char text[TN_PLAN_TEXT_CAPACITY], again[TN_PLAN_TEXT_CAPACITY];
+    tn_plan *read_back;
+    OK(tn_plan_to_text(plan, text, sizeof text));
+    OK(tn_plan_from_text(&read_back, text));
+    OK(tn_plan_to_text(read_back, again, sizeof again));
+    ck_assert_str_eq(again, text);
+    const tn_plan_field_info *field;
+    for (int i = 0; (field = tn_plan_field_at(i)); i++)
+        ck_assert(tn_plan_has(read_back, field->name) == tn_plan_has(plan, field->name));
+    return read_back;
 }
 
-static void check_recording(const char *file, int line, bool imitates_pytorch) {
-    json_t *recording = read_line(file, line), *value;
+static void observe(const tn_trace_event *event, void *user) {
+    Observations *seen = user;
+    if (seen->kernels++ == 0 || event->fidelity <= seen->weakest.fidelity) seen->weakest = *event;
+    for (int i = 0; i < MOST_RULES && tn_claim_at(i); i++)
+        seen->used_rules[i] |= tn_claim_at(i) == event->claim;
+    if (!event->plan) return;
+    seen->plans++;
+    tn_plan_release(seen->read_back);
+    seen->read_back = through_text(event->plan);
+}
+
+/* Returns the checksum of the results. */
+static uint32_t run_recording(json_t *recording, Observations *seen) {
     const char *op = json_string_value(json_object_get(recording, "op")), *name;
+    json_t *value;
     char buffer[200];
     ck_assert_ptr_nonnull(op);
     tn_call *call = call_of(op, json_object_get(recording, "args"));
+    tn_context *own;
+    OK(tn_context_clone(&own, context));
+    OK(tn_context_set_tracer(own, seen ? observe : NULL, seen));
     json_object_foreach (json_object_get(recording, "settings"), name, value)
-        OK(tn_context_set(context, name, text_of(value, buffer, sizeof buffer)));
+        OK(tn_context_set(own, name, text_of(value, buffer, sizeof buffer)));
     json_object_foreach (json_object_get(recording, "inputs"), name, value)
         OK(tn_call_set_tensor(call, name, input_of(value)));
 
     tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     uint32_t crc = 0;
-    OK(tn_call_run(context, results, call));
-    ck_assert_msg(last_kernel.fidelity ==
-                      (imitates_pytorch ? expected_fidelity() : TN_IMITATES_NOTHING),
-                  "%s in line %d of %s is labelled %s", op, line + 1, file,
-                  tn_fidelity_name(last_kernel.fidelity));
-    const bool is_claimed = last_kernel.fidelity != TN_ASSUMED || !on_gpu(); /* of this very GPU */
+    OK(tn_call_run(own, results, call));
     const tn_tensor *all[] = {results[0], results[1], results[2],
                               tn_call_tensor(call, "running_mean"),
                               tn_call_tensor(call, "running_var")};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (all[i]) crc = crc_of(crc, all[i]);
-    ck_assert_msg(!is_claimed || crc == json_integer_value(json_object_get(recording, "crc")),
-                  "%s in line %d of %s has other bits, whose CRC is %u", op, line + 1, file, crc);
     for (int i = 0; i < COUNT_OF(results); i++)
         tn_tensor_release(results[i]);
     tn_call_release(call);
+    tn_context_release(own);
+    return crc;
+}
+
+/* The simulator only guesses at the kernels that cuBLAS and cuDNN choose. */
+static bool needs_a_real_gpu(const tn_claim *rule) {
+    return rule && rule->on_cuda == TN_VERIFIED && rule->on_sim != TN_VERIFIED;
+}
+
+/* Every recording was verified when it was made. Only another machine may lower that label. */
+static tn_fidelity expected_fidelity(const tn_trace_event *kernel) {
+    if (device.type == TN_DEVICE_SIM && needs_a_real_gpu(kernel->claim))
+        return kernel->claim->on_sim;
+    const tn_device_info *here;
+    OK(tn_device_describe(&here, device));
+    const bool is_recorded_machine =
+        on_gpu() ? here->compute_capability == 90 && here->processors == 132
+                 : device.type == TN_DEVICE_SIM || strcmp(kernel->target, "scalar") != 0;
+    const char *caveat = kernel->caveat;
+    const bool has_other_library = caveat && strstr(caveat, "that is loaded");
+    return caveat && (!is_recorded_machine || has_other_library) ? TN_ASSUMED : TN_VERIFIED;
+}
+
+static void check_recording(const char *file, int line, bool imitates_pytorch) {
+    json_t *recording = read_line(file, line);
+    const char *op = json_string_value(json_object_get(recording, "op"));
+    Observations seen = {0};
+    const uint32_t crc = run_recording(recording, &seen);
+    const tn_fidelity label = seen.weakest.fidelity;
+    ck_assert_msg(
+        label == (imitates_pytorch ? expected_fidelity(&seen.weakest) : TN_IMITATES_NOTHING),
+        "%s in line %d of %s is labelled %s", op, line + 1, file, tn_fidelity_name(label));
+    const bool is_claimed =
+        !imitates_pytorch || label == TN_VERIFIED || device.type == TN_DEVICE_CPU;
+    ck_assert_msg(!is_claimed || crc == json_integer_value(json_object_get(recording, "crc")),
+                  "%s in line %d of %s has other bits, whose CRC is %u", op, line + 1, file, crc);
+
+    /* A given plan applies to every kernel of a call, and CUDA takes none. */
+    if (seen.plans == 1 && !on_gpu()) {
+        OK(tn_context_set_plan(context, seen.read_back));
+        ck_assert_msg(run_recording(recording, NULL) == crc,
+                      "the plan of %s in line %d of %s lost something as text", op, line + 1, file);
+    }
+    tn_plan_release(seen.read_back);
     json_decref(recording);
 }
 

@@ -61,6 +61,10 @@ def in_pytorch(op, arguments, flags):
     named = {k: getattr(torch, v) if k.endswith("dtype") else v for k, v in arguments.items()}
     if op == "to":
         return [named["input"].to(named["dtype"])]
+    if op == "mma":  # PyTorch has no such op, so the reference is the GPU's own instruction.
+        if not arguments["a"].is_cuda:
+            raise RuntimeError("mma needs a GPU")
+        return binding.run(op, arguments)
     if op == "vector_norm":
         return [torch.linalg.vector_norm(named.pop("input"), **named)]
     homes = (torch.nn.functional, torch, torch.ops.aten)
@@ -80,7 +84,7 @@ def imitations(device):
 
 
 def check(case, device, tallies):
-    """Returns the case's recording, if the first imitation calls it verified."""
+    """Returns the case's recording, if an imitation calls it verified."""
     op, flags = case["op"], FLAGS | case["flags"]
     views = {name: describe(case, name) for name in case["inputs"]}
 
@@ -102,7 +106,7 @@ def check(case, device, tallies):
         labels.append(label)
         if label == "verified" and not same:
             print(f"{name} has other bits: {json.dumps(case)}")
-    if labels[0] != "verified" or any("values" in view for view in views.values()):
+    if "verified" not in labels or any("values" in view for view in views.values()):
         return None
     settings = case["flags"] | (imitations(device)[0][2] if device == "cpu" else {})
     return {"op": op, "args": case["args"], "settings": settings, "inputs": views, "crc": expected}

@@ -158,6 +158,8 @@ def function() -> Drawn:
     names += ["sin", "cos"]
     op = random.choice(names)
     fill = {"uniform": [0.001, 50]} if op in ("log", "sqrt", "rsqrt") else {"normal": [0, 3]}
+    if op in ("sin", "cos") and random.random() < 0.5:  # large angles are reduced in another way
+        fill = {"normal": [0, random.choice([1e4, 1e6, 1e12, 1e30])]}
     source = scattered(tensor(shape(2, 1 << 16), random.choice(FLOATS), fill))
     args = {"approximate": "tanh"} if op == "gelu" and random.random() < 0.5 else {}
     return op, {"input": source}, args, {}
@@ -190,6 +192,13 @@ def product() -> Drawn:
     return "linear", inputs, {}, flags
 
 
+def mma() -> Drawn:
+    dtype = random.choice(["float32", "float16", "bfloat16"])
+    m, n, k = size(1, 48), size(1, 48), size(1, 200)
+    inputs = {"a": tensor([m, k], dtype), "b": tensor([k, n], dtype, FILLS[0])}
+    return "mma", inputs | {"c": tensor([m, n], "float32")}, {}, {}
+
+
 def convolution() -> Drawn:
     channels, filters = random.choice([3, 16, 32, 64, 128, 256]), random.choice([16, 32, 64, 128])
     window, side = random.choice([1, 3, 3, 3, 5]), size(8, 56)
@@ -215,6 +224,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     function: 6,
     pooling: 3,
     product: 8,
+    mma: 1,
     convolution: 3,
 }
 

@@ -19,26 +19,39 @@ typedef enum CauseKind {
     KINDS
 } CauseKind;
 
+/* Each plan field names its cause. A cause may have no effect before those that it `needs`. */
 static const struct {
     const char *name;
-    const char *fields[5];
-    const char *ideal[5]; /* for a side with no plan: the values that add the least error */
-    unsigned needs;       /* it may have no effect before these */
+    unsigned needs;
 } kinds[KINDS] = {
-    [TF32] = {"tf32", {"tf32"}, {"off"}, 0},
-    [ORDER] = {"order", {"order", "slices", "slice_multiple", "dealt", "short_tile"}, {NULL}, 0},
-    [FORMULA] = {"formula", {"formula", "bias"}, {NULL, "before_rounding"}, 0},
-    [RECIPROCAL] = {"reciprocal", {"reciprocal"}, {"false"}, 0},
-    [MATH_FUNCTION] = {"math_function", {"math_function"}, {"rounded"}, 0},
-    [FMA] = {"fma", {"fma"}, {NULL}, 0},
-    [CAST] = {"cast", {"cast"}, {"saturating"}, 0},
-    [ACCUMULATOR] = {"accumulator", {"accumulator"}, {"float64"}, 0},
-    [TENSOR_CORE] = {"tensor_core",
-                     {"tensor_core", "tensor_core_bits"},
-                     {"0"},
-                     1 << TF32 | 1 << ACCUMULATOR},
-    [PARTIAL_SUMS] = {"partial_sums", {"partial_sums"}, {"wide"}, 1 << ORDER},
+    [TF32] = {"tf32", 0},
+    [ORDER] = {"order", 0},
+    [FORMULA] = {"formula", 0},
+    [RECIPROCAL] = {"reciprocal", 0},
+    [MATH_FUNCTION] = {"math_function", 0},
+    [FMA] = {"fma", 0},
+    [CAST] = {"cast", 0},
+    [ACCUMULATOR] = {"accumulator", 0},
+    [TENSOR_CORE] = {"tensor_core", 1 << TF32 | 1 << ACCUMULATOR},
+    [PARTIAL_SUMS] = {"partial_sums", 1 << ORDER},
 };
+
+/* For a side with no plan: the values that add the least error. */
+static const struct {
+    const char *field, *value;
+} ideals[] = {
+    {"tf32", "off"},         {"bias", "before_rounding"},
+    {"reciprocal", "false"}, {"math_function", "rounded"},
+    {"cast", "saturating"},  {"accumulator", "float64"},
+    {"tensor_core", "0"},    {"partial_sums", "wide"},
+};
+
+/* The next plan field of a cause, from `*index` on; or NULL. */
+static const char *next_field(int *index, CauseKind kind) {
+    for (const tn_plan_field_info *field; (field = tn_plan_field_at((*index)++));)
+        if (strcmp(field->cause, kinds[kind].name) == 0) return field->name;
+    return NULL;
+}
 
 typedef struct Walk {
     Study *study;
@@ -57,16 +70,16 @@ static bool differs(const tn_plan *a, const tn_plan *b, const char *field) {
 static bool may_matter(const Walk *walk, CauseKind kind) {
     const tn_plan *goal = walk->goal->plan;
     bool matters = (kind == ORDER || kind == FORMULA) && tn_plan_has(goal, kinds[kind].name);
-    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
-        matters |= tn_plan_has(goal, kinds[kind].fields[i]) &&
-                   differs(walk->plan, goal, kinds[kind].fields[i]);
+    const char *field;
+    for (int i = 0; (field = next_field(&i, kind));)
+        matters |= tn_plan_has(goal, field) && differs(walk->plan, goal, field);
     return matters;
 }
 
 static Label describe_change(const tn_plan *from, const tn_plan *to, CauseKind kind) {
     Label change = {""};
-    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++) {
-        const char *field = kinds[kind].fields[i];
+    const char *field;
+    for (int i = 0; (field = next_field(&i, kind));) {
         if (!differs(from, to, field)) continue;
         const bool is_named = strcmp(field, kinds[kind].name) == 0;
         label_append(&change, "%s%s%s%s -> %s", change.chars[0] ? "; " : "", is_named ? "" : field,
@@ -85,9 +98,10 @@ static Outcome run_plan(const Walk *walk, const tn_plan *plan) {
 
 static tn_plan *stepped(const Walk *walk, CauseKind kind) {
     tn_plan *plan = new_plan(walk->study, walk->plan);
-    for (int i = 0; i < COUNT_OF(kinds[kind].fields) && kinds[kind].fields[i]; i++)
-        if (tn_plan_has(walk->goal->plan, kinds[kind].fields[i]))
-            require(walk->study, tn_plan_take(plan, walk->goal->plan, kinds[kind].fields[i]));
+    const char *field;
+    for (int i = 0; (field = next_field(&i, kind));)
+        if (tn_plan_has(walk->goal->plan, field))
+            require(walk->study, tn_plan_take(plan, walk->goal->plan, field));
     return plan;
 }
 
@@ -149,10 +163,9 @@ static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
 
 static const tn_plan *ideal_plan(Study *study, const Side *side, const tn_plan *goal) {
     tn_plan *plan = new_plan(study, goal);
-    for (CauseKind kind = 0; kind < KINDS; kind++)
-        for (int i = 0; i < COUNT_OF(kinds[kind].fields); i++)
-            if (kinds[kind].ideal[i] && tn_plan_has(goal, kinds[kind].fields[i]))
-                require(study, tn_plan_set(plan, kinds[kind].fields[i], kinds[kind].ideal[i]));
+    for (int i = 0; i < COUNT_OF(ideals); i++)
+        if (tn_plan_has(goal, ideals[i].field))
+            require(study, tn_plan_set(plan, ideals[i].field, ideals[i].value));
     if (side->outcome.accumulator == TN_FLOAT32 && tn_plan_has(goal, "accumulator"))
         require(study, tn_plan_set(plan, "accumulator", "float32"));
     return plan;
