@@ -14,7 +14,7 @@ from pathlib import Path
 import binding
 import torch
 
-FLAGS = {"matmul_tf32": False, "conv_tf32": True, "cudnn": True}
+FLAGS = {"matmul_tf32": False, "conv_tf32": True, "cudnn": True, "fp16_accumulation": False}
 UPDATED = ("running_mean", "running_var")
 
 
@@ -56,6 +56,7 @@ def digest(results, arguments):
 
 def in_pytorch(op, arguments, flags):
     torch.backends.cuda.matmul.allow_tf32 = flags["matmul_tf32"]
+    torch.backends.cuda.matmul.allow_fp16_accumulation = flags["fp16_accumulation"]
     torch.backends.cudnn.allow_tf32 = flags["conv_tf32"]
     torch.backends.cudnn.enabled = flags["cudnn"]
     named = {k: getattr(torch, v) if k.endswith("dtype") else v for k, v in arguments.items()}

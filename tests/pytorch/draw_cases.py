@@ -178,6 +178,7 @@ def pooling() -> Drawn:
 def product() -> Drawn:
     dtype = random.choice(["float32", "float32", "float16", "bfloat16"])
     flags = {"matmul_tf32": dtype == "float32" and random.random() < 0.5}
+    flags["fp16_accumulation"] = dtype == "float16" and random.random() < 0.2
     if random.random() < 0.6:  # a layer of a model
         m = random.choice([1, 8, 32, 64, 128, 197, 256, 512, 1024])
         n, k = random.choices([64, 128, 256, 384, 512, 768, 1024, 2048], k=2)
