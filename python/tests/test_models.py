@@ -81,12 +81,12 @@ def test_a_model_that_fails_is_left_as_it_was(convnet, images):
 
 
 def test_ops_that_tenon_lacks_are_listed():
-    report = tenon.explain(lambda x: x.sum(1).sin().relu() * 2, torch.randn(64, 500))
-    assert (report.uncovered, report.unrounded) == ({"sin": 1}, {"relu": 1})
+    report = tenon.explain(lambda x: x.sum(1).lgamma().relu() * 2, torch.randn(64, 500))
+    assert (report.uncovered, report.unrounded) == ({"lgamma": 1}, {"relu": 1})
     assert report.coverage == pytest.approx(32064 / 32128)
-    assert "left to PyTorch: sin (1)" in str(report)
+    assert "left to PyTorch: lgamma (1)" in str(report)
     assert report.gap.differing
-    with pytest.raises(tenon.Error, match="lacks sin"):
+    with pytest.raises(tenon.Error, match="lacks lgamma"):
         report.ops[1].case()
 
 

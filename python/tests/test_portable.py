@@ -82,7 +82,7 @@ def test_a_strict_block_raises_and_changes_nothing():
         for name, call in {
             "digamma": x.digamma_,
             "linspace": lambda: torch.linspace(0, 1, 11),
-            "sin": lambda: torch.arange(5).sin(),
+            "lgamma": lambda: torch.arange(5).lgamma(),
             "scatter": lambda: x.scatter(0, torch.tensor([1, 1]), x),
             "mul": lambda: x.to(torch.complex64) * 2j,
             "_to_copy": lambda: x.to(torch.float8_e4m3fn),
