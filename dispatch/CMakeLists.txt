@@ -11,4 +11,6 @@ target_sources(tenon_core PRIVATE
   planner.c
   planning.c
   promotion.c
-  sampler.c)
+  registry.c
+  sampler.c
+  settings.c)

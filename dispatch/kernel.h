@@ -6,6 +6,8 @@
 #include "runtime/plan.h"
 #include "runtime/settings.h"
 
+#include <tenon/context.h>
+
 /* A family's kernels all take the same description of their work, their "problem". */
 typedef enum Family {
     FAMILY_COPY,                /* Loop: operand 1's bytes to operand 0 */
@@ -23,8 +25,8 @@ typedef enum Family {
     /* The two steps that plans are carried out in. */
     FAMILY_FOLD, /* Folding */
     FAMILY_MAP,  /* Map */
-    /* Folding: each output's mean, and its squared deviations from that. An executor may lack this
-     * short cut for two folds, or find it unsupported. */
+    /* Folding: each output's mean, and its squared deviations from that. It is a short cut for two
+     * folds, which an executor may lack. */
     FAMILY_MOMENTS,
     FAMILY_COUNT,
 } Family;
@@ -44,8 +46,10 @@ typedef struct Launch {
     /* Device memory, aligned to 64 bytes or more, that lasts until the kernel's work is done. */
     tn_status (*scratch)(struct Launch *launch, void **memory, int64_t bytes);
 
-    /* For the trace: the kernel names itself, and its math mode if that is not plain IEEE. */
+    /* For the trace. The name starts as that of the first entry to run, and a kernel may put a more
+     * precise one in its place. A kernel sets the math mode if that is not plain IEEE. */
     const char *kernel;
+    bool ran_requested; /* the kernel that the setting `kernel` names */
     const char *math;
     tn_dtype accumulator; /* starts as the value type */
     int library_version;  /* of cuBLAS or cuDNN, as they number it, if the kernel called one */
@@ -54,25 +58,48 @@ typedef struct Launch {
 /* Never given an empty output. It gets all its scratch memory before it writes anything. */
 typedef tn_status Kernel(Launch *launch, const void *problem);
 
-/* The kernels that compute in one type: see ops/value.h. */
-typedef struct KernelSet {
-    Kernel *kernels[FAMILY_COUNT];
-} KernelSet;
+typedef bool KernelPredicate(const Launch *launch, const void *problem);
+
+/* A kernel as it is compiled for each value type (see ops/value.h), or NULL where it is not. */
+typedef struct KernelBuilds {
+    Kernel *float32, *float64, *int64, *float80;
+} KernelBuilds;
+
+/* A row of the registry. */
+typedef struct KernelEntry {
+    tn_kernel_info info;
+    KernelBuilds run;
+    /* Whether the kernel can solve the problem, and with the bits of launch->plan if there is one.
+     * NULL means always. A failure of `run` is final: no other kernel is tried after it. */
+    KernelPredicate *supports;
+    /* Whether it runs without being asked for by name, given that it can. NULL means always. */
+    KernelPredicate *is_default;
+} KernelEntry;
+
+/* A family's entries, in order of preference. An entry without a name ends the list. */
+#define END_OF_KERNELS                                                                             \
+    { .info.name = NULL }
+#define KERNEL_LIST(...) ((const KernelEntry[]){__VA_ARGS__, END_OF_KERNELS})
 
 typedef struct Backend {
     const char *target;
-    const KernelSet *float32;
-    const KernelSet *float64;
-    const KernelSet *int64;
-    const KernelSet *float80;
+    const KernelEntry *families[FAMILY_COUNT]; /* NULL where it has no kernel */
+    /* These mark a stretch of work for a profiler. They are NULL on the host. */
+    void (*push_range)(const char *name);
+    void (*pop_range)(void);
 } Backend;
 
-/* Runs the backend's kernel of `family` that computes in `value_dtype`. */
+/* Runs the first kernel of `family` that computes in `value_dtype` and supports the problem, or the
+ * one that the setting `kernel` names. */
 tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
                     const void *problem);
 
-extern const Backend cpu_backends[],
-    cpu_executors[]; /* by HostIsa, up to the best that was built */
+/* Whether launch_on would find a kernel, for callers that have another way to the same result. */
+bool has_kernel(const Backend *backend, const Launch *launch, Family family, tn_dtype value_dtype,
+                const void *problem);
+
+/* By HostIsa, up to the best that was built. */
+extern const Backend *const cpu_backends[], *const cpu_executors[];
 extern const Backend exact_backend;
 
 /* Carries out launch->plan, on any device, through the launch's two backends. */

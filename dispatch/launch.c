@@ -1,9 +1,9 @@
-/* Kernel lookup, scratch memory and the trace. */
+/* What surrounds a kernel's run: its plan, its scratch memory and the trace. */
 #include "dispatch/planning.h"
+#include "dispatch/registry.h"
 #include "runtime/capture.h"
 #include "runtime/device.h"
 #include "runtime/interrupt.h"
-#include "runtime/module.h"
 #include "runtime/parallel.h"
 
 typedef struct LaunchState {
@@ -29,36 +29,6 @@ static void release_scratch(LaunchState *state) {
         state->scratch_blocks = block->next;
         block_release(block);
     }
-}
-
-static tn_status find_backends(Launch *launch, const Call *call) {
-    const Module *module;
-    HostIsa isa;
-    switch (call->device.type) {
-    case TN_DEVICE_EXACT: launch->native = &exact_backend; return TN_OK;
-    case TN_DEVICE_CUDA:
-        TRY(cuda_module(&module));
-        launch->native = module->backend;
-        launch->executor = module->executor;
-        return TN_OK;
-    default:
-        TRY(host_choose_isa(&isa, (Isa)call->settings->isa, imitates_cpu(call)));
-        launch->native = &cpu_backends[isa];
-        launch->executor = &cpu_executors[isa];
-        return TN_OK;
-    }
-}
-
-tn_status launch_on(const Backend *backend, Launch *launch, Family family, tn_dtype value_dtype,
-                    const void *problem) {
-    const KernelSet *set = value_dtype == TN_FLOAT32   ? backend->float32
-                           : value_dtype == TN_FLOAT64 ? backend->float64
-                           : value_dtype == TN_INT64   ? backend->int64
-                           : value_dtype == TN_FLOAT80 ? backend->float80
-                                                       : NULL;
-    if (set && set->kernels[family]) return set->kernels[family](launch, problem);
-    return FAIL(TN_ERROR_UNSUPPORTED, "no %s kernel computes this in %s", backend->target,
-                tn_dtype_name(value_dtype));
 }
 
 static int thread_count(const Call *call) {
@@ -87,7 +57,7 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
     if (planning->layout) export_plan(&plan, planning->layout, &planning->plan);
     const tn_trace_event event = {
         .op = call->op->info.name,
-        .kernel = launch->kernel,
+        .kernel = launch->ran_requested ? call->settings->kernel : launch->kernel,
         .target = launch->native->target,
         .math = launch->math,
         .device = call->device,
@@ -116,6 +86,7 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
                    .plan = NULL,
                    .scratch = provide_scratch,
                    .kernel = NULL,
+                   .ran_requested = false,
                    .math = "ieee",
                    .accumulator = value_dtype,
                    .library_version = 0},
@@ -126,10 +97,13 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
     Planning planning; /* not initialised whole: small ops would pay for that */
     planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;
-    TRY(find_backends(&state.launch, call));
+    TRY(find_backends(&state.launch.native, &state.launch.executor, call->device, call->settings));
+    const Backend *backend = state.launch.native;
     TRY(device_enter(&scope, call->device));
     tn_status status = scope.driver->describe(&state.launch.hardware, call->device.index);
+    if (backend->push_range) backend->push_range(call->op->info.name);
     if (status == TN_OK) status = run_kernel(&state.launch, &planning, call, family, problem);
+    if (backend->pop_range) backend->pop_range();
     release_scratch(&state);
     status = device_leave(&scope, status);
     TRY(interrupt_status());

@@ -1,4 +1,5 @@
-/* The settings that a call runs under. context.c gives each its name and default. */
+/* The settings that a call runs under. dispatch/settings.c gives each its name, and context.c its
+ * default. */
 #pragma once
 
 #include "runtime/host.h"
@@ -15,7 +16,7 @@ typedef enum Autocast { AUTOCAST_OFF, AUTOCAST_FLOAT16, AUTOCAST_BFLOAT16 } Auto
 typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA } GemmEngine;
 typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngine;
 
-/* All are ints, so that one table can address them. */
+/* All but `kernel` are ints, so that one table can address them. */
 typedef struct Settings {
     int profile;     /* Profile */
     int accumulator; /* AccumulatorChoice */
@@ -42,4 +43,6 @@ typedef struct Settings {
 
     int exact_float64;
     int element_allowance; /* in units of 2^20 */
+
+    const char *kernel; /* a name from the kernel registry, or NULL to take the defaults */
 } Settings;

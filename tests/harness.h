@@ -116,6 +116,7 @@ void add_portable_tests(TCase *tests);
 void add_properties_tests(TCase *tests);
 void add_recorded_tests(TCase *tests);
 void add_reduce_tests(TCase *tests);
+void add_registry_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);

@@ -37,6 +37,7 @@ static const struct {
     {"properties", add_properties_tests},
     {"recorded", add_recorded_tests},
     {"reduce", add_reduce_tests},
+    {"registry", add_registry_tests},
     {"rowwise", add_rowwise_tests},
     {"streams", add_streams_tests},
     {"op_table", add_op_table_tests},

@@ -206,13 +206,14 @@ END_TEST
 START_TEST(the_trace_names_engine_and_accumulator) {
     const tn_tensor *x = random_tensor(TN_INTS(4, 1, 8), TN_FLOAT16, DENSE, 0, 1);
     OK(tn_batch_norm(context, slot(), x, NULL, NULL, NULL, NULL, true, 0.1, 1e-5));
-    ck_assert_str_eq(last_kernel.kernel, is_backend("cudnn") ? "batch_norm_cudnn" : "batch_norm");
+    const char *own = on_gpu() ? "batch_norm_small" : "batch_norm";
+    ck_assert_str_eq(last_kernel.kernel, is_backend("cudnn") ? "batch_norm_cudnn" : own);
     ck_assert_int_eq(last_kernel.accumulator, TN_FLOAT32);
 
     OK(tn_context_set(context, "cudnn", "false"));
     OK(tn_batch_norm(context, slot(), x, VECTOR(TN_FLOAT32, 0), VECTOR(TN_FLOAT32, 1), NULL, NULL,
                      true, 0.1, 1e-5));
-    ck_assert_str_eq(last_kernel.kernel, "batch_norm");
+    ck_assert_str_eq(last_kernel.kernel, own);
     ck_assert_int_eq(last_kernel.accumulator, tn_acc_type(TN_FLOAT32, device.type));
 }
 END_TEST

@@ -265,7 +265,10 @@ END_TEST
 START_TEST(the_trace_names_engine_and_math_mode) {
     const tn_tensor *x = random_tensor(TN_INTS(16, 16), TN_FLOAT16, DENSE, -1, 1);
     OK(tn_matmul(context, slot(), x, x));
-    ck_assert_str_eq(last_kernel.kernel, is_backend("wmma") ? "gemm_wmma" : "gemm_cublas");
+    if (is_backend("wmma"))
+        ck_assert(strstr(last_kernel.kernel, "gemm_wmma")); /* with four stages or two */
+    else
+        ck_assert_str_eq(last_kernel.kernel, "gemm_cublas");
     ck_assert_str_eq(last_kernel.math, is_backend("wmma") ? "tensor_core" : "tensor_core_reduced");
     round_partial_sums_once();
     OK(tn_matmul(context, slot(), x, x));

@@ -129,6 +129,25 @@ static void print_settings(void) {
     }
 }
 
+static void print_kernels_of(tn_device device, const char *title) {
+    const tn_kernel_info *kernel;
+    if (tn_kernel_at(NULL, &kernel, device, 0) != TN_OK) {
+        printf("%s: %s\n", title, tn_last_error());
+        return;
+    }
+    printf("%s:\n", title);
+    for (int i = 1; kernel; i++) {
+        printf("  %-21s %s\n", kernel->name, kernel->summary);
+        check(tn_kernel_at(NULL, &kernel, device, i));
+    }
+}
+
+static void print_kernels(void) {
+    print_kernels_of(tn_cpu(), "cpu and the simulated GPUs");
+    print_kernels_of(tn_cuda(0), "cuda");
+    print_kernels_of(tn_exact(), "exact");
+}
+
 static const char *label_of(tn_fidelity fidelity) {
     return fidelity == TN_IMITATES_NOTHING ? "-" : tn_fidelity_name(fidelity);
 }
@@ -158,11 +177,13 @@ int command_info(const Options *options) {
         print_aten();
     else if (strcmp(topic, "settings") == 0)
         print_settings();
+    else if (strcmp(topic, "kernels") == 0)
+        print_kernels();
     else if (strcmp(topic, "plans") == 0)
         print_plan_fields();
     else if (strcmp(topic, "fidelity") == 0)
         print_fidelity();
     else
-        die("info takes 'ops', 'aten', 'settings', 'plans', 'fidelity' or nothing");
+        die("info takes 'ops', 'aten', 'settings', 'kernels', 'plans', 'fidelity' or nothing");
     return EXIT_SUCCESS;
 }

@@ -14,7 +14,7 @@ static const char usage[] =
     "  tenon diff A B                                           compare two files' tensors\n"
     "  tenon bench [OP|CASE]... [NAME=VALUE]... [OPTION]...     time ops, and measure their error\n"
     "  tenon bench RUN.json [--baseline OLD.json] [OPTION]...   show or compare saved runs\n"
-    "  tenon info [ops|settings|plans|fidelity]                 dtypes and devices, or a list\n"
+    "  tenon info [ops|settings|kernels|plans|fidelity]         dtypes and devices, or a list\n"
     "  tenon demo [NAME|all]                                    show a classic effect, live\n"
     "  tenon audit FILE.cu|.ptx|.c [-- COMPILER OPTION...]      find float code done in double\n"
     "\n"

@@ -2,7 +2,7 @@ target_sources(tenon_core PRIVATE backend.c walk.c
   ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
-  kernel_set.c pool.c run.c scan.c
+  pool.c run.c scan.c
   pointwise/function_table.c pointwise/pointwise.c
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
@@ -11,7 +11,7 @@ set(float32_sources
   batch_norm/batch_norm.c batch_norm/channels.c
   rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
-set(int64_sources copy.c gather.c)
+set(int64_sources copy.c gather.c registry.c)
 
 foreach(value_type float32 float64 int64)
   tenon_function_sources(functions HOST_KERNELS ${value_type} c

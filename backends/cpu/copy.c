@@ -101,7 +101,6 @@ static void copy_tile(const void *context, const Tile *tile) {
 }
 
 tn_status cpu_copy(Launch *launch, const void *problem) {
-    launch->kernel = "copy";
     walk_in_parallel(launch, problem, GRAIN, copy_tile,
                      &(CopyJob){problem, output_streams(problem)});
     return TN_OK;

@@ -23,7 +23,6 @@ tn_status cpu_gather(Launch *launch, const void *problem) {
     for (int64_t i = 0; i < gather->count; i++)
         if (gather->indices[i] < 0 || gather->indices[i] >= gather->size)
             return fail_index(gather, gather->indices[i]);
-    launch->kernel = "gather";
     parallel_for(launch->threads, ceil_div(gather->outer * gather->count, entries_per_task(gather)),
                  gather_entries, gather);
     return TN_OK;

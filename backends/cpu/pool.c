@@ -121,7 +121,6 @@ static void pool_row(const void *problem, int64_t row, int worker) {
 tn_status cpu_pool(Launch *launch, const void *problem) {
     const Pool *pool = problem;
     const int64_t rows = image_numel(&pool->output) / pool->output.width / channels_per_row(pool);
-    launch->kernel = "pool";
     parallel_for(image_numel(&pool->input) > GRAIN ? launch->threads : 1, rows, pool_row, pool);
     return TN_OK;
 }

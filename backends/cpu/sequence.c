@@ -10,7 +10,6 @@ static void fill_range(const void *problem, int64_t task, int worker) {
 }
 
 tn_status cpu_sequence(Launch *launch, const void *problem) {
-    launch->kernel = "sequence";
     parallel_for(launch->threads, ceil_div(((const Sequence *)problem)->count, GRAIN), fill_range,
                  problem);
     return TN_OK;

@@ -17,7 +17,9 @@
 #define cpu_reduce VARIANT(cpu_reduce)
 #define cpu_batch_norm VARIANT(cpu_batch_norm)
 #define cpu_batch_norm_backward VARIANT(cpu_batch_norm_backward)
-#define cpu_gemm VARIANT(cpu_gemm)
+#define cpu_gemm_thin VARIANT(cpu_gemm_thin)
+#define cpu_gemm_packed VARIANT(cpu_gemm_packed)
+#define gemm_is_thin VARIANT(gemm_is_thin)
 #define cpu_rowwise VARIANT(cpu_rowwise)
 #define cpu_scan VARIANT(cpu_scan)
 #define cpu_conv VARIANT(cpu_conv)
@@ -25,8 +27,9 @@
 #define cpu_gather VARIANT(cpu_gather)
 #define cpu_sequence VARIANT(cpu_sequence)
 
-Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm,
-    cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
+Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm_thin,
+    cpu_gemm_packed, cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
+KernelPredicate gemm_is_thin;
 
 /* For a loop that is written once and specialised by its constant arguments. */
 #define SPECIALISED FORMULA

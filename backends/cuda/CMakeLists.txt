@@ -38,13 +38,13 @@ tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions}
 tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
-add_library(tenon_cuda MODULE driver.c module.c
+add_library(tenon_cuda MODULE driver.c module.c registry.c
   vendor/cublas.c vendor/cublas_int8.c vendor/staging.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${TENON_ARCHITECTURE_DIR}/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
   tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64 tenon_cuda_fused
-  CUDA::cudart_static CUDA::cublas CUDA::cublasLt)
+  CUDA::cudart_static CUDA::cublas CUDA::cublasLt ${CMAKE_DL_LIBS})
 target_link_options(tenon_cuda PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION}

@@ -1,29 +1,51 @@
+/* The exact device's registry. */
 #include "backends/exact/kernels.h"
 
-extern const KernelSet cpu_kernels_scalar_int64;
+/* Integers and copies have no rounding to avoid, so the scalar CPU kernels serve for them. */
+Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int64,
+    cpu_scan_scalar_int64, cpu_pool_scalar_int64, cpu_gather_scalar_int64;
 
-static const KernelSet floating_kernels = {{
-    [FAMILY_POINTWISE] = exact_pointwise,
-    [FAMILY_REDUCE] = exact_reduce,
-    [FAMILY_BATCH_NORM] = exact_batch_norm,
-    [FAMILY_BATCH_NORM_BACKWARD] = exact_batch_norm_backward,
-    [FAMILY_GEMM] = exact_gemm,
-    [FAMILY_ROWWISE] = exact_rowwise,
-    [FAMILY_SCAN] = exact_scan,
-    [FAMILY_CONV] = exact_conv,
-    [FAMILY_POOL] = exact_pool,
-    [FAMILY_SEQUENCE] = exact_sequence,
+/* One function serves both floating value types. */
+#define IN_FLOATS(kernel) .float32 = (kernel), .float64 = (kernel)
+
+// clang-format off
+const Backend exact_backend = {"mpfr", .families = {
+    [FAMILY_COPY] = KERNEL_LIST(
+        {{"copy", "any copy"}, .run = {.int64 = cpu_copy_scalar_int64}}),
+    [FAMILY_POINTWISE] = KERNEL_LIST(
+        {{"pointwise", "any elementwise function"},
+         .run = {IN_FLOATS(exact_pointwise), .int64 = cpu_pointwise_scalar_int64}}),
+    [FAMILY_REDUCE] = KERNEL_LIST(
+        {{"reduce", "any reduction"},
+         .run = {IN_FLOATS(exact_reduce), .int64 = cpu_reduce_scalar_int64}}),
+    [FAMILY_BATCH_NORM] = KERNEL_LIST(
+        {{"batch_norm", "any batch norm"}, .run = {IN_FLOATS(exact_batch_norm)}}),
+    [FAMILY_BATCH_NORM_BACKWARD] = KERNEL_LIST(
+        {{"batch_norm_backward", "any batch norm's gradients"},
+         .run = {IN_FLOATS(exact_batch_norm_backward)}}),
+    [FAMILY_GEMM] = KERNEL_LIST(
+        {{"gemm", "any matmul"}, .run = {IN_FLOATS(exact_gemm)}}),
+    [FAMILY_ROWWISE] = KERNEL_LIST(
+        {{"rowwise", "any softmax or row norm, and their gradients"},
+         .run = {IN_FLOATS(exact_rowwise)}}),
+    [FAMILY_SCAN] = KERNEL_LIST(
+        {{"scan", "any running sum"},
+         .run = {IN_FLOATS(exact_scan), .int64 = cpu_scan_scalar_int64}}),
+    [FAMILY_CONV] = KERNEL_LIST(
+        {{"conv", "any convolution, and its gradients"}, .run = {IN_FLOATS(exact_conv)}}),
+    [FAMILY_POOL] = KERNEL_LIST(
+        {{"pool", "any pooling"}, .run = {IN_FLOATS(exact_pool), .int64 = cpu_pool_scalar_int64}}),
+    [FAMILY_GATHER] = KERNEL_LIST(
+        {{"gather", "any selection by indices"}, .run = {.int64 = cpu_gather_scalar_int64}}),
+    [FAMILY_SEQUENCE] = KERNEL_LIST(
+        {{"sequence", "ranges and random numbers"}, .run = {IN_FLOATS(exact_sequence)}}),
 }};
-
-/* Integers and copies have no rounding to avoid. */
-const Backend exact_backend = {"mpfr", &floating_kernels, &floating_kernels,
-                               .int64 = &cpu_kernels_scalar_int64};
+// clang-format on
 
 tn_status borrow_cpu_kernel(Launch *launch, Family family, tn_dtype value_dtype,
                             const void *problem) {
-    const KernelSet *set = value_dtype == TN_FLOAT32 ? cpu_backends[HOST_ISA_BASELINE].float32
-                                                     : cpu_backends[HOST_ISA_BASELINE].float64;
-    TRY(set->kernels[family](launch, problem));
+    TRY(launch_on(cpu_backends[HOST_ISA_BASELINE], launch, family,
+                  value_dtype == TN_FLOAT32 ? TN_FLOAT32 : TN_FLOAT64, problem));
     launch->math = "exact";
     launch->accumulator = TN_NO_DTYPE;
     return TN_OK;

@@ -4,13 +4,13 @@ target_sources(tenon_core PRIVATE
   host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
-  elements.c kernel_set.c
+  elements.c
   gemm/chain.c gemm/gemm.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)
 set(float64_sources
   ${float80_sources} map.c reduce/dense_sums.c reduce/pairwise_sums.c scan/dense.c)
-set(float32_sources ${float64_sources} gemm/tensor_core.c rowwise/rowwise.c)
+set(float32_sources ${float64_sources} registry.c gemm/tensor_core.c rowwise/rowwise.c)
 foreach(value_type float32 float64 float80)
   list(TRANSFORM ${value_type}_sources PREPEND host/)
 endforeach()

@@ -80,7 +80,8 @@ tn_status replay_batch_norm(Launch *launch, const void *problem) {
     BatchNormFormulas *const formulas = formulas_of(plan->variant);
     const bool by_cudnn = formulas == cudnn_batch_norm_formulas;
     /* A real GPU's executor has cuDNN itself. */
-    if (by_cudnn && launch->executor->float32->kernels[FAMILY_BATCH_NORM])
+    if (by_cudnn &&
+        has_kernel(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm))
         return launch_on(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm);
 
     tn_status status;

@@ -36,10 +36,11 @@ static void normalise_as_in_inference(Replay r, const BatchNorm *norm, Elements 
 Transform portable_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {
     Elements variance;
     *statistics = statistics_of(r, &variance, norm);
-    const bool has_kernel = r.launch->executor->float32->kernels[FAMILY_BATCH_NORM];
-    if (!has_kernel || norm->save_invstd.data)
+    const bool by_kernel =
+        has_kernel(r.launch->executor, r.launch, FAMILY_BATCH_NORM, r.dtype, norm);
+    if (!by_kernel || norm->save_invstd.data)
         statistics->invstd = inverse_root(r, added(r, variance, number(norm->eps)));
-    if (has_kernel) {
+    if (by_kernel) {
         normalise_as_in_inference(r, norm, statistics->mean, variance);
         return (Transform){.function = NO_FUNCTION};
     }

@@ -3,16 +3,17 @@
 /* An executor may have a kernel that takes both passes while an output's elements are in cache. */
 static bool fold_at_once(Replay r, Folding folding, Folded *moments) {
     const Backend *executor = r.launch->executor;
-    const KernelSet *set = r.dtype == TN_FLOAT64 ? executor->float64 : executor->float32;
-    Kernel *const kernel = set->kernels[FAMILY_MOMENTS];
-    if (!kernel || folding.order.kind != ORDER_PAIRWISE || folding.accumulator != r.dtype)
+    if (folding.order.kind != ORDER_PAIRWISE || folding.accumulator != r.dtype ||
+        !has_kernel(executor, r.launch, FAMILY_MOMENTS, r.dtype, &folding))
         return false;
     moments->first = temporary(r, element_count(&folding.starts));
     moments->second = temporary(r, element_count(&folding.starts));
     folding.result_dtype = r.dtype;
     folding.results[0] = moments->first.data;
     folding.results[1] = moments->second.data;
-    return *r.status == TN_OK && kernel(r.launch, &folding) == TN_OK;
+    if (*r.status == TN_OK)
+        *r.status = launch_on(executor, r.launch, FAMILY_MOMENTS, r.dtype, &folding);
+    return true;
 }
 
 Folded two_pass_moments(Replay r, Folding sums) {

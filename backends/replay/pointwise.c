@@ -38,9 +38,9 @@ static tn_status imitate(Launch *launch, const PointwisePlan *plan, const Pointw
 static tn_status evaluate_portably(Launch *launch, const PointwisePlan *plan,
                                    const Pointwise *work) {
     const FunctionInfo *info = &function_table[work->function];
-    Kernel *quicker = launch->executor->float32->kernels[FAMILY_POINTWISE];
-    if (quicker && launch->accumulator == TN_FLOAT32 && info->flags & ROUNDS_ONCE)
-        return quicker(launch, work);
+    if (info->flags & ROUNDS_ONCE &&
+        has_kernel(launch->executor, launch, FAMILY_POINTWISE, launch->accumulator, work))
+        return launch_on(launch->executor, launch, FAMILY_POINTWISE, launch->accumulator, work);
     Elements x[MAX_ARGUMENTS];
     list_arguments(x, work);
     tn_status status;

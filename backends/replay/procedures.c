@@ -85,13 +85,13 @@ tn_status replay_rows_in_passes(Launch *launch, const void *problem) {
     return status;
 }
 
-/* An executor has a quicker way to the portable bits, and says if it does not suit these rows. */
+/* For some rows, an executor has a quicker way to the portable bits. */
 static tn_status replay_rowwise(Launch *launch, const void *problem) {
     const RowwisePlan *plan = launch->plan;
-    if (plan->variant != ROWWISE_PORTABLE) return replay_rows_in_passes(launch, problem);
-    launch->kernel = "portable_rows";
-    const tn_status status = launch->executor->float32->kernels[FAMILY_ROWWISE](launch, problem);
-    return status == TN_ERROR_UNSUPPORTED ? replay_rows_in_passes(launch, problem) : status;
+    if (plan->variant == ROWWISE_PORTABLE &&
+        has_kernel(launch->executor, launch, FAMILY_ROWWISE, value_dtype_of(launch), problem))
+        return run_executor(launch, FAMILY_ROWWISE, problem);
+    return replay_rows_in_passes(launch, problem);
 }
 
 static tn_status refuse_plan(Launch *launch, const void *problem) {

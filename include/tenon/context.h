@@ -22,7 +22,7 @@ TN_API void tn_context_release(tn_context *context);
 /* Owned by the library. Later versions may add fields at the end. */
 typedef struct tn_setting_info {
     const char *name;
-    const char *values; /* the choices between bars, or NULL for a number */
+    const char *values; /* the choices between bars, or NULL for a number; NAME is a kernel's */
     const char *summary;
     bool describes_pytorch; /* it stands for one of PyTorch's flags, and a case file may hold it */
 } tn_setting_info;
@@ -45,6 +45,18 @@ TN_CHECKED tn_status tn_context_set_stream(tn_context *context, tn_stream *strea
 
 /* Waits for the work that the context has queued on `device`. */
 TN_CHECKED tn_status tn_synchronize(const tn_context *context, tn_device device);
+
+/* A kernel that the setting `kernel` can ask for. Owned by the library. Later versions may add
+ * fields at the end. */
+typedef struct tn_kernel_info {
+    const char *name;
+    const char *summary; /* the calls that it is for */
+} tn_kernel_info;
+
+/* Lists a device's kernels: its own, and then those that follow plans. Kernels that do the same
+ * work come in order of preference. `*kernel` is NULL past the last. */
+TN_CHECKED tn_status tn_kernel_at(const tn_context *context, const tn_kernel_info **kernel,
+                                  tn_device device, int index);
 
 /* One kernel that ran. The strings are static. Later versions may add fields at the end. */
 typedef struct tn_trace_event {

@@ -65,19 +65,12 @@ static bool gains_by_transposing(const Gemm *gemm) {
            lines_lie_whole(columns_of_b(gemm, 0));
 }
 
-tn_status cpu_gemm(Launch *launch, const void *problem) {
+tn_status cpu_gemm_packed(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
-    const bool thin = gemm->m <= THIN || gemm->n <= THIN;
-    launch->kernel = thin ? "gemm_thin" : "gemm_packed";
-    if (thin) {
-        multiply_thin(launch, gemm);
-        return TN_OK;
-    }
     return gains_by_transposing(gemm) ? multiply_transposed(launch, gemm, multiply_natively)
                                       : multiply_matrices(launch, gemm, multiply_natively);
 }
 
 tn_status cpu_conv(Launch *launch, const void *problem) {
-    launch->kernel = "conv_packed";
     return convolve(launch, problem, multiply_natively);
 }

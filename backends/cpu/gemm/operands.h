@@ -7,7 +7,6 @@
 #define read_operand VARIANT(read_operand)
 #define finish_run VARIANT(finish_run)
 #define multiply_transposed VARIANT(multiply_transposed)
-#define multiply_thin VARIANT(multiply_thin)
 
 /* a's rows, or b's columns. Strides are in bytes. */
 typedef struct OperandLines {
@@ -47,4 +46,3 @@ tn_status multiply_transposed(Launch *launch, const Gemm *gemm, Multiplier *mult
 
 /* A matmul with at most three rows or columns skips packing, which costs more than it saves. */
 enum { THIN = 3 };
-void multiply_thin(const Launch *launch, const Gemm *gemm);

@@ -151,7 +151,14 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
                    !job->a_is_thin, sums[t].values, count);
 }
 
-void multiply_thin(const Launch *launch, const Gemm *gemm) {
+bool gemm_is_thin(const Launch *launch, const void *problem) {
+    (void)launch;
+    const Gemm *gemm = problem;
+    return gemm->m <= THIN || gemm->n <= THIN;
+}
+
+tn_status cpu_gemm_thin(Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
     ThinGemmJob job = {.gemm = gemm,
                        .a_is_thin = gemm->m <= gemm->n,
                        .thin_count = min_i64(gemm->m, gemm->n),
@@ -162,4 +169,5 @@ void multiply_thin(const Launch *launch, const Gemm *gemm) {
     job.tile_width = round_up(ceil_div(job.wide_count, tiles), NARROWEST_TILE);
     job.tile_count = ceil_div(job.wide_count, job.tile_width);
     parallel_for(threads, gemm->batch * job.tile_count, multiply_tile, &job);
+    return TN_OK;
 }

@@ -121,7 +121,6 @@ static void map_tile(const void *context, const Tile *tile) {
 tn_status cpu_pointwise(Launch *launch, const void *problem) {
     const Pointwise *pointwise = problem;
     const Loop *loop = &pointwise->loop;
-    launch->kernel = "pointwise";
     PointwiseJob job = {pointwise, kernels_of_function(pointwise->function), .streams = false};
     if (!job.kernels) return FAIL(TN_ERROR_DTYPE, "the function is not defined on integers");
     if (loop->rank == 1 && loop->count <= RUN && needs_no_buffers(&job)) {

@@ -150,6 +150,5 @@ tn_status cpu_rowwise(Launch *launch, const void *problem) {
                             (int64_t)sizeof(Value)));
     job.workspaces = memory;
     parallel_for(threads, tasks, rows_task, &job);
-    launch->kernel = "rowwise";
     return TN_OK;
 }

@@ -188,6 +188,7 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
         TRY(VARIANT(fold_to_partials)(launch, &job.partials, reduction, norm.grad_out,
                                       {mean.data, mean.dtype, mean.stride, Divider::by(job.span)}));
     }
+    launch->kernel = BACKWARD ? "batch_norm_backward" : "batch_norm"; // not the reduction's name
     const dim3 block = block_of_width(job.partials.splits * job.span / 2);
     TRY(launch_early(launch, derive_coefficients<BACKWARD>, ceil_div(norm.channels, block.y), 1,
                      block, job));
@@ -197,15 +198,9 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
 } // namespace
 
 tn_status VARIANT(cuda_batch_norm)(Launch *launch, const void *problem) {
-    launch->kernel = "batch_norm";
-    if constexpr (VALUE_DTYPE == TN_FLOAT32) {
-        if (batch_norm_suits_tiles(problem)) return cuda_tiled_batch_norm(launch, problem);
-        if (batch_norm_is_small(problem)) return cuda_small_batch_norm(launch, problem);
-        if (channels_can_reside(launch, problem)) return cuda_resident_channels(launch, problem);
-    }
     return run<false>(launch, *static_cast<const BatchNorm *>(problem));
 }
+
 tn_status VARIANT(cuda_batch_norm_backward)(Launch *launch, const void *problem) {
-    launch->kernel = "batch_norm_backward";
     return run<true>(launch, *static_cast<const BatchNorm *>(problem));
 }

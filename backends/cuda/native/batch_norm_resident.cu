@@ -189,7 +189,7 @@ bool channels_can_reside(const Launch *launch, const void *problem) {
            largest_cluster() > 1;
 }
 
-tn_status cuda_resident_channels(Launch *launch, const void *problem) {
+tn_status cuda_resident_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
     const Job job = {norm, choose_shape(launch, norm)};
     if (norm.dtype == TN_FLOAT32) return launch_strips<Packed<TN_FLOAT32>>(launch, job);

@@ -66,7 +66,6 @@ tn_status cuda_gather(Launch *launch, const void *problem) {
     const Job job = {gather, Divider::by(gather.entry_bytes / word), Divider::by(gather.count),
                      nullptr};
     if (!launch->capturing) TRY(check_indices(launch, job));
-    launch->kernel = "gather";
     return with_word(word, [&](auto type) {
         return launch_threads(launch, gather_words<decltype(type)>,
                               gather.outer * gather.count * gather.entry_bytes / word, job);

@@ -324,19 +324,15 @@ __global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ J
 }
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
-tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
+tn_status launch_layouts(const Launch *launch, const Gemm &gemm, int stages) {
     constexpr int STAGE_BYTES = sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
     const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
-    int built_for, room;
+    int built_for;
     TRY(capability_built_for(&built_for, kernel));
     if (built_for < 80 && !std::is_same_v<Element, half>)
         return FAIL(TN_ERROR_UNSUPPORTED,
                     "WMMA in TF32 or bfloat16 needs a build for sm_80 or later, not for sm_%d",
                     built_for);
-    TRY(cuda_status(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin,
-                                           launch->device_index),
-                    "describe the GPU"));
-    const int stages = room >= MOST_STAGES * STAGE_BYTES ? MOST_STAGES : 2;
     TRY(allow_shared_bytes(kernel, stages * STAGE_BYTES));
     return launch_kernel(launch, kernel,
                          gemm.batch * ceil_div(gemm.m, TILE_ROWS) * ceil_div(gemm.n, TILE_COLUMNS),
@@ -344,22 +340,37 @@ tn_status launch_layouts(const Launch *launch, const Gemm &gemm) {
 }
 
 template <typename Element>
-tn_status launch_format(const Launch *launch, const Gemm &gemm) {
+tn_status launch_format(const Launch *launch, const Gemm &gemm, int stages) {
     const bool b_row_major = is_row_major(&gemm.b, gemm.n);
     if (is_row_major(&gemm.a, gemm.k))
         return (b_row_major ? launch_layouts<Element, true, true>
-                            : launch_layouts<Element, true, false>)(launch, gemm);
+                            : launch_layouts<Element, true, false>)(launch, gemm, stages);
     return (b_row_major ? launch_layouts<Element, false, true>
-                        : launch_layouts<Element, false, false>)(launch, gemm);
+                        : launch_layouts<Element, false, false>)(launch, gemm, stages);
+}
+
+tn_status launch_stages(Launch *launch, const void *problem, int stages) {
+    const Gemm &gemm = *static_cast<const Gemm *>(problem);
+    launch->math = gemm.dtype == TN_FLOAT32 ? "tf32" : "tensor_core";
+    if (gemm.dtype == TN_FLOAT32) return launch_format<float>(launch, gemm, stages);
+    return gemm.dtype == TN_FLOAT16 ? launch_format<half>(launch, gemm, stages)
+                                    : launch_format<nv_bfloat16>(launch, gemm, stages);
 }
 
 } // namespace
 
-tn_status wmma_gemm(Launch *launch, const void *problem) {
-    const Gemm &gemm = *static_cast<const Gemm *>(problem);
-    launch->kernel = "gemm_wmma";
-    launch->math = gemm.dtype == TN_FLOAT32 ? "tf32" : "tensor_core";
-    if (gemm.dtype == TN_FLOAT32) return launch_format<float>(launch, gemm);
-    return gemm.dtype == TN_FLOAT16 ? launch_format<half>(launch, gemm)
-                                    : launch_format<nv_bfloat16>(launch, gemm);
+// sm_80 and sm_90 have the shared memory for it; sm_75, sm_86 and sm_89 do not.
+bool has_room_for_four_stages(const Launch *launch) {
+    constexpr int LARGEST_STAGE_BYTES = sizeof(Stage<half, true, false>);
+    int room = 0; // if the query fails, the launch that follows reports it
+    cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, launch->device_index);
+    return room >= MOST_STAGES * LARGEST_STAGE_BYTES;
+}
+
+tn_status wmma_gemm_four_stages(Launch *launch, const void *problem) {
+    return launch_stages(launch, problem, MOST_STAGES);
+}
+
+tn_status wmma_gemm_two_stages(Launch *launch, const void *problem) {
+    return launch_stages(launch, problem, 2);
 }

@@ -163,8 +163,6 @@ auto choose_kernel(RowFunction function) {
 
 tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
-    if (VALUE_DTYPE == TN_FLOAT32 && rows_can_reside(launch, problem))
-        return cuda_resident_rows(launch, problem);
     return with_access(rows.dtype, packs_fit(rows), [&](auto access) {
         using Access = decltype(access);
         const auto kernel = choose_kernel<Access>(rows.function);

@@ -250,7 +250,6 @@ bool rows_can_reside(const Launch *launch, const void *problem) {
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
     const Job job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
-    launch->kernel = "resident_rows";
     return with_access(rows.dtype, packs_fit(rows),
                        [&](auto access) { return launch_rows<decltype(access)>(launch, job); });
 }

@@ -11,6 +11,5 @@ __global__ void fill_sequence(const __grid_constant__ Sequence sequence) {
 
 tn_status cuda_sequence(Launch *launch, const void *problem) {
     const Sequence &sequence = *static_cast<const Sequence *>(problem);
-    launch->kernel = "sequence";
     return launch_threads(launch, fill_sequence, sequence.count, sequence);
 }

@@ -92,9 +92,7 @@ __global__ void merge_slots(const __grid_constant__ Job job) {
 
 } // namespace
 
-tn_status VARIANT(cuda_replay_fold)(Launch *launch, const void *problem) {
-    if (static_cast<const Folding *>(problem)->order.kind == ORDER_PAIRWISE)
-        return VARIANT(cuda_fold_pairwise)(launch, problem);
+tn_status VARIANT(cuda_replay_reduce)(Launch *launch, const void *problem) {
     Job job = {*static_cast<const Folding *>(problem), {}, 0, 0, nullptr};
     list_levels(&job.levels, &job.folding);
     const Tree &tree = job.folding.order.tree;

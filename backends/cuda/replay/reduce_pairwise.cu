@@ -291,7 +291,7 @@ tn_status fold_part(Launch *launch, const Folding &folding, int part) {
 
 } // namespace
 
-tn_status VARIANT(cuda_fold_pairwise)(Launch *launch, const void *problem) {
+tn_status VARIANT(cuda_reduce_pairwise)(Launch *launch, const void *problem) {
     const Folding &folding = *static_cast<const Folding *>(problem);
     if (folding.rule.parts == MAX_PARTS)
         return FAIL(TN_ERROR_UNSUPPORTED, "cuda has only sums and products in pairwise order");

@@ -63,8 +63,6 @@ tn_status VARIANT(cuda_replay_scan)(Launch *launch, const void *problem) {
     const Job job = {*static_cast<const Scan *>(problem), launch->accumulator};
     const Order &order = static_cast<const ScanPlan *>(launch->plan)->order;
     const int64_t lines = job.scan.outer * job.scan.inner;
-    launch->kernel = "replay_scan";
-    if (order.kind == ORDER_PAIRWISE) return VARIANT(cuda_scan_pairwise)(launch, problem);
     if (order.kind != ORDER_CHUNKS) return launch_threads(launch, scan_serially, lines, job);
     return launch_kernel(launch, scan_by_doubling, lines, 1, unsigned(order.chunk), job);
 }

@@ -1,12 +1,8 @@
 #include "backends/cpu/simd/processor.h"
 #include "dispatch/kernel.h"
 
-#define DECLARE(isa)                                                                               \
-    extern const KernelSet host_kernels_##isa##_float32, host_kernels_##isa##_float64;
+#define DECLARE(isa) extern const Backend cpu_executor_##isa;
 FOR_EACH_HOST_ISA(DECLARE)
-extern const KernelSet host_kernels_scalar_float80;
 
-#define EXECUTOR(isa)                                                                              \
-    {#isa, &host_kernels_##isa##_float32, &host_kernels_##isa##_float64, NULL,                     \
-     &host_kernels_scalar_float80},
-const Backend cpu_executors[] = {FOR_EACH_HOST_ISA(EXECUTOR)};
+#define ADDRESS(isa) &cpu_executor_##isa,
+const Backend *const cpu_executors[] = {FOR_EACH_HOST_ISA(ADDRESS)};

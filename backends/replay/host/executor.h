@@ -15,6 +15,8 @@
 #define host_gemm VARIANT(host_gemm)
 #define host_conv VARIANT(host_conv)
 #define host_rows VARIANT(host_rows)
+#define suits_host_moments VARIANT(suits_host_moments)
+#define suits_host_rows VARIANT(suits_host_rows)
 #define read_elements VARIANT(read_elements)
 #define write_elements VARIANT(write_elements)
 
@@ -26,10 +28,8 @@
 #endif
 
 Kernel host_fold, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
-/* host_fold and host_scan leave ORDER_PAIRWISE to these. */
-Kernel reduce_pairwise, scan_pairwise;
-/* reduce_pairwise leaves to this the reductions that only add, and round to nothing narrower. */
-Kernel sum_pairwise;
+Kernel reduce_pairwise, sum_pairwise, scan_pairwise;
+KernelPredicate suits_host_moments, suits_host_rows;
 
 /* Whether `count` elements from `position` on follow each other in memory. */
 static inline bool lie_dense(const Elements *elements, int64_t position, int64_t count) {

@@ -195,7 +195,6 @@ tn_status host_gemm(Launch *launch, const void *problem) {
     PlannedGemm planned = {*gemm, gemm->is_mma ? gemm : NULL};
     planned.gemm.is_mma = false;
     if (gemm->is_mma) planned.gemm.addend.data = NULL;
-    launch->kernel = "replay_gemm";
     return multiply_matrices(launch, &planned.gemm, multiply_gemm);
 }
 
@@ -206,6 +205,5 @@ static tn_status multiply_conv(Launch *launch, const PackedGemm *matmul) {
 }
 
 tn_status host_conv(Launch *launch, const void *problem) {
-    launch->kernel = "replay_conv";
     return convolve(launch, problem, multiply_conv);
 }

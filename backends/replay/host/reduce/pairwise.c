@@ -34,12 +34,6 @@ static void reduce_output(const void *problem, int64_t output, int worker) {
 
 tn_status reduce_pairwise(Launch *launch, const void *problem) {
     const Folding *folding = problem;
-#ifndef VALUE_FLOAT80
-    const Manner manner = manner_of(folding, folding->fused);
-    const bool adds = folding->rule.blend == BLEND_SUM || folding->rule.blend == BLEND_PAIR;
-    if (adds && !manner.narrowing && !manner.accumulator && folding->term != TERM_POWER)
-        return sum_pairwise(launch, folding);
-#endif
     const int64_t outputs = element_count(&folding->starts);
     parallel_for(outputs * element_count(&folding->input) > GRAIN ? launch->threads : 1, outputs,
                  reduce_output, folding);

@@ -296,10 +296,14 @@ static void find_moments(const void *context, int64_t task, int worker) {
     }
 }
 
-tn_status host_moments(Launch *launch, const void *problem) {
+bool suits_host_moments(const Launch *launch, const void *problem) {
     const PairwiseSumJob job = job_in_tiles(launch, problem);
     const bool keeps_threads_busy = 4 * job.tiles >= 3 * round_up(job.tiles, job.threads);
-    if (job.reads_across || !keeps_threads_busy) return TN_ERROR_UNSUPPORTED;
+    return !job.reads_across && keeps_threads_busy;
+}
+
+tn_status host_moments(Launch *launch, const void *problem) {
+    const PairwiseSumJob job = job_in_tiles(launch, problem);
     parallel_for(job.threads, job.tiles, find_moments, &job);
     return TN_OK;
 }

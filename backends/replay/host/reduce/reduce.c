@@ -189,7 +189,6 @@ static int64_t choose_width(const OrderedReduceJob *job, int64_t slots, int thre
 
 tn_status host_fold(Launch *launch, const void *problem) {
     Folding folding = *(const Folding *)problem;
-    if (folding.order.kind == ORDER_PAIRWISE) return reduce_pairwise(launch, problem);
     if (folding.order.kind == ORDER_CHUNKS) folding.order = serial_order();
     const int64_t outputs = element_count(&folding.starts), count = element_count(&folding.input);
     const int threads = outputs * count > GRAIN ? launch->threads : 1;

@@ -59,13 +59,20 @@ static void run_block(const void *context, int64_t index, int worker) {
     if (replay_rows_in_passes(&block.launch, &rows) != TN_OK) job->failed = true;
 }
 
+static int64_t rows_per_block(const Rowwise *rows) {
+    const int64_t wanted = clamp_i64(BLOCK_ELEMENTS / rows->length, 1, MOST_BLOCK_ROWS);
+    return round_up(wanted, max_i64(rows->groups, 1));
+}
+
+bool has_enough_row_blocks(const Launch *launch, const void *problem) {
+    const Rowwise *rows = problem;
+    return ceil_div(rows->rows, rows_per_block(rows)) >= max_i64(launch->threads, 2);
+}
+
 tn_status host_row_blocks(Launch *launch, const void *problem) {
     const Rowwise *rows = problem;
-    const int64_t wanted = clamp_i64(BLOCK_ELEMENTS / rows->length, 1, MOST_BLOCK_ROWS);
-    RowBlocksJob job = {launch, rows, .block_rows = round_up(wanted, max_i64(rows->groups, 1))};
+    RowBlocksJob job = {launch, rows, .block_rows = rows_per_block(rows)};
     const int64_t blocks = ceil_div(rows->rows, job.block_rows);
-    if (blocks < max_i64(launch->threads, 2)) return TN_ERROR_UNSUPPORTED;
-
     const int64_t doubles = job.block_rows * (WHOLE_TEMPORARIES * rows->length + ROW_TEMPORARIES);
     job.arena_bytes = round_up(doubles * (int64_t)sizeof(double) + SPARE_BYTES, ALIGNMENT);
     void *memory;

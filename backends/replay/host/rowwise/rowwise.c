@@ -2,7 +2,6 @@
  * types. A task makes all its passes over a row while that is in cache. */
 #include "backends/cpu/simd/processor.h"
 #include "backends/replay/host/executor.h"
-#include "backends/replay/host/rowwise/row_blocks.h"
 
 #if VECTOR_FUSES
 #include "backends/cpu/reduce/chains.h"
@@ -179,7 +178,8 @@ static const Value *read_affine(Value *buffer, const Rowwise *rows, const char *
                 : read_run(buffer, (const char *)&absent, VALUE_DTYPE, 0, rows->length);
 }
 
-static tn_status run_rows(Launch *launch, const Rowwise *rows) {
+tn_status host_rows(Launch *launch, const void *problem) {
+    const Rowwise *rows = problem;
     const int64_t bytes = rows->length * (int64_t)sizeof(Value),
                   at_once = rows_at_once(rows->length);
     PortableRowsJob job = {rows, .at_once = at_once,
@@ -210,17 +210,11 @@ static bool is_portable_plan(const RowwisePlan *plan) {
 }
 
 /* A few long rows are better shared among the threads pass by pass. */
-static bool suits_rows(const Launch *launch, const Rowwise *rows) {
+bool suits_host_rows(const Launch *launch, const void *problem) {
+    const Rowwise *rows = problem;
     const bool has_planes = is_norm(rows->function) && (rows->groups > 1 || rows->plane > 1);
     return rows->dtype != TN_FLOAT64 && !is_backward(rows->function) && !has_planes &&
            is_portable_plan(launch->plan) &&
            (rows->rows >= launch->threads || rows->length <= 4L * GRAIN);
 }
 #endif
-
-tn_status host_rows(Launch *launch, const void *problem) {
-#if VECTOR_FUSES
-    if (suits_rows(launch, problem)) return run_rows(launch, problem);
-#endif
-    return host_row_blocks(launch, problem);
-}

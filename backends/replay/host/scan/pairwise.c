@@ -87,7 +87,6 @@ tn_status scan_pairwise(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
     PairwiseScanJob job = {scan, launch->accumulator, .width = min_i64(scan->inner, RUN / 2)};
-    launch->kernel = "scan_pairwise";
 #ifndef VALUE_FLOAT80
     if (scan->inner == 1 && !is_16_bit_float(job.accumulator)) {
         scan_dense_lines(threads, scan);

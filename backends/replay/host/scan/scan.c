@@ -86,11 +86,9 @@ static void scan_columns(const void *context, int64_t task, int worker) {
 tn_status host_scan(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const Order *order = &((const ScanPlan *)launch->plan)->order;
-    if (order->kind == ORDER_PAIRWISE) return scan_pairwise(launch, problem);
     const OrderedScanJob job = {scan, launch->accumulator,
                                 order->kind == ORDER_CHUNKS ? order->chunk : 0};
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
-    launch->kernel = "replay_scan";
     if (scan->inner == 1 || job.chunk)
         parallel_for(threads, scan->outer * scan->inner, scan_line, &job);
     else

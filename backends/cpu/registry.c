@@ -1,0 +1,51 @@
+/* The CPU's own kernels, for one instruction set. */
+#include "backends/cpu/builds.h"
+
+DECLARE_BUILDS(cpu_copy);
+DECLARE_BUILDS(cpu_pointwise);
+DECLARE_BUILDS(cpu_reduce);
+DECLARE_BUILDS(cpu_batch_norm);
+DECLARE_BUILDS(cpu_batch_norm_backward);
+DECLARE_BUILDS(cpu_gemm_thin);
+DECLARE_BUILDS(cpu_gemm_packed);
+DECLARE_BUILDS(cpu_rowwise);
+DECLARE_BUILDS(cpu_scan);
+DECLARE_BUILDS(cpu_conv);
+DECLARE_BUILDS(cpu_pool);
+DECLARE_BUILDS(cpu_gather);
+DECLARE_BUILDS(cpu_sequence);
+KernelPredicate BUILD(gemm_is_thin, float32);
+
+// clang-format off
+const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
+    [FAMILY_COPY] = KERNEL_LIST(
+        {{"copy", "any copy"}, .run = {IN_INT64(cpu_copy)}}),
+    [FAMILY_POINTWISE] = KERNEL_LIST(
+        {{"pointwise", "any elementwise function"},
+         .run = {IN_FLOATS(cpu_pointwise), IN_INT64(cpu_pointwise)}}),
+    [FAMILY_REDUCE] = KERNEL_LIST(
+        {{"reduce", "any reduction"}, .run = {IN_FLOATS(cpu_reduce), IN_INT64(cpu_reduce)}}),
+    [FAMILY_BATCH_NORM] = KERNEL_LIST(
+        {{"batch_norm", "any batch norm"}, .run = {IN_FLOATS(cpu_batch_norm)}}),
+    [FAMILY_BATCH_NORM_BACKWARD] = KERNEL_LIST(
+        {{"batch_norm_backward", "any batch norm's gradients"},
+         .run = {IN_FLOATS(cpu_batch_norm_backward)}}),
+    [FAMILY_GEMM] = KERNEL_LIST(
+        {{"gemm_thin", "a matmul with at most three rows or columns"},
+         .run = {IN_FLOATS(cpu_gemm_thin)}, .supports = BUILD(gemm_is_thin, float32)},
+        {{"gemm_packed", "any matmul"}, .run = {IN_FLOATS(cpu_gemm_packed)}}),
+    [FAMILY_ROWWISE] = KERNEL_LIST(
+        {{"rowwise", "any softmax or row norm, and their gradients"},
+         .run = {IN_FLOATS(cpu_rowwise)}}),
+    [FAMILY_SCAN] = KERNEL_LIST(
+        {{"scan", "any running sum"}, .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),
+    [FAMILY_CONV] = KERNEL_LIST(
+        {{"conv_packed", "any convolution, and its gradients"}, .run = {IN_FLOATS(cpu_conv)}}),
+    [FAMILY_POOL] = KERNEL_LIST(
+        {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_INT64(cpu_pool)}}),
+    [FAMILY_GATHER] = KERNEL_LIST(
+        {{"gather", "any selection by indices"}, .run = {IN_INT64(cpu_gather)}}),
+    [FAMILY_SEQUENCE] = KERNEL_LIST(
+        {{"sequence", "ranges and random numbers"}, .run = {IN_FLOAT64(cpu_sequence)}}),
+}};
+// clang-format on

@@ -1,0 +1,71 @@
+/* The kernels that follow plans on the host, for one instruction set. */
+#include "backends/cpu/builds.h"
+#include "backends/cpu/simd/processor.h"
+#include "backends/replay/host/rowwise/row_blocks.h"
+#include "backends/replay/predicates.h"
+
+DECLARE_BUILDS(host_gemm);
+DECLARE_BUILDS(host_conv);
+DECLARE_BUILDS(cpu_pool);
+DECLARE_BUILDS(host_rows);
+DECLARE_BUILDS(scan_pairwise);
+DECLARE_BUILDS(host_scan);
+DECLARE_BUILDS(sum_pairwise);
+DECLARE_BUILDS(reduce_pairwise);
+DECLARE_BUILDS(host_fold);
+DECLARE_BUILDS(host_map);
+DECLARE_BUILDS(host_moments);
+KernelPredicate BUILD(suits_host_rows, float32), BUILD(suits_host_moments, float32);
+
+/* A sum that rounds to nothing narrower than the value type, which is then its accumulator. */
+static bool only_adds(const Launch *launch, const void *problem) {
+    const Folding *folding = problem;
+    const bool adds = folding->rule.blend == BLEND_SUM || folding->rule.blend == BLEND_PAIR;
+    const bool narrows = is_16_bit_float(folding->accumulator) ||
+                         (folding->narrowing && folding->narrowing != folding->accumulator);
+    return reduces_pairwise(launch, problem) && adds && !narrows && folding->term != TERM_POWER;
+}
+
+// clang-format off
+static const KernelEntry rowwise_kernels[] = {
+#if VECTOR_FUSES
+    {{"portable_rows_fused", "the portable profile's softmax and row norms, in float32"},
+     .run = {IN_FLOAT32(host_rows)}, .supports = BUILD(suits_host_rows, float32)},
+#endif
+    {{"portable_row_blocks", "the portable profile's row functions, on many rows"},
+     .run = {host_row_blocks, host_row_blocks, .float80 = host_row_blocks},
+     .supports = has_enough_row_blocks},
+    END_OF_KERNELS,
+};
+
+const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
+    [FAMILY_GEMM] = KERNEL_LIST(
+        {{"replay_gemm", "any matmul that follows a plan"},
+         .run = {IN_FLOATS(host_gemm), IN_FLOAT80(host_gemm)}}),
+    [FAMILY_ROWWISE] = rowwise_kernels,
+    [FAMILY_SCAN] = KERNEL_LIST(
+        {{"scan_pairwise", "running sums in pairwise order"},
+         .run = {IN_FLOATS(scan_pairwise), IN_FLOAT80(scan_pairwise)},
+         .supports = scans_pairwise},
+        {{"replay_scan", "running sums in a plan's other orders"},
+         .run = {IN_FLOATS(host_scan), IN_FLOAT80(host_scan)}, .supports = scans_otherwise}),
+    [FAMILY_CONV] = KERNEL_LIST(
+        {{"replay_conv", "any convolution that follows a plan"},
+         .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
+    [FAMILY_POOL] = KERNEL_LIST(
+        {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_FLOAT80(cpu_pool)}}),
+    [FAMILY_FOLD] = KERNEL_LIST(
+        {{"sum_pairwise", "a plan's plain sums in pairwise order"},
+         .run = {IN_FLOATS(sum_pairwise)}, .supports = only_adds},
+        {{"reduce_pairwise", "a plan's reductions in pairwise order"},
+         .run = {IN_FLOATS(reduce_pairwise), IN_FLOAT80(reduce_pairwise)},
+         .supports = reduces_pairwise},
+        {{"replay_reduce", "a plan's reductions in the other orders"},
+         .run = {IN_FLOATS(host_fold), IN_FLOAT80(host_fold)}, .supports = reduces_otherwise}),
+    [FAMILY_MAP] = KERNEL_LIST(
+        {{"replay_map", "a plan's elementwise steps"}, .run = {IN_FLOATS(host_map)}}),
+    [FAMILY_MOMENTS] = KERNEL_LIST(
+        {{"moments_pairwise", "the portable profile's means and variances, along rows"},
+         .run = {IN_FLOATS(host_moments)}, .supports = BUILD(suits_host_moments, float32)}),
+}};
+// clang-format on

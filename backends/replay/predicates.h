@@ -1,0 +1,24 @@
+/* What the registries of the host's and the GPU's executors both choose their kernels by. */
+#pragma once
+
+#include "backends/replay/fold.h"
+#include "dispatch/kernel.h"
+#include "ops/scan/plan.h"
+
+static inline bool reduces_pairwise(const Launch *launch, const void *problem) {
+    (void)launch;
+    return ((const Folding *)problem)->order.kind == ORDER_PAIRWISE;
+}
+
+static inline bool reduces_otherwise(const Launch *launch, const void *problem) {
+    return !reduces_pairwise(launch, problem);
+}
+
+static inline bool scans_pairwise(const Launch *launch, const void *problem) {
+    (void)problem;
+    return ((const ScanPlan *)launch->plan)->order.kind == ORDER_PAIRWISE;
+}
+
+static inline bool scans_otherwise(const Launch *launch, const void *problem) {
+    return !scans_pairwise(launch, problem);
+}

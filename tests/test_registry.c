@@ -1,0 +1,230 @@
+/* Every kernel of the device's registry, asked for by name, against `exact`. */
+#include "tests/harness.h"
+
+enum { MOST_KERNELS = 64, MOST_TENSORS = 7, MOST_OUTPUTS = 3 };
+
+typedef struct ProbeTensor {
+    const char *name;
+    Dims dims;
+    tn_dtype dtype; /* if not the probe's */
+} ProbeTensor;
+
+/* A call that is shaped to reach some kernels. A new kernel may need a new one. */
+typedef struct Probe {
+    const char *op;
+    ProbeTensor tensors[MOST_TENSORS];
+    const char *argument, *value;
+    Layout layout;
+    bool is_exact; /* its inputs are small integers, and no correct kernel rounds their sums */
+    bool is_large; /* only the GPU has kernels that need it */
+} Probe;
+
+static const Probe probes[] = {
+    {"add", {{"input", .dims = {1, {999}}}, {"other", .dims = {1, {999}}}}, .is_exact = true},
+    {"gelu", {{"input", .dims = {1, {999}}}}, .layout = DENSE},
+    {"sum", {{"input", .dims = {2, {7, 300}}}}, "dim", "1", .is_exact = true},
+    {"prod", {{"input", .dims = {2, {70, 3}}}}, "dim", "1", .is_exact = true},
+    {"var", {{"input", .dims = {2, {24, 200}}}}, "dim", "1", .layout = DENSE},
+    {"cumsum", {{"input", .dims = {2, {9, 300}}}}, "dim", "1", .layout = GAPPED, .is_exact = true},
+    {"softmax", {{"input", .dims = {2, {1600, 24}}}}, "dim", "1", .layout = DENSE},
+    {"layer_norm", {{"input", .dims = {2, {9, 200}}}}, "normalized_shape", "200", .layout = DENSE},
+    {"batch_norm", {{"input", .dims = {3, {32, 4, 64}}}}, "training", "true", .layout = DENSE},
+    {"batch_norm", {{"input", .dims = {2, {1100, 60}}}}, "training", "true", .is_large = true},
+    {"native_batch_norm_backward",
+     {{"grad_out", .dims = {3, {6, 5, 8}}},
+      {"input", .dims = {3, {6, 5, 8}}},
+      {"weight", .dims = {1, {5}}},
+      {"running_mean", .dims = {1, {5}}},
+      {"running_var", .dims = {1, {5}}}},
+     "train",
+     "false",
+     .layout = DENSE},
+    {"matmul",
+     {{"input", .dims = {2, {2, 70}}}, {"other", .dims = {2, {70, 33}}}},
+     .is_exact = true},
+    /* Whole and partial WMMA tiles, with a K that goes several times round the ring of stages. */
+    {"matmul",
+     {{"input", .dims = {2, {136, 296}}}, {"other", .dims = {2, {296, 264}}}},
+     .is_exact = true,
+     .is_large = true},
+    {"matmul",
+     {{"input", .dims = {2, {20, 200}}}, {"other", .dims = {2, {200, 40}}}},
+     .layout = REVERSED,
+     .is_exact = true},
+    {"_int_mm",
+     {{"input", {2, {24, 40}}, TN_INT8}, {"mat2", {2, {40, 16}}, TN_INT8}},
+     .is_exact = true},
+    {"conv2d",
+     {{"input", .dims = {4, {2, 3, 9, 9}}}, {"weight", .dims = {4, {4, 3, 3, 3}}}},
+     .layout = DENSE},
+    {"avg_pool2d", {{"input", .dims = {4, {2, 3, 8, 8}}}}, "kernel_size", "2", .is_exact = true},
+    {"embedding",
+     {{"input", {1, {20}}, TN_INT64}, {"weight", .dims = {2, {3, 7}}}},
+     .is_exact = true},
+    {"arange", .argument = "end", "100", .is_exact = true},
+};
+
+static tn_tensor *draw_tensor(const Probe *probe, const ProbeTensor *tensor, tn_dtype dtype) {
+    const tn_ints shape = ints_of(&tensor->dims);
+    const bool is_positive = tensor->dtype == TN_INT64 || strcmp(tensor->name, "running_var") == 0;
+    double *values = values_of(random_tensor(shape, TN_FLOAT64, DENSE, is_positive ? 0.25 : -2, 2));
+    for (int64_t i = 0; probe->is_exact && i < count_of(shape); i++)
+        values[i] = round(values[i]);
+    return filled(guarded(shape, tensor->dtype ? tensor->dtype : dtype, probe->layout), values);
+}
+
+static tn_call *call_on(tn_device on, const Probe *probe, tn_tensor *const *tensors) {
+    tn_call *call;
+    OK(tn_call_create(&call, probe->op));
+    OK(tn_call_set_device(call, on));
+    if (probe->argument) OK(tn_call_set(call, probe->argument, probe->value));
+    for (int i = 0; tensors[i]; i++) {
+        tn_tensor **copy = slot();
+        if (on.type == TN_DEVICE_EXACT) OK(tn_to_device(NULL, copy, tensors[i], on));
+        OK(tn_call_set_tensor(call, probe->tensors[i].name, *copy ? *copy : tensors[i]));
+    }
+    return call;
+}
+
+static void check_result(const Probe *probe, const char *kernel, const tn_tensor *result,
+                         const tn_tensor *truth) {
+    const double *values = values_of(result), *truths = values_of(truth);
+    const int64_t count = tn_tensor_numel(truth);
+    double largest = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = fmax(largest, fabs(truths[i]));
+    const tn_dtype_info *format = tn_dtype_describe(tn_tensor_dtype(truth));
+    /* A few roundings to the result's dtype, and more in what its sums are taken in. */
+    const double relative = 4 * format->epsilon + 32 * tn_dtype_describe(format->opmath)->epsilon;
+    const double allowed = probe->is_exact ? 0 : relative * largest;
+    for (int64_t i = 0; i < count; i++)
+        if (!(fabs(values[i] - truths[i]) <= allowed))
+            ck_abort_msg("%s by %s in %s: element %ld is %.17g, not %.17g", probe->op, kernel,
+                         format->name, i, values[i], truths[i]);
+}
+
+typedef struct Coverage {
+    const char *name;
+    bool was_reached;
+    bool is_absent; /* this build or machine lacks its library */
+} Coverage;
+
+static const char *watched;
+static bool watched_ran;
+
+static void watch(const tn_trace_event *event, void *user) {
+    (void)user;
+    watched_ran |= strcmp(event->kernel, watched) == 0;
+}
+
+static bool lacks_cudnn(void) {
+    return strstr(tn_last_error(), "cuDNN 9 does not load") ||
+           strstr(tn_last_error(), "built without cuDNN");
+}
+
+static void try_kernel(Coverage *kernel, const Probe *probe, const tn_call *call,
+                       tn_tensor *const *truths) {
+    tn_tensor *results[MOST_OUTPUTS] = {NULL};
+    OK(tn_context_set(context, "kernel", watched = kernel->name));
+    watched_ran = false;
+    const tn_status status = tn_call_run(context, results, call);
+    if (status == TN_ERROR_UNSUPPORTED) { /* a kernel that refuses every probe is caught later */
+        kernel->is_absent |= strstr(kernel->name, "cudnn") && lacks_cudnn();
+        return;
+    }
+    OK(status);
+    kernel->was_reached |= watched_ran;
+    for (int i = 0; i < MOST_OUTPUTS; i++) {
+        if (watched_ran && truths[i]) check_result(probe, kernel->name, results[i], truths[i]);
+        tn_tensor_release(results[i]);
+    }
+}
+
+static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
+    static const char *const profiles[] = {"native", "torch", "portable"};
+    tn_tensor *tensors[MOST_TENSORS + 1] = {NULL}, *truths[MOST_OUTPUTS] = {NULL};
+    for (int i = 0; i < MOST_TENSORS && probe->tensors[i].name; i++)
+        tensors[i] = draw_tensor(probe, &probe->tensors[i], dtype);
+    tn_call *referee = call_on(tn_exact(), probe, tensors), *call = call_on(device, probe, tensors);
+    OK(tn_call_run(NULL, truths, referee));
+    /* Permitting TF32 opens WMMA to float32, and changes no small integer. */
+    OK(tn_context_set(context, "matmul_tf32", "true"));
+    OK(tn_context_set(context, "conv_tf32", "false"));
+    for (int p = 0; p < COUNT_OF(profiles); p++) {
+        OK(tn_context_set(context, "profile", profiles[p]));
+        for (Coverage *kernel = kernels; kernel->name; kernel++)
+            try_kernel(kernel, probe, call, truths);
+    }
+    for (int i = 0; i < MOST_OUTPUTS; i++)
+        tn_tensor_release(truths[i]);
+    tn_call_release(call);
+    tn_call_release(referee);
+    release_kept();
+}
+
+/* Two kernels need more shared memory than some GPUs have. */
+static bool hardware_can_run(const char *kernel) {
+    const tn_device_info *info;
+    OK(tn_device_describe(&info, device));
+    const int capability = info->compute_capability;
+    const bool is_hopper_or_blackwell = capability / 10 == 9 || capability / 10 == 10;
+    if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
+    return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;
+}
+
+START_TEST(every_kernel_is_reached_and_agrees_with_exact) {
+    Coverage kernels[MOST_KERNELS + 1] = {{0}};
+    for (int i = 0;; i++) {
+        const tn_kernel_info *info;
+        OK(tn_kernel_at(context, &info, device, i));
+        if (!info) break;
+        ck_assert_int_lt(i, MOST_KERNELS);
+        kernels[i].name = info->name;
+    }
+    ck_assert_ptr_nonnull(kernels[0].name);
+    OK(tn_context_set_tracer(context, watch, NULL));
+    for (int p = 0; p < COUNT_OF(probes); p++)
+        for (int d = 0; d < FLOAT_DTYPES && (on_gpu() || !probes[p].is_large); d++)
+            try_kernels(kernels, &probes[p], dtypes[d]);
+    for (const Coverage *kernel = kernels; kernel->name; kernel++)
+        ck_assert_msg(kernel->was_reached || kernel->is_absent || !hardware_can_run(kernel->name),
+                      "no probe reaches the kernel %s", kernel->name);
+}
+END_TEST
+
+START_TEST(a_requested_kernel_replaces_the_default_or_refuses) {
+    const tn_tensor *row = random_tensor(TN_INTS(1, 8), TN_FLOAT16, DENSE, 0, 1),
+                    *square = random_tensor(TN_INTS(8, 8), TN_FLOAT16, DENSE, 0, 1);
+    const char *usual = on_gpu() ? "gemm_cublas" : "gemm_thin",
+               *other = on_gpu() ? "gemm_wmma_two_stages" : "gemm_packed",
+               *unfit = on_gpu() ? "gemm_cublas_int8" : "gemm_thin";
+    OK(tn_context_set(context, "kernel", other));
+    OK(tn_matmul(context, slot(), row, square));
+    ck_assert_str_eq(last_kernel.kernel, other);
+
+    OK(tn_context_set(context, "kernel", unfit));
+    FAILS(tn_matmul(context, slot(), square, square), TN_ERROR_UNSUPPORTED, unfit);
+    OK(tn_add(context, slot(), square, square, 1));
+
+    OK(tn_context_set(context, "kernel", "auto"));
+    OK(tn_matmul(context, slot(), row, square));
+    ck_assert_str_eq(last_kernel.kernel, usual);
+}
+END_TEST
+
+START_TEST(the_setting_takes_only_registered_names) {
+    char value[32];
+    OK(tn_context_set(context, "kernel", "gemm_thin"));
+    FAILS(tn_context_set(context, "kernel", "gemm_thinn"), TN_ERROR_ARGUMENT, "'gemm_thin'");
+    OK(tn_context_get(context, value, sizeof value, "kernel"));
+    ck_assert_str_eq(value, "gemm_thin");
+    OK(tn_context_get(NULL, value, sizeof value, "kernel"));
+    ck_assert_str_eq(value, "auto");
+}
+END_TEST
+
+void add_registry_tests(TCase *tests) {
+    tcase_add_test(tests, every_kernel_is_reached_and_agrees_with_exact);
+    tcase_add_test(tests, a_requested_kernel_replaces_the_default_or_refuses);
+    tcase_add_test(tests, the_setting_takes_only_registered_names);
+}
