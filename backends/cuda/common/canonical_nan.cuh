@@ -1,3 +1,4 @@
+// Stores that canonicalise NaN: they write the one bit pattern that a CPU would.
 #pragma once
 
 #include "ops/value.h"
@@ -21,9 +22,10 @@ static __device__ inline void store_canonical(char *at, tn_dtype dtype, Value x)
         store_canonical(at, dtype, load_value(at, dtype));
 }
 
-// For values that have just been stored side by side. NaNs are rare, so this costs little.
+// Rewrites any NaNs among values that have just been stored side by side. NaNs are rare, so this
+// costs little.
 template <int COUNT>
-__device__ void settle_nans(char *at, tn_dtype dtype, const Value (&values)[COUNT]) {
+__device__ void canonicalise_nans(char *at, tn_dtype dtype, const Value (&values)[COUNT]) {
     bool has_nan = false;
     for (const Value x : values)
         has_nan |= is_nan(x);

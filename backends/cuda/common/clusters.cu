@@ -19,7 +19,7 @@ tn_status ask_device(int *blocks, int device) {
             "describe the GPU"));
         TRY(allow_shared_bytes(occupy_sm, shared_bytes));
         const cudaLaunchConfig_t shape = {
-            MOST_CLUSTER_BLOCKS, MOST_TEAM_THREADS, size_t(shared_bytes), nullptr, nullptr, 0};
+            MOST_CLUSTER_BLOCKS, MOST_GROUP_THREADS, size_t(shared_bytes), nullptr, nullptr, 0};
         TRY(cuda_status(cudaOccupancyMaxPotentialClusterSize(&possible, occupy_sm, &shape),
                         "size a cluster"));
     }

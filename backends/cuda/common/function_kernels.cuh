@@ -10,7 +10,7 @@ namespace {
 
 // A row of the table, as a template's argument.
 template <FunctionFormula *FORMULA_OF_ROW, int INPUT_COUNT, int SCALAR_COUNT, unsigned ROW_FLAGS>
-struct Row {
+struct FunctionRow {
     static constexpr int INPUTS = INPUT_COUNT, SCALARS = SCALAR_COUNT, ARGUMENTS = INPUTS + SCALARS;
     static constexpr unsigned FLAGS = ROW_FLAGS;
 
@@ -32,5 +32,5 @@ constexpr FunctionKernels kernels_of() {
 
 #define DEFINE_KERNELS(name, inputs, scalars, flags)                                               \
     extern "C" const FunctionKernels VARIANT(name##_kernels) =                                     \
-        kernels_of<Row<name##_formula, inputs, scalars, flags>>();
+        kernels_of<FunctionRow<name##_formula, inputs, scalars, flags>>();
 FUNCTION_ROWS(DEFINE_KERNELS)

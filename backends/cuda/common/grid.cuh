@@ -26,6 +26,7 @@ inline dim3 block_of_width(int64_t width, int limit = BLOCK_THREADS) {
 template <typename Job>
 tn_status launch_kernel(const Launch *launch, void (*kernel)(Job), int64_t blocks, int64_t splits,
                         dim3 block, const Job &job, size_t shared_bytes = 0) {
+    if (!kernel) return FAIL(TN_ERROR_UNSUPPORTED, "no CUDA kernel was built for this function");
     if (blocks > INT32_MAX)
         return FAIL(TN_ERROR_UNSUPPORTED, "the tensor is too large for one grid");
     kernel<<<dim3(unsigned(blocks), unsigned(splits)), block, shared_bytes,
@@ -72,7 +73,7 @@ tn_status launch_with(const Launch *launch, cudaLaunchAttribute attribute, void 
 template <typename Job>
 tn_status launch_early(const Launch *launch, void (*kernel)(Job), int64_t blocks, int64_t splits,
                        dim3 block, const Job &job) {
-    if (!can_launch_early(launch) || blocks > INT32_MAX)
+    if (!kernel || !can_launch_early(launch) || blocks > INT32_MAX)
         return launch_kernel(launch, kernel, blocks, splits, block, job);
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
@@ -106,6 +107,7 @@ tn_status with_word(int64_t bytes, Launcher launch) {
     case 8: return launch(uint64_t());
     case 4: return launch(uint32_t());
     case 2: return launch(uint16_t());
-    default: return launch(uint8_t());
+    case 1: return launch(uint8_t());
     }
+    return FAIL(TN_ERROR_UNSUPPORTED, "no CUDA type has %d bytes", int(bytes));
 }

@@ -1,12 +1,18 @@
-// Threads that fold values together: part of a warp, a block, or on sm_90 a cluster of blocks.
+// Reductions over a group of threads: part of a warp, a block, or on sm_90 a cluster of blocks.
 //
-// A team is a row of its block. If it has more than a warp it is the only row, and the blocks of a
-// cluster lie along y. Values merge pairwise, in the order of their threads.
+// A group is one row of its block. If it has more than a warp it is the only row, and the blocks of
+// a cluster lie along y. Values are combined pairwise, in the order of their threads.
+//
+// The portable profile promises that order, so the reductions are written out here. Cooperative
+// groups' reduce() and CUB's WarpReduce and BlockReduce leave their order unspecified, and CUB
+// needs the group's size at compile time and does not reach across a cluster.
 #pragma once
 
 #include "backends/cuda/common/clusters.cuh"
 #include "backends/cuda/common/grid.cuh"
 #include "ops/reduce/steps.h"
+
+#include <cooperative_groups.h>
 
 namespace {
 
@@ -19,9 +25,9 @@ __device__ Value tree_of(const Value *leaves) {
                        tree_of<FOLD, COUNT / 2>(leaves + COUNT / 2));
 }
 
-// Among each `lanes` neighbours, all of which get the result.
+// Reduces each run of `lanes` neighbouring threads, all of which get the result.
 template <Fold FOLD>
-__device__ __forceinline__ Value fold_lanes(Value x, int lanes) {
+__device__ __forceinline__ Value reduce_lanes(Value x, int lanes) {
 #pragma unroll
     for (int distance = 1; distance < WARP_THREADS; distance *= 2)
         if (distance < lanes) x = combine(FOLD, x, __shfl_xor_sync(~0U, x, distance));
@@ -29,12 +35,14 @@ __device__ __forceinline__ Value fold_lanes(Value x, int lanes) {
 }
 
 template <Fold FOLD>
-__device__ __forceinline__ Value fold_shared(const Value *values, int count) {
+__device__ __forceinline__ Value reduce_shared(const Value *values, int count) {
     const int lane = threadIdx.x % WARP_THREADS;
-    return fold_lanes<FOLD>(lane < count ? values[lane] : fold_identity(FOLD).value, WARP_THREADS);
+    return reduce_lanes<FOLD>(lane < count ? values[lane] : fold_identity(FOLD).value,
+                              WARP_THREADS);
 }
 
-// A block may write to another's shared memory only once that one has started.
+// A block may write to another's shared memory only once that one has started. No data is passed
+// here, so the arrival is relaxed, which cooperative groups' barrier_arrive() is not.
 __device__ inline void announce_start() {
 #if __CUDA_ARCH__ >= 900
     if (gridDim.y > 1) __cluster_barrier_arrive_relaxed();
@@ -48,16 +56,14 @@ __device__ inline void wait_for_starts() {
 
 __device__ inline void wait_for_cluster() {
 #if __CUDA_ARCH__ >= 900
-    if (gridDim.y == 1) return;
-    __cluster_barrier_arrive();
-    __cluster_barrier_wait();
+    if (gridDim.y > 1) cooperative_groups::this_cluster().sync();
 #endif
 }
 
-// Where a shared variable lies in that block of the cluster.
+// Returns the address that a shared variable has in another block of the cluster.
 __device__ inline Value *in_block([[maybe_unused]] int block, Value *own) {
 #if __CUDA_ARCH__ >= 900
-    if (gridDim.y > 1) return static_cast<Value *>(__cluster_map_shared_rank(own, block));
+    if (gridDim.y > 1) return cooperative_groups::this_cluster().map_shared_rank(own, block);
 #endif
     return own;
 }
@@ -66,7 +72,7 @@ __device__ inline Value *in_block([[maybe_unused]] int block, Value *own) {
 // whole after the next barrier. A kernel numbers its exchanges, so that each has memory of its own.
 template <int EXCHANGE>
 __device__ __forceinline__ const Value *share_in_block(Value x) {
-    __shared__ Value of_warps[MOST_TEAM_THREADS / WARP_THREADS];
+    __shared__ Value of_warps[MOST_GROUP_THREADS / WARP_THREADS];
     if (threadIdx.x % WARP_THREADS == 0) of_warps[threadIdx.x / WARP_THREADS] = x;
     return of_warps;
 }
@@ -78,26 +84,26 @@ __device__ __forceinline__ const Value *share_in_cluster(Value x) {
     return of_blocks;
 }
 
-// From a value that is the same throughout each warp, to the team's.
+// Given each warp's result in all its threads, returns the whole group's.
 template <Fold FOLD, int EXCHANGE>
-__device__ __forceinline__ Value fold_warps(Value x) {
+__device__ __forceinline__ Value reduce_warps(Value x) {
     if (blockDim.x <= WARP_THREADS) return x;
     const Value *of_warps = share_in_block<EXCHANGE>(x);
     __syncthreads();
-    x = fold_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
+    x = reduce_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
     if (gridDim.y == 1) return x;
     const Value *of_blocks = share_in_cluster<EXCHANGE>(x);
     wait_for_cluster();
-    return fold_shared<FOLD>(of_blocks, gridDim.y);
+    return reduce_shared<FOLD>(of_blocks, gridDim.y);
 }
 
 template <Fold FOLD, int EXCHANGE>
-__device__ __forceinline__ Value fold_team(Value x) {
-    return fold_warps<FOLD, EXCHANGE>(fold_lanes<FOLD>(x, blockDim.x));
+__device__ __forceinline__ Value reduce_group(Value x) {
+    return reduce_warps<FOLD, EXCHANGE>(reduce_lanes<FOLD>(x, blockDim.x));
 }
 
-// A block for a team of so many threads; or, if a warp is enough, for several.
-inline dim3 block_for_team(int64_t threads) {
+// Shapes a block for one group of that many threads, or for several groups if a warp is enough.
+inline dim3 block_for_group(int64_t threads) {
     constexpr int SMALL_BLOCK = 128;
     const int lanes = power_of_two_within(threads, WARP_THREADS);
     return threads > WARP_THREADS ? dim3(unsigned(round_up(threads, WARP_THREADS)))
@@ -105,8 +111,8 @@ inline dim3 block_for_team(int64_t threads) {
 }
 
 template <typename Job>
-tn_status launch_teams(const Launch *launch, void (*kernel)(Job), int64_t blocks,
-                       int cluster_blocks, dim3 block, const Job &job, size_t shared_bytes = 0) {
+tn_status launch_groups(const Launch *launch, void (*kernel)(Job), int64_t blocks,
+                        int cluster_blocks, dim3 block, const Job &job, size_t shared_bytes = 0) {
     if (cluster_blocks == 1 || blocks > INT32_MAX)
         return launch_kernel(launch, kernel, blocks, 1, block, job, shared_bytes);
     cudaLaunchAttribute cluster = {};

@@ -1,4 +1,4 @@
-// Batch norm in three steps: fold each channel, derive its coefficients, map each element.
+// Batch norm in three steps: reduce each channel, derive its coefficients, map each element.
 #include "backends/cuda/common/access.cuh"
 #include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/native/batch_norm.cuh"
@@ -33,7 +33,7 @@ __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
                                           : forward_coefficients(&job.norm, channel, total)};
 }
 
-struct MapJob {
+struct NormaliseJob {
     const char *input, *grad_out;
     char *output;
     tn_dtype dtype;
@@ -49,7 +49,7 @@ template <bool BACKWARD, typename Access>
 struct Pack {
     typename Access::Raw x, dy;
 
-    __device__ void fetch(const MapJob &job, int64_t element) {
+    __device__ void fetch(const NormaliseJob &job, int64_t element) {
         const int64_t offset = element * dtype_size(Access::dtype(job.dtype));
         x = Access::fetch(job.input + offset, job.dtype);
         dy = BACKWARD ? Access::fetch(job.grad_out + offset, job.dtype) : x;
@@ -57,7 +57,7 @@ struct Pack {
 
     // Lane i takes coefficients[i * STEP].
     template <int STEP>
-    __device__ void store(const MapJob &job, int64_t element,
+    __device__ void store(const NormaliseJob &job, int64_t element,
                           const ChannelCoefficients *coefficients) const {
         auto values = Access::unpack(x);
         const auto gradient = Access::unpack(dy);
@@ -71,18 +71,18 @@ struct Pack {
         const tn_dtype dtype = Access::dtype(job.dtype);
         char *at = job.output + element * dtype_size(dtype);
         Access::store(at, dtype, values);
-        if (!BACKWARD && job.is_portable) settle_nans(at, dtype, values.lane);
+        if (!BACKWARD && job.is_portable) canonicalise_nans(at, dtype, values.lane);
     }
 };
 
-// The fold read the tensor's end last, so starting there finds part of it in the cache.
+// The reduction read the tensor's end last, so starting there finds part of it in the cache.
 __device__ unsigned block_from_end() {
     return gridDim.x - 1 - blockIdx.x;
 }
 
 // For packs that lie within one channel's plane.
 template <bool BACKWARD, typename Access>
-__global__ void map_planes(const __grid_constant__ MapJob job) {
+__global__ void map_planes(const __grid_constant__ NormaliseJob job) {
     constexpr int STEP = BLOCK_THREADS * Access::LANES;
     wait_for_turn();
     const int64_t first = int64_t(block_from_end()) * PACKS_IN_FLIGHT * STEP +
@@ -104,7 +104,7 @@ __global__ void map_planes(const __grid_constant__ MapJob job) {
 
 // For packs that cross channels: a thread keeps to its columns, and so to its coefficients.
 template <bool BACKWARD, typename Access>
-__global__ void map_columns(const __grid_constant__ MapJob job) {
+__global__ void map_columns(const __grid_constant__ NormaliseJob job) {
     wait_for_turn();
     const int64_t column =
         (int64_t(block_from_end() % job.blocks_across) * blockDim.x + threadIdx.x) * Access::LANES;
@@ -134,18 +134,18 @@ __global__ void map_columns(const __grid_constant__ MapJob job) {
 template <bool BACKWARD>
 tn_status launch_map(const Launch *launch, const BatchNorm &norm,
                      const ChannelCoefficients *coefficients) {
-    MapJob job = {norm.input,
-                  norm.grad_out,
-                  norm.output,
-                  norm.dtype,
-                  norm.training,
-                  launch->plan != nullptr,
-                  norm.outer,
-                  norm.channels * norm.inner,
-                  Divider::by(norm.inner),
-                  Divider::by(norm.channels),
-                  0,
-                  coefficients};
+    NormaliseJob job = {norm.input,
+                        norm.grad_out,
+                        norm.output,
+                        norm.dtype,
+                        norm.training,
+                        launch->plan != nullptr,
+                        norm.outer,
+                        norm.channels * norm.inner,
+                        Divider::by(norm.inner),
+                        Divider::by(norm.channels),
+                        0,
+                        coefficients};
     const bool packs_fit = rows_fill_packs(norm) && is_aligned(norm.input) &&
                            is_aligned(norm.grad_out) && is_aligned(norm.output);
     return with_access(norm.dtype, packs_fit, [&](auto access) {
@@ -167,7 +167,7 @@ tn_status launch_map(const Launch *launch, const BatchNorm &norm,
     });
 }
 
-// Small planes that do not fill packs are folded across the batch, each position apart. That
+// Small planes that do not fill packs are reduced across the batch, each position apart. That
 // leaves a partial per position, which is cheap only beside a large batch.
 int choose_span(const BatchNorm &norm) {
     constexpr int64_t SMALL_PLANE = 1024, LARGE_BATCH = 32;
@@ -185,8 +185,9 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
         const PerChannel &mean = norm.training ? norm.save_mean : norm.running_mean;
         const Reduction reduction =
             column_reduction(&norm, BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, norm.inner / job.span);
-        TRY(VARIANT(fold_to_partials)(launch, &job.partials, reduction, norm.grad_out,
-                                      {mean.data, mean.dtype, mean.stride, Divider::by(job.span)}));
+        TRY(VARIANT(reduce_to_partials)(
+            launch, &job.partials, reduction, norm.grad_out,
+            {mean.data, mean.dtype, mean.stride, Divider::by(job.span)}));
     }
     launch->kernel = BACKWARD ? "batch_norm_backward" : "batch_norm"; // not the reduction's name
     const dim3 block = block_of_width(job.partials.splits * job.span / 2);

@@ -13,7 +13,7 @@ inline bool rows_fill_packs(const BatchNorm &norm) {
     return norm.channels * norm.inner * dtype_size(norm.dtype) % PACK_BYTES == 0;
 }
 
-// Or else deriving the coefficients would wait for each of these in turn.
+// Without this prefetch, deriving the coefficients would wait for each parameter in turn.
 static __device__ inline void prefetch_channel(const BatchNorm &norm, int64_t channel) {
     const auto prefetch_from = [&](const PerChannel &values) {
         if (values.data) prefetch(values.data + channel * values.stride);

@@ -13,15 +13,15 @@ constexpr int USUAL_BYTES = 52 << 10, MOST_BYTES = 100 << 10; // for three block
 constexpr int NARROWEST_BYTES = 64, FEWEST_BYTES = 4 << 10;   // of a row, and of a block
 constexpr int MOST_PACKS = 512; // in a row; with more threads, a block would be alone in its SM
 
-struct Shape {
+struct StripShape {
     int channels; // in a strip: a power of two, and 0 if no strip suits
     int packs;    // in a row of it
     int rows_at_once, block_rows, cluster_blocks;
 };
 
-struct Job {
+struct ResidentNormJob {
     BatchNorm norm;
-    Shape shape;
+    StripShape shape;
 };
 
 // A warp's lane n is in charge of the strip's channel n, modulo their number.
@@ -30,13 +30,13 @@ struct Strip {
     static constexpr int LANES = Access::LANES;
     using Pack = Values<LANES>;
     const BatchNorm &norm;
-    const Shape &shape;
+    const StripShape &shape;
     int column, workers, rows; // the last are this thread's
     int64_t first, step;       // in bytes
     uint4 *held;               // this thread's packs, `workers` apart
     Value *sums;               // a Pack for each worker
 
-    __device__ Strip(const Job &job, uint4 *memory)
+    __device__ Strip(const ResidentNormJob &job, uint4 *memory)
         : norm(job.norm), shape(job.shape), column(threadIdx.x % shape.packs),
           workers(shape.packs * shape.rows_at_once), held(memory + threadIdx.x),
           sums(reinterpret_cast<Value *>(memory + shape.block_rows * shape.packs)) {
@@ -71,14 +71,14 @@ struct Strip {
     __device__ Value gather(const Pack &own) const {
         if (threadIdx.x < workers) reinterpret_cast<Pack *>(sums)[threadIdx.x] = own;
         __syncthreads();
-        const int inner = int(norm.inner), team = blockDim.x / shape.channels;
+        const int inner = int(norm.inner), group = blockDim.x / shape.channels;
         Value sum = 0;
-        for (int i = threadIdx.x / shape.channels; i < shape.rows_at_once * inner; i += team)
+        for (int i = threadIdx.x / shape.channels; i < shape.rows_at_once * inner; i += group)
             sum += sums[(i / inner * shape.channels + own_channel()) * inner + i % inner];
         for (int distance = shape.channels; distance < WARP_THREADS; distance *= 2)
             sum += __shfl_xor_sync(~0U, sum, distance);
 
-        __shared__ Value of_warps[MOST_TEAM_THREADS];
+        __shared__ Value of_warps[MOST_GROUP_THREADS];
         of_warps[threadIdx.x] = sum;
         __syncthreads();
         for (int i = threadIdx.x + WARP_THREADS; threadIdx.x < WARP_THREADS && i < blockDim.x;
@@ -111,8 +111,8 @@ struct Strip {
 };
 
 template <typename Access>
-__global__ void __launch_bounds__(MOST_TEAM_THREADS)
-    normalise_strip(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
+    normalise_strip(const __grid_constant__ ResidentNormJob job) {
     extern __shared__ uint4 memory[];
     const BatchNorm &norm = job.norm;
     announce_start();
@@ -145,7 +145,7 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS)
     if (keeps_statistics) forward_coefficients(&norm, channel, moments);
 }
 
-Shape choose_shape(const Launch *launch, const BatchNorm &norm) {
+StripShape choose_shape(const Launch *launch, const BatchNorm &norm) {
     const int64_t plane_bytes = norm.inner * dtype_size(norm.dtype);
     int channels = 1;
     while (channels < MOST_CHANNELS && norm.channels % (2 * channels) == 0 &&
@@ -167,15 +167,15 @@ Shape choose_shape(const Launch *launch, const BatchNorm &norm) {
 }
 
 template <typename Access>
-tn_status launch_strips(const Launch *launch, const Job &job) {
-    const Shape &shape = job.shape;
+tn_status launch_strips(const Launch *launch, const ResidentNormJob &job) {
+    const StripShape &shape = job.shape;
     const int workers = shape.packs * shape.rows_at_once;
     TRY(allow_shared_bytes(normalise_strip<Access>,
-                           MOST_BYTES + MOST_TEAM_THREADS * sizeof(Values<Access::LANES>)));
-    return launch_teams(launch, normalise_strip<Access>, job.norm.channels / shape.channels,
-                        shape.cluster_blocks, unsigned(round_up(workers, WARP_THREADS)), job,
-                        shape.block_rows * shape.packs * PACK_BYTES +
-                            workers * sizeof(Values<Access::LANES>));
+                           MOST_BYTES + MOST_GROUP_THREADS * sizeof(Values<Access::LANES>)));
+    return launch_groups(launch, normalise_strip<Access>, job.norm.channels / shape.channels,
+                         shape.cluster_blocks, unsigned(round_up(workers, WARP_THREADS)), job,
+                         shape.block_rows * shape.packs * PACK_BYTES +
+                             workers * sizeof(Values<Access::LANES>));
 }
 
 } // namespace
@@ -191,7 +191,7 @@ bool channels_can_reside(const Launch *launch, const void *problem) {
 
 tn_status cuda_resident_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    const Job job = {norm, choose_shape(launch, norm)};
+    const ResidentNormJob job = {norm, choose_shape(launch, norm)};
     if (norm.dtype == TN_FLOAT32) return launch_strips<Packed<TN_FLOAT32>>(launch, job);
     return norm.dtype == TN_FLOAT16 ? launch_strips<Packed<TN_FLOAT16>>(launch, job)
                                     : launch_strips<Packed<TN_BFLOAT16>>(launch, job);

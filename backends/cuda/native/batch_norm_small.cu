@@ -10,13 +10,13 @@ namespace {
 constexpr int64_t FEW_ELEMENTS = 1 << 20;
 constexpr int VALUES_PER_THREAD = 4, MOST_VALUES_PER_THREAD = 16;
 
-struct Job {
+struct SmallNormJob {
     BatchNorm norm;
     Divider inner, channels;
 };
 
 // Each element derives its channel's coefficients anew, with all its loads in flight at once.
-__global__ void infer(const __grid_constant__ Job job) {
+__global__ void infer(const __grid_constant__ SmallNormJob job) {
     wait_for_turn();
     const BatchNorm &norm = job.norm;
     const int64_t element = thread_in_grid(), offset = element * dtype_size(norm.dtype);
@@ -30,9 +30,10 @@ __global__ void infer(const __grid_constant__ Job job) {
     store_canonical(norm.output + offset, norm.dtype, normalise(x, coefficients));
 }
 
-// A team holds a channel in its registers.
+// A thread group holds a channel in its registers.
 template <typename Access, int VALUES>
-__global__ void __launch_bounds__(MOST_TEAM_THREADS) train(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
+    train(const __grid_constant__ SmallNormJob job) {
     announce_start();
     const BatchNorm &norm = job.norm;
     const tn_dtype dtype = Access::dtype(norm.dtype);
@@ -55,11 +56,11 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) train(const __grid_constant
     wait_for_starts();
 
     Partial moments = {0, 0, count};
-    moments.value = fold_team<FOLD_SUM, 0>(tree_of<FOLD_SUM, VALUES>(x)) / Value(count);
+    moments.value = reduce_group<FOLD_SUM, 0>(tree_of<FOLD_SUM, VALUES>(x)) / Value(count);
 #pragma unroll
     for (int i = 0; i < VALUES; i++)
         squares[i] = first + i * step < count ? term_of(TERM_SQUARE, x[i] - moments.value, 0) : 0;
-    moments.second = fold_team<FOLD_SUM, 1>(tree_of<FOLD_SUM, VALUES>(squares));
+    moments.second = reduce_group<FOLD_SUM, 1>(tree_of<FOLD_SUM, VALUES>(squares));
     if (count == 0) return;
     const Coefficients coefficients = {moments.value, batch_invstd(&norm, moments) * weight, bias,
                                        0};
@@ -70,7 +71,7 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) train(const __grid_constant
     if (keeps_statistics) forward_coefficients(&norm, channel, moments);
 }
 
-// Past so many the other kernels are quicker.
+// Above this many elements the other kernels are quicker.
 int64_t most_elements(const BatchNorm &norm) {
     if (!norm.training || norm.inner == 1) return 1 << 19;
     return rows_fill_packs(norm) ? 1 << 21 : 1 << 23;
@@ -81,30 +82,31 @@ int64_t most_elements(const BatchNorm &norm) {
 bool batch_norm_is_small(const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
     const int64_t count = norm.outer * norm.inner,
-                  blocks = ceil_div(count, MOST_TEAM_THREADS * MOST_VALUES_PER_THREAD);
+                  blocks = ceil_div(count, MOST_GROUP_THREADS * MOST_VALUES_PER_THREAD);
     if (count * norm.channels > most_elements(norm)) return false;
     if (!norm.training) return !norm.save_mean.data;
-    return count <= MOST_TEAM_THREADS * VALUES_PER_THREAD ||
+    return count <= MOST_GROUP_THREADS * VALUES_PER_THREAD ||
            (largest_cluster() > 1 && blocks <= largest_cluster());
 }
 
 tn_status cuda_small_batch_norm(Launch *launch, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    const Job job = {norm, Divider::by(norm.inner), Divider::by(norm.channels)};
+    const SmallNormJob job = {norm, Divider::by(norm.inner), Divider::by(norm.channels)};
     const int64_t count = norm.outer * norm.inner, elements = count * norm.channels;
     if (!norm.training)
         return launch_early(launch, infer, ceil_div(elements, BLOCK_THREADS), 1, BLOCK_THREADS,
                             job);
     const bool holds_few = elements <= FEW_ELEMENTS &&
-                           count <= largest_cluster() * MOST_TEAM_THREADS * VALUES_PER_THREAD;
+                           count <= largest_cluster() * MOST_GROUP_THREADS * VALUES_PER_THREAD;
     const int64_t threads = ceil_div(count, holds_few ? VALUES_PER_THREAD : MOST_VALUES_PER_THREAD);
-    const int blocks = power_of_two_within(ceil_div(threads, MOST_TEAM_THREADS), largest_cluster());
-    const dim3 block = block_for_team(ceil_div(threads, blocks));
+    const int blocks =
+        power_of_two_within(ceil_div(threads, MOST_GROUP_THREADS), largest_cluster());
+    const dim3 block = block_for_group(ceil_div(threads, blocks));
     return with_access(norm.dtype, true, [&](auto access) {
         using Access = decltype(access);
-        return launch_teams(launch,
-                            holds_few ? train<Access, VALUES_PER_THREAD>
-                                      : train<Access, MOST_VALUES_PER_THREAD>,
-                            ceil_div(norm.channels, block.y), blocks, block, job);
+        return launch_groups(launch,
+                             holds_few ? train<Access, VALUES_PER_THREAD>
+                                       : train<Access, MOST_VALUES_PER_THREAD>,
+                             ceil_div(norm.channels, block.y), blocks, block, job);
     });
 }

@@ -14,7 +14,7 @@ struct alignas(2 * sizeof(Value)) Moments {
     Value mean, deviations;
 };
 
-struct Job {
+struct TiledNormJob {
     BatchNorm norm;
     int width, rows_at_once, tile_rows;
     Moments *moments; // [tile][channel], unless a strip is one tile
@@ -27,7 +27,7 @@ struct Job {
 // A thread's share of its block's tile.
 template <typename Access>
 struct Share {
-    const Job &job;
+    const TiledNormJob &job;
     const tn_dtype dtype = Access::dtype(job.norm.dtype);
     const int column = threadIdx.x % job.width, row = threadIdx.x / job.width;
     const int64_t channel = int64_t(blockIdx.x) * job.width + column;
@@ -70,7 +70,7 @@ struct Share {
 #pragma unroll 1
         for (int i = lane; warp < job.width && i < job.rows_at_once; i += WARP_THREADS)
             sum += terms[warp * pitch + i];
-        sum = fold_lanes<FOLD_SUM>(sum, WARP_THREADS);
+        sum = reduce_lanes<FOLD_SUM>(sum, WARP_THREADS);
         if (lane == 0) totals[warp] = sum;
         __syncthreads();
         return totals[column];
@@ -113,7 +113,8 @@ struct Share {
 };
 
 template <typename Access>
-__global__ void __launch_bounds__(TILE_THREADS) measure_tiles(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(TILE_THREADS)
+    measure_tiles(const __grid_constant__ TiledNormJob job) {
     const Share<Access> share = {job};
     wait_for_turn();
     const Partial tile = share.pool(share.own_moments(), job.rows_in(blockIdx.y));
@@ -123,7 +124,8 @@ __global__ void __launch_bounds__(TILE_THREADS) measure_tiles(const __grid_const
 
 // Each block pools its channels' moments for itself, which is quicker than another kernel.
 template <typename Access>
-__global__ void __launch_bounds__(TILE_THREADS) normalise_tiles(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(TILE_THREADS)
+    normalise_tiles(const __grid_constant__ TiledNormJob job) {
     const BatchNorm &norm = job.norm;
     const Share<Access> share = {job};
     if (share.leads_channel()) prefetch_channel(norm, share.channel);
@@ -170,7 +172,8 @@ tn_status cuda_tiled_batch_norm(Launch *launch, const void *problem) {
                   tiles = ceil_div(norm.outer, tile_rows);
     void *moments = nullptr;
     if (tiles > 1) TRY(launch->scratch(launch, &moments, tiles * norm.channels * sizeof(Moments)));
-    const Job job = {norm, width, rows_at_once, int(tile_rows), static_cast<Moments *>(moments)};
+    const TiledNormJob job = {norm, width, rows_at_once, int(tile_rows),
+                              static_cast<Moments *>(moments)};
     return with_access(norm.dtype, true, [&](auto access) {
         using Access = decltype(access);
         if (moments)

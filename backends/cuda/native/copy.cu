@@ -6,7 +6,7 @@ namespace {
 constexpr int WORDS_PER_THREAD = 4;
 
 template <typename Index>
-struct Job {
+struct WordCopyJob {
     char *to;
     const char *from;
     int64_t count;
@@ -14,7 +14,7 @@ struct Job {
 };
 
 template <typename Word, typename Index>
-__global__ void copy_words(const __grid_constant__ Job<Index> job) {
+__global__ void copy_words(const __grid_constant__ WordCopyJob<Index> job) {
     const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * WORDS_PER_THREAD + threadIdx.x;
     Word words[WORDS_PER_THREAD];
     int64_t destinations[WORDS_PER_THREAD];
@@ -47,8 +47,8 @@ int64_t widen_words(Loop &loop, int64_t size) {
 
 template <typename Index>
 tn_status launch_words(const Launch *launch, const Loop &loop, int64_t size) {
-    const Job<Index> job = {loop.operands[0].data, loop.operands[1].data, loop.count,
-                            Index::over(loop)};
+    const WordCopyJob<Index> job = {loop.operands[0].data, loop.operands[1].data, loop.count,
+                                    Index::over(loop)};
     return with_word(size, [&](auto word) {
         return launch_threads(launch, copy_words<decltype(word), Index>,
                               ceil_div(loop.count, WORDS_PER_THREAD), job);

@@ -3,7 +3,7 @@
 
 namespace {
 
-struct Job {
+struct GpuGatherJob {
     Gather gather;
     Divider words_per_entry, count;
     unsigned long long *first_bad; // the position of the first index that is out of range
@@ -13,14 +13,14 @@ __device__ bool in_range(const Gather &gather, int64_t index) {
     return index >= 0 && index < gather.size;
 }
 
-__global__ void find_bad_index(const __grid_constant__ Job job) {
+__global__ void find_bad_index(const __grid_constant__ GpuGatherJob job) {
     const int64_t i = thread_in_grid();
     if (i < job.gather.count && !in_range(job.gather, job.gather.indices[i]))
         atomicMin(job.first_bad, (unsigned long long)i);
 }
 
 template <typename Word>
-__global__ void gather_words(const __grid_constant__ Job job) {
+__global__ void gather_words(const __grid_constant__ GpuGatherJob job) {
     const Gather &gather = job.gather;
     const int64_t word = thread_in_grid(), words = job.words_per_entry.divisor;
     const int64_t entry = job.words_per_entry.quotient(word), outer = job.count.quotient(entry);
@@ -40,7 +40,7 @@ tn_status read_back(const Launch *launch, void *value, const void *from) {
 }
 
 // An assertion on the device would cost the process its CUDA context, so the host waits and asks.
-tn_status check_indices(Launch *launch, Job job) {
+tn_status check_indices(Launch *launch, GpuGatherJob job) {
     void *scratch;
     int64_t position, index;
     TRY(launch->scratch(launch, &scratch, sizeof *job.first_bad));
@@ -63,8 +63,8 @@ tn_status cuda_gather(Launch *launch, const void *problem) {
     const int64_t word = int64_t(1)
                          << __builtin_ctzl(uintptr_t(gather.source) | uintptr_t(gather.output) |
                                            gather.entry_bytes | PACK_BYTES);
-    const Job job = {gather, Divider::by(gather.entry_bytes / word), Divider::by(gather.count),
-                     nullptr};
+    const GpuGatherJob job = {gather, Divider::by(gather.entry_bytes / word),
+                              Divider::by(gather.count), nullptr};
     if (!launch->capturing) TRY(check_indices(launch, job));
     return with_word(word, [&](auto type) {
         return launch_threads(launch, gather_words<decltype(type)>,

@@ -1,4 +1,4 @@
-// Our own tensor-core product, for float16, bfloat16 and TF32.
+// Our own tensor-core GEMM, for float16, bfloat16 and TF32.
 //
 // A block of eight warps owns a 128 x 256 tile of the output: with a smaller one, the cache could
 // not feed the tensor cores. Slices of a and b pass through a ring of shared-memory stages, and
@@ -30,7 +30,7 @@ constexpr int SLICE_BYTES = 64; // of k
 constexpr int BAND_TILES = 8;   // blocks run down bands this tall, so that they share operands
 constexpr int MOST_STAGES = 4;
 
-struct Job {
+struct WmmaJob {
     Gemm gemm;
     int stages; // two, where the GPU has no room for MOST_STAGES
 };
@@ -45,7 +45,7 @@ struct Format {
 
 // An operand as lines of k elements: a's rows, or b's columns.
 template <typename Element>
-struct Lines {
+struct WmmaOperand {
     const Element *data;
     int64_t count, depth; // how many lines are left from `data` on, and how long they are
     int64_t leading;
@@ -67,7 +67,7 @@ struct Slice {
     }
 
     // Whatever lies outside the operand reads as zero.
-    __device__ __forceinline__ void fill(const Lines<Element> &lines, int64_t start,
+    __device__ __forceinline__ void fill(const WmmaOperand<Element> &lines, int64_t start,
                                          bool is_inside) {
         const int top = threadIdx.x / (COLUMNS / PACK),
                   column = threadIdx.x % (COLUMNS / PACK) * PACK;
@@ -91,15 +91,15 @@ struct Slice {
 };
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
-struct Stage {
+struct PipelineStage {
     Slice<Element, TILE_ROWS, A_ROW_MAJOR> a;
     Slice<Element, TILE_COLUMNS, !B_ROW_MAJOR> b;
 };
 
 template <typename Element, bool K_IS_DENSE>
-__device__ Lines<Element> lines_from(const Matrix &matrix, int64_t batch, int64_t first,
-                                     int64_t count, int64_t depth, int64_t line_stride,
-                                     int64_t depth_stride) {
+__device__ WmmaOperand<Element> lines_from(const Matrix &matrix, int64_t batch, int64_t first,
+                                           int64_t count, int64_t depth, int64_t line_stride,
+                                           int64_t depth_stride) {
     const Element *data = reinterpret_cast<const Element *>(matrix.data) +
                           batch * matrix.batch_stride + first * line_stride;
     const int64_t leading = K_IS_DENSE ? line_stride : depth_stride;
@@ -132,7 +132,7 @@ struct Factors {
     Fragment<wmma::matrix_a, A_ROW_MAJOR> a[FRAGMENTS];
     Fragment<wmma::matrix_b, B_ROW_MAJOR> b[FRAGMENTS];
 
-    // The hardware truncates to TF32, which is what `mma` wants. A product rounds first.
+    // The hardware truncates to TF32, which is what `mma` wants. A matmul rounds first.
     template <typename Target, typename Source>
     __device__ static void load_one(Target &fragment, const Source &slice, int line, int depth,
                                     bool rounds) {
@@ -144,8 +144,8 @@ struct Factors {
         }
     }
 
-    __device__ void load(const Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top, int left,
-                         int depth, bool rounds) {
+    __device__ void load(const PipelineStage<Element, A_ROW_MAJOR, B_ROW_MAJOR> &stage, int top,
+                         int left, int depth, bool rounds) {
 #pragma unroll
         for (int i = 0; i < FRAGMENTS; i++) {
             load_one(a[i], stage.a, top + i * FRAGMENT, depth, rounds);
@@ -255,7 +255,7 @@ struct WarpSums {
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 __device__ void multiply_tile(const Gemm &gemm, int stage_count) {
     extern __shared__ __align__(128) char shared[];
-    auto *stages = reinterpret_cast<Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR> *>(shared);
+    auto *stages = reinterpret_cast<PipelineStage<Element, A_ROW_MAJOR, B_ROW_MAJOR> *>(shared);
     constexpr int SLICE = Format<Element>::SLICE;
     const int warp = threadIdx.x / WARP_THREADS;
     const int top = warp / WARPS_ACROSS * WARP_TILE, left = warp % WARPS_ACROSS * WARP_TILE;
@@ -315,7 +315,7 @@ __device__ void multiply_tile(const Gemm &gemm, int stage_count) {
 }
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
-__global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ WmmaJob job) {
 #ifdef __CUDA_ARCH__
     // In older builds the others are refused before the launch.
     if constexpr (__CUDA_ARCH__ >= 800 || std::is_same_v<Element, half>)
@@ -325,7 +325,7 @@ __global__ void __launch_bounds__(THREADS, 1) multiply(const __grid_constant__ J
 
 template <typename Element, bool A_ROW_MAJOR, bool B_ROW_MAJOR>
 tn_status launch_layouts(const Launch *launch, const Gemm &gemm, int stages) {
-    constexpr int STAGE_BYTES = sizeof(Stage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
+    constexpr int STAGE_BYTES = sizeof(PipelineStage<Element, A_ROW_MAJOR, B_ROW_MAJOR>);
     const auto kernel = multiply<Element, A_ROW_MAJOR, B_ROW_MAJOR>;
     int built_for;
     TRY(capability_built_for(&built_for, kernel));
@@ -336,7 +336,7 @@ tn_status launch_layouts(const Launch *launch, const Gemm &gemm, int stages) {
     TRY(allow_shared_bytes(kernel, stages * STAGE_BYTES));
     return launch_kernel(launch, kernel,
                          gemm.batch * ceil_div(gemm.m, TILE_ROWS) * ceil_div(gemm.n, TILE_COLUMNS),
-                         1, THREADS, Job{gemm, stages}, stages * STAGE_BYTES);
+                         1, THREADS, WmmaJob{gemm, stages}, stages * STAGE_BYTES);
 }
 
 template <typename Element>
@@ -361,7 +361,7 @@ tn_status launch_stages(Launch *launch, const void *problem, int stages) {
 
 // sm_80 and sm_90 have the shared memory for it; sm_75, sm_86 and sm_89 do not.
 bool has_room_for_four_stages(const Launch *launch) {
-    constexpr int LARGEST_STAGE_BYTES = sizeof(Stage<half, true, false>);
+    constexpr int LARGEST_STAGE_BYTES = sizeof(PipelineStage<half, true, false>);
     int room = 0; // if the query fails, the launch that follows reports it
     cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, launch->device_index);
     return room >= MOST_STAGES * LARGEST_STAGE_BYTES;

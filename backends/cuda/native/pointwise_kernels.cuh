@@ -1,4 +1,4 @@
-// An elementwise function's native kernels. F is its Row: see function_kernels.cuh.
+// An elementwise function's native kernels. F is its FunctionRow: see function_kernels.cuh.
 #pragma once
 
 #include "backends/cuda/common/access.cuh"
@@ -98,7 +98,7 @@ __global__ void map_packs(const __grid_constant__ PointwiseJob<F, In> job) {
         char *at = job.data[0] + offsets[p].of[0];
         Out::store(at, job.dtypes[0], y);
         if (F::FLAGS & ROUNDS_ONCE && job.is_portable)
-            settle_nans(at, Out::dtype(job.dtypes[0]), y.lane);
+            canonicalise_nans(at, Out::dtype(job.dtypes[0]), y.lane);
     }
     if constexpr (In::LANES > 1) {
         const int64_t leftover = packs * In::LANES + first;

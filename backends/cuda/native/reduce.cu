@@ -4,7 +4,7 @@
 namespace {
 
 // Whether a pack may be taken wherever the dense dim starts one.
-bool packs_fit(const Reduction &reduction, const FoldJob &job, bool across) {
+bool packs_fit(const Reduction &reduction, const ReduceJob &job, bool across) {
     const Loop &dense = across ? reduction.kept : reduction.reduced;
     const Operand &kept = reduction.kept.operands[1], &reduced = reduction.reduced.operands[0];
     const int64_t size = dtype_size(job.input_dtype);
@@ -34,7 +34,7 @@ int64_t choose_splits(const Launch *launch, int64_t blocks, int64_t loads_per_th
     return clamp_i64(loads_per_thread / fewest_loads, 1, wanted);
 }
 
-Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lanes) {
+Grid choose_grid(const Launch *launch, const ReduceJob &job, bool across, int lanes) {
     Grid grid;
     if (across) {
         constexpr int MOST_ROWS = 16;
@@ -64,34 +64,38 @@ Grid choose_grid(const Launch *launch, const FoldJob &job, bool across, int lane
     return grid;
 }
 
-using FoldKernel = void (*)(FoldJob);
+using ReduceKernel = void (*)(ReduceJob);
 
 template <Fold FOLD, typename Access>
-FoldKernel fold_kernel(bool across) {
+ReduceKernel reduce_kernel(bool across) {
     if constexpr (std::is_same_v<Access, SingleFloat>)
-        return fold_across<FOLD, Access>;
+        return reduce_across<FOLD, Access>;
     else
-        return across ? fold_across<FOLD, Access> : fold_along<FOLD, Access>;
+        return across ? reduce_across<FOLD, Access> : reduce_along<FOLD, Access>;
 }
 
 template <typename Access>
-FoldKernel choose_kernel(Fold fold, bool across) {
+ReduceKernel choose_kernel(Fold fold, bool across) {
     switch (fold) {
-    case FOLD_PRODUCT: return fold_kernel<FOLD_PRODUCT, Access>(across);
-    case FOLD_MAX: return fold_kernel<FOLD_MAX, Access>(across);
-    case FOLD_MIN: return fold_kernel<FOLD_MIN, Access>(across);
-    case FOLD_ARGMAX: return fold_kernel<FOLD_ARGMAX, Access>(across);
+    case FOLD_SUM: return reduce_kernel<FOLD_SUM, Access>(across);
+    case FOLD_PRODUCT: return reduce_kernel<FOLD_PRODUCT, Access>(across);
+    case FOLD_MAX: return reduce_kernel<FOLD_MAX, Access>(across);
+    case FOLD_MIN: return reduce_kernel<FOLD_MIN, Access>(across);
+    case FOLD_ARGMAX: return reduce_kernel<FOLD_ARGMAX, Access>(across);
 #ifndef VALUE_INT64
-    case FOLD_MOMENTS: return fold_kernel<FOLD_MOMENTS, Access>(across);
-    case FOLD_SUM_PAIR: return fold_kernel<FOLD_SUM_PAIR, Access>(across);
+    case FOLD_MOMENTS: return reduce_kernel<FOLD_MOMENTS, Access>(across);
+    case FOLD_SUM_PAIR: return reduce_kernel<FOLD_SUM_PAIR, Access>(across);
+#else
+    case FOLD_MOMENTS:
+    case FOLD_SUM_PAIR: break;
 #endif
-    default: return fold_kernel<FOLD_SUM, Access>(across);
     }
+    return nullptr;
 }
 
-FoldJob job_for(const Reduction &reduction) {
+ReduceJob job_for(const Reduction &reduction) {
     const Operand &input = reduction.reduced.operands[0], &output = reduction.kept.operands[0];
-    FoldJob job = {};
+    ReduceJob job = {};
     job.formula = reduction.formula;
     job.input = input.data;
     job.input_dtype = input.dtype;
@@ -105,7 +109,7 @@ FoldJob job_for(const Reduction &reduction) {
 }
 
 // An input that the cache cannot hold passes it by, except for its end if it is to be read again.
-int64_t passing_elements(const Launch *launch, const FoldJob &job) {
+int64_t passing_elements(const Launch *launch, const ReduceJob &job) {
     const int64_t step_bytes = max_i64(job.outputs * dtype_size(job.input_dtype), 1),
                   cache_bytes = launch->hardware->cache_bytes;
     if (job.length * step_bytes <= cache_bytes / 2) return 0;
@@ -113,7 +117,8 @@ int64_t passing_elements(const Launch *launch, const FoldJob &job) {
 }
 
 // Leaves partials if the job has no output, or if its outputs had to be split.
-tn_status launch_fold(Launch *launch, Partials *partials, const Reduction &reduction, FoldJob job) {
+tn_status launch_reduction(Launch *launch, Partials *partials, const Reduction &reduction,
+                           ReduceJob job) {
     const bool across = reduces_across(&reduction);
     job.passing = passing_elements(launch, job);
     const auto launch_with_access = [&](auto access) {
@@ -138,7 +143,7 @@ tn_status launch_fold(Launch *launch, Partials *partials, const Reduction &reduc
     return with_access(job.input_dtype, fit, launch_with_access);
 }
 
-bool are_short_columns(const Launch *launch, const Reduction &reduction, const FoldJob &job) {
+bool are_short_columns(const Launch *launch, const Reduction &reduction, const ReduceJob &job) {
     const bool fill_gpu =
         job.outputs >= launch->hardware->processors * BLOCK_THREADS * COLUMNS_PER_THREAD;
     return job.formula.fold == FOLD_SUM && job.formula.term == TERM_ITSELF &&
@@ -147,7 +152,7 @@ bool are_short_columns(const Launch *launch, const Reduction &reduction, const F
 }
 
 struct FinishJob {
-    FoldJob fold;
+    ReduceJob fold;
     Partials partials;
 };
 
@@ -160,13 +165,14 @@ __global__ void finish_outputs(const __grid_constant__ FinishJob job) {
 
 } // namespace
 
-tn_status VARIANT(fold_to_partials)(Launch *launch, Partials *partials, const Reduction &reduction,
-                                    const char *gradient, const Centres &centres) {
-    FoldJob job = job_for(reduction);
+tn_status VARIANT(reduce_to_partials)(Launch *launch, Partials *partials,
+                                      const Reduction &reduction, const char *gradient,
+                                      const Centres &centres) {
+    ReduceJob job = job_for(reduction);
     job.output = nullptr;
     job.gradient = gradient;
     job.centres = centres;
-    return launch_fold(launch, partials, reduction, job);
+    return launch_reduction(launch, partials, reduction, job);
 }
 
 tn_status VARIANT(cuda_reduce)(Launch *launch, const void *problem) {
@@ -178,7 +184,7 @@ tn_status VARIANT(cuda_reduce)(Launch *launch, const void *problem) {
                             ceil_div(job.fold.outputs, BLOCK_THREADS * COLUMNS_PER_THREAD), 1,
                             BLOCK_THREADS, job.fold);
     }
-    TRY(launch_fold(launch, &job.partials, reduction, job.fold));
+    TRY(launch_reduction(launch, &job.partials, reduction, job.fold));
     if (!job.partials.data) return TN_OK;
     const dim3 block = block_of_width(job.partials.splits / 2);
     return launch_early(launch, finish_outputs, ceil_div(job.fold.outputs, block.y), 1, block, job);

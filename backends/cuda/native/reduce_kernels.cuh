@@ -9,7 +9,7 @@ namespace {
 constexpr int RESIDENT_BLOCKS = 4; // per SM
 constexpr int LOADS_IN_FLIGHT = 4;
 
-struct FoldJob {
+struct ReduceJob {
     Formula formula;
     const char *input, *gradient;
     char *output;
@@ -26,18 +26,18 @@ __device__ inline Value centre_of(const Centres &centres, int64_t output) {
     return load_value(centres.data + centres.span.quotient(output) * centres.stride, centres.dtype);
 }
 
-__device__ inline void store_output(const FoldJob &job, int64_t output, Partial total) {
+__device__ inline void store_output(const ReduceJob &job, int64_t output, Partial total) {
     fold_store(job.output + job.kept.at(output).of[0], job.output_dtype, &job.formula, total);
 }
 
-__device__ inline void deliver(const FoldJob &job, int64_t output, Partial partial) {
+__device__ inline void deliver(const ReduceJob &job, int64_t output, Partial partial) {
     if (job.partials)
         job.partials[blockIdx.y * job.outputs + output] = partial;
     else
         store_output(job, output, partial);
 }
 
-// A thread's folds, one for each lane of its packs.
+// A thread's partial results, one for each lane of its packs.
 template <Fold FOLD, typename Access>
 struct Lanes {
     static constexpr int LANES = Access::LANES;
@@ -89,8 +89,8 @@ struct Lanes {
         count++;
     }
 
-    // Folds the packs that start at elements first, first + step, ... below `end`.
-    __device__ void add_range(const FoldJob &job, int64_t base, int64_t first, int64_t step,
+    // Reduces the packs that start at elements first, first + step, ... below `end`.
+    __device__ void add_range(const ReduceJob &job, int64_t base, int64_t first, int64_t step,
                               int64_t end) {
         constexpr int LOADS = (LANES == 1 && !IS_GENERAL ? 2 : 1) * LOADS_IN_FLIGHT,
                       PACKS = FOLD == FOLD_SUM_PAIR ? LOADS / 2 : LOADS;
@@ -156,8 +156,8 @@ struct Lanes {
 
 // This thread's share of the elements before the first whole pack and after the last.
 template <Fold FOLD, typename Access>
-__device__ Partial fold_edges(const FoldJob &job, int64_t base, int64_t head, int64_t tail,
-                              int64_t thread, int64_t threads) {
+__device__ Partial reduce_edges(const ReduceJob &job, int64_t base, int64_t head, int64_t tail,
+                                int64_t thread, int64_t threads) {
     Partial total = fold_identity(FOLD);
     const tn_dtype dtype = Access::dtype(job.input_dtype);
 #pragma unroll 1
@@ -174,7 +174,7 @@ __device__ Partial fold_edges(const FoldJob &job, int64_t base, int64_t head, in
 // Each row of the block takes an output, and shares it with the blocks above and below.
 template <Fold FOLD, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
-    fold_along(const __grid_constant__ FoldJob job) {
+    reduce_along(const __grid_constant__ ReduceJob job) {
     constexpr int LANES = Access::LANES;
     wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
@@ -197,7 +197,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
         total = lanes.total();
         if (LANES > 1 && FOLD != FOLD_SUM_PAIR)
             total = fold_merge(FOLD, total,
-                               fold_edges<FOLD, Access>(job, base, head, tail, thread, threads));
+                               reduce_edges<FOLD, Access>(job, base, head, tail, thread, threads));
     }
     total = merge_across_row(FOLD, total);
     if (output < job.outputs && threadIdx.x == 0) deliver(job, output, total);
@@ -206,7 +206,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 // Each column of the block takes a pack of outputs, and its rows take turns at their elements.
 template <Fold FOLD, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
-    fold_across(const __grid_constant__ FoldJob job) {
+    reduce_across(const __grid_constant__ ReduceJob job) {
     constexpr int LANES = Access::LANES;
     wait_for_turn();
     const int width = blockDim.x * LANES, thread = threadIdx.y * blockDim.x + threadIdx.x;
@@ -238,7 +238,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
 constexpr int COLUMNS_PER_THREAD = 4;
 
 // For float32 sums so short that a thread needs several, to have enough loads in flight.
-__global__ void sum_short_columns(const __grid_constant__ FoldJob job) {
+__global__ void sum_short_columns(const __grid_constant__ ReduceJob job) {
     wait_for_turn();
     const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * COLUMNS_PER_THREAD + threadIdx.x;
     const auto has = [&](int i) { return first + i * BLOCK_THREADS < job.outputs; };

@@ -19,8 +19,9 @@ struct Partials {
 };
 
 // For FOLD_SUM_PAIR, `gradient` is laid out as the input is.
-tn_status VARIANT(fold_to_partials)(Launch *launch, Partials *partials, const Reduction &reduction,
-                                    const char *gradient, const Centres &centres);
+tn_status VARIANT(reduce_to_partials)(Launch *launch, Partials *partials,
+                                      const Reduction &reduction, const char *gradient,
+                                      const Centres &centres);
 
 namespace {
 

@@ -1,4 +1,4 @@
-// Any row function, on any rows. A team takes a row, and later passes find it in the cache.
+// Any row function, on any rows. A thread group takes a row, and later passes find it in the cache.
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/cuda/native/rowwise.cuh"
 
@@ -6,7 +6,7 @@ namespace {
 
 constexpr int PACKS_PER_THREAD = 4, WIDEST_BLOCK = 512;
 
-__device__ unsigned thread_in_team() {
+__device__ unsigned thread_in_group() {
     return blockIdx.y * blockDim.x + threadIdx.x;
 }
 
@@ -16,7 +16,7 @@ struct Element {
 };
 
 template <RowFunction FUNCTION, typename Access>
-struct Row {
+struct StreamedRow {
     static constexpr int LANES = Access::LANES;
     static constexpr bool HAS_GRADIENT = FUNCTION >= ROW_SOFTMAX_BACKWARD;
     const RowJob &job;
@@ -34,7 +34,7 @@ struct Row {
     __device__ void for_each_pack(Visit visit) const {
         const int64_t first = WITH_AFFINE ? affine_start(job.rows, index) : 0;
 #pragma unroll 2
-        for (int64_t i = thread_in_team() * LANES; i < length;
+        for (int64_t i = thread_in_group() * LANES; i < length;
              i += gridDim.y * blockDim.x * LANES) {
             const Values<LANES> x = load(job.rows.input, i),
                                 dy = HAS_GRADIENT ? load(job.rows.gradient, i) : x;
@@ -58,7 +58,7 @@ struct Row {
                 terms[lane] = term(elements[lane]);
             total = combine(FOLD, total, tree_of<FOLD, LANES>(terms));
         });
-        return fold_team<FOLD, EXCHANGE>(total);
+        return reduce_group<FOLD, EXCHANGE>(total);
     }
 
     template <int EXCHANGE, bool WITH_AFFINE = false, typename Term>
@@ -77,13 +77,13 @@ struct Row {
     }
 
     __device__ void record(char *statistics, Value value) const {
-        if (length > 0 && thread_in_team() == 0)
+        if (length > 0 && thread_in_group() == 0)
             store_statistic(&job.rows, statistics, index, value);
     }
 };
 
 template <RowFunction FUNCTION, typename Access>
-__device__ void exponentiate(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+__device__ void exponentiate(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
     const Value largest = row.template fold<FOLD_MAX, 0>([](Element e) { return e.x; });
     const Value shift = exponent_shift(&rows, largest);
     const Value total = row.template sum<1>([&](Element e) { return exp(e.x - shift); });
@@ -99,7 +99,7 @@ __device__ void exponentiate(const Row<FUNCTION, Access> &row, const Rowwise &ro
 // The mean comes first, so that the squares are of deviations and nothing cancels. Its sum starts
 // from the row's first element, which keeps a large common offset out of it.
 template <RowFunction FUNCTION, typename Access>
-__device__ void normalise(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+__device__ void normalise(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
     Value mean = 0;
     if (rows.function == ROW_LAYER_NORM) {
         const Value origin = row.length > 0 ? row.load(rows.input, 0).lane[0] : 0;
@@ -115,7 +115,7 @@ __device__ void normalise(const Row<FUNCTION, Access> &row, const Rowwise &rows)
 }
 
 template <RowFunction FUNCTION, typename Access>
-__device__ void layer_norm_backward(const Row<FUNCTION, Access> &row, const Rowwise &rows) {
+__device__ void layer_norm_backward(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
     const int64_t index = min_i64(row.index, rows.rows - 1);
     const Value mean = load_statistic(&rows, rows.centre, index),
                 rstd = load_statistic(&rows, rows.rstd, index), share = 1 / Value(rows.length);
@@ -133,7 +133,8 @@ __global__ void __launch_bounds__(WIDEST_BLOCK) map_rows(const __grid_constant__
     announce_start();
     wait_for_starts();
     const int64_t index = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    const Row<FUNCTION, Access> row = {job, index, index < job.rows.rows ? job.rows.length : 0};
+    const StreamedRow<FUNCTION, Access> row = {job, index,
+                                               index < job.rows.rows ? job.rows.length : 0};
     if constexpr (FUNCTION == ROW_SOFTMAX) exponentiate(row, job.rows);
     if constexpr (FUNCTION == ROW_LAYER_NORM) normalise(row, job.rows);
     if constexpr (FUNCTION == ROW_LAYER_NORM_BACKWARD) layer_norm_backward(row, job.rows);
@@ -147,16 +148,21 @@ __global__ void __launch_bounds__(WIDEST_BLOCK) map_rows(const __grid_constant__
     }
 }
 
+using RowKernel = void (*)(RowJob);
+
 template <typename Access>
-auto choose_kernel(RowFunction function) {
+RowKernel choose_kernel(RowFunction function) {
     switch (function) {
+    case ROW_SOFTMAX:
+    case ROW_LOG_SOFTMAX:
+    case ROW_LOGSUMEXP: return map_rows<ROW_SOFTMAX, Access>;
     case ROW_LAYER_NORM:
     case ROW_RMS_NORM: return map_rows<ROW_LAYER_NORM, Access>;
     case ROW_SOFTMAX_BACKWARD: return map_rows<ROW_SOFTMAX_BACKWARD, Access>;
     case ROW_LOG_SOFTMAX_BACKWARD: return map_rows<ROW_LOG_SOFTMAX_BACKWARD, Access>;
     case ROW_LAYER_NORM_BACKWARD: return map_rows<ROW_LAYER_NORM_BACKWARD, Access>;
-    default: return map_rows<ROW_SOFTMAX, Access>;
     }
+    return nullptr;
 }
 
 } // namespace
@@ -168,12 +174,12 @@ tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
         const auto kernel = choose_kernel<Access>(rows.function);
         const int64_t wanted = ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD);
         const bool are_few = rows.rows < launch->hardware->processors;
-        const dim3 block = block_for_team(min_i64(wanted, are_few ? WIDEST_BLOCK : BLOCK_THREADS));
+        const dim3 block = block_for_group(min_i64(wanted, are_few ? WIDEST_BLOCK : BLOCK_THREADS));
         const int blocks = are_few && wanted > block.x
                                ? power_of_two_within(wanted / block.x, largest_cluster())
                                : 1;
         launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
-        return launch_teams(launch, kernel, ceil_div(rows.rows, block.y), blocks, block,
-                            RowJob{rows, Divider::by(rows.plane)});
+        return launch_groups(launch, kernel, ceil_div(rows.rows, block.y), blocks, block,
+                             RowJob{rows, Divider::by(rows.plane)});
     });
 }

@@ -1,5 +1,6 @@
-// Softmax and the norms, with a whole row in its team's registers, so that it is read only once.
-// Except in native_softmax, sums and formulas are the portable profile's, so this serves it too.
+// Softmax and the norms, with a whole row in its thread group's registers, so that it is read only
+// once. Except in native_softmax, sums and formulas are the portable profile's, so this serves it
+// too.
 #include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/cuda/native/rowwise.cuh"
@@ -14,21 +15,21 @@ template <typename Access>
 constexpr int VALUES_PER_THREAD = Access::LANES > 1 ? 32 : 8;
 constexpr int CLUSTERED_BLOCK = 512; // two of those fit an SM, and take turns
 
-struct Job : RowJob {
+struct ResidentRowsJob : RowJob {
     bool is_portable;
 };
 
 // A warp has a stretch of the row, and its lanes take that stretch's packs in turn.
 template <typename Access>
-struct Row {
+struct ResidentRow {
     static constexpr int LANES = Access::LANES, VALUES = VALUES_PER_THREAD<Access>,
                          PACKS = VALUES / LANES;
-    const Job &job;
+    const ResidentRowsJob &job;
     int64_t index;
     int lanes, first, length; // the length is 0 past the last row
     Values<LANES> packs[PACKS];
 
-    __device__ Row(const Job &job, Value padding)
+    __device__ ResidentRow(const ResidentRowsJob &job, Value padding)
         : job(job), index(int64_t(blockIdx.x) * blockDim.y + threadIdx.y),
           lanes(min(blockDim.x, WARP_THREADS)),
           length(index < job.rows.rows ? int(job.rows.length) : 0) {
@@ -66,7 +67,7 @@ struct Row {
 #pragma unroll
         for (int i = 0; i < VALUES; i++)
             most = fmax(most, packs[i / LANES].lane[i % LANES]);
-        return fold_lanes<FOLD_MAX>(most, lanes);
+        return reduce_lanes<FOLD_MAX>(most, lanes);
     }
 
     // `term` may also change the element that it is given.
@@ -79,9 +80,9 @@ struct Row {
 #pragma unroll
             for (int i = 0; i < LANES; i++)
                 terms[i] = term(packs[p].lane[i]);
-            sums[p] = fold_lanes<FOLD_SUM>(has(p) ? tree_of<FOLD_SUM, LANES>(terms) : 0, lanes);
+            sums[p] = reduce_lanes<FOLD_SUM>(has(p) ? tree_of<FOLD_SUM, LANES>(terms) : 0, lanes);
         }
-        return fold_warps<FOLD_SUM, EXCHANGE>(tree_of<FOLD_SUM, PACKS>(sums)) + 0;
+        return reduce_warps<FOLD_SUM, EXCHANGE>(tree_of<FOLD_SUM, PACKS>(sums)) + 0;
     }
 
     // `finish` turns a pack, at its position, into results.
@@ -93,7 +94,7 @@ struct Row {
             char *at = job.rows.output + offset(p);
             finish(packs[p], position(p));
             Access::store(at, job.rows.dtype, packs[p]);
-            if (job.is_portable) settle_nans(at, job.rows.dtype, packs[p].lane);
+            if (job.is_portable) canonicalise_nans(at, job.rows.dtype, packs[p].lane);
         }
     }
 
@@ -105,7 +106,7 @@ struct Row {
 };
 
 // The portable profile keeps a masked row's maximum finite on both sides.
-__device__ Value shift_of(const Job &job, Value largest) {
+__device__ Value shift_of(const ResidentRowsJob &job, Value largest) {
     const bool is_tamed = job.is_portable && job.rows.masked_rows_are_zero && largest > FLT_MAX;
     return is_tamed ? FLT_MAX : exponent_shift(&job.rows, largest);
 }
@@ -121,13 +122,13 @@ struct Mass {
     __device__ static Mass merged(const Value *maxima, const Value *sums, int count) {
         const int lane = threadIdx.x % WARP_THREADS;
         const Mass own = lane < count ? Mass{maxima[lane], sums[lane]} : Mass{VALUE_LOWEST, 0};
-        Mass all = {fold_lanes<FOLD_MAX>(own.largest, WARP_THREADS), 0};
-        all.sum = fold_lanes<FOLD_SUM>(own.sum * exp(own.shift() - all.shift()), WARP_THREADS);
+        Mass all = {reduce_lanes<FOLD_MAX>(own.largest, WARP_THREADS), 0};
+        all.sum = reduce_lanes<FOLD_SUM>(own.sum * exp(own.shift() - all.shift()), WARP_THREADS);
         return all;
     }
 
     // From a warp's.
-    __device__ Mass of_team() const {
+    __device__ Mass of_group() const {
         if (blockDim.x <= WARP_THREADS) return *this;
         const Value *maxima = share_in_block<0>(largest), *sums = share_in_block<1>(sum);
         __syncthreads();
@@ -141,12 +142,12 @@ struct Mass {
 
 // Each warp starts from its own maximum, and so waits for the others only once.
 template <typename Access>
-__global__ void __launch_bounds__(MOST_TEAM_THREADS)
-    native_softmax(const __grid_constant__ Job job) {
-    Row<Access> row(job, VALUE_LOWEST);
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
+    native_softmax(const __grid_constant__ ResidentRowsJob job) {
+    ResidentRow<Access> row(job, VALUE_LOWEST);
     Mass own = {row.largest_in_warp(), 0};
 #pragma unroll
-    for (int p = 0; p < Row<Access>::PACKS; p++) {
+    for (int p = 0; p < ResidentRow<Access>::PACKS; p++) {
         if (Access::LANES == 1 && p * row.lanes >= job.rows.length) break;
         auto &pack = row.packs[p];
 #pragma unroll
@@ -154,8 +155,8 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS)
             x = exp(x - own.shift());
         own.sum += tree_of<FOLD_SUM, Access::LANES>(pack.lane);
     }
-    own.sum = fold_lanes<FOLD_SUM>(own.sum, row.lanes);
-    const Mass all = own.of_team();
+    own.sum = reduce_lanes<FOLD_SUM>(own.sum, row.lanes);
+    const Mass all = own.of_group();
     const Value factor =
         exp(own.shift() - exponent_shift(&job.rows, all.largest)) * softmax_scale(all.sum);
     row.store([&](auto &pack, int) {
@@ -165,9 +166,10 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS)
 }
 
 template <typename Access, bool TAKES_LOG>
-__global__ void __launch_bounds__(MOST_TEAM_THREADS) exponentiate(const __grid_constant__ Job job) {
-    Row<Access> row(job, VALUE_LOWEST);
-    const Value shift = shift_of(job, fold_warps<FOLD_MAX, 0>(row.largest_in_warp()));
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
+    exponentiate(const __grid_constant__ ResidentRowsJob job) {
+    ResidentRow<Access> row(job, VALUE_LOWEST);
+    const Value shift = shift_of(job, reduce_warps<FOLD_MAX, 0>(row.largest_in_warp()));
     const Value total = row.template sum<1>([&](Value &x) {
         const Value e = portable_exp(x - shift);
         x = TAKES_LOG ? x - shift : e;
@@ -180,8 +182,9 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) exponentiate(const __grid_c
     });
 }
 
-// Or else a short call would wait for memory twice: for its rows, and then for these.
-__device__ void prefetch_affine(const Job &job) {
+// Without this prefetch a short call would wait for memory twice: for its rows, and then for the
+// weight and bias.
+__device__ void prefetch_affine(const ResidentRowsJob &job) {
     constexpr int SECTOR_BYTES = 32;
     const int64_t offset = (threadIdx.y * blockDim.x + threadIdx.x) * SECTOR_BYTES;
     if (offset >= job.plane.quotient(job.rows.length) * dtype_size(job.rows.affine_dtype)) return;
@@ -190,10 +193,11 @@ __device__ void prefetch_affine(const Job &job) {
 }
 
 template <typename Access>
-__global__ void __launch_bounds__(MOST_TEAM_THREADS) normalise(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
+    normalise(const __grid_constant__ ResidentRowsJob job) {
     const Rowwise &rows = job.rows;
     if (blockIdx.x == 0) prefetch_affine(job);
-    Row<Access> row(job, 0);
+    ResidentRow<Access> row(job, 0);
     Value mean = 0;
     if (rows.function == ROW_LAYER_NORM)
         mean = row.template sum<0>([](Value x) { return x; }) / Value(rows.length);
@@ -214,25 +218,25 @@ __global__ void __launch_bounds__(MOST_TEAM_THREADS) normalise(const __grid_cons
 }
 
 template <typename Access>
-tn_status launch_rows(const Launch *launch, const Job &job) {
+tn_status launch_rows(const Launch *launch, const ResidentRowsJob &job) {
     const auto kernel = job.rows.function == ROW_LOG_SOFTMAX ? exponentiate<Access, true>
                         : job.rows.function != ROW_SOFTMAX   ? normalise<Access>
                         : job.is_portable                    ? exponentiate<Access, false>
                                                              : native_softmax<Access>;
     const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD<Access>);
-    if (threads > MOST_TEAM_THREADS) {
+    if (threads > MOST_GROUP_THREADS) {
         const int width =
-            threads > CLUSTERED_BLOCK * largest_cluster() ? MOST_TEAM_THREADS : CLUSTERED_BLOCK;
-        return launch_teams(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
-                            job);
+            threads > CLUSTERED_BLOCK * largest_cluster() ? MOST_GROUP_THREADS : CLUSTERED_BLOCK;
+        return launch_groups(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
+                             job);
     }
     // Few lanes would take too little of each sector at once. Few rows can spare one for each pack.
     const bool are_few = job.rows.rows <= launch->hardware->processors * WARP_THREADS / 4;
     const int64_t spread = are_few             ? job.rows.length / Access::LANES
                            : Access::LANES > 1 ? 0
                                                : ceil_div(job.rows.length, 4);
-    const dim3 block = block_for_team(max_i64(threads, min_i64(spread, WARP_THREADS)));
-    return launch_teams(launch, kernel, ceil_div(job.rows.rows, block.y), 1, block, job);
+    const dim3 block = block_for_group(max_i64(threads, min_i64(spread, WARP_THREADS)));
+    return launch_groups(launch, kernel, ceil_div(job.rows.rows, block.y), 1, block, job);
 }
 
 } // namespace
@@ -242,14 +246,14 @@ bool rows_can_reside(const Launch *launch, const void *problem) {
     const bool has_kernel = !is_backward(rows.function) && rows.function != ROW_LOGSUMEXP;
     const int values =
         packs_fit(rows) ? VALUES_PER_THREAD<Packed<TN_FLOAT32>> : VALUES_PER_THREAD<Single>;
-    const int64_t blocks = ceil_div(rows.length, MOST_TEAM_THREADS * values);
+    const int64_t blocks = ceil_div(rows.length, MOST_GROUP_THREADS * values);
     return has_kernel && launch->accumulator == TN_FLOAT32 && rows.dtype != TN_FLOAT64 &&
            (blocks == 1 || blocks <= largest_cluster());
 }
 
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
-    const Job job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
+    const ResidentRowsJob job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
     return with_access(rows.dtype, packs_fit(rows),
                        [&](auto access) { return launch_rows<decltype(access)>(launch, job); });
 }

@@ -7,7 +7,7 @@ namespace {
 
 constexpr int MOST_SEGMENTS = 1024;
 
-struct Job {
+struct SegmentedScanJob {
     Scan scan;
     int64_t segment_length;
     unsigned strips; // of columns, in each of the outer slices
@@ -19,10 +19,10 @@ struct Job {
 template <typename Access>
 struct Segment {
     using Pack = Values<Access::LANES>;
-    const Job &job;
+    const SegmentedScanJob &job;
     int64_t base, begin, end;
 
-    __device__ Segment(const Job &job, int64_t base, bool exists)
+    __device__ Segment(const SegmentedScanJob &job, int64_t base, bool exists)
         : job(job), base(base), begin(blockIdx.y * job.segment_length),
           end(exists ? min_i64(begin + job.segment_length, job.scan.length) : 0) {}
 
@@ -55,7 +55,8 @@ __device__ Value of_last_lane(Value x) {
 
 // A row of the block, which is a warp at most, takes a segment of a row.
 template <typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS) scan_rows(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    scan_rows(const __grid_constant__ SegmentedScanJob job) {
     constexpr int LANES = Access::LANES;
     const int64_t lines = job.scan.outer, line = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Segment<Access> segment(job, line * job.scan.length, line < lines);
@@ -114,7 +115,8 @@ __device__ Values<LANES> scan_threads_down(Values<LANES> &own) {
 
 // A block goes down a strip of columns, a tile at a time. A thread has a few rows of a tile.
 template <typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS) scan_columns(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS)
+    scan_columns(const __grid_constant__ SegmentedScanJob job) {
     using Pack = Values<Access::LANES>;
     const Scan &scan = job.scan;
     const int64_t slice = blockIdx.x / job.strips,
@@ -155,8 +157,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS) scan_columns(const __grid_const
 }
 
 // `stride` is the steps that a block takes at once.
-tn_status launch_segments(Launch *launch, void (*kernel)(Job), Job job, int64_t blocks, dim3 block,
-                          int64_t stride) {
+tn_status launch_segments(Launch *launch, void (*kernel)(SegmentedScanJob), SegmentedScanJob job,
+                          int64_t blocks, dim3 block, int64_t stride) {
     constexpr int64_t BLOCKS_PER_SM = 4, FEWEST_STRIDES = 4;
     const Scan &scan = job.scan;
     const int64_t processors = launch->hardware->processors;

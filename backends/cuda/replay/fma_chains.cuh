@@ -1,4 +1,4 @@
-// A product as chains of CHAIN multiply-adds, whose sums are added in order. It runs on the
+// A GEMM as chains of CHAIN multiply-adds, whose sums are added in order. It runs on the
 // ordinary cores: how tensor cores add differs from one generation to the next.
 //
 // A Product has batch, m, n and k, a way to `finish` a sum, and operands a and b. An operand is

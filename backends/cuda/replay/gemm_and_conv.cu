@@ -1,4 +1,4 @@
-// The portable profile's products and convolutions.
+// The portable profile's GEMMs and convolutions.
 #include "backends/cuda/replay/fma_chains.cuh"
 #include "ops/conv/problem.h"
 #include "ops/gemm/steps.h"

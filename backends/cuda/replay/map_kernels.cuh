@@ -1,4 +1,5 @@
-// An elementwise function's kernels for a replay's maps. F is its Row: see function_kernels.cuh.
+// An elementwise function's kernels for a replay's maps. F is its FunctionRow: see
+// function_kernels.cuh.
 #pragma once
 
 #include "backends/cuda/common/canonical_nan.cuh"
@@ -78,42 +79,43 @@ __global__ void map_elements(const __grid_constant__ MapJob job) {
 // The portable profile's large maps take the same steps on eight neighbours at once.
 constexpr int MOST_PACKED_INPUTS = 6;
 
-__host__ __device__ inline bool is_same_in_eights(const Elements &elements) {
+__host__ __device__ inline bool is_uniform_in_vec8s(const Elements &elements) {
     return !elements.data || (elements.rank == 1 && elements.sizes[0] == 1) ||
-           (elements.strides[0] == 0 && elements.sizes[0] % EIGHT == 0);
+           (elements.strides[0] == 0 && elements.sizes[0] % VEC8_LANES == 0);
 }
 
-inline bool suits_eights(const Map &map) {
-    bool suits = map.math == MATH_PORTABLE && map.begin == 0 && map.end >= EIGHT &&
-                 map.input_count <= MOST_PACKED_INPUTS && lies_in_eights(map.output);
+inline bool suits_vec8s(const Map &map) {
+    bool suits = map.math == MATH_PORTABLE && map.begin == 0 && map.end >= VEC8_LANES &&
+                 map.input_count <= MOST_PACKED_INPUTS && lies_in_vec8s(map.output);
     for (const Elements *input = map.inputs; input < map.inputs + map.input_count; input++) {
-        const bool wraps_within_eight = input->sizes[0] % EIGHT != 0 && input->sizes[0] < map.end;
-        suits &= is_same_in_eights(*input) || (lies_in_eights(*input) && !wraps_within_eight);
+        const bool wraps_within_vec8 =
+            input->sizes[0] % VEC8_LANES != 0 && input->sizes[0] < map.end;
+        suits &= is_uniform_in_vec8s(*input) || (lies_in_vec8s(*input) && !wraps_within_vec8);
     }
     return suits;
 }
 
 template <typename F>
-__global__ void __launch_bounds__(BLOCK_THREADS) map_eights(const __grid_constant__ MapJob job) {
+__global__ void __launch_bounds__(BLOCK_THREADS) map_vec8s(const __grid_constant__ MapJob job) {
     wait_for_turn();
     const Map &map = job.map;
-    const int64_t position = thread_in_grid() * EIGHT;
-    if (position + EIGHT > map.end) return;
-    Eight x[F::ARGUMENTS], y;
+    const int64_t position = thread_in_grid() * VEC8_LANES;
+    if (position + VEC8_LANES > map.end) return;
+    Vec8 x[F::ARGUMENTS], y;
 #pragma unroll
     for (int i = 0; i < F::ARGUMENTS; i++) {
         const Elements &input = map.inputs[i];
         const char *at = input.data + offset_of(input, job.sizes[i], position);
-        if (is_same_in_eights(input)) {
+        if (is_uniform_in_vec8s(input)) {
             const Value same = input.data ? load_value(at, input.dtype) : Value(input.constant);
             for (Value &lane : x[i].lane)
                 lane = same;
         } else {
-            x[i] = load_eight(at, input.dtype);
+            x[i] = load_vec8(at, input.dtype);
         }
     }
 #pragma unroll
-    for (int k = 0; k < EIGHT; k++) {
+    for (int k = 0; k < VEC8_LANES; k++) {
         Values<F::ARGUMENTS> arguments;
 #pragma unroll
         for (int i = 0; i < F::ARGUMENTS; i++)
@@ -121,8 +123,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS) map_eights(const __grid_constan
         y.lane[k] = apply_as_planned<F>(arguments, map.fused, MATH_PORTABLE);
     }
     char *at = map.output.data + offset_of(map.output, job.sizes[MAX_ARGUMENTS], position);
-    store_eight(at, map.output.dtype, y);
-    settle_nans(at, map.output.dtype, y.lane);
+    store_vec8(at, map.output.dtype, y);
+    canonicalise_nans(at, map.output.dtype, y.lane);
 }
 #endif
 
@@ -138,10 +140,10 @@ tn_status launch_map(Launch *launch, const void *problem) {
         prepare(job.sizes[i], job.map.inputs[i]);
     prepare(job.sizes[MAX_ARGUMENTS], job.map.output);
 #ifdef VALUE_FLOAT32
-    if (suits_eights(job.map)) {
-        TRY(launch_early(launch, map_eights<F>, ceil_div(job.map.end / EIGHT, BLOCK_THREADS), 1,
+    if (suits_vec8s(job.map)) {
+        TRY(launch_early(launch, map_vec8s<F>, ceil_div(job.map.end / VEC8_LANES, BLOCK_THREADS), 1,
                          BLOCK_THREADS, job));
-        job.map.begin = job.map.end / EIGHT * EIGHT;
+        job.map.begin = job.map.end / VEC8_LANES * VEC8_LANES;
         if (job.map.begin == job.map.end) return TN_OK;
     }
 #endif

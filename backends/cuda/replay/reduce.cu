@@ -1,5 +1,5 @@
-// A replay's folds, in the trees that a GPU's planners make: a thread fills each slot, and then a
-// block merges each output's.
+// A plan's reductions, in the trees that a GPU's planners make: a thread fills each slot, and then
+// a block merges each output's.
 #include "backends/cuda/common/grid.cuh"
 #include "backends/replay/element_value.h"
 #include "backends/replay/fold_steps.h"
@@ -9,14 +9,14 @@ namespace {
 
 constexpr int64_t MOST_SLOTS = 1 << 22; // at a time
 
-struct Job {
+struct TreeReduceJob {
     Folding folding;
     Levels levels;
     int64_t first_output, outputs;
     Slot *slots; // for each output, two areas that levels merge to and fro
 };
 
-__device__ Slot *area_of(const Job &job, int64_t output, int level) {
+__device__ Slot *area_of(const TreeReduceJob &job, int64_t output, int level) {
     return job.slots + (2 * output + level % 2) * job.levels.capacity;
 }
 
@@ -35,7 +35,7 @@ __device__ Slot follow(const Folding &folding, const Deal &deal, int64_t index, 
     return slot;
 }
 
-__global__ void fill_slots(const __grid_constant__ Job job) {
+__global__ void fill_slots(const __grid_constant__ TreeReduceJob job) {
     const Folding &folding = job.folding;
     const Tree &tree = folding.order.tree;
     const int64_t slots = tree.slots * tree.hands.count, thread = thread_in_grid();
@@ -74,7 +74,7 @@ __device__ Slot merged(const Folding &folding, const Level &level, const Slot *s
     return slot;
 }
 
-__global__ void merge_slots(const __grid_constant__ Job job) {
+__global__ void merge_slots(const __grid_constant__ TreeReduceJob job) {
     const Folding &folding = job.folding;
     const int64_t output = blockIdx.x;
     for (int l = 0; l < job.levels.count; l++) {
@@ -93,7 +93,7 @@ __global__ void merge_slots(const __grid_constant__ Job job) {
 } // namespace
 
 tn_status VARIANT(cuda_replay_reduce)(Launch *launch, const void *problem) {
-    Job job = {*static_cast<const Folding *>(problem), {}, 0, 0, nullptr};
+    TreeReduceJob job = {*static_cast<const Folding *>(problem), {}, 0, 0, nullptr};
     list_levels(&job.levels, &job.folding);
     const Tree &tree = job.folding.order.tree;
     const int64_t outputs = element_count(&job.folding.starts), capacity = job.levels.capacity;

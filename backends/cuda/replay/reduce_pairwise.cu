@@ -1,5 +1,5 @@
-// Folds in ORDER_PAIRWISE. Each pass replaces aligned stretches by their subtrees, until one is
-// left for each output. Missing elements count as the identity, which changes no sum or product.
+// Reductions in ORDER_PAIRWISE. Each pass replaces aligned stretches by their subtrees, until one
+// is left for each output. Missing elements count as the identity, which changes no sum or product.
 #include "backends/cuda/common/access.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/replay/element_value.h"
@@ -10,7 +10,7 @@ namespace {
 constexpr int LOADS_IN_FLIGHT = 4;
 constexpr int ROWS_PER_THREAD = 4 * LOADS_IN_FLIGHT;
 
-struct Job {
+struct PairwisePassJob {
     const char *input, *gradient; // with the latter, terms are dy * (x - centre)
     tn_dtype dtype;
     Term term;
@@ -28,13 +28,14 @@ template <typename Access>
 struct Gathered : Access {};
 
 template <typename Access>
-__device__ typename Access::Raw fetch(Access, const Job &job, const char *data, int64_t position) {
+__device__ typename Access::Raw fetch(Access, const PairwisePassJob &job, const char *data,
+                                      int64_t position) {
     return Access::fetch(data + job.positions.at(position).of[0], job.dtype);
 }
 
 template <typename Access>
-__device__ typename Access::Raw fetch(Gathered<Access>, const Job &job, const char *data,
-                                      int64_t position) {
+__device__ typename Access::Raw fetch(Gathered<Access>, const PairwisePassJob &job,
+                                      const char *data, int64_t position) {
     constexpr int SIZE = PACK_BYTES / Access::LANES;
     using Word =
         std::conditional_t<SIZE == 2, uint16_t, std::conditional_t<SIZE == 4, uint32_t, uint64_t>>;
@@ -66,12 +67,12 @@ template <Fold FOLD, typename Access>
 struct Reader {
     static constexpr int LANES = Access::LANES;
     using Pack = Values<LANES>;
-    const Job &job;
+    const PairwisePassJob &job;
     int64_t start, count; // the latter is 0 past the last output
     Pack centres;
 
     // The lanes' outputs are `spacing` apart.
-    __device__ Reader(const Job &job, int64_t output, int spacing)
+    __device__ Reader(const PairwisePassJob &job, int64_t output, int spacing)
         : job(job), start(job.starts.at(output).of[0]), count(output < job.outputs ? job.count : 0),
           centres() {
         if (count == 0 || !(job.squares || job.gradient)) return;
@@ -122,17 +123,19 @@ struct Reader {
 };
 
 // Adding zero takes the sign from a zero.
-__device__ void deliver(const Job &job, int64_t stretch, int64_t output, Value subtree) {
+__device__ void deliver(const PairwisePassJob &job, int64_t stretch, int64_t output,
+                        Value subtree) {
     if (output < job.outputs) job.subtrees[stretch * job.outputs + output] = subtree + 0;
 }
 
 // A row of the block, which is a warp at most, takes a stretch in rounds. Each lane keeps the
 // subtree of one round.
 template <Fold FOLD, typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS, 4) fold_along(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS, 4)
+    reduce_along(const __grid_constant__ PairwisePassJob job) {
     wait_for_turn();
-    const int64_t team = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    const int64_t output = team / job.stretches, stretch = team - output * job.stretches;
+    const int64_t group = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    const int64_t output = group / job.stretches, stretch = group - output * job.stretches;
     const Reader<FOLD, Access> reader(job, output, 0);
     const int step = blockDim.x * Access::LANES;
     const int end = int(min_i64(job.stretch, job.count));
@@ -143,10 +146,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4) fold_along(const __grid_cons
         reader.read(terms, stretch * job.stretch + done + threadIdx.x * Access::LANES, step);
 #pragma unroll
         for (int p = 0; p < LOADS_IN_FLIGHT; p++)
-            subtrees[p] = fold_lanes<FOLD>(tree_of<FOLD, Access::LANES>(terms[p].lane), blockDim.x);
+            subtrees[p] =
+                reduce_lanes<FOLD>(tree_of<FOLD, Access::LANES>(terms[p].lane), blockDim.x);
         if (round == threadIdx.x) own = tree_of<FOLD, LOADS_IN_FLIGHT>(subtrees);
     }
-    own = fold_lanes<FOLD>(own, blockDim.x);
+    own = reduce_lanes<FOLD>(own, blockDim.x);
     if (threadIdx.x == 0) deliver(job, stretch, output, own);
 }
 
@@ -160,7 +164,8 @@ __device__ Values<LANES> merged(Values<LANES> a, const Values<LANES> &b) {
 // A block takes a stretch of a strip of outputs: each of its columns a pack of those, and each of
 // its rows a part of the stretch.
 template <Fold FOLD, typename Access>
-__global__ void __launch_bounds__(BLOCK_THREADS, 3) fold_across(const __grid_constant__ Job job) {
+__global__ void __launch_bounds__(BLOCK_THREADS, 3)
+    reduce_across(const __grid_constant__ PairwisePassJob job) {
     using Pack = Values<Access::LANES>;
     wait_for_turn();
     const unsigned strips = gridDim.x / unsigned(job.stretches), stretch = blockIdx.x / strips;
@@ -205,7 +210,7 @@ Indexer<1> indexer_of(const Elements &elements) {
     return Indexer<1>::over(loop);
 }
 
-bool packs_fit(const Job &job, const Elements &dense, const Elements &other) {
+bool packs_fit(const PairwisePassJob &job, const Elements &dense, const Elements &other) {
     const int64_t size = dtype_size(job.dtype);
     bool fit = is_aligned(job.input) && is_aligned(job.gradient) && dense.strides[0] == size &&
                dense.sizes[0] * size % PACK_BYTES == 0;
@@ -218,7 +223,7 @@ bool packs_fit(const Job &job, const Elements &dense, const Elements &other) {
 
 // Sets the job's stretches and subtrees, which are `results` if this pass is the last.
 template <Fold FOLD, typename Access>
-tn_status launch_pass(Launch *launch, Job &job, bool across, Value *results) {
+tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *results) {
     constexpr int64_t LANES = Access::LANES, ROUNDS = 4, DEEP_ROWS = 16;
     dim3 block;
     if (across) {
@@ -239,14 +244,14 @@ tn_status launch_pass(Launch *launch, Job &job, bool across, Value *results) {
     job.subtrees = static_cast<Value *>(memory);
     const int64_t blocks = across ? job.stretches * ceil_div(job.outputs / LANES, block.x)
                                   : ceil_div(job.stretches * job.outputs, block.y);
-    auto kernel = fold_along<FOLD, Access>;
+    auto kernel = reduce_along<FOLD, Access>;
     if constexpr (!IS_GATHERED<Access>)
-        if (across) kernel = fold_across<FOLD, Access>;
+        if (across) kernel = reduce_across<FOLD, Access>;
     return launch_early(launch, kernel, blocks, 1, block, job);
 }
 
-tn_status launch_sums(Launch *launch, Job &job, const Elements &starts, const Elements &positions,
-                      bool across, Value *results) {
+tn_status launch_sums(Launch *launch, PairwisePassJob &job, const Elements &starts,
+                      const Elements &positions, bool across, Value *results) {
     const bool fit = across ? packs_fit(job, starts, positions) : packs_fit(job, positions, starts);
     const bool can_gather =
         !across && positions.rank <= 2 && positions.sizes[0] * dtype_size(job.dtype) >= PACK_BYTES;
@@ -258,10 +263,10 @@ tn_status launch_sums(Launch *launch, Job &job, const Elements &starts, const El
     });
 }
 
-tn_status fold_part(Launch *launch, const Folding &folding, int part) {
+tn_status reduce_part(Launch *launch, const Folding &folding, int part) {
     const Step step = folding.rule.step;
     const bool is_dot = step == STEP_PAIR && part == 1;
-    Job job = {};
+    PairwisePassJob job = {};
     job.input = step == STEP_PAIR && part == 0 ? folding.gradient : folding.input.data;
     job.gradient = is_dot ? folding.gradient : nullptr;
     job.dtype = folding.input.dtype;
@@ -296,6 +301,6 @@ tn_status VARIANT(cuda_reduce_pairwise)(Launch *launch, const void *problem) {
     if (folding.rule.parts == MAX_PARTS)
         return FAIL(TN_ERROR_UNSUPPORTED, "cuda has only sums and products in pairwise order");
     for (int part = 0; part < folding.rule.parts; part++)
-        TRY(fold_part(launch, folding, part));
+        TRY(reduce_part(launch, folding, part));
     return TN_OK;
 }

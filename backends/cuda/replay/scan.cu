@@ -7,7 +7,7 @@
 
 namespace {
 
-struct Job {
+struct PlannedScanJob {
     Scan scan;
     tn_dtype accumulator;
 };
@@ -26,7 +26,7 @@ __device__ void write(const Scan &scan, int64_t line, int64_t step, Value x) {
                     scan.output_dtype, x);
 }
 
-__global__ void scan_serially(const __grid_constant__ Job job) {
+__global__ void scan_serially(const __grid_constant__ PlannedScanJob job) {
     const int64_t line = thread_in_grid();
     if (line >= job.scan.outer * job.scan.inner) return;
     Value sum = 0;
@@ -37,7 +37,7 @@ __global__ void scan_serially(const __grid_constant__ Job job) {
 }
 
 // A block for each line, with a thread for each element of a chunk.
-__global__ void scan_by_doubling(const __grid_constant__ Job job) {
+__global__ void scan_by_doubling(const __grid_constant__ PlannedScanJob job) {
     __shared__ Value sums[1024];
     const unsigned i = threadIdx.x;
     Value carry = 0;
@@ -60,7 +60,7 @@ __global__ void scan_by_doubling(const __grid_constant__ Job job) {
 } // namespace
 
 tn_status VARIANT(cuda_replay_scan)(Launch *launch, const void *problem) {
-    const Job job = {*static_cast<const Scan *>(problem), launch->accumulator};
+    const PlannedScanJob job = {*static_cast<const Scan *>(problem), launch->accumulator};
     const Order &order = static_cast<const ScanPlan *>(launch->plan)->order;
     const int64_t lines = job.scan.outer * job.scan.inner;
     if (order.kind != ORDER_CHUNKS) return launch_threads(launch, scan_serially, lines, job);

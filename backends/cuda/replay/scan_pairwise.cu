@@ -13,13 +13,14 @@ __device__ typename Access::Raw fetch(const Scan &scan, int64_t position, bool e
 }
 
 template <typename Access>
-__device__ void store_settled(const Scan &scan, int64_t position, Values<Access::LANES> sums) {
+__device__ void store_canonical_sums(const Scan &scan, int64_t position,
+                                     Values<Access::LANES> sums) {
     const tn_dtype dtype = Access::dtype(scan.output_dtype);
     char *at = scan.output + position * dtype_size(dtype);
     for (Value &sum : sums.lane)
         sum += 0;
     Access::store(at, dtype, sums);
-    settle_nans(at, dtype, sums.lane);
+    canonicalise_nans(at, dtype, sums.lane);
 }
 
 template <int LANES>
@@ -80,7 +81,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) scan_rows(const __grid_constant
             if (lane == __ffs(~chunk) - 1) kept = whole;
             add_levels(chunk & (chunk + 1));
             if (first + p * stride < length)
-                store_settled<Access>(scan, line * length + first + p * stride, sums);
+                store_canonical_sums<Access>(scan, line * length + first + p * stride, sums);
         }
     }
 }
@@ -140,7 +141,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS) scan_columns(const __grid_const
 #pragma unroll
         for (int p = 0; p < COLUMN_LOADS; p++)
             if (first + p < length)
-                store_settled<Access>(scan, base + (first + p) * scan.inner, sums[p]);
+                store_canonical_sums<Access>(scan, base + (first + p) * scan.inner, sums[p]);
     }
 }
 
