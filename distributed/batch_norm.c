@@ -14,14 +14,14 @@ static tn_dtype opmath_of(const tn_tensor *shard) {
     return shard ? tn_dtype_describe(tn_tensor_dtype(shard))->opmath : TN_NO_DTYPE;
 }
 
-/* A vector in what the shard computes in. NULL stays. */
-static tn_tensor *per_channel(Job *job, const tn_tensor *values, const tn_tensor *shard) {
+/* Flattens per-channel values, and converts them to the shard's opmath type. NULL gives NULL. */
+static tn_tensor *per_channel(CollectiveJob *job, const tn_tensor *values, const tn_tensor *shard) {
     return values ? RUN(job, tn_reshape, RUN(job, tn_to, values, opmath_of(shard)), TN_INTS(-1))
                   : NULL;
 }
 
-/* The same, shaped to broadcast along the channels. */
-static tn_tensor *spread(Job *job, const tn_tensor *values, const tn_tensor *shard) {
+/* Like per_channel, but shaped to broadcast against the shard. */
+static tn_tensor *spread(CollectiveJob *job, const tn_tensor *values, const tn_tensor *shard) {
     int64_t sizes[MOST_DIMS];
     for (int d = 0; d < MOST_DIMS; d++)
         sizes[d] = d == 1 ? tn_tensor_numel(values) : 1;
@@ -29,7 +29,7 @@ static tn_tensor *spread(Job *job, const tn_tensor *values, const tn_tensor *sha
                 (tn_ints){sizes, tn_tensor_shape(shard).count});
 }
 
-static tn_tensor *updated(Job *job, const tn_tensor *running, const tn_tensor *statistic,
+static tn_tensor *updated(CollectiveJob *job, const tn_tensor *running, const tn_tensor *statistic,
                           double momentum) {
     if (!running) return NULL;
     const tn_tensor *kept =
@@ -42,11 +42,11 @@ tn_status tn_sync_batch_norm(const tn_context *context, tn_tensor **out, tn_tens
                              const tn_tensor *weight, const tn_tensor *bias,
                              tn_tensor *running_mean, tn_tensor *running_var, double momentum,
                              double eps) {
-    Job call, *job = &call;
+    CollectiveJob call, *job = &call;
     if (!start_job(job, context, group, shard, true, "sync_batch_norm(momentum=%.17g, eps=%.17g)",
                    momentum, eps))
         return TN_ERROR_ARGUMENT;
-    /* On no rows, the op only checks the arguments. */
+    /* Running the op on zero rows only checks the arguments. */
     RUN(job, tn_batch_norm, MAKE(job, tn_slice, shard, 0, 0, 0, 1), running_mean, running_var,
         weight, bias, true, momentum, eps);
 
@@ -71,11 +71,11 @@ tn_status tn_sync_batch_norm(const tn_context *context, tn_tensor **out, tn_tens
     return finish_job(job, results, sizeof results / sizeof *results);
 }
 
-static tn_tensor *times(Job *job, const tn_tensor *a, const tn_tensor *b) {
+static tn_tensor *times(CollectiveJob *job, const tn_tensor *a, const tn_tensor *b) {
     return b ? RUN(job, tn_mul, a, b) : (tn_tensor *)a;
 }
 
-static void check_backward(Job *job, const tn_tensor *grad_out, const tn_tensor *shard,
+static void check_backward(CollectiveJob *job, const tn_tensor *grad_out, const tn_tensor *shard,
                            const tn_tensor *weight, const tn_tensor *save_mean,
                            const tn_tensor *save_invstd) {
     const tn_tensor *no_gradients = MAKE(job, tn_slice, grad_out, 0, 0, 0, 1),
@@ -92,7 +92,7 @@ tn_status tn_sync_batch_norm_backward(const tn_context *context, tn_tensor **gra
                                       tn_group *group, const tn_tensor *grad_out,
                                       const tn_tensor *shard, const tn_tensor *weight,
                                       const tn_tensor *save_mean, const tn_tensor *save_invstd) {
-    Job call, *job = &call;
+    CollectiveJob call, *job = &call;
     if (!start_job(job, context, group, shard, true, "sync_batch_norm_backward"))
         return TN_ERROR_ARGUMENT;
     check_backward(job, grad_out, shard, weight, save_mean, save_invstd);

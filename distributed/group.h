@@ -11,13 +11,14 @@ typedef struct Statement {
     char text[TEXT_CAPACITY]; /* the call that it is making, or why that failed */
 } Statement;
 
-/* All that ranks need to reach agreement is allocated here, so that doing so cannot fail. */
+/* The group owns all the memory that ranks need to compare their calls, so that the comparison
+ * cannot run out of memory. */
 struct tn_group {
     MPI_Comm communicator;
     int rank, size;
     Statement *statements; /* one for each rank */
-    int64_t *first_rows;   /* of each rank's shard in this call, and then the whole's end */
-    int64_t *offsets;      /* as many, for a gather */
-    int *counts;           /* twice as many, for MPI's */
-    struct Nccl *nccl;     /* from the first call on a GPU */
+    int64_t *first_rows;   /* where each rank's shard starts in this call, then the total */
+    int64_t *offsets;      /* as long as first_rows, for a gather */
+    int *counts;           /* twice as long, for MPI's gather */
+    struct Nccl *nccl;     /* created by the first call on a GPU */
 };

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-void fail(Job *job, tn_status status, const char *format, ...) {
+void fail(CollectiveJob *job, tn_status status, const char *format, ...) {
     if (!is_fine(job)) return;
     va_list arguments;
     va_start(arguments, format);
@@ -15,12 +15,12 @@ void fail(Job *job, tn_status status, const char *format, ...) {
     job->own.status = status;
 }
 
-bool check(Job *job, tn_status status) {
+bool check(CollectiveJob *job, tn_status status) {
     if (status != TN_OK) fail(job, status, "%s", tn_last_error());
     return is_fine(job);
 }
 
-tn_tensor *keep(Job *job, tn_status status) {
+tn_tensor *keep(CollectiveJob *job, tn_status status) {
     tn_tensor *tensor = job->newest, **more = NULL;
     job->newest = NULL;
     if (check(job, status))
@@ -34,8 +34,9 @@ tn_tensor *keep(Job *job, tn_status status) {
     return job->kept[job->kept_count++] = tensor;
 }
 
-/* Every rank draws the same conclusion from the statements. */
-static void judge(Job *job) {
+/* Fails the job if any rank has failed or makes a different call. Every rank sees the same
+ * statements, and so reaches the same conclusion. */
+static void judge(CollectiveJob *job) {
     const Statement *all = job->group->statements, *end = all + job->group->size;
     for (const Statement *one = all; one < end; one++)
         if (one->status != TN_OK) fail(job, one->status, "rank %td: %s", one - all, one->text);
@@ -45,7 +46,7 @@ static void judge(Job *job) {
                  all->text, one - all, one->text);
 }
 
-static void compare_statements(Job *job) {
+static void compare_statements(CollectiveJob *job) {
     tn_group *group = job->group;
     if (check(job, mpi_status(MPI_Allgather(&job->own, sizeof job->own, MPI_BYTE, group->statements,
                                             sizeof job->own, MPI_BYTE, group->communicator))))
@@ -53,7 +54,7 @@ static void compare_statements(Job *job) {
     job->all_have_failed = !is_fine(job);
 }
 
-bool all_are_fine(Job *job) {
+bool all_are_fine(CollectiveJob *job) {
     if (job->all_have_failed) return false;
     int all = is_fine(job);
     const int code =
@@ -64,7 +65,7 @@ bool all_are_fine(Job *job) {
     return is_fine(job);
 }
 
-static void describe_input(Job *job, const tn_tensor *input, bool is_shard) {
+static void describe_input(CollectiveJob *job, const tn_tensor *input, bool is_shard) {
     static const char *const places[] = {"cpu", "cuda", "a simulated GPU", "exact"};
     const tn_ints shape = tn_tensor_shape(input);
     char *at = strchr(job->own.text, '\0');
@@ -79,7 +80,7 @@ static void describe_input(Job *job, const tn_tensor *input, bool is_shard) {
     job->own.rows = is_shard && shape.count ? shape.values[0] : 1;
 }
 
-static void take_context(Job *job, const tn_context *context) {
+static void take_context(CollectiveJob *job, const tn_context *context) {
     char profile[16] = "";
     if (check(job, context ? tn_context_clone(&job->context, context)
                            : tn_context_create(&job->context)) &&
@@ -90,17 +91,17 @@ static void take_context(Job *job, const tn_context *context) {
     job->is_portable = strcmp(profile, "portable") == 0;
 }
 
-bool start_job(Job *job, const tn_context *context, tn_group *group, const tn_tensor *input,
-               bool is_shard, const char *format, ...) {
+bool start_job(CollectiveJob *job, const tn_context *context, tn_group *group,
+               const tn_tensor *input, bool is_shard, const char *format, ...) {
     if (!group) {
         tn_fail(TN_ERROR_ARGUMENT, "'group' is NULL");
         return false;
     }
-    *job = (Job){group, .device = tn_tensor_device(input)};
+    *job = (CollectiveJob){group, .device = tn_tensor_device(input)};
     job->transport = job->device.type == TN_DEVICE_CUDA ? &nccl_transport : &mpi_transport;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(job->own.text, TEXT_CAPACITY / 2, format, arguments); /* a shape fits the rest */
+    vsnprintf(job->own.text, TEXT_CAPACITY / 2, format, arguments); /* the rest is for the shape */
     va_end(arguments);
     if (!input) fail(job, TN_ERROR_ARGUMENT, "the input is NULL");
     take_context(job, context);
@@ -114,18 +115,18 @@ bool start_job(Job *job, const tn_context *context, tn_group *group, const tn_te
     return true;
 }
 
-static bool is_ready_to_move(Job *job) {
+static bool is_ready_to_move(CollectiveJob *job) {
     if (is_fine(job)) check(job, tn_synchronize(job->context, job->device));
     return all_are_fine(job);
 }
 
-void sum_in_place(Job *job, tn_tensor *tensor) {
+void sum_in_place(CollectiveJob *job, tn_tensor *tensor) {
     if (is_ready_to_move(job))
         check(job, job->transport->sum(job->group, tn_tensor_data(tensor), tn_tensor_numel(tensor),
                                        tn_tensor_dtype(tensor)));
 }
 
-static tn_tensor *make_whole(Job *job, const tn_tensor *rows, const int64_t *first_rows) {
+static tn_tensor *make_whole(CollectiveJob *job, const tn_tensor *rows, const int64_t *first_rows) {
     tn_group *group = job->group;
     const tn_ints shape = tn_tensor_shape(rows);
     int64_t sizes[MOST_DIMS] = {first_rows[group->size]},
@@ -139,7 +140,7 @@ static tn_tensor *make_whole(Job *job, const tn_tensor *rows, const int64_t *fir
     return whole;
 }
 
-tn_tensor *gather_rows(Job *job, const tn_tensor *rows, const int64_t *first_rows) {
+tn_tensor *gather_rows(CollectiveJob *job, const tn_tensor *rows, const int64_t *first_rows) {
     const int64_t begin = first_rows[job->group->rank], end = first_rows[job->group->rank + 1];
     tn_tensor *whole = is_fine(job) ? make_whole(job, rows, first_rows) : NULL,
               *own = MAKE(job, tn_slice, whole, 0, begin, end, 1);
@@ -149,7 +150,7 @@ tn_tensor *gather_rows(Job *job, const tn_tensor *rows, const int64_t *first_row
     return is_fine(job) ? whole : NULL;
 }
 
-static void check_fit(Job *job, const tn_tensor *given, const tn_tensor *value) {
+static void check_fit(CollectiveJob *job, const tn_tensor *given, const tn_tensor *value) {
     const tn_ints a = tn_tensor_shape(given), b = tn_tensor_shape(value);
     const tn_device place = tn_tensor_device(given);
     if (place.type != job->device.type || place.index != job->device.index)
@@ -164,7 +165,7 @@ static void check_fit(Job *job, const tn_tensor *given, const tn_tensor *value) 
             fail(job, TN_ERROR_ARGUMENT, "a result's tensor is expanded, and cannot be written");
 }
 
-tn_status finish_job(Job *job, const Result *results, int count) {
+tn_status finish_job(CollectiveJob *job, const Result *results, int count) {
     for (const Result *r = results; is_fine(job) && r < results + count; r++)
         if (r->out && *r->out) check_fit(job, *r->out, r->value);
     all_are_fine(job);

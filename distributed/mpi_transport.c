@@ -20,7 +20,7 @@ static int next_count(int64_t left) {
 static tn_status sum(tn_group *group, char *data, int64_t count, tn_dtype dtype) {
     MPI_Datatype type = dtype == TN_FLOAT32   ? MPI_FLOAT
                         : dtype == TN_FLOAT64 ? MPI_DOUBLE
-                                              : MPI_UINT64_T; /* which wraps */
+                                              : MPI_UINT64_T; /* whose sums wrap around */
     int code = MPI_SUCCESS;
     for (int64_t done = 0; code == MPI_SUCCESS && done < count; done += MOST_AT_ONCE)
         code = MPI_Allreduce(MPI_IN_PLACE, data + done * tn_dtype_describe(dtype)->size,

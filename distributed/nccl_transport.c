@@ -100,7 +100,7 @@ static tn_status sum(tn_group *group, char *data, int64_t count, tn_dtype dtype)
     return leave(nccl, status);
 }
 
-/* NCCL's own gather takes even parts only. */
+/* ncclAllGather needs parts of equal size, so each rank broadcasts its part instead. */
 static ncclResult_t broadcast_parts(const tn_group *group, char *data, const int64_t *offsets) {
     const Nccl *nccl = group->nccl;
     ncclResult_t result = nccl->GroupStart();

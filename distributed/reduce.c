@@ -6,17 +6,17 @@
 
 typedef enum Statistic { SUM, MEAN, VAR } Statistic;
 
-typedef struct Request {
+typedef struct ShardedReduction {
     Statistic statistic;
     const tn_tensor *shard;
     tn_ints dim;
     bool keepdim;
     tn_dtype dtype;
     double correction;
-} Request;
+} ShardedReduction;
 
-/* Dims that are no dims of the shard are left for the op to refuse. */
-static Summed summed_by(const Request *request) {
+/* Dims that are out of range are ignored here, and the local op refuses them later. */
+static Summed summed_by(const ShardedReduction *request) {
     const int rank = tn_tensor_shape(request->shard).count;
     Summed summed = {0};
     for (int d = 0; d < rank; d++) {
@@ -27,7 +27,8 @@ static Summed summed_by(const Request *request) {
     return summed;
 }
 
-static tn_tensor *reduce_locally(Job *job, const Request *r, const tn_tensor *x) {
+static tn_tensor *reduce_locally(CollectiveJob *job, const ShardedReduction *r,
+                                 const tn_tensor *x) {
     switch (r->statistic) {
     case SUM: return RUN(job, tn_sum, x, r->dim, r->keepdim, r->dtype);
     case MEAN: return RUN(job, tn_mean, x, r->dim, r->keepdim, r->dtype);
@@ -35,8 +36,9 @@ static tn_tensor *reduce_locally(Job *job, const Request *r, const tn_tensor *x)
     }
 }
 
-static tn_tensor *reduce_globally(Job *job, const Request *request, Summed summed) {
-    /* On no rows, the op checks the arguments and gives the result's shape and dtype. */
+static tn_tensor *reduce_globally(CollectiveJob *job, const ShardedReduction *request,
+                                  Summed summed) {
+    /* Running the op on zero rows checks the arguments, and gives the result's shape and dtype. */
     const tn_tensor *model =
         reduce_locally(job, request, MAKE(job, tn_slice, request->shard, 0, 0, 0, 1));
     const tn_dtype dtype = tn_tensor_dtype(model);
@@ -54,13 +56,13 @@ static tn_tensor *reduce_globally(Job *job, const Request *request, Summed summe
 }
 
 static tn_status reduce(const tn_context *context, tn_tensor **out, tn_group *group,
-                        const Request *request) {
+                        const ShardedReduction *request) {
     static const char *const names[] = {"sum", "mean", "var"};
     const Summed summed = summed_by(request);
     char dims[4 * MOST_DIMS] = "";
     for (int d = 0, length = 0; d < MOST_DIMS; d++)
         if (summed.dims[d]) length += sprintf(dims + length, "%s%d", length ? "," : "", d);
-    Job job;
+    CollectiveJob job;
     if (!start_job(&job, context, group, request->shard, true,
                    "%s(dim=[%s], keepdim=%d, dtype=%s, correction=%.17g)",
                    names[request->statistic], dims, request->keepdim,
@@ -74,16 +76,18 @@ static tn_status reduce(const tn_context *context, tn_tensor **out, tn_group *gr
 
 tn_status tn_sharded_sum(const tn_context *context, tn_tensor **out, tn_group *group,
                          const tn_tensor *shard, tn_ints dim, bool keepdim, tn_dtype dtype) {
-    return reduce(context, out, group, &(Request){SUM, shard, dim, keepdim, .dtype = dtype});
+    return reduce(context, out, group,
+                  &(ShardedReduction){SUM, shard, dim, keepdim, .dtype = dtype});
 }
 
 tn_status tn_sharded_mean(const tn_context *context, tn_tensor **out, tn_group *group,
                           const tn_tensor *shard, tn_ints dim, bool keepdim, tn_dtype dtype) {
-    return reduce(context, out, group, &(Request){MEAN, shard, dim, keepdim, .dtype = dtype});
+    return reduce(context, out, group,
+                  &(ShardedReduction){MEAN, shard, dim, keepdim, .dtype = dtype});
 }
 
 tn_status tn_sharded_var(const tn_context *context, tn_tensor **out, tn_group *group,
                          const tn_tensor *shard, tn_ints dim, double correction, bool keepdim) {
     return reduce(context, out, group,
-                  &(Request){VAR, shard, dim, keepdim, .correction = correction});
+                  &(ShardedReduction){VAR, shard, dim, keepdim, .correction = correction});
 }

@@ -1,11 +1,12 @@
-/* A portable sum is a binary tree over the whole's positions, in which any aligned stretch whose
- * length is a power of two is a subtree. A shard is at most 2 log n such pieces. Each rank sums its
- * own, and all join them alike. */
+/* A portable sum is a binary tree over the full tensor's terms, in which any aligned range whose
+ * length is a power of two is a subtree. A shard consists of at most 2 log n such subtrees, called
+ * pieces here. Each rank sums its own pieces, and every rank then combines all the pieces' sums in
+ * the tree's order. */
 #include "distributed/totals.h"
 
 #include <string.h>
 
-tn_dtype accumulator_of(const Job *job, tn_dtype dtype) {
+tn_dtype accumulator_of(const CollectiveJob *job, tn_dtype dtype) {
     const tn_dtype_info *format = tn_dtype_describe(dtype);
     if (!format || format->kind != TN_KIND_FLOAT) return TN_INT64;
     if (job->is_portable || strcmp(job->accumulator, "float32") == 0) return format->opmath;
@@ -21,17 +22,18 @@ static int64_t piece_at(int64_t begin, int64_t end) {
     return length;
 }
 
-/* The pieces' sums, one row each, and how far they have been joined. */
+/* The pieces' sums, one in each row, and how many of them have been combined so far. */
 typedef struct Pieces {
     const tn_tensor *sums;
-    int64_t per_row; /* positions */
+    int64_t per_row; /* terms of each sum in one row of the full tensor */
     int64_t next, position;
     int rank;
 } Pieces;
 
-/* The subtree of `length` positions from the next piece on, as far as the whole has them. */
+/* Sums the subtree of `length` terms that starts at the next piece. The subtree is cut short where
+ * the full tensor ends. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the length has bits
-static tn_tensor *join(Job *job, Pieces *pieces, int64_t length) {
+static tn_tensor *join(CollectiveJob *job, Pieces *pieces, int64_t length) {
     const int64_t *first_rows = job->group->first_rows;
     while (pieces->position >= first_rows[pieces->rank + 1] * pieces->per_row)
         pieces->rank++;
@@ -45,7 +47,7 @@ static tn_tensor *join(Job *job, Pieces *pieces, int64_t length) {
     return RUN(job, tn_add, left, right, 1);
 }
 
-/* Leaves each rank's first piece in the group's offsets. */
+/* Stores the index of each rank's first piece in the group's offsets. */
 static void count_pieces(tn_group *group, int64_t per_row) {
     group->offsets[0] = 0;
     for (int rank = 0; rank < group->size; rank++) {
@@ -57,8 +59,8 @@ static void count_pieces(tn_group *group, int64_t per_row) {
 }
 
 /* `lines` has a row of this rank's terms for each sum. */
-static tn_tensor *sum_in_pieces(Job *job, const tn_tensor *lines, int64_t outputs, int64_t per_row,
-                                tn_dtype dtype) {
+static tn_tensor *sum_in_pieces(CollectiveJob *job, const tn_tensor *lines, int64_t outputs,
+                                int64_t per_row, tn_dtype dtype) {
     tn_group *group = job->group;
     const int64_t begin = group->first_rows[group->rank] * per_row,
                   end = group->first_rows[group->rank + 1] * per_row;
@@ -78,7 +80,7 @@ static tn_tensor *sum_in_pieces(Job *job, const tn_tensor *lines, int64_t output
     return join(job, &pieces, length);
 }
 
-Total total_of(Job *job, const tn_tensor *terms, Summed summed) {
+Total total_of(CollectiveJob *job, const tn_tensor *terms, Summed summed) {
     if (!all_are_fine(job)) return (Total){0};
     const tn_ints shape = tn_tensor_shape(terms);
     int64_t order[MOST_DIMS], kept_sizes[MOST_DIMS], outputs = 1, per_row = 1;
@@ -107,7 +109,8 @@ Total total_of(Job *job, const tn_tensor *terms, Summed summed) {
     return (Total){MAKE(job, tn_view, sums, (tn_ints){kept_sizes, shape.count}), (double)count};
 }
 
-Total squared_deviations(Job *job, const tn_tensor *shard, const tn_tensor *mean, Summed summed) {
+Total squared_deviations(CollectiveJob *job, const tn_tensor *shard, const tn_tensor *mean,
+                         Summed summed) {
     tn_tensor *terms = RUN(job, tn_sub, shard, mean, 1);
     if (is_fine(job)) check(job, tn_mul(job->context, &terms, terms, terms));
     return total_of(job, terms, summed);

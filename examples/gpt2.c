@@ -15,7 +15,7 @@ typedef struct Gpt {
     int layers;
     int64_t width, heads;
     tn_tensor *cache; /* [layer, key or value, head, position, HEAD_WIDTH] */
-    int64_t cached;   /* positions */
+    int64_t cached;   /* the number of positions in the cache */
 } Gpt;
 
 static tn_tensor *select_from(const tn_tensor *x, int64_t index) {
@@ -45,7 +45,8 @@ static tn_tensor *project(const Model *m, const tn_tensor *x, const char *block,
     return *y;
 }
 
-/* Adds the new positions' keys or values to the layer's cache, and returns all so far. */
+/* Appends the new positions' keys or values to the layer's KV cache, and returns the cache so
+ * far. */
 static tn_tensor *remember(const Gpt *g, int layer, const tn_tensor *parts, int part) {
     const int64_t end = g->cached + tn_tensor_shape(parts).values[2];
     const tn_tensor *cache = select_from(select_from(g->cache, layer), part - KEY);
@@ -59,7 +60,8 @@ static tn_tensor *attend(const Gpt *g, int layer, const tn_tensor *projected) {
               **by_position = temporary(), **joined = temporary();
     check(tn_view(split, projected, TN_INTS(-1, PARTS, g->heads, HEAD_WIDTH)));
     check(tn_permute(parts, *split, TN_INTS(1, 2, 0, 3)));
-    /* The prompt comes whole and needs the mask. After it, one position sees all before it. */
+    /* The prompt is processed at once, and needs the causal mask. Each later step has one query,
+     * which attends to every cached position. */
     check(tn_scaled_dot_product_attention(
         context, by_head, select_from(*parts, QUERY), remember(g, layer, *parts, KEY),
         remember(g, layer, *parts, VALUE), NULL, g->cached == 0, TN_DEFAULT, false));
@@ -81,7 +83,7 @@ static void apply_block(const Gpt *g, tn_tensor *x, int layer) {
     release_temporaries();
 }
 
-/* Takes the tokens that the cache lacks, and returns the logits of the one after them. */
+/* Runs the tokens that are not yet in the KV cache, and returns the logits for the next token. */
 static tn_tensor *predict(Gpt *g, const int64_t *tokens, int64_t count) {
     const Model *m = &g->model;
     const tn_tensor *vocabulary = weight(m, "%swte.weight", g->prefix);
@@ -110,7 +112,7 @@ static int64_t likeliest(const Model *m, const tn_tensor *logits) {
     return token;
 }
 
-/* Predicts from the last position, and then forgets it again. */
+/* Runs one decoding step, and then removes its position from the cache. */
 static void run_pass(void *state) {
     Gpt *g = state;
     likeliest(&g->model, predict(g, (int64_t[]){0}, 1));

@@ -68,7 +68,7 @@ void model_close(Model *model) {
     tn_context_release(model->context);
 }
 
-/* A weight moves at its first use, so those that a model does not need stay in the file. */
+/* A weight is copied to the device at its first use, so unused weights stay in the file. */
 tn_tensor *weight(const Model *model, const char *format, ...) {
     char name[128];
     va_list arguments;

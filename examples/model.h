@@ -9,7 +9,7 @@ typedef struct Model {
     tn_bundle *weights;
     const char *logits_path; /* or NULL */
     int timed_passes;        /* or 0 */
-    char **words;            /* the arguments after the weights that are no options */
+    char **words;            /* the positional arguments after the weights */
     int word_count;
 } Model;
 
@@ -17,17 +17,17 @@ typedef struct Model {
 Model model_open(int count, char **arguments, const char *usage);
 void model_close(Model *model);
 
-/* The weight whose name is made as by printf, on the model's device. */
+/* Returns the weight with this printf-formatted name, on the model's device. */
 tn_tensor *weight(const Model *model, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 void save_logits(const Model *model, const tn_tensor *logits);
 
-/* Warms up, and prints the median time of the model's timed passes, over the `units` in each. */
+/* Warms up, and prints the median time of a pass divided by the number of `units` in a pass. */
 void time_passes(const Model *model, void (*pass)(void *state), void *state, int units,
                  const char *unit);
 
-/* Somewhere for an intermediate result, until release_temporaries. */
+/* Returns a slot for an intermediate result, which lives until release_temporaries. */
 tn_tensor **temporary(void);
 void release_temporaries(void);
 

@@ -4,7 +4,8 @@
 
 enum { PASSES = 10 };
 
-/* Ten milliseconds or more: shorter passes could all fall in one slow spell of the machine. */
+/* A pass takes ten milliseconds or more. Shorter passes could all fall in one slow spell of the
+ * machine. */
 static int calls_per_pass(const tn_tensor *x) {
     return tn_tensor_device(x).type == TN_DEVICE_CPU ? 100000 : 10000;
 }

@@ -63,7 +63,7 @@ static int64_t read_header_number(FILE *file) {
     return number;
 }
 
-/* A binary PPM's pixels, as uint8 [1, height, width, 3]. */
+/* Reads a binary PPM's pixels as uint8 [1, height, width, 3]. */
 static tn_tensor *read_ppm(const char *path) {
     FILE *file = fopen(path, "rb");
     if (!file) die("cannot open %s", path);
@@ -88,8 +88,8 @@ static tn_tensor *per_channel(const Model *m, float red, float green, float blue
     return *values;
 }
 
-/* Scales the central square to the network's size, and to ImageNet's mean and deviation.
- * The caller releases the result. */
+/* Resizes the centre crop to the network's input size, and normalises it by ImageNet's mean and
+ * standard deviation. The caller releases the result. */
 static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
     const int64_t height = tn_tensor_shape(pixels).values[1],
                   width = tn_tensor_shape(pixels).values[2];
@@ -139,7 +139,7 @@ static void run_pass(void *state) {
     release_temporaries();
 }
 
-/* A GPU would wait for the host between such small kernels, so there a pass is one graph. */
+/* Kernels this small are bound by launch overhead, so on a GPU each pass replays one graph. */
 static void time_network(const Model *m, const tn_tensor *image) {
     Pass pass = {m, image, NULL};
     release_temporaries();

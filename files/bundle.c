@@ -78,7 +78,7 @@ const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key) {
     return bundle ? json_string_value(json_object_get(bundle->metadata, key)) : NULL;
 }
 
-/* Jansson gives one answer to both faults. */
+/* Jansson returns the same failure for invalid UTF-8 and for lack of memory, so errno decides. */
 static tn_status not_stored(const char *what, const char *name) {
     return errno == ENOMEM ? OUT_OF_MEMORY()
                            : FAIL(TN_ERROR_ARGUMENT, "the %s '%s' is not UTF-8", what, name);
@@ -151,7 +151,7 @@ tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle, con
         return FAIL(TN_ERROR_ARGUMENT, "%s: only .safetensors and .npy files can be written", path);
     TRY(bundle_require_all(bundle));
     const bool as_npy = has_extension(path, ".npy");
-    Output output;
+    OutputFile output;
     TRY(blame(output_open(&output, path), path));
     return blame(
         output_close(&output, (as_npy ? npy_write : safetensors_write)(&output, context, bundle)),

@@ -8,19 +8,19 @@
 typedef struct Entry {
     char *name;
     tn_tensor *tensor;  /* NULL if Tenon lacks its dtype */
-    char *lacked_dtype; /* then, the file's name for that */
+    char *lacked_dtype; /* in that case, the dtype's name in the file */
 } Entry;
 
 struct tn_bundle {
     RefCount references;
-    char *path; /* that it was loaded from, or NULL */
+    char *path; /* the file that the bundle was loaded from, or NULL */
     Entry *entries;
     int count, capacity;
     json_t *positions; /* from a name to its index among the entries */
     json_t *metadata;  /* from strings to strings */
 };
 
-/* NULL if there is none. */
+/* Returns NULL if no entry has that name. */
 Entry *bundle_find(const tn_bundle *bundle, const char *name);
 /* Adds a copy of `entry`, or replaces the one of its name. */
 tn_status bundle_put(tn_bundle *bundle, const Entry *entry);

@@ -15,8 +15,8 @@ typedef struct Case {
     tn_call *call;
 } Case;
 
-/* Python writes Infinity and NaN bare, which JSON forbids. As strings they parse as numbers later.
- * `quoted` needs twice the length of `text`. */
+/* Python writes Infinity and NaN unquoted, which JSON forbids. This quotes them, and they are
+ * parsed as numbers later. `quoted` needs twice the length of `text`. */
 static void quote_non_finite(char *quoted, const char *text) {
     static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
     bool in_string = false;
@@ -114,7 +114,7 @@ static tn_status read_layout(View *view, int64_t *bytes, const Case *file, const
     return TN_OK;
 }
 
-/* All the layouts together must fit the allowance before any is carried out. */
+/* Checks that all the layouts together fit the allowance, before any of them is allocated. */
 static tn_status check_spread(const Case *file) {
     const Entry *entries = file->bundle->entries;
     Allowance allowance = {.extra = file->context->settings.element_allowance};
@@ -129,7 +129,7 @@ static tn_status check_spread(const Case *file) {
     return TN_OK;
 }
 
-/* Element by element, since a layout may overlap itself, as an expanded tensor's does. */
+/* Copies element by element, since a layout may overlap itself, as an expanded tensor's does. */
 static void scatter(const View *view, const char *row_major) {
     const int64_t size = dtype_size(view->dtype), count = view_numel(view);
     int64_t index[MAX_DIMS] = {0};
@@ -145,8 +145,8 @@ static void scatter(const View *view, const char *row_major) {
     }
 }
 
-/* Lays the whole storage out on the host, in `stages[0]`, and moves it to the device, in
- * `stages[1]`. */
+/* Builds the strided storage on the host in `stages[0]`, and copies it to the device in
+ * `stages[1]`. `stages[2]` gets the tensor that views it. */
 static tn_status lay_out(tn_tensor *stages[3], const Case *file, const Entry *entry,
                          tn_device device) {
     View view;

@@ -9,13 +9,13 @@
 #define METADATA_KEY "__metadata__"
 
 tn_status npy_read(tn_bundle *bundle, Storage *file);
-tn_status npy_write(Output *output, const tn_context *context, const tn_bundle *bundle);
+tn_status npy_write(OutputFile *output, const tn_context *context, const tn_bundle *bundle);
 
 bool is_safetensors(const Storage *file);
 tn_status safetensors_read(tn_bundle *bundle, Storage *file);
-tn_status safetensors_write(Output *output, const tn_context *context, const tn_bundle *bundle);
+tn_status safetensors_write(OutputFile *output, const tn_context *context, const tn_bundle *bundle);
 
-/* The shards lie beside the bundle's path. */
+/* A shard index names files in the same directory as the bundle's path. */
 bool is_shard_index(const Storage *file);
 tn_status shard_index_read(tn_bundle *bundle, const Storage *file);
 

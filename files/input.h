@@ -1,4 +1,4 @@
-/* Files as storage. */
+/* Maps a file into memory as a Storage, and reads numbers and tensors from it. */
 #pragma once
 
 #include "runtime/tensor.h"

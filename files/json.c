@@ -8,7 +8,7 @@
 /* Jansson recurses for each level, and takes up to 150 bytes for each value. */
 enum { MAX_DEPTH = 16, MAX_VALUES = 400000 };
 
-/* Also bounds the length of a token, from above. */
+/* Checks the limits, and also gives an upper bound on the length of a token. */
 static tn_status check_limits(size_t *longest_token, const char *text, size_t length,
                               const char *what) {
     int depth = 0, values = 0;
@@ -73,7 +73,8 @@ static size_t read_feed(void *buffer, size_t capacity, void *state) {
 tn_status json_parse_object(json_t **object, const char *text, size_t length, const char *what) {
     size_t longest_token;
     TRY(check_limits(&longest_token, text, length, what));
-    /* The buffer grows at powers of two, so an odd length keeps that from the closing quote. */
+    /* The buffer grows at powers of two. An odd length ensures that it does not grow on the closing
+     * quote. */
     const size_t spaces = (longest_token + 8) | 1;
     Feed feed = {.pieces = {{"[\"", 2}, {NULL, spaces}, {"\",", 2}, {text, length}, {"]", 1}}};
     json_error_t error;

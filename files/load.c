@@ -1,4 +1,4 @@
-/* Telling what a path holds, and opening it. */
+/* Detects the format of a file or folder, and opens it. */
 #include "files/bundle.h"
 #include "files/formats.h"
 
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* What users take for tensor files. */
+/* Formats that users may mistake for ones that this library reads. */
 static const struct {
     const char *magic, *advice;
 } other_formats[] = {

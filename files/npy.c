@@ -71,7 +71,8 @@ tn_status npy_read(tn_bundle *bundle, Storage *file) {
     TRY(parse_header(&array, header));
     tn_tensor *tensor;
     TRY(file_tensor(&tensor, file, &array));
-    /* Appending to a file with numpy.save does this. Reading only the first would lose the rest. */
+    /* Repeated numpy.save calls on one open file append arrays. Reading only the first would
+     * silently lose the rest. */
     const int64_t excess =
         file->bytes - array.position - tn_tensor_numel(tensor) * dtype_size(array.dtype);
     const tn_status status = tn_bundle_set_tensor(bundle, "0", tensor);
@@ -80,7 +81,7 @@ tn_status npy_read(tn_bundle *bundle, Storage *file) {
     return status;
 }
 
-tn_status npy_write(Output *output, const tn_context *context, const tn_bundle *bundle) {
+tn_status npy_write(OutputFile *output, const tn_context *context, const tn_bundle *bundle) {
     if (tn_bundle_count(bundle) != 1)
         return FAIL(TN_ERROR_ARGUMENT, "a .npy file holds one tensor, not %d; use .safetensors",
                     tn_bundle_count(bundle));
@@ -100,7 +101,7 @@ tn_status npy_write(Output *output, const tn_context *context, const tn_bundle *
     text_append(&header, "%*s\n", (int)(round_up(used, HEADER_ALIGNMENT) - used), "");
 
     const uint16_t length = (uint16_t)strlen(header.chars);
-    TRY(output_write(output, NPY_MAGIC "\x01", LENGTH_POSITION)); /* its terminator makes 1.0 */
+    TRY(output_write(output, NPY_MAGIC "\x01", LENGTH_POSITION)); /* the NUL is the minor version */
     TRY(output_write(output, &length, sizeof length));
     TRY(output_write(output, header.chars, length));
     return output_write_tensor(output, context, tensor);

@@ -22,7 +22,7 @@ int directory_length(const char *path) {
 }
 
 /* Follows links to the name that they end in, which need not exist yet. */
-static tn_status find_target(Output *output, const char *path) {
+static tn_status find_target(OutputFile *output, const char *path) {
     enum { ROOM_FOR_DRAFT_NAME = 64, MAX_LINKS = 40 };
     char link[PATH_MAX];
     for (int links = 0, kept = 0; links <= MAX_LINKS; links++) {
@@ -39,8 +39,9 @@ static tn_status find_target(Output *output, const char *path) {
     return cannot_write();
 }
 
-/* The draft lies in the target's directory, since renaming is atomic only within a file system. */
-static int create_draft(Output *output, mode_t mode) {
+/* The draft is created in the target's directory, since a rename is atomic only within a file
+ * system. */
+static int create_draft(OutputFile *output, mode_t mode) {
     static atomic_uint serial;
     for (;;) {
         snprintf(output->draft, sizeof output->draft, "%.*s.tenon-%d-%u.tmp",
@@ -50,9 +51,9 @@ static int create_draft(Output *output, mode_t mode) {
     }
 }
 
-/* As far as this user and file system allow. Only root can give a file away, and a group that
- * cannot be kept does not pass its rights on to another. */
-static void inherit_permissions(const Output *output, const struct stat *existing) {
+/* Copies the old file's owner, group and mode, as far as the user and the file system allow. Only
+ * root can change the owner. If the group cannot be kept, the new group does not get its rights. */
+static void inherit_permissions(const OutputFile *output, const struct stat *existing) {
     static const char acl_name[] = "system.posix_acl_access";
     const bool has_group = fchown(output->descriptor, existing->st_uid, existing->st_gid) == 0 ||
                            fchown(output->descriptor, (uid_t)-1, existing->st_gid) == 0;
@@ -67,8 +68,9 @@ static bool same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static int open_existing(Output *output, const char *path, const struct stat *existing) {
-    /* Standard output may be a file, whose other contents would go if it were replaced. */
+static int open_existing(OutputFile *output, const char *path, const struct stat *existing) {
+    /* Standard output may be redirected to a file, whose other contents would be lost if the file
+     * were replaced. */
     struct stat other;
     for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++)
         if (fstat(stream, &other) == 0 && same_file(existing, &other))
@@ -80,7 +82,7 @@ static int open_existing(Output *output, const char *path, const struct stat *ex
     return access(output->target, W_OK) == 0 ? create_draft(output, 0600) : -1;
 }
 
-tn_status output_open(Output *output, const char *path) {
+tn_status output_open(OutputFile *output, const char *path) {
     TRY(find_target(output, path));
     output->draft[0] = '\0';
     struct stat existing;
@@ -92,7 +94,7 @@ tn_status output_open(Output *output, const char *path) {
     return TN_OK;
 }
 
-tn_status output_write(Output *output, const void *data, size_t bytes) {
+tn_status output_write(OutputFile *output, const void *data, size_t bytes) {
     for (size_t done = 0; done < bytes;) {
         const ssize_t written = write(output->descriptor, (const char *)data + done, bytes - done);
         if (written < 0 && errno != EINTR) return cannot_write();
@@ -101,7 +103,8 @@ tn_status output_write(Output *output, const void *data, size_t bytes) {
     return TN_OK;
 }
 
-tn_status output_write_tensor(Output *output, const tn_context *context, const tn_tensor *tensor) {
+tn_status output_write_tensor(OutputFile *output, const tn_context *context,
+                              const tn_tensor *tensor) {
     tn_tensor *dense = NULL, *host = NULL;
     tn_status status = tn_contiguous(context, &dense, tensor, TN_CONTIGUOUS);
     if (status == TN_OK) status = tn_to_device(context, &host, dense, tn_cpu());
@@ -113,7 +116,7 @@ tn_status output_write_tensor(Output *output, const tn_context *context, const t
     return status;
 }
 
-tn_status output_close(Output *output, tn_status status) {
+tn_status output_close(OutputFile *output, tn_status status) {
     const bool drafted = output->draft[0];
     if (status == TN_OK && drafted && fsync(output->descriptor) != 0) status = cannot_write();
     if (close(output->descriptor) != 0 && status == TN_OK) status = cannot_write();
@@ -126,7 +129,7 @@ tn_status output_close(Output *output, tn_status status) {
 tn_status tn_save_bytes(const void *data, size_t bytes, const char *path) {
     TRY(REQUIRE(path));
     if (bytes > 0) TRY(REQUIRE(data));
-    Output output;
+    OutputFile output;
     TRY(blame(output_open(&output, path), path));
     return blame(output_close(&output, output_write(&output, data, bytes)), path);
 }

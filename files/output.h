@@ -6,18 +6,19 @@
 #include <limits.h>
 #include <tenon/tensor.h>
 
-typedef struct Output {
+typedef struct OutputFile {
     int descriptor;
     char target[PATH_MAX];
-    char draft[PATH_MAX]; /* empty where the target is a pipe or device, and is written directly */
-} Output;
+    char draft[PATH_MAX]; /* the temporary file; empty if the target is written directly */
+} OutputFile;
 
-/* How much of `path` names its directory, with the last slash. */
+/* Returns the length of the directory part of `path`, including the last slash. */
 int directory_length(const char *path);
 
-tn_status output_open(Output *output, const char *path);
-tn_status output_write(Output *output, const void *data, size_t bytes);
-/* Row-major, from any device. */
-tn_status output_write_tensor(Output *output, const tn_context *context, const tn_tensor *tensor);
+tn_status output_open(OutputFile *output, const char *path);
+tn_status output_write(OutputFile *output, const void *data, size_t bytes);
+/* Writes a tensor's elements in row-major order. The tensor may be on any device. */
+tn_status output_write_tensor(OutputFile *output, const tn_context *context,
+                              const tn_tensor *tensor);
 /* Puts the file in place if `status` is TN_OK, and discards it otherwise. */
-tn_status output_close(Output *output, tn_status status);
+tn_status output_close(OutputFile *output, tn_status status);

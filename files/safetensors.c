@@ -15,26 +15,26 @@ static const char *const tags[] = {
     [TN_INT8] = "I8",       [TN_UINT8] = "U8",    [TN_BOOL] = "BOOL",
 };
 
-/* TN_NO_DTYPE for one that Tenon lacks. */
+/* Returns TN_NO_DTYPE for a dtype that Tenon lacks. */
 static tn_dtype dtype_of_tag(const char *tag) {
     for (tn_dtype dtype = TN_FLOAT64; dtype < COUNT_OF(tags); dtype++)
         if (strcmp(tags[dtype], tag) == 0) return dtype;
     return TN_NO_DTYPE;
 }
 
-typedef struct Extent {
+typedef struct ByteRange {
     int64_t begin, end;
-} Extent;
+} ByteRange;
 
-typedef struct Reader {
+typedef struct HeaderReader {
     Storage *file;
     int64_t data_start;
     int64_t unclaimed; /* tensors that shared bytes could make a small file cost much memory */
-    Extent *extents;
+    ByteRange *extents;
     size_t extent_count;
-} Reader;
+} HeaderReader;
 
-static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name,
+static tn_status read_tensor(tn_bundle *bundle, HeaderReader *reader, const char *name,
                              const json_t *entry) {
     const char *tag = json_string_value(json_object_get(entry, "dtype"));
     if (!tag) return FAIL(TN_ERROR_FORMAT, "'dtype' is missing or not a string");
@@ -60,7 +60,7 @@ static tn_status read_tensor(tn_bundle *bundle, Reader *reader, const char *name
     if (bytes > reader->unclaimed)
         return FAIL(TN_ERROR_FORMAT, "its data overlaps another tensor's");
     reader->unclaimed -= bytes;
-    if (bytes > 0) reader->extents[reader->extent_count++] = (Extent){values[0], values[1]};
+    if (bytes > 0) reader->extents[reader->extent_count++] = (ByteRange){values[0], values[1]};
     array.position = reader->data_start + values[0];
     if (!array.dtype) return bundle_put(bundle, &(Entry){(char *)name, NULL, (char *)tag});
 
@@ -84,16 +84,16 @@ static tn_status read_metadata(tn_bundle *bundle, json_t *metadata) {
 }
 
 static int compare_extents(const void *first, const void *second) {
-    const Extent *a = first, *b = second;
+    const ByteRange *a = first, *b = second;
     return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
 /* The tensors must cover the data exactly once. */
-static tn_status check_extents(const Reader *reader) {
+static tn_status check_extents(const HeaderReader *reader) {
     if (reader->unclaimed > 0)
         return FAIL(TN_ERROR_FORMAT, "%" PRId64 " bytes of data belong to no tensor",
                     reader->unclaimed);
-    qsort(reader->extents, reader->extent_count, sizeof(Extent), compare_extents);
+    qsort(reader->extents, reader->extent_count, sizeof(ByteRange), compare_extents);
     for (size_t i = 1; i < reader->extent_count; i++)
         if (reader->extents[i].begin < reader->extents[i - 1].end)
             return FAIL(TN_ERROR_FORMAT, "two tensors' data overlaps at offset %" PRId64,
@@ -101,7 +101,7 @@ static tn_status check_extents(const Reader *reader) {
     return TN_OK;
 }
 
-static tn_status read_entries(tn_bundle *bundle, Reader *reader, json_t *header) {
+static tn_status read_entries(tn_bundle *bundle, HeaderReader *reader, json_t *header) {
     const char *name;
     json_t *entry;
     json_object_foreach (header, name, entry) {
@@ -129,9 +129,9 @@ tn_status safetensors_read(tn_bundle *bundle, Storage *file) {
                     MAX_HEADER_BYTES);
     json_t *header;
     TRY(json_parse_object(&header, file->data + LENGTH_BYTES, length, "the header"));
-    Reader reader = {file, .data_start = LENGTH_BYTES + (int64_t)length};
+    HeaderReader reader = {file, .data_start = LENGTH_BYTES + (int64_t)length};
     reader.unclaimed = file->bytes - reader.data_start;
-    reader.extents = malloc((json_object_size(header) + 1) * sizeof(Extent));
+    reader.extents = malloc((json_object_size(header) + 1) * sizeof(ByteRange));
     const tn_status status =
         reader.extents ? read_entries(bundle, &reader, header) : OUT_OF_MEMORY();
     free(reader.extents);
@@ -165,7 +165,7 @@ static json_t *describe_tensor(const View *view, int64_t *position) {
                      "data_offsets", begin, (json_int_t)*position);
 }
 
-/* NULL if memory runs out. */
+/* Returns NULL if memory runs out. */
 static char *header_text(const tn_bundle *bundle) {
     int64_t positions[WIDEST_ELEMENT + 1];
     for (int size = 1; size <= WIDEST_ELEMENT; size *= 2)
@@ -179,7 +179,7 @@ static char *header_text(const tn_bundle *bundle) {
                     header, entry->name,
                     describe_tensor(&entry->tensor->view, &positions[element_size(entry)])) == 0;
     }
-    /* Not json_dumps, which can lose part of a key when memory runs out. */
+    /* This avoids json_dumps, which can lose part of a key when memory runs out. */
     const size_t length = whole ? json_write(NULL, 0, header) : 0;
     char *text = length ? calloc(length + 1, 1) : NULL;
     if (text && json_write(text, length, header) != length) {
@@ -190,7 +190,7 @@ static char *header_text(const tn_bundle *bundle) {
     return text;
 }
 
-static tn_status write_header(Output *output, const char *text) {
+static tn_status write_header(OutputFile *output, const char *text) {
     const size_t length = strlen(text);
     const uint64_t padded = (uint64_t)round_up((int64_t)length, WIDEST_ELEMENT);
     if (padded > MAX_HEADER_BYTES)
@@ -202,7 +202,8 @@ static tn_status write_header(Output *output, const char *text) {
     return output_write(output, "        ", padded - length);
 }
 
-tn_status safetensors_write(Output *output, const tn_context *context, const tn_bundle *bundle) {
+tn_status safetensors_write(OutputFile *output, const tn_context *context,
+                            const tn_bundle *bundle) {
     char *text = header_text(bundle);
     if (!text) return OUT_OF_MEMORY();
     const tn_status status = write_header(output, text);

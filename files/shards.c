@@ -23,7 +23,7 @@ bool is_shard_index(const Storage *file) {
     return start < file->bytes && file->data[start] == '{';
 }
 
-/* A tensor that the index does not list is taken too, as transformers takes it. */
+/* Like transformers, this also loads the tensors of a shard that the index does not list. */
 static tn_status take_entries(tn_bundle *bundle, const tn_bundle *shard, const char *shard_name,
                               const json_t *weight_map) {
     for (int i = 0; i < shard->count; i++) {
@@ -48,7 +48,7 @@ static tn_status read_shard(tn_bundle *bundle, const char *name, const json_t *w
     return status;
 }
 
-/* A shard brings all its tensors, so each is opened once, at the first of them. */
+/* Opening a shard loads all its tensors, so each shard is opened only for its first entry. */
 static tn_status read_shards(tn_bundle *bundle, json_t *weight_map) {
     if (!json_is_object(weight_map))
         return FAIL(TN_ERROR_FORMAT,

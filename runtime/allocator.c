@@ -9,7 +9,8 @@
 /* Sizes are rounded up to eight classes per power of two, which wastes an eighth at most. */
 enum { SMALLEST_BLOCK = 512, CLASS_BITS = 3, CLASS_COUNT = 64 << CLASS_BITS };
 
-/* The host cannot tell when other programs need memory, so a cache holds at most this share. */
+/* The host's cache holds at most 1/8 of its memory, since Tenon cannot tell when other programs
+ * need it. */
 enum { HOST_CACHE_DIVISOR = 8 };
 
 struct Cache {
@@ -29,7 +30,7 @@ static void unlock(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-/* A child of fork must not inherit the lock from a thread that it lacks. */
+/* A child of fork must not inherit the lock while it is held by a thread that the child lacks. */
 __attribute__((constructor)) static void guard_against_fork(void) {
     pthread_atfork(lock, unlock, unlock);
 }
@@ -104,7 +105,7 @@ static tn_status allocate_or_evict(void **data, const Driver *driver, tn_device 
                                    size_t bytes) {
     const tn_device_info *info;
     TRY(driver->describe(&info, device.index));
-    /* Linux would grant more than there is, and kill the process when it is touched. */
+    /* Linux would overcommit, and then kill the process when the memory is touched. */
     tn_status status = TN_ERROR_MEMORY;
     if (bytes <= (size_t)info->memory_bytes) {
         status = driver->allocate(data, device.index, bytes);

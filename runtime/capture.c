@@ -17,7 +17,8 @@ typedef struct CallersCapture {
 static CallersCapture *callers_captures;
 static atomic_bool any_finished;
 
-/* Guards that list, and what each capture holds: several threads' streams can join one capture. */
+/* Guards the list of captures and each capture's contents. Streams of several threads can join one
+ * capture. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 tn_status capture_open(Capture *capture) {
@@ -52,7 +53,7 @@ tn_status capture_hold(Capture *capture, Storage *storage) {
     return status;
 }
 
-/* This runs on a thread of CUDA's that may not call CUDA, so a later call frees the memory. */
+/* This callback runs on a CUDA thread that may not call CUDA, so a later call frees the memory. */
 static void mark_finished(void *capture) {
     ((CallersCapture *)capture)->finished = true;
     any_finished = true;

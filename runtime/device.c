@@ -18,7 +18,7 @@ Text device_text(tn_device device) {
     return text;
 }
 
-/* Lists the devices that it passed over in `others`. */
+/* Looks a device up by name, and lists the names that did not match in `others`. */
 static bool find_named(tn_device *device, Text *others, const char *name) {
     tn_device candidate = tn_cpu();
     for (int i = 0; strcmp(name, device_text(candidate).chars) != 0; i++) {

@@ -12,7 +12,8 @@ const char *tn_last_error(void) {
     return message;
 }
 
-/* The length of the UTF-8 character here, or 0 if it is ill-formed or could steer a terminal. */
+/* Returns the length of the UTF-8 character here, or 0 if it is ill-formed or a control
+ * character. */
 static int printable_length(const unsigned char *bytes) {
     static const unsigned least_of_length[] = {0, ' ', 0xa0, 0x800, 0x10000};
     const int leading_ones = __builtin_clz(~((unsigned)bytes[0] << 24)),
@@ -39,7 +40,7 @@ void set_error(const char *format, ...) {
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
-    /* Messages quote bytes from files, and cut them short anywhere. */
+    /* A message may quote bytes from a file, and may be truncated in the middle of a character. */
     for (char *at = text; *at;) {
         const int length = printable_length((unsigned char *)at);
         if (length == 0) *at++ = '?';

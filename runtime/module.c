@@ -22,8 +22,8 @@ static bool module_is_in(char path[PATH_MAX], const char *directory, int length)
     return access(path, F_OK) == 0;
 }
 
-/* Looks beside the binary that holds this code, where it was to be installed (for programs that
- * link statically), and along the loader's path. */
+/* Looks for the module beside the binary that holds this code, then in the configured install
+ * directory (for programs that link statically), and then along the loader's path. */
 static void *open_module(void) {
     char path[PATH_MAX];
     Dl_info self;
@@ -42,7 +42,7 @@ static void load_module(void) {
         return;
     }
     ModuleEntry *entry;
-    memcpy(&entry, &symbol, sizeof entry); /* ISO C has no cast from data to code */
+    memcpy(&entry, &symbol, sizeof entry); /* ISO C cannot cast data to a function pointer */
     const Module *module = entry(report_error);
     if (strcmp(module->version, TENON_VERSION) == 0)
         loaded = module;

@@ -9,21 +9,23 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-/* Ops tend to come in bursts, so an idle thread polls this many times before it gives way. */
+/* Ops often come in quick succession, so an idle thread spins this many times before it sleeps or
+ * yields. */
 enum { SPINS = 4000 };
 
-/* Each thread starts on a range of its own. So it streams through memory undisturbed, and finds in
- * its cache the part of a tensor that it had in the last op. */
-typedef struct Range {
+/* Each thread starts on its own range of tasks. That keeps its memory accesses sequential, and
+ * gives it the same part of a tensor as in the last op, which may still be in its cache. */
+typedef struct TaskRange {
     _Alignas(64) _Atomic int64_t next;
     int64_t end;
-} Range;
+} TaskRange;
 
-static Range ranges[MAX_THREADS];
+static TaskRange ranges[MAX_THREADS];
 
-/* A batch is open while it has seats. A helper takes a seat to join, so the owner never waits for
- * one that is slow to wake, only for those that joined. */
-typedef struct Pool {
+/* The thread pool. Its owner offers a number of seats for each parallel_for, and a helper thread
+ * joins by taking one. The owner waits only for the helpers that joined, never for one that is slow
+ * to wake. */
+typedef struct ThreadPool {
     atomic_bool owned;
     int helper_count;
     atomic_int helpers_numbered;
@@ -38,13 +40,14 @@ typedef struct Pool {
     atomic_int sleepers;
     pthread_mutex_t mutex;
     pthread_cond_t seats_offered;
-} Pool;
+} ThreadPool;
 
-static Pool pool;
+static ThreadPool pool;
 
 /* Also runs in the child of a fork, which inherits the pool's state and none of its threads. */
 static void reset_pool(void) {
-    pool = (Pool){.mutex = PTHREAD_MUTEX_INITIALIZER, .seats_offered = PTHREAD_COND_INITIALIZER};
+    pool =
+        (ThreadPool){.mutex = PTHREAD_MUTEX_INITIALIZER, .seats_offered = PTHREAD_COND_INITIALIZER};
 }
 
 static void set_up_pool(void) {
@@ -52,9 +55,9 @@ static void set_up_pool(void) {
     pthread_atfork(NULL, NULL, reset_pool);
 }
 
-/* Takes a share of what is left at a time: long stretches for the prefetcher at first, and short
- * ones at the end so that all finish together. */
-static void run_range(Range *range, int worker) {
+/* Guided scheduling: each step takes a quarter of the remaining tasks. Long chunks at first suit
+ * the prefetcher, and short ones at the end let all threads finish together. */
+static void run_range(TaskRange *range, int worker) {
     int64_t first = range->next;
     while (first < range->end) {
         const int64_t end = first + max_i64(1, (range->end - first) / 4);
@@ -65,7 +68,7 @@ static void run_range(Range *range, int worker) {
     }
 }
 
-/* Its own range, and then what is left of the others. */
+/* Runs the thread's own range, and then steals what is left of the other ranges. */
 static void run_tasks(int own_range, int worker) {
     const int count = pool.helpers_wanted + 1;
     for (int i = 0; i < count; i++)

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-/* Leaves room to count the bytes of the widest dtype, and to round them up. */
+/* This limit leaves room to compute a size in bytes for the widest dtype, and to round it up. */
 #define MAX_ELEMENTS (INT64_C(1) << 58)
 
 tn_status check_list(tn_ints list, const char *what) {

@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-/* Host memory this small shares its header's allocation, which is quicker than the cache. */
+/* Host storage this small is allocated together with its header, which is faster than the caching
+ * allocator. */
 enum { INLINE_BYTES = 512, INLINE_ALIGNMENT = 64 };
 
 static tn_status storage_create(Storage **storage, tn_device device, int64_t bytes, size_t extra) {

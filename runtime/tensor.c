@@ -36,7 +36,8 @@ tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const S
                          sizeof(tn_tensor)));
     tn_tensor *created = (tn_tensor *)(storage + 1);
     created->lies_in_storage = true;
-    /* Field by field, since clearing and copying a whole View is much of a small op's time. */
+    /* The fields are set one by one, since clearing and copying a whole View would be much of a
+     * small op's time. */
     View *view = &created->view;
     view->storage = storage;
     view->offset = 0;
@@ -95,7 +96,7 @@ tn_status tn_wrap(tn_tensor **tensor, void *data, tn_ints shape, tn_ints strides
                     tn_dtype_name(dtype));
     TRY(storage_wrap(&view.storage, device, data, bytes));
     TRY(adopt(tensor, &view));
-    /* Only now, so that a failure leaves the memory with the caller. */
+    /* The deleter is set last, so that a failure leaves the memory with the caller. */
     view.storage->deleter = deleter;
     view.storage->owner = owner;
     return TN_OK;

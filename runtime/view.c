@@ -59,7 +59,8 @@ tn_memory_format view_format(const View *view) {
     return TN_CHANNELS_LAST;
 }
 
-/* Elements are distinct if each dim steps over all that the dims of smaller stride cover. */
+/* Elements are distinct if each dim's stride exceeds the extent of all the dims with smaller
+ * strides. */
 bool view_overlaps_itself(const View *view) {
     if (view_numel(view) == 0) return false;
     for (int d = 0; d < view->shape.rank; d++) {
@@ -80,7 +81,7 @@ static uintptr_t end_address(const View *view) {
     return (uintptr_t)view_data(view) + (uintptr_t)((last + 1) * dtype_size(view->dtype));
 }
 
-/* By address, since two storages may wrap the same memory. */
+/* Compares addresses, since two storages may wrap the same memory. */
 bool views_overlap(const View *a, const View *b) {
     return same_device(view_device(a), view_device(b)) && view_numel(a) > 0 && view_numel(b) > 0 &&
            (uintptr_t)view_data(a) < end_address(b) && (uintptr_t)view_data(b) < end_address(a);
@@ -124,8 +125,8 @@ bool view_broadcast(View *result, const View *view, const Shape *shape) {
     return true;
 }
 
-/* Deals the old dims out to the new ones, innermost first. A new dim may span several old ones
- * only where they follow each other in memory. */
+/* Computes the strides of a reshaped view by assigning old dims to new ones, innermost first. A new
+ * dim may span several old ones only if they are contiguous with each other. */
 static bool restride(int64_t *strides, const View *view, const Shape *shape) {
     int old = view->shape.rank - 1;
     int64_t stride = 1, undealt = 1;

@@ -19,7 +19,7 @@ add_executable(tenon_command
   demo/intermediate.c
   demo/literal.c
   demo/reduced_reduction.c
-  demo/stage.c
+  demo/env.c
   demo/tf32.c
   demo/x87.c
   diff.c

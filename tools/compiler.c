@@ -37,7 +37,8 @@ static Contents read_all(int file, size_t size, const char **problem) {
     return (Contents){0};
 }
 
-/* Opening a pipe or a device could block or have effects, so the kind is asked first. */
+/* Opening a pipe or a device could block or have side effects, so the file's type is checked
+ * first. */
 Contents read_contents(const char *path, const char **problem) {
     struct stat status;
     *problem = stat(path, &status) != 0        ? strerror(errno)
@@ -83,7 +84,7 @@ static Path make_directory(void) {
     return directory;
 }
 
-/* Some options have a compiler write more files beside its output. */
+/* Removes every file in the directory, since some options make a compiler write extra ones. */
 static void remove_directory(const Path *directory) {
     DIR *listing = opendir(directory->chars);
     if (!listing) return;

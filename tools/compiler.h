@@ -1,9 +1,9 @@
-/* Runs a compiler, with no shell between, and keeps what it wrote. */
+/* Runs a compiler without a shell, and captures its output. */
 #pragma once
 
 #include "tools/support.h"
 
-/* A file's bytes, which may be any, with a terminator after them. The caller frees `chars`. */
+/* A file's raw bytes, followed by a NUL. The caller frees `chars`. */
 typedef struct Contents {
     char *chars;
     size_t length;
@@ -24,6 +24,7 @@ const char *cuda_compiler(void);
 
 /* `command` ends with NULL. "-o FILE" is added to it. */
 Compilation compile(const char *const *command);
-/* The same for source text, which is added to the command as a file of this name. */
+/* Like compile, but first writes the source text to a file of this name, and adds that file to the
+ * command. */
 Compilation compile_text(const char *const *command, const char *name, const char *text);
 void compilation_release(Compilation *compilation);

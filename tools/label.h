@@ -1,4 +1,4 @@
-/* Short texts by value. */
+/* Short strings that are passed by value. */
 #pragma once
 
 #include <stdio.h>
@@ -15,10 +15,10 @@ void label_append(Label *label, const char *format, ...) __attribute__((format(p
 Label list_label(tn_ints list);
 /* "float32[2, 3]" */
 Label tensor_label(const tn_tensor *tensor);
-/* Replaces what could steer a terminal: in place, or in a copy of a name from a file. */
+/* These replace terminal control characters, either in place or in a copy of a name from a file. */
 void mask_controls(char *text);
 Label printable(const char *name);
-/* As text within HTML. */
+/* Writes `text` with HTML's special characters escaped. */
 void write_escaped(FILE *file, const char *text);
 
 bool is_floating(tn_dtype dtype);

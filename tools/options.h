@@ -19,7 +19,7 @@ typedef struct Assignment {
 } Assignment;
 
 typedef struct Options {
-    const char **words; /* whatever is no option */
+    const char **words; /* the positional arguments */
     int word_count;
     const char **shapes;
     int shape_count;

@@ -17,21 +17,22 @@ static void print_event(const tn_trace_event *event) {
     }
 }
 
-typedef struct Watch {
+typedef struct TraceSummary {
     bool prints;
     tn_trace_event weakest;
-} Watch;
+} TraceSummary;
 
-/* Among equals, a kernel with a plan says more than a copy does. */
+/* Keeps the kernel with the weakest label. On a tie, one with a plan is more informative than a
+ * copy. */
 static void watch_event(const tn_trace_event *event, void *user) {
-    Watch *watch = user;
+    TraceSummary *watch = user;
     if (watch->prints) print_event(event);
     if (!watch->weakest.claim || event->fidelity < watch->weakest.fidelity ||
         (event->fidelity == watch->weakest.fidelity && event->plan))
         watch->weakest = *event;
 }
 
-/* The results as "0", "1", ..., then the arguments that the op updated. */
+/* Returns the results, named "0", "1", ..., and then the arguments that the op updated. */
 static tn_bundle *run_call(const tn_context *context, const tn_call *call) {
     const tn_op_info *op = tn_call_op(call);
     tn_tensor **results = allocate(op->result_count, sizeof(void *));
@@ -58,7 +59,7 @@ int command_run(const Options *options) {
     tn_context *context;
     check(tn_context_create(&context));
     tn_call *call = load_subject(options, context, device);
-    Watch watch = {.prints = options->trace};
+    TraceSummary watch = {.prints = options->trace};
     check(tn_context_set_tracer(context, watch_event, &watch));
 
     tn_bundle *outputs = run_call(context, call);

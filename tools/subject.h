@@ -1,13 +1,13 @@
-/* The call that a command's words name: a case file or an op, and then arguments. */
+/* Builds the call that a command line names: a case file or an op, followed by arguments. */
 #pragma once
 
 #include "tools/options.h"
 
-/* The case's flags, and over them the options' settings, are set on `context`. */
+/* Also sets the case's flags on `context`, and then the options' settings, which override them. */
 tn_call *load_subject(const Options *options, tn_context *context, tn_device device);
 
 bool names_an_op(const char *word);
-/* NULL if the op has none of that name. A list's entries go by the list's. */
+/* Returns NULL if the op has no parameter of that name. "tensors.0" finds the list "tensors". */
 const tn_param_info *find_param(const tn_call *call, const char *name);
-/* From text, or a tensor from a file or a list of numbers. */
+/* Sets an argument from text. A tensor's text is a file or a list of numbers. */
 void set_argument(tn_call *call, Assignment argument, tn_device device);

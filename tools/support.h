@@ -22,7 +22,7 @@ Element *read_elements(const tn_context *context, const tn_tensor *tensor);
 bool file_exists(const char *path);
 /* Also true for a tensor of a dtype that Tenon lacks. */
 bool has_entry(const tn_bundle *bundle, const char *name);
-/* The first few, for a message. */
+/* Lists the first few tensors' names, for a message. */
 Label tensor_names(const tn_bundle *bundle);
 /* Opens "FILE", or "FILE:NAME" for one tensor of it. A lone tensor is sure to be readable. */
 tn_bundle *open_tensors(const char *reference);

@@ -10,13 +10,14 @@ enum { MOST_FLAGS = 4, MOST_MESSAGE_LINES = 40 };
 
 typedef struct Language {
     const char *(*compiler)(void);
-    const char *variable; /* that names another compiler */
+    const char *variable; /* the environment variable that names another compiler */
     const char *output;   /* what a finding with no source line is said to be in */
-    /* The user's options come between these, and so may overrule the first but not the second. */
+    /* The user's options come between these two lists, so they can override `defaults` but not
+     * `needs`. */
     const char *defaults[MOST_FLAGS + 1], *needs[MOST_FLAGS + 1];
 } Language;
 
-/* Unoptimised, every line keeps its own instructions. */
+/* C is compiled without optimisation, so that every line keeps its own instructions. */
 static const Language c_language = {
     c_compiler, "CC", "(assembly)", {"-O0"}, {"-S", "-g1", "-fno-lto", "-masm=att"}};
 static const Language cuda_language = {
@@ -52,7 +53,7 @@ static const char **append_all(const char **end, const char *const *flags) {
 
 static Compilation run_compiler(const Language *language, const Options *options) {
     const char *path = options->words[0];
-    /* To a compiler, such a name would be an option or a file of them. */
+    /* A compiler would read a name that starts with - or @ as an option or a response file. */
     char *source = allocate((int64_t)strlen(path) + 3, 1);
     sprintf(source, "%s%s", strchr("-@", path[0]) ? "./" : "", path);
 
@@ -83,7 +84,7 @@ static Contents translate(const Language *language, const Options *options) {
     return compilation.output;
 }
 
-/* NULL for PTX, which needs no compiler. */
+/* Returns NULL for PTX, which needs no compiler. */
 static const Language *language_of(const char *path) {
     if (span_ends(span_of(path), ".c")) return &c_language;
     if (span_ends(span_of(path), ".cu")) return &cuda_language;

@@ -42,7 +42,7 @@ static bool move_if_users(Listing *listing, Span *operands) {
     return true;
 }
 
-/* What is inlined from a system header counts against the user's line that called it. */
+/* Code that is inlined from a system header is attributed to the user's line that called it. */
 void listing_move(Listing *listing, Span operands) {
     if (move_if_users(listing, &operands)) return;
     while (operands.length)

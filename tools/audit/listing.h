@@ -1,7 +1,7 @@
 /* A compiler's output, and the findings in it.
  *
- * A finding is an instruction that computes with, or passes on, a double that was widened from a
- * float. So code that is double throughout has none, and nor has a mere conversion either way. */
+ * A finding is an instruction that computes with, or passes on, a double that was converted from a
+ * float. So code that is double throughout has no findings, and a conversion alone is not one. */
 #pragma once
 
 #include "tools/audit/table.h"
@@ -22,20 +22,20 @@ typedef struct Finding {
 
 typedef struct Listing {
     Span text;
-    SpanTable files;   /* their names, by number */
-    Position position; /* of the instruction at hand */
+    SpanTable files;   /* the source files' names, by number */
+    Position position; /* of the instruction that is being scanned */
     Finding *findings;
     size_t count, capacity;
 } Listing;
 
-/* It borrows `text`, and so do its findings. */
+/* The listing and its findings borrow `text`. */
 Listing listing_open(Span text);
 void listing_close(Listing *listing);
 
-/* Takes the operands of a .loc directive. */
+/* Updates the current position from the operands of a .loc directive. */
 void listing_move(Listing *listing, Span operands);
 void listing_add(Listing *listing, Use use, Span instruction, Span callee);
 
-/* These fill in the findings. The first says whether the text is PTX at all. */
+/* These scan the text and record its findings. scan_ptx returns false if the text is not PTX. */
 bool scan_ptx(Listing *listing);
 void scan_x86(Listing *listing);

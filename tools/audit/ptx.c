@@ -3,13 +3,13 @@
 
 #include <ctype.h>
 
-typedef struct Scan {
+typedef struct PtxScanner {
     Listing *listing;
     SpanTable widened; /* from a register to the conversion behind its value */
     bool in_parameter; /* a widened float was stored as the next call's argument */
-    bool on_stack;     /* or where printf's arguments go */
+    bool on_stack;     /* a widened float was stored among printf's arguments */
     bool saw_version;
-} Scan;
+} PtxScanner;
 
 static Span after_block_comment(Span text) {
     text = span_after(text, 2);
@@ -45,7 +45,7 @@ static Span take_statement(Span *rest) {
     return span_take_until(rest, span_starts(*rest, ".") ? ";\n" : ";");
 }
 
-static void read_directive(Scan *scan, Span directive) {
+static void read_directive(PtxScanner *scan, Span directive) {
     Span word = span_take_word(&directive);
     scan->saw_version |= span_is(word, ".version");
     if (span_is(word, ".loc")) listing_move(scan->listing, directive);
@@ -57,7 +57,7 @@ static void read_directive(Scan *scan, Span directive) {
     scan->listing->position = (Position){0};
 }
 
-static Span widened_among(const Scan *scan, Span operands) {
+static Span widened_among(const PtxScanner *scan, Span operands) {
     Span origin = {0};
     while (operands.length && !origin.length)
         origin = table_get(&scan->widened, span_take_word(&operands));
@@ -65,7 +65,7 @@ static Span widened_among(const Scan *scan, Span operands) {
 }
 
 /* call (result), callee, (arguments) */
-static void read_call(Scan *scan, Span statement, Span operands) {
+static void read_call(PtxScanner *scan, Span statement, Span operands) {
     if (span_starts(span_trimmed(operands), "(")) span_take_until(&operands, ")");
     const Span callee = span_take_word(&operands);
     if (scan->on_stack && span_is(callee, "vprintf"))
@@ -75,7 +75,7 @@ static void read_call(Scan *scan, Span statement, Span operands) {
     scan->in_parameter = scan->on_stack = false;
 }
 
-static void note_widened_store(Scan *scan, Span opcode, Span address) {
+static void note_widened_store(PtxScanner *scan, Span opcode, Span address) {
     if (span_has(opcode, ".param"))
         scan->in_parameter |= !span_has(address, "func_retval");
     else
@@ -88,7 +88,7 @@ static bool computes_in_double(Span name, Span opcode) {
     return span_has(opcode, span_is_among(name, arithmetic) ? ".f64" : ".f64.f64");
 }
 
-static void read_instruction(Scan *scan, Span statement) {
+static void read_instruction(PtxScanner *scan, Span statement) {
     Span operands = statement;
     if (span_starts(statement, "@")) span_take_word(&operands);
     operands = span_trimmed(operands);
@@ -106,7 +106,8 @@ static void read_instruction(Scan *scan, Span statement) {
         listing_add(scan->listing, USE_ARITHMETIC, statement, (Span){0});
 
     const bool copies = span_is_among(name, "mov selp neg abs copysign");
-    /* Branches that join each move into one register, and any of them may be the one taken. */
+    /* Where branches join, each one moves its value into the same register. Any branch may be
+     * taken, so a move never clears a register's origin. */
     if (copies && !origin.length) return;
     if (!copies) origin = (Span){0};
     if (span_is(name, "cvt") && (span_ends(opcode, ".f64.f32") || span_ends(opcode, ".f64.f16") ||
@@ -116,7 +117,7 @@ static void read_instruction(Scan *scan, Span statement) {
 }
 
 bool scan_ptx(Listing *listing) {
-    Scan scan = {.listing = listing};
+    PtxScanner scan = {.listing = listing};
     for (Span rest = listing->text; rest.length;) {
         const Span statement = take_statement(&rest);
         if (span_starts(statement, "."))

@@ -4,14 +4,14 @@
 
 enum { LONGEST_WORD = 60 };
 
-/* Each has a float twin, with an f after its name. */
+/* Each of these functions has a float version, whose name ends in f. */
 static const char double_functions[] =
     "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 "
     "expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma llrint llround log log10 "
     "log1p log2 lrint lround modf nearbyint pow remainder rint round rsqrt scalbn sin sincos sinh "
     "sqrt tan tanh tgamma trunc";
 
-/* The first of each kind on a line. */
+/* The first clue of each kind on a source line. */
 typedef struct Clues {
     Span literal, constant, function;
     bool says_double;
@@ -34,7 +34,7 @@ static bool is_double_literal(Span word) {
     return span_has(word, ".") || span_has(word, "e") || span_has(word, "E");
 }
 
-/* A word, or a number with its signed exponent. */
+/* Takes the next token: a word, or a number with its signed exponent. */
 static Span take_token(Span *rest) {
     Span token = span_take_word(rest);
     if (is_number(token) && span_starts_among(*rest, "+ -") &&

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In a comment, it excuses its line. */
+/* A comment with this text suppresses the findings on its line. */
 static const char deliberate[] = "audit: deliberate";
 
 /* A source file, read once from top to bottom. */
@@ -18,7 +18,8 @@ typedef struct Source {
     int number;
 } Source;
 
-/* A listing writes a name as C does a string, with octal escapes for bytes beyond ASCII. */
+/* Decodes a file name. A listing writes it as a C string, with octal escapes for non-ASCII
+ * bytes. */
 static char *unescaped(Span name) {
     char *path = allocate((int64_t)name.length + 1, 1), *end = path;
     memcpy(path, name.chars, name.length);
@@ -41,7 +42,7 @@ static void open_source(Source *source, Span name) {
     free(path);
 }
 
-/* Empty if the file or the line is not there. */
+/* Returns an empty span if the file or the line does not exist. */
 static Span line_at(Source *source, Position position) {
     if (!span_equals(source->name, position.file)) open_source(source, position.file);
     for (; source->number < position.line && source->rest.length; source->number++)
@@ -81,7 +82,7 @@ static int compare_findings(const void *first, const void *second) {
     return order;
 }
 
-/* A name that leads to no file is only text from the listing, and stays in ASCII. */
+/* A name that matches no file is untrusted text from the listing, so it is printed as ASCII. */
 static void print_path(Span name) {
     char *path = unescaped(name);
     if (access(path, F_OK) == 0)
@@ -98,7 +99,8 @@ static void print_reason(Position position, const Label *reason) {
     putchar('\n');
 }
 
-/* All of `findings` are on this line. Its first arithmetic stands for the rest. */
+/* Prints the reasons for one source line, and then the line. All of `findings` are on it.
+ * Arithmetic is reported only if it is the first of them. */
 static void print_line(const Finding *findings, size_t count, Span line) {
     Label previous = {""};
     for (size_t i = 0; i < count; i++) {

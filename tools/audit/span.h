@@ -1,4 +1,4 @@
-/* Stretches of borrowed text. They have no terminator, and may hold any bytes. */
+/* Views of borrowed text. They have no NUL terminator, and may hold any bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +11,7 @@ typedef struct Span {
 } Span;
 
 Span span_of(const char *text);
-/* Without the first `count` bytes. */
+/* Returns the span without its first `count` bytes. */
 Span span_after(Span span, size_t count);
 Span span_trimmed(Span span);
 
@@ -20,17 +20,18 @@ bool span_is(Span span, const char *text);
 bool span_starts(Span span, const char *text);
 bool span_ends(Span span, const char *text);
 bool span_has(Span span, const char *text);
-/* `words` has spaces between them. */
+/* `words` is a space-separated list. */
 bool span_is_among(Span span, const char *words);
 bool span_starts_among(Span span, const char *words);
 
-/* These take from the front of `rest`: all up to one of `stops`, which is dropped; or the next run
- * of what names, numbers and registers are made of. */
+/* These consume the front of `rest`. span_take_until takes everything before one of `stops`, and
+ * drops that character. span_take_word takes the next name, number or register. */
 Span span_take_until(Span *rest, const char *stops);
 Span span_take_word(Span *rest);
 
-/* A decimal number of up to nine digits, or -1. */
+/* Parses a decimal number of up to nine digits, or returns -1. */
 int span_number(Span span);
 
-/* Writes only printable ASCII, so that no file can steer a terminal, and cuts long text short. */
+/* Writes only printable ASCII, so that a file cannot send control codes to a terminal. Long text is
+ * truncated. */
 void span_print(Span span, FILE *stream);

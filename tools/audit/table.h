@@ -1,4 +1,4 @@
-/* A hash table from text to text. It borrows both. A zeroed one is empty. */
+/* A hash table from text to text. It borrows its keys and values. A zeroed table is empty. */
 #pragma once
 
 #include "tools/audit/span.h"
@@ -8,8 +8,8 @@ typedef struct SpanTable {
     size_t count, capacity;
 } SpanTable;
 
-/* Empty for a key that was never set. An empty key cannot be set. */
+/* Returns an empty span for a key that was never set. An empty key cannot be set. */
 Span table_get(const SpanTable *table, Span key);
 void table_set(SpanTable *table, Span key, Span value);
-/* Empties it, and frees its memory. */
+/* Empties the table, and frees its memory. */
 void table_clear(SpanTable *table);

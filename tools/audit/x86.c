@@ -1,5 +1,5 @@
 /* Follows widened floats through the registers and stack slots of x86-64 assembly, in AT&T syntax.
- * It reads straight down and takes no branches, which suits unoptimised code. */
+ * The scan reads from top to bottom and follows no branches, which suits unoptimised code. */
 #include "tools/audit/listing.h"
 
 enum { MOST_OPERANDS = 5 };
@@ -12,15 +12,15 @@ typedef struct Instruction {
     int count;
 } Instruction;
 
-/* These map a place to the conversion behind its value. */
-typedef struct Scan {
+/* The tables map a register or stack slot to the conversion that produced its value. */
+typedef struct X86Scanner {
     Listing *listing;
     SpanTable registers, stack;
     SpanTable unread;   /* the vector registers that may be meant for the next call */
     bool counts_floats; /* %al holds a constant, as it does before a variadic call */
-} Scan;
+} X86Scanner;
 
-/* Commas also stand within an address's parentheses. */
+/* Takes the next operand. Commas inside an address's parentheses do not end it. */
 static Span take_operand(Span *rest) {
     size_t length = 0;
     for (bool nested = false; length < rest->length; length++) {
@@ -45,19 +45,19 @@ static bool is_on_stack(Span operand) {
     return span_has(operand, "(%rsp") || span_has(operand, "(%rbp");
 }
 
-/* One name for all widths of a register: "mm3" for %xmm3 and %ymm3, "ax" for %eax and %rax.
- * Empty for what is no register. */
+/* Returns one name for all widths of a register: "mm3" for %xmm3 and %ymm3, "ax" for %eax and %rax.
+ * The name is empty if the operand is not a register. */
 static Span register_name(Span operand) {
     return span_starts_among(operand, "%x %y %z %r %e") ? span_after(span_take_word(&operand), 2)
                                                         : (Span){0};
 }
 
-static Span origin_of(const Scan *scan, Span operand) {
+static Span origin_of(const X86Scanner *scan, Span operand) {
     return is_on_stack(operand) ? table_get(&scan->stack, operand)
                                 : table_get(&scan->registers, register_name(operand));
 }
 
-static void set_origin(Scan *scan, Span operand, Span origin) {
+static void set_origin(X86Scanner *scan, Span operand, Span origin) {
     const Span name = register_name(operand);
     if (is_on_stack(operand)) table_set(&scan->stack, operand, origin);
     table_set(&scan->registers, name, origin);
@@ -85,7 +85,7 @@ static bool reads_target(const Instruction *instruction) {
     return !instruction->is_avx && !span_starts_among(name, "mov cvt sqrt round");
 }
 
-static Span read_operands(Scan *scan, const Instruction *instruction) {
+static Span read_operands(X86Scanner *scan, const Instruction *instruction) {
     Span origin = {0};
     for (int i = 0; i < instruction->count - !reads_target(instruction); i++) {
         if (!origin.length) origin = origin_of(scan, instruction->operands[i]);
@@ -94,7 +94,7 @@ static Span read_operands(Scan *scan, const Instruction *instruction) {
     return origin;
 }
 
-static void read_call(Scan *scan, const Instruction *call) {
+static void read_call(X86Scanner *scan, const Instruction *call) {
     Span target = call->operands[0];
     const Span callee = span_starts(target, "*") ? (Span){0} : span_take_word(&target);
     for (Span names = span_of("mm0 mm1 mm2 mm3 mm4 mm5 mm6 mm7"); names.length;)
@@ -106,7 +106,7 @@ static void read_call(Scan *scan, const Instruction *call) {
     scan->counts_floats = false;
 }
 
-static void read_instruction(Scan *scan, const Instruction *instruction) {
+static void read_instruction(X86Scanner *scan, const Instruction *instruction) {
     if (instruction->count == 0) return;
     const Span name = instruction->name, first = instruction->operands[0],
                target = instruction->operands[instruction->count - 1];
@@ -127,7 +127,7 @@ static void read_instruction(Scan *scan, const Instruction *instruction) {
         scan->counts_floats = span_starts(name, "mov") && span_starts(first, "$");
 }
 
-static void forget_function(Scan *scan) {
+static void forget_function(X86Scanner *scan) {
     table_clear(&scan->registers);
     table_clear(&scan->stack);
     table_clear(&scan->unread);
@@ -135,7 +135,7 @@ static void forget_function(Scan *scan) {
 }
 
 void scan_x86(Listing *listing) {
-    Scan scan = {.listing = listing};
+    X86Scanner scan = {.listing = listing};
     for (Span rest = listing->text; rest.length;) {
         Span line = span_take_until(&rest, "\n");
         line = span_trimmed(span_take_until(&line, "#"));

@@ -29,22 +29,22 @@ static const struct {
     {"sum(y)", sum},
 };
 
-typedef struct Side {
+typedef struct LinearOutput {
     const tn_context *context;
     const tn_tensor *y;
-} Side;
+} LinearOutput;
 
-static Side run_linear(Stage *stage, const tn_tensor *x, const tn_tensor *w, tn_device device,
-                       const char *settings) {
-    const tn_context *context = stage_context(stage, settings);
-    tn_tensor **y = stage_slot(stage);
-    check(tn_linear(context, y, stage_copy(stage, x, device), stage_copy(stage, w, device), NULL));
-    return (Side){context, *y};
+static LinearOutput run_linear(DemoEnv *env, const tn_tensor *x, const tn_tensor *w,
+                               tn_device device, const char *settings) {
+    const tn_context *context = env_context(env, settings);
+    tn_tensor **y = env_slot(env);
+    check(tn_linear(context, y, env_copy(env, x, device), env_copy(env, w, device), NULL));
+    return (LinearOutput){context, *y};
 }
 
-static const tn_tensor *apply(Stage *stage, Op *op, Side side) {
+static const tn_tensor *apply(DemoEnv *env, Op *op, LinearOutput side) {
     if (!op) return side.y;
-    tn_tensor **out = stage_slot(stage);
+    tn_tensor **out = env_slot(env);
     check(op(side.context, out, side.y));
     return *out;
 }
@@ -58,22 +58,22 @@ static void print_cell(const tn_tensor *result, const tn_tensor *truth) {
         printf("%9s", "overflow");
 }
 
-void demo_autocast(Stage *stage) {
+void demo_autocast(DemoEnv *env) {
     static const char settings[] = "profile=torch autocast=float16";
-    const tn_tensor *x = stage_uniform(stage, TN_INTS(ROWS, COLUMNS), 0, 1, TN_FLOAT32),
-                    *w = stage_uniform(stage, TN_INTS(ROWS, COLUMNS), 0, 1, TN_FLOAT32);
-    const Side cpu = run_linear(stage, x, w, tn_cpu(), settings),
-               gpu = run_linear(stage, x, w, stage->gpu, settings),
-               exact = run_linear(stage, x, w, tn_exact(), "exact_float64=true");
+    const tn_tensor *x = env_uniform(env, TN_INTS(ROWS, COLUMNS), 0, 1, TN_FLOAT32),
+                    *w = env_uniform(env, TN_INTS(ROWS, COLUMNS), 0, 1, TN_FLOAT32);
+    const LinearOutput cpu = run_linear(env, x, w, tn_cpu(), settings),
+                       gpu = run_linear(env, x, w, env->gpu, settings),
+                       exact = run_linear(env, x, w, tn_exact(), "exact_float64=true");
     print_paragraph("Autocast picks each op's dtype from lists. Under autocast to float16, with x "
                     "and w of %s, these are the results' dtypes and relative errors:",
                     tensor_label(x).chars);
-    printf("\n  %-18s   %-19s   %s\n", "", "cpu", stage->gpu_info->name);
+    printf("\n  %-18s   %-19s   %s\n", "", "cpu", env->gpu_info->name);
     int unlike = 0;
     for (int i = 0; i < COUNT_OF(ops); i++) {
-        const tn_tensor *on_cpu = apply(stage, ops[i].run, cpu),
-                        *on_gpu = apply(stage, ops[i].run, gpu),
-                        *truth = apply(stage, ops[i].run, exact);
+        const tn_tensor *on_cpu = apply(env, ops[i].run, cpu),
+                        *on_gpu = apply(env, ops[i].run, gpu),
+                        *truth = apply(env, ops[i].run, exact);
         printf("  %-18s", ops[i].name);
         print_cell(on_cpu, truth);
         print_cell(on_gpu, truth);
@@ -83,6 +83,6 @@ void demo_autocast(Stage *stage) {
     print_paragraph("The dtype differs for %d of these %d ops, because the GPU has the longer list "
                     "of ops that go back to float32. That cannot restore the digits that y has "
                     "lost, but it restores range: the sum is %.0f, and float16 ends at %.0f.",
-                    unlike, COUNT_OF(ops), first_value(apply(stage, sum, exact)),
+                    unlike, COUNT_OF(ops), first_value(apply(env, sum, exact)),
                     tn_dtype_describe(TN_FLOAT16)->highest);
 }

@@ -1,6 +1,7 @@
 #include "tools/demo/chain.h"
 
-/* A constant is a tensor too: PyTorch's GPU kernel would divide by a number by multiplying. */
+/* A constant becomes a tensor too, because PyTorch's GPU kernel divides by a scalar by multiplying
+ * with its reciprocal. */
 static void take_step(tn_tensor *x, const ChainStep *step) {
     const tn_dtype dtype = tn_tensor_dtype(x);
     tn_tensor *operand = NULL;
@@ -12,10 +13,10 @@ static void take_step(tn_tensor *x, const ChainStep *step) {
     tn_tensor_release(operand);
 }
 
-tn_tensor *run_chain(Stage *stage, const tn_tensor *x, const ChainStep *steps, int count,
+tn_tensor *run_chain(DemoEnv *env, const tn_tensor *x, const ChainStep *steps, int count,
                      tn_dtype dtype, tn_device device) {
-    tn_tensor *running = stage_cast(stage, stage_copy(stage, x, device), dtype);
+    tn_tensor *running = env_cast(env, env_copy(env, x, device), dtype);
     for (int i = 0; i < count; i++)
         take_step(running, &steps[i]);
-    return stage_cast(stage, running, TN_FLOAT32);
+    return env_cast(env, running, TN_FLOAT32);
 }

@@ -1,7 +1,7 @@
-/* A chain of elementwise steps, as a scalar program would take them. */
+/* Runs a chain of elementwise steps one op at a time, as a scalar program would. */
 #pragma once
 
-#include "tools/demo/stage.h"
+#include "tools/demo/env.h"
 
 typedef struct ChainStep {
     char operation;           /* '*', '/' or '+' */
@@ -9,6 +9,6 @@ typedef struct ChainStep {
     double constant;
 } ChainStep;
 
-/* Holds x and the operands as `dtype` on `device`, and rounds the last x to float32. */
-tn_tensor *run_chain(Stage *stage, const tn_tensor *x, const ChainStep *steps, int count,
+/* Runs the steps in `dtype` on `device`, and rounds the final result to float32. */
+tn_tensor *run_chain(DemoEnv *env, const tn_tensor *x, const ChainStep *steps, int count,
                      tn_dtype dtype, tn_device device);

@@ -14,7 +14,7 @@ static const struct Entry {
      demo_intermediate},
     {"literal", "what 3.4 does in place of 3.4f", demo_literal},
     {"batchnorm", "why PyTorch's CPU batch norm accumulates in double", demo_batchnorm},
-    {"tf32", "one product, as a matmul and as a convolution", demo_tf32},
+    {"tf32", "one computation, as a matmul and as a convolution", demo_tf32},
     {"reduced-reduction", "partial sums in 16 bits", demo_reduced_reduction},
     {"half", "float16 in software and in hardware", demo_half},
     {"fp64", "what float64 costs on a GPU", demo_fp64},
@@ -29,13 +29,13 @@ static void list_demos(FILE *stream) {
 }
 
 static void run_demo(const struct Entry *demo) {
-    Stage stage;
-    stage_open(&stage);
+    DemoEnv env;
+    env_open(&env);
     printf("== %s: %s\n", demo->name, demo->summary);
-    printf("GPU: %s (%s), %s\n", stage.gpu_info->name, stage.gpu_info->model,
-           stage_is_real(&stage) ? "real" : "simulated, since no real one can be used here");
-    demo->run(&stage);
-    stage_close(&stage);
+    printf("GPU: %s (%s), %s\n", env.gpu_info->name, env.gpu_info->model,
+           env_has_real_gpu(&env) ? "real" : "simulated, since no real one can be used here");
+    demo->run(&env);
+    env_close(&env);
 }
 
 int command_demo(const Options *options) {

@@ -19,12 +19,12 @@ static void run_negation(const void *job) {
     check(tn_neg(operands.context, &operands.y, operands.x));
 }
 
-/* Each dtype accumulates in itself, as on a GPU. */
-static double seconds_of(Stage *stage, void (*work)(const void *), int64_t side, tn_dtype dtype,
+/* Times `work` with `dtype` as its own accumulator, as on a GPU. */
+static double seconds_of(DemoEnv *env, void (*work)(const void *), int64_t side, tn_dtype dtype,
                          tn_device device) {
     Label settings = {"accumulator="};
     label_append(&settings, "%s", tn_dtype_name(dtype));
-    Operands operands = {.context = stage_context(stage, settings.chars)};
+    Operands operands = {.context = env_context(env, settings.chars)};
     check(tn_full(NULL, &operands.x, TN_INTS(side, side), 0.3, dtype, device));
     check(tn_empty(NULL, &operands.y, TN_INTS(side, side), dtype, device));
     const Sampling sampling = {device, .cold = device.type == TN_DEVICE_CUDA, .seconds = 0.01};
@@ -34,46 +34,46 @@ static double seconds_of(Stage *stage, void (*work)(const void *), int64_t side,
     return seconds;
 }
 
-static void print_speed_row(Stage *stage, tn_dtype dtype, tn_device device) {
+static void print_speed_row(DemoEnv *env, tn_dtype dtype, tn_device device) {
     const bool on_gpu = device.type == TN_DEVICE_CUDA;
-    const int64_t product_side = on_gpu ? 2048 : 128, stream_side = on_gpu ? 4096 : 1024;
-    const double flops = 2 * (double)(product_side * product_side * product_side) /
-                         seconds_of(stage, run_matmul, product_side, dtype, device),
+    const int64_t matmul_side = on_gpu ? 2048 : 128, stream_side = on_gpu ? 4096 : 1024;
+    const double flops = 2 * (double)(matmul_side * matmul_side * matmul_side) /
+                         seconds_of(env, run_matmul, matmul_side, dtype, device),
                  elements = (double)(stream_side * stream_side) /
-                            seconds_of(stage, run_negation, stream_side, dtype, device);
+                            seconds_of(env, run_negation, stream_side, dtype, device);
     printf("  %-17s %16.1f %20.2f %12.1f\n", tn_dtype_name(dtype), flops / 1e9, elements / 1e9,
            2 * elements * tn_dtype_describe(dtype)->size / 1e9);
 }
 
-/* A simulator's speed says nothing of a GPU's. */
-static void print_speeds(Stage *stage) {
-    const tn_device device = stage_is_real(stage) ? stage->gpu : tn_cpu();
-    if (stage_is_real(stage))
+/* Without a real GPU this times the CPU, since a simulator's speed says nothing about a GPU's. */
+static void print_speeds(DemoEnv *env) {
+    const tn_device device = env_has_real_gpu(env) ? env->gpu : tn_cpu();
+    if (env_has_real_gpu(env))
         print_paragraph("A float64 matmul can pass that ratio on GPUs whose tensor cores take "
                         "float64. Measured on this GPU:");
     else
         print_paragraph("Timing these needs a real GPU. In its place, measured on this CPU:");
     printf("\n  %-17s %16s %20s %12s\n", "dtype", "matmul, GFLOP/s", "neg, G elements/s",
            "neg, GB/s");
-    print_speed_row(stage, TN_FLOAT32, device);
-    print_speed_row(stage, TN_FLOAT64, device);
+    print_speed_row(env, TN_FLOAT32, device);
+    print_speed_row(env, TN_FLOAT64, device);
 }
 
-/* The heart of a matrix product: each thread keeps a tile of sums in registers. */
+/* The inner loop of a GEMM: each thread keeps a tile of accumulators in registers. */
 static const char kernels[] =
-    "template <typename T> __device__ void tile(T *c, const T *a, const T *b, int depth) {\n"
+    "template <typename T> __device__ void tile(T *c, const T *a, const T *b, int k) {\n"
     "    T sums[6][6] = {};\n"
     "#pragma unroll 1\n"
-    "    for (a += 6 * threadIdx.x; depth > 0; depth--, a += 6 * blockDim.x, b += 6)\n"
+    "    for (a += 6 * threadIdx.x; k > 0; k--, a += 6 * blockDim.x, b += 6)\n"
     "        for (int i = 0; i < 6; i++)\n"
     "            for (int j = 0; j < 6; j++) sums[i][j] += a[i] * b[j];\n"
     "    for (int i = 0; i < 36; i++) c[36 * threadIdx.x + i] = sums[i / 6][i % 6];\n"
     "}\n"
-    "extern \"C\" __global__ void float32(float *c, float *a, float *b, int depth) {\n"
-    "    tile(c, a, b, depth);\n"
+    "extern \"C\" __global__ void float32(float *c, float *a, float *b, int k) {\n"
+    "    tile(c, a, b, k);\n"
     "}\n"
-    "extern \"C\" __global__ void float64(double *c, double *a, double *b, int depth) {\n"
-    "    tile(c, a, b, depth);\n"
+    "extern \"C\" __global__ void float64(double *c, double *a, double *b, int k) {\n"
+    "    tile(c, a, b, k);\n"
     "}\n";
 
 static int most_warps(int compute_capability) {
@@ -87,7 +87,8 @@ static int most_warps(int compute_capability) {
     }
 }
 
-/* An SM has four quarters, each with its own registers, which it grants to a thread in eights. */
+/* An SM has four partitions, each with its own register file. A thread's registers are allocated in
+ * multiples of eight. */
 static int warps_that_fit(int registers, int most) {
     enum { QUARTERS = 4, QUARTER_REGISTERS = 16384, WARP = 32, GRANT = 8 };
     const int granted = (registers + GRANT - 1) / GRANT * GRANT;
@@ -95,9 +96,9 @@ static int warps_that_fit(int registers, int most) {
     return warps < most ? warps : most;
 }
 
-static void print_register_row(const Stage *stage, const Compilation *cubin, const char *kernel) {
+static void print_register_row(const DemoEnv *env, const Compilation *cubin, const char *kernel) {
     const int registers = registers_of_kernel(cubin, kernel),
-              most = most_warps(stage->gpu_info->compute_capability);
+              most = most_warps(env->gpu_info->compute_capability);
     if (registers <= 0) {
         printf("  %-17s not in ptxas's report\n", kernel);
         return;
@@ -107,26 +108,26 @@ static void print_register_row(const Stage *stage, const Compilation *cubin, con
            100.0 * warps / most);
 }
 
-static void print_registers(const Stage *stage) {
+static void print_registers(const DemoEnv *env) {
     print_paragraph("Registers: a double fills two. An SM then holds fewer warps, and has less "
                     "other work to turn to while one waits for memory.");
     Compilation cubin;
-    if (!compile_for_gpu(&cubin, stage, "-cubin", kernels, "Registers and occupancy")) return;
+    if (!compile_for_gpu(&cubin, env, "-cubin", kernels, "Registers and occupancy")) return;
     printf("\n  %-17s %16s %20s %12s\n", "6x6 sums a thread", "registers", "warps that fit",
            "occupancy");
-    print_register_row(stage, &cubin, "float32");
-    print_register_row(stage, &cubin, "float64");
+    print_register_row(env, &cubin, "float32");
+    print_register_row(env, &cubin, "float64");
     print_paragraph("The registers are ptxas's count for this GPU, and the rest follows from it.");
     compilation_release(&cubin);
 }
 
-void demo_fp64(Stage *stage) {
+void demo_fp64(DemoEnv *env) {
     const tn_device_info *ada;
     check(tn_device_describe(&ada, tn_sim(TN_SIM_ADA)));
     print_paragraph("Rate: by its specification, this GPU computes float64 at 1/%d of its float32 "
                     "rate. An %s, like most GPUs made for graphics, has 1/%d. Bandwidth: a double "
                     "has twice the bytes, so the same memory moves half as many.",
-                    stage->gpu_info->fp32_per_fp64, ada->model, ada->fp32_per_fp64);
-    print_speeds(stage);
-    print_registers(stage);
+                    env->gpu_info->fp32_per_fp64, ada->model, ada->fp32_per_fp64);
+    print_speeds(env);
+    print_registers(env);
 }

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool compile_for_gpu(Compilation *compilation, const Stage *stage, const char *mode,
+bool compile_for_gpu(Compilation *compilation, const DemoEnv *env, const char *mode,
                      const char *source, const char *wanted) {
     Label architecture = {""};
-    label_append(&architecture, "-arch=sm_%d", stage->gpu_info->compute_capability);
+    label_append(&architecture, "-arch=sm_%d", env->gpu_info->compute_capability);
     const char *const command[] = {cuda_compiler(), mode, architecture.chars, "-Xptxas=-v", NULL};
     *compilation = compile_text(command, "kernels.cu", source);
     if (compilation->succeeded) return true;

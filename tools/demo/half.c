@@ -6,16 +6,16 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef struct Arrays {
+typedef struct HalfArrays {
     uint16_t a[HOST_LOOP_LENGTH], b[HOST_LOOP_LENGTH], y[HOST_LOOP_LENGTH];
-} Arrays;
+} HalfArrays;
 
 #if defined(__FLT16_MANT_DIG__) && !defined(__F16C__)
 __extension__ typedef _Float16 Half;
 
 /* Built for any x86-64, so the compiler calls its library for every conversion. */
 static void multiply_halves(void *data) {
-    Arrays *arrays = data;
+    HalfArrays *arrays = data;
     for (int i = 0; i < HOST_LOOP_LENGTH; i++) {
         Half a, b;
         memcpy(&a, &arrays->a[i], sizeof a);
@@ -30,7 +30,7 @@ static void (*const multiply_in_software)(void *) = NULL;
 #endif
 
 __attribute__((target("avx,f16c"))) static void multiply_with_f16c(void *data) {
-    Arrays *arrays = data;
+    HalfArrays *arrays = data;
     for (int i = 0; i < HOST_LOOP_LENGTH; i += 8) {
         const __m256 a = _mm256_cvtph_ps(_mm_loadu_si128((const void *)&arrays->a[i])),
                      b = _mm256_cvtph_ps(_mm_loadu_si128((const void *)&arrays->b[i]));
@@ -46,7 +46,7 @@ static bool has_f16c(void) {
 }
 
 /* Returns the time for each element, or 0 if there is no `loop`. */
-static double print_row(Stage *stage, const char *what, void (*loop)(void *), Arrays *arrays,
+static double print_row(DemoEnv *env, const char *what, void (*loop)(void *), HalfArrays *arrays,
                         const tn_tensor *on_gpu) {
     if (!loop) {
         printf("  %-24s not on this processor, or not in this build\n", what);
@@ -54,7 +54,7 @@ static double print_row(Stage *stage, const char *what, void (*loop)(void *), Ar
     }
     memset(arrays->y, 0, sizeof arrays->y);
     const double nanoseconds = nanoseconds_per_element(loop, arrays);
-    tn_tensor **y = stage_slot(stage);
+    tn_tensor **y = env_slot(env);
     check(tn_from_host(NULL, y, arrays->y, TN_INTS(HOST_LOOP_LENGTH), TN_FLOAT16, tn_cpu()));
     printf("  %-24s %12.2f %15.1f%%\n", what, nanoseconds, percent_unequal(*y, on_gpu));
     return nanoseconds;
@@ -73,11 +73,11 @@ static void print_instructions(const Compilation *ptx, const char *type, const c
            count_in_kernel(ptx, kernel, "ld.global"), count_in_kernel(ptx, kernel, "st.global"));
 }
 
-static void print_gpu_side(const Stage *stage) {
+static void print_gpu_side(const DemoEnv *env) {
     print_paragraph("A GPU does multiply in float16, and its 32-bit registers hold two values. "
                     "__half2 works on both with one instruction, where __half leaves one idle.");
     Compilation ptx;
-    if (!compile_for_gpu(&ptx, stage, "-ptx", kernels, "Counts of the GPU's instructions")) return;
+    if (!compile_for_gpu(&ptx, env, "-ptx", kernels, "Counts of the GPU's instructions")) return;
     printf("\n  %-24s %15s %8s %8s\n", "PTX for 8 products", "multiplications", "loads", "stores");
     print_instructions(&ptx, "__half", "singly");
     print_instructions(&ptx, "__half2", "in_pairs");
@@ -85,14 +85,14 @@ static void print_gpu_side(const Stage *stage) {
     compilation_release(&ptx);
 }
 
-void demo_half(Stage *stage) {
-    const tn_tensor *a = stage_uniform(stage, TN_INTS(HOST_LOOP_LENGTH), -4, 4, TN_FLOAT16),
-                    *b = stage_uniform(stage, TN_INTS(HOST_LOOP_LENGTH), -4, 4, TN_FLOAT16);
-    Arrays arrays;
+void demo_half(DemoEnv *env) {
+    const tn_tensor *a = env_uniform(env, TN_INTS(HOST_LOOP_LENGTH), -4, 4, TN_FLOAT16),
+                    *b = env_uniform(env, TN_INTS(HOST_LOOP_LENGTH), -4, 4, TN_FLOAT16);
+    HalfArrays arrays;
     check(tn_to_host(NULL, arrays.a, sizeof arrays.a, a, TN_FLOAT16));
     check(tn_to_host(NULL, arrays.b, sizeof arrays.b, b, TN_FLOAT16));
-    tn_tensor **on_gpu = stage_slot(stage);
-    check(tn_mul(NULL, on_gpu, stage_copy(stage, a, stage->gpu), stage_copy(stage, b, stage->gpu)));
+    tn_tensor **on_gpu = env_slot(env);
+    check(tn_mul(NULL, on_gpu, env_copy(env, a, env->gpu), env_copy(env, b, env->gpu)));
 
     print_paragraph("Most x86 processors have no float16 arithmetic: they widen to float, compute "
                     "and round back. Unless it is built with -mf16c, C's _Float16 converts in "
@@ -100,10 +100,10 @@ void demo_half(Stage *stage) {
                     HOST_LOOP_LENGTH);
     printf("\n  %-24s %12s %16s\n", "conversions", "ns for each", "unlike the GPU");
     const double software =
-        print_row(stage, "_Float16, in software", multiply_in_software, &arrays, *on_gpu);
-    const double hardware = print_row(stage, "F16C, 8 at a time",
+        print_row(env, "_Float16, in software", multiply_in_software, &arrays, *on_gpu);
+    const double hardware = print_row(env, "F16C, 8 at a time",
                                       has_f16c() ? multiply_with_f16c : NULL, &arrays, *on_gpu);
     if (software > 0 && hardware > 0)
         print_paragraph("Software takes %.0f times as long.", software / hardware);
-    print_gpu_side(stage);
+    print_gpu_side(env);
 }

@@ -3,7 +3,7 @@
 
 #include "tools/support.h"
 
-/* So few that they stay in the first cache, and arithmetic sets the pace. */
+/* The arrays fit in the L1 cache, so that the loops are compute-bound. */
 enum { HOST_LOOP_LENGTH = 1024 };
 
 /* `loop` handles HOST_LOOP_LENGTH elements of the arrays at `data`. */

@@ -8,7 +8,7 @@ typedef struct Results {
     double with_float, with_double;
 } Results;
 
-static Results print_row(Stage *stage, tn_device device, const char *name) {
+static Results print_row(DemoEnv *env, tn_device device, const char *name) {
     const float a = 13.42433332F, b = 3.1487223258F;
     const ChainStep steps[] = {
         {'*', NULL, (double)3.4543522434343F},
@@ -18,24 +18,24 @@ static Results print_row(Stage *stage, tn_device device, const char *name) {
         {'/', NULL, (double)0.7434333332F},
         {'+', NULL, (double)0.453535433338F},
     };
-    tn_tensor **x = stage_slot(stage);
+    tn_tensor **x = env_slot(env);
     check(tn_from_host(NULL, x, &a, TN_INTS(1), TN_FLOAT32, tn_cpu()));
     const Results results = {
-        first_value(run_chain(stage, *x, steps, COUNT_OF(steps), TN_FLOAT32, device)),
-        first_value(run_chain(stage, *x, steps, COUNT_OF(steps), TN_FLOAT64, device))};
+        first_value(run_chain(env, *x, steps, COUNT_OF(steps), TN_FLOAT32, device)),
+        first_value(run_chain(env, *x, steps, COUNT_OF(steps), TN_FLOAT64, device))};
     printf("  %-9s %16.8f %16.8f %12.8f\n", name, results.with_float, results.with_double,
            fabs(results.with_float - results.with_double));
     return results;
 }
 
-void demo_intermediate(Stage *stage) {
+void demo_intermediate(DemoEnv *env) {
     print_paragraph("Every constant is first rounded to float, and so is the result:");
     puts("\n  a = 13.42433332; b = 3.1487223258;\n"
          "  x = a; x *= 3.4543522434343; x *= -1.244445135; x *= b; x *= a;\n"
          "  x /= 0.7434333332; x += 0.453535433338;");
     printf("\n  %-9s %16s %16s %12s\n", "device", "float x", "double x", "difference");
-    const Results cpu = print_row(stage, tn_cpu(), "cpu"),
-                  gpu = print_row(stage, stage->gpu, stage->gpu_info->name);
+    const Results cpu = print_row(env, tn_cpu(), "cpu"),
+                  gpu = print_row(env, env->gpu, env->gpu_info->name);
 
     const float magnitude = fabsf((float)cpu.with_double);
     const double ulp = (double)(nextafterf(magnitude, INFINITY) - magnitude);

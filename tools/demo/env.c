@@ -1,4 +1,4 @@
-#include "tools/demo/stage.h"
+#include "tools/demo/env.h"
 
 #include "tools/options.h"
 
@@ -8,39 +8,39 @@
 #include <stdlib.h>
 #include <string.h>
 
-void stage_open(Stage *stage) {
+void env_open(DemoEnv *env) {
     int gpus = 0;
     const bool has_gpu = tn_device_count(&gpus, TN_DEVICE_CUDA) == TN_OK && gpus > 0;
-    *stage = (Stage){.gpu = has_gpu ? tn_cuda(0) : tn_sim(TN_SIM_H100)};
-    check(tn_device_describe(&stage->gpu_info, stage->gpu));
+    *env = (DemoEnv){.gpu = has_gpu ? tn_cuda(0) : tn_sim(TN_SIM_H100)};
+    check(tn_device_describe(&env->gpu_info, env->gpu));
 }
 
-void stage_close(Stage *stage) {
-    for (int i = 0; i < stage->tensor_count; i++)
-        tn_tensor_release(stage->tensors[i]);
-    for (int i = 0; i < stage->context_count; i++)
-        tn_context_release(stage->contexts[i]);
+void env_close(DemoEnv *env) {
+    for (int i = 0; i < env->tensor_count; i++)
+        tn_tensor_release(env->tensors[i]);
+    for (int i = 0; i < env->context_count; i++)
+        tn_context_release(env->contexts[i]);
 }
 
-bool stage_is_real(const Stage *stage) {
-    return stage->gpu.type == TN_DEVICE_CUDA;
+bool env_has_real_gpu(const DemoEnv *env) {
+    return env->gpu.type == TN_DEVICE_CUDA;
 }
 
-tn_tensor **stage_slot(Stage *stage) {
-    if (stage->tensor_count == STAGE_CAPACITY) die("the demo holds too many tensors");
-    return &stage->tensors[stage->tensor_count++];
+tn_tensor **env_slot(DemoEnv *env) {
+    if (env->tensor_count == ENV_CAPACITY) die("the demo holds too many tensors");
+    return &env->tensors[env->tensor_count++];
 }
 
 static void note_fidelity(const tn_trace_event *event, void *user) {
-    Stage *stage = user;
+    DemoEnv *env = user;
     if (event->fidelity == TN_IMITATES_NOTHING) return;
-    if (stage->fidelity == TN_IMITATES_NOTHING || event->fidelity < stage->fidelity)
-        stage->fidelity = event->fidelity;
+    if (env->fidelity == TN_IMITATES_NOTHING || event->fidelity < env->fidelity)
+        env->fidelity = event->fidelity;
 }
 
-const char *stage_label(Stage *stage) {
-    const tn_fidelity fidelity = stage->fidelity;
-    stage->fidelity = TN_IMITATES_NOTHING;
+const char *env_label(DemoEnv *env) {
+    const tn_fidelity fidelity = env->fidelity;
+    env->fidelity = TN_IMITATES_NOTHING;
     return fidelity == TN_IMITATES_NOTHING ? "-" : tn_fidelity_name(fidelity);
 }
 
@@ -52,11 +52,11 @@ static bool take_word(Label *word, const char **rest) {
     return length > 0;
 }
 
-tn_context *stage_context(Stage *stage, const char *settings) {
-    if (stage->context_count == STAGE_CAPACITY) die("the demo holds too many contexts");
-    tn_context **context = &stage->contexts[stage->context_count++];
+tn_context *env_context(DemoEnv *env, const char *settings) {
+    if (env->context_count == ENV_CAPACITY) die("the demo holds too many contexts");
+    tn_context **context = &env->contexts[env->context_count++];
     check(tn_context_create(context));
-    check(tn_context_set_tracer(*context, note_fidelity, stage));
+    check(tn_context_set_tracer(*context, note_fidelity, env));
     for (Label word; take_word(&word, &settings);) {
         const Assignment setting = parse_assignment(word.chars);
         check(tn_context_set(*context, setting.name.chars, setting.value));
@@ -64,7 +64,7 @@ tn_context *stage_context(Stage *stage, const char *settings) {
     return *context;
 }
 
-void stage_plan(tn_context *context, const char *fields) {
+void env_plan(tn_context *context, const char *fields) {
     tn_plan *plan;
     check(tn_plan_create(&plan));
     for (Label word; take_word(&word, &fields);) {
@@ -75,20 +75,20 @@ void stage_plan(tn_context *context, const char *fields) {
     tn_plan_release(plan);
 }
 
-tn_tensor *stage_uniform(Stage *stage, tn_ints shape, double low, double high, tn_dtype dtype) {
-    tn_tensor **tensor = stage_slot(stage);
-    check(tn_uniform(NULL, tensor, shape, low, high, stage->tensor_count, dtype, tn_cpu()));
+tn_tensor *env_uniform(DemoEnv *env, tn_ints shape, double low, double high, tn_dtype dtype) {
+    tn_tensor **tensor = env_slot(env);
+    check(tn_uniform(NULL, tensor, shape, low, high, env->tensor_count, dtype, tn_cpu()));
     return *tensor;
 }
 
-tn_tensor *stage_copy(Stage *stage, const tn_tensor *tensor, tn_device device) {
-    tn_tensor **copy = stage_slot(stage);
+tn_tensor *env_copy(DemoEnv *env, const tn_tensor *tensor, tn_device device) {
+    tn_tensor **copy = env_slot(env);
     check(tn_to_device(NULL, copy, tensor, device));
     return *copy;
 }
 
-tn_tensor *stage_cast(Stage *stage, const tn_tensor *tensor, tn_dtype dtype) {
-    tn_tensor **copy = stage_slot(stage);
+tn_tensor *env_cast(DemoEnv *env, const tn_tensor *tensor, tn_dtype dtype) {
+    tn_tensor **copy = env_slot(env);
     check(tn_to(NULL, copy, tensor, dtype));
     return *copy;
 }
@@ -128,12 +128,12 @@ void print_error_heading(void) {
     printf("\n  %-9s %-44s %14s   %s\n", "device", "", "relative error", "PyTorch's bits");
 }
 
-double print_error_row(Stage *stage, const char *what, const tn_tensor *result,
+double print_error_row(DemoEnv *env, const char *what, const tn_tensor *result,
                        const tn_tensor *truth) {
     const tn_device_info *info;
     check(tn_device_describe(&info, tn_tensor_device(result)));
     const double error = error_norm(result, truth);
-    printf("  %-9s %-44s %14.2e   %s\n", info->name, what, error, stage_label(stage));
+    printf("  %-9s %-44s %14.2e   %s\n", info->name, what, error, env_label(env));
     return error;
 }
 
