@@ -7,7 +7,7 @@ import statistics
 import sys
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import networks
@@ -59,14 +59,18 @@ def agree(ours: list[float], theirs: list[float]) -> bool:
 
 
 class Arena:
-    def __init__(self, setup: Setup, rounds: int, compiles_all: bool) -> None:
+    def __init__(
+        self, setup: Setup, rounds: int, compiles_all: bool, baseline: Path | None
+    ) -> None:
         self.setup, self.rounds, self.compiles_all = setup, rounds, compiles_all
+        self.baseline = baseline and replace(setup, build=baseline.resolve())
         self.workers: dict[str, Worker | None] = {}
 
     def worker(self, name: str) -> Worker | None:
         if name not in self.workers:
+            setup = self.baseline if self.baseline and name == "baseline" else self.setup
             try:
-                self.workers[name] = worker = Worker(name, self.setup)
+                self.workers[name] = worker = Worker(name, setup)
                 print(f"# {name}: {worker.ask('describe')}")
             except ImportError as error:
                 self.workers[name] = None
@@ -81,7 +85,7 @@ class Arena:
         if self.compiles_all and workload.bytes and "compile" not in workload.peers:
             workload = workload.also_compiled()
         ready = {}
-        for name in ("tenon", *workload.peers):
+        for name in ("tenon", "baseline") if self.baseline else ("tenon", *workload.peers):
             if worker := self.worker(name):
                 try:
                     ready[name] = worker, worker.ask("prepare", workload)
@@ -157,13 +161,15 @@ def parse_options() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="the turns that each contender takes")
     add("--seed", type=int, default=0, help="of the sweep's shapes")
     add("--build", type=Path, default=Path(__file__).parents[1] / "build", metavar="DIRECTORY")
+    add("--baseline", type=Path, metavar="DIRECTORY", help="another build, in place of the peers")
     options = parser.parse_args()
     if options.rounds < 2 or options.threads < 1:
         parser.error("--rounds must be 2 or more, and --threads 1 or more")
     if options.device.partition(":")[0] not in ("cpu", "cuda"):
         parser.error(f"the peers have no device '{options.device}'")
-    if not (options.build / "libtenon.so").exists():
-        parser.error(f"{options.build} has no libtenon.so; build it, or give --build")
+    for build in filter(None, (options.build, options.baseline)):
+        if not (build / "libtenon.so").exists():
+            parser.error(f"{build} has no libtenon.so; build it, or name another directory")
     return options
 
 
@@ -173,7 +179,7 @@ def main() -> int:
     groups = groups_for(setup.on_gpu, options.seed)
     if unknown := [name for name in options.groups if name not in groups]:
         raise TenonError(f"{setup.device} has no group '{unknown[0]}', only {', '.join(groups)}")
-    arena, agreed = Arena(setup, options.rounds, options.compile), True
+    arena, agreed = Arena(setup, options.rounds, options.compile, options.baseline), True
     print(f"# CPU threads: {setup.threads}. Times are Tenon's, and ratios above 1 favour it.")
     for name in options.groups or filter(groups.__contains__, DEFAULT_GROUPS):
         if chosen := [workload for workload in groups[name] if options.only in workload.label]:

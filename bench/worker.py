@@ -12,6 +12,7 @@ from contender import Contender, Setup
 
 CONTENDERS = {
     "tenon": ("tenon_contender", "Tenon"),
+    "baseline": ("tenon_contender", "Tenon"),
     "native": ("tenon_contender", "Native"),
     "eager": ("torch_contender", "Eager"),
     "compile": ("torch_contender", "Compiled"),
