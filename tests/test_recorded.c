@@ -209,6 +209,8 @@ static const struct {
     {"gelu", "{}", 0xb79fd940},
     {"silu", "{}", 0x9a3ed9c3},
     {"gelu", "{\"approximate\": \"tanh\"}", 0x56f8304e},
+    {"sin", "{}", 0xfc4d8543},
+    {"cos", "{}", 0x7cf5e786},
     {"pow", "{\"exponent\": \"1.7\"}", 0x1cb9db51},
     {"pow", "{\"exponent\": \"-5\"}", 0xd4c048d2},
 };
