@@ -5,6 +5,15 @@ set(table ${PROJECT_SOURCE_DIR}/functions/table.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${table})
 file(STRINGS ${table} TENON_FUNCTION_ROWS REGEX "^(OP\\(|FUNCTION\\(|#ifndef VALUE_INT64)")
 
+# A file that has no row would silently be left out of the library.
+file(GLOB function_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/functions/*.h)
+foreach(path IN LISTS function_files)
+  get_filename_component(file ${path} NAME_WE)
+  if(NOT file MATCHES "^(function|names|table|traits)$" AND NOT TENON_FUNCTION_ROWS MATCHES " ${file},")
+    message(FATAL_ERROR "functions/${file}.h has no row in functions/table.h")
+  endif()
+endforeach()
+
 # Sets `result` to a source for each file that has functions in `value_type`. It builds the file's
 # `part`, and then includes the header `kernels`, if one is given.
 function(tenon_function_sources result part value_type extension kernels)
