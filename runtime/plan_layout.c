@@ -29,7 +29,8 @@ FieldSet layout_fields(const PlanLayout *layout) {
     FieldSet fields = 0;
     for (int i = 0; i < layout->member_count; i++) {
         const PlanMember *member = &layout->members[i];
-        fields |= member->nested ? layout_fields(member->nested) : 1U << member->field;
+        fields |=
+            member->kind == MEMBER_NESTED ? layout_fields(member->nested) : 1U << member->field;
     }
     return fields;
 }
@@ -38,7 +39,7 @@ tn_dtype plan_accumulator(const PlanLayout *layout, const void *plan) {
     tn_dtype found = TN_NO_DTYPE;
     for (int i = 0; i < layout->member_count && found == TN_NO_DTYPE; i++) {
         const PlanMember *member = &layout->members[i];
-        if (member->nested)
+        if (member->kind == MEMBER_NESTED)
             found = plan_accumulator(member->nested, (const char *)plan + member->place.offset);
         else if (member->field == FIELD_ACCUMULATOR)
             found = (tn_dtype)load_member(plan, member->place);
@@ -50,7 +51,7 @@ void overrule_plan(const PlanLayout *layout, void *plan, const tn_plan *given) {
     for (int i = 0; i < layout->member_count; i++) {
         const PlanMember *member = &layout->members[i];
         void *at = (char *)plan + member->place.offset;
-        if (!member->nested && !holds_field(given, member->field)) continue;
+        if (member->kind != MEMBER_NESTED && !holds_field(given, member->field)) continue;
         switch (member->kind) {
         case MEMBER_NUMBER: store_member(plan, member->place, given->numbers[member->field]); break;
         case MEMBER_ORDER: *(Order *)at = given->order; break;
@@ -87,7 +88,7 @@ void export_plan(tn_plan *exported, const PlanLayout *layout, const void *plan) 
         case MEMBER_TAILS: exported->tails = *(const Tails *)at; break;
         case MEMBER_NESTED: export_plan(exported, member->nested, at); break;
         }
-        if (!member->nested) exported->fields |= 1U << member->field;
+        if (member->kind != MEMBER_NESTED) exported->fields |= 1U << member->field;
     }
 }
 
