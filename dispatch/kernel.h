@@ -23,10 +23,10 @@ typedef enum Family {
     FAMILY_GATHER,              /* Gather */
     FAMILY_SEQUENCE,            /* Sequence */
     /* The two steps that plans are carried out in. */
-    FAMILY_FOLD, /* Folding */
-    FAMILY_MAP,  /* Map */
-    /* Folding: each output's mean, and its squared deviations from that. It is a short cut for two
-     * folds, which an executor may lack. */
+    FAMILY_PLANNED_REDUCE, /* PlannedReduction */
+    FAMILY_MAP,            /* Map */
+    /* PlannedReduction: each output's mean, and its squared deviations from that. It is a short cut
+     * for two reductions, which an executor may lack. */
     FAMILY_MOMENTS,
     FAMILY_COUNT,
 } Family;

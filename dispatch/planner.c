@@ -23,14 +23,14 @@ int64_t thread_piece(const EmulationTarget *target, int64_t count, int64_t grain
 }
 
 Order lane_order(int lanes, tn_dtype dtype, int64_t count) {
-    Order order = dealt_order(count < lanes ? 1 : lanes);
+    Order order = strided_order(count < lanes ? 1 : lanes);
     add_stage(&order, dtype == TN_FLOAT64 ? MERGE_IN_TURN : MERGE_HALVES, order.tree.slots, 1);
     return order;
 }
 
 Order block_order(int64_t width, int height, Merge merge) {
-    Order order = dealt_order(width);
-    order.tree.hands.count = height;
+    Order order = strided_order(width);
+    order.tree.row_groups.count = height;
     add_stage(&order, merge, WARP, 1);
     if (width * height > WARP) add_stage(&order, merge, WARP, 1);
     return order;

@@ -65,7 +65,7 @@ static const KernelEntry *requested_entry(const KernelEntry *list, const Launch 
 
 /* One call takes many steps of different kinds, so a request holds only for those that it suits. */
 static bool is_plan_step(Family family) {
-    return family == FAMILY_FOLD || family == FAMILY_MAP || family == FAMILY_MOMENTS;
+    return family == FAMILY_PLANNED_REDUCE || family == FAMILY_MAP || family == FAMILY_MOMENTS;
 }
 
 bool has_kernel(const Backend *backend, const Launch *launch, Family family, tn_dtype value_dtype,

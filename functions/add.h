@@ -69,7 +69,7 @@ static void replay_add_scaled(Replay r, Elements y, const Elements *x) {
     const int64_t count = element_count(&y);
     const Elements product =
         pointwise_plan(r)->tails.group ? temporary(in_dtype(r, y.dtype), count) : number(0);
-    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, count);) {
+    for (Segment s = {0}; next_segment(&s, pointwise_plan(r)->tails, count);) {
         if (s.is_tail) {
             map_into(within(r, s, 1), product, FUNCTION_mul, INPUTS(b, alpha));
             map_into(within(r, s, 1), y, FUNCTION_add, INPUTS(a, product));

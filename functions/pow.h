@@ -205,7 +205,7 @@ static Real exact_pow(const Real *x) {
 /* A tail's scalar code computes in double, from the exponent as it was given. */
 static void power_of_floats(Replay r, Elements y, Elements base, Elements given) {
     const Elements exponent = rounded(r, TN_FLOAT32, given);
-    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&y));)
+    for (Segment s = {0}; next_segment(&s, pointwise_plan(r)->tails, element_count(&y));)
         map_into(within(s.is_tail ? in_dtype(r, TN_FLOAT64) : r, s, 1), y, FUNCTION_pow,
                  INPUTS(base, s.is_tail ? given : exponent));
 }

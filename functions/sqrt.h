@@ -89,7 +89,7 @@ static const FidelityRule *plan_rsqrt(PointwisePlan *plan, const EmulationTarget
 }
 
 static void replay_rsqrt(Replay r, Elements y, const Elements *x) {
-    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&y));) {
+    for (Segment s = {0}; next_segment(&s, pointwise_plan(r)->tails, element_count(&y));) {
         map_into(within(r, s, 1), y, s.is_tail ? FUNCTION_sqrt : FUNCTION_rsqrt, x);
         if (s.is_tail) map_into(within(r, s, 1), y, FUNCTION_div, INPUTS(number(1), y));
     }

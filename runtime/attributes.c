@@ -41,8 +41,8 @@ void store_member(void *object, IntegerMember member, int64_t value) {
         memcpy(at, &value, sizeof value);
 }
 
-void print_attributes(TextWriter *writer, const Attribute *table, const void *object) {
-    for (const Attribute *attribute = table; attribute->name; attribute++) {
+void print_attributes(TextWriter *writer, const TextAttribute *table, const void *object) {
+    for (const TextAttribute *attribute = table; attribute->name; attribute++) {
         const int64_t value = load_member(object, attribute->member);
         if (value == attribute->least) continue;
         write_text(writer, "/%s:", attribute->name);
@@ -53,13 +53,13 @@ void print_attributes(TextWriter *writer, const Attribute *table, const void *ob
     }
 }
 
-const Attribute *find_attribute(const Attribute *table, const char *name) {
-    for (const Attribute *attribute = table; attribute->name; attribute++)
+const TextAttribute *find_attribute(const TextAttribute *table, const char *name) {
+    for (const TextAttribute *attribute = table; attribute->name; attribute++)
         if (strcmp(attribute->name, name) == 0) return attribute;
     return NULL;
 }
 
-tn_status parse_attribute(void *object, const Attribute *attribute, const char *value) {
+tn_status parse_attribute(void *object, const TextAttribute *attribute, const char *value) {
     int64_t number;
     if (attribute->choices) {
         int position;

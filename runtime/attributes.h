@@ -28,17 +28,17 @@ int64_t load_member(const void *object, IntegerMember member);
 void store_member(void *object, IntegerMember member, int64_t value);
 
 /* A table of these ends with a NULL name. */
-typedef struct Attribute {
+typedef struct TextAttribute {
     const char *name;
     IntegerMember member;
     int64_t least, most; /* the least is the default, which the text leaves out */
     const char *choices; /* words between bars that stand for 0, 1 and so on; or NULL */
-} Attribute;
+} TextAttribute;
 
-void print_attributes(TextWriter *writer, const Attribute *table, const void *object);
+void print_attributes(TextWriter *writer, const TextAttribute *table, const void *object);
 /* NULL if the table has no such name. */
-const Attribute *find_attribute(const Attribute *table, const char *name);
-tn_status parse_attribute(void *object, const Attribute *attribute, const char *value);
+const TextAttribute *find_attribute(const TextAttribute *table, const char *name);
+tn_status parse_attribute(void *object, const TextAttribute *attribute, const char *value);
 
 /* Splits the "/name:value" at `*text`, and moves past it. False if no slash comes next. */
 bool next_attribute(const char **text, Text *name, Text *value);

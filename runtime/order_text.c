@@ -15,7 +15,7 @@ enum { MOST_SLOTS = 1 << 28, WIDEST_VECTOR = 8, SHORTEST_CHUNK = 32, LONGEST_CHU
 static const char kinds[] = "tree|cascade|carries|chunks|pairwise";
 static const char merges[] = "in_turn|onto_empty|halves|pairs";
 
-static const Attribute common_attributes[] = {
+static const TextAttribute common_attributes[] = {
     {"piece", AT(piece), 0, MOST_ELEMENTS, NULL},
     {"row", AT(row), 0, MOST_ELEMENTS, NULL},
     {"rows_apart", AT(rows_apart), .choices = "false|true"},
@@ -24,14 +24,14 @@ static const Attribute common_attributes[] = {
     {0},
 };
 
-static const Attribute tree_attributes[] = {
+static const TextAttribute tree_attributes[] = {
     {"slots", AT(tree.slots), 1, MOST_SLOTS, NULL},
-    {"row_groups", AT(tree.hands.count), 1, 1 << 16, NULL},
-    {"turn", AT(tree.hands.turn), 1, 1 << 8, NULL},
-    {"turns", AT(tree.hands.turns), 0, INT32_MAX, NULL},
-    {"last_turn", AT(tree.hands.last_turn), 0, 1 << 8, NULL},
-    {"lead", AT(tree.hands.lead), 0, 1 << 24, NULL},
-    {"vector_width", AT(tree.burst), 1, WIDEST_VECTOR, NULL},
+    {"row_groups", AT(tree.row_groups.count), 1, 1 << 16, NULL},
+    {"turn", AT(tree.row_groups.turn), 1, 1 << 8, NULL},
+    {"turns", AT(tree.row_groups.turns), 0, INT32_MAX, NULL},
+    {"last_turn", AT(tree.row_groups.last_turn), 0, 1 << 8, NULL},
+    {"lead", AT(tree.row_groups.lead), 0, 1 << 24, NULL},
+    {"vector_width", AT(tree.vector_width), 1, WIDEST_VECTOR, NULL},
     {"edges", AT(tree.edges), .choices = "strided|to_threads|singly|tail_last|tail_beside"},
     {"pack", AT(tree.pack), 1, INT32_MAX, NULL},
     {"misalignment", AT(tree.misalignment), 0, WIDEST_VECTOR - 1, NULL},
@@ -39,7 +39,7 @@ static const Attribute tree_attributes[] = {
     {0},
 };
 
-static const Attribute cascade_attributes[] = {
+static const TextAttribute cascade_attributes[] = {
     {"lanes", AT(cascade.lanes), 1, WIDEST_VECTOR, NULL},
     {"adds_halves", AT(cascade.adds_halves), .choices = "false|true"},
     {"columns", AT(cascade.columns), 0, MOST_ELEMENTS, NULL},
@@ -51,13 +51,13 @@ static const Attribute cascade_attributes[] = {
     {0},
 };
 
-static const Attribute chunk_attributes[] = {
+static const TextAttribute chunk_attributes[] = {
     {"length", AT(chunk), SHORTEST_CHUNK, LONGEST_CHUNK, NULL},
     {0},
 };
 
-static const Attribute *attributes_of(OrderKind kind) {
-    static const Attribute none[] = {{0}};
+static const TextAttribute *attributes_of(OrderKind kind) {
+    static const TextAttribute none[] = {{0}};
     switch (kind) {
     case ORDER_TREE: return tree_attributes;
     case ORDER_CASCADE:
@@ -70,11 +70,11 @@ static const Attribute *attributes_of(OrderKind kind) {
 
 static void describe_tree(Text *text, const Tree *tree) {
     static const char *const words[] = {"in turn", "in turn", "by halves", "by pairs"};
-    if (tree->slots * tree->hands.count == 1) {
+    if (tree->slots * tree->row_groups.count == 1) {
         text_append(text, "serial");
         return;
     }
-    text_append(text, "%" PRId64 " partial sums, merged", tree->slots * tree->hands.count);
+    text_append(text, "%" PRId64 " partial sums, merged", tree->slots * tree->row_groups.count);
     for (int i = 0; i < tree->stage_count; i++)
         text_append(text, "%s %d %s", i ? "," : "", tree->stages[i].count,
                     words[tree->stages[i].merge]);
@@ -98,7 +98,7 @@ void print_order(TextWriter *writer, const Order *order) {
     write_text(writer, "%s", choice_at(kinds, (int)order->kind).chars);
     print_attributes(writer, attributes_of(order->kind), order);
     for (int i = 0; order->kind == ORDER_TREE && i < order->tree.stage_count; i++) {
-        const Stage *stage = &order->tree.stages[i];
+        const MergeStage *stage = &order->tree.stages[i];
         write_text(writer, "/%s:%d", choice_at(merges, (int)stage->merge).chars, stage->count);
         if (stage->stride != 1) write_text(writer, "x%d", stage->stride);
     }
@@ -120,14 +120,15 @@ static bool is_power_of_two(int64_t n) {
 
 /* The checks return what is wrong, or NULL. They admit the kinds of order that planners make. */
 static const char *fault_in_edges(const Tree *tree) {
-    if (tree->edges == EDGES_DEALT) return NULL;
-    if (tree->hands.count > 1 || tree->hands.turns) return "row groups need edges:strided";
+    if (tree->edges == EDGES_STRIDED) return NULL;
+    if (tree->row_groups.count > 1 || tree->row_groups.turns)
+        return "row groups need edges:strided";
     if (tree->misalignment >= tree->pack) return "the misalignment must be less than a pack";
     if (tree->edges == EDGES_SINGLY)
-        return tree->burst == tree->pack && tree->pack <= tree->slots
+        return tree->vector_width == tree->pack && tree->pack <= tree->slots
                    ? NULL
                    : "edges:singly needs a vector_width of one pack, and as many slots or more";
-    if (tree->burst > 1) return "these edges need a vector_width of 1";
+    if (tree->vector_width > 1) return "these edges need a vector_width of 1";
     return tree->edges == EDGES_TO_THREADS && tree->slots % tree->pack
                ? "edges:to_threads needs the slots to fill whole packs"
                : NULL;
@@ -137,16 +138,18 @@ static const char *fault_in_tree(const Order *order) {
     const Tree *tree = &order->tree;
     const bool has_plain_rows = order->row == tree->slots && !order->rows_apart && !order->piece;
     int rounds = 0;
-    for (const Stage *stage = tree->stages; stage < tree->stages + tree->stage_count; stage++) {
+    for (const MergeStage *stage = tree->stages; stage < tree->stages + tree->stage_count;
+         stage++) {
         const bool doubles = stage->merge == MERGE_HALVES || stage->merge == MERGE_PAIRS;
         if (doubles && !is_power_of_two(stage->count))
             return "halves and pairs need a power of two";
         rounds += doubles ? ceil_log2(stage->count) : 1;
     }
     if (rounds >= MAX_MERGE_ROUNDS) return "there are too many rounds of merges";
-    if (tree->slots * tree->hands.count > MOST_SLOTS) return "there are too many slots";
-    if (!is_power_of_two(tree->burst)) return "the vector_width must be a power of two";
-    if (tree->hands.lead && (!has_plain_rows || tree->burst > 1 || tree->edges != EDGES_DEALT))
+    if (tree->slots * tree->row_groups.count > MOST_SLOTS) return "there are too many slots";
+    if (!is_power_of_two(tree->vector_width)) return "the vector_width must be a power of two";
+    if (tree->row_groups.lead &&
+        (!has_plain_rows || tree->vector_width > 1 || tree->edges != EDGES_STRIDED))
         return "a lead needs rows with one element for each slot";
     return fault_in_edges(tree);
 }
@@ -203,7 +206,7 @@ static int position_among(const char *choices, const char *word) {
 }
 
 static tn_status parse_detail(Order *order, const char *name, const char *value) {
-    const Attribute *attribute = find_attribute(attributes_of(order->kind), name);
+    const TextAttribute *attribute = find_attribute(attributes_of(order->kind), name);
     if (!attribute) attribute = find_attribute(common_attributes, name);
     if (attribute) return parse_attribute(order, attribute, value);
     if (strcmp(name, "piece_dtype") == 0) return tn_dtype_parse(&order->piece_dtype, value);
@@ -228,7 +231,7 @@ static tn_status parse_short_form(Order *order, const char *text) {
             "expected serial, pairwise, or in_turn:N, halves:N, pairs:N or warps:N with a power of "
             "two up to %d, not '%s'",
             MOST_SHORT_SLOTS, text);
-    *order = dealt_order(slots);
+    *order = strided_order(slots);
     const int64_t first = way == WARPS ? min_i64(slots, WARP_SLOTS) : slots;
     add_stage(order,
               way == IN_TURN ? MERGE_IN_TURN
@@ -245,7 +248,7 @@ tn_status parse_order(Order *order, const char **text) {
     if (kind < 0) return parse_short_form(order, head.chars);
     memset(order, 0, sizeof *order);
     order->kind = (OrderKind)kind;
-    for (const Attribute *attribute = attributes_of(order->kind); attribute->name; attribute++)
+    for (const TextAttribute *attribute = attributes_of(order->kind); attribute->name; attribute++)
         store_member(order, attribute->member, attribute->least);
     for (Text name, value; next_attribute(text, &name, &value);)
         TRY(parse_detail(order, name.chars, value.chars));

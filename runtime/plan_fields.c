@@ -4,18 +4,18 @@
 
 #include <string.h>
 
-typedef enum FieldType {
+typedef enum PlanFieldType {
     TYPE_CHOICE,
     TYPE_NUMBER,
     TYPE_BLOCK_SIZE, /* a number that is 0 or a power of two */
     TYPE_DTYPE,
     TYPE_ORDER,
     TYPE_VARIANT, /* a choice, with the variant's scalar tails */
-} FieldType;
+} PlanFieldType;
 
 typedef struct FieldDescriptor {
     tn_plan_field_info info;
-    FieldType type;
+    PlanFieldType type;
     int least, most; /* of a number */
 } FieldDescriptor;
 
@@ -91,7 +91,7 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
                     .type = TYPE_CHOICE},
 };
 
-static const Attribute tail_attributes[] = {
+static const TextAttribute tail_attributes[] = {
     {"tail_group", INTEGER_MEMBER(Tails, group), 0, INT64_MAX, NULL},
     {"row", INTEGER_MEMBER(Tails, row), 0, INT64_MAX, NULL},
     {"piece", INTEGER_MEMBER(Tails, piece), 0, INT64_MAX, NULL},
@@ -150,7 +150,7 @@ static tn_status parse_variant(tn_plan *plan, const char *choices, const char *t
     TRY(parse_any_spelling(&plan->numbers[FIELD_FORMULA], choices, take_word(&text, "/").chars));
     plan->tails = (Tails){0};
     for (Text name, value; next_attribute(&text, &name, &value);) {
-        const Attribute *attribute = find_attribute(tail_attributes, name.chars);
+        const TextAttribute *attribute = find_attribute(tail_attributes, name.chars);
         if (!attribute) return FAIL(TN_ERROR_ARGUMENT, "a formula has no '%s'", name.chars);
         TRY(parse_attribute(&plan->tails, attribute, value.chars));
     }
@@ -192,7 +192,7 @@ static void print_orders(TextWriter *writer, const tn_plan *plan) {
 }
 
 void print_plan_field(TextWriter *writer, const tn_plan *plan, PlanField field) {
-    const FieldType type = descriptors[field].type;
+    const PlanFieldType type = descriptors[field].type;
     if (type == TYPE_ORDER)
         print_orders(writer, plan);
     else

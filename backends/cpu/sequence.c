@@ -1,5 +1,5 @@
 #include "backends/cpu/variant.h"
-#include "ops/sequence/steps.h"
+#include "ops/sequence/formulas.h"
 #include "runtime/parallel.h"
 
 static void fill_range(const void *problem, int64_t task, int worker) {

@@ -246,7 +246,7 @@ const Backend cuda_executor = {"cuda", .families = {
          .run = {IN_FLOATS(cuda_replay_scan)}, .supports = scans_otherwise}),
     [FAMILY_CONV] = conv_kernels,
     [FAMILY_POOL] = pool_kernels,
-    [FAMILY_FOLD] = KERNEL_LIST(
+    [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(
         {{"reduce_pairwise", "a plan's reductions in pairwise order"},
          .run = {IN_FLOATS(cuda_reduce_pairwise)}, .supports = reduces_pairwise},
         {{"replay_reduce", "a plan's reductions in the other orders"},

@@ -7,16 +7,17 @@ Statistics running_statistics(Replay r, const BatchNorm *norm) {
                         .invstd = inverse_root(r, added(r, variance, number(norm->eps)))};
 }
 
-static Folded moments_of(Replay r, const BatchNorm *norm) {
-    static const Rule planes = {STEP_WELFORD, STEP_WELFORD, BLEND_PLANES, BLEND_PLANES, 3};
-    static const Rule columns = {STEP_WELFORD_HALF_FUSED, STEP_WELFORD_HALF_FUSED, BLEND_COLUMNS,
-                                 BLEND_OWN_COLUMNS, 3};
+static Reduced moments_of(Replay r, const BatchNorm *norm) {
+    static const Reducer planes = {UPDATE_WELFORD, UPDATE_WELFORD, COMBINE_PLANES, COMBINE_PLANES,
+                                   3};
+    static const Reducer columns = {UPDATE_WELFORD_HALF_FUSED, UPDATE_WELFORD_HALF_FUSED,
+                                    COMBINE_COLUMNS, COMBINE_OWN_COLUMNS, 3};
     if (batch_norm_plan(r)->variant != BN_GPU_STRIDED)
-        return folded(
-            r, channel_folding(r, batch_norm_plan(r)->variant == BN_GPU_COLUMNS ? columns : planes,
-                               norm));
-    return folded(r, norm->scattered ? folding_of(r, welford_rule, norm->scattered)
-                                     : channel_folding(r, welford_rule, norm));
+        return reduced(
+            r, channel_reduction(
+                   r, batch_norm_plan(r)->variant == BN_GPU_COLUMNS ? columns : planes, norm));
+    return reduced(r, norm->scattered ? planned_reduction(r, welford_reducer, norm->scattered)
+                                      : channel_reduction(r, welford_reducer, norm));
 }
 
 static Elements updated(Replay r, const BatchNorm *norm, const PerChannel *running, Elements x) {
@@ -27,7 +28,7 @@ static Elements updated(Replay r, const BatchNorm *norm, const PerChannel *runni
 
 static Statistics batch_statistics(Replay r, const BatchNorm *norm) {
     const double count = (double)channel_length(norm);
-    Folded moments = moments_of(r, norm);
+    Reduced moments = moments_of(r, norm);
     if (batch_norm_plan(r)->variant == BN_GPU_STRIDED && norm->dtype == TN_FLOAT16)
         moments.first = rounded(r, TN_FLOAT16, moments.first);
     const Elements variance = divided(r, moments.second, number(count));

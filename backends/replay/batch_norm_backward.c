@@ -20,13 +20,13 @@ static Elements running_invstd(Replay r, const BatchNorm *norm) {
 }
 
 static Channels channels_of(Replay r, const BatchNorm *norm) {
-    Folding folding = channel_folding(r, pair_rule, norm);
-    folding.gradient = norm->grad_out;
-    folding.centres = per_channel(norm, norm->training ? &norm->save_mean : &norm->running_mean);
+    PlannedReduction planned = channel_reduction(r, pair_reducer, norm);
+    planned.gradient = norm->grad_out;
+    planned.centres = per_channel(norm, norm->training ? &norm->save_mean : &norm->running_mean);
     if (backward_plan(r)->variant == BN_BACKWARD_GPU && is_16_bit_float(norm->dtype))
-        folding.narrowing = norm->dtype;
-    const Folded sums = folded(r, folding);
-    Channels c = {folding.centres,
+        planned.narrowing = norm->dtype;
+    const Reduced sums = reduced(r, planned);
+    Channels c = {planned.centres,
                   norm->training ? per_channel(norm, &norm->save_invstd) : running_invstd(r, norm),
                   weight_of(norm), sums.first, sums.second};
     if (backward_plan(r)->variant == BN_BACKWARD_CPU_COLUMNS) {
@@ -71,7 +71,7 @@ static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     const Elements slope =
         divided(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd), count);
     const Elements centre = rounded(r, r.dtype, divided(in_dtype(r, c->sum.dtype), c->sum, count));
-    for (Stretch s = {0}; next_stretch(&s, backward_plan(r)->tails, element_count(&dx));)
+    for (Segment s = {0}; next_segment(&s, backward_plan(r)->tails, element_count(&dx));)
         map_into(within(s.is_tail ? unfused(r) : r, s, 1), dx, FUNCTION_centre_then_project,
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope), spread(norm, centre),
                         number(-1), invstd, weight));

@@ -1,4 +1,4 @@
-/* The formulas of PyTorch's CPU batch norm, which is double in some steps only. */
+/* The formulas of PyTorch's CPU batch norm, which computes only some of its steps in double. */
 #include "backends/replay/channels.h"
 #include "dispatch/promotion.h"
 
@@ -13,7 +13,7 @@ static tn_dtype parameter_dtype(const BatchNorm *norm) {
 static Elements inverse_deviation(Replay r, const BatchNorm *norm, Elements variance) {
     const Replay wide = in_dtype(r, TN_FLOAT64);
     const Elements invstd = inverse_root(wide, added(wide, variance, number(norm->eps)));
-    /* No variance and no eps give 0. */
+    /* If both the variance and eps are 0, PyTorch gives 0 in place of infinity. */
     return mapped(
         wide, FUNCTION_replace_outliers,
         INPUTS(invstd, number((double)INFINITY), number(0), number(0), number((double)NAN)));
@@ -31,14 +31,14 @@ static Statistics dense_statistics(Replay r, const BatchNorm *norm) {
     const Replay stored = in_dtype(r, parameters == TN_BFLOAT16 ? parameters : r.dtype);
     const double count = (double)channel_length(norm);
 
-    Folding sums = channel_folding(r, sum_rule, norm),
-            deviations = channel_folding(r, squares_rule, norm);
+    PlannedReduction sums = channel_reduction(r, sum_reducer, norm),
+                     deviations = channel_reduction(r, squares_reducer, norm);
     sums.order = batch_norm_plan(r)->mean_order;
-    deviations.centres = rounded(r, r.dtype, divided(wide, folded(r, sums).first, number(count)));
+    deviations.centres = rounded(r, r.dtype, divided(wide, reduced(r, sums).first, number(count)));
     if (norm->dtype == TN_FLOAT32) deviations.narrowing = TN_FLOAT32;
     const Elements mean = rounded(r, stored.dtype, deviations.centres);
     if (batch_norm_plan(r)->variant == BN_CPU_COLUMNS) deviations.centres = mean;
-    const Elements squares = rounded(r, stored.dtype, folded(r, deviations).first);
+    const Elements squares = rounded(r, stored.dtype, reduced(r, deviations).first);
 
     const Elements momentum = rounded(r, stored.dtype, number(norm->momentum));
     const Elements variance = divided(stored, squares, rounded(r, stored.dtype, number(count)));
@@ -51,7 +51,7 @@ static Statistics dense_statistics(Replay r, const BatchNorm *norm) {
                               old_share(stored, norm, &norm->running_var, momentum))};
 }
 
-/* The mean is the op's, and the rest is double. */
+/* PyTorch takes the mean with the op `mean`, and computes the rest in double. */
 static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
     const tn_dtype parameters = parameter_dtype(norm);
     const Replay wide = in_dtype(r, tn_acc_type(norm->dtype, TN_DEVICE_CPU)),
@@ -60,13 +60,13 @@ static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
         norm->scattered ? *norm->scattered : column_reduction(norm, FOLD_SUM, norm->inner);
     const double count = (double)channel_length(norm);
 
-    Folding sums = folding_of(r, sum_rule, &reduction),
-            deviations = folding_of(r, squares_rule, &reduction);
+    PlannedReduction sums = planned_reduction(r, sum_reducer, &reduction),
+                     deviations = planned_reduction(r, squares_reducer, &reduction);
     sums.order = batch_norm_plan(r)->mean_order;
     sums.accumulator = r.dtype;
     const Elements mean = deviations.centres =
-        rounded(r, parameters, divided(r, folded(r, sums).first, number(count)));
-    const Elements squares = folded(r, deviations).first, momentum = number(norm->momentum);
+        rounded(r, parameters, divided(r, reduced(r, sums).first, number(count)));
+    const Elements squares = reduced(r, deviations).first, momentum = number(norm->momentum);
     const Elements unbiased = divided(wide, squares, number(count - 1));
     return (Statistics){
         mean,

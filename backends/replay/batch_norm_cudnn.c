@@ -2,59 +2,60 @@
 #include "backends/replay/channels.h"
 #include "backends/replay/special_unit.h"
 
-/* fma(a, b, c * d): which of a running statistic's two terms is fused differs by kernel. */
-static Elements blended(Replay r, Elements a, Elements b, Elements c, Elements d) {
+/* Computes fma(a, b, c * d). The kernels differ in which term of a running statistic they fuse. */
+static Elements sum_of_products(Replay r, Elements a, Elements b, Elements c, Elements d) {
     return multiplied_and_added(r, a, b, multiplied(r, c, d));
 }
 
-typedef struct Terms {
+typedef struct SharedTerms {
     Elements count, inverse_count, eps;
     Elements momentum, inertia, old_mean, old_var;
-} Terms;
+} SharedTerms;
 
-static Terms terms_of(Replay r, const BatchNorm *norm) {
+static SharedTerms terms_of(Replay r, const BatchNorm *norm) {
     const Elements count = number((double)channel_length(norm)), momentum = number(norm->momentum);
-    return (Terms){count,
-                   divided(r, number(1), count),
-                   number(norm->eps),
-                   momentum,
-                   subtracted(r, number(1), momentum),
-                   or_else(per_channel(norm, &norm->running_mean), 0),
-                   or_else(per_channel(norm, &norm->running_var), 0)};
+    return (SharedTerms){count,
+                         divided(r, number(1), count),
+                         number(norm->eps),
+                         momentum,
+                         subtracted(r, number(1), momentum),
+                         or_else(per_channel(norm, &norm->running_mean), 0),
+                         or_else(per_channel(norm, &norm->running_var), 0)};
 }
 
 static Statistics two_pass_statistics(Replay r, const BatchNorm *norm) {
-    const Terms t = terms_of(r, norm);
-    Folding sums = channel_folding(r, sum_rule, norm),
-            squares = channel_folding(r, squares_rule, norm);
+    const SharedTerms t = terms_of(r, norm);
+    PlannedReduction sums = channel_reduction(r, sum_reducer, norm),
+                     squares = channel_reduction(r, squares_reducer, norm);
     sums.order = batch_norm_plan(r)->mean_order;
-    const Elements mean = squares.centres = multiplied(r, folded(r, sums).first, t.inverse_count);
-    const Elements variance = multiplied(r, folded(r, squares).first, t.inverse_count);
+    const Elements mean = squares.centres = multiplied(r, reduced(r, sums).first, t.inverse_count);
+    const Elements variance = multiplied(r, reduced(r, squares).first, t.inverse_count);
     const Elements bessel = divided(r, t.count, subtracted(r, t.count, number(1)));
     return (Statistics){
         mean, inverse_root(r, added(r, variance, t.eps)),
-        blended(r, t.old_mean, t.inertia, t.momentum, mean),
-        blended(r, multiplied(r, variance, t.momentum), bessel, t.inertia, t.old_var)};
+        sum_of_products(r, t.old_mean, t.inertia, t.momentum, mean),
+        sum_of_products(r, multiplied(r, variance, t.momentum), bessel, t.inertia, t.old_var)};
 }
 
 /* The other two kernels never merge threads' moments. They add up the totals, and then each
  * thread's squares about the common mean. */
-static Folded thread_moments(Replay r, const BatchNorm *norm, Step step) {
-    Folding folding = channel_folding(r, (Rule){step, step, BLEND_CHAN, BLEND_CHAN, 3}, norm);
-    const Order *order = &folding.order;
+static Reduced thread_moments(Replay r, const BatchNorm *norm, Update update) {
+    PlannedReduction planned =
+        channel_reduction(r, (Reducer){update, update, COMBINE_CHAN, COMBINE_CHAN, 3}, norm);
+    const Order *order = &planned.order;
     if (order->kind == ORDER_TREE && !order->piece && !order->rows_apart &&
-        order->tree.edges == EDGES_DEALT)
-        folding.survivors = order->tree.slots * order->tree.hands.count;
-    return folded(r, folding);
+        order->tree.edges == EDGES_STRIDED)
+        planned.survivors = order->tree.slots * order->tree.row_groups.count;
+    return reduced(r, planned);
 }
 
 /* Sums each `length` values, by the merges of a block of `threads`. */
 static Elements block_sums(Replay r, Elements values, int64_t length, int64_t threads) {
-    Folding folding = folding_of_rows(r, sum_rule, values, length);
-    folding.order = dealt_order(threads);
+    PlannedReduction planned = row_reduction(r, sum_reducer, values, length);
+    planned.order = strided_order(threads);
     for (int i = 0; length > 1 && i < r.sums->order.tree.stage_count; i++)
-        folding.order.tree.stages[folding.order.tree.stage_count++] = r.sums->order.tree.stages[i];
-    return folded(r, folding).first;
+        planned.order.tree.stages[planned.order.tree.stage_count++] = r.sums->order.tree.stages[i];
+    return reduced(r, planned).first;
 }
 
 static Elements recentred(Replay r, Elements squares, Elements count, Elements distance) {
@@ -62,9 +63,10 @@ static Elements recentred(Replay r, Elements squares, Elements count, Elements d
 }
 
 static Statistics large_statistics(Replay r, const BatchNorm *norm) {
-    const Terms t = terms_of(r, norm);
+    const SharedTerms t = terms_of(r, norm);
     const bool is_double = r.dtype == TN_FLOAT64;
-    const Folded own = thread_moments(r, norm, is_double ? STEP_WELFORD : STEP_WELFORD_APPROXIMATE);
+    const Reduced own =
+        thread_moments(r, norm, is_double ? UPDATE_WELFORD : UPDATE_WELFORD_APPROXIMATE);
     const int64_t threads = element_count(&own.first) / norm->channels;
     const Elements mean = multiplied(
         r, block_sums(r, multiplied(r, own.first, own.count), threads, threads), t.inverse_count);
@@ -78,15 +80,15 @@ static Statistics large_statistics(Replay r, const BatchNorm *norm) {
                   : multiplied(r, squares, number((double)special_reciprocal((float)freedom)));
     return (Statistics){mean,
                         inverse_root(r, multiplied_and_added(r, squares, t.inverse_count, t.eps)),
-                        blended(r, t.old_mean, t.inertia, t.momentum, mean),
-                        is_double ? blended(r, unbiased, t.momentum, t.inertia, t.old_var)
-                                  : blended(r, t.old_var, t.inertia, t.momentum, unbiased)};
+                        sum_of_products(r, t.old_mean, t.inertia, t.momentum, mean),
+                        is_double ? sum_of_products(r, unbiased, t.momentum, t.inertia, t.old_var)
+                                  : sum_of_products(r, t.old_var, t.inertia, t.momentum, unbiased)};
 }
 
-/* With channels last that happens twice: within blocks, and then among them. */
+/* With channels last, the squares are recentred twice: within each block, and then among blocks. */
 static Statistics column_statistics(Replay r, const BatchNorm *norm) {
-    const Terms t = terms_of(r, norm);
-    const Folded own = thread_moments(r, norm, STEP_WELFORD_HALF_FUSED);
+    const SharedTerms t = terms_of(r, norm);
+    const Reduced own = thread_moments(r, norm, UPDATE_WELFORD_HALF_FUSED);
     const int64_t all = element_count(&own.first) / norm->channels;
     const int64_t threads = all > 1 ? r.sums->order.tree.slots : 1, blocks = all / threads;
 
@@ -107,9 +109,10 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
     const Elements inverse_freedom = divided(r, number(1), subtracted(r, t.count, number(1)));
     return (Statistics){
         mean, inverse_root(r, multiplied_and_added(r, squares, t.inverse_count, t.eps)),
-        norm->channels % 4 ? blended(r, mean, t.momentum, t.inertia, t.old_mean)
-                           : blended(r, t.old_mean, t.inertia, t.momentum, mean),
-        blended(r, t.old_var, t.inertia, multiplied(r, squares, t.momentum), inverse_freedom)};
+        norm->channels % 4 ? sum_of_products(r, mean, t.momentum, t.inertia, t.old_mean)
+                           : sum_of_products(r, t.old_mean, t.inertia, t.momentum, mean),
+        sum_of_products(r, t.old_var, t.inertia, multiplied(r, squares, t.momentum),
+                        inverse_freedom)};
 }
 
 Transform cudnn_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {

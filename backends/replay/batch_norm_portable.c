@@ -13,7 +13,7 @@ static Statistics statistics_of(Replay r, Elements *variance, const BatchNorm *n
         *variance = per_channel(norm, &norm->running_var);
         return (Statistics){.mean = per_channel(norm, &norm->running_mean)};
     }
-    const Folded moments = two_pass_moments(r, channel_folding(r, sum_rule, norm));
+    const Reduced moments = two_pass_moments(r, channel_reduction(r, sum_reducer, norm));
     const Elements unbiased = divided(r, moments.second, number((double)channel_length(norm) - 1));
     *variance = divided(r, moments.second, moments.count);
     return (Statistics){moments.first,

@@ -32,9 +32,9 @@ static inline Elements bias_of(const BatchNorm *norm) {
     return or_else(per_channel(norm, &norm->bias), 0);
 }
 
-static inline Folding channel_folding(Replay r, Rule rule, const BatchNorm *norm) {
+static inline PlannedReduction channel_reduction(Replay r, Reducer reducer, const BatchNorm *norm) {
     const Reduction reduction = column_reduction(norm, FOLD_SUM, norm->inner);
-    return folding_of(r, rule, &reduction);
+    return planned_reduction(r, reducer, &reduction);
 }
 
 /* What a forward pass has found for each channel. The last two matter only in training. */

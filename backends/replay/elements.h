@@ -9,7 +9,7 @@ typedef struct Elements {
     char *data; /* NULL for `constant` throughout */
     tn_dtype dtype;
     int rank;
-    int64_t sizes[MAX_DIMS], strides[MAX_DIMS]; /* the latter in bytes */
+    int64_t sizes[MAX_DIMS], strides[MAX_DIMS]; /* strides are in bytes */
     double constant;
 } Elements;
 

@@ -1,4 +1,5 @@
-/* One of the two steps of a replay: an elementwise function, of the same position of each input. */
+/* One of the two steps that procedures are made of: an elementwise function, applied to the same
+ * position of each input. planned_reduction.h has the other step. */
 #pragma once
 
 #include "backends/replay/elements.h"

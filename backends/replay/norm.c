@@ -1,21 +1,22 @@
 /* layer_norm with its backward op, group_norm and rms_norm. */
 #include "backends/replay/rows.h"
 
-static Folded row_moments(Replay r, const Rowwise *rows) {
-    const Rule on_cpu = {STEP_WELFORD_RECIPROCAL,
-                         rows->dtype == TN_FLOAT16 ? STEP_WELFORD : STEP_WELFORD_UNFUSED,
-                         BLEND_VECTORS, BLEND_LANES, 3};
-    static const Rule packed = {STEP_WELFORD_RECIPROCAL, STEP_WELFORD_RECIPROCAL, BLEND_SHARES,
-                                BLEND_SHARES, 3};
-    Folding folding = folding_of_rows(r, sum_rule, all_rows(rows, rows->input), rows->length);
+static Reduced row_moments(Replay r, const Rowwise *rows) {
+    const Reducer on_cpu = {UPDATE_WELFORD_RECIPROCAL,
+                            rows->dtype == TN_FLOAT16 ? UPDATE_WELFORD : UPDATE_WELFORD_UNFUSED,
+                            COMBINE_VECTORS, COMBINE_LANES, 3};
+    static const Reducer packed = {UPDATE_WELFORD_RECIPROCAL, UPDATE_WELFORD_RECIPROCAL,
+                                   COMBINE_SHARES, COMBINE_SHARES, 3};
+    PlannedReduction planned =
+        row_reduction(r, sum_reducer, all_rows(rows, rows->input), rows->length);
     switch (rowwise_plan(r)->variant) {
     case ROWWISE_CPU:
-    case ROWWISE_CPU_COLUMNS: folding.rule = on_cpu; break;
-    case ROWWISE_GPU: folding.rule = welford_rule; break;
-    case ROWWISE_GPU_PACKED: folding.rule = packed; break;
-    case ROWWISE_PORTABLE: return two_pass_moments(r, folding);
+    case ROWWISE_CPU_COLUMNS: planned.reducer = on_cpu; break;
+    case ROWWISE_GPU: planned.reducer = welford_reducer; break;
+    case ROWWISE_GPU_PACKED: planned.reducer = packed; break;
+    case ROWWISE_PORTABLE: return two_pass_moments(r, planned);
     }
-    return folded(r, folding);
+    return reduced(r, planned);
 }
 
 static Elements inverse_deviation(Replay r, const Rowwise *rows, Elements squares) {
@@ -41,7 +42,7 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
                                  rowwise_plan(r)->variant == ROWWISE_GPU_PACKED ? -0.0 : 0);
     const bool on_gpu = has_gpu_rows(r), is_portable = has_portable_rows(r);
     const bool is_half = is_16_bit_float(rows->dtype) && !is_portable;
-    const Folded moments = row_moments(r, rows);
+    const Reduced moments = row_moments(r, rows);
     const Elements mean = moments.first, rstd = inverse_deviation(r, rows, moments.second);
     /* PyTorch keeps the statistics in 16 bits in the GPU's group norm and in the CPU's layer norm.
      */
@@ -77,11 +78,11 @@ static Elements mean_square(Replay r, const Rowwise *rows, Elements x) {
     case ROWWISE_CPU_COLUMNS: return divided(r, row_sums(r, rows, multiplied(r, x, x)), count);
     case ROWWISE_GPU_PACKED:
     case ROWWISE_PORTABLE:
-        return divided(r, folded(r, folding_of_rows(r, squares_rule, x, rows->length)).first,
+        return divided(r, reduced(r, row_reduction(r, squares_reducer, x, rows->length)).first,
                        count);
     case ROWWISE_GPU: break;
     }
-    const Folded moments = folded(r, folding_of_rows(r, welford_rule, x, rows->length));
+    const Reduced moments = reduced(r, row_reduction(r, welford_reducer, x, rows->length));
     return multiplied_and_added(r, moments.first, moments.first, divided(r, moments.second, count));
 }
 
@@ -100,10 +101,10 @@ void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
     const Elements dy =
         multiplied(r, all_rows(rows, rows->gradient), affine(rows, rows->weight, 1));
     const Elements mean = row_statistic(rows, rows->centre), rstd = row_statistic(rows, rows->rstd);
-    Folding folding = folding_of_rows(r, pair_rule, x, rows->length);
-    folding.gradient = dy.data;
-    folding.centres = mean;
-    const Folded sums = folded(r, folding);
+    PlannedReduction planned = row_reduction(r, pair_reducer, x, rows->length);
+    planned.gradient = dy.data;
+    planned.centres = mean;
+    const Reduced sums = reduced(r, planned);
     const Elements slope = multiplied(r, multiplied(r, divided(r, sums.second, count), rstd), rstd);
     map_into(has_portable_rows(r) ? unfused(r) : r, all_rows(rows, rows->output),
              FUNCTION_project_then_centre,

@@ -3,7 +3,7 @@
 #include "functions/traits.h"
 
 void map_with_tails(Replay r, Elements output, Function function, const Elements *inputs) {
-    for (Stretch s = {0}; next_stretch(&s, pointwise_plan(r)->tails, element_count(&output));)
+    for (Segment s = {0}; next_segment(&s, pointwise_plan(r)->tails, element_count(&output));)
         map_into(within(r, s, 1), output, function, inputs);
 }
 

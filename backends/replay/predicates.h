@@ -1,13 +1,13 @@
 /* What the registries of the host's and the GPU's executors both choose their kernels by. */
 #pragma once
 
-#include "backends/replay/fold.h"
+#include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
 #include "ops/scan/plan.h"
 
 static inline bool reduces_pairwise(const Launch *launch, const void *problem) {
     (void)launch;
-    return ((const Folding *)problem)->order.kind == ORDER_PAIRWISE;
+    return ((const PlannedReduction *)problem)->order.kind == ORDER_PAIRWISE;
 }
 
 static inline bool reduces_otherwise(const Launch *launch, const void *problem) {

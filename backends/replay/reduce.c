@@ -15,48 +15,49 @@ static Elements all_inputs(const Reduction *reduction) {
 }
 
 /* A reduction's own powers come from the C library, so portable ones are mapped beforehand. */
-static Folding portable_powers(Replay r, const Reduction *reduction) {
+static PlannedReduction portable_powers(Replay r, const Reduction *reduction) {
     const Elements exponent = rounded(r, r.dtype, number(reduction->formula.power));
     const Elements terms = mapped(r, FUNCTION_abs, INPUTS(all_inputs(reduction)));
     map_into(r, terms, FUNCTION_pow, INPUTS(terms, exponent));
-    return folding_of_rows(r, sum_rule, terms, reduction->reduced.count);
+    return row_reduction(r, sum_reducer, terms, reduction->reduced.count);
 }
 
 static Elements total_of(Replay r, const ReducePlan *plan, const Reduction *reduction) {
     const Formula *formula = &reduction->formula;
     const bool is_portable = plan->variant == REDUCE_PORTABLE;
     if (is_portable && formula->term == TERM_POWER)
-        return folded(r, portable_powers(r, reduction)).first;
+        return reduced(r, portable_powers(r, reduction)).first;
     /* The portable profile rounds each square, where PyTorch may fuse it with the addition. */
     if (!is_portable && formula->term == TERM_SQUARE)
-        return folded(r, folding_of(r, squares_rule, reduction)).first;
-    Folding folding =
-        folding_of(r, formula->fold == FOLD_PRODUCT ? product_rule : sum_rule, reduction);
-    folding.term = formula->term;
-    folding.power = formula->power;
-    return folded(r, folding).first;
+        return reduced(r, planned_reduction(r, squares_reducer, reduction)).first;
+    PlannedReduction planned = planned_reduction(
+        r, formula->fold == FOLD_PRODUCT ? product_reducer : sum_reducer, reduction);
+    planned.term = formula->term;
+    planned.power = formula->power;
+    return reduced(r, planned).first;
 }
 
 /* PyTorch takes the mean with the op `mean`, and so in the elements' own precision. */
 static Elements two_pass_squares(Replay r, const ReducePlan *plan, const Reduction *reduction) {
     const Replay narrow = in_dtype(r, value_type(reduction->reduced.operands[0].dtype));
-    Folding sums = folding_of(r, sum_rule, reduction),
-            squares = folding_of(r, squares_rule, reduction);
+    PlannedReduction sums = planned_reduction(r, sum_reducer, reduction),
+                     squares = planned_reduction(r, squares_reducer, reduction);
     sums.order = plan->mean_order;
     sums.accumulator = narrow.dtype;
     squares.centres =
-        divided(narrow, folded(r, sums).first, number((double)reduction->reduced.count));
-    return folded(r, squares).first;
+        divided(narrow, reduced(r, sums).first, number((double)reduction->reduced.count));
+    return reduced(r, squares).first;
 }
 
 static Elements squared_deviations(Replay r, const ReducePlan *plan, const Reduction *reduction) {
     switch (plan->variant) {
     case REDUCE_CPU_TWO_PASS: return two_pass_squares(r, plan, reduction);
-    case REDUCE_PORTABLE: return two_pass_moments(r, folding_of(r, sum_rule, reduction)).second;
+    case REDUCE_PORTABLE:
+        return two_pass_moments(r, planned_reduction(r, sum_reducer, reduction)).second;
     case REDUCE_CPU:
     case REDUCE_GPU: break;
     }
-    return folded(r, folding_of(r, welford_rule, reduction)).second;
+    return reduced(r, planned_reduction(r, welford_reducer, reduction)).second;
 }
 
 /* Divides the total, and takes its root. */

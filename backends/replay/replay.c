@@ -3,11 +3,12 @@
 #include "dispatch/promotion.h"
 #include "functions/traits.h"
 
-const Rule sum_rule = {STEP_SUM, STEP_SUM, BLEND_SUM, BLEND_SUM, 1};
-const Rule product_rule = {STEP_PRODUCT, STEP_PRODUCT, BLEND_PRODUCT, BLEND_PRODUCT, 1};
-const Rule squares_rule = {STEP_SQUARES, STEP_SQUARES, BLEND_SUM, BLEND_SUM, 1};
-const Rule pair_rule = {STEP_PAIR, STEP_PAIR, BLEND_PAIR, BLEND_PAIR, 2};
-const Rule welford_rule = {STEP_WELFORD, STEP_WELFORD, BLEND_CHAN, BLEND_CHAN, 3};
+const Reducer sum_reducer = {UPDATE_SUM, UPDATE_SUM, COMBINE_SUM, COMBINE_SUM, 1};
+const Reducer product_reducer = {UPDATE_PRODUCT, UPDATE_PRODUCT, COMBINE_PRODUCT, COMBINE_PRODUCT,
+                                 1};
+const Reducer squares_reducer = {UPDATE_SQUARES, UPDATE_SQUARES, COMBINE_SUM, COMBINE_SUM, 1};
+const Reducer pair_reducer = {UPDATE_PAIR, UPDATE_PAIR, COMBINE_PAIR, COMBINE_PAIR, 2};
+const Reducer welford_reducer = {UPDATE_WELFORD, UPDATE_WELFORD, COMBINE_CHAN, COMBINE_CHAN, 3};
 
 Replay replay_start(Launch *launch, tn_status *status, tn_dtype dtype, Fusion fma,
                     MathLibrary math) {
@@ -96,24 +97,25 @@ static int64_t next_multiple(int64_t position, int64_t period, int64_t limit) {
     return period ? min_i64(round_down(position, period) + period, limit) : limit;
 }
 
-bool next_stretch(Stretch *stretch, Tails tails, int64_t count) {
-    const int64_t begin = stretch->end;
+bool next_segment(Segment *segment, Tails tails, int64_t count) {
+    const int64_t begin = segment->end;
     const int64_t cut = next_multiple(begin, tails.row, next_multiple(begin, tails.piece, count));
     const int64_t whole = tails.group ? round_down(cut - begin, tails.group) : count - begin;
-    *stretch = (Stretch){begin, whole > 0 ? begin + whole : cut, whole == 0};
+    *segment = (Segment){begin, whole > 0 ? begin + whole : cut, whole == 0};
     return begin < count;
 }
 
-Replay within(Replay replay, Stretch stretch, int64_t length) {
-    replay.begin = stretch.begin * length;
-    replay.end = stretch.end * length;
-    if (stretch.is_tail && replay.math == MATH_SLEEF) replay.math = MATH_LIBM;
+Replay within(Replay replay, Segment segment, int64_t length) {
+    replay.begin = segment.begin * length;
+    replay.end = segment.end * length;
+    if (segment.is_tail && replay.math == MATH_SLEEF) replay.math = MATH_LIBM;
     return replay;
 }
 
-static Folding start_folding(Replay replay, Rule rule, Elements input, Elements starts) {
-    return (Folding){
-        .rule = rule,
+static PlannedReduction start_reduction(Replay replay, Reducer reducer, Elements input,
+                                        Elements starts) {
+    return (PlannedReduction){
+        .reducer = reducer,
         .order = replay.sums->order,
         .accumulator = replay.sums->accumulator,
         .fused = replay.sums->fma & FUSES_SUMS,
@@ -124,31 +126,32 @@ static Folding start_folding(Replay replay, Rule rule, Elements input, Elements 
     };
 }
 
-Folding folding_of(Replay replay, Rule rule, const Reduction *reduction) {
-    return start_folding(replay, rule, operand_elements(&reduction->reduced, 0),
-                         operand_elements(&reduction->kept, 1));
+PlannedReduction planned_reduction(Replay replay, Reducer reducer, const Reduction *reduction) {
+    return start_reduction(replay, reducer, operand_elements(&reduction->reduced, 0),
+                           operand_elements(&reduction->kept, 1));
 }
 
-Folding folding_of_rows(Replay replay, Rule rule, Elements dense_rows, int64_t length) {
+PlannedReduction row_reduction(Replay replay, Reducer reducer, Elements dense_rows,
+                               int64_t length) {
     const tn_dtype dtype = dense_rows.dtype;
-    return start_folding(
-        replay, rule, dense(dense_rows.data, dtype, length),
+    return start_reduction(
+        replay, reducer, dense(dense_rows.data, dtype, length),
         spaced(NULL, dtype, element_count(&dense_rows) / length, length * dtype_size(dtype)));
 }
 
-Folded folded(Replay replay, Folding folding) {
+Reduced reduced(Replay replay, PlannedReduction planned) {
     const tn_dtype value_dtype =
-        is_16_bit_float(folding.accumulator) ? TN_FLOAT32 : folding.accumulator;
+        is_16_bit_float(planned.accumulator) ? TN_FLOAT32 : planned.accumulator;
     Elements results[MAX_PARTS] = {number(0), number(0), number(0)};
-    folding.result_dtype =
-        value_dtype == TN_FLOAT32 && folding.order.join != JOIN_IN_DOUBLE ? TN_FLOAT32 : TN_FLOAT64;
-    for (int part = 0; part < folding.rule.parts; part++) {
-        results[part] = temporary(in_dtype(replay, folding.result_dtype),
-                                  element_count(&folding.starts) * folding.survivors);
-        folding.results[part] = results[part].data;
+    planned.result_dtype =
+        value_dtype == TN_FLOAT32 && planned.order.join != JOIN_IN_DOUBLE ? TN_FLOAT32 : TN_FLOAT64;
+    for (int part = 0; part < planned.reducer.parts; part++) {
+        results[part] = temporary(in_dtype(replay, planned.result_dtype),
+                                  element_count(&planned.starts) * planned.survivors);
+        planned.results[part] = results[part].data;
     }
-    run_step(replay, FAMILY_FOLD, value_dtype, &folding);
-    return (Folded){results[0], results[1], results[2]};
+    run_step(replay, FAMILY_PLANNED_REDUCE, value_dtype, &planned);
+    return (Reduced){results[0], results[1], results[2]};
 }
 
 void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction) {

@@ -1,16 +1,16 @@
 /* The operations that procedures are written in.
  *
- * A procedure carries out a plan as a few folds and maps, which the device's executor runs. So one
- * procedure serves a simulated GPU and a real one. Steps return their results in scratch memory,
- * and after a failure they do nothing, which lets a procedure read like its formula. Only steps
- * that are given an output write the caller's tensors; they need no memory, and come last.
+ * A procedure carries out a plan as a few reductions and maps, which the device's executor runs. So
+ * one procedure serves a simulated GPU and a real one. Steps return their results in scratch
+ * memory, and after a failure they do nothing, which lets a procedure read like its formula. Only
+ * steps that are given an output write the caller's tensors; they need no memory, and come last.
  *
  * The portable profile is one more kernel variant in each procedure. Its bits are promised, so a
  * correction to an imitation of PyTorch must leave them alone; tests/recorded pins them. */
 #pragma once
 
-#include "backends/replay/fold.h"
 #include "backends/replay/map.h"
+#include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
 #include "functions/names.h"
 
@@ -18,13 +18,13 @@ typedef struct Replay {
     Launch *launch;
     const SumPlan *sums; /* NULL if the procedure takes no sums */
     tn_status *status;
-    tn_dtype dtype; /* that maps round to */
+    tn_dtype dtype; /* what maps round their results to */
     bool fused;
     MathLibrary math;
     int64_t begin, end; /* the positions that maps keep to, unless `end` is 0 */
 } Replay;
 
-/* The build of an executor that keeps the launch's sums. */
+/* The value type of the executor's kernels that can hold the launch's sums. */
 static inline tn_dtype value_dtype_of(const Launch *launch) {
     return is_16_bit_float(launch->accumulator) ? TN_FLOAT32 : launch->accumulator;
 }
@@ -65,7 +65,7 @@ static inline Elements or_else(Elements elements, double absent) {
     return elements.data ? elements : number(absent);
 }
 Elements operand_elements(const Loop *loop, int operand);
-/* Each element so many times running. */
+/* Repeats each element in place, so many times. */
 Elements repeated(Elements elements, int64_t times);
 Elements temporary(Replay replay, int64_t count);
 
@@ -73,7 +73,7 @@ Elements temporary(Replay replay, int64_t count);
 
 /* Does nothing if the output has no data. */
 void map_into(Replay replay, Elements output, Function function, const Elements *inputs);
-/* As long as the longest input. */
+/* The result is as long as the longest input. */
 Elements mapped(Replay replay, Function function, const Elements *inputs);
 
 static inline void store(Replay replay, Elements output, Elements x) {
@@ -107,32 +107,33 @@ static inline Elements inverse_root(Replay replay, Elements x) {
     return mapped(replay, FUNCTION_rsqrt, &x);
 }
 
-/* Cuts `count` positions into the stretches that vector code takes and those that scalar code does:
- *     for (Stretch s = {0}; next_stretch(&s, tails, count);) */
-typedef struct Stretch {
+/* Cuts `count` positions into segments, each of which a CPU computes in either vector or scalar
+ * code: for (Segment s = {0}; next_segment(&s, tails, count);) */
+typedef struct Segment {
     int64_t begin, end;
     bool is_tail;
-} Stretch;
+} Segment;
 
-bool next_stretch(Stretch *stretch, Tails tails, int64_t count);
+bool next_segment(Segment *segment, Tails tails, int64_t count);
 
-/* Keeps to a stretch of positions, or of rows of `length`. A tail has the C library's functions. */
-Replay within(Replay replay, Stretch stretch, int64_t length);
+/* Restricts maps to a segment, counted in rows of `length`. In a scalar tail, the C library's
+ * functions replace SLEEF's. */
+Replay within(Replay replay, Segment segment, int64_t length);
 
-typedef struct Folded {
+typedef struct Reduced {
     Elements first, second, count;
-} Folded;
+} Reduced;
 
-extern const Rule sum_rule, product_rule, squares_rule, pair_rule, welford_rule;
+extern const Reducer sum_reducer, product_reducer, squares_reducer, pair_reducer, welford_reducer;
 
 /* These have the plan's order, accumulator and fusion. The caller may change any field. */
-Folding folding_of(Replay replay, Rule rule, const Reduction *reduction);
-Folding folding_of_rows(Replay replay, Rule rule, Elements dense_rows, int64_t length);
+PlannedReduction planned_reduction(Replay replay, Reducer reducer, const Reduction *reduction);
+PlannedReduction row_reduction(Replay replay, Reducer reducer, Elements dense_rows, int64_t length);
 
-Folded folded(Replay replay, Folding folding);
+Reduced reduced(Replay replay, PlannedReduction planned);
 
 /* Each output's mean, and then the sum of its squared deviations from that mean. */
-Folded two_pass_moments(Replay replay, Folding sums);
+Reduced two_pass_moments(Replay replay, PlannedReduction sums);
 
 /* The portable profile promises one NaN, which maps write. For results that another kernel wrote,
  * this canonicalises the NaNs, and makes zeros positive. */
@@ -140,7 +141,7 @@ static inline void canonicalise_nans(Replay replay, Elements results) {
     map_into(replay, results, FUNCTION_add, INPUTS(results, number(0)));
 }
 
-/* No order changes an extreme, so the device's own kernel can find it. */
+/* No order changes a maximum or minimum, so the device's own kernel can find it. */
 void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduction);
 
 /* The procedures. */

@@ -32,7 +32,7 @@ static inline Elements along(const Rowwise *rows, Elements values) {
 }
 
 static inline Elements row_sums(Replay r, const Rowwise *rows, Elements terms) {
-    return folded(r, folding_of_rows(r, sum_rule, terms, rows->length)).first;
+    return reduced(r, row_reduction(r, sum_reducer, terms, rows->length)).first;
 }
 
 /* A weight or a bias, with an entry for each plane. */

@@ -29,7 +29,7 @@ static int64_t tail_unit(Replay r, const Rowwise *rows) {
 static Elements exponentials(Replay r, const Rowwise *rows, Elements shifts) {
     const int64_t count = rows->rows * rows->length, unit = tail_unit(r, rows);
     const Elements result = temporary(r, count);
-    for (Stretch s = {0}; next_stretch(&s, rowwise_plan(r)->tails, count / unit);)
+    for (Segment s = {0}; next_segment(&s, rowwise_plan(r)->tails, count / unit);)
         map_into(within(r, s, unit), result, FUNCTION_exp_of_difference,
                  INPUTS(all_rows(rows, rows->input), along(rows, shifts)));
     return result;
@@ -51,8 +51,8 @@ void replay_softmax(Replay r, const Rowwise *rows) {
         return;
     }
     const int64_t unit = tail_unit(r, rows);
-    for (Stretch s = {0};
-         next_stretch(&s, rowwise_plan(r)->tails, rows->rows * rows->length / unit);) {
+    for (Segment s = {0};
+         next_segment(&s, rowwise_plan(r)->tails, rows->rows * rows->length / unit);) {
         /* Scalar code keeps its terms in the output meanwhile, which rounds them. */
         if (s.is_tail) store(within(r, s, unit), y, terms);
         map_into(within(r, s, unit), y, FUNCTION_div,
@@ -100,10 +100,10 @@ void replay_softmax_backward(Replay r, const Rowwise *rows) {
                  INPUTS(y, along(rows, negated(r, row_sums(r, rows, products))), products));
         return;
     }
-    Folding folding = folding_of_rows(r, pair_rule, y, rows->length);
-    folding.gradient = dy.data;
+    PlannedReduction planned = row_reduction(r, pair_reducer, y, rows->length);
+    planned.gradient = dy.data;
     const Elements dots =
-        has_portable_rows(r) ? row_sums(r, rows, multiplied(r, dy, y)) : folded(r, folding).second;
+        has_portable_rows(r) ? row_sums(r, rows, multiplied(r, dy, y)) : reduced(r, planned).second;
     map_into(unfused(r), dx, FUNCTION_normalise,
              INPUTS(dy, along(rows, dots), y, number(1), number(-0.0)));
 }

@@ -37,26 +37,28 @@ static Order column_order(const BatchNorm *norm, int64_t resident_blocks) {
     const int in_registers = norm->dtype == TN_FLOAT16 ? 5 : 2;
     const int64_t fewest_blocks = ceil_div(count, (int64_t)down * (in_registers + MOST_SHARED));
 
-    Order order = dealt_order(down);
-    Hands *hands = &order.tree.hands;
+    Order order = strided_order(down);
+    RowGroups *row_groups = &order.tree.row_groups;
     order.row = down;
     add_column_stages(&order);
     if (fewest_blocks > resident_blocks) {
         const int64_t threads = down * resident_blocks;
         const int64_t turns = ceil_div(count - MOST_SHARED * threads, in_registers * threads);
         const int64_t spare = threads * (in_registers * turns + MOST_SHARED) - count;
-        *hands = (Hands){(int)resident_blocks, in_registers, turns, MOST_SHARED,
-                         (int)round_down(spare, WARP)};
+        *row_groups = (RowGroups){(int)resident_blocks, in_registers, turns, MOST_SHARED,
+                                  (int)round_down(spare, WARP)};
         return order;
     }
     const int64_t channel_blocks =
         min_i64(ceil_div(norm->channels, across * (norm->channels % 4 ? 1L : 4L)),
                 resident_blocks / fewest_blocks);
-    *hands = (Hands){.turn = in_registers, .turns = 1};
-    while (ceil_div(count, (int64_t)down * (in_registers + hands->last_turn)) * channel_blocks >
+    *row_groups = (RowGroups){.turn = in_registers, .turns = 1};
+    while (ceil_div(count, (int64_t)down * (in_registers + row_groups->last_turn)) *
+               channel_blocks >
            resident_blocks)
-        hands->last_turn++;
-    hands->count = (int)ceil_div(count, (int64_t)down * (in_registers + hands->last_turn));
+        row_groups->last_turn++;
+    row_groups->count =
+        (int)ceil_div(count, (int64_t)down * (in_registers + row_groups->last_turn));
     return order;
 }
 
@@ -75,7 +77,7 @@ void plan_cudnn_batch_norm(BatchNormPlan *plan, const BatchNorm *norm, const tn_
                norm->dtype != TN_FLOAT64) {
         plan->variant = BN_CUDNN;
         plan->sums.order = block_order(BLOCK, 1, MERGE_HALVES);
-        plan->sums.order.tree.burst = in_pairs ? 2 : 1;
+        plan->sums.order.tree.vector_width = in_pairs ? 2 : 1;
     } else {
         plan->variant = BN_CUDNN_LARGE;
         plan->sums.order = large_order(plane);

@@ -24,7 +24,7 @@ Order gpu_channels_last_order(const BatchNorm *norm) {
                                    BLOCK / min_i64(power_of_two_below(norm->channels), WARP));
     const int64_t wanted = min_i64(ceil_div(count, PER_THREAD * height), MOST_BLOCKS);
     const int64_t blocks = wanted < FEWEST_BLOCKS ? 1 : wanted;
-    Order order = dealt_order(DEPTH * height * blocks);
+    Order order = strided_order(DEPTH * height * blocks);
     add_stage(&order, MERGE_IN_TURN, DEPTH, height * blocks);
     add_stage(&order, MERGE_HALVES, height, 1);
     if (blocks == 1) return order;
@@ -43,7 +43,7 @@ SumPlan cpu_channels_last_sums(const BatchNorm *norm, const EmulationTarget *tar
 
 /* In 16 bits, the planes are added into one vector, and their tails into one scalar. */
 Order cpu_half_order(const BatchNorm *norm) {
-    Order order = dealt_order(cpu_lanes(norm->dtype));
+    Order order = strided_order(cpu_lanes(norm->dtype));
     order.row = norm->inner;
     order.tree.edges = EDGES_TAIL_BESIDE;
     order.tree.pack = 2 * cpu_lanes(norm->dtype);

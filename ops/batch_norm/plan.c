@@ -43,7 +43,7 @@ static const FidelityRule rules[] = {
                     TN_RESTS_ON_CUDNN},
 };
 
-/* Serial, with an FMA only for the last element of an odd plane. */
+/* The sum is serial, with an FMA only for the last element of an odd plane. */
 static Order cpu_double_order(int64_t plane) {
     Order order = serial_order();
     order.row = plane;
@@ -82,7 +82,7 @@ static void plan_for_cpu(BatchNormPlan *plan, const BatchNorm *norm,
 
 static void plan_scattered(BatchNormPlan *plan, const FidelityRule **rule, const BatchNorm *norm,
                            const EmulationTarget *target) {
-    Layout layout = layout_of(norm->scattered);
+    ReductionLayout layout = layout_of(norm->scattered);
     *rule = &rules[is_expanded(&layout) ? RULE_EXPANDED : RULE_STRIDED];
     if (target->kind == TARGET_GPU) {
         if (norm->dtype == TN_BFLOAT16) layout = converted(layout, TN_FLOAT32);
@@ -90,7 +90,8 @@ static void plan_scattered(BatchNormPlan *plan, const FidelityRule **rule, const
         plan->sums.order = plan->mean_order = gpu_moments_order(&layout, target->gpu);
         return;
     }
-    const Layout wide = is_16_bit_float(norm->dtype) ? converted(layout, TN_FLOAT32) : layout;
+    const ReductionLayout wide =
+        is_16_bit_float(norm->dtype) ? converted(layout, TN_FLOAT32) : layout;
     plan->variant = BN_CPU_STRIDED;
     plan->sums.accumulator = tn_acc_type(norm->dtype, TN_DEVICE_CPU);
     plan->sums.fma = FUSES_NOTHING;

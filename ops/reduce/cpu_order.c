@@ -4,7 +4,7 @@
 enum { CUT_BYTES = 128 };
 
 /* Threads share the last dim that has room for them all, or else the largest. */
-static const struct Dim *threaded_dim(const Layout *layout, int threads) {
+static const struct Dim *threaded_dim(const ReductionLayout *layout, int threads) {
     const struct Dim *best = &layout->dims[layout->rank - 1];
     for (const struct Dim *dim = best; dim >= layout->dims + layout->reduced_rank; dim--) {
         if (dim->size >= threads) return dim;
@@ -14,7 +14,8 @@ static const struct Dim *threaded_dim(const Layout *layout, int threads) {
 }
 
 /* Where outputs lie side by side in memory, groups of them are summed together. */
-static void plan_columns(Cascade *cascade, const Layout *layout, const EmulationTarget *target) {
+static void plan_columns(Cascade *cascade, const ReductionLayout *layout,
+                         const EmulationTarget *target) {
     const struct Dim *columns = &layout->dims[1];
     const int lanes = cpu_lanes(layout->dtype);
     cascade->columns = cascade->thread_columns = columns->size;
@@ -31,7 +32,7 @@ static void plan_columns(Cascade *cascade, const Layout *layout, const Emulation
     if (columns->stride == 1) cascade->cut_multiple = CUT_BYTES / dtype_size(layout->dtype);
 }
 
-Order cpu_sum_order(const Layout *layout, const EmulationTarget *target) {
+Order cpu_sum_order(const ReductionLayout *layout, const EmulationTarget *target) {
     Order order = {ORDER_CASCADE, .cascade = {.lanes = 1}};
     if (layout->reduced_rank == 0 || layout->per_output == 0) return order;
     const struct Dim *row = &layout->dims[0];

@@ -16,14 +16,15 @@ static int64_t threads_per_sm(const tn_device_info *gpu) {
 }
 
 /* Whether a block's neighbouring threads work on one output. */
-static bool is_inner(const Layout *layout) {
+static bool is_inner(const ReductionLayout *layout) {
     return layout->reduced_rank == layout->rank ||
            (layout->reduced_rank > 0 &&
             layout->dims[0].stride < layout->dims[layout->reduced_rank].stride);
 }
 
-/* Otherwise a thread takes up to four outputs, as the alignment allows. */
-static int64_t outputs_per_thread(const Layout *layout) {
+/* Where neighbouring threads work on different outputs, each takes up to four, as the alignment
+ * allows. */
+static int64_t outputs_per_thread(const ReductionLayout *layout) {
     const struct Dim *first_kept = &layout->dims[layout->reduced_rank];
     if (first_kept->stride != 1) return 1;
     int64_t bits = 4 | layout->address | first_kept->size;
@@ -33,11 +34,12 @@ static int64_t outputs_per_thread(const Layout *layout) {
 }
 
 /* The threads that share an output: along a block's two axes, and the blocks. */
-typedef struct Team {
+typedef struct OutputThreads {
     int64_t x, y, blocks;
-} Team;
+} OutputThreads;
 
-static Team choose_team(const Layout *layout, const tn_device_info *gpu, int64_t loaded) {
+static OutputThreads choose_threads(const ReductionLayout *layout, const tn_device_info *gpu,
+                                    int64_t loaded) {
     const bool inner = is_inner(layout);
     const int64_t count = layout->per_output, shared = inner ? 1 : outputs_per_thread(layout);
     const int64_t threads = BLOCK_THREADS / shared;
@@ -46,7 +48,7 @@ static Team choose_team(const Layout *layout, const tn_device_info *gpu, int64_t
     const int64_t height = min_i64(down, threads / min_i64(across, WARP));
     const int64_t width = min_i64(across, threads / height);
 
-    Team team = {inner ? width : 1, 1, 1};
+    OutputThreads team = {inner ? width : 1, 1, 1};
     if (ceil_div(count, team.x) < min_i64(FEWEST_PER_THREAD * height, MOST_PER_THREAD)) return team;
     team.y = height;
     const int64_t per_thread = ceil_div(count, team.x * team.y);
@@ -59,12 +61,13 @@ static Team choose_team(const Layout *layout, const tn_device_info *gpu, int64_t
     return team;
 }
 
-Order gpu_reduction_order(const Layout *layout, const tn_device_info *gpu, int depth, int pack) {
+Order gpu_reduction_order(const ReductionLayout *layout, const tn_device_info *gpu, int depth,
+                          int pack) {
     const bool packed = is_inner(layout) && layout->reduced_rank == 1 &&
                         layout->dims[0].stride == 1 && layout->per_output >= SHORTEST_PACKED_ROW;
-    const Team team = choose_team(layout, gpu, packed ? pack : 1);
+    const OutputThreads team = choose_threads(layout, gpu, packed ? pack : 1);
     const int64_t block = team.x * team.y, threads = block * team.blocks;
-    Order order = dealt_order(threads * (packed ? pack : depth));
+    Order order = strided_order(threads * (packed ? pack : depth));
     if (packed) {
         order.tree.edges = EDGES_TO_THREADS;
         order.tree.pack = pack;
@@ -75,17 +78,17 @@ Order gpu_reduction_order(const Layout *layout, const tn_device_info *gpu, int d
     add_stage(&order, MERGE_HALVES, team.y, 1);
     if (team.blocks == 1) return order;
 
-    /* The last block to finish is dealt the blocks' results. */
+    /* The last block to finish merges all the blocks' results. */
     add_stage(&order, MERGE_IN_TURN, ceil_div(team.blocks, block), block);
     add_stage(&order, MERGE_HALVES, team.y, team.x);
     add_stage(&order, MERGE_HALVES, team.x, 1);
     return order;
 }
 
-Order gpu_sum_order(const Layout *layout, const tn_device_info *gpu) {
+Order gpu_sum_order(const ReductionLayout *layout, const tn_device_info *gpu) {
     return gpu_reduction_order(layout, gpu, 4, is_16_bit_float(layout->dtype) ? 8 : 4);
 }
 
-Order gpu_moments_order(const Layout *layout, const tn_device_info *gpu) {
+Order gpu_moments_order(const ReductionLayout *layout, const tn_device_info *gpu) {
     return gpu_reduction_order(layout, gpu, 2, 2);
 }

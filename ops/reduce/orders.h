@@ -6,7 +6,7 @@
 
 /* A reduction's dims as PyTorch's iterator lists them: the reduced ones by rising stride, and then
  * the kept ones from last to first. Strides count elements. */
-typedef struct Layout {
+typedef struct ReductionLayout {
     struct Dim {
         int64_t size, stride;
         int64_t output_stride; /* 0 if it is reduced */
@@ -16,19 +16,20 @@ typedef struct Layout {
     int64_t per_output, outputs;
     int64_t address; /* in elements */
     tn_dtype dtype;
-} Layout;
+} ReductionLayout;
 
-Layout layout_of(const Reduction *reduction);
+ReductionLayout layout_of(const Reduction *reduction);
 /* Dense rows, each reduced to one value. */
-Layout row_layout(int64_t rows, int64_t length, tn_dtype dtype);
+ReductionLayout row_layout(int64_t rows, int64_t length, tn_dtype dtype);
 /* PyTorch lists dims with a stride of 0 in an order that is not modelled. */
-bool is_expanded(const Layout *layout);
-/* After PyTorch has converted the input, which closes its gaps. */
-Layout converted(Layout layout, tn_dtype dtype);
+bool is_expanded(const ReductionLayout *layout);
+/* The layout after PyTorch has converted the input into a dense copy. */
+ReductionLayout converted(ReductionLayout layout, tn_dtype dtype);
 
 /* A thread keeps `depth` accumulators, or `pack` where it can load so many elements at once. */
-Order gpu_reduction_order(const Layout *layout, const tn_device_info *gpu, int depth, int pack);
-Order gpu_sum_order(const Layout *layout, const tn_device_info *gpu);
-Order gpu_moments_order(const Layout *layout, const tn_device_info *gpu);
+Order gpu_reduction_order(const ReductionLayout *layout, const tn_device_info *gpu, int depth,
+                          int pack);
+Order gpu_sum_order(const ReductionLayout *layout, const tn_device_info *gpu);
+Order gpu_moments_order(const ReductionLayout *layout, const tn_device_info *gpu);
 
-Order cpu_sum_order(const Layout *layout, const EmulationTarget *target);
+Order cpu_sum_order(const ReductionLayout *layout, const EmulationTarget *target);

@@ -49,7 +49,7 @@ static const FidelityRule *rule_of(const Formula *formula) {
     return NULL;
 }
 
-static void plan_for_gpu(ReducePlan *plan, const Formula *formula, const Layout *layout,
+static void plan_for_gpu(ReducePlan *plan, const Formula *formula, const ReductionLayout *layout,
                          const tn_device_info *gpu) {
     plan->reciprocal = formula->is_mean;
     plan->sums.order = plan->mean_order =
@@ -60,7 +60,7 @@ static void plan_for_gpu(ReducePlan *plan, const Formula *formula, const Layout 
 
 static Order lane_norm_order(tn_dtype dtype) {
     const int lanes = cpu_lanes(dtype);
-    Order order = dealt_order(lanes);
+    Order order = strided_order(lanes);
     order.tree.edges = EDGES_TAIL_LAST;
     order.tree.pack = is_16_bit_float(dtype) ? 2 * lanes : lanes;
     order.tree.unfused_group = 4;
@@ -68,7 +68,7 @@ static Order lane_norm_order(tn_dtype dtype) {
     return order;
 }
 
-static void plan_for_cpu(ReducePlan *plan, const Formula *formula, Layout layout,
+static void plan_for_cpu(ReducePlan *plan, const Formula *formula, ReductionLayout layout,
                          const EmulationTarget *target) {
     plan->sums.accumulator =
         (formula->fold == FOLD_PRODUCT ? layout.dtype : value_type(layout.dtype));
@@ -92,7 +92,7 @@ static void plan_for_cpu(ReducePlan *plan, const Formula *formula, Layout layout
 }
 
 /* PyTorch's GPU cuts tensors that 32-bit offsets do not span into parts, which is not modelled. */
-static bool is_huge(const Layout *layout) {
+static bool is_huge(const ReductionLayout *layout) {
     int64_t reach = 0;
     for (int d = 0; d < layout->rank; d++)
         reach += (layout->dims[d].size - 1) * layout->dims[d].stride;
@@ -111,7 +111,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     *rule = reduction->reduced.count == 0 ? &unrounded_rule : rule_of(formula);
     if (*rule == &unrounded_rule || target->kind == TARGET_NONE) return TN_OK;
 
-    Layout layout = layout_of(reduction);
+    ReductionLayout layout = layout_of(reduction);
     if (is_expanded(&layout)) *rule = &rules[RULE_OTHER];
     const bool reads_directly = layout.dtype == result ||
                                 (target->kind == TARGET_GPU && result == TN_FLOAT32) ||

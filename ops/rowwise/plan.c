@@ -51,7 +51,7 @@ static int misalignment(const char *data, tn_dtype dtype, int64_t pack) {
 }
 
 static Order halved_order(int64_t slots) {
-    Order order = dealt_order(slots);
+    Order order = strided_order(slots);
     add_stage(&order, MERGE_HALVES, slots, 1);
     return order;
 }
@@ -74,7 +74,7 @@ static Order gpu_softmax_order(const Rowwise *rows) {
     Order order = block_order(BIG_BLOCK, 1, MERGE_HALVES);
     if (length <= MOST_IN_REGISTERS && !widens) return order;
     Tree *tree = &order.tree;
-    tree->burst = tree->pack = (int)(PACK_BYTES / size);
+    tree->vector_width = tree->pack = (int)(PACK_BYTES / size);
     tree->misalignment = misalignment(rows->input, rows->dtype, tree->pack);
     if (tree->misalignment != 0 || length % tree->pack != 0 || length * size >= SHARED_BYTES)
         tree->edges = EDGES_SINGLY;
@@ -89,8 +89,8 @@ static Order gpu_softmax_backward_order(const Rowwise *rows) {
 
     const int64_t threads =
         max_i64(power_of_two_above(min_i64(length / pack, BIG_BLOCK) / 2), WARP);
-    Order order = dealt_order(threads);
-    order.tree.burst = order.tree.pack = (int)pack;
+    Order order = strided_order(threads);
+    order.tree.vector_width = order.tree.pack = (int)pack;
     order.tree.edges = EDGES_SINGLY;
     add_stage(&order, MERGE_IN_TURN, WARP, 1);
     add_stage(&order, MERGE_IN_TURN, threads / WARP, 1);
@@ -109,7 +109,7 @@ static void plan_gpu_norm(RowwisePlan *plan, const Rowwise *rows) {
         plan->variant = ROWWISE_GPU_PACKED;
         plan->sums.order = halved_order(WARP);
         plan->sums.order.tree.slots = PACKED_BLOCK;
-        plan->sums.order.tree.burst = PACK;
+        plan->sums.order.tree.vector_width = PACK;
         add_stage(&plan->sums.order, MERGE_HALVES, PACKED_BLOCK / WARP, 1);
     } else {
         plan->sums.order = block_order(BLOCK, 1, MERGE_HALVES);
@@ -117,7 +117,7 @@ static void plan_gpu_norm(RowwisePlan *plan, const Rowwise *rows) {
 }
 
 static void plan_for_gpu(RowwisePlan *plan, const Rowwise *rows, const tn_device_info *gpu) {
-    const Layout layout = row_layout(rows->rows, rows->length, rows->dtype);
+    const ReductionLayout layout = row_layout(rows->rows, rows->length, rows->dtype);
     switch (rows->function) {
     case ROW_SOFTMAX:
     case ROW_LOG_SOFTMAX: plan->sums.order = gpu_softmax_order(rows); break;
@@ -152,7 +152,7 @@ static void plan_cpu_softmax(RowwisePlan *plan, const Rowwise *rows,
         plan->sums.order.tree.pack = lanes;
         plan->tails = (Tails){lanes, rows->length, 0};
     } else if (is_half && rows->length < vector) {
-        plan->sums.order = dealt_order(lanes);
+        plan->sums.order = strided_order(lanes);
         add_stage(&plan->sums.order, MERGE_IN_TURN, lanes, 1);
     } else if (is_half) {
         plan->sums.order = lane_order(vector, rows->dtype, rows->length);
@@ -160,7 +160,7 @@ static void plan_cpu_softmax(RowwisePlan *plan, const Rowwise *rows,
 }
 
 static void plan_for_cpu(RowwisePlan *plan, const Rowwise *rows, const EmulationTarget *target) {
-    const Layout layout = row_layout(rows->rows, rows->length, value_type(rows->dtype));
+    const ReductionLayout layout = row_layout(rows->rows, rows->length, value_type(rows->dtype));
     plan->sums.accumulator = layout.dtype;
     switch (rows->function) {
     case ROW_LAYER_NORM:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/direct.h"
-#include "ops/batch_norm/steps.h"
+#include "ops/batch_norm/formulas.h"
 
 #define derive_forward VARIANT(derive_forward)
 #define map_elements VARIANT(map_elements)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/variant.h"
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 
 #define run_reduction VARIANT(run_reduction)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/reduce/chains.h"
-#include "ops/rowwise/steps.h"
+#include "ops/rowwise/formulas.h"
 
 #define softmax_row VARIANT(softmax_row)
 #define normalise_row VARIANT(normalise_row)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/simd/vector.h"
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 
 /* Applies `combine` in each lane. */
 SPECIALISED Vector vector_combine(Fold fold, Vector a, Vector b) {

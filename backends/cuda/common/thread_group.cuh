@@ -10,7 +10,7 @@
 
 #include "backends/cuda/common/clusters.cuh"
 #include "backends/cuda/common/grid.cuh"
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 
 #include <cooperative_groups.h>
 

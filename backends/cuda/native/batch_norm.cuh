@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/common/indexer.cuh"
-#include "ops/batch_norm/steps.h"
+#include "ops/batch_norm/formulas.h"
 
 inline bool planes_fill_packs(const BatchNorm &norm) {
     return norm.inner * dtype_size(norm.dtype) % PACK_BYTES == 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/common/grid.cuh"
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 
 // A value for each output, where `span` neighbouring outputs share one.
 struct Centres {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cuda/common/access.cuh"
-#include "ops/rowwise/steps.h"
+#include "ops/rowwise/formulas.h"
 
 namespace {
 

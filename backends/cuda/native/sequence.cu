@@ -1,5 +1,5 @@
 #include "backends/cuda/common/grid.cuh"
-#include "ops/sequence/steps.h"
+#include "ops/sequence/formulas.h"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include "backends/cuda/common/access.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/replay/element_value.h"
-#include "backends/replay/fold.h"
+#include "backends/replay/planned_reduction.h"
 
 namespace {
 
@@ -263,25 +263,26 @@ tn_status launch_sums(Launch *launch, PairwisePassJob &job, const Elements &star
     });
 }
 
-tn_status reduce_part(Launch *launch, const Folding &folding, int part) {
-    const Step step = folding.rule.step;
-    const bool is_dot = step == STEP_PAIR && part == 1;
+tn_status reduce_part(Launch *launch, const PlannedReduction &planned, int part) {
+    const Update step = planned.reducer.update;
+    const bool is_dot = step == UPDATE_PAIR && part == 1;
     PairwisePassJob job = {};
-    job.input = step == STEP_PAIR && part == 0 ? folding.gradient : folding.input.data;
-    job.gradient = is_dot ? folding.gradient : nullptr;
-    job.dtype = folding.input.dtype;
-    job.term = folding.term == TERM_POWER ? TERM_ITSELF : folding.term; // powers come mapped
-    job.squares = step == STEP_SQUARES || folding.term == TERM_SQUARE;
-    job.centres = folding.centres;
-    job.outputs = element_count(&folding.starts);
-    Value *results = reinterpret_cast<Value *>(folding.results[part]);
-    for (Elements starts = folding.starts, positions = folding.input;;) {
+    job.input = step == UPDATE_PAIR && part == 0 ? planned.gradient : planned.input.data;
+    job.gradient = is_dot ? planned.gradient : nullptr;
+    job.dtype = planned.input.dtype;
+    job.term = planned.term == TERM_POWER ? TERM_ITSELF : planned.term; // powers come mapped
+    job.squares = step == UPDATE_SQUARES || planned.term == TERM_SQUARE;
+    job.centres = planned.centres;
+    job.outputs = element_count(&planned.starts);
+    Value *results = reinterpret_cast<Value *>(planned.results[part]);
+    for (Elements starts = planned.starts, positions = planned.input;;) {
         job.count = element_count(&positions);
         job.starts = indexer_of(starts);
         job.positions = indexer_of(positions);
         const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
-        TRY(step == STEP_PRODUCT ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
-                                 : launch_sums(launch, job, starts, positions, across, results));
+        TRY(step == UPDATE_PRODUCT
+                ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
+                : launch_sums(launch, job, starts, positions, across, results));
         if (job.stretches == 1) return TN_OK;
         job.input = reinterpret_cast<const char *>(job.subtrees);
         job.gradient = nullptr;
@@ -297,10 +298,10 @@ tn_status reduce_part(Launch *launch, const Folding &folding, int part) {
 } // namespace
 
 tn_status VARIANT(cuda_reduce_pairwise)(Launch *launch, const void *problem) {
-    const Folding &folding = *static_cast<const Folding *>(problem);
-    if (folding.rule.parts == MAX_PARTS)
+    const PlannedReduction &planned = *static_cast<const PlannedReduction *>(problem);
+    if (planned.reducer.parts == MAX_PARTS)
         return FAIL(TN_ERROR_UNSUPPORTED, "cuda has only sums and products in pairwise order");
-    for (int part = 0; part < folding.rule.parts; part++)
-        TRY(reduce_part(launch, folding, part));
+    for (int part = 0; part < planned.reducer.parts; part++)
+        TRY(reduce_part(launch, planned, part));
     return TN_OK;
 }

@@ -5,7 +5,7 @@
 #include "backends/cpu/run.h"
 #include "backends/replay/elements.h"
 
-#define host_fold VARIANT(host_fold)
+#define host_reduce VARIANT(host_reduce)
 #define reduce_pairwise VARIANT(reduce_pairwise)
 #define sum_pairwise VARIANT(sum_pairwise)
 #define host_moments VARIANT(host_moments)
@@ -27,7 +27,7 @@
 #define INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
 #endif
 
-Kernel host_fold, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
+Kernel host_reduce, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
 Kernel reduce_pairwise, sum_pairwise, scan_pairwise;
 KernelPredicate suits_host_moments, suits_host_rows;
 

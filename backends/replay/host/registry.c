@@ -12,18 +12,19 @@ DECLARE_BUILDS(scan_pairwise);
 DECLARE_BUILDS(host_scan);
 DECLARE_BUILDS(sum_pairwise);
 DECLARE_BUILDS(reduce_pairwise);
-DECLARE_BUILDS(host_fold);
+DECLARE_BUILDS(host_reduce);
 DECLARE_BUILDS(host_map);
 DECLARE_BUILDS(host_moments);
 KernelPredicate BUILD(suits_host_rows, float32), BUILD(suits_host_moments, float32);
 
 /* A sum that rounds to nothing narrower than the value type, which is then its accumulator. */
 static bool only_adds(const Launch *launch, const void *problem) {
-    const Folding *folding = problem;
-    const bool adds = folding->rule.blend == BLEND_SUM || folding->rule.blend == BLEND_PAIR;
-    const bool narrows = is_16_bit_float(folding->accumulator) ||
-                         (folding->narrowing && folding->narrowing != folding->accumulator);
-    return reduces_pairwise(launch, problem) && adds && !narrows && folding->term != TERM_POWER;
+    const PlannedReduction *planned = problem;
+    const bool adds =
+        planned->reducer.combine == COMBINE_SUM || planned->reducer.combine == COMBINE_PAIR;
+    const bool narrows = is_16_bit_float(planned->accumulator) ||
+                         (planned->narrowing && planned->narrowing != planned->accumulator);
+    return reduces_pairwise(launch, problem) && adds && !narrows && planned->term != TERM_POWER;
 }
 
 // clang-format off
@@ -54,14 +55,14 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
         {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_FLOAT80(cpu_pool)}}),
-    [FAMILY_FOLD] = KERNEL_LIST(
+    [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(
         {{"sum_pairwise", "a plan's plain sums in pairwise order"},
          .run = {IN_FLOATS(sum_pairwise)}, .supports = only_adds},
         {{"reduce_pairwise", "a plan's reductions in pairwise order"},
          .run = {IN_FLOATS(reduce_pairwise), IN_FLOAT80(reduce_pairwise)},
          .supports = reduces_pairwise},
         {{"replay_reduce", "a plan's reductions in the other orders"},
-         .run = {IN_FLOATS(host_fold), IN_FLOAT80(host_fold)}, .supports = reduces_otherwise}),
+         .run = {IN_FLOATS(host_reduce), IN_FLOAT80(host_reduce)}, .supports = reduces_otherwise}),
     [FAMILY_MAP] = KERNEL_LIST(
         {{"replay_map", "a plan's elementwise steps"}, .run = {IN_FLOATS(host_map)}}),
     [FAMILY_MOMENTS] = KERNEL_LIST(

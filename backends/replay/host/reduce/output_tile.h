@@ -3,8 +3,8 @@
  * one for each output. */
 #pragma once
 
-#include "backends/replay/fold_steps.h"
 #include "backends/replay/host/executor.h"
+#include "backends/replay/reducers.h"
 #include "backends/replay/tree.h"
 
 #define clear_slots VARIANT(clear_slots)
@@ -19,7 +19,7 @@
 #define like_columns VARIANT(like_columns)
 
 typedef struct OutputTile {
-    const Folding *folding;
+    const PlannedReduction *planned;
     const Levels *levels;
     int64_t first_output, width;
     int64_t offset, output_stride; /* in bytes */
@@ -43,13 +43,13 @@ const Value *read_tile(const OutputTile *tile, Value *buffer, const char *data, 
 
 /* Adds `count` such elements to `slots` slots from `first` on, by strided assignment: element i
  * goes to slot i % slots. */
-void take_run(const OutputTile *tile, Step step, bool fused, int64_t first, int64_t slots,
+void take_run(const OutputTile *tile, Update update, bool fused, int64_t first, int64_t slots,
               const Value *x, const Value *dy, int64_t count);
 
 /* Follows a strided assignment for slots `from` to `to` - 1 of the row group whose first slot is
  * `row_group`. */
-void follow_assignment(const OutputTile *tile, Step step, const Deal *deal, int64_t row_group,
-                       int64_t from, int64_t to);
+void follow_assignment(const OutputTile *tile, Update update, const Assignment *assignment,
+                       int64_t row_group, int64_t from, int64_t to);
 
 /* Runs of slots, one in each of some groups. */
 typedef struct SlotRuns {
@@ -57,12 +57,12 @@ typedef struct SlotRuns {
 } SlotRuns;
 
 /* Sets to = combine(a, b). `to` does not overlap `b`, and either is `a` or does not overlap it. */
-void combine_groups(const OutputTile *tile, Blend blend, SlotRuns to, SlotRuns a, SlotRuns b,
+void combine_groups(const OutputTile *tile, Combine combine, SlotRuns to, SlotRuns a, SlotRuns b,
                     int64_t groups, int64_t length);
 
-static inline void combine_into(const OutputTile *tile, Blend blend, int64_t into, int64_t from,
+static inline void combine_into(const OutputTile *tile, Combine combine, int64_t into, int64_t from,
                                 int64_t length) {
-    combine_groups(tile, blend, (SlotRuns){into, 0}, (SlotRuns){into, 0}, (SlotRuns){from, 0}, 1,
+    combine_groups(tile, combine, (SlotRuns){into, 0}, (SlotRuns){into, 0}, (SlotRuns){from, 0}, 1,
                    length);
 }
 
@@ -77,7 +77,7 @@ int64_t reduce_carries(const OutputTile *tile, int64_t begin, int64_t end);
 static inline int64_t tree_slots(const Levels *levels) {
     return 1 + 2 * levels->capacity;
 }
-int64_t cascade_slots(const Folding *folding);
+int64_t cascade_slots(const PlannedReduction *planned);
 
 /* How many outputs from `output` on a cascade treats alike. */
 int64_t like_columns(const Cascade *cascade, int64_t output);

@@ -1,7 +1,7 @@
 /* Reductions in ORDER_PAIRWISE. */
 #include "backends/replay/element_value.h"
-#include "backends/replay/fold_steps.h"
 #include "backends/replay/host/executor.h"
+#include "backends/replay/reducers.h"
 #include "runtime/parallel.h"
 
 enum { MOST_LEVELS = 64 };
@@ -9,33 +9,33 @@ enum { MOST_LEVELS = 64 };
 /* Reduces one output by any rule, an element at a time. */
 static void reduce_output(const void *problem, int64_t output, int worker) {
     (void)worker;
-    const Folding *folding = problem;
-    const Manner manner = manner_of(folding, folding->fused);
-    const int64_t count = element_count(&folding->input),
-                  start = element_offset(&folding->starts, output);
-    const Value centre = element_at(&folding->centres, output);
-    Slot stack[MOST_LEVELS], slot = empty_slot(folding);
+    const PlannedReduction *planned = problem;
+    const SlotMode mode = slot_mode_of(planned, planned->fused);
+    const int64_t count = element_count(&planned->input),
+                  start = element_offset(&planned->starts, output);
+    const Value centre = element_at(&planned->centres, output);
+    Slot stack[MOST_LEVELS], slot = empty_slot(planned);
     for (int64_t i = 0; i < count; i++) {
-        const int64_t offset = start + element_offset(&folding->input, i);
-        slot = take_element(folding, manner, empty_slot(folding), offset, centre);
+        const int64_t offset = start + element_offset(&planned->input, i);
+        slot = take_element(planned, mode, empty_slot(planned), offset, centre);
         int level = 0;
         for (; i >> level & 1; level++)
-            slot = fold_blend(folding->rule.blend, manner, stack[level], slot);
+            slot = combine_slots(planned->reducer.combine, mode, stack[level], slot);
         stack[level] = slot;
     }
     for (int64_t higher = count & (count - 1); higher; higher &= higher - 1)
-        slot =
-            fold_blend(folding->rule.blend, manner, stack[__builtin_ctzll((uint64_t)higher)], slot);
+        slot = combine_slots(planned->reducer.combine, mode,
+                             stack[__builtin_ctzll((uint64_t)higher)], slot);
     const Value parts[MAX_PARTS] = {slot.first, slot.second, slot.count};
-    for (int part = 0; part < MAX_PARTS && part < folding->rule.parts; part++)
-        store_value(folding->results[part] + output * dtype_size(folding->result_dtype),
-                    folding->result_dtype, parts[part] + 0);
+    for (int part = 0; part < MAX_PARTS && part < planned->reducer.parts; part++)
+        store_value(planned->results[part] + output * dtype_size(planned->result_dtype),
+                    planned->result_dtype, parts[part] + 0);
 }
 
 tn_status reduce_pairwise(Launch *launch, const void *problem) {
-    const Folding *folding = problem;
-    const int64_t outputs = element_count(&folding->starts);
-    parallel_for(outputs * element_count(&folding->input) > GRAIN ? launch->threads : 1, outputs,
-                 reduce_output, folding);
+    const PlannedReduction *planned = problem;
+    const int64_t outputs = element_count(&planned->starts);
+    parallel_for(outputs * element_count(&planned->input) > GRAIN ? launch->threads : 1, outputs,
+                 reduce_output, planned);
     return TN_OK;
 }

@@ -1,8 +1,8 @@
 /* Cuts sums in ORDER_PAIRWISE into tasks. Any aligned stretch whose length is a power of two is a
  * subtree, so the work can be cut wherever it suits this machine. */
-#include "backends/replay/fold.h"
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/reduce/dense_sums.h"
+#include "backends/replay/planned_reduction.h"
 #include "runtime/parallel.h"
 
 enum { SHORTEST_ALONG = 16, TASKS_PER_THREAD = 8 };
@@ -18,7 +18,7 @@ typedef struct SumPass {
 
 /* A task sums a chunk of the elements, for one output tile. */
 typedef struct PairwiseSumJob {
-    const Folding *folding;
+    const PlannedReduction *planned;
     int threads;
     int64_t count, outputs;
     bool reads_across;
@@ -36,12 +36,12 @@ typedef struct SumTile {
 } SumTile;
 
 /* Of a pair of sums, the first is of the gradient alone. */
-static SumPass pass_of(const Folding *folding, int part) {
-    const Step step = folding->rule.step;
+static SumPass pass_of(const PlannedReduction *planned, int part) {
+    const Update step = planned->reducer.update;
     const int64_t ahead = bytes_ahead_of_reading();
-    if (step == STEP_PAIR && part == 0) return (SumPass){folding->gradient, .prefetch = ahead};
-    return (SumPass){folding->input.data, folding->term, step == STEP_SQUARES,
-                     step == STEP_PAIR ? folding->gradient : NULL, ahead};
+    if (step == UPDATE_PAIR && part == 0) return (SumPass){planned->gradient, .prefetch = ahead};
+    return (SumPass){planned->input.data, planned->term, step == UPDATE_SQUARES,
+                     step == UPDATE_PAIR ? planned->gradient : NULL, ahead};
 }
 
 /* Whether it has terms that Addends cannot describe. */
@@ -108,10 +108,10 @@ static Value sum_output(const Elements *input, const SumPass *pass, int64_t offs
     return sum_of_subtrees(&subtrees);
 }
 
-static void sum_along(const Folding *folding, const SumPass *pass, Value *sums, SumTile tile,
-                      const Value *centres, int64_t begin, int64_t end) {
-    const Elements *input = &folding->input;
-    const int64_t stride = folding->starts.strides[0];
+static void sum_along(const PlannedReduction *planned, const SumPass *pass, Value *sums,
+                      SumTile tile, const Value *centres, int64_t begin, int64_t end) {
+    const Elements *input = &planned->input;
+    const int64_t stride = planned->starts.strides[0];
     if (input->rank == 1 && reads_in_place(pass, input->dtype, input->strides[0])) {
         const Addends rows = {input->dtype, pass->x + tile.offset + begin * input->strides[0],
                               pass->squares ? centres : NULL, stride};
@@ -124,10 +124,10 @@ static void sum_along(const Folding *folding, const SumPass *pass, Value *sums, 
 }
 
 /* Reads up to SUBTREE_ROWS rows of an output tile, as [rows][width]. */
-static const Value *read_rows(const Folding *folding, Value *buffer, const char *data,
+static const Value *read_rows(const PlannedReduction *planned, Value *buffer, const char *data,
                               int64_t position, int64_t rows, int64_t width) {
-    const Elements *input = &folding->input;
-    const int64_t stride = folding->starts.strides[0];
+    const Elements *input = &planned->input;
+    const int64_t stride = planned->starts.strides[0];
     if (input->rank == 1 && rows == SUBTREE_ROWS && input->strides[0] == width * stride)
         return read_run(buffer, data + position * input->strides[0], input->dtype, stride,
                         rows * width);
@@ -139,12 +139,12 @@ static const Value *read_rows(const Folding *folding, Value *buffer, const char 
 
 /* Returns the terms of such rows, and zeros for missing rows. The buffer has room for twice as many
  * rows. */
-static const Value *read_terms(const Folding *folding, const SumPass *pass, Value *buffer,
+static const Value *read_terms(const PlannedReduction *planned, const SumPass *pass, Value *buffer,
                                SumTile tile, const Value *centres, int64_t position, int64_t rows) {
     const int64_t width = tile.width;
-    const Value *x = read_rows(folding, buffer, pass->x + tile.offset, position, rows, width);
+    const Value *x = read_rows(planned, buffer, pass->x + tile.offset, position, rows, width);
     const Value *dy = pass->gradient
-                          ? read_rows(folding, buffer + SUBTREE_ROWS * width,
+                          ? read_rows(planned, buffer + SUBTREE_ROWS * width,
                                       pass->gradient + tile.offset, position, rows, width)
                           : x;
     memset(buffer + rows * width, 0, (size_t)((SUBTREE_ROWS - rows) * width) * sizeof(Value));
@@ -157,9 +157,9 @@ static const Value *read_terms(const Folding *folding, const SumPass *pass, Valu
 static void sum_across(const PairwiseSumJob *job, const SumPass *pass, Value *restrict sums,
                        Value *workspace, SumTile tile, const Value *centres, int64_t begin,
                        int64_t end) {
-    const Folding *folding = job->folding;
-    const Elements *input = &folding->input;
-    const bool in_place = reads_in_place(pass, input->dtype, folding->starts.strides[0]) &&
+    const PlannedReduction *planned = job->planned;
+    const Elements *input = &planned->input;
+    const bool in_place = reads_in_place(pass, input->dtype, planned->starts.strides[0]) &&
                           (input->rank == 1 || input->sizes[0] % SUBTREE_ROWS == 0);
     RowSubtrees subtrees = {0, workspace + 2L * SUBTREE_ROWS * job->pitch, tile.width, job->pitch};
     for (int64_t at = begin; at < end; at += SUBTREE_ROWS) {
@@ -169,7 +169,7 @@ static void sum_across(const PairwiseSumJob *job, const SumPass *pass, Value *re
             push_rows(&subtrees, &(Addends){input->dtype, x, pass->squares ? centres : NULL,
                                             input->strides[0]});
         } else {
-            const Value *terms = read_terms(folding, pass, workspace, tile, centres, at, rows);
+            const Value *terms = read_terms(planned, pass, workspace, tile, centres, at, rows);
             push_rows(&subtrees, &(Addends){VALUE_DTYPE, (const char *)terms, NULL,
                                             tile.width * (int64_t)sizeof(Value)});
         }
@@ -183,27 +183,27 @@ static void sum_across(const PairwiseSumJob *job, const SumPass *pass, Value *re
 }
 
 static SumTile tile_at(const PairwiseSumJob *job, int64_t index) {
-    const Elements *starts = &job->folding->starts;
+    const Elements *starts = &job->planned->starts;
     const int64_t run = starts->sizes[0], in_run = index % job->tiles_per_run * job->width,
                   first = index / job->tiles_per_run * run + in_run;
     return (SumTile){first, min_i64(job->width, run - in_run), element_offset(starts, first)};
 }
 
 static void store_sums(const PairwiseSumJob *job, int64_t first, const Value *sums, int64_t count) {
-    const tn_dtype dtype = job->folding->result_dtype;
-    write_run(job->folding->results[job->part] + first * dtype_size(dtype), dtype,
+    const tn_dtype dtype = job->planned->result_dtype;
+    write_run(job->planned->results[job->part] + first * dtype_size(dtype), dtype,
               dtype_size(dtype), sums, count);
 }
 
 static void sum_chunk(const void *context, int64_t task, int worker) {
     const PairwiseSumJob *job = context;
-    const Folding *folding = job->folding;
-    const SumPass pass = pass_of(folding, job->part);
+    const PlannedReduction *planned = job->planned;
+    const SumPass pass = pass_of(planned, job->part);
     const SumTile tile = tile_at(job, task / job->chunks);
     const int64_t chunk = task % job->chunks, begin = chunk * job->chunk,
                   end = min_i64(begin + job->chunk, job->count);
     RunBuffer buffer, results;
-    const Value *centres = read_elements(buffer.values, &folding->centres, folding->centres.data,
+    const Value *centres = read_elements(buffer.values, &planned->centres, planned->centres.data,
                                          tile.first, tile.width);
     Value *sums =
         job->chunks > 1 ? job->subtrees + chunk * job->outputs + tile.first : results.values;
@@ -211,7 +211,7 @@ static void sum_chunk(const void *context, int64_t task, int worker) {
         sum_across(job, &pass, sums, job->workspaces + worker * job->workspace_size, tile, centres,
                    begin, end);
     else
-        sum_along(folding, &pass, sums, tile, centres, begin, end);
+        sum_along(planned, &pass, sums, tile, centres, begin, end);
     if (job->chunks == 1) store_sums(job, tile.first, sums, tile.width);
 }
 
@@ -231,13 +231,13 @@ static void join_chunks(const void *context, int64_t task, int worker) {
     store_sums(job, tile.first, sums, tile.width);
 }
 
-static PairwiseSumJob job_in_tiles(const Launch *launch, const Folding *folding) {
-    const Elements *starts = &folding->starts;
-    PairwiseSumJob job = {folding, .count = element_count(&folding->input),
+static PairwiseSumJob job_in_tiles(const Launch *launch, const PlannedReduction *planned) {
+    const Elements *starts = &planned->starts;
+    PairwiseSumJob job = {planned, .count = element_count(&planned->input),
                           .outputs = element_count(starts)};
     job.threads = job.outputs * job.count > GRAIN ? launch->threads : 1;
     job.reads_across = job.outputs > 1 && (job.count < SHORTEST_ALONG ||
-                                           starts->strides[0] < folding->input.strides[0]);
+                                           starts->strides[0] < planned->input.strides[0]);
     job.width =
         min_i64(job.reads_across ? RUN : clamp_i64(GRAIN / job.count, 1, RUN), starts->sizes[0]);
     job.tiles_per_run = ceil_div(starts->sizes[0], job.width);
@@ -266,7 +266,7 @@ tn_status sum_pairwise(Launch *launch, const void *problem) {
                         (job.threads * job.workspace_size + subtrees) * (int64_t)sizeof(Value)));
     job.workspaces = memory;
     job.subtrees = job.workspaces + job.threads * job.workspace_size;
-    for (; job.part < job.folding->rule.parts; job.part++) {
+    for (; job.part < job.planned->reducer.parts; job.part++) {
         parallel_for(job.threads, job.tiles * job.chunks, sum_chunk, &job);
         if (job.chunks > 1)
             parallel_for(subtrees > GRAIN ? job.threads : 1, job.tiles, join_chunks, &job);
@@ -278,20 +278,20 @@ tn_status sum_pairwise(Launch *launch, const void *problem) {
 static void find_moments(const void *context, int64_t task, int worker) {
     (void)worker;
     const PairwiseSumJob *job = context;
-    const Folding *folding = job->folding;
+    const PlannedReduction *planned = job->planned;
     const SumTile tile = tile_at(job, task);
-    const int64_t stride = folding->starts.strides[0], at_once = rows_at_once(job->count);
-    const SumPass sums = {folding->input.data, .prefetch = PREFETCH_BYTES};
-    const SumPass squares = {folding->input.data, .squares = true,
+    const int64_t stride = planned->starts.strides[0], at_once = rows_at_once(job->count);
+    const SumPass sums = {planned->input.data, .prefetch = PREFETCH_BYTES};
+    const SumPass squares = {planned->input.data, .squares = true,
                              .prefetch = bytes_to_next_row(at_once * stride)};
     for (int64_t done = 0; done < tile.width; done += at_once) {
         const SumTile some = {tile.first + done, min_i64(at_once, tile.width - done),
                               tile.offset + done * stride};
-        Value *means = (Value *)folding->results[0] + some.first;
-        sum_along(folding, &sums, means, some, NULL, 0, job->count);
+        Value *means = (Value *)planned->results[0] + some.first;
+        sum_along(planned, &sums, means, some, NULL, 0, job->count);
         for (int64_t i = 0; i < some.width; i++)
             means[i] /= (Value)job->count;
-        sum_along(folding, &squares, (Value *)folding->results[1] + some.first, some, means, 0,
+        sum_along(planned, &squares, (Value *)planned->results[1] + some.first, some, means, 0,
                   job->count);
     }
 }

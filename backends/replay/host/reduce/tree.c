@@ -11,41 +11,43 @@ typedef struct TreeJob {
     int64_t chunk, chunks; /* a task takes a chunk of one row group's slots */
 } TreeJob;
 
-static bool assign_row(Deal *deals, const TreeJob *job, int64_t row) {
-    return deals_of_row(deals, &job->tile->folding->order.tree, job->begin, job->end, job->row,
-                        job->shift, row);
+static bool assign_row(Assignment *assignments, const TreeJob *job, int64_t row) {
+    return assign_tree_row(assignments, &job->tile->planned->order.tree, job->begin, job->end,
+                           job->row, job->shift, row);
 }
 
 static void reduce_chunk(const void *context, int64_t task, int worker) {
     (void)worker;
     const TreeJob *job = context;
     const OutputTile *tile = job->tile;
-    const Tree *tree = &tile->folding->order.tree;
+    const Tree *tree = &tile->planned->order.tree;
     const int64_t row_group = task / job->chunks, first = FIRST_AREA + row_group * tree->slots;
     const int64_t from = task % job->chunks * job->chunk,
                   to = min_i64(from + job->chunk, tree->slots);
     clear_slots(tile, first + from, to - from);
-    Deal deals[DEALS];
-    for (int64_t i = 0; assign_row(deals, job, row_taken(&tree->hands, row_group, i)); i++)
-        for (int part = HEAD; part < (has_own_tail(tree) ? TAIL : DEALS); part++)
-            follow_assignment(tile, tile->folding->rule.step, &deals[part], first, from, to);
+    Assignment assignments[ROW_PARTS];
+    for (int64_t i = 0; assign_row(assignments, job, row_taken(&tree->row_groups, row_group, i));
+         i++)
+        for (int part = HEAD; part < (has_own_tail(tree) ? TAIL : ROW_PARTS); part++)
+            follow_assignment(tile, tile->planned->reducer.update, &assignments[part], first, from,
+                              to);
 }
 
 static void take_tails(const TreeJob *job, int64_t slot) {
-    const Folding *folding = job->tile->folding;
-    const int64_t group = folding->order.tree.unfused_group;
-    Deal deals[DEALS];
-    for (int64_t row = 0; assign_row(deals, job, row); row++) {
-        Deal *rest = &deals[TAIL], grouped = *rest;
+    const PlannedReduction *planned = job->tile->planned;
+    const int64_t group = planned->order.tree.unfused_group;
+    Assignment assignments[ROW_PARTS];
+    for (int64_t row = 0; assign_row(assignments, job, row); row++) {
+        Assignment *rest = &assignments[TAIL], grouped = *rest;
         grouped.unfused = true;
         grouped.end = rest->begin += group ? round_down(rest->end - rest->begin, group) : 0;
-        follow_assignment(job->tile, folding->rule.tail_step, &grouped, slot, 0, 1);
-        follow_assignment(job->tile, folding->rule.tail_step, rest, slot, 0, 1);
+        follow_assignment(job->tile, planned->reducer.tail_update, &grouped, slot, 0, 1);
+        follow_assignment(job->tile, planned->reducer.tail_update, rest, slot, 0, 1);
     }
 }
 
 static void copy_slots(const OutputTile *tile, int64_t to, int64_t from, int64_t count) {
-    for (int part = 0; part < tile->folding->rule.parts; part++)
+    for (int part = 0; part < tile->planned->reducer.parts; part++)
         memcpy(slot_part(tile, to, part), slot_part(tile, from, part),
                (size_t)(count * tile->width) * sizeof(Value));
 }
@@ -55,7 +57,7 @@ static void merge_partial_group(const OutputTile *tile, const Level *level, int6
                                 int64_t from, int64_t present) {
     if (!level->onto_empty) copy_slots(tile, to, from, min_i64(present, level->stride));
     for (int64_t at = level->onto_empty ? 0 : level->stride; at < present; at += level->stride)
-        combine_into(tile, level->blend, to, from + at, min_i64(present - at, level->stride));
+        combine_into(tile, level->combine, to, from + at, min_i64(present - at, level->stride));
 }
 
 static void merge_level(const OutputTile *tile, const Level *level, int64_t to, int64_t from) {
@@ -66,8 +68,8 @@ static void merge_level(const OutputTile *tile, const Level *level, int64_t to, 
     if (level->onto_empty) clear_slots(tile, to, level->remaining);
     for (int64_t member = !level->onto_empty; groups > 0 && member < level->count; member++) {
         const SlotRuns first = member == 1 && !level->onto_empty ? (SlotRuns){from, group} : merged;
-        combine_groups(tile, level->blend, merged, first, (SlotRuns){from + member * stride, group},
-                       groups, stride);
+        combine_groups(tile, level->combine, merged, first,
+                       (SlotRuns){from + member * stride, group}, groups, stride);
     }
     if (groups * group < level->padded)
         merge_partial_group(tile, level, to + groups * stride, from + groups * group,
@@ -75,17 +77,17 @@ static void merge_level(const OutputTile *tile, const Level *level, int64_t to, 
 }
 
 int64_t reduce_tree(const OutputTile *tile, int64_t begin, int64_t end) {
-    const Order *order = &tile->folding->order;
+    const Order *order = &tile->planned->order;
     const Tree *tree = &order->tree;
-    const int64_t chunk = RUN / (tile->width * tree->burst);
+    const int64_t chunk = RUN / (tile->width * tree->vector_width);
     const TreeJob job = {tile,
                          begin,
                          end,
                          order->row && !order->rows_apart ? order->row : end - begin,
-                         shift_of(tile->folding, tile->offset),
+                         shift_of(tile->planned, tile->offset),
                          chunk,
                          ceil_div(tree->slots, chunk)};
-    parallel_for(tile->threads, tree->hands.count * job.chunks, reduce_chunk, &job);
+    parallel_for(tile->threads, tree->row_groups.count * job.chunks, reduce_chunk, &job);
 
     const int64_t areas[] = {FIRST_AREA, FIRST_AREA + tile->levels->capacity};
     for (int i = 0; i < tile->levels->count; i++)
@@ -95,6 +97,6 @@ int64_t reduce_tree(const OutputTile *tile, int64_t begin, int64_t end) {
     if (tree->edges != EDGES_TAIL_BESIDE) return total;
     clear_slots(tile, TAIL_SLOT, 1);
     take_tails(&job, TAIL_SLOT);
-    combine_into(tile, tile->folding->rule.blend_in_turn, TAIL_SLOT, total, 1);
+    combine_into(tile, tile->planned->reducer.combine_in_turn, TAIL_SLOT, total, 1);
     return TAIL_SLOT;
 }

@@ -8,8 +8,8 @@
 #include "backends/replay/host/reduce/dense_sums.h"
 #include "functions/exp.h"
 #include "functions/log.h"
+#include "ops/rowwise/formulas.h"
 #include "ops/rowwise/plan.h"
-#include "ops/rowwise/steps.h"
 #include "runtime/parallel.h"
 
 #include <float.h>

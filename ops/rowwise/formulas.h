@@ -1,7 +1,7 @@
 /* The row functions' formulas, for every backend. */
 #pragma once
 
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 #include "ops/rowwise/problem.h"
 
 /* What to subtract before exp. An infinite maximum would turn a row into NaN, which softmax wants.

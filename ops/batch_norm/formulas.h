@@ -3,7 +3,7 @@
 #pragma once
 
 #include "ops/batch_norm/problem.h"
-#include "ops/reduce/steps.h"
+#include "ops/reduce/formulas.h"
 
 typedef struct Coefficients {
     Value mean, scale, shift, slope;
