@@ -237,6 +237,38 @@ START_TEST(the_cpu_gives_pytorchs_bits) {
 }
 END_TEST
 
+static void run_all_recordings(const char *file, Observations *seen) {
+    json_t *recording;
+    for (int line = 0; (recording = read_line(file, line)); line++) {
+        run_recording(recording, seen);
+        json_decref(recording);
+        release_kept();
+    }
+    tn_plan_release(seen->read_back);
+}
+
+/* The simulator applies the same rules as a real GPU, so it can tell which rule a call falls under.
+ */
+START_TEST(every_verified_rule_has_a_recording) {
+    const bool of_gpu = _i;
+    Observations seen = {0};
+    if (of_gpu) device = tn_sim(TN_SIM_H100);
+    run_all_recordings(of_gpu ? "h100" : "cpu", &seen);
+    char missing[2000] = "";
+    const tn_claim *rule;
+    for (int i = 0; (rule = tn_claim_at(i)); i++) {
+        ck_assert_int_lt(i, MOST_RULES);
+        const bool is_verified = of_gpu
+                                     ? rule->on_sim == TN_VERIFIED || rule->on_cuda == TN_VERIFIED
+                                     : rule->on_cpu == TN_VERIFIED;
+        const size_t length = strlen(missing);
+        if (is_verified && !seen.used_rules[i])
+            snprintf(missing + length, sizeof missing - length, " [%s]", rule->calls);
+    }
+    ck_assert_msg(!missing[0], "%s.jsonl has no recording of%s", of_gpu ? "h100" : "cpu", missing);
+}
+END_TEST
+
 /* With no file there is still a first line, to fail. */
 void add_recorded_tests(TCase *tests) {
     const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu"),
@@ -244,6 +276,7 @@ void add_recorded_tests(TCase *tests) {
     tcase_add_loop_test(tests, functions_give_the_h100s_bits_across_all_floats, 0,
                         COUNT_OF(functions));
     tcase_add_loop_test(tests, the_portable_profile_keeps_its_promise, 0, pinned ? pinned : 1);
+    if (is_backend("cpu")) tcase_add_loop_test(tests, every_verified_rule_has_a_recording, 0, 2);
     if (is_backend("cpu"))
         tcase_add_loop_test(tests, the_cpu_gives_pytorchs_bits, 0, on_cpu ? on_cpu : 1);
     else
