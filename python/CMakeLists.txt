@@ -11,6 +11,7 @@ set(extension_sources
   extension/judge.c
   extension/module.c
   extension/op.c
+  extension/remedies.c
   extension/tensor.c)
 add_library(tenon_python MODULE ${extension_sources})
 # On the stable ABI, one build serves every Python from 3.10 on.

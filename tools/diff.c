@@ -1,34 +1,21 @@
 /* tenon diff */
+#include "tools/explain/measures.h"
 #include "tools/options.h"
 #include "tools/print.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-typedef enum Measure { ABSOLUTE, RELATIVE, ULPS, MEASURE_COUNT } Measure;
-
-typedef struct Side {
+typedef struct HostTensor {
     const tn_tensor *tensor;
     tn_dtype dtype;
     Element *elements;
-} Side;
+} HostTensor;
 
-/* On x86-64 a long double holds every int64 and every double. */
-static long double value_at(const Side *side, int64_t i) {
-    return is_floating(side->dtype) ? (long double)side->elements[i].real
-                                    : (long double)side->elements[i].integer;
-}
-
-/* How many of the format's values lie between 0 and `x`. It has a fraction if `x` is finer. */
-static long double steps_from_zero(long double x, const tn_dtype_info *format) {
-    if (format->kind != TN_KIND_FLOAT) return x;
-    const int lowest = ilogb(format->smallest_normal);
-    const int exponent = fabsl(x) < (long double)format->smallest_normal ? lowest : ilogbl(x);
-    return copysignl(
-        scalbnl(scalbnl(fabsl(x), -exponent) + (exponent - lowest), format->mantissa_bits), x);
+static long double value_at(const HostTensor *host, int64_t i) {
+    return is_floating(host->dtype) ? (long double)host->elements[i].real
+                                    : (long double)host->elements[i].integer;
 }
 
 static const tn_dtype_info *coarser_format(tn_dtype a, tn_dtype b) {
@@ -45,80 +32,66 @@ static Label index_label(int64_t position, tn_ints shape) {
     return label;
 }
 
-static void print_place(const Side *a, const Side *b, int64_t position) {
+static void print_place(const HostTensor *a, const HostTensor *b, int64_t position) {
     printf(" at %s: %s and %s\n", index_label(position, tn_tensor_shape(a->tensor)).chars,
            element_label(a->elements[position], a->dtype).chars,
            element_label(b->elements[position], b->dtype).chars);
 }
 
-typedef struct Findings {
-    int64_t differing, non_finite, first_non_finite;
-    long double largest[MEASURE_COUNT];
-    int64_t where[MEASURE_COUNT];
-} Findings;
+typedef struct TensorDiff {
+    Difference difference;
+    Maximum relative, ulps;
+} TensorDiff;
 
-static Findings compare(const Side *a, const Side *b, const tn_dtype_info *format) {
-    Findings findings = {0};
+static TensorDiff compare(const HostTensor *a, const HostTensor *b, const tn_dtype_info *format) {
+    TensorDiff diff = {0};
     const int64_t count = tn_tensor_numel(a->tensor);
     for (int64_t i = 0; i < count; i++) {
         const long double x = value_at(a, i), y = value_at(b, i);
-        if (x == y || (isnan(x) && isnan(y))) continue;
-        findings.differing++;
-        if (!isfinite(x) || !isfinite(y)) {
-            if (findings.non_finite++ == 0) findings.first_non_finite = i;
-            continue;
-        }
-        const long double distances[MEASURE_COUNT] = {
-            [ABSOLUTE] = fabsl(x - y),
-            [RELATIVE] = fabsl(x - y) / fmaxl(fabsl(x), fabsl(y)),
-            [ULPS] = fabsl(steps_from_zero(x, format) - steps_from_zero(y, format)),
-        };
-        for (int measure = 0; measure < MEASURE_COUNT; measure++) {
-            if (distances[measure] <= findings.largest[measure]) continue;
-            findings.largest[measure] = distances[measure];
-            findings.where[measure] = i;
-        }
+        if (difference_add(&diff.difference, x, y) != PAIR_FINITE) continue;
+        maximum_add(&diff.relative, relative_distance(x, y), i);
+        maximum_add(&diff.ulps, ulps_between(x, y, format), i);
     }
-    return findings;
+    return diff;
 }
 
-static void print_findings(const Findings *findings, const Side *a, const Side *b) {
-    static const char *const titles[MEASURE_COUNT] = {"absolute", "relative", "ULP"};
-    for (int measure = 0; findings->differing > findings->non_finite && measure < MEASURE_COUNT;
-         measure++) {
-        printf("  largest %-8s  %-12.*Lg", titles[measure], measure == ULPS ? 10 : 6,
-               findings->largest[measure]);
-        print_place(a, b, findings->where[measure]);
-    }
-    if (findings->non_finite == 0) return;
-    printf("  %" PRId64 " with NaN or infinity, first", findings->non_finite);
-    print_place(a, b, findings->first_non_finite);
+static void print_maximum(const char *title, int digits, Maximum maximum, const HostTensor *a,
+                          const HostTensor *b) {
+    printf("  largest %-8s  %-12.*Lg", title, digits, maximum.value);
+    print_place(a, b, maximum.index);
 }
 
-static bool same_shape(tn_ints a, tn_ints b) {
-    return a.count == b.count &&
-           memcmp(a.values, b.values, (size_t)a.count * sizeof *a.values) == 0;
+static void print_diff(const TensorDiff *diff, const HostTensor *a, const HostTensor *b) {
+    const Difference *difference = &diff->difference;
+    if (difference->norms.largest.value > 0) {
+        print_maximum("absolute", 6, difference->norms.largest, a, b);
+        print_maximum("relative", 6, diff->relative, a, b);
+        print_maximum("ULP", 10, diff->ulps, a, b);
+    }
+    if (difference->non_finite == 0) return;
+    printf("  %" PRId64 " with NaN or infinity, first", difference->non_finite);
+    print_place(a, b, difference->first_non_finite);
 }
 
 static bool tensors_differ(const char *name, const tn_tensor *first, const tn_tensor *second) {
     printf("%s: ", printable(name).chars);
-    if (!same_shape(tn_tensor_shape(first), tn_tensor_shape(second))) {
+    if (!equal_shapes(tn_tensor_shape(first), tn_tensor_shape(second))) {
         printf("the shapes differ: %s and %s\n", tensor_label(first).chars,
                tensor_label(second).chars);
         return true;
     }
-    const Side a = {first, tn_tensor_dtype(first), read_elements(NULL, first)};
-    const Side b = {second, tn_tensor_dtype(second), read_elements(NULL, second)};
+    const HostTensor a = {first, tn_tensor_dtype(first), read_elements(NULL, first)};
+    const HostTensor b = {second, tn_tensor_dtype(second), read_elements(NULL, second)};
     const tn_dtype_info *format = coarser_format(a.dtype, b.dtype);
-    const Findings findings = compare(&a, &b, format);
+    const TensorDiff diff = compare(&a, &b, format);
+    const int64_t differing = diff.difference.differing - diff.difference.zeros; /* -0 equals 0 */
     printf("%s", tensor_label(first).chars);
     if (a.dtype != b.dtype) printf(" and %s (ULPs of %s)", tn_dtype_name(b.dtype), format->name);
-    printf(", %" PRId64 " of %" PRId64 " elements differ\n", findings.differing,
-           tn_tensor_numel(first));
-    print_findings(&findings, &a, &b);
+    printf(", %" PRId64 " of %" PRId64 " elements differ\n", differing, tn_tensor_numel(first));
+    print_diff(&diff, &a, &b);
     free(a.elements);
     free(b.elements);
-    return findings.differing > 0 || a.dtype != b.dtype;
+    return differing > 0 || a.dtype != b.dtype;
 }
 
 static bool report_unmatched(const tn_bundle *bundle, const char *path, const tn_bundle *other) {

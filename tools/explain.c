@@ -31,7 +31,7 @@ static tn_bundle *open_side(const char *side) {
 }
 
 static void write_page(FILE *file, const void *explanation) {
-    write_html(file, explanation);
+    write_html(file, explanation, advice_of(explanation));
 }
 
 int command_explain(const Options *options) {
@@ -52,8 +52,8 @@ int command_explain(const Options *options) {
 
     if (options->html) save_text(options->html, write_page, &explanation);
     if (!options->json)
-        write_text(stdout, &explanation);
-    else if (!write_json(stdout, &explanation))
+        write_text(stdout, &explanation, advice_of(&explanation));
+    else if (!write_json(stdout, &explanation, advice_of(&explanation)))
         die("cannot write to standard output");
     return explanation.verdict == VERDICT_FAULT ? EXIT_DIFFERENT : EXIT_SUCCESS;
 }

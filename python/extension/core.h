@@ -65,6 +65,8 @@ PyObject *tensor_dlpack_device(PyObject *self, PyObject *unused);
 
 /* Adds the noise model and the Envelope type to the module. */
 bool add_judging(PyObject *module);
+/* Adds the table of remedies and its constants. */
+bool add_remedies(PyObject *module);
 
 /* The module's functions. */
 PyObject *core_from_capsule(PyObject *module, PyObject *capsule);
@@ -75,4 +77,4 @@ PyObject *core_save(PyObject *module, PyObject *args);
 PyObject *core_save_bytes(PyObject *module, PyObject *args);
 PyObject *core_load_case(PyObject *module, PyObject *args);
 PyObject *core_explain(PyObject *module, PyObject *args);
-PyObject *core_compare(PyObject *module, PyObject *args);
+PyObject *core_compare(PyObject *module, PyObject *pairs);

@@ -96,7 +96,7 @@ static PyMethodDef functions[] = {
     {"save_bytes", core_save_bytes, METH_VARARGS, NULL},
     {"load_case", core_load_case, METH_VARARGS, NULL},
     {"explain", core_explain, METH_VARARGS, NULL},
-    {"compare", core_compare, METH_VARARGS, NULL},
+    {"compare", core_compare, METH_O, NULL},
     {0},
 };
 
@@ -120,7 +120,7 @@ static bool fill_module(PyObject *module) {
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) && add_judging(module) &&
-           PyModule_AddStringConstant(module, "version", tn_version()) == 0;
+           add_remedies(module) && PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void);

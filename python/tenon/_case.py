@@ -7,15 +7,18 @@ from typing import Any
 
 from tenon import _core
 from tenon._context import Kernel
-from tenon._core import Tensor
+from tenon._core import Error, Tensor
 from tenon._explanation import Explanation
-from tenon._files import PathLike, load, named_tensors, names_a_file
+from tenon._files import PathLike, named_tensors, names_a_file, read
 from tenon._op import OPS, Kind, find_op
 from tenon._progress import advance, stage
 from tenon._side import FLAGS, Observed, Side
 
 FORMAT = "1"
 ALIGNMENT = 64  # of fresh storage, in bytes
+
+Adviser = Callable[[str], tuple[str, str] | None]
+"""Given the inputs that an op's advice converts, returns a better line and its effect, or None."""
 
 
 @dataclass(frozen=True)
@@ -67,13 +70,7 @@ class Case:
 
     def explain(self, a: Any = None, b: Any = None) -> Explanation:
         """A side is a device with its settings, observed results, or a file of those."""
-
-        def source(device: str) -> tuple[str, dict[str, Any], dict[str, Any], bool]:
-            advance(f"running on {device}")
-            return self.op, self._arguments_on(device), dict(self.settings), self.trusted
-
-        with stage(f"explaining {self.op}"):
-            return Explanation(*_core.explain(source, _as_question(a), _as_question(b)))
+        return explain_case(self, a, b)
 
     def having(self, **settings: Any) -> "Case":
         return replace(self, settings={**self.settings, **settings})
@@ -87,6 +84,15 @@ class Case:
             return value.on(device) if isinstance(value, Tensor) else value
 
         return {name: place(name, value) for name, value in self.arguments.items()}
+
+
+def explain_case(case: Case, a: Any, b: Any, advise: Adviser | None = None) -> Explanation:
+    def source(device: str) -> tuple[str, dict[str, Any], dict[str, Any], bool]:
+        advance(f"running on {device}")
+        return case.op, case._arguments_on(device), dict(case.settings), case.trusted
+
+    with stage(f"explaining {case.op}"):
+        return Explanation(*_core.explain(source, _as_question(a), _as_question(b), advise))
 
 
 def _layout_of(tensor: Tensor) -> dict[str, Any] | None:
@@ -103,11 +109,21 @@ def _as_tenon(side: str | Side) -> Side:
     return side.having(profile="torch") if side.is_pytorch else side
 
 
+def _results_in(path: PathLike) -> dict[str, Tensor]:
+    """A tensor that Tenon cannot hold is an error if it is named as a result."""
+    contents = read(path)
+    updated = {k for op in OPS.values() for k in op.kinds if op.kinds[k] == Kind.UPDATED_TENSOR}
+    for name, reason in contents.unreadable.items():
+        if name.isdigit() or name in updated:
+            raise Error(reason)
+    return contents
+
+
 def as_side(value: Any) -> Side | Observed:
     if isinstance(value, Side | Observed):
         return value
     if names_a_file(value):
-        return Observed(os.fspath(value), load(value))
+        return Observed(os.fspath(value), _results_in(value))
     if isinstance(value, str):
         return Side.parse(value)
     if results := dict(named_tensors(value)):

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, final
 
 _Self = TypeVar("_Self")
@@ -90,13 +90,36 @@ def explain(
     source: Callable[[str], tuple[str, dict[str, Any], dict[str, Any], bool]],
     a: _Observed,
     b: _Observed,
+    advise: Callable[[str], tuple[str, str] | None] | None,
     /,
 ) -> tuple[str, str, str]:
     """JSON, text and HTML. For a device, `source` gives the op, its arguments, the settings, and
-    whether the call is trusted."""
+    whether the call is trusted. If the advice converts inputs, `advise` gets their names, and may
+    return a line and its effect to be shown instead."""
 
-def compare(a: Tensor, b: Tensor, /) -> tuple[int, float, float, float, float]:
-    """How many elements differ; the differences' norm and largest; a's norm and largest."""
+def compare(pairs: Iterable[tuple[Tensor, Tensor]], /) -> tuple[int, int, float, float]:
+    """The fields of a Gap, over all the pairs together."""
+
+# tools/explain/remedies.h describes these.
+REMEDY_FLAG: int
+REMEDY_LIBRARY: int
+REMEDY_CONTIGUOUS: int
+REMEDY_WIDEN: int
+REMEDY_PORTABLE: int
+TF32_BY_ALLOW_TF32: int
+TF32_BY_FP32_PRECISION: int
+TF32_BY_MATMUL_PRECISION: int
+SCOPE_MATMUL: int
+SCOPE_ATTENTION: int
+SCOPE_CONVOLUTION: int
+SCOPE_RNN: int
+SCOPE_BATCH_NORM: int
+NO_REMEDY_HELPS: str
+
+def remedies(tf32_api: int, /) -> list[tuple[int, str, str | None, str | None, int]]:
+    """Each one's kind, code, dtype, setting and scope, in the order in which they are tried."""
+
+def remedy_helps(before: float, after: float, /) -> bool: ...
 
 # Judging takes contiguous float64 tensors, which stand for tensors of `dtype`.
 NOISE_SAMPLES: int

@@ -6,15 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tenon._core import remedy_helps
 from tenon._doubt import Doubt
 from tenon._explanation import Explanation
 from tenon._gap import Gap
 from tenon._step import NonFinite, Step, UnrepeatableError
 
-WORTHWHILE = 4  # times smaller, as for a single op
 
-
-class Trial(NamedTuple):
+class AdviceTrial(NamedTuple):
     """A line of PyTorch, and the gap in the results when the model ran with it."""
 
     line: str
@@ -55,7 +54,7 @@ class Findings:
     ops: list[Step]
     unrounded: dict[str, int]
     """How often each op ran that only moves or selects values, alike on every device."""
-    trials: list[Trial] = field(default_factory=list)
+    trials: list[AdviceTrial] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     random: dict[str, int] = field(default_factory=dict)
     """How often each random op ran. Both sides had b's draws."""
@@ -111,7 +110,7 @@ class Findings:
         return explanation.causes[0] if explanation and explanation.causes else None
 
     @property
-    def advice(self) -> Trial | None:
+    def advice(self) -> AdviceTrial | None:
         """The line that closes most of the gap, if one does."""
         good = [trial for trial in self.trials if self.gap and closes(trial.gap, self.gap)]
         return min(good, key=lambda trial: trial.gap.relative, default=None)
@@ -133,7 +132,7 @@ class Findings:
 
 
 def closes(left: Gap, before: Gap) -> bool:
-    return left.relative < before.relative and left.relative * WORTHWHILE <= before.relative
+    return remedy_helps(before.relative, left.relative)
 
 
 def _added(step: Step) -> float:

@@ -14,7 +14,7 @@ from tenon._case import Case
 from tenon._context import Kernel
 from tenon._core import Error
 from tenon._doubt import Doubt, doubt_from
-from tenon._findings import Trial
+from tenon._findings import AdviceTrial
 from tenon._gap import Gap, gap_between
 from tenon._progress import advance, stage
 from tenon._report import Report
@@ -68,7 +68,7 @@ def read_recording(folder: Path, a: Side | None, settings: dict[str, Any]) -> Re
         calls = _Calls(folder, a, b, settings, digests, is_of_gpu=bool(machine.get("gpu")))
         steps = [_step_of(index, entry, calls.fetch) for index, entry in enumerate(manifest["ops"])]
         unrounded, random = _counts(manifest["unrounded"]), _counts(manifest.get("random", {}))
-        trials = [Trial(str(t["line"]), _gap_of(t["gap"])) for t in manifest["trials"]]
+        trials = [AdviceTrial(str(t["line"]), _gap_of(t["gap"])) for t in manifest["trials"]]
         notes = [f"Recorded with {_pairs(machine)}.", *map(str, manifest["notes"])]
         recorded_a = str(manifest["a"])
         gap = None if manifest["gap"] is None else _gap_of(manifest["gap"])

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from tenon._core import NO_REMEDY_HELPS
 from tenon._doubt import Doubt
 from tenon._findings import Findings, Source
 from tenon._gap import Gap
@@ -111,7 +112,7 @@ def advice(report: Findings) -> tuple[str, str]:
     if not gap or not gap.differing:
         return "", ""
     if best is None:
-        return "", "Nothing that was tried closes this gap." if report.trials else ""
+        return "", NO_REMEDY_HELPS if report.trials else ""
     tried = "Tried with it, in what was modelled" if report.doubts else "Tried with it"
     if not best.gap.differing:
         return best.line, f"{tried}, the results have the same bits."

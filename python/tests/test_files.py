@@ -194,3 +194,14 @@ def test_writing_to_standard_output_keeps_what_it_holds():
     with open("log", "a") as log:
         subprocess.run(words, stdout=log, check=True)
     assert Path("log").read_text().lower().startswith("before\n<!doctype html>")
+
+
+def test_a_result_that_we_cannot_hold_is_not_taken_as_absent(command):
+    x = torch.randn(4, 9)
+    save_file({"0": x.sum(1).to(torch.float8_e4m3fn), "other": W}, "mine.safetensors")
+    tenon.Case("sum", {"input": x, "dim": [1]}).save("case.safetensors")
+    reason = "mine.safetensors: tensor '0'"
+    with pytest.raises(tenon.Error, match=reason):
+        tenon.explain("case.safetensors", b="mine.safetensors")
+    status, printed = command("explain", "case.safetensors", "--b", "mine.safetensors")
+    assert status == 2 and reason in printed

@@ -135,3 +135,12 @@ def test_advice_for_one_op_is_about_the_functions_own_arguments():
         assert shown.count("times smaller") == 1 and "assert_close" in shown
     answer = tenon.explain(lambda rows, w: rows @ w.t(), *torch.randn(2, 8, 900))
     assert answer.advice.startswith("rows = rows.double(); w = w.double()")
+
+
+def test_long_advice_for_one_op_is_shown_whole():
+    names = [letter * 120 for letter in "ab"]
+    scope = {}
+    exec("def function({0}, {1}): return {0} @ {1}.t()".format(*names), scope)
+    answer = tenon.explain(scope["function"], *torch.randn(2, 8, 900))
+    line = "; ".join(f"{name} = {name}.double()" for name in names)
+    assert all(line in shown for shown in (answer.advice, str(answer), answer.html()))

@@ -167,6 +167,8 @@ def test_a_call_is_fetched_under_the_flags_of_its_report():
         assert report.ops[0].explain().causes[0] == "tf32"
 
 
+# torch.compiler.reset() imports code of PyTorch's own that warns of this.
+@pytest.mark.filterwarnings("ignore:`torch.jit.script_method`:DeprecationWarning")
 def test_a_compiled_function_is_still_compiled_afterwards(run):
     graphs = []
 

@@ -6,8 +6,10 @@ add_library(tenon_explain STATIC
   gap.c
   html.c
   json.c
+  measures.c
   noise.c
   outcome.c
+  remedies.c
   search.c
   search_gemm.c
   setup.c

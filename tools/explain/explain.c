@@ -66,7 +66,7 @@ static void study_call(Study *study, Explanation *explanation, Baseline *baselin
     baseline->sound = find_sound_runs(study, &baseline->truth, cpu, &baseline->defaults[1]);
 }
 
-static void report_computed(SideReport *report, const Side *side, tn_device device) {
+static void report_computed(SideReport *report, const ComparedSide *side, tn_device device) {
     static const char *const origins[] = {
         [TN_IMITATES_NOTHING] = "Tenon's own arithmetic",
         [TN_APPROXIMATE] = "approximate: PyTorch runs closed code here, with errors of this size",
@@ -86,10 +86,10 @@ static void report_computed(SideReport *report, const Side *side, tn_device devi
                      is_exact ? "the true result, rounded once" : origins[report->fidelity]);
 }
 
-static Side take_side(Study *study, SideReport *report, const Baseline *baseline, int s) {
+static ComparedSide take_side(Study *study, SideReport *report, const Baseline *baseline, int s) {
     const Question *question = study->question;
     const char *words = question->sides[s];
-    Side side = {.setup = words ? setup_of("%s", words) : *default_setup(s)};
+    ComparedSide side = {.setup = words ? setup_of("%s", words) : *default_setup(s)};
     report->name = printable(side.setup.words.chars);
     if (question->observed[s])
         side.outcome =
@@ -116,8 +116,8 @@ static Side take_side(Study *study, SideReport *report, const Baseline *baseline
 
 /* TF32 that nobody asked for, summed in an unknown order: the nearest plan has TF32 and accounts
  * for nearly all of the error, and no element errs by more than TF32 would. */
-static bool is_unasked_tf32(Study *study, const Baseline *baseline, const Side *side,
-                            const Gap *error) {
+static bool is_unasked_tf32(Study *study, const Baseline *baseline, const ComparedSide *side,
+                            const OutcomeGap *error) {
     if (!tn_plan_has(side->plan, "tf32") ||
         strcmp(plan_value(side->plan, "tf32").chars, "off") == 0 ||
         side->misfit > error->distance / 16)
@@ -127,7 +127,7 @@ static bool is_unasked_tf32(Study *study, const Baseline *baseline, const Side *
 }
 
 static void find_faults(Study *study, Explanation *explanation, const Baseline *baseline,
-                        const Side sides[2]) {
+                        const ComparedSide sides[2]) {
     const Mark mark = mark_holdings(study);
     Spread spread = {0};
     for (int s = 0; s < 2; s++) {
@@ -187,7 +187,7 @@ static void judge_equal_sides(Explanation *explanation) {
 }
 
 static void judge(Study *study, Explanation *explanation, const Baseline *baseline,
-                  const Side sides[2]) {
+                  const ComparedSide sides[2]) {
     Label *reason = &explanation->reason;
     find_faults(study, explanation, baseline, sides);
     if (explanation->gap.differing == 0) {
@@ -230,7 +230,7 @@ static Closer closer_of(const Explanation *explanation) {
 }
 
 /* Sides are compared on the outputs that both have. */
-static void keep_shared_outputs(Study *study, Side sides[2]) {
+static void keep_shared_outputs(Study *study, ComparedSide sides[2]) {
     for (int s = 0; s < 2; s++) {
         Outcome *own = &sides[s].outcome;
         int kept = 0;
@@ -254,7 +254,7 @@ static void count_non_finite(SideReport *report, const Outcome *outcome) {
 
 static void conduct(Study *study, Explanation *explanation) {
     Baseline baseline = {0};
-    Side sides[2];
+    ComparedSide sides[2];
     study_call(study, explanation, &baseline);
     for (int s = 0; s < 2; s++)
         sides[s] = take_side(study, &explanation->sides[s], &baseline, s);

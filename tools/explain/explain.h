@@ -33,14 +33,14 @@ typedef enum Closer { CLOSER_A, CLOSER_B, CLOSER_TIE } Closer;
 enum { ULP_BINS = 12, MAP_SIDE = 48, MOST_CAUSES = 12 };
 
 /* How far some values lie from others. */
-typedef struct Gap {
+typedef struct OutcomeGap {
     int64_t count, differing;
     int64_t non_finite; /* of those that differ: where either is not finite */
     double largest_ulps, mean_ulps;
     double relative; /* the largest difference over the largest value, in the worst output */
     double distance; /* the root mean square, likewise scaled */
     int64_t histogram[ULP_BINS]; /* up to 1/2 ULP, up to 1, 2, 4 ... and beyond */
-} Gap;
+} OutcomeGap;
 
 typedef struct SideReport {
     Label name;
@@ -52,7 +52,7 @@ typedef struct SideReport {
      * TF32 or a narrow accumulator may still explain it, and then it is not faulty. */
     Label excess;
     int64_t nans, infinities;
-    Gap error; /* from the exact result */
+    OutcomeGap error; /* from the exact result */
 } SideReport;
 
 typedef struct Cause {
@@ -88,7 +88,7 @@ typedef struct Explanation {
     int result_count;
     Verdict verdict;
     Label reason;
-    Gap gap;
+    OutcomeGap gap;
     SideReport sides[2];
     Closer closer;
     double condition;          /* NaN where it has no meaning */
@@ -96,6 +96,7 @@ typedef struct Explanation {
     int cause_count;
     bool proved;                 /* the walk led from one side's very bits to the other's */
     Label advice, advice_effect; /* the first is a line of PyTorch, or empty */
+    Label converted;             /* the inputs that this line converts, such as "x, weight" */
     Tolerance tolerance;
     ErrorMap map;
 } Explanation;
@@ -109,6 +110,15 @@ static inline bool is_reproduced(const Explanation *explanation) {
     return explanation->sides[0].reproduced && explanation->sides[1].reproduced;
 }
 
-void write_text(FILE *file, const Explanation *explanation);
-bool write_json(FILE *file, const Explanation *explanation);
-void write_html(FILE *file, const Explanation *explanation);
+/* What a report advises. A caller that knows the program around the call can give its own. */
+typedef struct Advice {
+    const char *line, *effect;
+} Advice;
+
+static inline Advice advice_of(const Explanation *explanation) {
+    return (Advice){explanation->advice.chars, explanation->advice_effect.chars};
+}
+
+void write_text(FILE *file, const Explanation *explanation, Advice advice);
+bool write_json(FILE *file, const Explanation *explanation, Advice advice);
+void write_html(FILE *file, const Explanation *explanation, Advice advice);

@@ -1,14 +1,14 @@
 #include "tools/explain/gap.h"
 
+#include "tools/explain/measures.h"
+
 #include <float.h>
 
 static double largest_finite(const Output *output) {
-    double largest = 0;
-    for (int64_t i = 0; i < output->count; i++) {
-        const double magnitude = fabs(value_at(output, i));
-        if (magnitude > largest && magnitude <= DBL_MAX) largest = magnitude;
-    }
-    return largest;
+    Norms norms = {0};
+    for (int64_t i = 0; i < output->count; i++)
+        norms_add(&norms, (long double)value_at(output, i), i);
+    return (double)norms.largest.value;
 }
 
 Truth find_truth(Study *study, const Outcome *model) {
@@ -42,43 +42,44 @@ static int bin_of(double ulps) {
     return bin;
 }
 
-/* A difference of kind counts as much as the largest value, and one of a zero's sign as a trifle.
- */
+/* A NaN or an infinity counts as much as the largest value. The sign of a zero counts just enough
+ * that only equal bits have no distance. */
 static double squared_difference(double x, double y, double scale) {
     const double difference = (x - y) / scale;
     if (fabs(difference) <= 1) return difference * difference + 1e-60;
     return 1;
 }
 
-static void add_to_gap(Gap *gap, const Output *a, const Output *b, const tn_dtype_info *format,
-                       double scale) {
-    double squares = 0, largest = 0;
+static void add_to_gap(OutcomeGap *gap, const Output *a, const Output *b,
+                       const tn_dtype_info *format, double scale) {
+    Difference difference = {0};
+    double squares = 0;
     for (int64_t i = 0; i < a->count; i++) {
         const double x = as_held(value_at(a, i), format), y = as_held(value_at(b, i), format);
-        if (same_value(x, y)) {
+        const PairKind kind = difference_add(&difference, (long double)x, (long double)y);
+        if (kind == PAIR_SAME) {
             gap->histogram[0]++;
             continue;
         }
-        gap->differing++;
         squares += squared_difference(x, y, scale);
-        if (!isfinite(x) || !isfinite(y)) {
-            gap->non_finite++;
+        if (kind == PAIR_NON_FINITE) {
             gap->histogram[ULP_BINS - 1]++;
             continue;
         }
-        const double difference = fabs(x - y), ulps = difference / ulp_at(y, format);
-        if (difference > largest) largest = difference;
+        const double ulps = fabs(x - y) / ulp_at(y, format);
         if (ulps > gap->largest_ulps) gap->largest_ulps = ulps;
         gap->mean_ulps += ulps;
         gap->histogram[bin_of(ulps)]++;
     }
-    gap->count += a->count;
-    gap->relative = fmax(gap->relative, largest / scale);
+    gap->count += difference.count;
+    gap->differing += difference.differing;
+    gap->non_finite += difference.non_finite;
+    gap->relative = fmax(gap->relative, (double)difference.norms.largest.value / scale);
     if (a->count > 0) gap->distance = hypot(gap->distance, sqrt(squares / (double)a->count));
 }
 
-Gap gap_between(const Truth *truth, const Outcome *a, const Outcome *b) {
-    Gap gap = {0};
+OutcomeGap gap_between(const Truth *truth, const Outcome *a, const Outcome *b) {
+    OutcomeGap gap = {0};
     for (int o = 0; o < truth->outcome.count; o++) {
         const Label *name = &truth->outcome.outputs[o].name;
         const Output *x = output_named(a, name), *y = output_named(b, name);

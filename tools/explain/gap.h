@@ -13,12 +13,12 @@ typedef struct Truth {
 Truth find_truth(Study *study, const Outcome *model);
 
 bool same_bits(const Outcome *a, const Outcome *b);
-Gap gap_between(const Truth *truth, const Outcome *a, const Outcome *b);
-static inline Gap error_of(const Truth *truth, const Outcome *outcome) {
+OutcomeGap gap_between(const Truth *truth, const Outcome *a, const Outcome *b);
+static inline OutcomeGap error_of(const Truth *truth, const Outcome *outcome) {
     return gap_between(truth, outcome, &truth->outcome);
 }
 
-/* The same as a Gap's, and quicker. */
+/* Only the gap's distance, which is quicker to find. */
 double distance_between(const Truth *truth, const Outcome *a, const Outcome *b);
 
 void map_gap(ErrorMap *map, const Outcome *a, const Outcome *b);

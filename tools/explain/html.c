@@ -111,7 +111,7 @@ static void write_cause(FILE *file, const Cause *cause) {
 static void write_walk(FILE *file, const Explanation *explanation) {
     if (explanation->cause_count == 0) return;
     write_element(file, "h2", causes_heading(explanation).chars);
-    fputs("<table>\n<tr><th>Step<th>Cause<th>Change<th>Share<th>Gap left\n", file);
+    fputs("<table>\n<tr><th>Step<th>Cause<th>Change<th>Share<th>OutcomeGap left\n", file);
     for (int step = 1; step <= MOST_CAUSES + 1; step++)
         for (int i = 0; i < explanation->cause_count; i++)
             if (explanation->causes[i].step == step % (MOST_CAUSES + 1))
@@ -119,7 +119,7 @@ static void write_walk(FILE *file, const Explanation *explanation) {
     fputs("</table>\n", file);
 }
 
-void write_html(FILE *file, const Explanation *explanation) {
+void write_html(FILE *file, const Explanation *explanation, Advice advice) {
     fputs(head, file);
     write_element(file, "title", explanation->call.chars);
     fprintf(file, "<h1>Verdict: %s</h1>\n", verdict_name(explanation->verdict));
@@ -132,8 +132,8 @@ void write_html(FILE *file, const Explanation *explanation) {
     fputs("</div>\n", file);
     write_walk(file, explanation);
     fputs("<h2>What to do</h2>\n", file);
-    if (explanation->advice.chars[0]) write_element(file, "pre", explanation->advice.chars);
-    write_element(file, "p", explanation->advice_effect.chars);
+    if (advice.line[0]) write_element(file, "pre", advice.line);
+    write_element(file, "p", advice.effect);
     fputs("<p>The tolerance for a test:</p>\n", file);
     write_element(file, "pre", tolerance_line(explanation).chars);
     fprintf(file, "<p><small>Made by tenon explain %s.</small></p>\n</html>\n", tn_version());

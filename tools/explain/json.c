@@ -16,7 +16,7 @@ static json_t *string(Label label) {
     return valid ? valid : json_string(label.chars);
 }
 
-static json_t *gap_json(const Gap *gap) {
+static json_t *gap_json(const OutcomeGap *gap) {
     return json_pack("{sI sI sI so so so}", "elements", (json_int_t)gap->count, "differing",
                      (json_int_t)gap->differing, "non_finite", (json_int_t)gap->non_finite,
                      "largest_ulps", number(gap->largest_ulps), "mean_ulps", number(gap->mean_ulps),
@@ -58,19 +58,18 @@ static json_t *results_json(const Explanation *explanation) {
     return results;
 }
 
-bool write_json(FILE *file, const Explanation *explanation) {
-    Label advice = explanation->advice;
-    label_append(&advice, "%s%s", advice.chars[0] ? "\n" : "", explanation->advice_effect.chars);
-    json_t *root = json_pack(
-        "{ss so so sb sb ss so sb so so so so so so so so}", "verdict",
-        verdict_name(explanation->verdict), "reason", string(explanation->reason), "causes",
-        steps_json(explanation, true), "reproduced", is_reproduced(explanation), "proved",
-        explanation->proved, "closer", closer_name(explanation->closer), "tolerance",
-        tolerance_json(&explanation->tolerance), "tolerance_holds", explanation->tolerance.holds,
-        "results", results_json(explanation), "advice", string(advice), "call",
-        string(explanation->call), "condition", number(explanation->condition), "gap",
-        gap_json(&explanation->gap), "a", side_json(&explanation->sides[0]), "b",
-        side_json(&explanation->sides[1]), "walk", steps_json(explanation, false));
+bool write_json(FILE *file, const Explanation *explanation, Advice advice) {
+    json_t *root =
+        json_pack("{ss so so sb sb ss so sb so so so so so so so so}", "verdict",
+                  verdict_name(explanation->verdict), "reason", string(explanation->reason),
+                  "causes", steps_json(explanation, true), "reproduced", is_reproduced(explanation),
+                  "proved", explanation->proved, "closer", closer_name(explanation->closer),
+                  "tolerance", tolerance_json(&explanation->tolerance), "tolerance_holds",
+                  explanation->tolerance.holds, "results", results_json(explanation), "advice",
+                  json_sprintf("%s%s%s", advice.line, advice.line[0] ? "\n" : "", advice.effect),
+                  "call", string(explanation->call), "condition", number(explanation->condition),
+                  "gap", gap_json(&explanation->gap), "a", side_json(&explanation->sides[0]), "b",
+                  side_json(&explanation->sides[1]), "walk", steps_json(explanation, false));
     const bool written =
         root && json_dumpf(root, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0;
     json_decref(root);

@@ -1,5 +1,7 @@
 #include "tools/explain/outcome.h"
 
+#include "tools/explain/measures.h"
+
 #include <string.h>
 
 static void add_output(Study *study, Outcome *outcome, const char *name, const tn_tensor *tensor) {
@@ -89,20 +91,20 @@ const Output *output_named(const Outcome *outcome, const Label *name) {
     return NULL;
 }
 
-static bool same_shape(tn_ints a, tn_ints b) {
-    bool same = a.count == b.count;
-    for (int d = 0; same && d < a.count; d++)
-        same = a.values[d] == b.values[d];
-    return same;
+/* Also true of a tensor whose dtype Tenon lacks. */
+static bool holds(const tn_bundle *bundle, const char *name) {
+    return tn_bundle_require(bundle, name) != TN_ERROR_ARGUMENT;
 }
 
-/* A file's only tensor is the first result, whatever its name, unless it is named as another. */
-static const tn_tensor *observed_tensor(const tn_bundle *bundle, const Outcome *model, int index) {
-    const tn_tensor *named = tn_bundle_tensor(bundle, model->outputs[index].name.chars);
-    if (named || index > 0 || tn_bundle_count(bundle) != 1) return named;
+/* The file's name for a result, or NULL. A file's only tensor is the first result, whatever its
+ * name, unless it is named as another. */
+static const char *observed_name(const tn_bundle *bundle, const Outcome *model, int index) {
+    const char *name = model->outputs[index].name.chars;
+    if (holds(bundle, name)) return name;
+    if (index > 0 || tn_bundle_count(bundle) != 1) return NULL;
     for (int i = 1; i < model->count; i++)
-        if (tn_bundle_tensor(bundle, model->outputs[i].name.chars)) return NULL;
-    return tn_bundle_tensor(bundle, tn_bundle_name(bundle, 0));
+        if (holds(bundle, model->outputs[i].name.chars)) return NULL;
+    return tn_bundle_name(bundle, 0);
 }
 
 Outcome read_observed(Study *study, const tn_bundle *bundle, const Outcome *model,
@@ -110,9 +112,11 @@ Outcome read_observed(Study *study, const tn_bundle *bundle, const Outcome *mode
     Outcome outcome = {.begin = mark_holdings(study)};
     for (int i = 0; i < model->count; i++) {
         const Output *expected = &model->outputs[i];
-        const tn_tensor *tensor = observed_tensor(bundle, model, i);
-        if (!tensor) continue;
-        if (!same_shape(tn_tensor_shape(tensor), expected->shape))
+        const char *entry = observed_name(bundle, model, i);
+        if (!entry) continue;
+        require(study, tn_bundle_require(bundle, entry));
+        const tn_tensor *tensor = tn_bundle_tensor(bundle, entry);
+        if (!equal_shapes(tn_tensor_shape(tensor), expected->shape))
             abandon(study, "%s holds %s, but result %s has the shape %s", name,
                     tensor_label(tensor).chars, expected->name.chars,
                     list_label(expected->shape).chars);

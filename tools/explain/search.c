@@ -9,7 +9,7 @@ Label plan_value(const tn_plan *plan, const char *field) {
     return value;
 }
 
-bool try_candidate(Study *study, const Truth *truth, Side *side, Setup setup) {
+bool try_candidate(Study *study, const Truth *truth, ComparedSide *side, Setup setup) {
     if (side->fits) return true;
     Outcome outcome;
     announce(study, setup.words.chars);
@@ -26,7 +26,7 @@ bool try_candidate(Study *study, const Truth *truth, Side *side, Setup setup) {
     return side->fits;
 }
 
-static void search_machines(Study *study, const Truth *truth, Side *side) {
+static void search_machines(Study *study, const Truth *truth, ComparedSide *side) {
     static const int threads[] = {1,  4,  2,  8,  16, 3,  6,  10, 12, 14,
                                   20, 24, 28, 32, 48, 56, 64, 96, 128};
     int gpus;
@@ -44,7 +44,7 @@ static void search_machines(Study *study, const Truth *truth, Side *side) {
 }
 
 /* These divide as they should, and come with and without FMAs. */
-static void search_hand_written(Study *study, const Truth *truth, Side *side) {
+static void search_hand_written(Study *study, const Truth *truth, ComparedSide *side) {
     static const char *const ways[] = {"halves", "in_turn", "pairs", "warps"};
     /* Nothing narrower than the result counts as sound. */
     const char *const accumulators[] = {
@@ -63,7 +63,7 @@ static void search_hand_written(Study *study, const Truth *truth, Side *side) {
     }
 }
 
-static void search_functions(Study *study, const Truth *truth, Side *side) {
+static void search_functions(Study *study, const Truth *truth, ComparedSide *side) {
     static const char *const choices[] = {"math_function=libm", "math_function=sleef",
                                           "math_function=rounded", "fma=none"};
     for (int i = 0; i < COUNT_OF(choices); i++)
@@ -73,7 +73,7 @@ static void search_functions(Study *study, const Truth *truth, Side *side) {
 
 /* Where no plan accounts for a result's error, the nearest is merely the most accurate. Its wide
  * accumulator would be blamed for what an unknown order of float additions did. */
-static void drop_empty_likeness(const Truth *truth, Side *side, const Gap *error) {
+static void drop_empty_likeness(const Truth *truth, ComparedSide *side, const OutcomeGap *error) {
     const bool sums_in_float =
         truth->formats[0] == tn_dtype_describe(TN_FLOAT32) && error->mean_ulps > 0.5;
     if (side->fits || side->misfit < error->distance / 2 || !sums_in_float) return;
@@ -81,7 +81,8 @@ static void drop_empty_likeness(const Truth *truth, Side *side, const Gap *error
     side->outcome.accumulator = TN_FLOAT32;
 }
 
-Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome *simulated) {
+Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
+                    const Outcome *simulated) {
     const bool has_gemm = tn_plan_has(simulated->plan, "slices");
     side->misfit = (double)INFINITY;
     side->is_pytorchs = try_candidate(study, truth, side, default_gpu);
@@ -99,7 +100,7 @@ Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome 
     try_candidate(study, truth, side, setup_of("cpu"));
     try_candidate(study, truth, side, setup_of("cpu,accumulator=float32"));
 
-    const Gap error = error_of(truth, &side->outcome);
+    const OutcomeGap error = error_of(truth, &side->outcome);
     if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5 && !is_attention(study))
         try_candidate(study, truth, side, exact_setup);
     drop_empty_likeness(truth, side, &error);

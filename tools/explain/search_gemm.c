@@ -23,7 +23,7 @@ static const struct GemmOperands {
 typedef struct GemmSearch {
     Study *study;
     const Truth *truth;
-    Side *side;
+    ComparedSide *side;
     double work, full_work;
     int64_t k;
 
@@ -217,7 +217,7 @@ static void try_splits(GemmSearch *search, tn_plan *plan, int unit_count, int fi
     }
 }
 
-void search_gemm_plans(Study *study, const Truth *truth, Side *side) {
+void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side) {
     enum { HOPPER_UNITS = 5, RUN_OVERHEAD = 1000000 };
     if (side->fits || side->outcome.outputs[0].count == 0) return;
     GemmSearch search = {study, truth, side, .probe = prepare(study, &default_gpu)};

@@ -2,7 +2,7 @@
 
 #include "tools/explain/gap.h"
 
-typedef struct Side {
+typedef struct ComparedSide {
     Outcome outcome;
     bool is_observed; /* from a file or a real GPU */
     /* A way to compute it on the host: its very bits if `fits`, and otherwise the nearest found. */
@@ -11,21 +11,23 @@ typedef struct Side {
     bool fits;
     bool is_pytorchs; /* it has the bits of a machine of PyTorch's, under the call's settings */
     double misfit;    /* the distance to that nearest */
-} Side;
+} ComparedSide;
 
 /* Looks for the setup that gives an observed side's bits, and says what it found. */
-Label search_setups(Study *study, const Truth *truth, Side *side, const Outcome *simulated);
+Label search_setups(Study *study, const Truth *truth, ComparedSide *side, const Outcome *simulated);
 
 /* Runs a setup, and has the side remember it if it is the nearest so far. True if it fits. */
-bool try_candidate(Study *study, const Truth *truth, Side *side, Setup setup);
+bool try_candidate(Study *study, const Truth *truth, ComparedSide *side, Setup setup);
 
-void search_gemm_plans(Study *study, const Truth *truth, Side *side);
+void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side);
 Label describe_gemm_plan(const tn_plan *plan);
 
 /* A field's value, or nothing. */
 Label plan_value(const tn_plan *plan, const char *field);
 
 /* Fills in the causes, and whether they are proved. */
-void find_causes(Study *study, Explanation *explanation, const Truth *truth, const Side sides[2]);
+void find_causes(Study *study, Explanation *explanation, const Truth *truth,
+                 const ComparedSide sides[2]);
 
-void find_advice(Study *study, Explanation *explanation, const Truth *truth, const Side sides[2]);
+void find_advice(Study *study, Explanation *explanation, const Truth *truth,
+                 const ComparedSide sides[2]);

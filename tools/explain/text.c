@@ -16,7 +16,7 @@ static void append_non_finite(Label *text, const char *subject, const SideReport
 }
 
 Label gap_sentence(const Explanation *explanation) {
-    const Gap *gap = &explanation->gap;
+    const OutcomeGap *gap = &explanation->gap;
     Label text = {""};
     label_append(&text, "%s: %" PRId64 " of %" PRId64 " elements differ", explanation->call.chars,
                  gap->differing, gap->count);
@@ -42,7 +42,7 @@ Label closer_sentence(const Explanation *explanation) {
         label_append(&text, "Neither is closer to the exact result.");
     else
         label_append(&text, "%s is closer to the exact result.", closer_name(explanation->closer));
-    const Gap *error = &explanation->sides[1].error;
+    const OutcomeGap *error = &explanation->sides[1].error;
     if (error->largest_ulps > 1e4 && error->relative < 1e-2)
         label_append(&text, " The largest counts of ULPs are of values near zero.");
     if (!isnan(condition))
@@ -129,7 +129,7 @@ static void write_causes(FILE *file, const Explanation *explanation) {
     }
 }
 
-void write_text(FILE *file, const Explanation *explanation) {
+void write_text(FILE *file, const Explanation *explanation, Advice advice) {
     write_wrapped(file, 0, fprintf(file, "Verdict: %s. ", verdict_name(explanation->verdict)),
                   explanation->reason.chars);
     write_wrapped(file, 0, 0, gap_sentence(explanation).chars);
@@ -138,10 +138,9 @@ void write_text(FILE *file, const Explanation *explanation) {
     write_wrapped(file, 0, 0, closer_sentence(explanation).chars);
     write_causes(file, explanation);
     fputc('\n', file);
-    if (explanation->advice.chars[0]) fprintf(file, "Advice:    %s\n", explanation->advice.chars);
-    if (explanation->advice_effect.chars[0])
-        write_wrapped(file, 11,
-                      fprintf(file, "%-11s", explanation->advice.chars[0] ? "" : "Advice:"),
-                      explanation->advice_effect.chars);
+    if (advice.line[0]) fprintf(file, "Advice:    %s\n", advice.line);
+    if (advice.effect[0])
+        write_wrapped(file, 11, fprintf(file, "%-11s", advice.line[0] ? "" : "Advice:"),
+                      advice.effect);
     fprintf(file, "Tolerance: %s\n", tolerance_line(explanation).chars);
 }

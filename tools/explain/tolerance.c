@@ -67,7 +67,7 @@ static void check_sides(Tolerance *tolerance, const Output *a, const Output *b) 
 }
 
 Tolerance find_tolerance(Study *study, const Explanation *explanation, const Truth *truth,
-                         const SoundRuns *sound, const Side sides[2]) {
+                         const SoundRuns *sound, const ComparedSide sides[2]) {
     const Mark mark = mark_holdings(study);
     Tolerance tolerance = {.holds = true};
     ErrorField fields[MOST_OUTPUTS];

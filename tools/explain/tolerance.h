@@ -6,4 +6,4 @@
 
 /* It passes the usual sound runs, and the sides that are not faulty. */
 Tolerance find_tolerance(Study *study, const Explanation *explanation, const Truth *truth,
-                         const SoundRuns *sound, const Side sides[2]);
+                         const SoundRuns *sound, const ComparedSide sides[2]);

@@ -56,7 +56,7 @@ static const char *next_field(int *index, CauseKind kind) {
 typedef struct Walk {
     Study *study;
     const Truth *truth;
-    const Side *goal;
+    const ComparedSide *goal;
     const tn_plan *plan; /* where it stands */
     Outcome outcome;
     unsigned left;
@@ -161,7 +161,7 @@ static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
     }
 }
 
-static const tn_plan *ideal_plan(Study *study, const Side *side, const tn_plan *goal) {
+static const tn_plan *ideal_plan(Study *study, const ComparedSide *side, const tn_plan *goal) {
     tn_plan *plan = new_plan(study, goal);
     for (int i = 0; i < COUNT_OF(ideals); i++)
         if (tn_plan_has(goal, ideals[i].field))
@@ -194,12 +194,12 @@ static void rank_causes(Explanation *explanation) {
     qsort(explanation->causes, (size_t)explanation->cause_count, sizeof(Cause), by_share);
 }
 
-static bool is_known(const Side *side) {
+static bool is_known(const ComparedSide *side) {
     return !side->is_observed || side->fits;
 }
 
 static void walk_between(Study *study, Explanation *explanation, const Truth *truth,
-                         const Side *start, const Side *goal, bool backwards) {
+                         const ComparedSide *start, const ComparedSide *goal, bool backwards) {
     const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
     Walk walk = {study, truth, goal,
                  .plan = start->plan ? start->plan : ideal_plan(study, start, goal->plan)};
@@ -218,7 +218,8 @@ static void walk_between(Study *study, Explanation *explanation, const Truth *tr
     explanation->proved = before == 0 && after == 0;
 }
 
-void find_causes(Study *study, Explanation *explanation, const Truth *truth, const Side sides[2]) {
+void find_causes(Study *study, Explanation *explanation, const Truth *truth,
+                 const ComparedSide sides[2]) {
     const tn_dtype first = sides[0].outcome.accumulator, second = sides[1].outcome.accumulator;
     if (sides[0].plan || sides[1].plan) {
         const bool backwards = !sides[1].plan;

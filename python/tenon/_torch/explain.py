@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenon import _core
+from tenon._case import explain_case
 from tenon._core import Error
 from tenon._explanation import Explanation
 from tenon._output import draft_of
@@ -17,7 +18,7 @@ from tenon._torch.evidence import case_under, gather_evidence, has_op, observe
 from tenon._torch.flags import current_flags, describe_machine, is_true
 from tenon._torch.memory import faithful_copy
 from tenon._torch.model import report_on
-from tenon._torch.one_op_advice import advised_for
+from tenon._torch.one_op_advice import adviser_for
 from tenon._torch.process import Restore, flags_as, remember_flags
 from tenon._torch.runner import Runner, as_list
 from tenon._torch.subject import Stop, Subject
@@ -42,11 +43,10 @@ def explain_function(
     if only := _only_call(subject, b if isinstance(b, Side) and b.on_gpu else H100):
         a, b = _reshaped(a, only.shapes), _reshaped(b, only.shapes)
         with flags_as(only.restore_flags):
-            case, *sides = gather_evidence(only.call, a, b)
-        explanation = case.explain(*sides)
+            evidence = gather_evidence(only.call, a, b)
         if isinstance(a, Side) and isinstance(b, Side):
-            return advised_for(subject, only.call, a, b, explanation)
-        return explanation
+            return explain_case(*evidence, adviser_for(subject, only.call, a, b))
+        return explain_case(*evidence)
     if isinstance(a, Side) and isinstance(b, Side):
         return report_on(subject, a, b)
     raise Error(
@@ -89,7 +89,7 @@ def _only_call(subject: Subject, route: Side) -> _OnlyCall | None:
 
 
 def _reshaped(side: Side | Observed, shapes: tuple[Any, Any]) -> Side | Observed:
-    """`linear` gives a view of its product, and the user has seen the view."""
+    """`linear` gives a view of its matmul, and the user has seen the view."""
     if isinstance(side, Side):
         return side
     seen, own = shapes

@@ -24,7 +24,7 @@ def _autocast(call: AtenCall) -> AtenCall:
 
 
 def _with_bias(call: AtenCall) -> Any:
-    """vmap adds a bias after rounding the product, which in float32 comes to the same."""
+    """vmap adds a bias after rounding the matmul, which in float32 comes to the same."""
     if not any(map(torch._C._functorch.is_functorch_wrapped_tensor, call.tensors)):
         return unrouted(call)
     call = _autocast(call)

@@ -1,4 +1,4 @@
-"""The lines of PyTorch that could close a model's gap. Each is tried by running that very line."""
+"""Tries the explainer's remedies (tools/explain/remedies.c) on a model, by running each line."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch.nn.parameter import is_lazy
 
-from tenon._findings import Trial, closes
+from tenon import _core
+from tenon._findings import AdviceTrial, closes
 from tenon._gap import Gap
 from tenon._progress import stage
 from tenon._side import Side
@@ -19,21 +20,25 @@ Measure = Callable[[Subject, Side, Side], Gap | None]
 Calls = set[tuple[str, str]]
 """The ops that a model calls, each with its inputs as a Step describes them."""
 
-_MATMUL, _CUDNN = "torch.backends.cuda.matmul", "torch.backends.cudnn"
-_PRODUCTS, _CONVOLUTIONS = ("mm", "attention"), ("conv", "rnn")
-_NARROW = (torch.float16, torch.bfloat16)
+_ATEN_NAME_PARTS = {
+    _core.SCOPE_MATMUL: "mm",
+    _core.SCOPE_ATTENTION: "attention",
+    _core.SCOPE_CONVOLUTION: "conv",
+    _core.SCOPE_RNN: "rnn",
+    _core.SCOPE_BATCH_NORM: "batch_norm",
+}
+_WIDENABLE = (torch.float16, torch.bfloat16, torch.float32)
 
 
 @dataclass(frozen=True)
-class Switch:
-    """A statement that turns one of PyTorch's flags off."""
+class Remedy:
+    """A row of the explainer's table. One with a setting is a switch: it turns a flag off."""
 
-    statement: str
+    kind: int
+    code: str
+    dtype: torch.dtype | None
     setting: str
-    """Tenon's name for the flag."""
-    ops: tuple[str, ...]
-    """Parts of the names of those that it can change."""
-    dtype: torch.dtype | None = None
+    scope: int
 
     def is_on(self, side: Side) -> bool:
         value = {**current_flags(self.dtype), **side.settings}.get(self.setting, False)
@@ -42,19 +47,26 @@ class Switch:
     def meets(self, calls: Calls, dtype: torch.dtype | None = None) -> bool:
         """Whether one of the calls heeds it, were they all in `dtype`."""
         wanted = "" if self.dtype in (None, dtype) else str(self.dtype).removeprefix("torch.")
-        return any(
-            inputs.startswith(wanted) and part in op for op, inputs in calls for part in self.ops
-        )
+        ops = [op for op, inputs in calls if inputs.startswith(wanted)]
+        parts = [part for scope, part in _ATEN_NAME_PARTS.items() if scope & self.scope]
+        return any(part in op for op in ops for part in parts)
+
+    def converts(self, tensor: Any) -> bool:
+        if self.dtype is None:
+            return tensor.is_floating_point() and not is_lazy(tensor) and not tensor.is_contiguous()
+        return tensor.dtype in _WIDENABLE and tensor.dtype.itemsize < self.dtype.itemsize
 
 
 @dataclass(frozen=True)
 class Cure:
+    """Remedies that are tried together."""
+
     conversions: tuple[str, ...] = ()
-    switches: tuple[Switch, ...] = ()
+    switches: tuple[Remedy, ...] = ()
 
     @property
     def line(self) -> str:
-        statements = [*self.conversions, *(switch.statement for switch in self.switches)]
+        statements = [*self.conversions, *(switch.code for switch in self.switches)]
         return "; ".join(statements) + "  # on both sides" * bool(self.conversions)
 
     def freed(self, side: Side) -> Side:
@@ -65,7 +77,7 @@ class Cure:
 
 def try_switches(
     subject: Subject, a: Side, b: Side, calls: Calls, gap: Gap | None, measure: Measure
-) -> Iterator[Trial]:
+) -> Iterator[AdviceTrial]:
     """From the cheapest to the user on, until one closes most of the gap."""
     if not gap or not gap.differing:
         return
@@ -76,7 +88,7 @@ def try_switches(
         except Exception:  # the model does not run that way, so the line is no advice
             continue
         if left:
-            yield Trial(line, left)
+            yield AdviceTrial(line, left)
             if closes(left, gap):
                 return
 
@@ -84,38 +96,38 @@ def try_switches(
 def _candidates(
     subject: Subject, a: Side, b: Side, calls: Calls
 ) -> Iterator[tuple[str, Subject, tuple[Side, Side]]]:
-    spelling = subject.spelling
-    switches = [switch for switch in _switches() if switch.is_on(a) or switch.is_on(b)]
-    for cure in dict.fromkeys(_cures(spelling, switches, calls)):
+    spelling, remedies = subject.spelling, _remedies()
+    switches = [r for r in remedies if r.setting and (r.is_on(a) or r.is_on(b))]
+    conversions = [r for r in remedies if r.kind in (_core.REMEDY_CONTIGUOUS, _core.REMEDY_WIDEN)]
+    for cure in dict.fromkeys(_cures(spelling, switches, conversions, calls)):
         if cure.line:
             yield cure.line, replace(subject, line=cure.line), (cure.freed(a), cure.freed(b))
-    line = f"with tenon.portable(): y = {spelling.call}  # on both sides"
-    yield line, subject, (a.having(profile="portable"), b.having(profile="portable"))
+    for block in (r.code for r in remedies if r.kind == _core.REMEDY_PORTABLE):
+        line = f"with {block}: y = {spelling.call}  # on both sides"
+        yield line, subject, (a.having(profile="portable"), b.having(profile="portable"))
 
 
-def _cures(spelling: Spelling, switches: list[Switch], calls: Calls) -> Iterator[Cure]:
+def _cures(
+    spelling: Spelling, switches: list[Remedy], conversions: list[Remedy], calls: Calls
+) -> Iterator[Cure]:
+    """Unlike one op, a model can have several causes, so remedies are also combined."""
     useful = tuple(switch for switch in switches if switch.meets(calls))
-    precise = tuple(switch for switch in useful if switch.setting != "cudnn")
-    yield from (Cure(switches=(switch,)) for switch in precise)
-    yield Cure(switches=precise)
-    yield Cure(switches=useful[len(precise) :])
+    flags = tuple(switch for switch in useful if switch.kind == _core.REMEDY_FLAG)
+    yield from (Cure(switches=(flag,)) for flag in flags)
+    yield Cure(switches=flags)
+    yield Cure(switches=tuple(switch for switch in useful if switch.kind == _core.REMEDY_LIBRARY))
     yield Cure(switches=useful)
-
-    def is_strided(tensor: Any) -> bool:
-        return tensor.is_floating_point() and not is_lazy(tensor) and not tensor.is_contiguous()
-
-    if contiguous := _converting(spelling, is_strided, "contiguous()"):
-        yield Cure(contiguous)
-        yield Cure(contiguous, precise)
-    if single := _converting(spelling, lambda tensor: tensor.dtype in _NARROW, "float()"):
-        tf32 = (s for s in switches if s.dtype == torch.float32 and s.meets(calls, torch.float32))
-        yield Cure(single)
-        yield Cure(single, tuple(tf32))
-    yield Cure(_converting(spelling, lambda t: t.dtype in (*_NARROW, torch.float32), "double()"))
+    for conversion in conversions:
+        if statements := _converting(spelling, conversion):
+            dtype = conversion.dtype
+            of_dtype = tuple(s for s in switches if s.dtype == dtype and s.meets(calls, dtype))
+            yield Cure(statements)
+            yield Cure(statements, of_dtype if dtype else flags)
 
 
-def _converting(spelling: Spelling, needs_it: Callable[[Any], bool], how: str) -> tuple[str, ...]:
+def _converting(spelling: Spelling, conversion: Remedy) -> tuple[str, ...]:
     """A statement for each variable that holds a tensor which needs it."""
+    needs_it, how = conversion.converts, conversion.code
 
     def is_wanting(value: Any) -> bool:
         return torch.is_tensor(value) and needs_it(value)
@@ -123,7 +135,7 @@ def _converting(spelling: Spelling, needs_it: Callable[[Any], bool], how: str) -
     def statements(name: str, value: Any) -> Iterable[str]:
         if isinstance(value, torch.nn.Module):
             tensors = [t for t in (*value.parameters(), *value.buffers()) if needs_it(t)]
-            if how != "contiguous()":
+            if conversion.kind == _core.REMEDY_WIDEN:
                 return [f"{name}.{how}"] * bool(tensors)
             has_images = any(tensor.dim() in (4, 5) for tensor in tensors)
             return [f"{name}.to(memory_format=torch.contiguous_format)"] * has_images
@@ -139,28 +151,22 @@ def _converting(spelling: Spelling, needs_it: Callable[[Any], bool], how: str) -
     return tuple(statement for pair in modules_first for statement in statements(*pair))
 
 
-def _switches() -> Iterator[Switch]:
-    convolutions, products = _tf32_statements()
-    yield Switch(convolutions, "conv_tf32", _CONVOLUTIONS, torch.float32)
-    yield Switch(products, "matmul_tf32", _PRODUCTS, torch.float32)
-    statement = f"{_MATMUL}.allow_fp16_accumulation = False"
-    yield Switch(statement, "fp16_accumulation", ("mm",), torch.float16)
-    for name, dtype in (("fp16", torch.float16), ("bf16", torch.bfloat16)):
-        statement = f"{_MATMUL}.allow_{name}_reduced_precision_reduction = False"
-        yield Switch(statement, "reduced_precision_reduction", ("mm",), dtype)
-    yield Switch(f"{_CUDNN}.enabled = False", "cudnn", (*_CONVOLUTIONS, "batch_norm"))
+def _remedies() -> list[Remedy]:
+    return [
+        Remedy(kind, code, getattr(torch, dtype) if dtype else None, setting or "", scope)
+        for kind, code, dtype, setting, scope in _core.remedies(_tf32_api())
+    ]
 
 
-def _tf32_statements() -> tuple[str, str]:
-    """In the API that the program uses. `fp32_precision` overrules `allow_tf32`, and PyTorch
-    refuses to read flags that were set by a mixture of the two."""
+def _tf32_api() -> int:
+    """The one that the program uses. PyTorch raises if the old flags are read after the new."""
     backends = torch.backends
     try:
-        precision, _ = torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
+        torch.get_float32_matmul_precision(), backends.cudnn.allow_tf32
     except RuntimeError:
-        precision = None
-    if precision is None or backends.cudnn.fp32_precision != "none":
-        return f'{_CUDNN}.conv.fp32_precision = "ieee"', f'{_MATMUL}.fp32_precision = "ieee"'
-    if backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16"):  # the CPU's was lowered too
-        return f"{_CUDNN}.allow_tf32 = False", 'torch.set_float32_matmul_precision("highest")'
-    return f"{_CUDNN}.allow_tf32 = False", f"{_MATMUL}.allow_tf32 = False"
+        return _core.TF32_BY_FP32_PRECISION
+    if backends.cudnn.fp32_precision != "none":
+        return _core.TF32_BY_FP32_PRECISION
+    if backends.mkldnn.matmul.fp32_precision in ("tf32", "bf16"):
+        return _core.TF32_BY_MATMUL_PRECISION
+    return _core.TF32_BY_ALLOW_TF32
