@@ -1,5 +1,7 @@
 #include "tools/bench/accuracy.h"
 
+#include "tools/explain/measures.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -55,32 +57,18 @@ static tn_status run_reference(Outputs *truth, const Benchmark *benchmark, Refer
     return status;
 }
 
-/* Norms are kept as sums of squares over a scale, so that no double overflows them. */
-typedef struct Norm {
-    double scale, squares;
-} Norm;
-
-static void add_to_norm(Norm *norm, double x) {
-    x = fabs(x);
-    if (x > norm->scale) {
-        norm->squares *= (norm->scale / x) * (norm->scale / x);
-        norm->scale = x;
-    }
-    if (x > 0) norm->squares += (x / norm->scale) * (x / norm->scale);
-}
-
 typedef struct Distance {
-    Norm difference, truth;
+    Difference difference;
+    Norms truth;
     bool differs_in_kind; /* a NaN, an infinity or an integer that should be something else */
 } Distance;
 
 static void add_real(Distance *distance, double x, double truth, const tn_dtype_info *format) {
     if (isfinite(x) && isfinite(truth)) {
-        add_to_norm(&distance->difference, x - truth);
         /* Below the normal range, a format promises no digits. */
-        const double magnitude = fabs(truth);
-        add_to_norm(&distance->truth,
-                    magnitude > format->smallest_normal ? magnitude : format->smallest_normal);
+        norms_add(&distance->truth, (long double)fmax(fabs(truth), format->smallest_normal),
+                  distance->difference.count);
+        difference_add(&distance->difference, (long double)x, (long double)truth);
         return;
     }
     const bool overflows = isinf(x) && fabs(truth) >= format->highest && (x > 0) == (truth > 0);
@@ -119,9 +107,7 @@ static double relative_error(const tn_tensor *output, const tn_tensor *truth) {
     tn_tensor_release(flat_output);
     tn_tensor_release(flat_truth);
     if (distance.differs_in_kind) return 1;
-    if (distance.difference.scale == 0) return 0;
-    return fmin(1, distance.difference.scale / distance.truth.scale *
-                       sqrt(distance.difference.squares / distance.truth.squares));
+    return fmin(1, relative_to(&distance.difference, &distance.truth).norm);
 }
 
 Accuracy check_outputs(const Benchmark *benchmark, const Outputs *outputs, const tn_cost *cost,
