@@ -135,3 +135,14 @@ def test_assert_close_sees_through_views_and_judges_longer_functions():
 def test_a_bad_side_is_named(keywords, words):
     with pytest.raises(tenon.Error, match=words):
         tenon.explain(torch.sum, torch.ones(3), **keywords)
+
+
+@pytest.mark.parametrize("k", [256, 2048])
+def test_float16_sums_in_an_unknown_order_are_put_down_to_the_accumulator(k):
+    x, y = torch.randn(16, k).half(), torch.randn(k, 32).half()
+    sums = torch.zeros(16, 32).half()
+    for left, right in zip(x.split(16, 1), y.split(16), strict=True):
+        sums = (sums.double() + left.double() @ right.double()).half()
+    answer = tenon.explain("matmul", x, y, b=sums, settings={"fp16_accumulation": True})
+    assert (answer.verdict, answer.causes[0]) == ("rounding", "accumulator")
+    assert answer.advice.startswith("torch.backends.cuda.matmul.allow_fp16_accumulation = False")

@@ -117,6 +117,14 @@ static void cast_back(Study *study, Outcome *outcome, const Outcome *model) {
     }
 }
 
+/* A stand-in runs for a side that no plan fits. What it misses of that side stays in the gap,
+ * unless the remedy replaces the arithmetic that this comes from. */
+static bool removes_misfit(const Remedy *remedy, const ComparedSide *side) {
+    if (remedy->kind == REMEDY_FLAG)
+        return side->sums_in_half && strcmp(remedy->field, "accumulator") == 0;
+    return remedy->kind == REMEDY_WIDEN || remedy->kind == REMEDY_PORTABLE;
+}
+
 /* The distance that is left, or infinity if a side refuses. */
 static double gap_with(const Consultation *c, const Remedy *remedy) {
     const Mark mark = mark_holdings(c->study);
@@ -130,10 +138,8 @@ static double gap_with(const Consultation *c, const Remedy *remedy) {
     double distance =
         ran ? distance_between(c->truth, &outcomes[0], &outcomes[1]) : (double)INFINITY;
     drop_since(c->study, mark);
-    /* A stand-in runs for a side that no plan fits. What it misses of that side stays, unless the
-     * remedy replaces the side's arithmetic altogether. */
-    for (int s = 0; s < 2 && remedy->kind != REMEDY_WIDEN && remedy->kind != REMEDY_PORTABLE; s++)
-        distance = hypot(distance, c->sides[s].misfit);
+    for (const ComparedSide *side = c->sides; side < c->sides + 2; side++)
+        if (!removes_misfit(remedy, side)) distance = hypot(distance, side->misfit);
     return distance;
 }
 

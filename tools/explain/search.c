@@ -81,6 +81,20 @@ static void drop_empty_likeness(const Truth *truth, ComparedSide *side, const Ou
     side->outcome.accumulator = TN_FLOAT32;
 }
 
+/* Two kernels that round their sums to float16 lie further from each other than from the truth, so
+ * the nearest plan does not show that accumulator. The size of the error does. */
+static void recognise_half_sums(const Truth *truth, ComparedSide *side, const OutcomeGap *error,
+                                const Outcome *simulated) {
+    const double slack = 8; /* the real kernel may split K, and so keep its sums shorter */
+    if (side->fits || strcmp(plan_value(simulated->plan, "accumulator").chars, "float16") != 0 ||
+        error->mean_ulps <= 1 || error->distance * slack < error_of(truth, simulated).distance)
+        return;
+    side->sums_in_half = true;
+    side->setup = default_gpu;
+    side->plan = simulated->plan;
+    side->misfit = distance_between(truth, simulated, &side->outcome);
+}
+
 Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
                     const Outcome *simulated) {
     const bool has_gemm = tn_plan_has(simulated->plan, "slices");
@@ -104,6 +118,7 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5 && !is_attention(study))
         try_candidate(study, truth, side, exact_setup);
     drop_empty_likeness(truth, side, &error);
+    if (has_gemm) recognise_half_sums(truth, side, &error, simulated);
     Label found = {""};
     if (!side->fits)
         label_append(&found, "no known plan gives these bits");

@@ -9,8 +9,9 @@ typedef struct ComparedSide {
     Setup setup;
     const tn_plan *plan; /* that the setup follows, if any */
     bool fits;
-    bool is_pytorchs; /* it has the bits of a machine of PyTorch's, under the call's settings */
-    double misfit;    /* the distance to that nearest */
+    bool is_pytorchs;  /* it has the bits of a machine of PyTorch's, under the call's settings */
+    double misfit;     /* the distance to that nearest */
+    bool sums_in_half; /* no plan fits, but it errs as the float16 sums that the call allows do */
 } ComparedSide;
 
 /* Looks for the setup that gives an observed side's bits, and says what it found. */

@@ -198,6 +198,10 @@ static bool is_known(const ComparedSide *side) {
     return !side->is_observed || side->fits;
 }
 
+static const char *residual_cause(const ComparedSide *side, bool sums) {
+    return side->sums_in_half ? "accumulator" : sums ? "order" : "formula";
+}
+
 static void walk_between(Study *study, Explanation *explanation, const Truth *truth,
                          const ComparedSide *start, const ComparedSide *goal, bool backwards) {
     const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
@@ -208,10 +212,10 @@ static void walk_between(Study *study, Explanation *explanation, const Truth *tr
     take_steps(&walk, explanation, backwards);
     const double after = distance_between(truth, &walk.outcome, &goal->outcome);
     const bool starts_unknown = !is_known(start);
-    add_unproved(explanation, sums ? "order" : "formula", after,
+    add_unproved(explanation, residual_cause(goal, sums), after,
                  "presumably: no known plan has these bits");
     add_unproved(explanation,
-                 sums && (starts_unknown || start->outcome.accumulator) ? "order" : "formula",
+                 residual_cause(start, sums && (starts_unknown || start->outcome.accumulator)),
                  before,
                  starts_unknown ? "presumably: no known plan has these bits"
                                 : "a kernel's own, which no plan states");
