@@ -62,6 +62,6 @@ def _imitated(device: str | None, settings: Mapping[str, Any]) -> dict[str, Any]
         return {}
     if not is_supported(torch.__version__):
         return {"other_pytorch": True}
-    from tenon._torch.flags import current_cpu, flags_for_any_dtype
+    from tenon._torch.execution.flags import current_cpu, flags_for_any_dtype
 
     return flags_for_any_dtype() | ({} if is_simulated else current_cpu())

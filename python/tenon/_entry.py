@@ -48,8 +48,8 @@ def explain(
         op = find_op(subject) if isinstance(subject, str) else subject
         arguments = {name: _as_if_fresh(value) for name, value in op.bind(args, kwargs).items()}
         return Case(op.__name__, arguments, settings).explain(a, b)
-    from tenon._torch.explain import explain_function
-    from tenon._torch.subject import Subject
+    from tenon._torch.explaining.explain import explain_function
+    from tenon._torch.subjects.subject import Subject
 
     sides = as_side("cpu" if a is None else a), as_side("sim:h100" if b is None else b)
     return explain_function(Subject.of(subject, args, kwargs), *sides, settings)
@@ -85,7 +85,7 @@ def simulate(gpu: str = "h100", /, **settings: Any) -> AbstractContextManager[An
     PyTorch's own flags count, as they would there, unless `settings` say otherwise. The block's
     value counts the calls by label, and those that Tenon lacks; they also get a warning.
     """
-    from tenon._torch.takeover import Takeover
+    from tenon._torch.blocks.takeover import Takeover
 
     return Takeover(Side(f"sim:{gpu.removeprefix('sim:').lower()}", settings))
 
@@ -96,7 +96,7 @@ def portable(*, strict: bool = True, **settings: Any) -> AbstractContextManager[
     A call that Tenon cannot make portable raises Error. With `strict=False` PyTorch runs it, with
     its device's bits; the block's value then counts such calls, and they get a warning.
     """
-    from tenon._torch.takeover import Takeover
+    from tenon._torch.blocks.takeover import Takeover
 
     return Takeover(Side("cpu", {**settings, "profile": "portable"}), strict=strict)
 
@@ -119,8 +119,8 @@ def record(
             raise TypeError("record needs a folder, after the model's arguments")
         *rest, folder = args
         args = tuple(rest)
-    from tenon._torch.explain import record_function
-    from tenon._torch.subject import Subject
+    from tenon._torch.explaining.explain import record_function
+    from tenon._torch.subjects.subject import Subject
 
     assert folder is not None
     kwargs = {name: _loaded(value) for name, value in kwargs.items()}

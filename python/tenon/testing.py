@@ -50,7 +50,7 @@ def _judge_function(
     kwargs: dict[str, Any],
     settings: Mapping[str, Any] | None,
 ) -> str | None:
-    from tenon._torch.judging import Reference
+    from tenon._torch.judging.reference import Reference
 
     loaded = {name: _loaded(value) for name, value in kwargs.items()}
     reference = Reference(function, tuple(map(_loaded, args)), loaded, settings)

@@ -9,8 +9,8 @@ import tenon
 import torch
 import torch.nn.functional as F  # noqa: N812
 from tenon._side import FLAGS
-from tenon._torch.flags import current_flags, pytorch_set_to
-from tenon._torch.process import remember_flags
+from tenon._torch.execution.flags import current_flags, pytorch_set_to
+from tenon._torch.execution.process import remember_flags
 from torch import nn
 
 backends = torch.backends

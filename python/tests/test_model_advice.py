@@ -3,7 +3,7 @@
 import pytest
 import tenon
 import torch
-from tenon._torch.process import remember_flags
+from tenon._torch.execution.process import remember_flags
 from torch import nn
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import tenon
 import torch
-from tenon._torch.process import remember_flags
-from tenon._torch.subject import Subject
+from tenon._torch.execution.process import remember_flags
+from tenon._torch.subjects.subject import Subject
 from torch import nn
 
 matmul = torch.backends.cuda.matmul

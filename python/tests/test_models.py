@@ -113,7 +113,7 @@ def test_sixteen_bit_transformers_are_followed_through_attention_and_back():
 
 
 def test_no_more_tensors_are_alive_in_a_deeper_model(monkeypatch):
-    from tenon._torch.shadows import Shadows
+    from tenon._torch.explaining.shadows import Shadows
 
     made, peaks = weakref.WeakSet(), []
     original = Shadows.for_writing

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from tenon._op import OPS
-from tenon._torch.counterparts import COUNTERPARTS, Cast, counterparts_in
+from tenon._torch.interception.counterparts import COUNTERPARTS, Cast, counterparts_in
 
 aten = torch.ops.aten
 

@@ -4,8 +4,8 @@ import pytest
 import tenon
 import torch
 from tenon._side import Side
-from tenon._torch.aten import AtenCall
-from tenon._torch.runner import run_in_tenon
+from tenon._torch.execution.runner import run_in_tenon
+from tenon._torch.interception.aten import AtenCall
 from torch import nn
 from torch.nn import functional as f
 

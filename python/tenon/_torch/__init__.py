@@ -1,4 +1,8 @@
-"""All that needs PyTorch."""
+"""All that needs PyTorch.
+
+Each subpackage imports only those before it: interception, execution, blocks, subjects, and then
+explaining and judging.
+"""
 
 import torch
 

@@ -1,0 +1,1 @@
+"""`tenon.simulate()` and `tenon.portable()`, within which Tenon does PyTorch's arithmetic."""

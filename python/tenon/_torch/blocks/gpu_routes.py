@@ -1,0 +1,94 @@
+"""Has calls on CPU tensors take the route that they would take on a GPU."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import torch
+
+from tenon._torch.blocks.whole import in_one_piece
+from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.counterparts import Cast, aten_ops
+from tenon._torch.interception.exactness import names
+from tenon._torch.interception.routing import GPU_KEY, Route, RouteTable, unrouted
+
+aten = torch.ops.aten
+
+_WIDER_ON_GPU = aten_ops(lambda op: op.cast_on_cuda == Cast.TO_FLOAT32 != op.cast_on_cpu)
+_TAKE_DTYPE = aten_ops(lambda counterpart: "dtype" in counterpart.op.kinds)
+
+# What autocast runs in float32 on a GPU but not on a CPU: by converting the inputs, or by dtype.
+# The names here are of ATen ops that Tenon has no op for.
+WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
+    """acos asin cosh cosine_similarity dist erfinv expm1 log10 log1p log2 pdist reciprocal renorm
+    sinh softplus tan upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa
+    _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
+    _upsample_nearest_exact3d"""
+)
+GIVEN_DTYPE = (_WIDER_ON_GPU & _TAKE_DTYPE) | {"cumprod"}
+
+
+def is_narrow(tensor: Any) -> bool:
+    return tensor.dtype in (torch.float16, torch.bfloat16)
+
+
+def widened(call: AtenCall) -> AtenCall:
+    return call.map(lambda tensor: tensor.float() if is_narrow(tensor) else tensor)
+
+
+def _is_autocast(call: AtenCall) -> bool:
+    return bool(torch.is_autocast_enabled("cpu") and call.device.type == "cpu")
+
+
+def _in_float32(call: AtenCall) -> Any:
+    if not _is_autocast(call):
+        return unrouted(call)
+    with torch._C._DisableAutocast():
+        return unrouted(widened(call))
+
+
+def _with_float32_result(route: Route, call: AtenCall) -> Any:
+    if _is_autocast(call) and is_narrow(call.args[0]) and not call.named.get("dtype"):
+        call = call.having(dtype=torch.float32)
+    return route(call)
+
+
+def _softmax(call: AtenCall) -> Any:
+    """A GPU converts as it reads, where a CPU makes a copy first."""
+    return in_one_piece(call) if call.named.get("dtype") else unrouted(call)
+
+
+def _rms_norm(call: AtenCall) -> Any:
+    """A GPU has one kernel for it, unless the weight has a dtype of its own."""
+    if len({tensor.dtype for tensor in call.tensors}) > 1:
+        return _rms_norm_in_parts(call)
+    return in_one_piece(call, parts=_rms_norm_in_parts)
+
+
+def _rms_norm_in_parts(call: AtenCall) -> Any:
+    given = [call.named.get(name) for name in ("input", "normalized_shape", "weight", "eps")]
+    return AtenCall(aten._fused_rms_norm.default, tuple(given), {}).run_in_parts()[0]
+
+
+def _allclose(call: AtenCall) -> bool:
+    """Every device makes it of these ops, which Tenon has."""
+    return bool(torch.isclose(*call.args, **call.kwargs).all())
+
+
+def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
+    packets = [getattr(aten, name) for name in ops]
+    overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
+    on_gpu = set(torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"))
+    return (op for op in overloads if op.name() in on_gpu)
+
+
+ROUTES: dict[Any, Route] = {
+    **dict.fromkeys(_autocast_overloads(WIDENED), _in_float32),
+    **dict.fromkeys(_autocast_overloads(GIVEN_DTYPE), partial(_with_float32_result, unrouted)),
+    aten.softmax.int: partial(_with_float32_result, _softmax),
+    aten.log_softmax.int: partial(_with_float32_result, _softmax),
+    aten.rms_norm.default: _rms_norm,
+    aten.allclose.default: _allclose,
+}
+GPU_ROUTES = RouteTable(GPU_KEY, ROUTES)

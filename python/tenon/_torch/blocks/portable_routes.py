@@ -1,0 +1,102 @@
+"""One route for each composite op that PyTorch would route by device, layout or batch size."""
+
+import math
+from typing import Any
+
+import torch
+
+from tenon._torch.blocks import gpu_routes, recurrent
+from tenon._torch.blocks.gpu_routes import is_narrow, widened
+from tenon._torch.blocks.whole import in_one_piece
+from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.routing import PORTABLE_KEY, RouteTable, unrouted
+
+aten = torch.ops.aten
+
+
+def _autocast(call: AtenCall) -> AtenCall:
+    """For an op that autocast runs in 16 bits, on a route that does not reach autocast."""
+    device = call.device.type
+    if not torch.amp.is_autocast_available(device) or not torch.is_autocast_enabled(device):
+        return call
+    dtype = torch.get_autocast_dtype(device)
+    return call.map(lambda x: x.to(dtype) if x.dtype == torch.float32 or is_narrow(x) else x)
+
+
+def _with_bias(call: AtenCall) -> Any:
+    """vmap adds a bias after rounding the matmul, which in float32 comes to the same."""
+    if not any(map(torch._C._functorch.is_functorch_wrapped_tensor, call.tensors)):
+        return unrouted(call)
+    call = _autocast(call)
+    dtypes = {tensor.dtype for tensor in call.tensors}
+    with torch._C._DisableAutocast():
+        return unrouted(widened(call)).to(*dtypes) if len(dtypes) == 1 else unrouted(call)
+
+
+def _linear(call: AtenCall) -> Any:
+    """PyTorch adds the bias before rounding only if the input happens to be contiguous."""
+    return _with_bias(call.having(input=call.args[0].contiguous()))
+
+
+def _tensordot(call: AtenCall) -> Any:
+    """PyTorch contracts all dims with `dot` only if the operands happen to be contiguous."""
+    return unrouted(call.map(lambda tensor: tensor.contiguous()))
+
+
+def _einsum(call: AtenCall) -> Any:
+    """From left to right, since opt_einsum chooses its order by the sizes."""
+    return unrouted(call.having(path=None))
+
+
+def _dropout(call: AtenCall) -> Any:
+    """As a CPU does it. A GPU has a fused kernel, which scales in another way."""
+    values, p, is_training = call.args
+    if not is_training or not 0 < p < 1:
+        return unrouted(call)
+    return values * torch.empty_like(values).bernoulli_(1 - p).div_(1 - p)
+
+
+def _attention(call: AtenCall) -> Any:
+    call = _autocast(call)
+    query, mask = call.args[0], call.named.get("attn_mask")
+    mask_fits = mask is None or mask.dtype in (torch.bool, torch.float32, query.dtype)
+    if not mask_fits or len({tensor.dtype for tensor in call.args[:3]}) > 1:
+        return unrouted(call)  # for PyTorch to refuse
+    if call.named.get("dropout_p"):
+        with torch._C._DisableAutocast():
+            return _attention_in_parts(call)
+    return in_one_piece(call, _attention_whole, _attention_in_parts)
+
+
+def _attention_whole(call: AtenCall) -> Any:
+    """The query and the key each take the scale's root, as in PyTorch's math backend."""
+    wide, scale = widened(call), call.named.get("scale")
+    query, key = wide.args[:2]
+    scale = 1 / math.sqrt(query.shape[-1] or 1) if scale is None else scale
+    root = math.sqrt(abs(scale))
+    scaled = wide.having(query=query * math.copysign(root, scale), key=key * root, scale=1.0)
+    return scaled.run_whole().to(call.args[0].dtype)
+
+
+def _attention_in_parts(call: AtenCall) -> Any:
+    given = dict(widened(call).named)
+    mask = given.get("attn_mask")
+    if mask is not None and mask.dtype == torch.bool:
+        given["attn_mask"] = torch.where(mask, given["query"].new_zeros(()), -math.inf)
+    return aten._scaled_dot_product_attention_math(**given)[0].to(call.args[0].dtype)
+
+
+_BIASED = aten.addmm, aten.baddbmm, aten.conv1d, aten.conv2d
+PORTABLE_ROUTES = RouteTable(
+    PORTABLE_KEY,
+    {
+        **gpu_routes.ROUTES,
+        **recurrent.ROUTES,
+        **{op.default: _with_bias for op in _BIASED},
+        aten.linear.default: _linear,
+        aten.tensordot.default: _tensordot,
+        aten.einsum.default: _einsum,
+        aten.dropout.default: _dropout,
+        aten.scaled_dot_product_attention.default: _attention,
+    },
+)

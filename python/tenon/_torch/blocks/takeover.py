@@ -1,0 +1,115 @@
+"""A block in which Tenon does PyTorch's arithmetic."""
+
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from tenon._core import Error
+from tenon._side import Side
+from tenon._torch.blocks.gpu_routes import GPU_ROUTES
+from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
+from tenon._torch.execution.memory import faithful_copy
+from tenon._torch.execution.runner import Runner
+from tenon._torch.interception.aten import AtenCall, Interception, is_plain
+from tenon._torch.interception.routing import Watch
+from tenon._torch.interception.threads import passed_to_threads
+from tenon._torch.interception.unseen import RecurrentLayers
+
+
+def enter_side(stack: ExitStack, side: Side) -> Watch:
+    """Sets up, for this thread, what lies above ATen: autocast, and the side's routes."""
+    if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
+        stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
+    if side.is_portable:
+        return stack.enter_context(PORTABLE_ROUTES.in_force())
+    if side.device.startswith("sim:"):
+        return stack.enter_context(GPU_ROUTES.in_force())
+    return Watch()
+
+
+class Takeover:
+    def __init__(self, side: Side, strict: bool = False) -> None:
+        """If `strict`, a call that Tenon lacks raises. Otherwise PyTorch runs it."""
+        side.check()
+        self.fidelity: Counter[str] = Counter()
+        """The calls that Tenon ran, by label."""
+        self.uncovered: Counter[str] = Counter()
+        """The calls that it lacks, which PyTorch ran."""
+        self._side, self._is_strict = side, strict
+        self._lock = threading.Lock()
+        self._entries: dict[int, list[Any]] = {}  # by thread
+
+    def __enter__(self) -> "Takeover":
+        entry = self._in_this_thread()
+        entry.__enter__()
+        self._entries.setdefault(threading.get_ident(), []).append(entry)
+        return self
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        self._entries[threading.get_ident()].pop().__exit__(None, None, None)
+        if self.uncovered and kind is None:
+            names = ", ".join(self.uncovered)
+            warnings.warn(f"Tenon lacks these, so PyTorch ran them: {names}", stacklevel=2)
+
+    @contextmanager
+    def _in_this_thread(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            enter_side(stack, self._side)
+            recurrent = RecurrentLayers()
+            if not self._side.is_portable:
+                stack.enter_context(recurrent)
+            stack.enter_context(Interception(partial(self._handle, recurrent)))
+            stack.enter_context(passed_to_threads(self._in_this_thread))
+            yield
+
+    def _handle(self, recurrent: RecurrentLayers, call: AtenCall) -> Any:
+        if call.is_bookkeeping or call.device.type == "meta":
+            return call.run()
+        if outcome := Runner(self._side_for(call)).attempt(call):
+            if call.rounds and outcome.fidelity:
+                self._count(
+                    self.fidelity, "approximate" if recurrent.is_inside else outcome.fidelity
+                )
+            return outcome.results
+        # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
+        can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))
+        if can_differ and self._is_strict:
+            raise _refusal_of(call)
+        results = call.run()
+        if can_differ:
+            self._count(self.uncovered, call.label)
+        return results
+
+    def _count(self, counter: Counter[str], key: str) -> None:
+        with self._lock:
+            counter[key] += 1
+
+    def _side_for(self, call: AtenCall) -> Side:
+        if call.device.type != "cuda":
+            return self._side
+        if self._side.is_portable:
+            index = call.device.index
+            gpu = torch.cuda.current_device() if index is None else index
+            return Side(f"cuda:{gpu}", self._side.settings)
+        if call.rounds:
+            raise Error(f"{self._side.device} takes CPU tensors, but {call.name} got CUDA ones")
+        return self._side
+
+
+def _refusal_of(call: AtenCall) -> Error:
+    """If the call is a mistake, this raises PyTorch's own error, which says more."""
+    if call.function.namespace == "aten" and all(map(is_plain, call.tensors)):
+        written = {id(tensor) for tensor in call.written}
+        call.map(lambda x: faithful_copy(x) if id(x) in written else x).run()
+    dtypes = sorted({str(tensor.dtype).removeprefix("torch.") for tensor in call.tensors})
+    inputs = f" of {' and '.join(dtypes)}" if dtypes else ""
+    return Error(
+        f"Tenon cannot make {call.label} portable ({call.function}{inputs}); "
+        "with strict=False, PyTorch runs it and the block counts it"
+    )

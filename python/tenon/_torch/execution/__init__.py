@@ -1,0 +1,1 @@
+"""Running one ATen call on a side, under PyTorch's flags."""

@@ -1,0 +1,212 @@
+"""PyTorch's flags, as Tenon's settings."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+
+from tenon._context import Context
+from tenon._releases import VERIFIED, VERIFIED_CUDA, VERIFIED_CUDNN
+from tenon._torch.execution.process import remember_flags
+
+_matmul, _cudnn, _onednn = torch.backends.cuda.matmul, torch.backends.cudnn, torch.backends.mkldnn
+_REDUCTIONS = {
+    torch.float16: "allow_fp16_reduced_precision_reduction",
+    torch.bfloat16: "allow_bf16_reduced_precision_reduction",
+}
+
+# Variables that steer a library's choice of kernel, with the values that change nothing on an H100.
+_CUBLAS_VARIABLES = {
+    "CUBLAS_WORKSPACE_CONFIG": (":4096:8",),
+    "CUBLASLT_WORKSPACE_SIZE": ("1024",),
+    "CUBLAS_EMULATE_SINGLE_PRECISION": ("0",),
+    "CUBLAS_EMULATE_DOUBLE_PRECISION": ("0",),
+    "DISABLE_ADDMM_CUDA_LT": ("0",),
+    "NVIDIA_TF32_OVERRIDE": (),
+}
+_CUDNN_VARIABLES = {
+    "CUDNN_CONV_WSCAP_DBG": (),
+    "CUDNN_ERRATA_JSON_FILE": (),
+    "NVIDIA_TF32_OVERRIDE": (),
+    "TORCH_CUDNN_USE_HEURISTIC_MODE_B": ("0",),
+    "TORCH_CUDNN_V8_API_DISABLED": ("0",),
+}
+
+
+def current_flags(dtype: Any = None) -> dict[str, bool]:
+    """As they bear on a call in `dtype`. Beyond the first four, only those that were changed."""
+    tf32_override = os.environ.get("NVIDIA_TF32_OVERRIDE")  # cuBLAS and cuDNN obey it over PyTorch
+    reduces, splits_k = _reduction(dtype)
+    flags = {
+        "matmul_tf32": _matmul.fp32_precision == "tf32" and tf32_override != "0",
+        "conv_tf32": _cudnn.conv.fp32_precision == "tf32" and tf32_override != "0",
+        "cudnn": _cudnn.enabled,
+        "reduced_precision_reduction": reduces,
+    }
+    if not splits_k:
+        flags["split_k"] = False
+    usually_off = {
+        "fp16_accumulation": _matmul.allow_fp16_accumulation,
+        "prefer_cublaslt": _prefers_cublaslt(),
+        "cudnn_benchmark": _cudnn.benchmark,
+        "deterministic": _cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
+        "flush_denormal": sys.float_info.min / 2 == 0,  # PyTorch has no getter for it
+        "onednn_reduced_precision": _onednn_may_round(),
+        "other_pytorch": _is_other_release(),
+        "other_cublas": _is_cublas_steered(),
+        "other_cudnn": _is_other_cudnn() or _is_any_set(_CUDNN_VARIABLES),
+    }
+    return flags | {name: True for name, is_on in usually_off.items() if is_on}
+
+
+def current_cpu() -> dict[str, Any]:
+    """What the bits of PyTorch's CPU kernels depend on."""
+    capability = torch.backends.cpu.get_cpu_capability().lower()
+    isa = capability if capability in ("avx2", "avx512") else "scalar"
+    return {"isa": isa, "threads": torch.get_num_threads()}
+
+
+def flags_for_any_dtype() -> dict[str, bool]:
+    """PyTorch has a reduction flag for each 16-bit dtype, and one setting cannot stand for both."""
+    flags = current_flags()
+    if _reduction(torch.float16) != _reduction(torch.bfloat16):
+        flags["other_cublas"] = True
+    return flags
+
+
+def _reduction(dtype: Any) -> tuple[bool, bool]:
+    """Whether cuBLAS may add partial sums in 16 bits, and whether it may split K at all."""
+    name = _REDUCTIONS.get(dtype, _REDUCTIONS[torch.float16])
+    return getattr(_matmul, name), getattr(_matmul, f"{name}_split_k")
+
+
+def _prefers_cublaslt() -> bool:
+    return bool(torch.backends.cuda.preferred_blas_library() == torch._C._BlasBackend.Cublaslt)
+
+
+def _onednn_may_round() -> bool:
+    """oneDNN takes up a lower precision only on a CPU that has instructions for it."""
+    wanted = _onednn.matmul.fp32_precision, _onednn.conv.fp32_precision
+    return bool(
+        _onednn.enabled
+        and (
+            ("bf16" in wanted and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+            or ("tf32" in wanted and torch.cpu._is_amx_fp16_supported())
+        )
+    )
+
+
+def _is_other_release() -> bool:
+    """A build for another CUDA has other math functions in its kernels."""
+    is_other_gpu_build = torch.version.hip or torch.version.cuda not in (None, VERIFIED_CUDA)
+    return bool(str(torch.__version__).partition("+")[0] != VERIFIED or is_other_gpu_build)
+
+
+def _is_cublas_steered() -> bool:
+    is_tuned = torch.backends.cuda.is_built() and torch.cuda.tunable.is_enabled()
+    spares_sms = torch._C._get_sm_carveout_experimental() is not None
+    return is_tuned or spares_sms or _is_any_set(_CUBLAS_VARIABLES)
+
+
+@cache
+def _is_other_cudnn() -> bool:
+    return bool(_cudnn.is_available() and torch._C._cudnn.getVersionInt() != VERIFIED_CUDNN)
+
+
+def _is_any_set(variables: Mapping[str, tuple[str, ...]]) -> bool:
+    return any(os.environ.get(name) not in (None, *usual) for name, usual in variables.items())
+
+
+def is_true(flag: str, value: Any) -> bool:
+    """In any spelling that the library takes."""
+    return Context(**{flag: value}).settings[flag] == "true"
+
+
+@contextmanager
+def pytorch_set_to(settings: Mapping[str, Any]) -> Iterator[None]:
+    """Sets PyTorch's flags for the length of a block, and then puts back exactly what it found."""
+    if not settings:
+        yield
+        return
+    restore = remember_flags()
+    try:
+        for name, assign in _SETTERS.items():
+            if name in settings:
+                assign(is_true(name, settings[name]))
+        if threads := int(settings.get("threads", 0)):
+            torch.set_num_threads(threads)
+        yield
+    finally:
+        restore()
+
+
+# TF32 is set through both APIs: `fp32_precision` decides, and reading `allow_tf32`, as a model may,
+# raises unless the two agree.
+def _set_matmul_tf32(is_on: bool) -> None:
+    _matmul.allow_tf32 = is_on
+    _matmul.fp32_precision = "tf32" if is_on else "ieee"
+
+
+def _set_conv_tf32(is_on: bool) -> None:
+    _cudnn.allow_tf32 = is_on
+    _cudnn.conv.fp32_precision = _cudnn.rnn.fp32_precision = "tf32" if is_on else "ieee"
+
+
+# Reducing in 16 bits implies split-K, and PyTorch refuses the one without the other.
+def _set_reduced_precision_reduction(is_on: bool) -> None:
+    for dtype, name in _REDUCTIONS.items():
+        setattr(_matmul, name, (is_on, is_on or _reduction(dtype)[1]))
+
+
+def _set_split_k(is_on: bool) -> None:
+    for dtype, name in _REDUCTIONS.items():
+        setattr(_matmul, name, (is_on and _reduction(dtype)[0], is_on))
+
+
+def _set_prefer_cublaslt(is_on: bool) -> None:
+    if torch.backends.cuda.is_built() and is_on != _prefers_cublaslt():
+        torch.backends.cuda.preferred_blas_library("cublaslt" if is_on else "cublas")
+
+
+def _set_deterministic(is_on: bool) -> None:
+    _cudnn.deterministic = is_on
+    if not is_on and torch.are_deterministic_algorithms_enabled():
+        torch.use_deterministic_algorithms(False)
+
+
+def _set_onednn_reduced_precision(is_on: bool) -> None:
+    _onednn.matmul.fp32_precision = _onednn.conv.fp32_precision = "bf16" if is_on else "ieee"
+
+
+# The flags that say which versions are installed have no setter.
+_SETTERS: dict[str, Callable[[bool], Any]] = {
+    "matmul_tf32": _set_matmul_tf32,
+    "conv_tf32": _set_conv_tf32,
+    "cudnn": lambda is_on: setattr(_cudnn, "enabled", is_on),
+    "reduced_precision_reduction": _set_reduced_precision_reduction,
+    "split_k": _set_split_k,
+    "fp16_accumulation": lambda is_on: setattr(_matmul, "allow_fp16_accumulation", is_on),
+    "prefer_cublaslt": _set_prefer_cublaslt,
+    "cudnn_benchmark": lambda is_on: setattr(_cudnn, "benchmark", is_on),
+    "deterministic": _set_deterministic,
+    "flush_denormal": torch.set_flush_denormal,
+    "onednn_reduced_precision": _set_onednn_reduced_precision,
+}
+
+
+def describe_machine(device: Any) -> dict[str, Any]:
+    on_gpu = device.type == "cuda"
+    variables = (*_CUBLAS_VARIABLES, *_CUDNN_VARIABLES) if on_gpu else ()
+    return {
+        "torch": str(torch.__version__),
+        "cuda": torch.version.cuda if on_gpu else None,
+        "cudnn_version": _cudnn.version() if on_gpu else None,
+        "gpu": torch.cuda.get_device_name(device) if on_gpu else None,
+        "cpu_capability": torch.backends.cpu.get_cpu_capability(),
+        "threads": torch.get_num_threads(),
+        **{name: os.environ[name] for name in variables if name in os.environ},
+    }

@@ -1,0 +1,196 @@
+"""From an ATen call to the Tenon op that does its arithmetic."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from tenon._op import OPS, Kind
+from tenon._torch.interception.aten import AtenCall, is_plain
+from tenon._torch.interception.counterparts import COUNTERPARTS
+from tenon._torch.interception.exactness import names
+
+Arguments = dict[str, Any]
+Compute = Callable[[str, Arguments], list[Any]]
+
+DTYPES = frozenset(
+    getattr(torch, name)
+    for name in names("float64 float32 float16 bfloat16 int64 int32 int8 uint8 bool")
+)
+
+
+@dataclass(frozen=True)
+class Translation:
+    op: str
+    arguments: Arguments
+    finish: Callable[[list[Any], Compute], list[Any]] = lambda results, compute: results
+    """From Tenon's results to ATen's. Those that it leaves out are PyTorch's to give."""
+    may_use_cudnn: bool = False
+    """In a kernel that is not modelled, so that no bits can be claimed."""
+
+
+Rule = Callable[[Arguments], Translation | None]
+
+
+def softmax(op: str) -> Rule:
+    def rule(given: Arguments) -> Translation:
+        dtype = torch.float32 if given.pop("half_to_float") else None
+        return Translation(op, {**given, "dtype": dtype})
+
+    return rule
+
+
+def safe_softmax(given: Arguments) -> Translation:
+    masked_rows = given["input"].isneginf().all(given["dim"], keepdim=True)
+    return Translation("softmax", given, lambda y, _: [y[0].masked_fill(masked_rows, 0)])
+
+
+def conversion(given: Arguments) -> Translation:
+    arguments = {"input": given["input"], "dtype": given.get("dtype", given["input"].dtype)}
+    place = {name: given[name] for name in ("device", "memory_format") if name in given}
+    return Translation("to", arguments, lambda results, _: [results[0].to(**place)])
+
+
+def converting_copy(given: Arguments) -> Translation | None:
+    target, source = given["input"], given["src"]
+    if not torch.is_tensor(source):
+        return None
+    source = source.to(target.device) if source.is_cpu else source
+    arguments = {"input": source.expand_as(target), "dtype": target.dtype}
+    return Translation("to", arguments)
+
+
+def arange(given: Arguments) -> Translation:
+    arguments = {k: v for k, v in given.items() if k in ("start", "end", "step")}
+    dtype, device = given.get("dtype", torch.get_default_dtype()), given.get("device", "cpu")
+    return Translation("arange", {**arguments, "dtype": dtype, "device": str(device)})
+
+
+def extremum(name: str) -> Rule:
+    """`max` or `min`: of all the elements, or along a dim and with the indices."""
+
+    def rule(given: Arguments) -> Translation:
+        values, dim = given["input"], given.get("dim")
+        if dim is None:
+            return Translation(f"a{name}", given)
+
+        def add_values(results: list[Any], compute: Compute) -> list[Any]:
+            pair = [values.gather(dim, results[0]), results[0]]
+            return pair if given.get("keepdim") else [result.squeeze(dim) for result in pair]
+
+        numbers = values.view(torch.uint8) if values.dtype == torch.bool else values
+        arguments = {"input": numbers, "dim": dim, "keepdim": True}
+        return Translation(f"arg{name}", arguments, add_values)
+
+    return rule
+
+
+def hardtanh(given: Arguments) -> Translation:
+    bounds = {"min": given.get("min_val", -1), "max": given.get("max_val", 1)}
+    if not given["input"].is_floating_point():  # which clamp would promote
+        bounds = {name: int(bound) for name, bound in bounds.items()}
+    return Translation("clamp", {"input": given["input"], **bounds})
+
+
+def convolution(given: Arguments) -> Translation | None:
+    if given.pop("transposed"):
+        return None
+    if given["weight"].dim() != 3:
+        return Translation("conv2d", given)
+    for name in ("input", "weight"):  # one row high, as PyTorch runs it
+        given[name] = given[name].contiguous().unsqueeze(2)
+    for name, neutral in (("stride", 1), ("padding", 0), ("dilation", 1)):
+        given[name] = [neutral, *given[name]]
+    return Translation("conv2d", given, lambda results, _: [results[0].squeeze(2)])
+
+
+def batch_norm(result_count: int) -> Rule:
+    """A CPU calls native_batch_norm where a GPU may call cuDNN. Tenon's batch_norm knows when."""
+
+    def rule(arguments: Arguments) -> Translation:
+        stateless = {k: v for k, v in arguments.items() if not k.startswith("running_")}
+
+        def add_statistics(results: list[Any], compute: Compute) -> list[Any]:
+            if arguments.get("training"):
+                results += compute("native_batch_norm", stateless)[1:]
+            return results + [results[0].new_empty(0) for _ in range(len(results), result_count)]
+
+        return Translation("batch_norm", arguments, add_statistics)
+
+    return rule
+
+
+def batch_norm_backward(given: Arguments) -> Translation:
+    cudnn_could = "weight" in given and given["input"].dim() > 2 and given["train"]
+    return Translation("native_batch_norm_backward", given, may_use_cudnn=cudnn_could)
+
+
+def attention(given: Arguments) -> Translation:
+    given["enable_gqa"] = given["query"].shape[-3:-2] > given["key"].shape[-3:-2]
+    return Translation("scaled_dot_product_attention", given)
+
+
+# The ATen ops that need more than the op table's renaming of their arguments, which comes first.
+RULES: dict[str, Rule] = {
+    "reciprocal": lambda given: Translation("div", {"input": 1.0, "other": given["input"]}),
+    "_softmax": softmax("softmax"),
+    "_log_softmax": softmax("log_softmax"),
+    "_safe_softmax": safe_softmax,
+    "_to_copy": conversion,
+    "copy": converting_copy,
+    "arange": arange,
+    "max": extremum("max"),
+    "min": extremum("min"),
+    "hardtanh": hardtanh,
+    "convolution": convolution,
+    "native_batch_norm": batch_norm(3),
+    "_native_batch_norm_legit": batch_norm(3),
+    "_native_batch_norm_legit_no_training": batch_norm(3),
+    "cudnn_batch_norm": batch_norm(4),
+    "native_batch_norm_backward": batch_norm_backward,
+    "cudnn_batch_norm_backward": lambda given: batch_norm_backward({**given, "train": True}),
+    "_scaled_dot_product_flash_attention_for_cpu": attention,
+    "_scaled_dot_product_flash_attention": attention,
+    "_scaled_dot_product_efficient_attention": attention,
+    "_scaled_dot_product_cudnn_attention": attention,
+}
+
+
+def translate(call: AtenCall) -> Translation | None:
+    """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
+    counterpart = COUNTERPARTS.get(call.name)
+    as_it_is = partial(Translation, counterpart.op.__name__) if counterpart else None
+    rule = RULES.get(call.name, as_it_is)
+    if rule is None or call.function.namespace != "aten":
+        return None
+    if call.is_random or not all(map(_is_readable, call.tensors)):
+        return None
+    renames = {"self": "input", **(counterpart.renames if counterpart else {})}
+    present = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
+    given = {new: value for old, value in present.items() if (new := renames.get(old, old))}
+    translation = rule(given)
+    if translation is None:
+        return None
+    kinds, arguments = OPS[translation.op].kinds, translation.arguments
+    if not all(name in kinds and _fits(kinds[name], value) for name, value in arguments.items()):
+        return None
+    for name, value in arguments.items():
+        if torch.is_tensor(value) and value.device != call.device:
+            if kinds[name] != Kind.OPERAND or value.dim() or not value.is_cpu:
+                return None  # for PyTorch to refuse
+            arguments[name] = value.item()  # which is how a GPU takes it
+    return translation
+
+
+def _is_readable(tensor: Any) -> bool:
+    return is_plain(tensor) and tensor.dtype in DTYPES and (tensor.is_cpu or tensor.is_cuda)
+
+
+def _fits(kind: int, value: Any) -> bool:
+    if torch.is_tensor(value):
+        return kind in (Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND)
+    if isinstance(value, torch.dtype):
+        return value in DTYPES
+    return kind not in (Kind.TENSOR, Kind.UPDATED_TENSOR) and not isinstance(value, complex)

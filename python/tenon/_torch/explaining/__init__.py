@@ -1,0 +1,1 @@
+"""`tenon.explain` and `tenon.record` for PyTorch's modules and functions."""

@@ -1,0 +1,1 @@
+"""Catching PyTorch's ATen calls, and telling what kind each is."""

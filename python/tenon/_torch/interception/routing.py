@@ -1,0 +1,90 @@
+"""Steering PyTorch's ops above autograd, where it chooses among ways of computing them.
+
+A route is a kernel at a dispatch key that PyTorch leaves unused, and that only threads inside a
+block turn on. Unlike a TorchFunctionMode, such a kernel also sees the calls that C++, TorchScript
+and the backward pass make, so a checkpointed function takes the same route when it is recomputed.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch._functorch.autograd_function import custom_function_call
+from torch._ops import HigherOrderOperator
+from torch.overrides import TorchFunctionMode
+
+from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.control_flow import run_higher_order_op
+
+Route = Callable[[AtenCall], Any]
+
+GPU_KEY, PORTABLE_KEY = KEY_NAMES = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+_KEYS = {name: torch._C._dispatch_key_parse(name) for name in KEY_NAMES}
+_ALL_KEYS = torch._C.DispatchKeySet(_KEYS[GPU_KEY]).add(_KEYS[PORTABLE_KEY])
+
+
+def without_routes() -> Any:
+    return torch._C._ExcludeDispatchKeyGuard(_ALL_KEYS)
+
+
+def unrouted(call: AtenCall) -> Any:
+    """Runs the call as PyTorch would."""
+    with without_routes():
+        return call.run()
+
+
+class RouteTable:
+    def __init__(self, key: str, routes: Mapping[Any, Route]) -> None:
+        self._key = key
+        # The registrations last as long as these do.
+        self._ops, self._others = (torch.library.Library(x, "IMPL", key) for x in ("aten", "_"))
+        self._others.fallback(torch.library.fallthrough_kernel)
+        # torch.func runs an autograd.Function through this op, which Python dispatches.
+        custom_function_call.fallthrough(_KEYS[key])
+        for op, route in routes.items():
+            self._ops.impl(op, partial(_take_route, route, op))
+
+    @contextmanager
+    def in_force(self) -> Iterator["Watch"]:
+        """In this thread, and in place of an enclosing block's table."""
+        included = torch._C._dispatch_tls_is_dispatch_key_included
+        before = [name for name, key in _KEYS.items() if included(key)]
+        _turn_on([self._key])
+        try:
+            with Watch() as watch:
+                yield watch
+        finally:
+            _turn_on(before)
+
+
+def _take_route(route: Route, op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    call = AtenCall(op, args, kwargs)
+    is_strided = all(x.layout == torch.strided and not x.is_nested for x in call.tensors)
+    return route(call) if is_strided else unrouted(call)
+
+
+def _turn_on(names: list[str]) -> None:
+    for name, key in _KEYS.items():
+        torch._C._dispatch_tls_set_dispatch_key_included(key, name in names)
+
+
+class Watch(TorchFunctionMode):
+    """Notes autocast, and runs control flow before autograd would trace it.
+
+    Any such mode also keeps MultiheadAttention and TransformerEncoder off their fused fast paths.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.saw_autocast = False
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        self.saw_autocast |= torch.is_autocast_enabled("cpu")
+        if isinstance(function, HigherOrderOperator) and function is not custom_function_call:
+            with self:
+                return run_higher_order_op(function, *args)
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,1 @@
+"""`tenon.testing.assert_close` for PyTorch's functions."""
