@@ -14,6 +14,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 set(c_options
   -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wdouble-promotion -Wmissing-prototypes -Wvla
+  -Werror=switch
   # Nothing is fused unless the source says so. The other two change no value.
   -ffp-contract=off -fno-math-errno -fno-trapping-math
   -fno-semantic-interposition)

@@ -6,11 +6,6 @@
 
 enum { VERSION_POSITION = 6, LENGTH_POSITION = 8, MAX_HEADER_BYTES = 10000, HEADER_ALIGNMENT = 64 };
 
-static const char *const type_codes[] = {
-    [TN_FLOAT64] = "f8", [TN_FLOAT32] = "f4", [TN_FLOAT16] = "f2", [TN_INT64] = "i8",
-    [TN_INT32] = "i4",   [TN_INT8] = "i1",    [TN_UINT8] = "u1",   [TN_BOOL] = "b1",
-};
-
 /* The text of a key's value in the header, without its quotes or parentheses. */
 static tn_status find_value(Text *value, const char *header, const char *key) {
     const char *at = strstr(header, key);
@@ -30,8 +25,8 @@ static tn_status find_value(Text *value, const char *header, const char *key) {
 static tn_status parse_type(StoredArray *array, const char *description) {
     array->big_endian = description[0] == '>';
     const char *code = description + (strspn(description, "<>|=") > 0);
-    for (array->dtype = TN_FLOAT64; array->dtype < COUNT_OF(type_codes); array->dtype++)
-        if (type_codes[array->dtype] && strcmp(type_codes[array->dtype], code) == 0) return TN_OK;
+    array->dtype = dtype_from_numpy(code);
+    if (array->dtype != TN_NO_DTYPE) return TN_OK;
     if (description[0] == '[')
         return FAIL(TN_ERROR_DTYPE, "this is an array of records; save each field by itself");
     return FAIL(TN_ERROR_DTYPE, "NumPy's type '%.40s' is not supported; convert it with astype",
@@ -87,13 +82,14 @@ tn_status npy_write(OutputFile *output, const tn_context *context, const tn_bund
                     tn_bundle_count(bundle));
     const tn_tensor *tensor = tn_bundle_tensor(bundle, tn_bundle_name(bundle, 0));
     const View *view = &tensor->view;
-    if (!type_codes[view->dtype])
+    const char *code = dtype_traits(view->dtype)->numpy;
+    if (!code)
         return FAIL(TN_ERROR_DTYPE, "a .npy file cannot hold %s; use .safetensors",
                     tn_dtype_name(view->dtype));
 
     Text header = {""};
     text_append(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                dtype_size(view->dtype) == 1 ? '|' : '<', type_codes[view->dtype]);
+                dtype_size(view->dtype) == 1 ? '|' : '<', code);
     for (int d = 0; d < view->shape.rank; d++)
         text_append(&header, "%" PRId64 ", ", view->shape.sizes[d]);
     text_append(&header, "), }");

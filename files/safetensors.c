@@ -9,19 +9,6 @@
 
 enum { LENGTH_BYTES = 8, WIDEST_ELEMENT = 8, MAX_HEADER_BYTES = 16 << 20 };
 
-static const char *const tags[] = {
-    [TN_FLOAT64] = "F64",   [TN_FLOAT32] = "F32", [TN_FLOAT16] = "F16",
-    [TN_BFLOAT16] = "BF16", [TN_INT64] = "I64",   [TN_INT32] = "I32",
-    [TN_INT8] = "I8",       [TN_UINT8] = "U8",    [TN_BOOL] = "BOOL",
-};
-
-/* Returns TN_NO_DTYPE for a dtype that Tenon lacks. */
-static tn_dtype dtype_of_tag(const char *tag) {
-    for (tn_dtype dtype = TN_FLOAT64; dtype < COUNT_OF(tags); dtype++)
-        if (strcmp(tags[dtype], tag) == 0) return dtype;
-    return TN_NO_DTYPE;
-}
-
 typedef struct ByteRange {
     int64_t begin, end;
 } ByteRange;
@@ -38,7 +25,7 @@ static tn_status read_tensor(tn_bundle *bundle, HeaderReader *reader, const char
                              const json_t *entry) {
     const char *tag = json_string_value(json_object_get(entry, "dtype"));
     if (!tag) return FAIL(TN_ERROR_FORMAT, "'dtype' is missing or not a string");
-    StoredArray array = {.dtype = dtype_of_tag(tag)};
+    StoredArray array = {.dtype = dtype_from_safetensors(tag)};
     int64_t values[MAX_DIMS];
     tn_ints list;
     TRY(json_read_ints(&list, values, json_object_get(entry, "shape"), "shape"));
@@ -161,8 +148,8 @@ static json_t *describe_tensor(const View *view, int64_t *position) {
     }
     const json_int_t begin = *position;
     *position += view_numel(view) * dtype_size(view->dtype);
-    return json_pack("{s:s, s:o, s:[I, I]}", "dtype", tags[view->dtype], "shape", shape,
-                     "data_offsets", begin, (json_int_t)*position);
+    return json_pack("{s:s, s:o, s:[I, I]}", "dtype", dtype_traits(view->dtype)->safetensors,
+                     "shape", shape, "data_offsets", begin, (json_int_t)*position);
 }
 
 /* Returns NULL if memory runs out. */

@@ -111,14 +111,23 @@ FORMULA float before_16_bits(Value x) {
 #endif
 }
 
-/* `x` as a floating dtype would hold it. */
+/* Rounds `x` to float32, float16 or bfloat16. Any other dtype leaves it as it is. */
 FORMULA Value round_as(tn_dtype dtype, Value x) {
     switch (dtype) {
     case TN_FLOAT32: return (Value)(float)x;
     case TN_FLOAT16: return (Value)widen_float16(round_to_float16(before_16_bits(x)));
     case TN_BFLOAT16: return (Value)widen_bfloat16(round_to_bfloat16(before_16_bits(x)));
-    default: return x;
+    case TN_FLOAT64:
+    case TN_INT64:
+    case TN_INT32:
+    case TN_INT8:
+    case TN_UINT8:
+    case TN_BOOL:
+    case TN_NO_DTYPE:
+    case TN_TF32:
+    case TN_FLOAT80: break;
     }
+    return x;
 }
 
 FORMULA Value multiply_add(bool fused, Value a, Value b, Value c) {
@@ -138,6 +147,17 @@ FORMULA bool takes_shortcut(tn_dtype dtype) {
 #endif
 }
 
+/* Bool is the only dtype of a tensor that leaves the two switches below. The host checks that. A
+ * GPU kernel relies on check_storable, because one more way out changes how nvcc unrolls its loops.
+ */
+FORMULA void expect_bool(tn_dtype dtype) {
+#ifdef __CUDA_ARCH__
+    (void)dtype;
+#else
+    if (dtype != TN_BOOL) impossible_dtype();
+#endif
+}
+
 FORMULA Value load_value(const void *at, tn_dtype dtype) {
     if (takes_shortcut(dtype)) return *(const Value *)at;
     switch (dtype) {
@@ -149,8 +169,13 @@ FORMULA Value load_value(const void *at, tn_dtype dtype) {
     case TN_INT32: return (Value) * (const int32_t *)at;
     case TN_INT8: return (Value) * (const int8_t *)at;
     case TN_UINT8: return (Value) * (const uint8_t *)at;
-    default: return (Value)(*(const uint8_t *)at != 0);
+    case TN_BOOL:
+    case TN_NO_DTYPE:
+    case TN_TF32:
+    case TN_FLOAT80: break;
     }
+    expect_bool(dtype);
+    return (Value)(*(const uint8_t *)at != 0);
 }
 
 FORMULA void store_value(void *at, tn_dtype dtype, Value x) {
@@ -159,14 +184,19 @@ FORMULA void store_value(void *at, tn_dtype dtype, Value x) {
         return;
     }
     switch (dtype) {
-    case TN_FLOAT64: *(double *)at = (double)x; break;
-    case TN_FLOAT32: *(float *)at = (float)x; break;
-    case TN_FLOAT16: *(uint16_t *)at = round_to_float16(before_16_bits(x)); break;
-    case TN_BFLOAT16: *(uint16_t *)at = round_to_bfloat16(before_16_bits(x)); break;
-    case TN_INT64: *(int64_t *)at = value_to_int64(x); break;
-    case TN_INT32: *(int32_t *)at = value_to_int32(x); break;
+    case TN_FLOAT64: *(double *)at = (double)x; return;
+    case TN_FLOAT32: *(float *)at = (float)x; return;
+    case TN_FLOAT16: *(uint16_t *)at = round_to_float16(before_16_bits(x)); return;
+    case TN_BFLOAT16: *(uint16_t *)at = round_to_bfloat16(before_16_bits(x)); return;
+    case TN_INT64: *(int64_t *)at = value_to_int64(x); return;
+    case TN_INT32: *(int32_t *)at = value_to_int32(x); return;
     case TN_INT8:
-    case TN_UINT8: *(uint8_t *)at = (uint8_t)value_to_int64(x); break;
-    default: *(uint8_t *)at = x != 0; break;
+    case TN_UINT8: *(uint8_t *)at = (uint8_t)value_to_int64(x); return;
+    case TN_BOOL:
+    case TN_NO_DTYPE:
+    case TN_TF32:
+    case TN_FLOAT80: break;
     }
+    expect_bool(dtype);
+    *(uint8_t *)at = x != 0;
 }

@@ -5,17 +5,9 @@
 #include <stdlib.h>
 #include <tenon/dlpack.h>
 
-static const uint8_t type_codes[] = {
-    [TN_FLOAT64] = DL_FLOAT,   [TN_FLOAT32] = DL_FLOAT, [TN_FLOAT16] = DL_FLOAT,
-    [TN_BFLOAT16] = DL_BFLOAT, [TN_INT64] = DL_INT,     [TN_INT32] = DL_INT,
-    [TN_INT8] = DL_INT,        [TN_UINT8] = DL_UINT,    [TN_BOOL] = DL_BOOL,
-};
-
 static tn_status dtype_from(tn_dtype *dtype, const DLTensor *foreign) {
-    for (*dtype = TN_FLOAT64; *dtype < COUNT_OF(type_codes); ++*dtype)
-        if (foreign->code == type_codes[*dtype] && foreign->bits == 8 * dtype_size(*dtype) &&
-            foreign->lanes == 1)
-            return TN_OK;
+    *dtype = dtype_from_dlpack(foreign->code, foreign->bits);
+    if (*dtype != TN_NO_DTYPE && foreign->lanes == 1) return TN_OK;
     return FAIL(TN_ERROR_DTYPE, "type code %d with %d bits and %d lanes is not supported",
                 foreign->code, foreign->bits, foreign->lanes);
 }
@@ -79,7 +71,7 @@ static DLTensor describe_export(tn_tensor *tensor) {
         .device_type = on_gpu ? DL_CUDA : DL_CPU,
         .device_id = memory_of(device).index,
         .ndim = view->shape.rank,
-        .code = type_codes[view->dtype],
+        .code = dtype_traits(view->dtype)->dlpack,
         .bits = (uint8_t)(8 * dtype_size(view->dtype)),
         .lanes = 1,
         .shape = view->shape.sizes,

@@ -64,12 +64,20 @@ const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t s
     case TN_FLOAT32: read_as(TN_FLOAT32, buffer, data, stride, count); break;
     case TN_FLOAT16: read_as(TN_FLOAT16, buffer, data, stride, count); break;
     case TN_BFLOAT16: read_as(TN_BFLOAT16, buffer, data, stride, count); break;
+#else
+    case TN_FLOAT64:
+    case TN_FLOAT32:
+    case TN_FLOAT16:
+    case TN_BFLOAT16: impossible_dtype();
 #endif
     case TN_INT64: read_as(TN_INT64, buffer, data, stride, count); break;
     case TN_INT32: read_as(TN_INT32, buffer, data, stride, count); break;
     case TN_INT8: read_as(TN_INT8, buffer, data, stride, count); break;
     case TN_UINT8: read_as(TN_UINT8, buffer, data, stride, count); break;
-    default: read_as(TN_BOOL, buffer, data, stride, count); break;
+    case TN_BOOL: read_as(TN_BOOL, buffer, data, stride, count); break;
+    case TN_NO_DTYPE:
+    case TN_TF32:
+    case TN_FLOAT80: impossible_dtype();
     }
     return buffer;
 }
@@ -98,6 +106,9 @@ void write_run(char *data, tn_dtype dtype, int64_t stride, const Value *values, 
     case TN_INT32: write_as(TN_INT32, data, stride, values, count); break;
     case TN_INT8:
     case TN_UINT8: write_as(TN_UINT8, data, stride, values, count); break;
-    default: write_as(TN_BOOL, data, stride, values, count); break;
+    case TN_BOOL: write_as(TN_BOOL, data, stride, values, count); break;
+    case TN_NO_DTYPE:
+    case TN_TF32:
+    case TN_FLOAT80: impossible_dtype();
     }
 }
