@@ -1,18 +1,18 @@
-/* Convolution and its gradients, as products whose operands are gathered while they are packed.
+/* Convolution and its gradients as implicit GEMMs, whose operands are gathered during packing.
  *
- * An image's patches form a matrix with a position (image, y, x) on one side and a tap (channel,
- * row, column) on the other. Runs follow the positions where channels come first, and the taps,
- * with the channel fastest, where channels come last. */
+ * A feature map's patches form a matrix with a position (sample, z, y, x) on one side and a tap
+ * (channel, z, y, x) on the other. Runs follow the positions where channels come first, and the
+ * taps, with the channel fastest, where channels come last. */
 #include "backends/cpu/gemm/packed.h"
 #include "ops/conv/problem.h"
 
 typedef struct Patches {
     const Conv *conv;
-    const Image *image;
-    const Image *grid; /* whose pixels are the positions */
-    int64_t channels;  /* of the image, in a group */
-    Window vertical, horizontal;
-    bool backward; /* the image is the convolution's output, and the grid its input */
+    const FeatureMap *map;
+    const FeatureMap *grid; /* whose voxels are the positions */
+    int64_t channels;       /* of the map, in a group */
+    Window windows[SPATIAL_AXES];
+    bool backward; /* the map is the convolution's output, and the grid its input */
     bool lines_are_positions;
 } Patches;
 
@@ -28,28 +28,32 @@ static inline Division divide(int64_t a, int64_t b) {
     return (Division){(uint32_t)a / (uint32_t)b, (uint32_t)a % (uint32_t)b};
 }
 
-static int64_t group_channels(const Conv *conv, const Image *image) {
-    return divide(image->channels, conv->groups).quotient;
+static int64_t group_channels(const Conv *conv, const FeatureMap *map) {
+    return divide(map->channels, conv->groups).quotient;
 }
 
-static int64_t position_count(const Image *grid) {
-    return grid->batch * grid->height * grid->width;
+static int64_t position_count(const FeatureMap *grid) {
+    return grid->batch * spatial_size(grid);
 }
 
-static Pixel position_at(const Image *grid, int64_t position) {
-    const Division row = divide(position, grid->width), image = divide(row.quotient, grid->height);
-    return (Pixel){image.quotient, 0, image.remainder, row.remainder};
+static inline Voxel position_at(const FeatureMap *grid, int64_t position) {
+    const Division row = divide(position, grid->width), plane = divide(row.quotient, grid->height),
+                   sample = divide(plane.quotient, grid->depth);
+    return (Voxel){sample.quotient, 0, sample.remainder, plane.remainder, row.remainder};
 }
 
-static Pixel tap_at(const Conv *conv, int64_t channels, int64_t height, int64_t width,
-                    int64_t tap) {
+static inline Voxel tap_at(const Conv *conv, int64_t channels, const Window *windows, int64_t tap) {
     const bool last = conv->channels_last;
-    const Division outer = divide(tap, last ? channels : height * width),
-                   row = divide(last ? outer.quotient : outer.remainder, width);
-    return (Pixel){0, last ? outer.remainder : outer.quotient, row.quotient, row.remainder};
+    const int64_t depth = windows[AXIS_Z].size, height = windows[AXIS_Y].size,
+                  width = windows[AXIS_X].size;
+    const Division outer = divide(tap, last ? channels : depth * height * width),
+                   row = divide(last ? outer.quotient : outer.remainder, width),
+                   plane = depth > 1 ? divide(row.quotient, height) : (Division){0, row.quotient};
+    return (Voxel){0, last ? outer.remainder : outer.quotient, plane.quotient, plane.remainder,
+                   row.remainder};
 }
 
-/* The image's coordinate under a tap, or -1 in the padding. */
+/* The map's coordinate under a tap, or -1 in the padding. */
 static int64_t source_of(const Patches *patches, const Window *window, int64_t position,
                          int64_t tap, int64_t size) {
     if (patches->backward) return window_output(window, position, tap, size);
@@ -57,8 +61,14 @@ static int64_t source_of(const Patches *patches, const Window *window, int64_t p
     return source >= 0 && source < size ? source : -1;
 }
 
-/* The columns of the grid at which a tap falls inside the image: `first`, and every `step`th after
- * it below `end`. The first reads the image's column `source`, and each the one `stride` further.
+/* source_of along the depth, which only a 3-D convolution has to work out. */
+static inline int64_t source_plane(const Patches *patches, int64_t position, int64_t tap) {
+    if (patches->conv->spatial_rank < 3) return 0;
+    return source_of(patches, &patches->windows[AXIS_Z], position, tap, patches->map->depth);
+}
+
+/* The columns of the grid at which a tap falls inside the map: `first`, and every `step`th after
+ * it below `end`. The first reads the map's column `source`, and each the one `stride` further.
  */
 typedef struct Reach {
     int64_t first, end, step;
@@ -66,8 +76,8 @@ typedef struct Reach {
 } Reach;
 
 static Reach reach_of(const Patches *patches, int64_t tap, int64_t begin, int64_t end) {
-    const Window *window = &patches->horizontal;
-    const int64_t width = patches->image->width;
+    const Window *window = &patches->windows[AXIS_X];
+    const int64_t width = patches->map->width;
     Reach reach = {begin, end, patches->backward ? window->stride : 1,
                    .stride = patches->backward ? 1 : window->stride};
     while (reach.first < end && source_of(patches, window, reach.first, tap, width) < 0)
@@ -84,7 +94,7 @@ SPECIALISED void gather_as(tn_dtype dtype, int64_t stride, Value *restrict value
         values[i] = load_value(data + i * stride * dtype_size(dtype), dtype);
 }
 
-/* An image's rows are short, so the usual cases are spared a call. */
+/* A feature map's rows are short, so the usual cases are spared a call. */
 static inline void read_reach(Value *values, const char *row, tn_dtype dtype, Reach reach) {
     const int64_t size = dtype_size(dtype), count = reach.end - reach.first;
     const char *data = row + reach.source * size;
@@ -100,57 +110,63 @@ static inline void read_reach(Value *values, const char *row, tn_dtype dtype, Re
 }
 
 /* One tap at `count` positions. */
-static void read_positions(const Patches *patches, Value *values, int64_t first, Pixel tap,
+static void read_positions(const Patches *patches, Value *values, int64_t first, Voxel tap,
                            int64_t count) {
-    const Image *grid = patches->grid, *image = patches->image;
+    const FeatureMap *grid = patches->grid, *map = patches->map;
     const tn_dtype dtype = patches->conv->dtype;
     const Reach whole_row = reach_of(patches, tap.x, 0, grid->width);
-    Pixel position = position_at(grid, first);
+    Voxel position = position_at(grid, first);
+    int64_t z = source_plane(patches, position.z, tap.z);
     memset(values, 0, (size_t)count * sizeof(Value));
     for (int64_t done = 0; done < count; position.x = 0) {
         const int64_t length = min_i64(count - done, grid->width - position.x);
-        const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
+        const int64_t y =
+            source_of(patches, &patches->windows[AXIS_Y], position.y, tap.y, map->height);
         const Reach reach = length == grid->width
                                 ? whole_row
                                 : reach_of(patches, tap.x, position.x, position.x + length);
-        if (y >= 0 && reach.first < reach.end)
+        if (z >= 0 && y >= 0 && reach.first < reach.end)
             read_reach(values + done + (reach.first - position.x),
-                       pixel_address(image, dtype, position.image, tap.channel, y, 0), dtype,
+                       voxel_address(map, dtype, position.sample, tap.channel, z, y, 0), dtype,
                        reach);
         done += length;
         if (++position.y < grid->height) continue;
         position.y = 0;
-        position.image++;
+        if (++position.z == grid->depth) {
+            position.z = 0;
+            position.sample++;
+        }
+        z = source_plane(patches, position.z, tap.z);
     }
 }
 
-/* Whether each tap's positions are the image's own elements in order, shifted. */
+/* Whether each tap's positions are the map's own elements in order, shifted. */
 static bool taps_only_shift(const Patches *patches) {
-    return patches->vertical.stride == 1 && patches->horizontal.stride == 1 &&
-           patches->grid->width == patches->image->width;
+    return patches->conv->spatial_rank < 3 && patches->windows[AXIS_Y].stride == 1 &&
+           patches->windows[AXIS_X].stride == 1 && patches->grid->width == patches->map->width;
 }
 
 static int64_t shift_of(const Patches *patches, const Window *window, int64_t tap) {
     return patches->backward ? -window_input(window, 0, tap) : window_input(window, 0, tap);
 }
 
-/* read_positions for such taps: one copy for each image. Then the columns that fell in the padding,
- * and so took their neighbouring row's elements, are cleared. */
-static void read_shifted(const Patches *patches, Value *values, int64_t first, Pixel tap,
+/* read_positions for such taps: one copy for each sample. Then the columns that fell in the
+ * padding, and so took their neighbouring row's elements, are cleared. */
+static void read_shifted(const Patches *patches, Value *values, int64_t first, Voxel tap,
                          int64_t count) {
-    const Image *image = patches->image;
+    const FeatureMap *map = patches->map;
     const tn_dtype dtype = patches->conv->dtype;
-    const int64_t size = dtype_size(dtype), width = image->width,
+    const int64_t size = dtype_size(dtype), width = map->width,
                   plane = patches->grid->height * width;
-    const int64_t across = shift_of(patches, &patches->horizontal, tap.x),
-                  shift = shift_of(patches, &patches->vertical, tap.y) * width + across;
+    const int64_t across = shift_of(patches, &patches->windows[AXIS_X], tap.x),
+                  shift = shift_of(patches, &patches->windows[AXIS_Y], tap.y) * width + across;
     for (int64_t done = 0, length; done < count; done += length) {
         const Division at = divide(first + done, plane);
         const int64_t source = at.remainder + shift;
         length = min_i64(count - done, plane - at.remainder);
         const int64_t begin = clamp_i64(-source, 0, length),
-                      end = clamp_i64(image->height * width - source, begin, length);
-        const char *data = pixel_address(image, dtype, at.quotient, tap.channel, 0, 0);
+                      end = clamp_i64(map->height * width - source, begin, length);
+        const char *data = voxel_address(map, dtype, at.quotient, tap.channel, 0, 0, 0);
         memset(values + done, 0, (size_t)begin * sizeof(Value));
         if (begin < end)
             copy_run(values + done + begin, data + (source + begin) * size, dtype, size,
@@ -166,25 +182,28 @@ static void read_shifted(const Patches *patches, Value *values, int64_t first, P
 
 /* How many of a window's columns from `tap` on, which reads column x, lie side by side. */
 static int64_t adjacent_taps(const Patches *patches, int64_t tap, int64_t x) {
-    if (patches->backward || patches->horizontal.dilation > 1 || patches->conv->groups > 1)
+    if (patches->backward || patches->windows[AXIS_X].dilation > 1 || patches->conv->groups > 1)
         return 1;
-    return min_i64(patches->horizontal.size - tap, patches->image->width - x);
+    return min_i64(patches->windows[AXIS_X].size - tap, patches->map->width - x);
 }
 
 /* `count` taps at one position. They need no copy if they lie in one piece. */
-static const Value *read_taps(const Patches *patches, Value *buffer, Pixel position, int64_t group,
-                              Pixel tap, int64_t count) {
-    const Image *image = patches->image;
+static const Value *read_taps(const Patches *patches, Value *buffer, Voxel position, int64_t group,
+                              Voxel tap, int64_t count) {
+    const FeatureMap *map = patches->map;
     const tn_dtype dtype = patches->conv->dtype;
+    int64_t z = source_plane(patches, position.z, tap.z);
     for (int64_t done = 0; done < count; tap.channel = 0) {
-        const int64_t y = source_of(patches, &patches->vertical, position.y, tap.y, image->height);
-        const int64_t x = source_of(patches, &patches->horizontal, position.x, tap.x, image->width);
-        const bool is_inside = y >= 0 && x >= 0;
+        const int64_t y =
+            source_of(patches, &patches->windows[AXIS_Y], position.y, tap.y, map->height);
+        const int64_t x =
+            source_of(patches, &patches->windows[AXIS_X], position.x, tap.x, map->width);
+        const bool is_inside = z >= 0 && y >= 0 && x >= 0;
         const int64_t columns = is_inside ? adjacent_taps(patches, tap.x, x) : 1,
                       length = min_i64(count - done, columns * patches->channels - tap.channel);
         if (is_inside) {
-            const char *data = pixel_address(image, dtype, position.image,
-                                             group * patches->channels + tap.channel, y, x);
+            const char *data = voxel_address(map, dtype, position.sample,
+                                             group * patches->channels + tap.channel, z, y, x);
             if (length == count) return read_run(buffer, data, dtype, dtype_size(dtype), count);
             copy_run(buffer + done, data, dtype, dtype_size(dtype), length);
         } else {
@@ -192,19 +211,21 @@ static const Value *read_taps(const Patches *patches, Value *buffer, Pixel posit
         }
         done += length;
         tap.x += columns;
-        if (tap.x < patches->horizontal.size) continue;
+        if (tap.x < patches->windows[AXIS_X].size) continue;
         tap.x = 0;
-        tap.y++;
+        if (++tap.y < patches->windows[AXIS_Y].size) continue;
+        tap.y = 0;
+        z = source_plane(patches, position.z, ++tap.z);
     }
     return buffer;
 }
 
 static const Value *read_patches(const void *operand, Value *buffer, int64_t group, int64_t line,
-                                 int64_t depth, int64_t count) {
+                                 int64_t k, int64_t count) {
     const Patches *patches = operand;
-    const int64_t position = patches->lines_are_positions ? line : depth;
-    Pixel tap = tap_at(patches->conv, patches->channels, patches->vertical.size,
-                       patches->horizontal.size, patches->lines_are_positions ? depth : line);
+    const int64_t position = patches->lines_are_positions ? line : k;
+    Voxel tap = tap_at(patches->conv, patches->channels, patches->windows,
+                       patches->lines_are_positions ? k : line);
     if (patches->conv->channels_last)
         return read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
     tap.channel += group * patches->channels;
@@ -220,36 +241,36 @@ static GemmOperand patch_source(const Patches *patches) {
 
 /* A line for each output channel: the weight as it lies. */
 static const Value *read_filters(const void *operand, Value *buffer, int64_t group, int64_t line,
-                                 int64_t depth, int64_t count) {
+                                 int64_t k, int64_t count) {
     const Conv *conv = operand;
     const int64_t size = dtype_size(conv->dtype);
-    const char *filter = pixel_address(&conv->weight, conv->dtype,
-                                       group * group_channels(conv, &conv->output) + line, 0, 0, 0);
-    return read_run(buffer, filter + depth * size, conv->dtype, size, count);
+    const char *filter = voxel_address(
+        &conv->weight, conv->dtype, group * group_channels(conv, &conv->output) + line, 0, 0, 0, 0);
+    return read_run(buffer, filter + k * size, conv->dtype, size, count);
 }
 
 /* A line for each input channel. */
 static const Value *read_transposed_filters(const void *operand, Value *buffer, int64_t group,
-                                            int64_t line, int64_t depth, int64_t count) {
+                                            int64_t line, int64_t k, int64_t count) {
     const Conv *conv = operand;
     const int64_t channels = group_channels(conv, &conv->output);
     for (int64_t i = 0; i < count; i++) {
-        const Pixel tap =
-            tap_at(conv, channels, conv->weight.height, conv->weight.width, depth + i);
-        buffer[i] = load_value(pixel_address(&conv->weight, conv->dtype,
-                                             group * channels + tap.channel, line, tap.y, tap.x),
-                               conv->dtype);
+        const Voxel tap = tap_at(conv, channels, conv->windows, k + i);
+        buffer[i] =
+            load_value(voxel_address(&conv->weight, conv->dtype, group * channels + tap.channel,
+                                     line, tap.z, tap.y, tap.x),
+                       conv->dtype);
     }
     return buffer;
 }
 
-/* The product's rows are positions with channels last, and channels otherwise. */
-static void finish_image(const void *problem, GemmPosition start, Value *sums, int64_t count) {
+/* The GEMM's rows are positions with channels last, and channels otherwise. */
+static void finish_map(const void *problem, GemmPosition start, Value *sums, int64_t count) {
     const Conv *conv = problem;
-    const Image *image = conv_target(conv);
-    const int64_t size = dtype_size(conv->dtype), plane = image->height * image->width;
-    const int64_t channel = start.batch * group_channels(conv, image) +
-                            (conv->channels_last ? start.column : start.row);
+    const FeatureMap *map = conv_target(conv);
+    const int64_t size = dtype_size(conv->dtype), volume = spatial_size(map);
+    const int64_t channel =
+        start.batch * group_channels(conv, map) + (conv->channels_last ? start.column : start.row);
     if (conv->bias) {
         RunBuffer buffer;
         const Value *bias = read_run(buffer.values, conv->bias + channel * size, conv->dtype,
@@ -259,11 +280,13 @@ static void finish_image(const void *problem, GemmPosition start, Value *sums, i
     }
     for (int64_t done = 0; done < count;) {
         const int64_t position = conv->channels_last ? start.row : start.column + done;
-        const Pixel at = position_at(image, position);
+        const Voxel at = position_at(map, position);
         const int64_t length =
-            conv->channels_last ? count : min_i64(count - done, plane - at.y * image->width - at.x);
-        write_run(pixel_address(image, conv->dtype, at.image, channel, at.y, at.x), conv->dtype,
-                  size, sums + done, length);
+            conv->channels_last
+                ? count
+                : min_i64(count - done, volume - (at.z * map->height + at.y) * map->width - at.x);
+        write_run(voxel_address(map, conv->dtype, at.sample, channel, at.z, at.y, at.x),
+                  conv->dtype, size, sums + done, length);
         done += length;
     }
 }
@@ -272,40 +295,51 @@ static void finish_weight(const void *problem, GemmPosition start, Value *sums, 
     const Conv *conv = problem;
     const int64_t size = dtype_size(conv->dtype);
     char *filter =
-        pixel_address(&conv->weight, conv->dtype,
-                      start.batch * group_channels(conv, &conv->output) + start.row, 0, 0, 0);
+        voxel_address(&conv->weight, conv->dtype,
+                      start.batch * group_channels(conv, &conv->output) + start.row, 0, 0, 0, 0);
     write_run(filter + start.column * size, conv->dtype, size, sums, count);
 }
 
-static tn_status make_image(Launch *launch, const Conv *conv, Multiplier *multiply) {
+static tn_status make_map(Launch *launch, const Conv *conv, Multiplier *multiply) {
     const bool backward = conv->pass == CONV_INPUT_GRADIENT;
-    const Image *target = conv_target(conv);
-    const Image *source = backward ? &conv->output : &conv->input;
-    const Patches patches = {
-        conv,           source,           target,   group_channels(conv, source),
-        conv->vertical, conv->horizontal, backward, true};
+    const FeatureMap *target = conv_target(conv);
+    const FeatureMap *source = backward ? &conv->output : &conv->input;
+    const Patches patches = {conv,
+                             source,
+                             target,
+                             group_channels(conv, source),
+                             {conv->windows[AXIS_Z], conv->windows[AXIS_Y], conv->windows[AXIS_X]},
+                             backward,
+                             true};
     const GemmOperand filters = {backward ? read_transposed_filters : read_filters, conv, true};
     const int64_t channels = group_channels(conv, target),
-                  taps = patches.channels * conv->weight.height * conv->weight.width;
+                  taps = patches.channels * spatial_size(&conv->weight);
     if (conv->channels_last)
         return multiply(launch,
                         &(PackedGemm){conv->groups, position_count(target), channels, taps,
-                                      patch_source(&patches), filters, finish_image, conv, NULL});
-    return multiply(launch,
-                    &(PackedGemm){conv->groups, channels, position_count(target), taps, filters,
-                                  patch_source(&patches), finish_image, conv, NULL});
+                                      patch_source(&patches), filters, finish_map, conv, NULL});
+    return multiply(launch, &(PackedGemm){conv->groups, channels, position_count(target), taps,
+                                          filters, patch_source(&patches), finish_map, conv, NULL});
 }
 
-/* The output's gradient is read as the patches of a 1 x 1 window. */
+/* The output's gradient is read as the patches of a unit window. */
 static tn_status make_weight(Launch *launch, const Conv *conv, Multiplier *multiply) {
-    const Window point = {1, 1, 0, 1};
-    const Patches gradient = {
-        conv,  &conv->output, &conv->output, group_channels(conv, &conv->output),
-        point, point,         false,         false};
-    const Patches input = {
-        conv,           &conv->input,     &conv->output, group_channels(conv, &conv->input),
-        conv->vertical, conv->horizontal, false,         false};
-    const int64_t taps = image_numel(&conv->weight) / conv->weight.batch;
+    const Window unit = unit_window();
+    const Patches gradient = {conv,
+                              &conv->output,
+                              &conv->output,
+                              group_channels(conv, &conv->output),
+                              {unit, unit, unit},
+                              false,
+                              false};
+    const Patches input = {conv,
+                           &conv->input,
+                           &conv->output,
+                           group_channels(conv, &conv->input),
+                           {conv->windows[AXIS_Z], conv->windows[AXIS_Y], conv->windows[AXIS_X]},
+                           false,
+                           false};
+    const int64_t taps = feature_count(&conv->weight) / conv->weight.batch;
     return multiply(launch, &(PackedGemm){conv->groups, gradient.channels, taps,
                                           position_count(&conv->output), patch_source(&gradient),
                                           patch_source(&input), finish_weight, conv, NULL});
@@ -313,5 +347,5 @@ static tn_status make_weight(Launch *launch, const Conv *conv, Multiplier *multi
 
 tn_status convolve(Launch *launch, const void *problem, Multiplier *multiply) {
     const Conv *conv = problem;
-    return (conv->pass == CONV_WEIGHT_GRADIENT ? make_weight : make_image)(launch, conv, multiply);
+    return (conv->pass == CONV_WEIGHT_GRADIENT ? make_weight : make_map)(launch, conv, multiply);
 }

@@ -38,7 +38,7 @@ static tn_status replay_conv(Launch *launch, const void *problem) {
     TRY(run_executor(launch, FAMILY_CONV, conv));
     if (!plan->gemm.is_portable) return TN_OK;
     return canonicalise_dense(launch, conv_target(conv)->data, conv->dtype,
-                              image_numel(conv_target(conv)));
+                              feature_count(conv_target(conv)));
 }
 
 static tn_status replay_pool(Launch *launch, const void *problem) {
@@ -52,7 +52,7 @@ static tn_status replay_pool(Launch *launch, const void *problem) {
         TRY(run_executor(launch, FAMILY_POOL, &pool));
     }
     if (!plan->is_portable) return TN_OK;
-    return canonicalise_dense(launch, pool.output.data, pool.dtype, image_numel(&pool.output));
+    return canonicalise_dense(launch, pool.output.data, pool.dtype, feature_count(&pool.output));
 }
 
 /* A pairwise scan canonicalises its NaNs as it writes them. */

@@ -41,41 +41,42 @@ static const Param backward_params[] = {
     PARAM(ConvArgs, output_mask, INTS, "[true, true, true]"),
 };
 
-static tn_status check_operands(const View *input, const View *weight, int64_t groups) {
+static tn_status check_operands(const View *input, const View *weight, int rank, int64_t groups) {
     if (!is_floating(input->dtype) || weight->dtype != input->dtype)
         return FAIL(TN_ERROR_DTYPE,
                     "expected an input and a weight of one floating dtype, not %s and %s",
                     view_text(input).chars, view_text(weight).chars);
-    TRY(require_image(input, "input"));
-    const int64_t channels = size_from_end(input, 3);
-    if (weight->shape.rank != 4 || groups <= 0 || channels % groups != 0 ||
+    TRY(require_feature_map(input, rank, "input"));
+    const int64_t channels = channel_count(input, rank);
+    if (!has_batch_dim(weight, rank) || groups <= 0 || channels % groups != 0 ||
         weight->shape.sizes[1] != channels / groups || weight->shape.sizes[0] % groups != 0)
         return FAIL(TN_ERROR_SHAPE,
                     "with groups=%" PRId64 ", the weight %s does not fit the input %s: it must be "
-                    "[out, in / groups, height, width]",
-                    groups, view_text(weight).chars, view_text(input).chars);
+                    "[out, in / groups, %s]",
+                    groups, view_text(weight).chars, view_text(input).chars,
+                    spatial_dim_names(rank));
     return TN_OK;
 }
 
 static tn_status start_problem(const Call *call, Conv *conv, Shape *output_shape,
-                               const ConvArgs *args) {
+                               const ConvArgs *args, int rank) {
     const View *input = &args->input->view, *weight = &args->weight->view;
-    Window windows[2];
-    int64_t counts[2];
-    TRY(check_operands(input, weight, args->groups));
+    Window windows[SPATIAL_AXES];
+    int64_t counts[SPATIAL_AXES];
+    TRY(check_operands(input, weight, rank, args->groups));
+    const tn_ints window_sizes = {weight->shape.sizes + 2, rank};
     TRY(read_windows(
-        windows,
-        (WindowLists){
-            {weight->shape.sizes + 2, 2}, args->stride, args->padding, args->dilation, false}));
-    TRY(count_windows(counts, windows, input, false));
-    *output_shape = image_shape(input, weight->shape.sizes[0], counts[0], counts[1]);
-    const bool has_formats = input->shape.rank == 4 && convolves_channels_last(call);
+        windows, rank,
+        (WindowLists){window_sizes, args->stride, args->padding, args->dilation, false}));
+    TRY(count_windows(counts, rank, windows, input, false));
+    *output_shape = feature_map_shape(input, rank, weight->shape.sizes[0], counts);
+    const bool has_formats = has_batch_dim(input, rank) && convolves_channels_last(call);
     *conv = (Conv){
         .dtype = input->dtype,
+        .spatial_rank = rank,
         .channels_last = has_formats && (view_format(input) == TN_CHANNELS_LAST ||
                                          view_format(weight) == TN_CHANNELS_LAST),
-        .vertical = windows[0],
-        .horizontal = windows[1],
+        .windows = {windows[AXIS_Z], windows[AXIS_Y], windows[AXIS_X]},
         .groups = args->groups,
     };
     return shape_check(output_shape);
@@ -85,16 +86,16 @@ static DimOrder order_for(const Conv *conv, const Shape *shape) {
     return format_order(shape->rank, conv->channels_last ? TN_CHANNELS_LAST : TN_CONTIGUOUS);
 }
 
-/* Dims of size 1 may have had any stride. Libraries want the regular ones. */
-static Image dense_image(const Conv *conv, View view) {
+/* A dim of size 1 may have any stride, but cuDNN wants that of a dense tensor. */
+static FeatureMap dense_map(const Conv *conv, View view) {
     dense_strides(view.strides, &view.shape, order_for(conv, &view.shape));
-    return image_of(&view);
+    return feature_map_of(&view, conv->spatial_rank);
 }
 
-static tn_status take_image(Call *call, const Conv *conv, Image *image, const tn_tensor *tensor) {
+static tn_status take_map(Call *call, const Conv *conv, FeatureMap *map, const tn_tensor *tensor) {
     View view = tensor->view;
     TRY(ensure_dense(call, &view, order_for(conv, &view.shape)));
-    *image = dense_image(conv, view);
+    *map = dense_map(conv, view);
     return TN_OK;
 }
 
@@ -105,25 +106,24 @@ static tn_status give_result(Call *call, View *view, int index, const Conv *conv
 }
 
 static bool has_terms(const Conv *conv) {
-    return image_numel(&conv->input) > 0 && image_numel(&conv->weight) > 0;
+    return feature_count(&conv->input) > 0 && feature_count(&conv->weight) > 0;
 }
 
 static tn_status run_pass(const Call *call, Conv conv, ConvPass pass, const View *result) {
     conv.pass = pass;
-    *(Image *)conv_target(&conv) = dense_image(&conv, *result);
+    *(FeatureMap *)conv_target(&conv) = dense_map(&conv, *result);
     if (!has_terms(&conv)) return launch_fill(call, result, 0);
     return call_kernel(call, FAMILY_CONV,
                        accumulator_type(conv.dtype, call->device, call->settings), &conv);
 }
 
-static tn_status define_conv2d(Call *call, const void *arguments) {
-    const ConvArgs *args = arguments;
+static tn_status run_forward(Call *call, const ConvArgs *args, int rank) {
     Conv conv;
     Shape shape;
     View output;
-    TRY(start_problem(call, &conv, &shape, args));
-    TRY(take_image(call, &conv, &conv.input, args->input));
-    TRY(take_image(call, &conv, &conv.weight, args->weight));
+    TRY(start_problem(call, &conv, &shape, args, rank));
+    TRY(take_map(call, &conv, &conv.input, args->input));
+    TRY(take_map(call, &conv, &conv.weight, args->weight));
     TRY(give_result(call, &output, 0, &conv, &shape));
     if (!args->bias) return run_pass(call, conv, CONV_OUTPUT, &output);
 
@@ -132,23 +132,33 @@ static tn_status define_conv2d(Call *call, const void *arguments) {
                     "what the weight calls for"));
     TRY(dense_data(call, &conv.bias, bias, row_major(1)));
     if (has_terms(&conv)) return run_pass(call, conv, CONV_OUTPUT, &output);
-    view_reshape(&bias, &bias, &(Shape){3, {conv.weight.batch, 1, 1}});
+    view_reshape(&bias, &bias, &(Shape){1 + rank, {conv.weight.batch, 1, 1, 1}});
     return call_copy(call, &output, &bias);
 }
 
-static tn_status define_backward(Call *call, const void *arguments) {
-    const ConvArgs *args = arguments;
+/* Sums over every dim but the channels. */
+static tn_status sum_per_channel(const Call *call, tn_tensor **sums, const tn_tensor *tensor,
+                                 int rank) {
+    const int channel_dim = has_batch_dim(&tensor->view, rank);
+    int64_t dims[1 + SPATIAL_AXES];
+    int count = 0;
+    for (int dim = 0; dim < tensor->view.shape.rank; dim++)
+        if (dim != channel_dim) dims[count++] = dim;
+    return tn_sum(call->context, sums, tensor, (tn_ints){dims, count}, false, TN_NO_DTYPE);
+}
+
+static tn_status run_backward(Call *call, const ConvArgs *args, int rank) {
     Conv conv;
     Shape shape;
     if (args->transposed)
         return FAIL(TN_ERROR_UNSUPPORTED, "transposed convolutions are not supported");
     TRY(check_output_mask(args->output_mask));
-    TRY(start_problem(call, &conv, &shape, args));
+    TRY(start_problem(call, &conv, &shape, args, rank));
     TRY(check_alike(&args->grad_output->view, "grad_output",
                     &(View){.dtype = conv.dtype, .shape = shape}, "the output"));
-    TRY(take_image(call, &conv, &conv.input, args->input));
-    TRY(take_image(call, &conv, &conv.weight, args->weight));
-    TRY(take_image(call, &conv, &conv.output, args->grad_output));
+    TRY(take_map(call, &conv, &conv.input, args->input));
+    TRY(take_map(call, &conv, &conv.weight, args->weight));
+    TRY(take_map(call, &conv, &conv.output, args->grad_output));
 
     const int64_t *wanted = args->output_mask.values;
     const Shape shapes[] = {
@@ -160,9 +170,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     /* A later pass may run out of memory, so only the last writes straight into its result. */
     View grad_weight;
     tn_tensor **grad_bias = call_slot(call);
-    if (wanted[2])
-        TRY(tn_sum(call->context, grad_bias, args->grad_output,
-                   shape.rank == 4 ? TN_INTS(0, 2, 3) : TN_INTS(1, 2), false, TN_NO_DTYPE));
+    if (wanted[2]) TRY(sum_per_channel(call, grad_bias, args->grad_output, rank));
     if (wanted[0] && wanted[1]) {
         TRY(call_temporary(call, &grad_weight, &shapes[1], order_for(&conv, &shapes[1]),
                            conv.dtype));
@@ -175,9 +183,20 @@ static tn_status define_backward(Call *call, const void *arguments) {
     return wanted[2] ? call_copy(call, &results[2], &(*grad_bias)->view) : TN_OK;
 }
 
+static tn_status define_conv2d(Call *call, const void *arguments) {
+    return run_forward(call, arguments, 2);
+}
+
+static tn_status define_backward(Call *call, const void *arguments) {
+    return run_backward(call, arguments, 2);
+}
+
 /* The multiply-adds behind one element of the output. */
 static double terms_per_output(const tn_tensor *weight) {
-    return trailing_size(weight, 1) * trailing_size(weight, 2) * trailing_size(weight, 3);
+    double terms = 1;
+    for (int from_end = 1; from_end < weight->view.shape.rank; from_end++)
+        terms *= trailing_size(weight, from_end);
+    return terms;
 }
 
 static tn_cost forward_cost(const FinishedCall *call) {

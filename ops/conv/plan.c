@@ -24,7 +24,7 @@ static const FidelityRule rules[] = {
 /* TF32 is only a permission. cuDNN's heuristics mostly take it up where the sums are long enough to
  * repay their set-up, which with channels first includes changing the layout. */
 static bool cudnn_takes_tf32(const Conv *conv) {
-    const int64_t channels = conv->weight.channels, taps = conv->weight.height * conv->weight.width;
+    const int64_t channels = conv->weight.channels, taps = spatial_size(&conv->weight);
     if (conv->channels_last) return channels >= 16 && channels * taps >= 32;
     return channels * taps >= (taps == 1 ? 64 : 384);
 }
@@ -43,7 +43,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
     const bool by_cudnn = target->settings->cudnn && !is_depthwise;
     GemmPlan *plan = &((ConvPlan *)storage)->gemm;
-    *plan = basic_gemm_plan(target, conv->dtype, conv_depth(conv));
+    *plan = basic_gemm_plan(target, conv->dtype, conv_k(conv));
     *rule = rule_of(target, conv, by_cudnn);
     if (target->kind != TARGET_GPU || is_depthwise) return TN_OK;
 
@@ -56,7 +56,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
 }
 
 static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
-    *(ConvPlan *)storage = (ConvPlan){portable_gemm_plan(accumulator, conv_depth(problem))};
+    *(ConvPlan *)storage = (ConvPlan){portable_gemm_plan(accumulator, conv_k(problem))};
     return true;
 }
 

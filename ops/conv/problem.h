@@ -1,34 +1,36 @@
-/* A 2-D convolution or one of its gradients, as kernels see it. */
+/* A convolution or one of its gradients, as kernels see it. */
 #pragma once
 
-#include "ops/conv/image.h"
+#include "ops/conv/feature_map.h"
 
-/* Which of the three images is written. The backward passes read `output` as its gradient. */
+/* Which of the three feature maps a pass writes. The backward passes read `output` as its gradient.
+ */
 typedef enum ConvPass { CONV_OUTPUT, CONV_INPUT_GRADIENT, CONV_WEIGHT_GRADIENT } ConvPass;
 
 typedef struct Conv {
     ConvPass pass;
     tn_dtype dtype;
-    bool channels_last;          /* all three are dense, in one format */
-    Image input, weight, output; /* none is empty */
-    const char *bias;            /* dense, or NULL */
-    Window vertical, horizontal;
+    int spatial_rank;                 /* from 1 to SPATIAL_AXES */
+    bool channels_last;               /* all three are dense, in one format */
+    FeatureMap input, weight, output; /* none is empty */
+    const char *bias;                 /* dense, or NULL */
+    Window windows[SPATIAL_AXES];
     int64_t groups;
 } Conv;
 
-FORMULA const Image *conv_target(const Conv *conv) {
+FORMULA const FeatureMap *conv_target(const Conv *conv) {
     return conv->pass == CONV_OUTPUT           ? &conv->output
            : conv->pass == CONV_INPUT_GRADIENT ? &conv->input
                                                : &conv->weight;
 }
 
-/* The terms in each sum. */
-FORMULA int64_t conv_depth(const Conv *conv) {
-    const Image *weight = &conv->weight;
+/* The number of terms in each sum: K, if the pass is seen as a GEMM. */
+FORMULA int64_t conv_k(const Conv *conv) {
+    const FeatureMap *weight = &conv->weight;
     if (conv->pass == CONV_WEIGHT_GRADIENT)
-        return image_numel(&conv->output) / conv->output.channels;
+        return feature_count(&conv->output) / conv->output.channels;
     return (conv->pass == CONV_OUTPUT ? weight->channels : weight->batch / conv->groups) *
-           weight->height * weight->width;
+           spatial_size(weight);
 }
 
 /* The output whose tap reads `input`, or -1 if there is none below `count`. */

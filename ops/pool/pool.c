@@ -37,24 +37,27 @@ static const Param adaptive_params[] = {
     PARAM(PoolArgs, output_size, INTS, REQUIRED),
 };
 
-static tn_status run_pool(Call *call, Pool pool, const View *input, const int64_t counts[2]) {
+static tn_status run_pool(Call *call, Pool pool, const View *input,
+                          const int64_t counts[SPATIAL_AXES]) {
     if (pool.function != POOL_MAX) TRY(require_floating(input->dtype));
-    const tn_memory_format format = view_format(input);
-    const Shape shape = image_shape(input, size_from_end(input, 3), counts[0], counts[1]);
+    const int rank = pool.spatial_rank;
+    const tn_memory_format format = has_batch_dim(input, rank) ? view_format(input) : TN_CONTIGUOUS;
+    const Shape shape = feature_map_shape(input, rank, channel_count(input, rank), counts);
     View output;
     TRY(call_result(
         call, &output, 0,
         (ResultSpec){&shape, input->dtype, format_order(shape.rank, format), NEEDS_DENSE}));
     if (view_numel(&output) == 0) return TN_OK;
-    if (pool.function == POOL_ADAPTIVE_AVERAGE && counts[0] * counts[1] == 1) {
-        tn_tensor *means = AS_TENSOR(output); /* a reduction shares a large plane among threads */
-        return tn_mean(call->context, &means, AS_TENSOR(*input), TN_INTS(-2, -1), true,
-                       TN_NO_DTYPE);
-    }
     pool.dtype = input->dtype;
-    pool.input = image_of(input);
-    pool.output = image_of(&output);
+    pool.input = feature_map_of(input, rank);
+    pool.output = feature_map_of(&output, rank);
     pool.channels_last = format == TN_CHANNELS_LAST;
+    if (pool.function == POOL_ADAPTIVE_AVERAGE && spatial_size(&pool.output) == 1) {
+        static const int64_t dims[SPATIAL_AXES] = {-3, -2, -1};
+        tn_tensor *means = AS_TENSOR(output); /* a reduction shares a large plane among threads */
+        return tn_mean(call->context, &means, AS_TENSOR(*input),
+                       (tn_ints){dims + SPATIAL_AXES - rank, rank}, true, TN_NO_DTYPE);
+    }
     return call_kernel(call, FAMILY_POOL,
                        pool.function == POOL_MAX
                            ? value_type(pool.dtype)
@@ -62,36 +65,40 @@ static tn_status run_pool(Call *call, Pool pool, const View *input, const int64_
                        &pool);
 }
 
-static tn_status run_sliding(Call *call, const PoolArgs *args, PoolFunction function) {
-    Window windows[2];
-    int64_t counts[2];
-    TRY(require_image(&args->input->view, "input"));
-    TRY(read_windows(windows, (WindowLists){args->kernel_size, args->stride, args->padding,
-                                            args->dilation, true}));
-    if (windows[0].padding > windows[0].size / 2 || windows[1].padding > windows[1].size / 2)
-        return FAIL(TN_ERROR_ARGUMENT, "padding %s is over half of kernel_size %s",
-                    ints_text(args->padding).chars, ints_text(args->kernel_size).chars);
-    TRY(count_windows(counts, windows, &args->input->view, args->ceil_mode));
-    const Pool pool = {function, .vertical = windows[0], .horizontal = windows[1],
-                       .count_include_pad = args->count_include_pad,
-                       .divisor_override = args->divisor_override};
+static tn_status run_sliding(Call *call, const PoolArgs *args, PoolFunction function, int rank) {
+    Pool pool = {function, .spatial_rank = rank, .count_include_pad = args->count_include_pad,
+                 .divisor_override = args->divisor_override};
+    int64_t counts[SPATIAL_AXES];
+    TRY(require_feature_map(&args->input->view, rank, "input"));
+    TRY(read_windows(
+        pool.windows, rank,
+        (WindowLists){args->kernel_size, args->stride, args->padding, args->dilation, true}));
+    for (int axis = 0; axis < SPATIAL_AXES; axis++)
+        if (pool.windows[axis].padding > pool.windows[axis].size / 2)
+            return FAIL(TN_ERROR_ARGUMENT, "padding %s is over half of kernel_size %s",
+                        ints_text(args->padding).chars, ints_text(args->kernel_size).chars);
+    TRY(count_windows(counts, rank, pool.windows, &args->input->view, args->ceil_mode));
     return run_pool(call, pool, &args->input->view, counts);
 }
 
+static tn_status run_adaptive(Call *call, const PoolArgs *args, int rank) {
+    int64_t counts[SPATIAL_AXES] = {1, 1, 1};
+    TRY(require_feature_map(&args->input->view, rank, "input"));
+    TRY(read_per_axis(counts, rank, args->output_size, "output_size", 0, NULL));
+    return run_pool(call, (Pool){POOL_ADAPTIVE_AVERAGE, .spatial_rank = rank}, &args->input->view,
+                    counts);
+}
+
 static tn_status define_max(Call *call, const void *arguments) {
-    return run_sliding(call, arguments, POOL_MAX);
+    return run_sliding(call, arguments, POOL_MAX, 2);
 }
 
 static tn_status define_average(Call *call, const void *arguments) {
-    return run_sliding(call, arguments, POOL_AVERAGE);
+    return run_sliding(call, arguments, POOL_AVERAGE, 2);
 }
 
 static tn_status define_adaptive(Call *call, const void *arguments) {
-    const PoolArgs *args = arguments;
-    int64_t counts[2];
-    TRY(require_image(&args->input->view, "input"));
-    TRY(read_pair(counts, args->output_size, "output_size", 0, NULL));
-    return run_pool(call, (Pool){.function = POOL_ADAPTIVE_AVERAGE}, &args->input->view, counts);
+    return run_adaptive(call, arguments, 2);
 }
 
 static const tn_workload_info pool_workload = {

@@ -1,16 +1,18 @@
+/* A pooling op, as kernels see it. */
 #pragma once
 
-#include "ops/conv/image.h"
+#include "ops/conv/feature_map.h"
 
 typedef enum PoolFunction { POOL_MAX, POOL_AVERAGE, POOL_ADAPTIVE_AVERAGE } PoolFunction;
 
 typedef struct Pool {
     PoolFunction function;
     tn_dtype dtype;
-    Image input;  /* any strides */
-    Image output; /* dense */
+    int spatial_rank;  /* from 1 to SPATIAL_AXES */
+    FeatureMap input;  /* any strides */
+    FeatureMap output; /* dense */
     bool channels_last;
-    Window vertical, horizontal; /* unless adaptive */
+    Window windows[SPATIAL_AXES]; /* unless adaptive */
     bool count_include_pad;
     int64_t divisor_override; /* or 0 */
 

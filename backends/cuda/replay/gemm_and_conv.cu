@@ -63,7 +63,7 @@ tn_status multiply_matrices(const Launch *launch, const Gemm &gemm, Operand a, O
         launch, MatrixProduct<Operand>{gemm.batch, gemm.m, gemm.n, gemm.k, a, b, gemm});
 }
 
-// Lines that lie in dense runs, some way apart: filters, or an image's channels.
+// Lines that lie in dense runs, some way apart: filters, or a feature map's channels.
 struct Runs {
     using Line = int64_t;
     static constexpr bool reads_along = true;
@@ -84,60 +84,85 @@ struct Runs {
     }
 };
 
-// A position (image, y, x) or a tap (channel, row, column), as its share of a pixel's coordinates.
-struct Part {
-    int64_t offset, y, x;
+// A position (sample, z, y, x) or a tap (channel, z, y, x), as its share of a voxel's coordinates.
+struct VoxelShare {
+    int64_t offset, z, y, x;
 };
 
-struct Decoder {
-    Divider height, width;
-    int64_t stride, y_step, x_step, y_start, x_start;
+// Along one axis, index i of `size` adds start + i * step to the coordinate.
+struct AxisDecoder {
+    Divider size;
+    int64_t step, start;
 
-    __device__ Part operator()(int64_t index) const {
-        const int64_t rows = width.quotient(index), planes = height.quotient(rows);
-        return {planes * stride, y_start + (rows - planes * height.divisor) * y_step,
-                x_start + (index - rows * width.divisor) * x_step};
+    // Takes this axis off the end of `index`.
+    __device__ int64_t take(int64_t &index) const {
+        const int64_t outer = size.quotient(index), own = index - outer * size.divisor;
+        index = outer;
+        return start + own * step;
     }
 };
 
-// An image's patches: positions on one side, and taps on the other.
-struct Patches {
-    using Line = Part;
+struct VoxelDecoder {
+    AxisDecoder axes[SPATIAL_AXES];
+    int64_t stride;
 
-    Image image;
+    template <bool HAS_DEPTH>
+    __device__ VoxelShare decode(int64_t index) const {
+        const int64_t x = axes[AXIS_X].take(index);
+        const int64_t y = axes[AXIS_Y].take(index);
+        const int64_t z = HAS_DEPTH ? axes[AXIS_Z].take(index) : 0;
+        return {index * stride, z, y, x};
+    }
+};
+
+// A feature map's patches: positions on one side, and taps on the other. HAS_DEPTH says whether
+// the convolution has three spatial dims.
+template <bool HAS_DEPTH>
+struct Patches {
+    using Line = VoxelShare;
+
+    FeatureMap map;
     tn_dtype dtype;
-    Decoder of_line, of_depth;
+    VoxelDecoder of_line, of_k;
     int64_t group_stride;
-    Divider y_spacing, x_spacing; // going backward, the image's pixels lie a stride apart
+    Divider spacing[SPATIAL_AXES]; // going backward, the map's voxels lie a stride apart
     bool reads_along;
 
-    __device__ Part line(int64_t group, int64_t index) const {
-        Part part = of_line(index);
-        part.offset += group * group_stride;
-        return part;
+    __device__ VoxelShare line(int64_t group, int64_t index) const {
+        VoxelShare share = of_line.decode<HAS_DEPTH>(index);
+        share.offset += group * group_stride;
+        return share;
     }
-    __device__ Part depth(int64_t index) const {
-        return of_depth(index);
+    __device__ VoxelShare depth(int64_t index) const {
+        return of_k.decode<HAS_DEPTH>(index);
     }
-    __device__ Bits at(const Part &line, const Part &depth) const {
-        int64_t y = line.y + depth.y, x = line.x + depth.x;
+    __device__ Bits at(const VoxelShare &line, const VoxelShare &k) const {
+        int64_t y = line.y + k.y, x = line.x + k.x, offset = line.offset + k.offset;
         if (y < 0 || x < 0) return 0;
-        if (y_spacing.divisor * x_spacing.divisor > 1) {
-            if (y_spacing.remainder(y) || x_spacing.remainder(x)) return 0;
-            y = y_spacing.quotient(y), x = x_spacing.quotient(x);
+        if constexpr (HAS_DEPTH) {
+            const int64_t spaced = line.z + k.z;
+            if (spaced < 0 || spacing[AXIS_Z].remainder(spaced)) return 0;
+            const int64_t z = spacing[AXIS_Z].quotient(spaced);
+            if (z >= map.depth) return 0;
+            offset += z * map.height * map.width;
         }
-        return y < image.height && x < image.width
-                   ? load_bits(image.data, line.offset + depth.offset + y * image.width + x, dtype)
+        if (spacing[AXIS_Y].divisor * spacing[AXIS_X].divisor > 1) {
+            if (spacing[AXIS_Y].remainder(y) || spacing[AXIS_X].remainder(x)) return 0;
+            y = spacing[AXIS_Y].quotient(y), x = spacing[AXIS_X].quotient(x);
+        }
+        return y < map.height && x < map.width
+                   ? load_bits(map.data, offset + y * map.width + x, dtype)
                    : 0;
     }
 };
 
 // A batch for each group, and a row for each of the target's channels or filters.
+template <bool HAS_DEPTH>
 struct Convolution {
     static constexpr int RESIDENT_BLOCKS = 1;
     int64_t batch, m, n, k;
     Runs a;
-    Patches b;
+    Patches<HAS_DEPTH> b;
     Runs target;
     const char *bias;
 
@@ -149,21 +174,21 @@ struct Convolution {
     }
 };
 
-// A line for each channel, which runs through all images.
-Runs channels_of(const Conv &conv, const Image &image) {
-    const int64_t plane = image.height * image.width;
-    return {image.data,
+// A line for each channel, which runs through all samples.
+Runs channels_of(const Conv &conv, const FeatureMap &map) {
+    const int64_t volume = spatial_size(&map);
+    return {map.data,
             conv.dtype,
-            image.channels / conv.groups * plane,
-            plane,
-            image.channels * plane,
-            Divider::by(plane)};
+            map.channels / conv.groups * volume,
+            volume,
+            map.channels * volume,
+            Divider::by(volume)};
 }
 
 // A line for each output channel; or, transposed, for each input channel.
 Runs filters_of(const Conv &conv, bool transposed) {
-    const Image &weight = conv.weight;
-    const int64_t window = weight.height * weight.width, filter = weight.channels * window;
+    const FeatureMap &weight = conv.weight;
+    const int64_t window = spatial_size(&weight), filter = weight.channels * window;
     return {weight.data,
             conv.dtype,
             weight.batch / conv.groups * filter,
@@ -172,32 +197,42 @@ Runs filters_of(const Conv &conv, bool transposed) {
             Divider::by(window)};
 }
 
-Patches patches_of(const Conv &conv) {
+template <bool HAS_DEPTH>
+Patches<HAS_DEPTH> patches_of(const Conv &conv) {
     const bool backward = conv.pass == CONV_INPUT_GRADIENT,
                by_taps = conv.pass == CONV_WEIGHT_GRADIENT;
-    const Image &image = backward ? conv.output : conv.input,
-                &grid = backward ? conv.input : conv.output;
-    const Window &v = conv.vertical, &h = conv.horizontal;
-    const int64_t plane = image.height * image.width, sign = backward ? -1 : 1;
-    const Decoder positions = {Divider::by(grid.height), Divider::by(grid.width),
-                               image.channels * plane,   backward ? 1 : v.stride,
-                               backward ? 1 : h.stride,  -sign * v.padding,
-                               -sign * h.padding};
-    const Decoder taps = {Divider::by(v.size),
-                          Divider::by(h.size),
-                          plane,
-                          sign * v.dilation,
-                          sign * h.dilation,
-                          0,
-                          0};
-    return {image,
-            conv.dtype,
-            by_taps ? taps : positions,
-            by_taps ? positions : taps,
-            image.channels / conv.groups * plane,
-            Divider::by(backward ? v.stride : 1),
-            Divider::by(backward ? h.stride : 1),
-            by_taps};
+    const FeatureMap &map = backward ? conv.output : conv.input,
+                     &grid = backward ? conv.input : conv.output;
+    const int64_t volume = spatial_size(&map), sign = backward ? -1 : 1;
+    const int64_t grid_sizes[] = {grid.depth, grid.height, grid.width};
+    Patches<HAS_DEPTH> patches = {map, conv.dtype, {}, {}, map.channels / conv.groups * volume,
+                                  {},  by_taps};
+    VoxelDecoder &positions = by_taps ? patches.of_k : patches.of_line,
+                 &taps = by_taps ? patches.of_line : patches.of_k;
+    positions.stride = map.channels * volume;
+    taps.stride = volume;
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        const Window &window = conv.windows[axis];
+        positions.axes[axis] = {Divider::by(grid_sizes[axis]), backward ? 1 : window.stride,
+                                -sign * window.padding};
+        taps.axes[axis] = {Divider::by(window.size), sign * window.dilation, 0};
+        patches.spacing[axis] = Divider::by(backward ? window.stride : 1);
+    }
+    return patches;
+}
+
+template <bool HAS_DEPTH>
+tn_status convolve_in_chains(const Launch *launch, const Conv &conv) {
+    const bool of_weight = conv.pass == CONV_WEIGHT_GRADIENT;
+    const FeatureMap &target = *conv_target(&conv);
+    const int64_t lines = of_weight ? target.batch : target.channels;
+    return multiply_in_chains(
+        launch, Convolution<HAS_DEPTH>{
+                    conv.groups, lines / conv.groups, feature_count(&target) / lines, conv_k(&conv),
+                    of_weight ? channels_of(conv, conv.output)
+                              : filters_of(conv, conv.pass == CONV_INPUT_GRADIENT),
+                    patches_of<HAS_DEPTH>(conv),
+                    of_weight ? filters_of(conv, false) : channels_of(conv, target), conv.bias});
 }
 
 } // namespace
@@ -221,16 +256,7 @@ tn_status VARIANT(cuda_replay_gemm)(Launch *launch, const void *problem) {
 // The profile has put channels first.
 tn_status VARIANT(cuda_replay_conv)(Launch *launch, const void *problem) {
     const Conv &conv = *static_cast<const Conv *>(problem);
-    const bool of_weight = conv.pass == CONV_WEIGHT_GRADIENT;
-    const Image &target = *conv_target(&conv);
-    const int64_t lines = of_weight ? target.batch : target.channels;
     launch->kernel = "conv_chains";
-    return multiply_in_chains(
-        launch,
-        Convolution{conv.groups, lines / conv.groups, image_numel(&target) / lines,
-                    conv_depth(&conv),
-                    of_weight ? channels_of(conv, conv.output)
-                              : filters_of(conv, conv.pass == CONV_INPUT_GRADIENT),
-                    patches_of(conv),
-                    of_weight ? filters_of(conv, false) : channels_of(conv, target), conv.bias});
+    return (conv.spatial_rank == 3 ? convolve_in_chains<true> : convolve_in_chains<false>)(launch,
+                                                                                           conv);
 }
