@@ -11,8 +11,8 @@ target_sources(tenon_core PRIVATE
   conv/geometry.c
   conv/plan.c
   gemm/gemm.c
+  gemm/matmul.c
   gemm/plan.c
-  gemm/product.c
   index/cat.c
   index/gather.c
   index/triangle.c

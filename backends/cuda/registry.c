@@ -31,19 +31,19 @@ static tn_status check_accumulator(const char *engine, tn_dtype dtype, tn_dtype 
 /* Matmul. */
 
 static bool is_int8(const Launch *launch, const void *problem) {
-    return ((const Gemm *)problem)->dtype == TN_INT8 && !is_portable(launch, problem);
+    return ((const Gemm *)problem)->a.dtype == TN_INT8 && !is_portable(launch, problem);
 }
 
 static bool suits_cublas(const Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
-    return gemm->dtype != TN_INT8 && !gemm->is_mma && !is_portable(launch, problem);
+    return gemm->a.dtype != TN_INT8 && !gemm->is_mma && !is_portable(launch, problem);
 }
 
 static bool suits_wmma(const Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
     if (gemm->is_mma) return !is_portable(launch, problem);
-    const bool as_tf32 = gemm->dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
-    return !launch->plan && (as_tf32 || is_16_bit_float(gemm->dtype));
+    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
+    return !launch->plan && (as_tf32 || is_16_bit_float(gemm->a.dtype));
 }
 
 static bool suits_four_stages(const Launch *launch, const void *problem) {
@@ -56,9 +56,10 @@ static bool wants_wmma(const Launch *launch, const void *problem) {
 
 /* cuBLAS takes TF32 as a permission, which an older GPU ignores; WMMA cannot do without it. */
 static tn_status check_gemm(const Launch *launch, const Gemm *gemm, bool by_wmma) {
-    TRY(check_accumulator("a product on CUDA", gemm->dtype, launch->accumulator));
-    const bool needs_tf32 = by_wmma && gemm->dtype == TN_FLOAT32;
-    if (has_tf32_and_bfloat16(launch) || (gemm->dtype != TN_BFLOAT16 && !needs_tf32)) return TN_OK;
+    TRY(check_accumulator("a product on CUDA", gemm->a.dtype, launch->accumulator));
+    const bool needs_tf32 = by_wmma && gemm->a.dtype == TN_FLOAT32;
+    if (has_tf32_and_bfloat16(launch) || (gemm->a.dtype != TN_BFLOAT16 && !needs_tf32))
+        return TN_OK;
     const int capability = launch->hardware->compute_capability;
     return FAIL(TN_ERROR_UNSUPPORTED, "%s products need compute capability 8.0; %s has %d.%d",
                 needs_tf32 ? "TF32" : "bfloat16", launch->hardware->model, capability / 10,

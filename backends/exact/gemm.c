@@ -5,8 +5,8 @@
 
 static Factor read_operand(const Gemm *gemm, const Matrix *matrix, int64_t batch, int64_t row,
                            int64_t column) {
-    const double x = load(matrix->data, gemm->dtype, matrix_offset(matrix, batch, row, column));
-    const bool is_tf32 = gemm->is_mma && gemm->dtype == TN_FLOAT32;
+    const double x = load(matrix->data, matrix->dtype, matrix_offset(matrix, batch, row, column));
+    const bool is_tf32 = gemm->is_mma && matrix->dtype == TN_FLOAT32;
     return factor_of(is_tf32 ? (double)truncate_to_tf32((float)x) : x);
 }
 
@@ -25,7 +25,7 @@ static void write_output(const void *problem, int64_t batch, int64_t row, int64_
     const Gemm *gemm = problem;
     Real result = mul(real(gemm->alpha), dot);
     if (gemm->addend.data) {
-        const double addend = load(gemm->addend.data, gemm->output_dtype,
+        const double addend = load(gemm->addend.data, gemm->addend.dtype,
                                    matrix_offset(&gemm->addend, batch, row, column));
         result = add(result, mul(real(gemm->beta), real(addend)));
     }

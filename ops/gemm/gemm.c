@@ -1,6 +1,6 @@
 /* The ops that multiply matrices. */
 #include "dispatch/op_table.h"
-#include "ops/gemm/product.h"
+#include "ops/gemm/matmul.h"
 #include "ops/samples.h"
 
 #include <tenon/ops.h>
@@ -27,7 +27,7 @@ static Shape sample_gemm_sizes(const Sampler *s) {
     return sizes;
 }
 
-/* The operands are the params from `first` on. Returns a shape to add to their product. */
+/* The operands are the params from `first` on. Returns a shape to add to the result. */
 static Shape put_operands(const Sampler *s, int first, Shape batch, tn_dtype dtype) {
     const Shape sizes = sample_gemm_sizes(s);
     const int64_t m = sizes.sizes[0], k = sizes.sizes[1], n = sizes.sizes[2];
@@ -47,7 +47,7 @@ static const Param matmul_params[] = {
 
 static tn_status define_matmul(Call *call, const void *arguments) {
     const MatmulArgs *args = arguments;
-    return run_product(call, (Product){args->input->view, args->other->view, .alpha = 1});
+    return run_matmul(call, (Matmul){args->input->view, args->other->view, .alpha = 1});
 }
 
 static tn_cost matmul_cost(const FinishedCall *call) {
@@ -106,7 +106,7 @@ static const Param pair_params[] = {
 static tn_status define_bmm(Call *call, const void *arguments) {
     const PairArgs *args = arguments;
     TRY(require_rank(&args->input->view, &args->mat2->view, 3));
-    return run_product(call, (Product){args->input->view, args->mat2->view, .alpha = 1});
+    return run_matmul(call, (Matmul){args->input->view, args->mat2->view, .alpha = 1});
 }
 
 static tn_status define_int_mm(Call *call, const void *arguments) {
@@ -115,8 +115,8 @@ static tn_status define_int_mm(Call *call, const void *arguments) {
     if (size_from_end(&args->input->view, 1) > INT32_MAX / (128 * 128))
         return FAIL(TN_ERROR_SHAPE, "sums as long as the rows of %s could overflow int32",
                     view_text(&args->input->view).chars);
-    return run_product(call,
-                       (Product){args->input->view, args->mat2->view, .alpha = 1, .is_int8 = true});
+    return run_matmul(call,
+                      (Matmul){args->input->view, args->mat2->view, .alpha = 1, .is_int8 = true});
 }
 
 static tn_cost pair_cost(const FinishedCall *call) {
@@ -183,8 +183,8 @@ static tn_status define_addmm(Call *call, const void *arguments) {
     const AddmmArgs *args = arguments;
     const View *a = &args->mat1->view, *b = &args->mat2->view;
     TRY(require_rank(a, b, 2));
-    return run_product(call,
-                       (Product){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
+    return run_matmul(call,
+                      (Matmul){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
 }
 
 static tn_cost addmm_cost(const FinishedCall *call) {
@@ -233,8 +233,8 @@ static tn_status define_baddbmm(Call *call, const void *arguments) {
     const BaddbmmArgs *args = arguments;
     const View *a = &args->batch1->view, *b = &args->batch2->view;
     TRY(require_rank(a, b, 3));
-    return run_product(call,
-                       (Product){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
+    return run_matmul(call,
+                      (Matmul){*a, *b, args->input, .alpha = args->alpha, .beta = args->beta});
 }
 
 static tn_cost baddbmm_cost(const FinishedCall *call) {
@@ -280,7 +280,7 @@ static tn_status define_linear(Call *call, const void *arguments) {
                     "expected an input [..., in] and a weight [out, in], not %s and %s",
                     view_text(input).chars, view_text(&weight).chars);
     view_transpose(&weight, 0, weight.shape.rank - 1);
-    return run_product(call, (Product){*input, weight, args->bias, .alpha = 1, .beta = 1});
+    return run_matmul(call, (Matmul){*input, weight, args->bias, .alpha = 1, .beta = 1});
 }
 
 static tn_cost linear_cost(const FinishedCall *call) {
@@ -327,8 +327,8 @@ static tn_status define_mma(Call *call, const void *arguments) {
     const MmaArgs *args = arguments;
     if (args->a->view.dtype == TN_FLOAT64)
         return FAIL(TN_ERROR_DTYPE, "expected float16, bfloat16 or float32 operands, not float64");
-    return run_product(call, (Product){args->a->view, args->b->view, args->c, .alpha = 1, .beta = 1,
-                                       .is_mma = true});
+    return run_matmul(call, (Matmul){args->a->view, args->b->view, args->c, .alpha = 1, .beta = 1,
+                                     .is_mma = true});
 }
 
 static tn_cost mma_cost(const FinishedCall *call) {

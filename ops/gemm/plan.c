@@ -93,13 +93,13 @@ tn_status plan_tensor_cores(GemmPlan *plan, const EmulationTarget *target, tn_dt
 
 static tn_status plan_mma(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
     enum { WMMA_TF32_BLOCK = 4 };
-    TRY(plan_tensor_cores(plan, target, gemm->dtype));
-    if (gemm->dtype == TN_FLOAT32) plan->tensor_core.block = WMMA_TF32_BLOCK;
+    TRY(plan_tensor_cores(plan, target, gemm->a.dtype));
+    if (gemm->a.dtype == TN_FLOAT32) plan->tensor_core.block = WMMA_TF32_BLOCK;
     return TN_OK;
 }
 
 static bool accumulates_in_float16(const EmulationTarget *target, const Gemm *gemm) {
-    return gemm->dtype == TN_FLOAT16 && target->settings->fp16_accumulation;
+    return gemm->a.dtype == TN_FLOAT16 && target->settings->fp16_accumulation;
 }
 
 /* A tensor core rounds its float16 sum once for each instruction, whose K is 16. */
@@ -113,10 +113,11 @@ static void plan_float16_accumulation(GemmPlan *plan, const Gemm *gemm) {
 /* cuBLAS chooses by closed heuristics. One sum over all of K is the best single guess. */
 static tn_status guess_cublas(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
     if (accumulates_in_float16(target, gemm)) plan_float16_accumulation(plan, gemm);
-    const bool as_tf32 = gemm->dtype == TN_FLOAT32 && target->settings->matmul_tf32 &&
+    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && target->settings->matmul_tf32 &&
                          has_tf32(target) && gemm->m > 1 && gemm->n > 1;
-    return as_tf32 || is_16_bit_float(gemm->dtype) ? plan_tensor_cores(plan, target, gemm->dtype)
-                                                   : TN_OK;
+    return as_tf32 || is_16_bit_float(gemm->a.dtype)
+               ? plan_tensor_cores(plan, target, gemm->a.dtype)
+               : TN_OK;
 }
 
 const FidelityRule *onednn_rounding_rule(const EmulationTarget *target, tn_dtype dtype) {
@@ -127,8 +128,8 @@ const FidelityRule *onednn_rounding_rule(const EmulationTarget *target, tn_dtype
 
 static const FidelityRule *rule_of(const EmulationTarget *target, const Gemm *gemm) {
     const bool on_gpu = target->kind == TARGET_GPU;
-    const FidelityRule *onednn_rule = onednn_rounding_rule(target, gemm->dtype);
-    if (gemm->dtype == TN_INT8) return &unrounded_rule;
+    const FidelityRule *onednn_rule = onednn_rounding_rule(target, gemm->a.dtype);
+    if (gemm->a.dtype == TN_INT8) return &unrounded_rule;
     if (on_gpu && gemm->is_mma) return &rules[RULE_MMA];
     if (onednn_rule) return onednn_rule;
     if (on_gpu && accumulates_in_float16(target, gemm))
@@ -137,7 +138,7 @@ static const FidelityRule *rule_of(const EmulationTarget *target, const Gemm *ge
 }
 
 static void truncate_for_mma(GemmPlan *plan, const Gemm *gemm) {
-    if (gemm->is_mma && gemm->dtype == TN_FLOAT32) plan->tf32 = TF32_TRUNCATED;
+    if (gemm->is_mma && gemm->a.dtype == TN_FLOAT32) plan->tf32 = TF32_TRUNCATED;
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
@@ -146,7 +147,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     GemmPlan *plan = storage;
     *rule = rule_of(target, gemm);
     if (*rule == &unrounded_rule) return TN_OK;
-    *plan = basic_gemm_plan(target, gemm->dtype, gemm->k);
+    *plan = basic_gemm_plan(target, gemm->a.dtype, gemm->k);
     if (target->kind == TARGET_GPU)
         TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, target, gemm));
     truncate_for_mma(plan, gemm);
@@ -158,7 +159,7 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
     GemmPlan *plan = storage;
     *plan = portable_gemm_plan(accumulator, gemm->k);
     truncate_for_mma(plan, gemm);
-    return is_floating(gemm->dtype);
+    return is_floating(gemm->a.dtype);
 }
 
 const Planner gemm_planner = {&gemm_plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};

@@ -1,10 +1,14 @@
-/* A batch of matrix products, as kernels see it: output = alpha * a @ b + beta * addend. */
+/* A batched GEMM, as kernels see it: output = alpha * a @ b + beta * addend.
+ *
+ * Each operand has its own dtype. A kernel either reads each by its own, or starts with one of the
+ * checks at the end of this file. */
 #pragma once
 
 #include "runtime/dtype.h"
 
 typedef struct Matrix {
     const char *data;
+    tn_dtype dtype;
     int64_t batch_stride, row_stride, column_stride; /* in elements */
 } Matrix;
 
@@ -13,20 +17,19 @@ typedef enum BiasShape { BIAS_NONE, BIAS_VECTOR /* [n] */, BIAS_ROW /* [1, n] */
 
 typedef struct Gemm {
     int64_t batch, m, n, k; /* none is 0 */
-    tn_dtype dtype;         /* of a and b */
-    tn_dtype output_dtype;  /* of the output and the addend */
-    Matrix a, b;            /* as BLAS takes them: rows or columns lie whole, one after another */
+    Matrix a, b;            /* row-major or column-major, as BLAS takes them */
     Matrix addend;          /* any strides; no data where it is absent */
     char *output;           /* dense and row-major */
+    tn_dtype output_dtype;
     double alpha, beta;
     /* The op `mma`: the sums start from the addend, and float32 inputs are truncated to TF32. */
     bool is_mma;
-    /* What PyTorch chooses its calls by. */
+    /* PyTorch chooses among cuBLAS's routines by these two. */
     bool is_of_matrices; /* two matrices give a row-major one */
     BiasShape bias_shape;
 } Gemm;
 
-/* For a or b, given its number of columns. If not, it is column-major. */
+/* Whether a or b, which has this many columns, is row-major rather than column-major. */
 FORMULA bool is_row_major(const Matrix *matrix, int64_t columns) {
     return matrix->column_stride == 1 && matrix->row_stride >= columns;
 }
@@ -39,4 +42,20 @@ FORMULA int64_t matrix_offset(const Matrix *matrix, int64_t batch, int64_t row, 
 FORMULA bool addmm_takes_cublaslt(const Gemm *gemm) {
     return gemm->bias_shape != BIAS_NONE && gemm->addend.column_stride == 1 && gemm->beta == 1 &&
            gemm->n > 1 && gemm->k > 1;
+}
+
+/* For a kernel that needs a and b in one dtype. */
+static inline tn_status require_one_input_dtype(const Gemm *gemm, const char *kernel) {
+    if (gemm->a.dtype == gemm->b.dtype) return TN_OK;
+    return FAIL(TN_ERROR_UNSUPPORTED, "%s cannot multiply %s by %s", kernel,
+                tn_dtype_name(gemm->a.dtype), tn_dtype_name(gemm->b.dtype));
+}
+
+/* For a kernel that also needs the addend and the output to be of `result`. */
+static inline tn_status require_gemm_dtypes(const Gemm *gemm, tn_dtype result, const char *kernel) {
+    TRY(require_one_input_dtype(gemm, kernel));
+    if (gemm->output_dtype == result && (!gemm->addend.data || gemm->addend.dtype == result))
+        return TN_OK;
+    return FAIL(TN_ERROR_UNSUPPORTED, "with %s inputs, %s needs the addend and the output in %s",
+                tn_dtype_name(gemm->a.dtype), kernel, tn_dtype_name(result));
 }

@@ -1,9 +1,8 @@
 #include "backends/cpu/gemm/operands.h"
 
-const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int64_t stride,
-                          int64_t count) {
-    if (!gemm->is_mma || gemm->dtype != TN_FLOAT32)
-        return read_run(buffer, data, gemm->dtype, stride, count);
+const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, tn_dtype dtype,
+                          int64_t stride, int64_t count) {
+    if (!gemm->is_mma || dtype != TN_FLOAT32) return read_run(buffer, data, dtype, stride, count);
     for (int64_t i = 0; i < count; i++)
         buffer[i] = (Value)truncate_to_tf32(*(const float *)(data + i * stride));
     return buffer;
@@ -14,12 +13,14 @@ void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, in
     const Value alpha = (Value)gemm->alpha, beta = (Value)gemm->beta;
     if (gemm->addend.data) {
         const Matrix *matrix = &gemm->addend;
+        const int64_t addend_size = dtype_size(matrix->dtype);
         const char *data =
-            matrix->data + matrix_offset(matrix, start.batch, start.row, start.column) * size;
+            matrix->data +
+            matrix_offset(matrix, start.batch, start.row, start.column) * addend_size;
         RunBuffer buffer;
         const Value *addend =
-            read_run(buffer.values, data, gemm->output_dtype,
-                     (down ? matrix->row_stride : matrix->column_stride) * size, count);
+            read_run(buffer.values, data, matrix->dtype,
+                     (down ? matrix->row_stride : matrix->column_stride) * addend_size, count);
         for (int64_t i = 0; i < count; i++)
             sums[i] = epilogue(sums[i], alpha, addend[i], beta);
     } else if (alpha != 1) {
@@ -33,7 +34,7 @@ void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, in
 
 static const Value *read_lines(const Gemm *gemm, OperandLines lines, Value *buffer, int64_t line,
                                int64_t k, int64_t count) {
-    return read_operand(buffer, gemm, line_at(lines, line, k),
+    return read_operand(buffer, gemm, line_at(lines, line, k), lines.dtype,
                         lines_lie_whole(lines) ? lines.k_stride : lines.line_stride, count);
 }
 

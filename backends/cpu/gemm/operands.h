@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/gemm/packed.h"
-#include "ops/gemm/steps.h"
+#include "ops/gemm/formulas.h"
 
 #define read_operand VARIANT(read_operand)
 #define finish_run VARIANT(finish_run)
@@ -11,18 +11,19 @@
 /* a's rows, or b's columns. Strides are in bytes. */
 typedef struct OperandLines {
     const char *data;
+    tn_dtype dtype;
     int64_t line_stride, k_stride;
 } OperandLines;
 
 static inline OperandLines rows_of_a(const Gemm *gemm, int64_t batch) {
-    const int64_t size = dtype_size(gemm->dtype);
-    return (OperandLines){gemm->a.data + batch * gemm->a.batch_stride * size,
+    const int64_t size = dtype_size(gemm->a.dtype);
+    return (OperandLines){gemm->a.data + batch * gemm->a.batch_stride * size, gemm->a.dtype,
                           gemm->a.row_stride * size, gemm->a.column_stride * size};
 }
 
 static inline OperandLines columns_of_b(const Gemm *gemm, int64_t batch) {
-    const int64_t size = dtype_size(gemm->dtype);
-    return (OperandLines){gemm->b.data + batch * gemm->b.batch_stride * size,
+    const int64_t size = dtype_size(gemm->b.dtype);
+    return (OperandLines){gemm->b.data + batch * gemm->b.batch_stride * size, gemm->b.dtype,
                           gemm->b.column_stride * size, gemm->b.row_stride * size};
 }
 
@@ -35,8 +36,8 @@ static inline const char *line_at(OperandLines lines, int64_t line, int64_t k) {
 }
 
 /* Like read_run, but also narrows to TF32 if the Gemm asks for that. */
-const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, int64_t stride,
-                          int64_t count);
+const Value *read_operand(Value *buffer, const Gemm *gemm, const char *data, tn_dtype dtype,
+                          int64_t stride, int64_t count);
 
 /* Applies the epilogue to a run of sums, and stores them along a row or down a column. */
 void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, int64_t count);

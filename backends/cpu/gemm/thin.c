@@ -22,18 +22,18 @@ typedef struct WideRuns {
 } WideRuns;
 
 /* If fewer than IN_STEP runs are `wanted`, the last one is repeated. */
-static WideRuns read_runs(RunBuffer *buffers, const Gemm *gemm, const char *data, int64_t between,
-                          int64_t wanted, int64_t stride, int64_t length) {
-    const bool in_place =
-        is_direct(gemm->dtype) && stride == dtype_size(gemm->dtype) && !gemm->is_mma;
+static WideRuns read_runs(RunBuffer *buffers, const Gemm *gemm, const char *data, tn_dtype dtype,
+                          int64_t between, int64_t wanted, int64_t stride, int64_t length) {
+    const bool in_place = is_direct(dtype) && stride == dtype_size(dtype) && !gemm->is_mma;
     const int64_t ahead = length * stride <= SHORT_RUN_BYTES ? 2 * IN_STEP : IN_STEP;
-    WideRuns runs = {in_place ? gemm->dtype : VALUE_DTYPE, .length = length,
+    WideRuns runs = {in_place ? dtype : VALUE_DTYPE, .length = length,
                      .prefetch = in_place ? ahead * between : 0};
     for (int64_t i = 0; i < IN_STEP; i++)
         runs.data[i] = i >= wanted ? runs.data[i - 1]
-                       : in_place  ? data + i * between
-                                   : (const char *)read_operand(buffers[i].values, gemm,
-                                                                data + i * between, stride, length);
+                       : in_place
+                           ? data + i * between
+                           : (const char *)read_operand(buffers[i].values, gemm, data + i * between,
+                                                        dtype, stride, length);
     return runs;
 }
 
@@ -70,7 +70,7 @@ static void add_dots(RunBuffer *sums, const ThinGemmJob *job, const Value *const
     RunBuffer buffers[IN_STEP];
     for (int64_t line = 0; line < count; line += IN_STEP) {
         const int64_t lines = min_i64(IN_STEP, count - line);
-        const WideRuns runs = read_runs(buffers, job->gemm, line_at(wide, line, 0),
+        const WideRuns runs = read_runs(buffers, job->gemm, line_at(wide, line, 0), wide.dtype,
                                         wide.line_stride, lines, wide.k_stride, k_count);
         for (int64_t t = 0; t < job->thin_count; t++) {
             Value dots[IN_STEP];
@@ -111,8 +111,8 @@ static void add_multiples(RunBuffer *sums, const ThinGemmJob *job, const Value *
         memset(chains[t].values, 0, (size_t)round_up(count, VECTOR_LANES) * sizeof(Value));
     for (int64_t p = 0; p < k_count; p += IN_STEP) {
         const int64_t steps = min_i64(IN_STEP, k_count - p);
-        const WideRuns runs = read_runs(buffers, job->gemm, line_at(wide, 0, p), wide.k_stride,
-                                        steps, wide.line_stride, count);
+        const WideRuns runs = read_runs(buffers, job->gemm, line_at(wide, 0, p), wide.dtype,
+                                        wide.k_stride, steps, wide.line_stride, count);
         for (int64_t t = 0; t < job->thin_count; t++)
             AS_DIRECT(runs.dtype, multiples_as, chains[t].values, thin[t] + p, steps, runs);
     }
@@ -140,8 +140,9 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
         const int64_t k_count = min_i64(step, gemm->k - start);
         for (int64_t t = 0; t < job->thin_count; t++)
             thin_values[t] = read_operand(buffers[t].values, gemm, line_at(thin, t, start),
-                                          thin.k_stride, k_count);
-        const OperandLines part = {line_at(wide, first, start), wide.line_stride, wide.k_stride};
+                                          thin.dtype, thin.k_stride, k_count);
+        const OperandLines part = {line_at(wide, first, start), wide.dtype, wide.line_stride,
+                                   wide.k_stride};
         (by_dots ? add_dots : add_multiples)(sums, job, thin_values, part, count, k_count);
     }
     for (int64_t t = 0; t < job->thin_count; t++)

@@ -5,7 +5,7 @@
 // half a slice at a time through two sets of registers, so that loading and multiplying overlap.
 #include "backends/cuda/common/grid.cuh"
 #include "backends/cuda/native/wmma_fragments.cuh"
-#include "ops/gemm/steps.h"
+#include "ops/gemm/formulas.h"
 
 #include <cuda/std/type_traits>
 #include <cuda_bf16.h>
@@ -351,10 +351,11 @@ tn_status launch_format(const Launch *launch, const Gemm &gemm, int stages) {
 
 tn_status launch_stages(Launch *launch, const void *problem, int stages) {
     const Gemm &gemm = *static_cast<const Gemm *>(problem);
-    launch->math = gemm.dtype == TN_FLOAT32 ? "tf32" : "tensor_core";
-    if (gemm.dtype == TN_FLOAT32) return launch_format<float>(launch, gemm, stages);
-    return gemm.dtype == TN_FLOAT16 ? launch_format<half>(launch, gemm, stages)
-                                    : launch_format<nv_bfloat16>(launch, gemm, stages);
+    TRY(require_gemm_dtypes(&gemm, gemm.is_mma ? TN_FLOAT32 : gemm.a.dtype, "the WMMA kernel"));
+    launch->math = gemm.a.dtype == TN_FLOAT32 ? "tf32" : "tensor_core";
+    if (gemm.a.dtype == TN_FLOAT32) return launch_format<float>(launch, gemm, stages);
+    return gemm.a.dtype == TN_FLOAT16 ? launch_format<half>(launch, gemm, stages)
+                                      : launch_format<nv_bfloat16>(launch, gemm, stages);
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // The portable profile's GEMMs and convolutions.
 #include "backends/cuda/replay/fma_chains.cuh"
 #include "ops/conv/problem.h"
-#include "ops/gemm/steps.h"
+#include "ops/gemm/formulas.h"
 
 namespace {
 
@@ -239,13 +239,16 @@ tn_status convolve_in_chains(const Launch *launch, const Conv &conv) {
 
 tn_status VARIANT(cuda_replay_gemm)(Launch *launch, const void *problem) {
     const Gemm &gemm = *static_cast<const Gemm *>(problem);
+    TRY(require_one_input_dtype(&gemm, "a portable matmul on CUDA"));
     const Matrix &a = gemm.a, &b = gemm.b;
     const bool truncates = static_cast<const GemmPlan *>(launch->plan)->tf32 == TF32_TRUNCATED;
     launch->kernel = "gemm_chains";
-    const Lines rows = {a.data,          gemm.dtype,           a.batch_stride, a.row_stride,
-                        a.column_stride, a.column_stride == 1, truncates};
-    const Lines columns = {b.data,       gemm.dtype,           b.batch_stride, b.column_stride,
-                           b.row_stride, b.column_stride != 1, truncates};
+    const Lines rows = {a.data,       a.dtype,         a.batch_stride,
+                        a.row_stride, a.column_stride, a.column_stride == 1,
+                        truncates};
+    const Lines columns = {b.data,          b.dtype,      b.batch_stride,
+                           b.column_stride, b.row_stride, b.column_stride != 1,
+                           truncates};
 #ifdef VALUE_FLOAT32
     if (lies_in_packs(rows, gemm.m, gemm.k) && lies_in_packs(columns, gemm.n, gemm.k))
         return multiply_matrices(launch, gemm, packed(rows), packed(columns));

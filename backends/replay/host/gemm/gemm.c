@@ -185,13 +185,14 @@ typedef struct PlannedGemm {
 
 static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
     const PlannedGemm *planned = matmul->problem;
-    return multiply_slices(launch, (SplitKWork){matmul, .dtype = planned->gemm.dtype,
+    return multiply_slices(launch, (SplitKWork){matmul, .dtype = planned->gemm.a.dtype,
                                                 .output_dtype = planned->gemm.output_dtype,
                                                 .started = planned->started});
 }
 
 tn_status host_gemm(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
+    TRY(require_one_input_dtype(gemm, "a planned matmul"));
     PlannedGemm planned = {*gemm, gemm->is_mma ? gemm : NULL};
     planned.gemm.is_mma = false;
     if (gemm->is_mma) planned.gemm.addend.data = NULL;

@@ -1,4 +1,4 @@
-/* A product's epilogue, for every backend. */
+/* A GEMM's epilogue, which the CPU and CUDA kernels share. */
 #pragma once
 
 #include "ops/gemm/problem.h"
@@ -6,8 +6,8 @@
 
 FORMULA Value addend_at(const Gemm *gemm, int64_t batch, int64_t row, int64_t column) {
     const int64_t offset = matrix_offset(&gemm->addend, batch, row, column);
-    return load_value(gemm->addend.data + offset * dtype_size(gemm->output_dtype),
-                      gemm->output_dtype);
+    return load_value(gemm->addend.data + offset * dtype_size(gemm->addend.dtype),
+                      gemm->addend.dtype);
 }
 
 FORMULA Value epilogue(Value sum, Value alpha, Value addend, Value beta) {

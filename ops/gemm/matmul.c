@@ -1,24 +1,24 @@
-/* From a product of tensors to a batch of matrices. */
-#include "ops/gemm/product.h"
+/* Lowers a matmul of tensors to a GEMM over a batch of matrices. */
+#include "ops/gemm/matmul.h"
 
 #include "dispatch/promotion.h"
 #include "ops/gemm/plan.h"
 #include "ops/gemm/problem.h"
 #include "ops/pointwise/elementwise.h"
 
-static tn_dtype output_dtype(const Product *product) {
-    return product->is_mma ? TN_FLOAT32 : product->is_int8 ? TN_INT32 : product->a.dtype;
+static tn_dtype output_dtype(const Matmul *matmul) {
+    return matmul->is_mma ? TN_FLOAT32 : matmul->is_int8 ? TN_INT32 : matmul->a.dtype;
 }
 
-static tn_status check_dtypes(const Product *product) {
-    const View *a = &product->a, *b = &product->b;
-    if (!(product->is_int8 ? a->dtype == TN_INT8 : is_floating(a->dtype)) || a->dtype != b->dtype)
+static tn_status check_dtypes(const Matmul *matmul) {
+    const View *a = &matmul->a, *b = &matmul->b;
+    if (!(matmul->is_int8 ? a->dtype == TN_INT8 : is_floating(a->dtype)) || a->dtype != b->dtype)
         return FAIL(TN_ERROR_DTYPE, "expected operands of %s, not %s and %s",
-                    product->is_int8 ? "int8" : "one floating dtype", view_text(a).chars,
+                    matmul->is_int8 ? "int8" : "one floating dtype", view_text(a).chars,
                     view_text(b).chars);
-    if (product->addend && product->addend->view.dtype != output_dtype(product))
+    if (matmul->addend && matmul->addend->view.dtype != output_dtype(matmul))
         return FAIL(TN_ERROR_DTYPE, "cannot add %s to a %s product",
-                    view_text(&product->addend->view).chars, tn_dtype_name(output_dtype(product)));
+                    view_text(&matmul->addend->view).chars, tn_dtype_name(output_dtype(matmul)));
     return TN_OK;
 }
 
@@ -34,8 +34,8 @@ static Shape with_size(Shape shape, int64_t size) {
 }
 
 /* A vector counts as a row on the left and a column on the right, and leaves no dim behind. */
-static tn_status settle_shapes(Product *product, Shape *batch, Shape *result) {
-    View *a = &product->a, *b = &product->b;
+static tn_status infer_shapes(Matmul *matmul, Shape *batch, Shape *result) {
+    View *a = &matmul->a, *b = &matmul->b;
     const Shape b_batch = batch_shape(b);
     const bool a_is_vector = a->shape.rank == 1, b_is_vector = b->shape.rank == 1;
     *batch = batch_shape(a);
@@ -53,7 +53,8 @@ static tn_status settle_shapes(Product *product, Shape *batch, Shape *result) {
 }
 
 static Matrix matrix_of(const View *view) {
-    return (Matrix){view_data(view), view->strides[0], view->strides[1], view->strides[2]};
+    return (Matrix){view_data(view), view->dtype, view->strides[0], view->strides[1],
+                    view->strides[2]};
 }
 
 /* The stride of a dim of size 1 is free to be whatever BLAS wants. */
@@ -81,9 +82,9 @@ static tn_status take_operand(Call *call, Matrix *matrix, View view, const Shape
 }
 
 /* An addend that was expanded to more rows is no bias, and baddbmm never has one. */
-static BiasShape bias_shape(const Product *product) {
-    const View *addend = &product->addend->view;
-    if (product->b.shape.rank != 2 || addend->shape.rank == 0 ||
+static BiasShape bias_shape(const Matmul *matmul) {
+    const View *addend = &matmul->addend->view;
+    if (matmul->b.shape.rank != 2 || addend->shape.rank == 0 ||
         view_numel(addend) != size_from_end(addend, 1))
         return BIAS_NONE;
     return addend->shape.rank == 1 ? BIAS_VECTOR : BIAS_ROW;
@@ -94,65 +95,64 @@ static bool has_stand_in(const Call *call) {
     return *call->slots[0] && call->results[0];
 }
 
-static tn_status launch_gemm(Call *call, const Product *product, const Shape *batch,
+static tn_status launch_gemm(Call *call, const Matmul *matmul, const Shape *batch,
                              const View *output, View *addend) {
     const bool keeps_two_dims = output->shape.rank == 2 && batch->rank == 0;
     Gemm gemm = {
         .batch = shape_numel(batch),
-        .m = size_from_end(&product->a, 2),
-        .n = size_from_end(&product->b, 1),
-        .k = size_from_end(&product->a, 1),
-        .dtype = product->a.dtype,
+        .m = size_from_end(&matmul->a, 2),
+        .n = size_from_end(&matmul->b, 1),
+        .k = size_from_end(&matmul->a, 1),
         .output_dtype = output->dtype,
         .output = view_data(output),
-        .alpha = product->alpha,
-        .beta = addend ? product->beta : 0,
-        .is_mma = product->is_mma,
+        .alpha = matmul->alpha,
+        .beta = addend ? matmul->beta : 0,
+        .is_mma = matmul->is_mma,
         .is_of_matrices = keeps_two_dims && !has_stand_in(call),
-        .bias_shape = addend ? bias_shape(product) : BIAS_NONE,
+        .bias_shape = addend ? bias_shape(matmul) : BIAS_NONE,
     };
-    /* Where every matrix meets the same b, one tall product does the work of the batch. */
-    const Shape own_b_batch = batch_shape(&product->b);
+    /* Where every matrix meets the same b, one tall GEMM does the work of the batch. */
+    const Shape own_b_batch = batch_shape(&matmul->b);
     const bool shares_b = shape_numel(&own_b_batch) == 1;
     if (shares_b) {
         gemm.m *= gemm.batch;
         gemm.batch = 1;
     }
-    TRY(take_operand(call, &gemm.a, product->a, batch, &(Shape){3, {gemm.batch, gemm.m, gemm.k}}));
-    TRY(take_operand(call, &gemm.b, product->b, shares_b ? &own_b_batch : batch,
+    TRY(take_operand(call, &gemm.a, matmul->a, batch, &(Shape){3, {gemm.batch, gemm.m, gemm.k}}));
+    TRY(take_operand(call, &gemm.b, matmul->b, shares_b ? &own_b_batch : batch,
                      &(Shape){3, {gemm.batch, gemm.k, gemm.n}}));
     if (addend) {
         TRY(ensure_shape(call, addend, &(Shape){3, {gemm.batch, gemm.m, gemm.n}}));
         gemm.addend = matrix_of(addend);
     }
     /* With a bias, PyTorch hands cuBLASLt the stride of a single row as it is, and we do not. */
-    if (gemm.m == 1 && addmm_takes_cublaslt(&gemm) && product->a.strides[0] != gemm.k)
+    if (gemm.m == 1 && addmm_takes_cublaslt(&gemm) && matmul->a.strides[0] != gemm.k)
         gemm.is_of_matrices = false;
     /* Doubles hold sums of int8 products exactly, so a backend needs no integer kernel for them. */
     const tn_dtype accumulator =
-        product->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.dtype, call->device, call->settings);
+        matmul->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.a.dtype, call->device, call->settings);
     return call_kernel(call, FAMILY_GEMM, accumulator, &gemm);
 }
 
-tn_status run_product(Call *call, Product product) {
+tn_status run_matmul(Call *call, Matmul matmul) {
     Shape batch, shape;
     View output, broadcast;
-    TRY(check_dtypes(&product));
-    TRY(settle_shapes(&product, &batch, &shape));
-    if (product.addend && !view_broadcast(&broadcast, &product.addend->view, &shape))
+    TRY(check_dtypes(&matmul));
+    TRY(infer_shapes(&matmul, &batch, &shape));
+    if (matmul.addend && !view_broadcast(&broadcast, &matmul.addend->view, &shape))
         return FAIL(TN_ERROR_SHAPE, "cannot add %s to a product of shape %s",
-                    view_text(&product.addend->view).chars, ints_text(shape_ints(&shape)).chars);
-    View *addend = product.addend && product.beta != 0 ? &broadcast : NULL;
+                    view_text(&matmul.addend->view).chars, ints_text(shape_ints(&shape)).chars);
+    View *addend = matmul.addend && matmul.beta != 0 ? &broadcast : NULL;
     TRY(call_result(
         call, &output, 0,
-        (ResultSpec){&shape, output_dtype(&product), row_major(shape.rank), NEEDS_DENSE}));
-    if (view_numel(&output) > 0 && size_from_end(&product.a, 1) > 0)
-        return launch_gemm(call, &product, &batch, &output, addend);
+        (ResultSpec){&shape, output_dtype(&matmul), row_major(shape.rank), NEEDS_DENSE}));
+    if (view_numel(&output) > 0 && size_from_end(&matmul.a, 1) > 0)
+        return launch_gemm(call, &matmul, &batch, &output, addend);
 
     /* With nothing to sum, what is left is beta * addend, or 0. */
-    if (rounds_lone_beta(call)) product.beta = rounded_to(output.dtype, product.beta);
+    if (rounds_lone_beta(call)) matmul.beta = rounded_to(output.dtype, matmul.beta);
     Pointwise scaling = {.function = FUNCTION_mul,
-                         .constants[1] = scalar_of_double(addend ? product.beta : 0)};
+                         .constants[1] = scalar_of_double(addend ? matmul.beta : 0)};
     return launch_pointwise(call, &scaling, value_type(output.dtype), &output,
                             (const View *[]){addend, NULL}, 2);
 }
