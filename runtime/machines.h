@@ -2,18 +2,19 @@
 #pragma once
 
 #include "runtime/driver.h"
+#include "runtime/dtype.h"
 
-/* A block of products joins the sum in one step: all are aligned to the largest exponent and
- * truncated, and so is their total. */
+/* How a tensor core adds. It takes a block of products and the running sum in one step, aligns them
+ * to the largest exponent, truncates each to `fraction_bits`, and truncates their total. */
 typedef struct TensorCore {
-    int block; /* 0 where the GPU lacks the format */
+    int block; /* 0 if the GPU lacks the format, or it is not modelled */
     int fraction_bits;
-    int lowest_exponent; /* that terms are ever aligned to */
+    int lowest_exponent; /* the least exponent that terms are aligned to */
 } TensorCore;
 
 typedef struct Machine {
     tn_device_info info;
-    TensorCore sixteen_bits, tf32;
+    TensorCore tensor_cores[DTYPE_END]; /* indexed by the format of the inputs */
 } Machine;
 
 /* NULL past the last. */

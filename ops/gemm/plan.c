@@ -51,7 +51,7 @@ static const FidelityRule rules[] = {
 /* It has an H100's tensor core, unused, in case the caller sets only the `tensor_core` field. */
 static GemmPlan one_chain(tn_dtype accumulator) {
     GemmPlan plan = {accumulator,  FUSES_ALL,
-                     TF32_OFF,     machine_at(TN_SIM_H100)->sixteen_bits,
+                     TF32_OFF,     machine_at(TN_SIM_H100)->tensor_cores[TN_FLOAT16],
                      .split_k = 1, .split_multiple = 1};
     plan.tensor_core.block = 0;
     return plan;
@@ -86,7 +86,7 @@ tn_status plan_tensor_cores(GemmPlan *plan, const EmulationTarget *target, tn_dt
         return FAIL(TN_ERROR_UNSUPPORTED, "%s products need compute capability 8.0; %s has %d.%d",
                     dtype == TN_FLOAT32 ? "TF32" : "bfloat16", target->gpu->model,
                     target->gpu->compute_capability / 10, target->gpu->compute_capability % 10);
-    plan->tensor_core = dtype == TN_FLOAT32 ? machine->tf32 : machine->sixteen_bits;
+    plan->tensor_core = machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype];
     if (dtype == TN_FLOAT32) plan->tf32 = TF32_NEAREST;
     return TN_OK;
 }
