@@ -30,6 +30,7 @@ static bool cudnn_takes_tf32(const Conv *conv) {
 }
 
 static const FidelityRule *rule_of(const EmulationTarget *target, const Conv *conv, bool by_cudnn) {
+    if (conv->spatial_rank != 2) return NULL; /* the rules were shown for conv2d alone */
     const FidelityRule *onednn_rule = onednn_rounding_rule(target, conv->dtype);
     if (onednn_rule) return onednn_rule;
     if (target->kind == TARGET_GPU && by_cudnn && target->settings->cudnn_benchmark)

@@ -23,6 +23,8 @@ static const FidelityRule rules[] = {
 };
 
 static const FidelityRule *rule_of(const Pool *pool) {
+    /* The rules for averages were shown for the 2-D ops alone. */
+    if (pool->spatial_rank != 2 && pool->function != POOL_MAX) return NULL;
     switch (pool->function) {
     case POOL_MAX: return &unrounded_rule;
     case POOL_AVERAGE: return &rules[RULE_AVERAGE];
