@@ -178,7 +178,7 @@ tn_status tn_reshape(const tn_context *context, tn_tensor **result, const tn_ten
 
 tn_status tn_from_host(const tn_context *context, tn_tensor **tensor, const void *values,
                        tn_ints shape, tn_dtype dtype, tn_device device) {
-    tn_tensor *host;
+    tn_tensor *host = NULL;
     TRY(tn_wrap(&host, (void *)values, shape, TN_NO_INTS, dtype, tn_cpu(), NULL, NULL));
     const tn_status status = fresh_copy(context, tensor, host, row_major(shape.count), device);
     tn_tensor_release(host);
@@ -192,7 +192,7 @@ tn_status tn_to_host(const tn_context *context, void *values, size_t capacity,
     if ((size_t)bytes > capacity)
         return FAIL(TN_ERROR_ARGUMENT, "to_host: %s as %s needs %" PRId64 " bytes, not %zu",
                     view_text(&tensor->view).chars, tn_dtype_name(dtype), bytes, capacity);
-    tn_tensor *host;
+    tn_tensor *host = NULL;
     TRY(tn_wrap(&host, values, tn_tensor_shape(tensor), TN_NO_INTS, dtype, tn_cpu(), NULL, NULL));
     const tn_status status = tn_copy(context, host, tensor);
     tn_tensor_release(host);
