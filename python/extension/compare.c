@@ -2,6 +2,7 @@
 #include "python/extension/core.h"
 
 #include "tools/explain/measures.h"
+#include "tools/explain/output.h"
 
 typedef struct Totals {
     Difference difference;
@@ -15,6 +16,18 @@ static tn_status read_chunk(double *values, const tn_tensor *flat, int64_t begin
         status = tn_to_host(NULL, values, (size_t)count * sizeof *values, chunk, TN_FLOAT64);
     tn_tensor_release(chunk);
     return status;
+}
+
+/* The totals go by value so that they stay in registers, and equal pairs skip the long doubles. */
+static Totals with_chunk(Totals totals, const double *x, const double *y, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        norms_add(&totals.reference, (long double)x[i], totals.difference.count);
+        if (same_value(x[i], y[i]))
+            totals.difference.count++;
+        else
+            difference_add(&totals.difference, (long double)x[i], (long double)y[i]);
+    }
+    return totals;
 }
 
 static tn_status add_tensors(Totals *totals, const tn_tensor *a, const tn_tensor *b) {
@@ -34,10 +47,7 @@ static tn_status add_tensors(Totals *totals, const tn_tensor *a, const tn_tensor
         double x[CHUNK], y[CHUNK];
         status = read_chunk(x, flat_a, begin, count);
         if (status == TN_OK) status = read_chunk(y, flat_b, begin, count);
-        for (int64_t i = 0; status == TN_OK && i < count; i++) {
-            norms_add(&totals->reference, (long double)x[i], totals->difference.count);
-            difference_add(&totals->difference, (long double)x[i], (long double)y[i]);
-        }
+        if (status == TN_OK) *totals = with_chunk(*totals, x, y, count);
     }
     tn_tensor_release(flat_a);
     tn_tensor_release(flat_b);
