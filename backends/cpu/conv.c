@@ -62,8 +62,9 @@ static int64_t source_of(const Patches *patches, const Window *window, int64_t p
 }
 
 /* source_of along the depth, which only a 3-D convolution has to work out. */
-static inline int64_t source_plane(const Patches *patches, int64_t position, int64_t tap) {
-    if (patches->conv->spatial_rank < 3) return 0;
+SPECIALISED int64_t source_plane(bool has_depth, const Patches *patches, int64_t position,
+                                 int64_t tap) {
+    if (!has_depth) return 0;
     return source_of(patches, &patches->windows[AXIS_Z], position, tap, patches->map->depth);
 }
 
@@ -115,8 +116,9 @@ static void read_positions(const Patches *patches, Value *values, int64_t first,
     const FeatureMap *grid = patches->grid, *map = patches->map;
     const tn_dtype dtype = patches->conv->dtype;
     const Reach whole_row = reach_of(patches, tap.x, 0, grid->width);
+    const bool has_depth = patches->conv->spatial_rank == 3;
     Voxel position = position_at(grid, first);
-    int64_t z = source_plane(patches, position.z, tap.z);
+    int64_t z = source_plane(has_depth, patches, position.z, tap.z);
     memset(values, 0, (size_t)count * sizeof(Value));
     for (int64_t done = 0; done < count; position.x = 0) {
         const int64_t length = min_i64(count - done, grid->width - position.x);
@@ -136,7 +138,7 @@ static void read_positions(const Patches *patches, Value *values, int64_t first,
             position.z = 0;
             position.sample++;
         }
-        z = source_plane(patches, position.z, tap.z);
+        z = source_plane(has_depth, patches, position.z, tap.z);
     }
 }
 
@@ -188,11 +190,11 @@ static int64_t adjacent_taps(const Patches *patches, int64_t tap, int64_t x) {
 }
 
 /* `count` taps at one position. They need no copy if they lie in one piece. */
-static const Value *read_taps(const Patches *patches, Value *buffer, Voxel position, int64_t group,
-                              Voxel tap, int64_t count) {
+SPECIALISED const Value *read_taps(bool has_depth, const Patches *patches, Value *buffer,
+                                   Voxel position, int64_t group, Voxel tap, int64_t count) {
     const FeatureMap *map = patches->map;
     const tn_dtype dtype = patches->conv->dtype;
-    int64_t z = source_plane(patches, position.z, tap.z);
+    int64_t z = source_plane(has_depth, patches, position.z, tap.z);
     for (int64_t done = 0; done < count; tap.channel = 0) {
         const int64_t y =
             source_of(patches, &patches->windows[AXIS_Y], position.y, tap.y, map->height);
@@ -213,9 +215,9 @@ static const Value *read_taps(const Patches *patches, Value *buffer, Voxel posit
         tap.x += columns;
         if (tap.x < patches->windows[AXIS_X].size) continue;
         tap.x = 0;
-        if (++tap.y < patches->windows[AXIS_Y].size) continue;
+        if (++tap.y < patches->windows[AXIS_Y].size || !has_depth) continue;
         tap.y = 0;
-        z = source_plane(patches, position.z, ++tap.z);
+        z = source_plane(has_depth, patches, position.z, ++tap.z);
     }
     return buffer;
 }
@@ -226,8 +228,12 @@ static const Value *read_patches(const void *operand, Value *buffer, int64_t gro
     const int64_t position = patches->lines_are_positions ? line : k;
     Voxel tap = tap_at(patches->conv, patches->channels, patches->windows,
                        patches->lines_are_positions ? k : line);
-    if (patches->conv->channels_last)
-        return read_taps(patches, buffer, position_at(patches->grid, position), group, tap, count);
+    if (patches->conv->channels_last) {
+        const Voxel at = position_at(patches->grid, position);
+        return patches->conv->spatial_rank == 3
+                   ? read_taps(true, patches, buffer, at, group, tap, count)
+                   : read_taps(false, patches, buffer, at, group, tap, count);
+    }
     tap.channel += group * patches->channels;
     (taps_only_shift(patches) ? read_shifted : read_positions)(patches, buffer, position, tap,
                                                                count);

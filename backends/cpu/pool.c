@@ -36,8 +36,8 @@ static void raise_maxima(Value *maxima, const char *data, tn_dtype dtype, int64_
 
 /* One row of taps, for `count` outputs from `first` on: along their channels, or along their row.
  */
-static void take_taps(Value *maxima, const Pool *pool, Voxel first, int64_t z, int64_t y,
-                      int64_t count) {
+SPECIALISED void take_taps(Value *maxima, const Pool *pool, Voxel first, int64_t z, int64_t y,
+                           int64_t count) {
     const FeatureMap *input = &pool->input;
     const Window *window = &pool->windows[AXIS_X];
     const int64_t last_x = first.x + (pool->channels_last ? 0 : count - 1);
@@ -60,15 +60,14 @@ static void take_taps(Value *maxima, const Pool *pool, Voxel first, int64_t z, i
 }
 
 /* A tap at a time for a run of outputs, so that the comparisons fill vectors and never branch. */
-static void max_pool_row(const Pool *pool, int64_t row) {
+SPECIALISED void max_pool_row(bool has_depth, const Pool *pool, int64_t row) {
     const int64_t length = pool->output.width * channels_per_row(pool),
                   size = dtype_size(pool->dtype),
                   stretch = pool->channels_last ? pool->output.channels : length;
     RunBuffer maxima;
     for (int64_t done = 0, count; done < length; done += count) {
         const Voxel first = voxel_at(&pool->output, pool->channels_last, row * length + done);
-        const Span planes = planes_of(pool, pool->spatial_rank == 3, first.z),
-                   rows = rows_of(pool, first.y);
+        const Span planes = planes_of(pool, has_depth, first.z), rows = rows_of(pool, first.y);
         count = min_i64(RUN, stretch - done % stretch);
         for (int64_t i = 0; i < count; i++)
             maxima.values[i] = VALUE_LOWEST;
@@ -86,6 +85,9 @@ SPECIALISED void average_channels(tn_dtype dtype, const Pool *pool, int64_t row)
     const FeatureMap *output = &pool->output;
     const Voxel first = voxel_at(output, true, row * output->width * output->channels);
     const Span rows = rows_of(pool, first.y);
+    const char *sample = voxel_address(&pool->input, dtype, first.sample, 0, 0, 0, 0);
+    const int64_t row_bytes = pool->input.row_stride * dtype_size(dtype),
+                  column_bytes = pool->input.column_stride * dtype_size(dtype);
     for (int64_t pixel = 0; pixel < output->width; pixel++) {
         const Span columns = columns_of(pool, pixel);
         const Value divisor = window_divisor(pool, planes_of(pool, false, 0), rows, columns);
@@ -96,8 +98,7 @@ SPECIALISED void average_channels(tn_dtype dtype, const Pool *pool, int64_t row)
             for (int64_t y = rows.begin; y < rows.end; y++) {
                 Vector sum = {0};
                 for (int64_t x = columns.begin; x < columns.end; x++) {
-                    const char *inputs =
-                        voxel_address(&pool->input, dtype, first.sample, 0, 0, y, x);
+                    const char *inputs = sample + y * row_bytes + x * column_bytes;
                     sum = combine_read(dtype, FOLD_SUM, sum, vector_read(dtype, inputs, c, left));
                 }
                 total += sum;
@@ -111,10 +112,7 @@ SPECIALISED void average_channels(tn_dtype dtype, const Pool *pool, int64_t row)
 static void pool_row(const void *problem, int64_t row, int worker) {
     (void)worker;
     const Pool pool = *(const Pool *)problem; /* a copy, which the stores cannot alias */
-    if (pool.function == POOL_MAX && !pool.serial_accumulator)
-        max_pool_row(&pool, row);
-    else if (pool.spatial_rank == 3)
-        pool_row_as(pool.dtype, true, &pool, row);
+    if (pool.function == POOL_MAX && !pool.serial_accumulator) max_pool_row(false, &pool, row);
 #ifdef AVERAGES_IN_VECTORS
     else if (pool.channels_last && pool.input.channel_stride == 1 && is_direct(pool.dtype) &&
              !pool.serial_accumulator)
@@ -126,9 +124,20 @@ static void pool_row(const void *problem, int64_t row, int worker) {
         pool_row_as(pool.dtype, false, &pool, row);
 }
 
+/* A function of its own, so that its loops do not take registers from those of pool_row. */
+static void pool_row_with_depth(const void *problem, int64_t row, int worker) {
+    (void)worker;
+    const Pool *pool = problem;
+    if (pool->function == POOL_MAX && !pool->serial_accumulator)
+        max_pool_row(true, pool, row);
+    else
+        pool_row_as(pool->dtype, true, pool, row);
+}
+
 tn_status cpu_pool(Launch *launch, const void *problem) {
     const Pool *pool = problem;
     const int64_t rows = feature_count(&pool->output) / pool->output.width / channels_per_row(pool);
-    parallel_for(feature_count(&pool->input) > GRAIN ? launch->threads : 1, rows, pool_row, pool);
+    parallel_for(feature_count(&pool->input) > GRAIN ? launch->threads : 1, rows,
+                 pool->spatial_rank == 3 ? pool_row_with_depth : pool_row, pool);
     return TN_OK;
 }
