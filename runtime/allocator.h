@@ -31,7 +31,7 @@ typedef struct Block {
     tn_device device;
     Cache *cache;
     _Atomic StreamId stream;
-    struct Block *next; /* for whoever holds the block to chain it */
+    struct Block *next; /* a link for whichever list holds the block */
 } Block;
 
 tn_status block_acquire(Block **block, tn_device device, Queue queue, size_t bytes);
@@ -45,6 +45,7 @@ static inline void block_note_use(Block *block, StreamId stream) {
 /* Frees the cached blocks of a stream that is going away. */
 void allocator_forget_stream(tn_device device, StreamId stream);
 
-/* A graph's own cache. Once closed, it frees each block as that comes back, and then itself. */
+/* Opens a private cache for a graph. Once closed, the cache frees each block that is returned to
+ * it, and frees itself after the last. */
 tn_status private_cache_open(Cache **cache);
 void private_cache_close(Cache *cache);

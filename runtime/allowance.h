@@ -1,5 +1,6 @@
-/* How many elements an untrusted call may have allocated, so that a small file cannot demand much
- * memory. Elements are counted, not bytes, since the referee and the tools widen them all. */
+/* Limits how many elements an untrusted call may allocate, so that a small file cannot demand much
+ * memory. The limit counts elements and not bytes, since the `exact` device and the tools convert
+ * tensors to wider dtypes. */
 #pragma once
 
 #include "runtime/base.h"

@@ -33,7 +33,8 @@ static inline tn_status blame(tn_status status, const char *subject) {
     return status;
 }
 
-/* Sets this thread's message and yields `status`. A macro, so that analysers see which status. */
+/* Sets this thread's message and yields `status`. It is a macro so that static analysers can see
+ * which status is returned. */
 #define FAIL(status, ...) (set_error(__VA_ARGS__), (tn_status)(status))
 #define OUT_OF_MEMORY() FAIL(TN_ERROR_MEMORY, "out of memory")
 #define REQUIRE(pointer) ((pointer) ? TN_OK : FAIL(TN_ERROR_ARGUMENT, "'%s' is NULL", #pointer))
@@ -53,7 +54,7 @@ FORMULA int64_t ceil_div(int64_t a, int64_t b) {
 FORMULA int64_t round_down(int64_t a, int64_t multiple) {
     return a / multiple * multiple;
 }
-/* The least exponent whose power of two reaches `n`. */
+/* Returns the smallest e for which 2^e >= n. */
 FORMULA int ceil_log2(int64_t n) {
     int exponent = 0;
     while (INT64_C(1) << exponent < n)

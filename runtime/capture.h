@@ -13,14 +13,14 @@ typedef struct Capture {
 } Capture;
 
 tn_status capture_open(Capture *capture);
-/* For when the graph will never run again. It also takes a zeroed capture. */
+/* Call this once the graph will never run again. A zeroed capture may be closed too. */
 void capture_close(Capture *capture);
 
 /* Keeps `storage` alive until the capture is closed. */
 tn_status capture_hold(Capture *capture, Storage *storage);
 
-/* The context's queue, for work that uses memory. Unlike context_queue, it notices when the caller
- * is capturing the stream. */
+/* Gives the context's queue, for work that uses memory. Unlike context_queue, this detects that the
+ * caller is capturing the stream. */
 tn_status queue_for_work(Queue *queue, const tn_context *context, tn_device device);
 
 /* Closes the captures of the callers' graphs that CUDA has destroyed. */

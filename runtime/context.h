@@ -25,5 +25,5 @@ const tn_context *context_or_default(const tn_context *context);
 /* Where the context's work on `device` is queued. */
 Queue context_queue(const tn_context *context, tn_device device);
 
-/* A copy that holds no references, for use while the original lives. */
+/* Makes a copy that holds no references, and so is valid only while the original lives. */
 void context_borrow(tn_context *copy, const tn_context *original);

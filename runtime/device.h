@@ -11,7 +11,7 @@ static inline bool is_gpu_like(tn_device device) {
     return device.type == TN_DEVICE_CUDA || device.type == TN_DEVICE_SIM;
 }
 
-/* The device whose memory holds this one's tensors. */
+/* Returns the device whose memory holds this device's tensors: the CPU for `sim` and `exact`. */
 static inline tn_device memory_of(tn_device device) {
     return device.type == TN_DEVICE_SIM || device.type == TN_DEVICE_EXACT ? tn_cpu() : device;
 }
@@ -29,5 +29,5 @@ typedef struct DeviceScope {
 } DeviceScope;
 
 tn_status device_enter(DeviceScope *scope, tn_device device);
-/* Passes `status` on, to wrap the work: return device_leave(&scope, work()); */
+/* Restores the caller's device and returns `status`, as in: return device_leave(&scope, work()); */
 tn_status device_leave(const DeviceScope *scope, tn_status status);

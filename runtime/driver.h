@@ -47,7 +47,8 @@ typedef struct Driver {
     tn_status (*capture_begin)(void *stream);
     tn_status (*capture_end)(void **graph, void *stream);
     tn_status (*capture_state)(CaptureState *state, void *stream);
-    /* Calls back once a graph that is being captured, and all made from it, can run no more. */
+    /* Registers a callback for when the graph that is being captured, and every instance of it, has
+     * been destroyed. */
     tn_status (*graph_on_destroy)(void *graph, void (*callback)(void *), void *argument);
     tn_status (*graph_launch)(void *graph, void *stream);
     void (*graph_destroy)(void *graph);

@@ -9,10 +9,10 @@
 /* A list with one fence for each stream. Threads may share it, and a zeroed one is empty. */
 typedef _Atomic(struct Fence *) Fences;
 
-/* Comes before the work is queued, so that nothing can fail after it. */
+/* Call this before queueing the work, so that nothing can fail once the work is queued. */
 tn_status fences_reserve(Fences *fences, tn_device device, Queue queue);
 
-/* Moves the queue's fence, if it has one, behind all that has been queued. */
+/* Records the queue's fence, if it has one, after all the work that has been queued so far. */
 void fences_advance(Fences *fences, tn_device device, Queue queue);
 
 /* Waits for every fence, and empties the list. */

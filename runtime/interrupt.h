@@ -18,11 +18,12 @@ typedef struct Interrupt {
     atomic_bool raised;
 } Interrupt;
 
-/* That of the call which this thread is working on, or NULL. */
+/* Returns the state of the call that this thread is working on, or NULL. */
 Interrupt *current_interrupt(void);
 void set_current_interrupt(Interrupt *interrupt);
 
-/* Whether to stop. It runs the check if that is due, and otherwise costs a few nanoseconds. */
+/* Returns whether the call should stop. This runs the check if it is due, and otherwise costs a few
+ * nanoseconds. */
 bool poll_interrupt(void);
 
 /* The condition `i < end`, for a loop that may take seconds and can be left unfinished. */
@@ -31,5 +32,5 @@ static inline bool keep_going(int64_t i, int64_t end) {
     return i < end && ((i + 1) % TURNS_PER_POLL != 0 || !poll_interrupt());
 }
 
-/* TN_ERROR_INTERRUPTED if a poll has said to stop. */
+/* Returns TN_ERROR_INTERRUPTED if a poll has said to stop. */
 tn_status interrupt_status(void);

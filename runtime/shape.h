@@ -19,7 +19,7 @@ typedef struct DimOrder {
 
 TN_BEGIN_DECLS
 
-/* Checks a caller's list for length, without judging its values. */
+/* Checks the length of a caller's list, but not its values. */
 tn_status check_list(tn_ints list, const char *what);
 tn_status shape_from_ints(Shape *shape, tn_ints sizes);
 /* Like shape_from_ints, but for `numel` elements, with one size of -1 allowed. */
@@ -32,7 +32,7 @@ int64_t shape_numel(const Shape *shape);
 int64_t shape_span(const Shape *shape, int begin, int end);
 bool same_shape(const Shape *a, const Shape *b);
 
-/* Widens `shape` to hold `other` too. False if they do not broadcast. */
+/* Broadcasts `shape` with `other`, in place. Returns false if they are incompatible. */
 bool shape_broadcast(Shape *shape, const Shape *other);
 
 /* Resolves a dim that may count from the end. A 0-dim shape accepts 0 and -1. */
@@ -40,7 +40,7 @@ tn_status wrap_dim(int *wrapped, int64_t dim, const Shape *shape);
 
 /* Marks the dims that a list names. The empty list names all. */
 tn_status select_dims(bool selected[MAX_DIMS], tn_ints dims, const Shape *shape);
-/* Without the selected dims, or with them at size 1. */
+/* Returns the shape with the selected dims removed, or kept at size 1. */
 Shape shape_reduced(const Shape *shape, const bool selected[MAX_DIMS], bool keepdim);
 
 DimOrder format_order(int rank, tn_memory_format format);

@@ -13,9 +13,9 @@ typedef struct Text {
 void text_append(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 Text ints_text(tn_ints ints);
 
-/* Of ASCII only. */
+/* Changes ASCII letters only, whatever the locale. */
 char lower_case(char c);
-/* The "sum" of "torch.sum" and of "aten::sum". */
+/* Strips a module's name: "torch.sum" and "aten::sum" both give "sum". */
 const char *unqualified(const char *name);
 
 bool is_none(const char *text);
@@ -29,9 +29,9 @@ tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text
 Text choice_at(const char *choices, int position);
 tn_status parse_choice(int *position, const char *choices, const char *text);
 
-/* The same, with dtypes and flags going by any of their spellings. */
+/* Parses a choice, and accepts any spelling of a dtype or a flag. */
 tn_status parse_any_spelling(int *position, const char *choices, const char *text);
-/* With no choices, the number itself. */
+/* Returns the choice at that position, or the number as text if there are no choices. */
 Text choice_or_number(const char *choices, int value);
 
 /* Copies the value of `name` into a caller's buffer, if it fits. */

@@ -32,15 +32,17 @@ static inline int64_t size_from_end(const View *view, int back) {
 /* "float32[2, 3]" */
 Text view_text(const View *view);
 
-/* The bytes of storage that the view reaches, its offset included. Fails on what cannot exist. */
+/* Gives the bytes of storage that the view needs, including its offset. Fails for an invalid
+ * view. */
 tn_status view_reach(int64_t *bytes, const View *view);
 
 bool view_is_dense_in(const View *view, DimOrder order);
 bool view_is_contiguous(const View *view, tn_memory_format format);
-/* The format that the strides resemble, gaps or not: results keep it. */
+/* Returns the memory format that the strides resemble, even if they have gaps. Results keep this
+ * format. */
 tn_memory_format view_format(const View *view);
 
-/* Both err towards true. */
+/* Both tests are conservative: they may report an overlap where there is none. */
 bool view_overlaps_itself(const View *view);
 bool views_overlap(const View *a, const View *b);
 bool same_elements(const View *a, const View *b);
@@ -52,7 +54,7 @@ tn_status check_writable(const View *view, const char *what);
 
 /* False if the shapes do not broadcast. */
 bool view_broadcast(View *result, const View *view, const Shape *shape);
-/* False if only a copy can have that shape. */
+/* Returns false if the new shape needs a copy. */
 bool view_reshape(View *result, const View *view, const Shape *shape);
 void view_transpose(View *view, int dim0, int dim1);
 void view_narrow(View *view, int dim, int64_t start, int64_t size);

@@ -38,7 +38,8 @@ typedef enum tn_status {
     TN_ERROR_INTERRUPTED = 9, /* the context's interrupt check asked the call to stop */
 } tn_status;
 
-/* Why this thread's latest failed call failed. Valid until the thread's next failure. */
+/* Returns the message of this thread's latest failed call. It is valid until the thread's next
+ * failure. */
 TN_API const char *tn_last_error(void);
 /* For libraries built on this one: makes `message` the thread's last error. Returns `status`. */
 TN_API tn_status tn_fail(tn_status status, const char *message);

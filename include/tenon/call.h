@@ -52,10 +52,10 @@ typedef enum tn_noise_model {
     TN_NOISE_UNDERFLOWING_GATE = 9, /* x f(x), where f(x) underflows for x < 0 */
 } tn_noise_model;
 
-/* No op's results, together with the arguments that it updates, are more than this. */
+/* The maximum number of an op's results plus the arguments that it updates. */
 enum { TN_MAX_RESULTS = 12 };
 
-/* These two are owned by the library. Later versions may add fields at the end. */
+/* The library owns the next two structs. Later versions may add fields at the end. */
 typedef struct tn_param_info {
     const char *name;
     tn_param_type type;
@@ -80,10 +80,10 @@ typedef struct tn_op_info {
     const tn_workload_info *workload;
 } tn_op_info;
 
-/* Both give NULL past the last. */
+/* Both functions return NULL for an index past the end. */
 TN_API const tn_op_info *tn_op_at(int index);
 TN_API const tn_param_info *tn_op_param(const tn_op_info *op, int index);
-/* NULL if no op has that name. */
+/* Returns NULL if no op has that name. */
 TN_API const tn_op_info *tn_op_find(const char *name);
 
 /* Draws the arguments of a random call, and hands each to the sampler. Most such calls are valid.
@@ -101,12 +101,12 @@ TN_API const tn_op_info *tn_call_op(const tn_call *call);
 /* Sets an argument from text: "1e-5", "true", "0,2", "[0, 2]", "float16", "none". */
 TN_CHECKED tn_status tn_call_set(tn_call *call, const char *name, const char *value);
 TN_CHECKED tn_status tn_call_set_tensor(tn_call *call, const char *name, const tn_tensor *tensor);
-/* Where an op with no tensor arguments puts its result. Other ops ignore this. */
+/* Sets the device of the result, for an op with no tensor arguments. Other ops ignore it. */
 TN_CHECKED tn_status tn_call_set_device(tn_call *call, tn_device device);
 /* A call that is not trusted may allocate only in proportion to its own tensors, plus the setting
  * element_allowance. Calls start trusted, except those from case files. */
 TN_CHECKED tn_status tn_call_set_trusted(tn_call *call, bool trusted);
-/* NULL where the argument is absent or no tensor. */
+/* Returns NULL if the argument is absent or is not a tensor. */
 TN_API tn_tensor *tn_call_tensor(const tn_call *call, const char *name);
 /* Whether running the call writes into that argument, as training does into running_mean. */
 TN_API bool tn_call_updates(const tn_call *call, const char *name);
@@ -116,7 +116,7 @@ TN_API bool tn_call_updates(const tn_call *call, const char *name);
 TN_CHECKED tn_status tn_call_run(const tn_context *context, tn_tensor **results,
                                  const tn_call *call);
 
-/* The least that a call must do, however it is computed. */
+/* The minimum work of a call, whichever kernel computes it. */
 typedef struct tn_cost {
     double bytes;    /* read and written */
     double flops;    /* of matmuls and convolutions; 0 for other ops */

@@ -14,7 +14,7 @@ TN_BEGIN_DECLS
 typedef struct tn_context tn_context;
 
 TN_CHECKED tn_status tn_context_create(tn_context **context);
-/* A new context that starts as a copy of `original`. */
+/* Creates a copy of `original`. */
 TN_CHECKED tn_status tn_context_clone(tn_context **context, const tn_context *original);
 TN_API tn_context *tn_context_retain(tn_context *context);
 TN_API void tn_context_release(tn_context *context);
@@ -27,20 +27,21 @@ typedef struct tn_setting_info {
     bool describes_pytorch; /* it stands for one of PyTorch's flags, and a case file may hold it */
 } tn_setting_info;
 
-/* NULL past the last setting. */
+/* Returns NULL for an index past the last setting. */
 TN_API const tn_setting_info *tn_setting_at(int index);
 
-/* Settings go by name, as text: tn_context_set(context, "accumulator", "float32"). */
+/* Settings are named and given as text: tn_context_set(context, "accumulator", "float32"). */
 TN_CHECKED tn_status tn_context_set(tn_context *context, const char *name, const char *value);
 TN_CHECKED tn_status tn_context_get(const tn_context *context, char *value, size_t capacity,
                                     const char *name);
 
-/* Has kernels on `cpu` and on simulated GPUs follow the fields that `plan` holds now. NULL stops
- * that. */
+/* Makes kernels on `cpu` and on simulated GPUs follow a copy of `plan`'s fields. NULL removes the
+ * plan. */
 TN_CHECKED tn_status tn_context_set_plan(tn_context *context, const tn_plan *plan);
 
-/* Queues the context's work for the stream's device on `stream`. Other devices, and all of them
- * after NULL, use their default stream. Ordering work between streams is the caller's job. */
+/* Makes the context queue its work for the stream's device on `stream`. Other devices use their
+ * default stream, and NULL restores the default on all. The caller must order work between
+ * streams. */
 TN_CHECKED tn_status tn_context_set_stream(tn_context *context, tn_stream *stream);
 
 /* Waits for the work that the context has queued on `device`. */
@@ -67,14 +68,14 @@ typedef struct tn_trace_event {
     tn_device device;
     tn_dtype accumulator;
     tn_fidelity fidelity;
-    const tn_claim *claim; /* behind the fidelity; NULL where nothing is imitated */
+    const tn_claim *claim; /* the fidelity rule; NULL if nothing is imitated */
     const tn_plan *plan;   /* NULL if it followed none. To keep it, clone it. */
     const char *caveat;    /* why the fidelity is lower than the claim's, or NULL */
 } tn_trace_event;
 
 typedef void tn_tracer(const tn_trace_event *event, void *user);
 
-/* Calls `tracer` on the calling thread after each kernel is run or queued. NULL stops it. */
+/* Calls `tracer` on the calling thread after each kernel is run or queued. NULL removes it. */
 TN_CHECKED tn_status tn_context_set_tracer(tn_context *context, tn_tracer *tracer, void *user);
 
 /* Returns true to stop the call that is running. */

@@ -9,7 +9,7 @@ TN_BEGIN_DECLS
 typedef enum tn_device_type {
     TN_DEVICE_CPU = 0,
     TN_DEVICE_CUDA = 1,
-    /* These two keep their tensors in the host's memory, and compute on its cores. */
+    /* The next two devices keep their tensors in host memory, and compute on the CPU. */
     TN_DEVICE_SIM = 2,   /* what PyTorch returns on a GPU */
     TN_DEVICE_EXACT = 3, /* the true result, rounded once */
 } tn_device_type;
@@ -58,10 +58,10 @@ TN_CHECKED tn_status tn_device_count(int *count, tn_device_type type);
 /* Owned by the library. Later versions may add fields at the end. */
 typedef struct tn_device_info {
     const char *name;     /* as tn_device_parse reads it */
-    const char *model;    /* as its maker calls it */
-    const char *features; /* a CPU's instruction sets or a GPU's tensor-core formats, by spaces */
+    const char *model;    /* the vendor's name for it */
+    const char *features; /* space-separated instruction sets or tensor-core formats */
     int64_t memory_bytes;
-    int64_t cache_bytes;    /* the last level */
+    int64_t cache_bytes;    /* the size of the last-level cache */
     int processors;         /* the cores that this process may use, or a GPU's SMs */
     int compute_capability; /* 90 for CUDA's 9.0; 0 for a CPU */
     int fp32_per_fp64;      /* peak float32 rate over peak float64 rate, without tensor cores */
@@ -69,7 +69,8 @@ typedef struct tn_device_info {
 
 TN_CHECKED tn_status tn_device_describe(const tn_device_info **info, tn_device device);
 
-/* The memory of released tensors is kept for reuse. These count it, and give it back. */
+/* The memory of released tensors is cached for reuse. These functions report the memory in use and
+ * in the cache, and free the cache. */
 TN_CHECKED tn_status tn_memory_usage(size_t *live_bytes, size_t *cached_bytes, tn_device device);
 TN_CHECKED tn_status tn_memory_release_cache(tn_device device);
 

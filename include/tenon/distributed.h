@@ -14,8 +14,8 @@ TN_BEGIN_DECLS
 
 typedef struct tn_group tn_group;
 
-/* The ranks of an intracommunicator, whose own traffic is left undisturbed. Release the group on
- * every rank, before MPI_Finalize. */
+/* Creates a group from the ranks of an intracommunicator, without disturbing that communicator's
+ * own messages. Release the group on every rank, before MPI_Finalize. */
 TN_CHECKED tn_status tn_group_create(tn_group **group, MPI_Comm communicator);
 TN_API void tn_group_release(tn_group *group);
 
@@ -28,15 +28,16 @@ TN_CHECKED tn_status tn_all_reduce(const tn_context *context, tn_tensor **out, t
 TN_CHECKED tn_status tn_broadcast(const tn_context *context, tn_tensor *tensor, tn_group *group,
                                   int root);
 
-/* A shard is some rows (dim 0) of a whole tensor, which is the ranks' shards in order. They may be
- * uneven, or empty. Under the portable profile the results below have the bits that one process
- * would get from the whole. */
+/* A shard is a range of rows (dim 0) of a full tensor, which is the ranks' shards concatenated in
+ * order. Shards may differ in size, or be empty. Under the portable profile, the results below have
+ * the bits that one process would get from the full tensor. */
 
-/* The whole. */
+/* Gives every rank the full tensor. */
 TN_CHECKED tn_status tn_all_gather(const tn_context *context, tn_tensor **out, tn_group *group,
                                    const tn_tensor *shard);
 
-/* Over dims that include 0, every rank gets the result. Over others, each gets its rows of it. */
+/* If dim 0 is reduced, every rank gets the whole result. Otherwise each rank gets its own rows of
+ * the result. */
 TN_CHECKED tn_status tn_sharded_sum(const tn_context *context, tn_tensor **out, tn_group *group,
                                     const tn_tensor *shard, tn_ints dim, bool keepdim,
                                     tn_dtype dtype);
@@ -47,15 +48,16 @@ TN_CHECKED tn_status tn_sharded_var(const tn_context *context, tn_tensor **out, 
                                     const tn_tensor *shard, tn_ints dim, double correction,
                                     bool keepdim);
 
-/* tn_native_batch_norm in training, with the whole's statistics. `out` is a shard. The saved
- * statistics are left out where their pointers are NULL. */
+/* tn_native_batch_norm in training mode, with the full tensor's statistics. `out` is a shard. The
+ * saved statistics are left out where their pointers are NULL. */
 TN_CHECKED tn_status tn_sync_batch_norm(const tn_context *context, tn_tensor **out,
                                         tn_tensor **save_mean, tn_tensor **save_invstd,
                                         tn_group *group, const tn_tensor *shard,
                                         const tn_tensor *weight, const tn_tensor *bias,
                                         tn_tensor *running_mean, tn_tensor *running_var,
                                         double momentum, double eps);
-/* `grad_input` is a shard. The other two are the whole's, and need no further reduction. */
+/* `grad_input` is a shard. The other two gradients are over the full tensor, and need no further
+ * all-reduce. */
 TN_CHECKED tn_status tn_sync_batch_norm_backward(const tn_context *context, tn_tensor **grad_input,
                                                  tn_tensor **grad_weight, tn_tensor **grad_bias,
                                                  tn_group *group, const tn_tensor *grad_out,

@@ -17,7 +17,7 @@ typedef enum tn_dtype {
     TN_INT8 = 7,
     TN_UINT8 = 8,
     TN_BOOL = 9,
-    /* No tensor holds these two. */
+    /* No tensor can have the next two dtypes. */
     TN_TF32 = 10,    /* a format that tensor cores compute in */
     TN_FLOAT80 = 11, /* the x87's, as an accumulator; its range is given as far as a double goes */
 } tn_dtype;
@@ -43,7 +43,7 @@ typedef struct tn_dtype_info {
     tn_dtype opmath; /* what elementwise ops compute in */
 } tn_dtype_info;
 
-/* NULL for what is no dtype, so that counting up from TN_FLOAT64 lists them all. */
+/* Returns NULL for a value that is not a dtype, so counting up from TN_FLOAT64 lists them all. */
 TN_API const tn_dtype_info *tn_dtype_describe(tn_dtype dtype);
 TN_API const char *tn_dtype_name(tn_dtype dtype);
 

@@ -22,15 +22,15 @@ TN_API void tn_bundle_release(tn_bundle *bundle);
  * it, and the bundle cannot be saved until it is replaced. */
 TN_CHECKED tn_status tn_bundle_load(tn_bundle **bundle, const char *path);
 
-/* Writes .npy where `path` ends so, and safetensors otherwise. The file appears whole or not at
- * all, and keeps its permissions. Links are followed, and pipes and devices are written into. */
+/* Writes .npy if `path` ends in ".npy", and safetensors otherwise. The file is replaced atomically,
+ * and keeps its permissions. Links are followed, and pipes and devices are written directly. */
 TN_CHECKED tn_status tn_bundle_save(const tn_context *context, const tn_bundle *bundle,
                                     const char *path);
 /* Writes any other file in the same way. */
 TN_CHECKED tn_status tn_save_bytes(const void *data, size_t bytes, const char *path);
 
 TN_API int tn_bundle_count(const tn_bundle *bundle);
-/* These give NULL for what the bundle lacks. */
+/* These return NULL if the bundle has no such entry. */
 TN_API const char *tn_bundle_name(const tn_bundle *bundle, int index);
 TN_API tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name);
 TN_API const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key);
@@ -38,7 +38,7 @@ TN_API const char *tn_bundle_metadata(const tn_bundle *bundle, const char *key);
  * TN_ERROR_DTYPE for a dtype that Tenon lacks, and TN_ERROR_ARGUMENT for an unknown name. */
 TN_CHECKED tn_status tn_bundle_require(const tn_bundle *bundle, const char *name);
 
-/* Each replaces an entry of the same name. */
+/* These replace any entry of the same name. */
 TN_CHECKED tn_status tn_bundle_set_tensor(tn_bundle *bundle, const char *name,
                                           const tn_tensor *tensor);
 TN_CHECKED tn_status tn_bundle_set_metadata(tn_bundle *bundle, const char *key, const char *value);

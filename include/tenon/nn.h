@@ -7,7 +7,7 @@
 
 #include <tenon/ops.h>
 
-/* For `eps` and `scale` below: PyTorch's None. */
+/* Pass this as `eps` or `scale` where PyTorch takes None. */
 #define TN_DEFAULT (__builtin_nan(""))
 
 TN_BEGIN_DECLS
@@ -25,14 +25,14 @@ TN_CHECKED tn_status tn_log_softmax_backward_data(const tn_context *context, tn_
                                                   const tn_tensor *output, int64_t dim,
                                                   tn_dtype input_dtype);
 
-/* Normalises each channel (dim 1). Training updates the running statistics in place, and lets
- * them be NULL. */
+/* Normalises each channel (dim 1). In training, the running statistics are updated in place, and
+ * may be NULL. */
 TN_CHECKED tn_status tn_batch_norm(const tn_context *context, tn_tensor **out,
                                    const tn_tensor *input, tn_tensor *running_mean,
                                    tn_tensor *running_var, const tn_tensor *weight,
                                    const tn_tensor *bias, bool training, double momentum,
                                    double eps);
-/* The same, with the statistics that it normalised by, for the backward pass. */
+/* Like tn_batch_norm, but also returns the statistics that it used, for the backward pass. */
 TN_CHECKED tn_status tn_native_batch_norm(const tn_context *context, tn_tensor **out,
                                           tn_tensor **save_mean, tn_tensor **save_invstd,
                                           const tn_tensor *input, const tn_tensor *weight,

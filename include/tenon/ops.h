@@ -52,7 +52,7 @@ TN_CHECKED tn_status tn_gt(const tn_context *context, tn_tensor **out, const tn_
 TN_CHECKED tn_status tn_ge(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                            const tn_tensor *other);
 
-/* Functions of one tensor. From exp to cos, integers give float32. */
+/* Unary functions. Those from exp to cos give float32 for an integer input. */
 TN_CHECKED tn_status tn_exp(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_log(const tn_context *context, tn_tensor **out, const tn_tensor *input);
 TN_CHECKED tn_status tn_sqrt(const tn_context *context, tn_tensor **out, const tn_tensor *input);
@@ -92,7 +92,8 @@ TN_CHECKED tn_status tn_amax(const tn_context *context, tn_tensor **out, const t
                              tn_ints dim, bool keepdim);
 TN_CHECKED tn_status tn_amin(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              tn_ints dim, bool keepdim);
-/* The first extreme element, or the first NaN. Over several dims the index is row-major. */
+/* These give the index of the first NaN, or else of the first maximum or minimum. Over several dims
+ * the index is row-major. */
 TN_CHECKED tn_status tn_argmax(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                tn_ints dim, bool keepdim);
 TN_CHECKED tn_status tn_argmin(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -102,7 +103,7 @@ TN_CHECKED tn_status tn_logsumexp(const tn_context *context, tn_tensor **out,
 TN_CHECKED tn_status tn_cumsum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                int64_t dim, tn_dtype dtype);
 
-/* Products of floating tensors of one dtype. */
+/* Matmuls. The operands are floating tensors of one dtype. */
 TN_CHECKED tn_status tn_matmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *other);
 TN_CHECKED tn_status tn_bmm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -122,11 +123,12 @@ TN_CHECKED tn_status tn_linear(const tn_context *context, tn_tensor **out, const
 TN_CHECKED tn_status tn_mma(const tn_context *context, tn_tensor **out, const tn_tensor *a,
                             const tn_tensor *b, const tn_tensor *c);
 
-/* int8 matrices into int32: PyTorch's _int_mm. */
+/* Multiplies int8 matrices into an int32 result, as PyTorch's _int_mm does. */
 TN_CHECKED tn_status tn_int_mm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *mat2);
 
-/* Picking and joining. Indices are int64 or int32; on a GPU, checking them waits for the stream. */
+/* Indexing and concatenation. Indices are int64 or int32. On a GPU, checking them waits for the
+ * stream. */
 TN_CHECKED tn_status tn_index_select(const tn_context *context, tn_tensor **out,
                                      const tn_tensor *input, int64_t dim, const tn_tensor *index);
 TN_CHECKED tn_status tn_embedding(const tn_context *context, tn_tensor **out,
@@ -136,7 +138,7 @@ TN_CHECKED tn_status tn_cat(const tn_context *context, tn_tensor **out, tn_tenso
 TN_CHECKED tn_status tn_tril(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              int64_t diagonal);
 
-/* New values. A random element depends only on the seed and its row-major position. */
+/* Factory functions. A random element depends only on the seed and its row-major position. */
 TN_CHECKED tn_status tn_full(const tn_context *context, tn_tensor **out, tn_ints size,
                              double fill_value, tn_dtype dtype, tn_device device);
 TN_CHECKED tn_status tn_arange(const tn_context *context, tn_tensor **out, double start, double end,

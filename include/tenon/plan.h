@@ -1,7 +1,7 @@
 /* Plans: the choices that tell one correct kernel's bits from another's. See docs/plans.md.
  *
  * A plan holds some named fields. Those of a trace event say what a kernel did, and those given to
- * a context overrule what the device and the profile would choose. */
+ * a context override what the device and the profile would choose. */
 #ifndef TENON_PLAN_H
 #define TENON_PLAN_H
 
@@ -25,7 +25,7 @@ typedef struct tn_plan_field_info {
     const char *cause; /* what `tenon explain` calls a difference that this field makes */
 } tn_plan_field_info;
 
-/* NULL past the last field. */
+/* Returns NULL for an index past the last field. */
 TN_API const tn_plan_field_info *tn_plan_field_at(int index);
 
 TN_API bool tn_plan_has(const tn_plan *plan, const char *name);
@@ -43,7 +43,7 @@ TN_CHECKED tn_status tn_plan_take(tn_plan *plan, const tn_plan *source, const ch
 TN_CHECKED tn_status tn_plan_to_text(const tn_plan *plan, char *text, size_t capacity);
 TN_CHECKED tn_status tn_plan_from_text(tn_plan **plan, const char *text);
 
-/* The release whose recordings stand behind TN_VERIFIED. */
+/* The PyTorch release that TN_VERIFIED refers to. */
 #define TN_PYTORCH_VERSION "2.11.0"
 
 /* How far a result that imitates PyTorch can be trusted to have its bits. A call is as good as the
@@ -75,7 +75,7 @@ typedef struct tn_claim {
     tn_claim_basis basis;
 } tn_claim;
 
-/* NULL past the last claim. */
+/* Returns NULL for an index past the last rule. */
 TN_API const tn_claim *tn_claim_at(int index);
 
 TN_END_DECLS

@@ -27,7 +27,7 @@ typedef struct tn_workload_argument {
     tn_argument_role role;
 } tn_workload_argument;
 
-/* These two are owned by the library. Later versions may add fields at the end. */
+/* The library owns the next two structs. Later versions may add fields at the end. */
 typedef struct tn_workload_shape_info {
     const char *meaning; /* such as "MxKxN"; NULL if it may have more dims than the fewest */
     int fewest_dims;

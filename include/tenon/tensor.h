@@ -46,7 +46,7 @@ typedef void tn_deleter(void *owner);
 TN_CHECKED tn_status tn_wrap(tn_tensor **tensor, void *data, tn_ints shape, tn_ints strides,
                              tn_dtype dtype, tn_device device, tn_deleter *deleter, void *owner);
 
-/* Operands that promote as Python's numbers do, and combine with tensors on any device. */
+/* Scalar operands. They promote as Python's numbers do, and combine with tensors on any device. */
 TN_CHECKED tn_status tn_number_float(tn_tensor **tensor, double value);
 TN_CHECKED tn_status tn_number_int(tn_tensor **tensor, int64_t value);
 TN_CHECKED tn_status tn_number_bool(tn_tensor **tensor, bool value);
@@ -78,11 +78,11 @@ TN_CHECKED tn_status tn_expand(tn_tensor **view, const tn_tensor *input, tn_ints
 TN_CHECKED tn_status tn_as_strided(tn_tensor **view, const tn_tensor *input, tn_ints shape,
                                    tn_ints strides, int64_t offset);
 
-/* The same elements as a tensor of another device that shares their memory, as the CPU, the
- * simulated GPUs and `exact` do. */
+/* Views a tensor on another device that shares its memory, as the CPU, the simulated GPUs and
+ * `exact` do. */
 TN_CHECKED tn_status tn_view_on(tn_tensor **view, const tn_tensor *input, tn_device device);
 
-/* These give a view where one will do, and a copy otherwise. */
+/* These return a view if possible, and a copy otherwise. */
 TN_CHECKED tn_status tn_reshape(const tn_context *context, tn_tensor **result,
                                 const tn_tensor *input, tn_ints shape);
 TN_CHECKED tn_status tn_contiguous(const tn_context *context, tn_tensor **result,
