@@ -57,11 +57,12 @@ tn_dtype accumulator_type(tn_dtype dtype, tn_device device, const Settings *sett
     if (!is_floating(dtype)) return TN_INT64;
     if (device.type == TN_DEVICE_EXACT) return TN_FLOAT64;
     if (settings->profile == PROFILE_PORTABLE) return value_type(dtype);
-    switch (settings->accumulator) {
+    switch ((AccumulatorChoice)settings->accumulator) {
     case ACCUMULATE_FLOAT16: return TN_FLOAT16;
     case ACCUMULATE_FLOAT80: return TN_FLOAT80;
     case ACCUMULATE_FLOAT32: return TN_FLOAT32;
     case ACCUMULATE_FLOAT64: return TN_FLOAT64;
-    default: return tn_acc_type(dtype, device.type);
+    case ACCUMULATE_AUTO: break;
     }
+    return tn_acc_type(dtype, device.type);
 }

@@ -32,8 +32,9 @@ static tn_tensor *reduce_locally(CollectiveJob *job, const ShardedReduction *r,
     switch (r->statistic) {
     case SUM: return RUN(job, tn_sum, x, r->dim, r->keepdim, r->dtype);
     case MEAN: return RUN(job, tn_mean, x, r->dim, r->keepdim, r->dtype);
-    default: return RUN(job, tn_var, x, r->dim, r->correction, r->keepdim);
+    case VAR: break;
     }
+    return RUN(job, tn_var, x, r->dim, r->correction, r->keepdim);
 }
 
 static tn_tensor *reduce_globally(CollectiveJob *job, const ShardedReduction *request,

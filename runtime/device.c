@@ -57,8 +57,8 @@ static tn_status driver_of_type(const Driver **driver, tn_device_type type) {
         TRY(cuda_module(&module));
         *driver = module->driver;
         return TN_OK;
-    default: return FAIL(TN_ERROR_DEVICE, "%d is not a device type", (int)type);
     }
+    return FAIL(TN_ERROR_DEVICE, "%d is not a device type", (int)type);
 }
 
 tn_status tn_device_count(int *count, tn_device_type type) {

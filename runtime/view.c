@@ -129,17 +129,17 @@ bool view_broadcast(View *result, const View *view, const Shape *shape) {
  * dim may span several old ones only if they are contiguous with each other. */
 static bool restride(int64_t *strides, const View *view, const Shape *shape) {
     int old = view->shape.rank - 1;
-    int64_t stride = 1, undealt = 1;
+    int64_t stride = 1, unassigned = 1;
     for (int d = shape->rank - 1; d >= 0; d--) {
-        for (; undealt % shape->sizes[d] != 0; old--) {
+        for (; unassigned % shape->sizes[d] != 0; old--) {
             if (view->shape.sizes[old] == 1) continue;
-            if (undealt == 1) stride = view->strides[old];
-            if (view->strides[old] != stride * undealt) return false;
-            undealt *= view->shape.sizes[old];
+            if (unassigned == 1) stride = view->strides[old];
+            if (view->strides[old] != stride * unassigned) return false;
+            unassigned *= view->shape.sizes[old];
         }
         strides[d] = stride;
         stride *= shape->sizes[d];
-        undealt /= shape->sizes[d];
+        unassigned /= shape->sizes[d];
     }
     return true;
 }

@@ -16,8 +16,8 @@ static const struct {
     {{3, {5, 601, 361}}, MISALIGNED},       /* in a block's, many to a thread */
     {{4, {230, 192, 7, 7}}, DENSE},         /* in a cluster's shared memory */
     {{2, {2052, 2048}}, DENSE},             /* the same, channels last */
-    {{4, {3, 2, 600, 600}}, DENSE},         /* folded along planes */
-    {{2, {262200, 16}}, DENSE},             /* folded across rows */
+    {{4, {3, 2, 600, 600}}, DENSE},         /* reduced along planes */
+    {{2, {262200, 16}}, DENSE},             /* reduced across rows */
     {{2, {301, 333}}, MISALIGNED},          /* a tile to a strip */
     {{4, {2, 3, 101, 201}}, CHANNELS_LAST}, /* narrow tiles */
     {{2, {26001, 77}}, GAPPED},             /* tiles that take several turns */

@@ -154,10 +154,10 @@ SPECIALISED void vector_send(tn_dtype dtype, void *data, int64_t i, bool streams
 
 /* Like vector_combine, for an `x` that was read as `dtype`. Conversions keep the adders busy, so
  * converted elements are added by the multiply-add units, which give the same bits. */
-SPECIALISED Vector combine_read(tn_dtype dtype, Fold fold, Vector total, Vector x) {
-    if (fold == FOLD_SUM && widens_floats(dtype))
+SPECIALISED Vector combine_read(tn_dtype dtype, ReduceOp reduce_op, Vector total, Vector x) {
+    if (reduce_op == REDUCE_SUM && widens_floats(dtype))
         return vector_multiply_add(x, vector_broadcast(1), total);
-    return vector_combine(fold, total, x);
+    return vector_combine(reduce_op, total, x);
 }
 
 /* Computes x - centre, in the multiply-add units for the same reason. */

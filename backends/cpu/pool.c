@@ -99,7 +99,7 @@ SPECIALISED void average_channels(tn_dtype dtype, const Pool *pool, int64_t row)
                 Vector sum = {0};
                 for (int64_t x = columns.begin; x < columns.end; x++) {
                     const char *inputs = sample + y * row_bytes + x * column_bytes;
-                    sum = combine_read(dtype, FOLD_SUM, sum, vector_read(dtype, inputs, c, left));
+                    sum = combine_read(dtype, REDUCE_SUM, sum, vector_read(dtype, inputs, c, left));
                 }
                 total += sum;
             }

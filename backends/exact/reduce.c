@@ -34,7 +34,9 @@ static Real sum_of_terms(Reader inputs, Term term) {
         case TERM_SQUARE: sum_add_product(&sum, x, x); break;
         case TERM_MAGNITUDE: sum_add(&sum, fabs(x)); break;
         case TERM_NONZERO: sum_add(&sum, x != 0); break;
-        default: sum_add(&sum, x); break;
+        case TERM_ITSELF: sum_add(&sum, x); break;
+        case TERM_OPPOSITE: sum_add(&sum, -x); break;
+        case TERM_POWER: break; /* its terms are not doubles, so it has a sum of its own */
         }
     }
     return sum_total(&sum);
@@ -75,9 +77,9 @@ static Real norm(Reader inputs, double order) {
 }
 
 static Real reduced_value(const Formula *formula, Reader inputs) {
-    if (formula->fold == FOLD_PRODUCT) return product(inputs);
+    if (formula->reduce_op == REDUCE_PRODUCT) return product(inputs);
     if (formula->term == TERM_POWER) return norm(inputs, formula->power);
-    Real result = formula->fold == FOLD_MOMENTS
+    Real result = formula->reduce_op == REDUCE_MOMENTS
                       ? variance(inputs, formula->divisor)
                       : quotient(sum_of_terms(inputs, formula->term), real(formula->divisor));
     return formula->root == 2 ? square_root(result) : result;
@@ -94,8 +96,8 @@ static void compute_output(const void *problem, int64_t index, int worker) {
 
 tn_status exact_reduce(Launch *launch, const void *problem) {
     const Reduction *reduction = problem;
-    const Fold fold = reduction->formula.fold;
-    if (fold == FOLD_MAX || fold == FOLD_MIN || fold == FOLD_ARGMAX)
+    const ReduceOp reduce_op = reduction->formula.reduce_op;
+    if (reduce_op == REDUCE_MAX || reduce_op == REDUCE_MIN || reduce_op == REDUCE_ARGMAX)
         return borrow_cpu_kernel(launch, FAMILY_REDUCE, TN_FLOAT64, problem);
     return run_work(launch, (Work){"reduce", reduction->kept.count, reduction->reduced.count,
                                    compute_output, reduction});

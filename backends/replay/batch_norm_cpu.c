@@ -57,7 +57,7 @@ static Statistics strided_statistics(Replay r, const BatchNorm *norm) {
     const Replay wide = in_dtype(r, tn_acc_type(norm->dtype, TN_DEVICE_CPU)),
                  doubles = in_dtype(r, TN_FLOAT64);
     const Reduction reduction =
-        norm->scattered ? *norm->scattered : column_reduction(norm, FOLD_SUM, norm->inner);
+        norm->scattered ? *norm->scattered : column_reduction(norm, REDUCE_SUM, norm->inner);
     const double count = (double)channel_length(norm);
 
     PlannedReduction sums = planned_reduction(r, sum_reducer, &reduction),

@@ -33,7 +33,7 @@ static inline Elements bias_of(const BatchNorm *norm) {
 }
 
 static inline PlannedReduction channel_reduction(Replay r, Reducer reducer, const BatchNorm *norm) {
-    const Reduction reduction = column_reduction(norm, FOLD_SUM, norm->inner);
+    const Reduction reduction = column_reduction(norm, REDUCE_SUM, norm->inner);
     return planned_reduction(r, reducer, &reduction);
 }
 

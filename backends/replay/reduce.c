@@ -31,7 +31,7 @@ static Elements total_of(Replay r, const ReducePlan *plan, const Reduction *redu
     if (!is_portable && formula->term == TERM_SQUARE)
         return reduced(r, planned_reduction(r, squares_reducer, reduction)).first;
     PlannedReduction planned = planned_reduction(
-        r, formula->fold == FOLD_PRODUCT ? product_reducer : sum_reducer, reduction);
+        r, formula->reduce_op == REDUCE_PRODUCT ? product_reducer : sum_reducer, reduction);
     planned.term = formula->term;
     planned.power = formula->power;
     return reduced(r, planned).first;
@@ -76,7 +76,7 @@ static Elements finished(Replay r, const Reduction *reduction, Elements total, b
 tn_status replay_reduction(Launch *launch, const void *problem) {
     const Reduction *reduction = problem;
     const ReducePlan *plan = launch->plan;
-    const Fold fold = reduction->formula.fold;
+    const ReduceOp reduce_op = reduction->formula.reduce_op;
     const bool is_portable = plan->variant == REDUCE_PORTABLE;
     const Elements output = operand_elements(&reduction->kept, 0);
     tn_status status;
@@ -85,13 +85,13 @@ tn_status replay_reduction(Launch *launch, const void *problem) {
                   &plan->sums);
     if (plan->variant == REDUCE_GPU) r = as_wide_as_accumulator(r);
     /* Extremes and empty reductions have a plan only under the portable profile. */
-    if (fold == FOLD_MAX || fold == FOLD_MIN) {
+    if (reduce_op == REDUCE_MAX || reduce_op == REDUCE_MIN) {
         reduce_natively(r, value_dtype_of(launch), reduction);
         canonicalise_nans(r, output);
         return status;
     }
-    const Elements total = reduction->reduced.count == 0 ? number(fold == FOLD_PRODUCT)
-                           : fold == FOLD_MOMENTS        ? squared_deviations(r, plan, reduction)
+    const Elements total = reduction->reduced.count == 0 ? number(reduce_op == REDUCE_PRODUCT)
+                           : reduce_op == REDUCE_MOMENTS ? squared_deviations(r, plan, reduction)
                                                          : total_of(r, plan, reduction);
     if (!is_portable && total.dtype == TN_FLOAT64) r.dtype = TN_FLOAT64;
     const Elements result = finished(r, reduction, total, plan->reciprocal && !is_portable);

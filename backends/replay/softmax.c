@@ -9,7 +9,7 @@ static Elements row_maxima(Replay r, const Rowwise *rows) {
     const int64_t size = dtype_size(rows->dtype);
     const Operand output = {maxima.data, maxima.dtype, {maxima.strides[0]}};
     const Reduction reduction = {
-        {FOLD_MAX, .divisor = 1, .root = 1},
+        {REDUCE_MAX, .divisor = 1, .root = 1},
         {1,
          2,
          rows->rows,

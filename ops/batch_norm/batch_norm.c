@@ -102,7 +102,7 @@ static void note_scattering(BatchNorm *norm, Reduction *reduction, const View *i
     const int64_t size = dtype_size(input->dtype);
     View others = *input;
     view_remove_dim(&others, 1);
-    *reduction = column_reduction(norm, FOLD_SUM, norm->inner);
+    *reduction = column_reduction(norm, REDUCE_SUM, norm->inner);
     reduction->kept.operands[0] = (Operand){NULL, input->dtype, {size}};
     reduction->kept.operands[1] =
         (Operand){view_data(input), input->dtype, {input->strides[1] * size}};

@@ -1,4 +1,4 @@
-/* Batch norm's formulas, for every backend. Both directions fold each channel, derive its
+/* Batch norm's formulas, for every backend. Both directions reduce each channel, derive its
  * coefficients from that, and map each element. */
 #pragma once
 

@@ -38,14 +38,14 @@ typedef struct BatchNorm {
     const Reduction *scattered; /* down to its channels, if it was in no format that it knows */
 } BatchNorm;
 
-/* The input seen as [outer, columns, inner], and folded down to its columns. */
-static inline Reduction column_reduction(const BatchNorm *norm, Fold fold, int64_t inner) {
+/* The input seen as [outer, columns, inner], and reduced down to its columns. */
+static inline Reduction column_reduction(const BatchNorm *norm, ReduceOp reduce_op, int64_t inner) {
     const int64_t size = dtype_size(norm->dtype), row = norm->channels * norm->inner;
     Reduction reduction;
     memset(&reduction.formula, 0, sizeof reduction.formula);
     loop_clear(&reduction.kept, 2);
     loop_clear(&reduction.reduced, 1);
-    reduction.formula.fold = fold;
+    reduction.formula.reduce_op = reduce_op;
 
     Loop *kept = &reduction.kept;
     kept->rank = 1;

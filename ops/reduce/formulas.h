@@ -4,19 +4,19 @@
 #include "ops/reduce/problem.h"
 #include "ops/value.h"
 
-/* The fold of some of the elements. */
+/* The reduction of some of the elements. */
 typedef struct Partial {
     Value value;  /* the sum, the extreme or the mean */
     Value second; /* the squared deviations, or a pair's other sum */
     int64_t n;    /* the count behind the moments, or the extreme's index */
 } Partial;
 
-FORMULA Partial fold_identity(Fold fold) {
+FORMULA Partial reduce_identity(ReduceOp reduce_op) {
     Partial partial = {0, 0, 0};
-    if (fold == FOLD_MAX || fold == FOLD_ARGMAX) partial.value = VALUE_LOWEST;
-    if (fold == FOLD_MIN) partial.value = VALUE_HIGHEST;
-    if (fold == FOLD_PRODUCT) partial.value = 1;
-    if (fold == FOLD_ARGMAX) partial.n = INT64_MAX;
+    if (reduce_op == REDUCE_MAX || reduce_op == REDUCE_ARGMAX) partial.value = VALUE_LOWEST;
+    if (reduce_op == REDUCE_MIN) partial.value = VALUE_HIGHEST;
+    if (reduce_op == REDUCE_PRODUCT) partial.value = 1;
+    if (reduce_op == REDUCE_ARGMAX) partial.n = INT64_MAX;
     return partial;
 }
 
@@ -31,16 +31,17 @@ FORMULA Value term_of(Term term, Value x, Value power) {
     case TERM_OPPOSITE: return -x;
     case TERM_NONZERO: return (Value)(x != 0);
     case TERM_POWER: return pow(fabs(x), power);
-    default: return x;
+    case TERM_ITSELF: break;
     }
+    return x;
 #endif
 }
 
-/* The folds that need only `value`.  */
-FORMULA Value combine(Fold fold, Value a, Value b) {
-    if (fold == FOLD_MAX) return maximum(a, b);
-    if (fold == FOLD_MIN) return minimum(a, b);
-    return fold == FOLD_PRODUCT ? times(a, b) : plus(a, b);
+/* The operations that need only `value`. */
+FORMULA Value combine(ReduceOp reduce_op, Value a, Value b) {
+    if (reduce_op == REDUCE_MAX) return maximum(a, b);
+    if (reduce_op == REDUCE_MIN) return minimum(a, b);
+    return reduce_op == REDUCE_PRODUCT ? times(a, b) : plus(a, b);
 }
 
 /* For argmax: whether `later` displaces `earlier`. */
@@ -66,21 +67,21 @@ FORMULA Partial moments_merge(Partial a, Partial b) {
     return merged;
 }
 
-FORMULA Partial fold_merge(Fold fold, Partial a, Partial b) {
-    if (fold == FOLD_MOMENTS) return moments_merge(a, b);
-    if (fold == FOLD_ARGMAX)
+FORMULA Partial reduce_merge(ReduceOp reduce_op, Partial a, Partial b) {
+    if (reduce_op == REDUCE_MOMENTS) return moments_merge(a, b);
+    if (reduce_op == REDUCE_ARGMAX)
         return (a.n < b.n ? beats(b.value, a.value) : !beats(a.value, b.value)) ? b : a;
-    a.value = combine(fold, a.value, b.value);
-    if (fold == FOLD_SUM_PAIR) a.second += b.second;
+    a.value = combine(reduce_op, a.value, b.value);
+    if (reduce_op == REDUCE_SUM_PAIR) a.second += b.second;
     return a;
 }
 
-FORMULA void fold_store(void *output, tn_dtype dtype, const Formula *formula, Partial partial) {
-    if (formula->fold == FOLD_ARGMAX) {
+FORMULA void reduce_store(void *output, tn_dtype dtype, const Formula *formula, Partial partial) {
+    if (formula->reduce_op == REDUCE_ARGMAX) {
         *(int64_t *)output = partial.n;
         return;
     }
-    Value result = formula->fold == FOLD_MOMENTS ? partial.second : partial.value;
+    Value result = formula->reduce_op == REDUCE_MOMENTS ? partial.second : partial.value;
 #ifndef VALUE_INT64
     if (formula->divisor != 1) result /= (Value)formula->divisor;
     if (formula->root == 2)

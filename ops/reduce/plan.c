@@ -35,16 +35,16 @@ static const FidelityRule rules[] = {
 };
 
 static const FidelityRule *rule_of(const Formula *formula) {
-    switch (formula->fold) {
-    case FOLD_MAX:
-    case FOLD_MIN:
-    case FOLD_ARGMAX: return &unrounded_rule;
-    case FOLD_MOMENTS: return &rules[RULE_VARIANCE];
-    case FOLD_PRODUCT: return &rules[RULE_OTHER];
-    case FOLD_SUM:
+    switch (formula->reduce_op) {
+    case REDUCE_MAX:
+    case REDUCE_MIN:
+    case REDUCE_ARGMAX: return &unrounded_rule;
+    case REDUCE_MOMENTS: return &rules[RULE_VARIANCE];
+    case REDUCE_PRODUCT: return &rules[RULE_OTHER];
+    case REDUCE_SUM:
         if (formula->term == TERM_ITSELF) return &rules[RULE_SUM];
         return &rules[formula->term == TERM_POWER ? RULE_OTHER : RULE_NORM];
-    case FOLD_SUM_PAIR: break; /* only native kernels make these, for their own use */
+    case REDUCE_SUM_PAIR: break; /* only native kernels make these, for their own use */
     }
     return NULL;
 }
@@ -53,9 +53,9 @@ static void plan_for_gpu(ReducePlan *plan, const Formula *formula, const Reducti
                          const tn_device_info *gpu) {
     plan->reciprocal = formula->is_mean;
     plan->sums.order = plan->mean_order =
-        formula->fold == FOLD_MOMENTS ? gpu_moments_order(layout, gpu)
-        : is_plain_sum(formula)       ? gpu_sum_order(layout, gpu)
-                                      : gpu_reduction_order(layout, gpu, 4, 4);
+        formula->reduce_op == REDUCE_MOMENTS ? gpu_moments_order(layout, gpu)
+        : is_plain_sum(formula)              ? gpu_sum_order(layout, gpu)
+                                             : gpu_reduction_order(layout, gpu, 4, 4);
 }
 
 static Order lane_norm_order(tn_dtype dtype) {
@@ -71,7 +71,7 @@ static Order lane_norm_order(tn_dtype dtype) {
 static void plan_for_cpu(ReducePlan *plan, const Formula *formula, ReductionLayout layout,
                          const EmulationTarget *target) {
     plan->sums.accumulator =
-        (formula->fold == FOLD_PRODUCT ? layout.dtype : value_type(layout.dtype));
+        (formula->reduce_op == REDUCE_PRODUCT ? layout.dtype : value_type(layout.dtype));
     plan->sums.fma = FUSES_NOTHING;
     if (is_plain_sum(formula)) {
         if (is_16_bit_float(layout.dtype) && (formula->is_mean || layout.reduced_rank > 1))
@@ -84,7 +84,7 @@ static void plan_for_cpu(ReducePlan *plan, const Formula *formula, ReductionLayo
     } else if (layout.outputs == 1) {
         plan->sums.order.piece = thread_piece(target, layout.per_output, CPU_GRAIN);
     }
-    if (formula->fold != FOLD_MOMENTS) return;
+    if (formula->reduce_op != REDUCE_MOMENTS) return;
 
     plan->sums.accumulator = TN_FLOAT64;
     plan->mean_order = cpu_sum_order(&layout, target);

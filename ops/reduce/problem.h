@@ -1,17 +1,17 @@
-/* A reduction, as kernels see it: out = finish(fold(term(x) for each reduced x)). */
+/* A reduction, as kernels see it: out = finish(reduce(term(x) for each reduced x)). */
 #pragma once
 
 #include "dispatch/loop.h"
 
-typedef enum Fold {
-    FOLD_SUM,
-    FOLD_PRODUCT,
-    FOLD_MAX,
-    FOLD_MIN,
-    FOLD_ARGMAX,
-    FOLD_MOMENTS,  /* the mean, and the squared deviations from it */
-    FOLD_SUM_PAIR, /* two sums side by side, for backward passes */
-} Fold;
+typedef enum ReduceOp {
+    REDUCE_SUM,
+    REDUCE_PRODUCT,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_ARGMAX,
+    REDUCE_MOMENTS,  /* the mean, and the squared deviations from it */
+    REDUCE_SUM_PAIR, /* two sums side by side, for backward passes */
+} ReduceOp;
 
 typedef enum Term {
     TERM_ITSELF,
@@ -23,7 +23,7 @@ typedef enum Term {
 } Term;
 
 typedef struct Formula {
-    Fold fold;
+    ReduceOp reduce_op;
     Term term;
     double power;   /* of TERM_POWER */
     double divisor; /* the finish divides by this, */
@@ -32,13 +32,13 @@ typedef struct Formula {
 } Formula;
 
 FORMULA bool is_plain_sum(const Formula *formula) {
-    return formula->fold == FOLD_SUM && formula->term == TERM_ITSELF;
+    return formula->reduce_op == REDUCE_SUM && formula->term == TERM_ITSELF;
 }
 
 typedef struct Reduction {
     Formula formula;
     Loop kept;    /* over the outputs: the output, then the input */
-    Loop reduced; /* over one output's inputs, maybe none; for FOLD_ARGMAX in row-major order */
+    Loop reduced; /* over one output's inputs, maybe none; for REDUCE_ARGMAX in row-major order */
 } Reduction;
 
 /* Whether neighbours in memory belong to different outputs, as when summing a matrix's columns. */

@@ -54,13 +54,13 @@ typedef struct Request {
     Formula formula;
 } Request;
 
-static tn_status start_request(Request *request, const ReduceArgs *args, Fold fold) {
+static tn_status start_request(Request *request, const ReduceArgs *args, ReduceOp reduce_op) {
     *request = (Request){
         .input = args->input->view,
         .output_dtype = args->dtype ? args->dtype : args->input->view.dtype,
         .count = 1,
         .keepdim = args->keepdim,
-        .formula = {.fold = fold, .divisor = 1, .root = 1},
+        .formula = {.reduce_op = reduce_op, .divisor = 1, .root = 1},
     };
     const Shape *shape = &request->input.shape;
     TRY(select_dims(request->reduces, args->dim, shape));
@@ -92,14 +92,14 @@ static bool are_reduced_apart(const Request *request) {
 }
 
 static tn_status run_request(Call *call, Request *request) {
-    const Fold fold = request->formula.fold;
+    const ReduceOp reduce_op = request->formula.reduce_op;
     const Shape shape = shape_reduced(&request->input.shape, request->reduces, request->keepdim);
     View output;
     TRY(call_result(
         call, &output, 0,
         (ResultSpec){&shape, request->output_dtype, row_major(shape.rank), TAKES_STRIDES}));
     if (view_numel(&output) == 0) return TN_OK;
-    if (fold != FOLD_ARGMAX)
+    if (reduce_op != REDUCE_ARGMAX)
         TRY(ensure_readable_as(call, &request->input,
                                reduced_element_dtype(call, &request->formula, request->output_dtype,
                                                      are_reduced_apart(request))));
@@ -107,7 +107,7 @@ static tn_status run_request(Call *call, Request *request) {
 
     const View kept = without(request->input, request, true);
     const View reduced = without(request->input, request, false);
-    const DimOrder reduced_order = fold == FOLD_ARGMAX || reduces_in_index_order(call)
+    const DimOrder reduced_order = reduce_op == REDUCE_ARGMAX || reduces_in_index_order(call)
                                        ? row_major(reduced.shape.rank)
                                        : stride_order_of(&reduced);
     Reduction problem; /* not cleared, which a small call would feel */
@@ -116,7 +116,8 @@ static tn_status run_request(Call *call, Request *request) {
                2);
     loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);
 
-    const bool accumulates = fold == FOLD_SUM || fold == FOLD_PRODUCT || fold == FOLD_MOMENTS;
+    const bool accumulates =
+        reduce_op == REDUCE_SUM || reduce_op == REDUCE_PRODUCT || reduce_op == REDUCE_MOMENTS;
     const tn_dtype value_dtype =
         accumulates ? accumulator_type(request->output_dtype, call->device, call->settings)
                     : value_type(request->input.dtype);
@@ -129,24 +130,24 @@ static tn_status require_elements(const Request *request) {
                 view_text(&request->input).chars);
 }
 
-static tn_status run_total(Call *call, const ReduceArgs *args, Fold fold) {
+static tn_status run_total(Call *call, const ReduceArgs *args, ReduceOp reduce_op) {
     Request request;
-    TRY(start_request(&request, args, fold));
+    TRY(start_request(&request, args, reduce_op));
     if (!args->dtype && !is_floating(request.input.dtype)) request.output_dtype = TN_INT64;
     return run_request(call, &request);
 }
 
 static tn_status define_sum(Call *call, const void *arguments) {
-    return run_total(call, arguments, FOLD_SUM);
+    return run_total(call, arguments, REDUCE_SUM);
 }
 
 static tn_status define_prod(Call *call, const void *arguments) {
-    return run_total(call, arguments, FOLD_PRODUCT);
+    return run_total(call, arguments, REDUCE_PRODUCT);
 }
 
 static tn_status define_mean(Call *call, const void *arguments) {
     Request request;
-    TRY(start_request(&request, arguments, FOLD_SUM));
+    TRY(start_request(&request, arguments, REDUCE_SUM));
     TRY(require_floating(request.output_dtype));
     request.formula.divisor = (double)request.count;
     request.formula.is_mean = true;
@@ -155,7 +156,7 @@ static tn_status define_mean(Call *call, const void *arguments) {
 
 static tn_status run_variance(Call *call, const ReduceArgs *args, double root) {
     Request request;
-    TRY(start_request(&request, args, FOLD_MOMENTS));
+    TRY(start_request(&request, args, REDUCE_MOMENTS));
     TRY(require_floating(request.input.dtype));
     request.formula.divisor =
         request.count == 0 ? 0 : fmax((double)request.count - args->correction, 0);
@@ -172,16 +173,17 @@ static tn_status define_std(Call *call, const void *arguments) {
 
 static Formula norm_formula(double ord) {
     if (isinf(ord))
-        return (Formula){ord > 0 ? FOLD_MAX : FOLD_MIN, TERM_MAGNITUDE, .divisor = 1, .root = 1};
-    if (ord == 0) return (Formula){FOLD_SUM, TERM_NONZERO, .divisor = 1, .root = 1};
+        return (Formula){ord > 0 ? REDUCE_MAX : REDUCE_MIN, TERM_MAGNITUDE, .divisor = 1,
+                         .root = 1};
+    if (ord == 0) return (Formula){REDUCE_SUM, TERM_NONZERO, .divisor = 1, .root = 1};
     const Term term = ord == 1 ? TERM_MAGNITUDE : ord == 2 ? TERM_SQUARE : TERM_POWER;
-    return (Formula){FOLD_SUM, term, .power = ord, .divisor = 1, .root = ord};
+    return (Formula){REDUCE_SUM, term, .power = ord, .divisor = 1, .root = ord};
 }
 
 static tn_status define_vector_norm(Call *call, const void *arguments) {
     const ReduceArgs *args = arguments;
     Request request;
-    TRY(start_request(&request, args, FOLD_SUM));
+    TRY(start_request(&request, args, REDUCE_SUM));
     TRY(require_floating(request.input.dtype));
     TRY(require_floating(request.output_dtype));
     if (args->ord < 0 || isinf(args->ord)) TRY(require_elements(&request));
@@ -190,27 +192,27 @@ static tn_status define_vector_norm(Call *call, const void *arguments) {
     return run_request(call, &request);
 }
 
-static tn_status run_extreme(Call *call, const ReduceArgs *args, Fold fold, Term term) {
+static tn_status run_extreme(Call *call, const ReduceArgs *args, ReduceOp reduce_op, Term term) {
     Request request;
-    TRY(start_request(&request, args, fold));
+    TRY(start_request(&request, args, reduce_op));
     TRY(require_elements(&request));
     request.formula.term = term;
-    if (fold == FOLD_ARGMAX) request.output_dtype = TN_INT64;
+    if (reduce_op == REDUCE_ARGMAX) request.output_dtype = TN_INT64;
     return run_request(call, &request);
 }
 
 static tn_status define_amax(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_MAX, TERM_ITSELF);
+    return run_extreme(call, arguments, REDUCE_MAX, TERM_ITSELF);
 }
 static tn_status define_amin(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_MIN, TERM_ITSELF);
+    return run_extreme(call, arguments, REDUCE_MIN, TERM_ITSELF);
 }
 static tn_status define_argmax(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_ARGMAX, TERM_ITSELF);
+    return run_extreme(call, arguments, REDUCE_ARGMAX, TERM_ITSELF);
 }
 
 static tn_status define_argmin(Call *call, const void *arguments) {
-    return run_extreme(call, arguments, FOLD_ARGMAX, TERM_OPPOSITE);
+    return run_extreme(call, arguments, REDUCE_ARGMAX, TERM_OPPOSITE);
 }
 
 static const tn_workload_info prod_workload = {

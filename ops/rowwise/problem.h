@@ -1,4 +1,4 @@
-/* Work on rows, as kernels see it: fold each row, then map its elements by what the fold found. */
+/* Work on rows, as kernels see it: reduce each row, then map its elements by the result. */
 #pragma once
 
 #include "runtime/dtype.h"

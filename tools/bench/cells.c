@@ -80,7 +80,8 @@ Label cell_text(const Row *row, Column column) {
             label_append(&text, "%.2fx", row->baseline_seconds / row->seconds);
         break;
     case OLD_ERROR_COLUMN: return error_text(row->baseline_error);
-    default: return note_on(row);
+    case NOTE_COLUMN: return note_on(row);
+    case COLUMN_COUNT: break;
     }
     return text;
 }

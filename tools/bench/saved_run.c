@@ -90,8 +90,11 @@ static const char *read_field(Row *row, const Field *field, const json_t *json) 
     case FLAG:
         *(bool *)place = json_is_true(json);
         return json_is_boolean(json) ? NULL : "true or false";
-    default: return read_number(place, json, field->type);
+    case POSITIVE_NUMBER:
+    case NUMBER:
+    case OPTIONAL_NUMBER: break;
     }
+    return read_number(place, json, field->type);
 }
 
 Run load_run(const char *path) {

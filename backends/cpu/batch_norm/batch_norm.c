@@ -45,11 +45,11 @@ static tn_status start_job(BatchNormJob *job, Launch *launch, const BatchNorm *n
     return TN_OK;
 }
 
-static Partial channel_total(const BatchNormJob *job, Fold fold, int64_t channel) {
+static Partial channel_total(const BatchNormJob *job, ReduceOp reduce_op, int64_t channel) {
     const Partial *columns = job->totals + channel * job->columns;
     Partial total = columns[0];
     for (int64_t i = 1; i < job->columns; i++)
-        total = fold_merge(fold, total, columns[i]);
+        total = reduce_merge(reduce_op, total, columns[i]);
     return total;
 }
 
@@ -58,7 +58,7 @@ static void derive(CoefficientTable table, const BatchNormJob *job, int64_t firs
     if (job->mapping.backward) {
         for (int64_t i = 0; i < count; i++) {
             const Coefficients c = backward_coefficients(
-                norm, first + i, channel_total(job, FOLD_SUM_PAIR, first + i));
+                norm, first + i, channel_total(job, REDUCE_SUM_PAIR, first + i));
             table.mean[i] = c.mean;
             table.scale[i] = c.scale;
             table.shift[i] = c.shift;
@@ -67,7 +67,7 @@ static void derive(CoefficientTable table, const BatchNormJob *job, int64_t firs
         return;
     }
     for (int64_t i = 0; norm->training && i < count; i++) {
-        const Partial moments = channel_total(job, FOLD_MOMENTS, first + i);
+        const Partial moments = channel_total(job, REDUCE_MOMENTS, first + i);
         table.mean[i] = moments.value;
         table.scale[i] = moments.second;
     }
@@ -127,7 +127,7 @@ static void channel_group_task(const void *problem, int64_t task, int worker) {
     while (norm->training && lanes.rows < norm->outer) {
         const TermRun run = {norm->dtype, norm->input + first * size + lanes.rows * stride,
                              .count = count};
-        lanes_add(&lanes, FOLD_MOMENTS, &run, min_i64(ROWS_IN_STEP, norm->outer - lanes.rows),
+        lanes_add(&lanes, REDUCE_MOMENTS, &run, min_i64(ROWS_IN_STEP, norm->outer - lanes.rows),
                   stride);
     }
     Value shifts[CHANNELS_AT_ONCE];
@@ -148,7 +148,7 @@ tn_status cpu_batch_norm(Launch *launch, const void *problem) {
         BatchNormJob job;
         TRY(start_job(&job, launch, norm, false));
         if (norm->training) {
-            const Reduction reduction = column_reduction(norm, FOLD_MOMENTS, job.mapping.plane);
+            const Reduction reduction = column_reduction(norm, REDUCE_MOMENTS, job.mapping.plane);
             TRY(run_reduction(launch, (ReduceRequest){&reduction, .totals = job.totals}));
         }
         finish_job(launch, &job);
@@ -164,7 +164,7 @@ tn_status cpu_batch_norm_backward(Launch *launch, const void *problem) {
     Value *centres = job.mapping.table.mean;
     for (int64_t i = 0; i < norm->channels * job.columns; i++)
         centres[i] = backward_mean(norm, i / job.columns);
-    const Reduction reduction = column_reduction(norm, FOLD_SUM_PAIR, job.mapping.plane);
+    const Reduction reduction = column_reduction(norm, REDUCE_SUM_PAIR, job.mapping.plane);
     TRY(run_reduction(launch, (ReduceRequest){&reduction, job.totals, norm->grad_out, centres}));
     finish_job(launch, &job);
     launch->kernel = "batch_norm_backward";

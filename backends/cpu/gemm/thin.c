@@ -60,7 +60,7 @@ SPECIALISED void dots_as(tn_dtype dtype, Value *dots, const Value *thin, WideRun
     for (; i < runs.length; i += VECTOR_LANES)
         add_products(dtype, even, thin, runs, i, runs.length - i);
     for (int r = 0; r < IN_STEP; r++)
-        dots[r] = vector_reduce(FOLD_SUM, even[r] + odd[r]);
+        dots[r] = vector_reduce(REDUCE_SUM, even[r] + odd[r]);
 }
 
 /* This and add_multiples each add one block of K to `sums`. This one suits a wide operand that is

@@ -11,7 +11,7 @@ enum { LAST_CHAINS = CACHE_LINE / sizeof(Value), LAST_VECTORS = LAST_CHAINS / VE
 typedef enum Summand { PLAIN, CENTRED_SQUARED, CENTRED_WEIGHTED } Summand;
 
 typedef struct ChainTerms {
-    Fold fold;
+    ReduceOp reduce_op;
     Summand summand;
     const void *x, *weights;
     Value centre;
@@ -21,7 +21,7 @@ typedef struct ChainTerms {
 SPECIALISED Vector add_terms(tn_dtype dtype, Vector chain, ChainTerms terms, int64_t i,
                              int64_t count) {
     const Vector x = vector_read(dtype, terms.x, i, count);
-    if (terms.summand == PLAIN) return combine_read(dtype, terms.fold, chain, x);
+    if (terms.summand == PLAIN) return combine_read(dtype, terms.reduce_op, chain, x);
     const Vector centred = x - terms.centre;
     return vector_multiply_add(
         centred,
@@ -30,19 +30,19 @@ SPECIALISED Vector add_terms(tn_dtype dtype, Vector chain, ChainTerms terms, int
 }
 
 /* Combines the upper half of `count` vectors with the lower until `wanted` are left. */
-SPECIALISED void halve_chains(Fold fold, Vector *chains, int count, int wanted) {
+SPECIALISED void halve_chains(ReduceOp reduce_op, Vector *chains, int count, int wanted) {
 #pragma GCC unroll 4
     for (int half = count / 2; half >= wanted; half /= 2)
 #pragma GCC unroll 8
         for (int c = 0; c < half; c++)
-            chains[c] = vector_combine(fold, chains[c], chains[c + half]);
+            chains[c] = vector_combine(reduce_op, chains[c], chains[c + half]);
 }
 
 SPECIALISED Value reduce_chains(tn_dtype dtype, ChainTerms terms, int64_t count) {
     Vector chains[CHAIN_VECTORS];
 #pragma GCC unroll 16
     for (int c = 0; c < CHAIN_VECTORS; c++)
-        chains[c] = vector_broadcast(fold_identity(terms.fold).value);
+        chains[c] = vector_broadcast(reduce_identity(terms.reduce_op).value);
     int64_t i = 0;
     for (; i + CHAINS <= count; i += CHAINS) {
         for (int64_t line = 0; line < CHAINS; line += line_length(dtype))
@@ -52,7 +52,7 @@ SPECIALISED Value reduce_chains(tn_dtype dtype, ChainTerms terms, int64_t count)
         for (int64_t c = 0; c < CHAIN_VECTORS; c++)
             chains[c] = add_terms(dtype, chains[c], terms, i + c * VECTOR_LANES, VECTOR_LANES);
     }
-    if (i > 0) halve_chains(terms.fold, chains, CHAIN_VECTORS, LAST_VECTORS);
+    if (i > 0) halve_chains(terms.reduce_op, chains, CHAIN_VECTORS, LAST_VECTORS);
     while (i < count) {
 #pragma GCC unroll 4
         for (int c = 0; c < LAST_VECTORS; c++, i += VECTOR_LANES) {
@@ -64,13 +64,13 @@ SPECIALISED Value reduce_chains(tn_dtype dtype, ChainTerms terms, int64_t count)
                                   add_terms(dtype, chains[c], terms, i, count - i), chains[c]);
         }
     }
-    halve_chains(terms.fold, chains, LAST_VECTORS, 1);
-    return vector_reduce(terms.fold, chains[0]);
+    halve_chains(terms.reduce_op, chains, LAST_VECTORS, 1);
+    return vector_reduce(terms.reduce_op, chains[0]);
 }
 
-SPECIALISED Value reduce_dense(tn_dtype dtype, Fold fold, const void *x, int64_t count) {
-    return reduce_chains(dtype, (ChainTerms){fold, PLAIN, x, .prefetch = bytes_ahead_of_reading()},
-                         count);
+SPECIALISED Value reduce_dense(tn_dtype dtype, ReduceOp reduce_op, const void *x, int64_t count) {
+    return reduce_chains(
+        dtype, (ChainTerms){reduce_op, PLAIN, x, .prefetch = bytes_ahead_of_reading()}, count);
 }
 
 /* Takes the moments of a run of floats in one pass, about its first element. That element lies
@@ -100,18 +100,18 @@ SPECIALISED Partial moments_of_floats(const float *x, int64_t count) {
         sums[c] += offset;
         squares[c] = vector_multiply_add(offset, offset, squares[c]);
     }
-    halve_chains(FOLD_SUM, sums, VECTORS, 1);
-    halve_chains(FOLD_SUM, squares, VECTORS, 1);
-    const Value sum = vector_reduce(FOLD_SUM, *sums);
+    halve_chains(REDUCE_SUM, sums, VECTORS, 1);
+    halve_chains(REDUCE_SUM, squares, VECTORS, 1);
+    const Value sum = vector_reduce(REDUCE_SUM, *sums);
     return (Partial){(origin * (Value)count + sum) / (Value)count,
-                     vector_reduce(FOLD_SUM, *squares) - sum * sum * (1 / (Value)count), count};
+                     vector_reduce(REDUCE_SUM, *squares) - sum * sum * (1 / (Value)count), count};
 }
 
 /* The moments of a run. It is in cache, so two passes are cheap, and they avoid cancellation. */
 SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
     if (widens_floats(dtype)) return moments_of_floats(x, count);
-    const Value mean = reduce_dense(dtype, FOLD_SUM, x, count) / (Value)count;
-    const ChainTerms squares = {FOLD_SUM, CENTRED_SQUARED, x, .centre = mean,
+    const Value mean = reduce_dense(dtype, REDUCE_SUM, x, count) / (Value)count;
+    const ChainTerms squares = {REDUCE_SUM, CENTRED_SQUARED, x, .centre = mean,
                                 .prefetch = RUN * dtype_size(dtype) + PREFETCH_BYTES};
     return (Partial){mean, reduce_chains(dtype, squares, count), count};
 }
@@ -119,7 +119,7 @@ SPECIALISED Partial moments_of(tn_dtype dtype, const void *x, int64_t count) {
 /* The sum of `gradient`, paired with that of `gradient` * (x - centre). */
 SPECIALISED Partial sum_pair_of(tn_dtype dtype, const void *x, const void *gradient, Value centre,
                                 int64_t count) {
-    const ChainTerms weighted = {FOLD_SUM, CENTRED_WEIGHTED, x, gradient, centre, PREFETCH_BYTES};
-    return (Partial){reduce_dense(dtype, FOLD_SUM, gradient, count),
+    const ChainTerms weighted = {REDUCE_SUM, CENTRED_WEIGHTED, x, gradient, centre, PREFETCH_BYTES};
+    return (Partial){reduce_dense(dtype, REDUCE_SUM, gradient, count),
                      reduce_chains(dtype, weighted, count), 0};
 }

@@ -38,7 +38,7 @@ typedef struct TermBuffers {
 static bool reads_in_place(const Reduction *reduction, int64_t stride) {
     const tn_dtype dtype = reduction->reduced.operands[0].dtype;
     return reduction->formula.term == TERM_ITSELF && stride == dtype_size(dtype) &&
-           reduces_directly(reduction->formula.fold, dtype);
+           reduces_directly(reduction->formula.reduce_op, dtype);
 }
 
 SPECIALISED void map_terms(Term term, Value *terms, const Value *x, Value power, int64_t count) {
@@ -81,17 +81,17 @@ SPECIALISED TermRun load_run(TermBuffers *buffers, const ReduceRequest *request,
 static void reduce_each_along(LanePartials *totals, const ReduceRequest *request,
                               OutputGroup outputs, int64_t begin, int64_t end) {
     const Reduction *reduction = request->reduction;
-    const Fold fold = reduction->formula.fold;
+    const ReduceOp reduce_op = reduction->formula.reduce_op;
     const int64_t stride = reduction->reduced.operands[0].strides[0];
     /* Chains of doubles can afford to be long. */
-    const bool long_runs = fold == FOLD_SUM &&
+    const bool long_runs = reduce_op == REDUCE_SUM &&
                            widens_floats(reduction->reduced.operands[0].dtype) &&
                            reads_in_place(reduction, stride);
     const int64_t longest = long_runs ? GRAIN : RUN;
     TermBuffers buffers;
     for (int64_t i = 0; i < outputs.count; i++) {
         const int64_t base = outputs.offsets[1] + i * reduction->kept.operands[1].strides[0];
-        Partial total = fold_identity(fold);
+        Partial total = reduce_identity(reduce_op);
         Cursor cursor;
         cursor_start(&cursor, &reduction->reduced, begin);
         for (int64_t index = begin; index < end;) {
@@ -101,12 +101,12 @@ static void reduce_each_along(LanePartials *totals, const ReduceRequest *request
                                        stride, min_i64(longest, count - done));
                 run.index = index + done;
                 run.centres = request->centres ? request->centres + outputs.first + i : NULL;
-                total = reduce_along(fold, total, &run);
+                total = reduce_along(reduce_op, total, &run);
             }
             index += count;
             if (index < end) cursor_advance(&cursor, count);
         }
-        set_lane(totals, fold, i, total);
+        set_lane(totals, reduce_op, i, total);
     }
     totals->rows = end - begin;
 }
@@ -116,7 +116,7 @@ static void reduce_each_along(LanePartials *totals, const ReduceRequest *request
 static bool has_short_dense_rows(const ReduceRequest *request) {
     const Loop *reduced = &request->reduction->reduced;
     const int64_t row_bytes = reduced->sizes[0] * reduced->operands[0].strides[0];
-    const bool merges_planes = request->reduction->formula.fold != FOLD_ARGMAX;
+    const bool merges_planes = request->reduction->formula.reduce_op != REDUCE_ARGMAX;
     return !request->gradient && (reduced->rank == 1 || merges_planes) && reduced->count > 0 &&
            reduced->count <= RUN && request->reduction->kept.operands[1].strides[0] == row_bytes;
 }
@@ -132,7 +132,7 @@ static void reduce_plane(LanePartials *lanes, const ReduceRequest *request, int6
     for (int64_t first = 0; first < count; first += together) {
         const TermRun run = load_run(&buffers, request, offset + first * length * stride, stride,
                                      min_i64(together, count - first) * length);
-        reduce_short_rows(lanes, reduction->formula.fold, first, &run, length);
+        reduce_short_rows(lanes, reduction->formula.reduce_op, first, &run, length);
     }
     lanes->rows = length;
 }
@@ -147,7 +147,7 @@ static void reduce_rows_together(LanePartials *totals, const ReduceRequest *requ
     while (totals->rows < reduced->count) {
         cursor_advance(&cursor, reduced->sizes[0]);
         reduce_plane(&later, request, outputs.offsets[1] + cursor.offsets[0], outputs.count);
-        lanes_merge(totals, request->reduction->formula.fold, &later, 0, outputs.count);
+        lanes_merge(totals, request->reduction->formula.reduce_op, &later, 0, outputs.count);
     }
 }
 
@@ -168,7 +168,7 @@ static void add_rows(LanePartials *lanes, const ReduceRequest *request, InputRow
             load_run(&buffers, request, rows.offset + row * rows.stride, lane_stride, rows.width);
         run.index = rows.index + row;
         run.centres = rows.centres;
-        lanes_add(lanes, request->reduction->formula.fold, &run, step, rows.stride);
+        lanes_add(lanes, request->reduction->formula.reduce_op, &run, step, rows.stride);
     }
 }
 
@@ -178,14 +178,15 @@ static int64_t rows_to_join(const ReduceRequest *request) {
     const int64_t width = kept->sizes[0], wanted = JOINED_WIDTH / width;
     const bool dense = reduced->rank == 1 &&
                        reduced->operands[0].strides[0] == width * kept->operands[1].strides[0];
-    if (!dense || request->gradient || request->reduction->formula.fold == FOLD_ARGMAX) return 1;
+    if (!dense || request->gradient || request->reduction->formula.reduce_op == REDUCE_ARGMAX)
+        return 1;
     return clamp_i64(reduced->count / FEWEST_JOINED_ROWS, 1, wanted);
 }
 
 static void reduce_all_across(LanePartials *totals, const ReduceRequest *request,
                               OutputGroup outputs, int64_t begin, int64_t end) {
     const Reduction *reduction = request->reduction;
-    const Fold fold = reduction->formula.fold;
+    const ReduceOp reduce_op = reduction->formula.reduce_op;
     const int64_t stride = reduction->reduced.operands[0].strides[0];
     const int64_t joinable = outputs.count == reduction->kept.sizes[0] ? rows_to_join(request) : 1;
     const Value *centres = request->centres ? request->centres + outputs.first : NULL;
@@ -193,7 +194,7 @@ static void reduce_all_across(LanePartials *totals, const ReduceRequest *request
     Cursor cursor;
     cursor_start(&cursor, &reduction->reduced, begin);
     totals->rows = 0;
-    if (joinable > 1 || begin == end) lanes_reset(totals, fold, outputs.count);
+    if (joinable > 1 || begin == end) lanes_reset(totals, reduce_op, outputs.count);
     for (int64_t index = begin; index < end;) {
         const int64_t joined = end - index >= joinable ? joinable : 1,
                       width = joined * outputs.count;
@@ -209,30 +210,31 @@ static void reduce_all_across(LanePartials *totals, const ReduceRequest *request
             index += count;
         }
         for (int64_t first = 0; lanes != totals && first < width; first += outputs.count)
-            lanes_merge(totals, fold, &later, first, outputs.count);
+            lanes_merge(totals, reduce_op, &later, first, outputs.count);
     }
 }
 
-static void copy_lanes(Partial *partials, const LanePartials *lanes, Fold fold, int64_t count) {
+static void copy_lanes(Partial *partials, const LanePartials *lanes, ReduceOp reduce_op,
+                       int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        partials[i] = lane_at(lanes, fold, i);
+        partials[i] = lane_at(lanes, reduce_op, i);
 }
 
 static void deliver(const ReduceRequest *request, OutputGroup outputs, const LanePartials *totals) {
     const Formula *formula = &request->reduction->formula;
     if (request->totals) {
-        copy_lanes(request->totals + outputs.first, totals, formula->fold, outputs.count);
+        copy_lanes(request->totals + outputs.first, totals, formula->reduce_op, outputs.count);
         return;
     }
     const Operand *output = &request->reduction->kept.operands[0];
     char *data = output->data + outputs.offsets[0];
-    if (formula->fold < FOLD_ARGMAX && formula->divisor == 1 && formula->root == 1) {
+    if (formula->reduce_op < REDUCE_ARGMAX && formula->divisor == 1 && formula->root == 1) {
         write_run(data, output->dtype, output->strides[0], totals->value.values, outputs.count);
         return;
     }
     for (int64_t i = 0; i < outputs.count; i++)
-        fold_store(data + i * output->strides[0], output->dtype, formula,
-                   lane_at(totals, formula->fold, i));
+        reduce_store(data + i * output->strides[0], output->dtype, formula,
+                     lane_at(totals, formula->reduce_op, i));
 }
 
 static void stash_lanes(const ReduceJob *job, const LanePartials *lanes, OutputGroup outputs,
@@ -278,7 +280,7 @@ static void merge_chunks(const ReduceJob *job, OutputGroup outputs, int64_t unus
     fetch_lanes(&totals, job, outputs, 0);
     for (int64_t chunk = 1; chunk < job->chunk_count; chunk++) {
         fetch_lanes(&later, job, outputs, chunk);
-        lanes_merge(&totals, job->request.reduction->formula.fold, &later, 0, outputs.count);
+        lanes_merge(&totals, job->request.reduction->formula.reduce_op, &later, 0, outputs.count);
     }
     deliver(&job->request, outputs, &totals);
 }
@@ -313,7 +315,7 @@ static ReduceJob plan_job(ReduceRequest request) {
     const Loop *kept = &request.reduction->kept, *reduced = &request.reduction->reduced;
     ReduceJob job = {.request = request};
     const bool gathers =
-        gathers_rows(request.reduction->formula.fold) && has_short_dense_rows(&request);
+        gathers_rows(request.reduction->formula.reduce_op) && has_short_dense_rows(&request);
     job.across =
         kept->sizes[0] >= SHORTEST_RUN
             ? reduces_across(request.reduction) || (reduced->count < SHORTEST_RUN && !gathers)
@@ -333,11 +335,12 @@ static ReduceJob plan_job(ReduceRequest request) {
 }
 
 static tn_status make_room_for_chunks(ReduceJob *job, Launch *launch, int64_t lanes) {
-    const Fold fold = job->request.reduction->formula.fold;
+    const ReduceOp reduce_op = job->request.reduction->formula.reduce_op;
     void *values, *seconds = NULL, *indices = NULL;
     TRY(launch->scratch(launch, &values, lanes * (int64_t)sizeof(Value)));
-    if (has_second(fold)) TRY(launch->scratch(launch, &seconds, lanes * (int64_t)sizeof(Value)));
-    if (fold == FOLD_ARGMAX)
+    if (has_second(reduce_op))
+        TRY(launch->scratch(launch, &seconds, lanes * (int64_t)sizeof(Value)));
+    if (reduce_op == REDUCE_ARGMAX)
         TRY(launch->scratch(launch, &indices, lanes * (int64_t)sizeof(int64_t)));
     job->values = values;
     job->seconds = seconds;

@@ -9,8 +9,8 @@
 typedef struct ReduceRequest {
     const Reduction *reduction;
     Partial *totals;      /* if not NULL, receives the results in place of the output */
-    const char *gradient; /* for FOLD_SUM_PAIR: laid out as the input is */
-    const Value *centres; /* for FOLD_SUM_PAIR: one per output */
+    const char *gradient; /* for REDUCE_SUM_PAIR: laid out as the input is */
+    const Value *centres; /* for REDUCE_SUM_PAIR: one per output */
 } ReduceRequest;
 
 /* The order of additions depends on shapes and strides alone, never on the number of threads. */

@@ -10,20 +10,21 @@ enum { HAS_MOMENTS = true };
 
 /* See reduces_directly. */
 #ifdef VALUE_FLOAT64
-#define AS_PAIR(dtype, function, ...) AS_DIRECT(dtype, function, FOLD_SUM_PAIR, __VA_ARGS__)
+#define AS_PAIR(dtype, function, ...) AS_DIRECT(dtype, function, REDUCE_SUM_PAIR, __VA_ARGS__)
 #else
-#define AS_PAIR(dtype, function, ...) function(VALUE_DTYPE, FOLD_SUM_PAIR, __VA_ARGS__)
+#define AS_PAIR(dtype, function, ...) function(VALUE_DTYPE, REDUCE_SUM_PAIR, __VA_ARGS__)
 #endif
 
 /* Calls a SPECIALISED function with a run's dtype and the kind of reduction as constants. */
-#define AS_REDUCTION(dtype, fold, function, ...)                                                     \
-    ((fold) == FOLD_SUM                      ? AS_DIRECT(dtype, function, FOLD_SUM, __VA_ARGS__)     \
-     : (fold) == FOLD_MAX                    ? function(VALUE_DTYPE, FOLD_MAX, __VA_ARGS__)          \
-     : (fold) == FOLD_MIN                    ? function(VALUE_DTYPE, FOLD_MIN, __VA_ARGS__)          \
-     : (fold) == FOLD_PRODUCT                ? function(VALUE_DTYPE, FOLD_PRODUCT, __VA_ARGS__)      \
-     : (fold) == FOLD_ARGMAX || !HAS_MOMENTS ? function(VALUE_DTYPE, FOLD_ARGMAX, __VA_ARGS__)       \
-     : (fold) == FOLD_MOMENTS                ? AS_DIRECT(dtype, function, FOLD_MOMENTS, __VA_ARGS__) \
-                                             : AS_PAIR(dtype, function, __VA_ARGS__))
+#define AS_REDUCTION(dtype, reduce_op, function, ...)                                              \
+    ((reduce_op) == REDUCE_SUM       ? AS_DIRECT(dtype, function, REDUCE_SUM, __VA_ARGS__)         \
+     : (reduce_op) == REDUCE_MAX     ? function(VALUE_DTYPE, REDUCE_MAX, __VA_ARGS__)              \
+     : (reduce_op) == REDUCE_MIN     ? function(VALUE_DTYPE, REDUCE_MIN, __VA_ARGS__)              \
+     : (reduce_op) == REDUCE_PRODUCT ? function(VALUE_DTYPE, REDUCE_PRODUCT, __VA_ARGS__)          \
+     : (reduce_op) == REDUCE_ARGMAX || !HAS_MOMENTS                                                \
+         ? function(VALUE_DTYPE, REDUCE_ARGMAX, __VA_ARGS__)                                       \
+     : (reduce_op) == REDUCE_MOMENTS ? AS_DIRECT(dtype, function, REDUCE_MOMENTS, __VA_ARGS__)     \
+                                     : AS_PAIR(dtype, function, __VA_ARGS__))
 
 /* The first element that `best`, their maximum, does not beat. */
 SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
@@ -36,44 +37,45 @@ SPECIALISED int64_t position_of(Value best, const Value *x, int64_t count) {
 
 /* Most runs hold no new maximum, and need no search. */
 SPECIALISED Partial argmax_after(Partial so_far, const TermRun *run) {
-    const Value best = reduce_dense(VALUE_DTYPE, FOLD_MAX, run->x, run->count);
+    const Value best = reduce_dense(VALUE_DTYPE, REDUCE_MAX, run->x, run->count);
     if (so_far.n < run->index && !beats(best, so_far.value)) return so_far;
     return (Partial){best, 0, run->index + position_of(best, (const Value *)run->x, run->count)};
 }
 
-SPECIALISED Partial reduce_along_as(tn_dtype dtype, Fold fold, Partial so_far, const TermRun *run) {
+SPECIALISED Partial reduce_along_as(tn_dtype dtype, ReduceOp reduce_op, Partial so_far,
+                                    const TermRun *run) {
     Partial own = {0};
-    if (fold == FOLD_ARGMAX) return argmax_after(so_far, run);
-    if (fold == FOLD_MOMENTS)
+    if (reduce_op == REDUCE_ARGMAX) return argmax_after(so_far, run);
+    if (reduce_op == REDUCE_MOMENTS)
         own = moments_of(dtype, run->x, run->count);
-    else if (fold == FOLD_SUM_PAIR)
+    else if (reduce_op == REDUCE_SUM_PAIR)
         own = sum_pair_of(dtype, run->x, run->gradient, *run->centres, run->count);
     else
-        own.value = reduce_dense(dtype, fold, run->x, run->count);
-    return fold_merge(fold, so_far, own);
+        own.value = reduce_dense(dtype, reduce_op, run->x, run->count);
+    return reduce_merge(reduce_op, so_far, own);
 }
 
 #if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
 #define reduce_along_narrower VARIANT_FOR(NARROWER_ISA, reduce_along)
-Partial reduce_along_narrower(Fold fold, Partial so_far, const TermRun *run);
+Partial reduce_along_narrower(ReduceOp reduce_op, Partial so_far, const TermRun *run);
 #endif
 
-Partial reduce_along(Fold fold, Partial so_far, const TermRun *run) {
+Partial reduce_along(ReduceOp reduce_op, Partial so_far, const TermRun *run) {
 #if defined(VALUE_FLOAT64) && defined(NARROWER_ISA)
     /* The chains are the same in every instruction set, so this changes no bit. */
-    if (fold == FOLD_SUM && run->dtype == TN_FLOAT32 && run->count > RUN &&
+    if (reduce_op == REDUCE_SUM && run->dtype == TN_FLOAT32 && run->count > RUN &&
         narrower_isa_widens_faster())
-        return reduce_along_narrower(fold, so_far, run);
+        return reduce_along_narrower(reduce_op, so_far, run);
 #endif
-    return AS_REDUCTION(run->dtype, fold, reduce_along_as, so_far, run);
+    return AS_REDUCTION(run->dtype, reduce_op, reduce_along_as, so_far, run);
 }
 
 /* Rows this short would take longer to reduce across a vector's lanes than to load. */
 enum { LONGEST_GATHERED_ROW = 31 };
 
 /* Gives each lane a row, which it sums in two chains. Spare lanes repeat the last row. */
-SPECIALISED void reduce_gathered_rows(tn_dtype dtype, Fold fold, LanePartials *lanes, int64_t first,
-                                      int64_t count, const char *x, int64_t length) {
+SPECIALISED void reduce_gathered_rows(tn_dtype dtype, ReduceOp reduce_op, LanePartials *lanes,
+                                      int64_t first, int64_t count, const char *x, int64_t length) {
     const int64_t size = dtype_size(dtype);
     const char *rows[VECTOR_LANES];
     for (int64_t lane = 0; lane < VECTOR_LANES; lane++)
@@ -83,13 +85,13 @@ SPECIALISED void reduce_gathered_rows(tn_dtype dtype, Fold fold, LanePartials *l
     Vector kept[LONGEST_GATHERED_ROW], total = {0}, other = {0};
     for (int64_t i = 0; i < length; i++) {
         const Vector column = vector_gather(dtype, rows, i * size),
-                     sum = combine_read(dtype, FOLD_SUM, other, column);
-        if (fold == FOLD_MOMENTS) kept[i] = column;
+                     sum = combine_read(dtype, REDUCE_SUM, other, column);
+        if (reduce_op == REDUCE_MOMENTS) kept[i] = column;
         other = total;
         total = sum;
     }
-    total = vector_combine(FOLD_SUM, total, other);
-    if (fold == FOLD_MOMENTS) {
+    total = vector_combine(REDUCE_SUM, total, other);
+    if (reduce_op == REDUCE_MOMENTS) {
         Vector deviations = {0};
         total /= (Value)length;
         for (int64_t i = 0; i < length; i++)
@@ -99,34 +101,35 @@ SPECIALISED void reduce_gathered_rows(tn_dtype dtype, Fold fold, LanePartials *l
     vector_write(VALUE_DTYPE, lanes->value.values, first, count, total);
 }
 
-SPECIALISED void reduce_short_rows_as(tn_dtype dtype, Fold fold, LanePartials *lanes, int64_t first,
-                                      TermRun run, int64_t length) {
-    if (fold == FOLD_SUM_PAIR) __builtin_unreachable(); /* its gradient would have to step too */
+SPECIALISED void reduce_short_rows_as(tn_dtype dtype, ReduceOp reduce_op, LanePartials *lanes,
+                                      int64_t first, TermRun run, int64_t length) {
+    if (reduce_op == REDUCE_SUM_PAIR)
+        __builtin_unreachable(); /* its gradient would have to step too */
     const int64_t end = first + run.count / length;
-    if (gathers_rows(fold) && length <= LONGEST_GATHERED_ROW) {
+    if (gathers_rows(reduce_op) && length <= LONGEST_GATHERED_ROW) {
         for (int64_t i = first; i < end; i += VECTOR_LANES)
-            reduce_gathered_rows(dtype, fold, lanes, i, end - i,
+            reduce_gathered_rows(dtype, reduce_op, lanes, i, end - i,
                                  run.x + (i - first) * length * dtype_size(dtype), length);
         return;
     }
     run.count = length;
     for (int64_t i = first; i < end; i++, run.x += length * dtype_size(dtype))
-        set_lane(lanes, fold, i,
-                 fold == FOLD_SUM /* so quick that a call would show */
-                     ? reduce_along_as(dtype, fold, fold_identity(fold), &run)
-                     : reduce_along(fold, fold_identity(fold), &run));
+        set_lane(lanes, reduce_op, i,
+                 reduce_op == REDUCE_SUM /* so quick that a call would show */
+                     ? reduce_along_as(dtype, reduce_op, reduce_identity(reduce_op), &run)
+                     : reduce_along(reduce_op, reduce_identity(reduce_op), &run));
 }
 
-void reduce_short_rows(LanePartials *lanes, Fold fold, int64_t first, const TermRun *run,
+void reduce_short_rows(LanePartials *lanes, ReduceOp reduce_op, int64_t first, const TermRun *run,
                        int64_t length) {
-    AS_REDUCTION(run->dtype, fold, reduce_short_rows_as, lanes, first, *run, length);
+    AS_REDUCTION(run->dtype, reduce_op, reduce_short_rows_as, lanes, first, *run, length);
 }
 
-void lanes_reset(LanePartials *lanes, Fold fold, int64_t count) {
-    const Partial identity = fold_identity(fold);
+void lanes_reset(LanePartials *lanes, ReduceOp reduce_op, int64_t count) {
+    const Partial identity = reduce_identity(reduce_op);
     lanes->rows = 0;
     for (int64_t i = 0; i < round_up(count, VECTOR_LANES); i++)
-        set_lane(lanes, fold, i, identity);
+        set_lane(lanes, reduce_op, i, identity);
 }
 
 /* Chan, Golub and LeVeque's merge, whose weights all lanes share. */
@@ -170,7 +173,7 @@ SPECIALISED void add_to_moments(tn_dtype dtype, LanePartials *lanes, TermRows ro
         x[r] = vector_read(dtype, rows.first.x + r * rows.stride, i, left);
     Vector mean = x[0], deviations = {0};
     for (int64_t r = 1; r < rows.count; r++)
-        mean = combine_read(dtype, FOLD_SUM, mean, x[r]);
+        mean = combine_read(dtype, REDUCE_SUM, mean, x[r]);
     mean /= (Value)rows.count;
     for (int64_t r = 0; r < rows.count; r++)
         deviations = vector_multiply_add(x[r] - mean, x[r] - mean, deviations);
@@ -197,14 +200,14 @@ SPECIALISED void add_moments(tn_dtype dtype, LanePartials *lanes, TermRows rows,
 
 /* `count` vectors of lanes from `i` on stay in registers through all the rows. If there is only
  * one, `left` of its lanes exist. */
-SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, LanePartials *lanes, TermRows rows,
-                                int count, int64_t i, int64_t left) {
+SPECIALISED void add_to_vectors(tn_dtype dtype, ReduceOp reduce_op, LanePartials *lanes,
+                                TermRows rows, int count, int64_t i, int64_t left) {
     Value *values = lanes->value.values + i, *seconds = lanes->second.values + i;
     Vector totals[VECTORS_IN_STEP], weighted[VECTORS_IN_STEP];
     for (int64_t v = 0; v < count; v++) {
-        totals[v] = rows.are_first ? vector_broadcast(fold_identity(fold).value)
+        totals[v] = rows.are_first ? vector_broadcast(reduce_identity(reduce_op).value)
                                    : vector_load(values + v * VECTOR_LANES);
-        weighted[v] = rows.are_first || fold != FOLD_SUM_PAIR
+        weighted[v] = rows.are_first || reduce_op != REDUCE_SUM_PAIR
                           ? (Vector){0}
                           : vector_load(seconds + v * VECTOR_LANES);
     }
@@ -216,17 +219,17 @@ SPECIALISED void add_to_vectors(tn_dtype dtype, Fold fold, LanePartials *lanes, 
             __builtin_prefetch(row + ahead + line);
         for (int64_t v = 0, at = i; v < count; v++, at += VECTOR_LANES) {
             Vector x = vector_read(dtype, row, at, left);
-            if (fold == FOLD_SUM_PAIR) {
+            if (reduce_op == REDUCE_SUM_PAIR) {
                 const Vector centred = x - vector_read(VALUE_DTYPE, rows.first.centres, at, left);
                 x = vector_read(dtype, rows.first.gradient + r * rows.stride, at, left);
                 weighted[v] = vector_multiply_add(centred, x, weighted[v]);
             }
-            totals[v] = combine_read(dtype, fold, totals[v], x);
+            totals[v] = combine_read(dtype, reduce_op, totals[v], x);
         }
     }
     for (int64_t v = 0; v < count; v++) {
         vector_store(values + v * VECTOR_LANES, totals[v]);
-        if (fold == FOLD_SUM_PAIR) vector_store(seconds + v * VECTOR_LANES, weighted[v]);
+        if (reduce_op == REDUCE_SUM_PAIR) vector_store(seconds + v * VECTOR_LANES, weighted[v]);
     }
 }
 
@@ -239,15 +242,16 @@ SPECIALISED void track_maxima(LanePartials *restrict lanes, const Value *restric
     }
 }
 
-SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, LanePartials *lanes, TermRows rows) {
+SPECIALISED void lanes_add_as(tn_dtype dtype, ReduceOp reduce_op, LanePartials *lanes,
+                              TermRows rows) {
     enum { STEP = VECTORS_IN_STEP * VECTOR_LANES };
     const int64_t count = rows.first.count;
-    if (fold == FOLD_ARGMAX) {
+    if (reduce_op == REDUCE_ARGMAX) {
         for (int64_t r = 0; r < rows.count; r++)
             track_maxima(lanes, (const Value *)(rows.first.x + r * rows.stride), count,
                          rows.first.index + r, lanes->rows + r == 0);
-    } else if (fold == FOLD_MOMENTS) {
-        if (rows.are_first) lanes_reset(lanes, fold, count);
+    } else if (reduce_op == REDUCE_MOMENTS) {
+        if (rows.are_first) lanes_reset(lanes, reduce_op, count);
         int64_t r = 0;
         for (; r + MOMENT_ROWS <= rows.count;
              r += MOMENT_ROWS, rows.first.x += MOMENT_ROWS * rows.stride)
@@ -259,24 +263,26 @@ SPECIALISED void lanes_add_as(tn_dtype dtype, Fold fold, LanePartials *lanes, Te
     } else {
         int64_t i = 0;
         for (; i + STEP <= count; i += STEP)
-            add_to_vectors(dtype, fold, lanes, rows, VECTORS_IN_STEP, i, VECTOR_LANES);
+            add_to_vectors(dtype, reduce_op, lanes, rows, VECTORS_IN_STEP, i, VECTOR_LANES);
 #pragma GCC unroll 1
         for (; i < count; i += VECTOR_LANES)
-            add_to_vectors(dtype, fold, lanes, rows, 1, i, count - i);
+            add_to_vectors(dtype, reduce_op, lanes, rows, 1, i, count - i);
     }
 }
 
-void lanes_add(LanePartials *lanes, Fold fold, const TermRun *first, int64_t rows, int64_t stride) {
-    AS_REDUCTION(first->dtype, fold, lanes_add_as, lanes,
+void lanes_add(LanePartials *lanes, ReduceOp reduce_op, const TermRun *first, int64_t rows,
+               int64_t stride) {
+    AS_REDUCTION(first->dtype, reduce_op, lanes_add_as, lanes,
                  ((TermRows){*first, rows, stride, lanes->rows == 0}));
     lanes->rows += rows;
 }
 
-SPECIALISED void merge_lanes_as(Fold fold, LanePartials *restrict lanes,
+SPECIALISED void merge_lanes_as(ReduceOp reduce_op, LanePartials *restrict lanes,
                                 const LanePartials *restrict later, int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; i++)
-        set_lane(lanes, fold, i,
-                 fold_merge(fold, lane_at(lanes, fold, i), lane_at(later, fold, first + i)));
+        set_lane(lanes, reduce_op, i,
+                 reduce_merge(reduce_op, lane_at(lanes, reduce_op, i),
+                              lane_at(later, reduce_op, first + i)));
 }
 
 static void merge_all_moments(LanePartials *restrict lanes, const LanePartials *restrict later,
@@ -290,13 +296,13 @@ static void merge_all_moments(LanePartials *restrict lanes, const LanePartials *
     }
 }
 
-void lanes_merge(LanePartials *lanes, Fold fold, const LanePartials *later, int64_t first,
+void lanes_merge(LanePartials *lanes, ReduceOp reduce_op, const LanePartials *later, int64_t first,
                  int64_t count) {
-    if (fold == FOLD_SUM)
-        merge_lanes_as(FOLD_SUM, lanes, later, first, count);
-    else if (fold == FOLD_MOMENTS && lanes->rows > 0)
+    if (reduce_op == REDUCE_SUM)
+        merge_lanes_as(REDUCE_SUM, lanes, later, first, count);
+    else if (reduce_op == REDUCE_MOMENTS && lanes->rows > 0)
         merge_all_moments(lanes, later, first, count);
     else
-        merge_lanes_as(fold, lanes, later, first, count);
+        merge_lanes_as(reduce_op, lanes, later, first, count);
     lanes->rows += later->rows;
 }

@@ -15,13 +15,13 @@ typedef struct TermRun {
     const char *x;
     int64_t count;
     int64_t index;        /* of x[0] among its output's elements */
-    const char *gradient; /* FOLD_SUM_PAIR sums this, and this * (x - centre) */
+    const char *gradient; /* REDUCE_SUM_PAIR sums this, and this * (x - centre) */
     const Value *centres; /* one per output */
 } TermRun;
 
-static inline bool reduces_directly(Fold fold, tn_dtype dtype) {
-    if (fold == FOLD_SUM || fold == FOLD_MOMENTS) return is_direct(dtype);
-    return dtype == VALUE_DTYPE || (fold == FOLD_SUM_PAIR && widens_floats(dtype));
+static inline bool reduces_directly(ReduceOp reduce_op, tn_dtype dtype) {
+    if (reduce_op == REDUCE_SUM || reduce_op == REDUCE_MOMENTS) return is_direct(dtype);
+    return dtype == VALUE_DTYPE || (reduce_op == REDUCE_SUM_PAIR && widens_floats(dtype));
 }
 
 /* The Partials of up to RUN outputs, each of which has taken `rows` elements so far. */
@@ -31,42 +31,43 @@ typedef struct LanePartials {
     int64_t rows;
 } LanePartials;
 
-SPECIALISED bool has_second(Fold fold) {
-    return fold == FOLD_MOMENTS || fold == FOLD_SUM_PAIR;
+SPECIALISED bool has_second(ReduceOp reduce_op) {
+    return reduce_op == REDUCE_MOMENTS || reduce_op == REDUCE_SUM_PAIR;
 }
 
-SPECIALISED Partial lane_at(const LanePartials *lanes, Fold fold, int64_t i) {
-    return (Partial){lanes->value.values[i], has_second(fold) ? lanes->second.values[i] : 0,
-                     fold == FOLD_ARGMAX ? lanes->index[i] : lanes->rows};
+SPECIALISED Partial lane_at(const LanePartials *lanes, ReduceOp reduce_op, int64_t i) {
+    return (Partial){lanes->value.values[i], has_second(reduce_op) ? lanes->second.values[i] : 0,
+                     reduce_op == REDUCE_ARGMAX ? lanes->index[i] : lanes->rows};
 }
 
 /* The caller counts the rows. */
-SPECIALISED void set_lane(LanePartials *lanes, Fold fold, int64_t i, Partial partial) {
+SPECIALISED void set_lane(LanePartials *lanes, ReduceOp reduce_op, int64_t i, Partial partial) {
     lanes->value.values[i] = partial.value;
-    if (has_second(fold)) lanes->second.values[i] = partial.second;
-    if (fold == FOLD_ARGMAX) lanes->index[i] = partial.n;
+    if (has_second(reduce_op)) lanes->second.values[i] = partial.second;
+    if (reduce_op == REDUCE_ARGMAX) lanes->index[i] = partial.n;
 }
 
-Partial reduce_along(Fold fold, Partial so_far, const TermRun *run);
+Partial reduce_along(ReduceOp reduce_op, Partial so_far, const TermRun *run);
 
 /* Whether reduce_short_rows gives the shortest rows a lane each. */
-SPECIALISED bool gathers_rows(Fold fold) {
-    return fold == FOLD_SUM || fold == FOLD_MOMENTS;
+SPECIALISED bool gathers_rows(ReduceOp reduce_op) {
+    return reduce_op == REDUCE_SUM || reduce_op == REDUCE_MOMENTS;
 }
 
 /* The run holds whole rows of `length`, which go to the lanes from `first` on. */
-void reduce_short_rows(LanePartials *lanes, Fold fold, int64_t first, const TermRun *run,
+void reduce_short_rows(LanePartials *lanes, ReduceOp reduce_op, int64_t first, const TermRun *run,
                        int64_t length);
 
-void lanes_reset(LanePartials *lanes, Fold fold, int64_t count);
+void lanes_reset(LanePartials *lanes, ReduceOp reduce_op, int64_t count);
 
 /* Reading several rows in step keeps more of memory busy, and the lanes in registers. */
 enum { ROWS_IN_STEP = 8 };
 
 /* Adds up to ROWS_IN_STEP runs, which lie `stride` bytes apart from `first` on. Lanes that have no
  * rows yet need no reset. */
-void lanes_add(LanePartials *lanes, Fold fold, const TermRun *first, int64_t rows, int64_t stride);
+void lanes_add(LanePartials *lanes, ReduceOp reduce_op, const TermRun *first, int64_t rows,
+               int64_t stride);
 
 /* Merges `count` of the `later` lanes, from `first` on. */
-void lanes_merge(LanePartials *lanes, Fold fold, const LanePartials *later, int64_t first,
+void lanes_merge(LanePartials *lanes, ReduceOp reduce_op, const LanePartials *later, int64_t first,
                  int64_t count);

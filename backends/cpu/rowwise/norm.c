@@ -10,7 +10,7 @@ SPECIALISED Partial moments_of_row(tn_dtype dtype, const char *row, int64_t leng
             total = moments_merge(total, moments_of(dtype, x, count));
         else
             total.second += reduce_chains(
-                dtype, (ChainTerms){FOLD_SUM, CENTRED_SQUARED, x, .prefetch = PREFETCH_BYTES},
+                dtype, (ChainTerms){REDUCE_SUM, CENTRED_SQUARED, x, .prefetch = PREFETCH_BYTES},
                 count);
     }
     return total;

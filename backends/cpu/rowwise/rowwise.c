@@ -17,8 +17,8 @@ typedef struct RowwiseJob {
 static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
     Partial total = {0};
     for (int64_t i = 0; i < length; i += RUN)
-        total = fold_merge(
-            FOLD_SUM_PAIR, total,
+        total = reduce_merge(
+            REDUCE_SUM_PAIR, total,
             sum_pair_of(VALUE_DTYPE, x + i, gradient + i, centre, min_i64(RUN, length - i)));
     return total;
 }

@@ -32,7 +32,7 @@ SPECIALISED Value sum_exponentials(tn_dtype dtype, RowOperands row, Value shift,
         sums[0] += vector_select(exists, *terms, (Vector){0});
         if (row.spare) vector_store(row.spare + i, *terms);
     }
-    return vector_reduce(FOLD_SUM, sums[0] + sums[1]);
+    return vector_reduce(REDUCE_SUM, sums[0] + sums[1]);
 }
 
 SPECIALISED void write_softmax(tn_dtype dtype, RowOperands row, Value total) {
@@ -54,7 +54,7 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, RowOperands row, Value shift,
 /* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
 SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
     enum { LANES = VECTOR_BYTES / sizeof(float) };
-    if (!widens_floats(dtype) || length < LANES) return reduce_dense(dtype, FOLD_MAX, x, length);
+    if (!widens_floats(dtype) || length < LANES) return reduce_dense(dtype, REDUCE_MAX, x, length);
     const float *floats = (const float *)x;
     FloatVector largest = *(const FloatVector *)(floats + length - LANES);
     Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
@@ -66,8 +66,8 @@ SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) 
         has_nan |= (Mask)(next != next); // NOLINT(misc-redundant-expression)
     }
     const Mask marked = (Mask)largest | has_nan; /* a lane of all ones is a NaN */
-    return vector_reduce(FOLD_MAX,
-                         vector_combine(FOLD_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
+    return vector_reduce(REDUCE_MAX,
+                         vector_combine(REDUCE_MAX, vector_read(dtype, &marked, 0, VECTOR_LANES),
                                         vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
 }
 
@@ -122,7 +122,7 @@ SPECIALISED void short_rows_as(tn_dtype dtype, RowOperands row) {
         Vector sums = vector_select(exists, own[last], (Vector){0});
         for (int64_t v = 0; v < last; v++)
             sums += own[v];
-        totals[r] = vector_reduce(FOLD_SUM, sums);
+        totals[r] = vector_reduce(REDUCE_SUM, sums);
     }
     for (int64_t r = 0; r < row.count; r++, row.index++, row.x += bytes) {
         row.spare = (Value *)(terms + r * (last + 1));

@@ -16,29 +16,29 @@
 
 namespace {
 
-template <Fold FOLD, int COUNT>
+template <ReduceOp REDUCE_OP, int COUNT>
 __device__ Value tree_of(const Value *leaves) {
     if constexpr (COUNT == 1)
         return leaves[0];
     else
-        return combine(FOLD, tree_of<FOLD, COUNT / 2>(leaves),
-                       tree_of<FOLD, COUNT / 2>(leaves + COUNT / 2));
+        return combine(REDUCE_OP, tree_of<REDUCE_OP, COUNT / 2>(leaves),
+                       tree_of<REDUCE_OP, COUNT / 2>(leaves + COUNT / 2));
 }
 
 // Reduces each run of `lanes` neighbouring threads, all of which get the result.
-template <Fold FOLD>
+template <ReduceOp REDUCE_OP>
 __device__ __forceinline__ Value reduce_lanes(Value x, int lanes) {
 #pragma unroll
     for (int distance = 1; distance < WARP_THREADS; distance *= 2)
-        if (distance < lanes) x = combine(FOLD, x, __shfl_xor_sync(~0U, x, distance));
+        if (distance < lanes) x = combine(REDUCE_OP, x, __shfl_xor_sync(~0U, x, distance));
     return x;
 }
 
-template <Fold FOLD>
+template <ReduceOp REDUCE_OP>
 __device__ __forceinline__ Value reduce_shared(const Value *values, int count) {
     const int lane = threadIdx.x % WARP_THREADS;
-    return reduce_lanes<FOLD>(lane < count ? values[lane] : fold_identity(FOLD).value,
-                              WARP_THREADS);
+    return reduce_lanes<REDUCE_OP>(lane < count ? values[lane] : reduce_identity(REDUCE_OP).value,
+                                   WARP_THREADS);
 }
 
 // A block may write to another's shared memory only once that one has started. No data is passed
@@ -85,21 +85,21 @@ __device__ __forceinline__ const Value *share_in_cluster(Value x) {
 }
 
 // Given each warp's result in all its threads, returns the whole group's.
-template <Fold FOLD, int EXCHANGE>
+template <ReduceOp REDUCE_OP, int EXCHANGE>
 __device__ __forceinline__ Value reduce_warps(Value x) {
     if (blockDim.x <= WARP_THREADS) return x;
     const Value *of_warps = share_in_block<EXCHANGE>(x);
     __syncthreads();
-    x = reduce_shared<FOLD>(of_warps, blockDim.x / WARP_THREADS);
+    x = reduce_shared<REDUCE_OP>(of_warps, blockDim.x / WARP_THREADS);
     if (gridDim.y == 1) return x;
     const Value *of_blocks = share_in_cluster<EXCHANGE>(x);
     wait_for_cluster();
-    return reduce_shared<FOLD>(of_blocks, gridDim.y);
+    return reduce_shared<REDUCE_OP>(of_blocks, gridDim.y);
 }
 
-template <Fold FOLD, int EXCHANGE>
+template <ReduceOp REDUCE_OP, int EXCHANGE>
 __device__ __forceinline__ Value reduce_group(Value x) {
-    return reduce_warps<FOLD, EXCHANGE>(reduce_lanes<FOLD>(x, blockDim.x));
+    return reduce_warps<REDUCE_OP, EXCHANGE>(reduce_lanes<REDUCE_OP>(x, blockDim.x));
 }
 
 // Shapes a block for one group of that many threads, or for several groups if a warp is enough.

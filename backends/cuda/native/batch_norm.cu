@@ -26,7 +26,7 @@ __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     if (channel < job.norm.channels && threadIdx.x == 0) prefetch_channel(job.norm, channel);
     wait_for_turn();
-    const Partial total = merge_partials(BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, job.partials,
+    const Partial total = merge_partials(BACKWARD ? REDUCE_SUM_PAIR : REDUCE_MOMENTS, job.partials,
                                          channel * job.span, job.span);
     if (channel >= job.norm.channels || threadIdx.x != 0) return;
     job.coefficients[channel] = {BACKWARD ? backward_coefficients(&job.norm, channel, total)
@@ -183,8 +183,8 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
     DeriveJob job = {norm, {}, choose_span(norm), static_cast<ChannelCoefficients *>(coefficients)};
     if (BACKWARD || norm.training) {
         const PerChannel &mean = norm.training ? norm.save_mean : norm.running_mean;
-        const Reduction reduction =
-            column_reduction(&norm, BACKWARD ? FOLD_SUM_PAIR : FOLD_MOMENTS, norm.inner / job.span);
+        const Reduction reduction = column_reduction(
+            &norm, BACKWARD ? REDUCE_SUM_PAIR : REDUCE_MOMENTS, norm.inner / job.span);
         TRY(VARIANT(reduce_to_partials)(
             launch, &job.partials, reduction, norm.grad_out,
             {mean.data, mean.dtype, mean.stride, Divider::by(job.span)}));

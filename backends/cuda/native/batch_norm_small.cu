@@ -56,11 +56,11 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     wait_for_starts();
 
     Partial moments = {0, 0, count};
-    moments.value = reduce_group<FOLD_SUM, 0>(tree_of<FOLD_SUM, VALUES>(x)) / Value(count);
+    moments.value = reduce_group<REDUCE_SUM, 0>(tree_of<REDUCE_SUM, VALUES>(x)) / Value(count);
 #pragma unroll
     for (int i = 0; i < VALUES; i++)
         squares[i] = first + i * step < count ? term_of(TERM_SQUARE, x[i] - moments.value, 0) : 0;
-    moments.second = reduce_group<FOLD_SUM, 1>(tree_of<FOLD_SUM, VALUES>(squares));
+    moments.second = reduce_group<REDUCE_SUM, 1>(tree_of<REDUCE_SUM, VALUES>(squares));
     if (count == 0) return;
     const Coefficients coefficients = {moments.value, batch_invstd(&norm, moments) * weight, bias,
                                        0};

@@ -70,7 +70,7 @@ struct Share {
 #pragma unroll 1
         for (int i = lane; warp < job.width && i < job.rows_at_once; i += WARP_THREADS)
             sum += terms[warp * pitch + i];
-        sum = reduce_lanes<FOLD_SUM>(sum, WARP_THREADS);
+        sum = reduce_lanes<REDUCE_SUM>(sum, WARP_THREADS);
         if (lane == 0) totals[warp] = sum;
         __syncthreads();
         return totals[column];
@@ -84,29 +84,29 @@ struct Share {
     }
 
     __device__ Partial own_moments() const {
-        Partial own = fold_identity(FOLD_MOMENTS);
+        Partial own = reduce_identity(REDUCE_MOMENTS);
 #pragma unroll 1
         for (int start = 0; start < count; start += LOADS_IN_FLIGHT) {
             auto x = load(start);
             const int loaded = min(count - start, LOADS_IN_FLIGHT);
-            const Value mean = tree_of<FOLD_SUM, LOADS_IN_FLIGHT>(x.lane) / Value(loaded);
+            const Value mean = tree_of<REDUCE_SUM, LOADS_IN_FLIGHT>(x.lane) / Value(loaded);
 #pragma unroll
             for (int i = 0; i < LOADS_IN_FLIGHT; i++)
                 x.lane[i] = i < loaded ? term_of(TERM_SQUARE, x.lane[i] - mean, 0) : 0;
-            own = fold_merge(FOLD_MOMENTS, own,
-                             {mean, tree_of<FOLD_SUM, LOADS_IN_FLIGHT>(x.lane), loaded});
+            own = reduce_merge(REDUCE_MOMENTS, own,
+                               {mean, tree_of<REDUCE_SUM, LOADS_IN_FLIGHT>(x.lane), loaded});
         }
         return own;
     }
 
     // Of the tiles whose turn falls to this thread.
     __device__ Partial stored_moments() const {
-        Partial own = fold_identity(FOLD_MOMENTS);
+        Partial own = reduce_identity(REDUCE_MOMENTS);
 #pragma unroll 1
         for (int tile = row; works && tile < gridDim.y; tile += job.rows_at_once) {
             const Moments moments = job.moments[tile * job.norm.channels + channel];
-            own = fold_merge(FOLD_MOMENTS, own,
-                             {moments.mean, moments.deviations, job.rows_in(tile)});
+            own = reduce_merge(REDUCE_MOMENTS, own,
+                               {moments.mean, moments.deviations, job.rows_in(tile)});
         }
         return own;
     }

@@ -60,7 +60,7 @@ __global__ void convolve_weight(const __grid_constant__ Conv conv) {
     const int64_t channel =
         tap.sample / (gradient.channels / conv.groups) * conv.weight.channels + tap.channel;
     const int64_t volume = spatial_size(&gradient);
-    Partial sum = fold_identity(FOLD_SUM);
+    Partial sum = reduce_identity(REDUCE_SUM);
     for (int64_t position = threadIdx.x; position < gradient.batch * volume;
          position += BLOCK_THREADS) {
         const int64_t n = position / volume, row = position % volume / gradient.width,
@@ -72,7 +72,7 @@ __global__ void convolve_weight(const __grid_constant__ Conv conv) {
                                             window_input(&conv.windows[AXIS_X], x, tap.x));
         sum.value = fma(input, read<HAS_DEPTH>(conv, gradient, n, tap.sample, z, y, x), sum.value);
     }
-    sum = merge_across_row(FOLD_SUM, sum);
+    sum = merge_across_row(REDUCE_SUM, sum);
     if (threadIdx.x == 0)
         store_value(conv.weight.data + blockIdx.x * dtype_size(conv.dtype), conv.dtype, sum.value);
 }

@@ -49,8 +49,9 @@ Grid choose_grid(const Launch *launch, const ReduceJob &job, bool across, int la
     } else {
         const int64_t packs = job.length / lanes;
         // Short blocks keep memory busiest, but some merges take long to pay for.
-        const Fold fold = job.formula.fold;
-        const int share = fold == FOLD_MOMENTS || fold == FOLD_ARGMAX ? max(4 * lanes, 16) : 8;
+        const ReduceOp reduce_op = job.formula.reduce_op;
+        const int share =
+            reduce_op == REDUCE_MOMENTS || reduce_op == REDUCE_ARGMAX ? max(4 * lanes, 16) : 8;
         const int threads = packs > 16 * WARP_THREADS
                                 ? power_of_two_within(packs / share, BLOCK_THREADS)
                                 : power_of_two_within(packs / LOADS_IN_FLIGHT, WARP_THREADS);
@@ -66,28 +67,28 @@ Grid choose_grid(const Launch *launch, const ReduceJob &job, bool across, int la
 
 using ReduceKernel = void (*)(ReduceJob);
 
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 ReduceKernel reduce_kernel(bool across) {
     if constexpr (std::is_same_v<Access, SingleFloat>)
-        return reduce_across<FOLD, Access>;
+        return reduce_across<REDUCE_OP, Access>;
     else
-        return across ? reduce_across<FOLD, Access> : reduce_along<FOLD, Access>;
+        return across ? reduce_across<REDUCE_OP, Access> : reduce_along<REDUCE_OP, Access>;
 }
 
 template <typename Access>
-ReduceKernel choose_kernel(Fold fold, bool across) {
-    switch (fold) {
-    case FOLD_SUM: return reduce_kernel<FOLD_SUM, Access>(across);
-    case FOLD_PRODUCT: return reduce_kernel<FOLD_PRODUCT, Access>(across);
-    case FOLD_MAX: return reduce_kernel<FOLD_MAX, Access>(across);
-    case FOLD_MIN: return reduce_kernel<FOLD_MIN, Access>(across);
-    case FOLD_ARGMAX: return reduce_kernel<FOLD_ARGMAX, Access>(across);
+ReduceKernel choose_kernel(ReduceOp reduce_op, bool across) {
+    switch (reduce_op) {
+    case REDUCE_SUM: return reduce_kernel<REDUCE_SUM, Access>(across);
+    case REDUCE_PRODUCT: return reduce_kernel<REDUCE_PRODUCT, Access>(across);
+    case REDUCE_MAX: return reduce_kernel<REDUCE_MAX, Access>(across);
+    case REDUCE_MIN: return reduce_kernel<REDUCE_MIN, Access>(across);
+    case REDUCE_ARGMAX: return reduce_kernel<REDUCE_ARGMAX, Access>(across);
 #ifndef VALUE_INT64
-    case FOLD_MOMENTS: return reduce_kernel<FOLD_MOMENTS, Access>(across);
-    case FOLD_SUM_PAIR: return reduce_kernel<FOLD_SUM_PAIR, Access>(across);
+    case REDUCE_MOMENTS: return reduce_kernel<REDUCE_MOMENTS, Access>(across);
+    case REDUCE_SUM_PAIR: return reduce_kernel<REDUCE_SUM_PAIR, Access>(across);
 #else
-    case FOLD_MOMENTS:
-    case FOLD_SUM_PAIR: break;
+    case REDUCE_MOMENTS:
+    case REDUCE_SUM_PAIR: break;
 #endif
     }
     return nullptr;
@@ -132,8 +133,8 @@ tn_status launch_reduction(Launch *launch, Partials *partials, const Reduction &
         launch->kernel = Access::LANES > 1
                              ? (across ? "reduce_across_packed" : "reduce_along_packed")
                              : (across ? "reduce_across" : "reduce_along");
-        return launch_early(launch, choose_kernel<Access>(job.formula.fold, across), grid.blocks,
-                            grid.splits, grid.block, job);
+        return launch_early(launch, choose_kernel<Access>(job.formula.reduce_op, across),
+                            grid.blocks, grid.splits, grid.block, job);
     };
     const bool fit = packs_fit(reduction, job, across);
     if constexpr (VALUE_DTYPE == TN_FLOAT32) {
@@ -146,21 +147,22 @@ tn_status launch_reduction(Launch *launch, Partials *partials, const Reduction &
 bool are_short_columns(const Launch *launch, const Reduction &reduction, const ReduceJob &job) {
     const bool fill_gpu =
         job.outputs >= launch->hardware->processors * BLOCK_THREADS * COLUMNS_PER_THREAD;
-    return job.formula.fold == FOLD_SUM && job.formula.term == TERM_ITSELF &&
+    return job.formula.reduce_op == REDUCE_SUM && job.formula.term == TERM_ITSELF &&
            job.input_dtype == TN_FLOAT32 && reduces_across(&reduction) && job.kept.rank == 1 &&
            job.reduced.rank == 1 && job.length <= (fill_gpu ? 64 : 8);
 }
 
 struct FinishJob {
-    ReduceJob fold;
+    ReduceJob reduce_op;
     Partials partials;
 };
 
 __global__ void finish_outputs(const __grid_constant__ FinishJob job) {
     wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    const Partial total = merge_partials(job.fold.formula.fold, job.partials, output, 1);
-    if (output < job.fold.outputs && threadIdx.x == 0) store_output(job.fold, output, total);
+    const Partial total = merge_partials(job.reduce_op.formula.reduce_op, job.partials, output, 1);
+    if (output < job.reduce_op.outputs && threadIdx.x == 0)
+        store_output(job.reduce_op, output, total);
 }
 
 } // namespace
@@ -178,14 +180,15 @@ tn_status VARIANT(reduce_to_partials)(Launch *launch, Partials *partials,
 tn_status VARIANT(cuda_reduce)(Launch *launch, const void *problem) {
     const Reduction &reduction = *static_cast<const Reduction *>(problem);
     FinishJob job = {job_for(reduction), {}};
-    if (VALUE_DTYPE == TN_FLOAT32 && are_short_columns(launch, reduction, job.fold)) {
+    if (VALUE_DTYPE == TN_FLOAT32 && are_short_columns(launch, reduction, job.reduce_op)) {
         launch->kernel = "reduce_across";
         return launch_early(launch, sum_short_columns,
-                            ceil_div(job.fold.outputs, BLOCK_THREADS * COLUMNS_PER_THREAD), 1,
-                            BLOCK_THREADS, job.fold);
+                            ceil_div(job.reduce_op.outputs, BLOCK_THREADS * COLUMNS_PER_THREAD), 1,
+                            BLOCK_THREADS, job.reduce_op);
     }
-    TRY(launch_reduction(launch, &job.partials, reduction, job.fold));
+    TRY(launch_reduction(launch, &job.partials, reduction, job.reduce_op));
     if (!job.partials.data) return TN_OK;
     const dim3 block = block_of_width(job.partials.splits / 2);
-    return launch_early(launch, finish_outputs, ceil_div(job.fold.outputs, block.y), 1, block, job);
+    return launch_early(launch, finish_outputs, ceil_div(job.reduce_op.outputs, block.y), 1, block,
+                        job);
 }

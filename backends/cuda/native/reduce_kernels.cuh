@@ -27,7 +27,7 @@ __device__ inline Value centre_of(const Centres &centres, int64_t output) {
 }
 
 __device__ inline void store_output(const ReduceJob &job, int64_t output, Partial total) {
-    fold_store(job.output + job.kept.at(output).of[0], job.output_dtype, &job.formula, total);
+    reduce_store(job.output + job.kept.at(output).of[0], job.output_dtype, &job.formula, total);
 }
 
 __device__ inline void deliver(const ReduceJob &job, int64_t output, Partial partial) {
@@ -38,10 +38,10 @@ __device__ inline void deliver(const ReduceJob &job, int64_t output, Partial par
 }
 
 // A thread's partial results, one for each lane of its packs.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 struct Lanes {
     static constexpr int LANES = Access::LANES;
-    static constexpr bool HAS_TERMS = FOLD != FOLD_MOMENTS && FOLD != FOLD_SUM_PAIR;
+    static constexpr bool HAS_TERMS = REDUCE_OP != REDUCE_MOMENTS && REDUCE_OP != REDUCE_SUM_PAIR;
     static constexpr bool IS_GENERAL = std::is_same_v<Access, Single>;
     Partial partials[LANES];
     Value centres[LANES];
@@ -49,7 +49,7 @@ struct Lanes {
 
     __device__ Lanes() {
         for (Partial &partial : partials)
-            partial = fold_identity(FOLD);
+            partial = reduce_identity(REDUCE_OP);
     }
 
     // The other kernels get only the cheap terms, which keeps pow out of their unrolled loops.
@@ -70,17 +70,17 @@ struct Lanes {
     __device__ void add(Values<LANES> x, const Values<LANES> &gradient, int64_t index,
                         const Formula &formula) {
         if (HAS_TERMS) take_terms(x, formula);
-        const Value weight = FOLD == FOLD_MOMENTS ? 1 / Value(count + 1) : 0;
+        const Value weight = REDUCE_OP == REDUCE_MOMENTS ? 1 / Value(count + 1) : 0;
 #pragma unroll
         for (int i = 0; i < LANES; i++) {
             Partial &partial = partials[i];
-            if (HAS_TERMS && FOLD != FOLD_ARGMAX)
-                partial.value = combine(FOLD, partial.value, x.lane[i]);
-            if (FOLD == FOLD_MOMENTS)
+            if (HAS_TERMS && REDUCE_OP != REDUCE_ARGMAX)
+                partial.value = combine(REDUCE_OP, partial.value, x.lane[i]);
+            if (REDUCE_OP == REDUCE_MOMENTS)
                 moments_add(&partial.value, &partial.second, x.lane[i], weight);
-            if (FOLD == FOLD_ARGMAX && (count == 0 || beats(x.lane[i], partial.value)))
+            if (REDUCE_OP == REDUCE_ARGMAX && (count == 0 || beats(x.lane[i], partial.value)))
                 partial = {x.lane[i], 0, index};
-            if (FOLD == FOLD_SUM_PAIR) {
+            if (REDUCE_OP == REDUCE_SUM_PAIR) {
                 partial.value += gradient.lane[i];
                 partial.second =
                     times_plus(x.lane[i] - centres[i], gradient.lane[i], partial.second);
@@ -93,14 +93,14 @@ struct Lanes {
     __device__ void add_range(const ReduceJob &job, int64_t base, int64_t first, int64_t step,
                               int64_t end) {
         constexpr int LOADS = (LANES == 1 && !IS_GENERAL ? 2 : 1) * LOADS_IN_FLIGHT,
-                      PACKS = FOLD == FOLD_SUM_PAIR ? LOADS / 2 : LOADS;
+                      PACKS = REDUCE_OP == REDUCE_SUM_PAIR ? LOADS / 2 : LOADS;
         for (; first < end; first += PACKS * step) {
             typename Access::Raw x[PACKS], gradient[PACKS] = {};
             const bool passes = first < job.passing;
             const auto fetch = [&](int p, int64_t offset) {
                 x[p] = passes ? Access::fetch_once(job.input + offset, job.input_dtype)
                               : Access::fetch(job.input + offset, job.input_dtype);
-                if (FOLD == FOLD_SUM_PAIR)
+                if (REDUCE_OP == REDUCE_SUM_PAIR)
                     gradient[p] = Access::fetch(job.gradient + offset, job.input_dtype);
             };
             if (!IS_GENERAL && job.reduced.rank == 1 && first + (PACKS - 1) * step < end) {
@@ -126,17 +126,17 @@ struct Lanes {
 
     __device__ Partial lane(int i, int index_within_pack) const {
         Partial partial = partials[i];
-        if (FOLD == FOLD_MOMENTS) partial.n = count;
-        if (FOLD == FOLD_ARGMAX && count > 0) partial.n += index_within_pack;
+        if (REDUCE_OP == REDUCE_MOMENTS) partial.n = count;
+        if (REDUCE_OP == REDUCE_ARGMAX && count > 0) partial.n += index_within_pack;
         return partial;
     }
 
     __device__ Partial total() const {
-        if (FOLD == FOLD_MOMENTS) return pooled_moments();
+        if (REDUCE_OP == REDUCE_MOMENTS) return pooled_moments();
         Partial total = lane(0, 0);
 #pragma unroll
         for (int i = 1; i < LANES; i++)
-            total = fold_merge(FOLD, total, lane(i, i));
+            total = reduce_merge(REDUCE_OP, total, lane(i, i));
         return total;
     }
 
@@ -155,30 +155,32 @@ struct Lanes {
 };
 
 // This thread's share of the elements before the first whole pack and after the last.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 __device__ Partial reduce_edges(const ReduceJob &job, int64_t base, int64_t head, int64_t tail,
                                 int64_t thread, int64_t threads) {
-    Partial total = fold_identity(FOLD);
+    Partial total = reduce_identity(REDUCE_OP);
     const tn_dtype dtype = Access::dtype(job.input_dtype);
 #pragma unroll 1
     for (int64_t edge = thread; edge < head + job.length - tail; edge += threads) {
         const int64_t index = edge < head ? edge : tail + edge - head;
         Values<Access::LANES> x = {
             {load_value(job.input + base + index * dtype_size(dtype), dtype)}};
-        if (Lanes<FOLD, Access>::HAS_TERMS) Lanes<FOLD, Access>::take_terms(x, job.formula);
-        total = fold_merge(FOLD, total, {x.lane[0], 0, FOLD == FOLD_ARGMAX ? index : 1});
+        if (Lanes<REDUCE_OP, Access>::HAS_TERMS)
+            Lanes<REDUCE_OP, Access>::take_terms(x, job.formula);
+        total =
+            reduce_merge(REDUCE_OP, total, {x.lane[0], 0, REDUCE_OP == REDUCE_ARGMAX ? index : 1});
     }
     return total;
 }
 
 // Each row of the block takes an output, and shares it with the blocks above and below.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     reduce_along(const __grid_constant__ ReduceJob job) {
     constexpr int LANES = Access::LANES;
     wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
-    Partial total = fold_identity(FOLD);
+    Partial total = reduce_identity(REDUCE_OP);
     if (output < job.outputs) {
         const int64_t base = job.kept.at(output).of[1];
         const int64_t thread = blockIdx.y * blockDim.x + threadIdx.x,
@@ -187,24 +189,25 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
             min_i64(job.length, -uintptr_t(job.input + base) / (PACK_BYTES / LANES) % LANES);
         const int64_t tail = job.length - (job.length - head) % LANES;
 
-        Lanes<FOLD, Access> lanes;
-        if (FOLD == FOLD_SUM_PAIR) {
+        Lanes<REDUCE_OP, Access> lanes;
+        if (REDUCE_OP == REDUCE_SUM_PAIR) {
             const Value centre = centre_of(job.centres, output);
             for (Value &lane : lanes.centres)
                 lane = centre;
         }
         lanes.add_range(job, base, head + thread * LANES, threads * LANES, tail);
         total = lanes.total();
-        if (LANES > 1 && FOLD != FOLD_SUM_PAIR)
-            total = fold_merge(FOLD, total,
-                               reduce_edges<FOLD, Access>(job, base, head, tail, thread, threads));
+        if (LANES > 1 && REDUCE_OP != REDUCE_SUM_PAIR)
+            total = reduce_merge(
+                REDUCE_OP, total,
+                reduce_edges<REDUCE_OP, Access>(job, base, head, tail, thread, threads));
     }
-    total = merge_across_row(FOLD, total);
+    total = merge_across_row(REDUCE_OP, total);
     if (output < job.outputs && threadIdx.x == 0) deliver(job, output, total);
 }
 
 // Each column of the block takes a pack of outputs, and its rows take turns at their elements.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     reduce_across(const __grid_constant__ ReduceJob job) {
     constexpr int LANES = Access::LANES;
@@ -212,11 +215,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     const int width = blockDim.x * LANES, thread = threadIdx.y * blockDim.x + threadIdx.x;
     const int64_t block_first = int64_t(blockIdx.x) * width,
                   first = block_first + threadIdx.x * LANES;
-    Lanes<FOLD, Access> lanes;
+    Lanes<REDUCE_OP, Access> lanes;
     if (first < job.outputs) {
 #pragma unroll
         for (int i = 0; i < LANES; i++)
-            lanes.centres[i] = FOLD == FOLD_SUM_PAIR ? centre_of(job.centres, first + i) : 0;
+            lanes.centres[i] = REDUCE_OP == REDUCE_SUM_PAIR ? centre_of(job.centres, first + i) : 0;
         lanes.add_range(job, job.kept.at(first).of[1], blockIdx.y * blockDim.y + threadIdx.y,
                         gridDim.y * blockDim.y, job.length);
     }
@@ -228,7 +231,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     __syncthreads();
     for (int half = blockDim.y / 2 * width; half >= width; half /= 2) {
         for (int i = thread; i < half; i += BLOCK_THREADS)
-            rows[i] = fold_merge(FOLD, rows[i], rows[i + half]);
+            rows[i] = reduce_merge(REDUCE_OP, rows[i], rows[i + half]);
         __syncthreads();
     }
     for (int i = thread; i < width && block_first + i < job.outputs; i += BLOCK_THREADS)
@@ -263,7 +266,8 @@ __global__ void sum_short_columns(const __grid_constant__ ReduceJob job) {
 #pragma unroll
     for (int i = 0; i < COLUMNS_PER_THREAD; i++)
         if (has(i))
-            fold_store(job.output + offset(i, 0), job.output_dtype, &job.formula, {sums[i], 0, 0});
+            reduce_store(job.output + offset(i, 0), job.output_dtype, &job.formula,
+                         {sums[i], 0, 0});
 }
 
 } // namespace

@@ -49,21 +49,21 @@ struct StreamedRow {
         }
     }
 
-    template <Fold FOLD, int EXCHANGE, bool WITH_AFFINE = false, typename Term>
-    __device__ Value fold(Term term) const {
-        Value total = fold_identity(FOLD).value;
+    template <ReduceOp REDUCE_OP, int EXCHANGE, bool WITH_AFFINE = false, typename Term>
+    __device__ Value reduce_op(Term term) const {
+        Value total = reduce_identity(REDUCE_OP).value;
         for_each_pack<WITH_AFFINE>([&](int64_t, const Element(&elements)[LANES]) {
             Value terms[LANES];
             for (int lane = 0; lane < LANES; lane++)
                 terms[lane] = term(elements[lane]);
-            total = combine(FOLD, total, tree_of<FOLD, LANES>(terms));
+            total = combine(REDUCE_OP, total, tree_of<REDUCE_OP, LANES>(terms));
         });
-        return reduce_group<FOLD, EXCHANGE>(total);
+        return reduce_group<REDUCE_OP, EXCHANGE>(total);
     }
 
     template <int EXCHANGE, bool WITH_AFFINE = false, typename Term>
     __device__ Value sum(Term term) const {
-        return fold<FOLD_SUM, EXCHANGE, WITH_AFFINE>(term);
+        return reduce_op<REDUCE_SUM, EXCHANGE, WITH_AFFINE>(term);
     }
 
     template <bool WITH_AFFINE = false, typename Function>
@@ -84,7 +84,7 @@ struct StreamedRow {
 
 template <RowFunction FUNCTION, typename Access>
 __device__ void exponentiate(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
-    const Value largest = row.template fold<FOLD_MAX, 0>([](Element e) { return e.x; });
+    const Value largest = row.template reduce_op<REDUCE_MAX, 0>([](Element e) { return e.x; });
     const Value shift = exponent_shift(&rows, largest);
     const Value total = row.template sum<1>([&](Element e) { return exp(e.x - shift); });
     const Value scale = softmax_scale(total), logarithm = log(total);

@@ -67,7 +67,7 @@ struct ResidentRow {
 #pragma unroll
         for (int i = 0; i < VALUES; i++)
             most = fmax(most, packs[i / LANES].lane[i % LANES]);
-        return reduce_lanes<FOLD_MAX>(most, lanes);
+        return reduce_lanes<REDUCE_MAX>(most, lanes);
     }
 
     // `term` may also change the element that it is given.
@@ -80,9 +80,10 @@ struct ResidentRow {
 #pragma unroll
             for (int i = 0; i < LANES; i++)
                 terms[i] = term(packs[p].lane[i]);
-            sums[p] = reduce_lanes<FOLD_SUM>(has(p) ? tree_of<FOLD_SUM, LANES>(terms) : 0, lanes);
+            sums[p] =
+                reduce_lanes<REDUCE_SUM>(has(p) ? tree_of<REDUCE_SUM, LANES>(terms) : 0, lanes);
         }
-        return reduce_warps<FOLD_SUM, EXCHANGE>(tree_of<FOLD_SUM, PACKS>(sums)) + 0;
+        return reduce_warps<REDUCE_SUM, EXCHANGE>(tree_of<REDUCE_SUM, PACKS>(sums)) + 0;
     }
 
     // `finish` turns a pack, at its position, into results.
@@ -107,8 +108,8 @@ struct ResidentRow {
 
 // The portable profile keeps a masked row's maximum finite on both sides.
 __device__ Value shift_of(const ResidentRowsJob &job, Value largest) {
-    const bool is_tamed = job.is_portable && job.rows.masked_rows_are_zero && largest > FLT_MAX;
-    return is_tamed ? FLT_MAX : exponent_shift(&job.rows, largest);
+    const bool is_clamped = job.is_portable && job.rows.masked_rows_are_zero && largest > FLT_MAX;
+    return is_clamped ? FLT_MAX : exponent_shift(&job.rows, largest);
 }
 
 // Some elements' maximum, and the sum of their exponentials relative to it.
@@ -122,8 +123,8 @@ struct Mass {
     __device__ static Mass merged(const Value *maxima, const Value *sums, int count) {
         const int lane = threadIdx.x % WARP_THREADS;
         const Mass own = lane < count ? Mass{maxima[lane], sums[lane]} : Mass{VALUE_LOWEST, 0};
-        Mass all = {reduce_lanes<FOLD_MAX>(own.largest, WARP_THREADS), 0};
-        all.sum = reduce_lanes<FOLD_SUM>(own.sum * exp(own.shift() - all.shift()), WARP_THREADS);
+        Mass all = {reduce_lanes<REDUCE_MAX>(own.largest, WARP_THREADS), 0};
+        all.sum = reduce_lanes<REDUCE_SUM>(own.sum * exp(own.shift() - all.shift()), WARP_THREADS);
         return all;
     }
 
@@ -153,9 +154,9 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
 #pragma unroll
         for (Value &x : pack.lane)
             x = exp(x - own.shift());
-        own.sum += tree_of<FOLD_SUM, Access::LANES>(pack.lane);
+        own.sum += tree_of<REDUCE_SUM, Access::LANES>(pack.lane);
     }
-    own.sum = reduce_lanes<FOLD_SUM>(own.sum, row.lanes);
+    own.sum = reduce_lanes<REDUCE_SUM>(own.sum, row.lanes);
     const Mass all = own.of_group();
     const Value factor =
         exp(own.shift() - exponent_shift(&job.rows, all.largest)) * softmax_scale(all.sum);
@@ -169,7 +170,7 @@ template <typename Access, bool TAKES_LOG>
 __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     exponentiate(const __grid_constant__ ResidentRowsJob job) {
     ResidentRow<Access> row(job, VALUE_LOWEST);
-    const Value shift = shift_of(job, reduce_warps<FOLD_MAX, 0>(row.largest_in_warp()));
+    const Value shift = shift_of(job, reduce_warps<REDUCE_MAX, 0>(row.largest_in_warp()));
     const Value total = row.template sum<1>([&](Value &x) {
         const Value e = portable_exp(x - shift);
         x = TAKES_LOG ? x - shift : e;

@@ -63,7 +63,7 @@ constexpr bool IS_GATHERED = false;
 template <typename Access>
 constexpr bool IS_GATHERED<Gathered<Access>> = true;
 
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 struct Reader {
     static constexpr int LANES = Access::LANES;
     using Pack = Values<LANES>;
@@ -117,7 +117,7 @@ struct Reader {
             if (position + whole <= count) continue;
 #pragma unroll
             for (int i = 0; i < LANES; i++)
-                if (position + i >= count) terms[p].lane[i] = fold_identity(FOLD).value;
+                if (position + i >= count) terms[p].lane[i] = reduce_identity(REDUCE_OP).value;
         }
     }
 };
@@ -130,40 +130,40 @@ __device__ void deliver(const PairwisePassJob &job, int64_t stretch, int64_t out
 
 // A row of the block, which is a warp at most, takes a stretch in rounds. Each lane keeps the
 // subtree of one round.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     reduce_along(const __grid_constant__ PairwisePassJob job) {
     wait_for_turn();
     const int64_t group = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const int64_t output = group / job.stretches, stretch = group - output * job.stretches;
-    const Reader<FOLD, Access> reader(job, output, 0);
+    const Reader<REDUCE_OP, Access> reader(job, output, 0);
     const int step = blockDim.x * Access::LANES;
     const int end = int(min_i64(job.stretch, job.count));
-    Value own = fold_identity(FOLD).value;
+    Value own = reduce_identity(REDUCE_OP).value;
     for (int round = 0, done = 0; done < end; round++, done += LOADS_IN_FLIGHT * step) {
         Values<Access::LANES> terms[LOADS_IN_FLIGHT];
         Value subtrees[LOADS_IN_FLIGHT];
         reader.read(terms, stretch * job.stretch + done + threadIdx.x * Access::LANES, step);
 #pragma unroll
         for (int p = 0; p < LOADS_IN_FLIGHT; p++)
-            subtrees[p] =
-                reduce_lanes<FOLD>(tree_of<FOLD, Access::LANES>(terms[p].lane), blockDim.x);
-        if (round == threadIdx.x) own = tree_of<FOLD, LOADS_IN_FLIGHT>(subtrees);
+            subtrees[p] = reduce_lanes<REDUCE_OP>(tree_of<REDUCE_OP, Access::LANES>(terms[p].lane),
+                                                  blockDim.x);
+        if (round == threadIdx.x) own = tree_of<REDUCE_OP, LOADS_IN_FLIGHT>(subtrees);
     }
-    own = reduce_lanes<FOLD>(own, blockDim.x);
+    own = reduce_lanes<REDUCE_OP>(own, blockDim.x);
     if (threadIdx.x == 0) deliver(job, stretch, output, own);
 }
 
-template <Fold FOLD, int LANES>
+template <ReduceOp REDUCE_OP, int LANES>
 __device__ Values<LANES> merged(Values<LANES> a, const Values<LANES> &b) {
     for (int i = 0; i < LANES; i++)
-        a.lane[i] = combine(FOLD, a.lane[i], b.lane[i]);
+        a.lane[i] = combine(REDUCE_OP, a.lane[i], b.lane[i]);
     return a;
 }
 
 // A block takes a stretch of a strip of outputs: each of its columns a pack of those, and each of
 // its rows a part of the stretch.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, 3)
     reduce_across(const __grid_constant__ PairwisePassJob job) {
     using Pack = Values<Access::LANES>;
@@ -171,20 +171,21 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 3)
     const unsigned strips = gridDim.x / unsigned(job.stretches), stretch = blockIdx.x / strips;
     const int64_t output =
         (int64_t(blockIdx.x % strips) * blockDim.x + threadIdx.x) * Access::LANES;
-    const Reader<FOLD, Access> reader(job, output, 1);
+    const Reader<REDUCE_OP, Access> reader(job, output, 1);
     const int64_t first = stretch * job.stretch + threadIdx.y * ROWS_PER_THREAD;
     Pack own = {}, waiting[2] = {}; // subtrees of one round and of two, as in a binary counter
 #pragma unroll 1
     for (int round = 0; round < ROWS_PER_THREAD / LOADS_IN_FLIGHT; round++) {
         Pack terms[LOADS_IN_FLIGHT];
         reader.read(terms, first + round * LOADS_IN_FLIGHT, 1);
-        own = merged<FOLD>(merged<FOLD>(terms[0], terms[1]), merged<FOLD>(terms[2], terms[3]));
+        own = merged<REDUCE_OP>(merged<REDUCE_OP>(terms[0], terms[1]),
+                                merged<REDUCE_OP>(terms[2], terms[3]));
         if (round % 2 == 0)
             waiting[0] = own;
         else if (round == 1)
-            waiting[1] = merged<FOLD>(waiting[0], own);
+            waiting[1] = merged<REDUCE_OP>(waiting[0], own);
     }
-    own = merged<FOLD>(waiting[1], merged<FOLD>(waiting[0], own));
+    own = merged<REDUCE_OP>(waiting[1], merged<REDUCE_OP>(waiting[0], own));
 
     __shared__ Pack rows[BLOCK_THREADS];
     const int thread = threadIdx.y * blockDim.x + threadIdx.x;
@@ -192,7 +193,7 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 3)
         if ((threadIdx.y & (2 * half - 1)) == half) rows[thread] = own;
         __syncthreads();
         if ((threadIdx.y & (2 * half - 1)) == 0)
-            own = merged<FOLD>(own, rows[thread + half * blockDim.x]);
+            own = merged<REDUCE_OP>(own, rows[thread + half * blockDim.x]);
     }
     if (threadIdx.y > 0) return;
 #pragma unroll
@@ -222,7 +223,7 @@ bool packs_fit(const PairwisePassJob &job, const Elements &dense, const Elements
 }
 
 // Sets the job's stretches and subtrees, which are `results` if this pass is the last.
-template <Fold FOLD, typename Access>
+template <ReduceOp REDUCE_OP, typename Access>
 tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *results) {
     constexpr int64_t LANES = Access::LANES, ROUNDS = 4, DEEP_ROWS = 16;
     dim3 block;
@@ -244,9 +245,9 @@ tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *
     job.subtrees = static_cast<Value *>(memory);
     const int64_t blocks = across ? job.stretches * ceil_div(job.outputs / LANES, block.x)
                                   : ceil_div(job.stretches * job.outputs, block.y);
-    auto kernel = reduce_along<FOLD, Access>;
+    auto kernel = reduce_along<REDUCE_OP, Access>;
     if constexpr (!IS_GATHERED<Access>)
-        if (across) kernel = reduce_across<FOLD, Access>;
+        if (across) kernel = reduce_across<REDUCE_OP, Access>;
     return launch_early(launch, kernel, blocks, 1, block, job);
 }
 
@@ -258,8 +259,9 @@ tn_status launch_sums(Launch *launch, PairwisePassJob &job, const Elements &star
     return with_access(job.dtype, fit || can_gather, [&](auto access) {
         using Access = decltype(access);
         if constexpr (Access::LANES > 1)
-            if (!fit) return launch_pass<FOLD_SUM, Gathered<Access>>(launch, job, across, results);
-        return launch_pass<FOLD_SUM, Access>(launch, job, across, results);
+            if (!fit)
+                return launch_pass<REDUCE_SUM, Gathered<Access>>(launch, job, across, results);
+        return launch_pass<REDUCE_SUM, Access>(launch, job, across, results);
     });
 }
 
@@ -281,7 +283,7 @@ tn_status reduce_part(Launch *launch, const PlannedReduction &planned, int part)
         job.positions = indexer_of(positions);
         const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
         TRY(step == UPDATE_PRODUCT
-                ? (launch_pass<FOLD_PRODUCT, Single>(launch, job, across, results))
+                ? (launch_pass<REDUCE_PRODUCT, Single>(launch, job, across, results))
                 : launch_sums(launch, job, starts, positions, across, results));
         if (job.stretches == 1) return TN_OK;
         job.input = reinterpret_cast<const char *>(job.subtrees);

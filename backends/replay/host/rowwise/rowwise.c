@@ -115,7 +115,7 @@ static void softmax_rows(const PortableRowsJob *job, RowBatch batch) {
     const bool has_masks = function == ROW_SOFTMAX && rows->masked_rows_are_zero;
     Value shifts[MOST_ROWS_AT_ONCE], totals[MOST_ROWS_AT_ONCE];
     for (int64_t r = 0; r < batch.count; r++) {
-        shifts[r] = reduce_dense(VALUE_DTYPE, FOLD_MAX, batch.x + r * batch.length, batch.length);
+        shifts[r] = reduce_dense(VALUE_DTYPE, REDUCE_MAX, batch.x + r * batch.length, batch.length);
         if (has_masks || function == ROW_LOGSUMEXP)
             shifts[r] = minimum(maximum(shifts[r], -FLT_MAX), FLT_MAX);
     }

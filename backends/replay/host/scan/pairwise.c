@@ -32,7 +32,7 @@ static void take_step(const PairwiseScanJob *job, Value *sums, Value *stack, int
         if (step & 1) add_row(job, sums, stack, width);
 }
 
-static void write_settled(const Scan *scan, int64_t position, Value *sums, int64_t count) {
+static void write_canonical(const Scan *scan, int64_t position, Value *sums, int64_t count) {
     const int64_t size = dtype_size(scan->output_dtype);
     for (int64_t i = 0; i < count; i++)
         sums[i] = with_canonical_nan(sums[i] + 0);
@@ -54,7 +54,7 @@ static void scan_columns(const void *context, int64_t task, int worker) {
         const int64_t position = (task / job->tiles * scan->length + step) * scan->inner + first;
         read_into(sums.values, scan, position, width);
         take_step(job, sums.values, job->stacks + worker * job->stack_size, step, width);
-        write_settled(scan, position, sums.values, width);
+        write_canonical(scan, position, sums.values, width);
     }
 }
 
@@ -79,7 +79,7 @@ static void scan_line(const void *context, int64_t line, int worker) {
             for (int64_t i = 0; index >> level & 1 && i < count; i++)
                 sums[i] = round_as(accumulator, sums[i] + stack[level]);
         }
-        write_settled(scan, line * scan->length + step, sums, count);
+        write_canonical(scan, line * scan->length + step, sums, count);
     }
 }
 
