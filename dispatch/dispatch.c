@@ -148,6 +148,7 @@ tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder or
                          tn_dtype dtype) {
     tn_tensor **temporary = call_slot(call);
     TRY(REQUIRE(temporary));
+    TRY(check_storable(dtype));
     TRY(tensor_allocate(temporary, call->context, shape, order, dtype, call->device));
     *view = (*temporary)->view;
     return TN_OK;

@@ -208,6 +208,19 @@ START_TEST(group_norm_matches_a_naive_reference) {
 }
 END_TEST
 
+/* No tensor can hold that type, so the op's temporaries must not take it. */
+START_TEST(layer_norm_gradients_accumulate_in_float80) {
+    OK(tn_context_set(context, "accumulator", "float80"));
+    const tn_tensor *x = tensor_of(TN_INTS(1, 2), TN_FLOAT32, (double[]){1, 3}),
+                    *mean = tensor_of(TN_INTS(1, 1), TN_FLOAT32, (double[]){2}),
+                    *rstd = tensor_of(TN_INTS(1, 1), TN_FLOAT32, (double[]){1});
+    tn_tensor **dw = slot();
+    OK(tn_native_layer_norm_backward(context, NULL, dw, NULL, x, x, TN_INTS(2), mean, rstd,
+                                     VECTOR(TN_FLOAT32, 1, 1)));
+    HOLDS(*dw, -1, 3);
+}
+END_TEST
+
 START_TEST(layer_norm_gradients_match_a_naive_reference) {
     const Lines lines = lines_for(_i);
     const tn_ints row = {lines.shape.values + 1, 2};
@@ -323,6 +336,7 @@ void add_rowwise_tests(TCase *tests) {
     tcase_add_loop_test(tests, layer_and_rms_norm_match_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, group_norm_matches_a_naive_reference, 0, 3 * FLOAT_DTYPES);
     tcase_add_loop_test(tests, layer_norm_gradients_match_a_naive_reference, 0, cases);
+    if (!on_gpu()) tcase_add_test(tests, layer_norm_gradients_accumulate_in_float80);
     tcase_add_loop_test(tests, attention_matches_a_naive_reference, 0, MASKINGS * FLOAT_DTYPES);
     tcase_add_test(tests, bad_arguments_are_named);
 }

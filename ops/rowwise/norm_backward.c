@@ -89,6 +89,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     const int64_t *wanted = args->output_mask.values;
     const tn_dtype parameter_dtype = args->weight ? rows.affine_dtype : rows.dtype;
     const tn_dtype accumulator = accumulator_type(parameter_dtype, call->device, call->settings);
+    const tn_dtype wide = accumulator == TN_FLOAT80 ? TN_FLOAT64 : accumulator; /* for tensors */
     View results[3], sums[3], terms;
     for (int i = 0; i < 3; i++) {
         const Shape *shape = i == 0 ? &input->shape : &row_shape;
@@ -98,10 +99,10 @@ static tn_status define_backward(Call *call, const void *arguments) {
                                          row_major(shape->rank), NEEDS_DENSE}));
     }
     if (wanted[1]) {
-        TRY(weight_terms(call, &terms, &matrices, accumulator));
-        TRY(sum_rows(call, &sums[1], &terms, &row_shape, accumulator));
+        TRY(weight_terms(call, &terms, &matrices, wide));
+        TRY(sum_rows(call, &sums[1], &terms, &row_shape, wide));
     }
-    if (wanted[2]) TRY(sum_rows(call, &sums[2], &matrices.dy, &row_shape, accumulator));
+    if (wanted[2]) TRY(sum_rows(call, &sums[2], &matrices.dy, &row_shape, wide));
     if (wanted[0] && view_numel(input) > 0) {
         rows.function = ROW_LAYER_NORM_BACKWARD;
         rows.input = view_data(&matrices.x);
