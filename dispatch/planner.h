@@ -25,7 +25,11 @@ typedef struct EmulationTarget {
 } EmulationTarget;
 
 /* A kind of call, its label on each device, and what the labels rest on. A test fails for a
- * verified rule that has no recording in tests/recorded. */
+ * verified rule that has no recording in tests/recorded.
+ *
+ * A rule for a kernel whose atomic additions can land in any order is TN_APPROXIMATE, and has the
+ * basis TN_RESTS_ON_ATOMICS. `explain` then names the cause `nondeterminism`. It advises PyTorch's
+ * deterministic mode if the planner chooses another rule when the setting `atomics` is false. */
 typedef tn_claim FidelityRule;
 
 /* For calls that round nothing. The native kernel runs them, with no plan. */

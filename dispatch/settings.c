@@ -38,6 +38,7 @@ static const Setting settings[] = {
     PYTORCH_FLAG(prefer_cublaslt, "the imitated PyTorch prefers cuBLASLt to cuBLAS"),
     PYTORCH_FLAG(cudnn_benchmark, "the imitated PyTorch picks convolution kernels by timing them"),
     PYTORCH_FLAG(deterministic, "the imitated PyTorch uses only deterministic cuDNN kernels"),
+    PYTORCH_FLAG(atomics, "the imitated PyTorch may use kernels whose threads race, as atomics do"),
     PYTORCH_FLAG(flush_denormal, "the imitated PyTorch flushes subnormals to zero on the CPU"),
     PYTORCH_FLAG(onednn_reduced_precision,
                  "the imitated PyTorch lets oneDNN round float32 inputs to bfloat16 or TF32"),

@@ -9,6 +9,7 @@ static const tn_context default_context = {.settings = {.conv_tf32 = true,
                                                         .cudnn = true,
                                                         .reduced_precision_reduction = true,
                                                         .split_k = true,
+                                                        .atomics = true,
                                                         .element_allowance = 16}};
 
 const tn_context *context_or_default(const tn_context *context) {

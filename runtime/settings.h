@@ -35,6 +35,7 @@ typedef struct Settings {
     int prefer_cublaslt;
     int cudnn_benchmark;
     int deterministic;
+    int atomics; /* false under torch.use_deterministic_algorithms(True) */
     int flush_denormal;
     int onednn_reduced_precision;
     int other_pytorch;

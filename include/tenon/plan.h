@@ -65,6 +65,7 @@ typedef enum tn_claim_basis {
     TN_RESTS_ON_CUBLAS = 3,     /* on a GPU, cuBLAS as PyTorch calls it */
     TN_RESTS_ON_CUDNN = 4,      /* on a GPU, cuDNN as PyTorch calls it */
     TN_RESTS_ON_HARDWARE = 5,   /* a GPU's instruction, recorded without PyTorch */
+    TN_RESTS_ON_ATOMICS = 6,    /* threads that race, so that PyTorch's own runs differ */
 } tn_claim_basis;
 
 /* A fidelity rule: a kind of call and its labels. Owned by the library. Later versions may add

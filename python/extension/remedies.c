@@ -47,5 +47,6 @@ bool add_remedies(PyObject *module) {
         PyModule_AddIntMacro(module, SCOPE_ATTENTION) ||
         PyModule_AddIntMacro(module, SCOPE_CONVOLUTION) ||
         PyModule_AddIntMacro(module, SCOPE_RNN) || PyModule_AddIntMacro(module, SCOPE_BATCH_NORM) ||
+        PyModule_AddIntMacro(module, SCOPE_ATOMICS) ||
         PyModule_AddStringMacro(module, NO_REMEDY_HELPS));
 }

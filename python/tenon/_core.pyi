@@ -114,6 +114,7 @@ SCOPE_ATTENTION: int
 SCOPE_CONVOLUTION: int
 SCOPE_RNN: int
 SCOPE_BATCH_NORM: int
+SCOPE_ATOMICS: int
 NO_REMEDY_HELPS: str
 
 def remedies(tf32_api: int, /) -> list[tuple[int, str, str | None, str | None, int]]:

@@ -16,6 +16,7 @@ FLAGS = (
     "prefer_cublaslt",
     "cudnn_benchmark",
     "deterministic",
+    "atomics",
     "flush_denormal",
     "onednn_reduced_precision",
     "other_pytorch",

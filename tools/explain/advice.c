@@ -21,6 +21,7 @@ static RemedyScope scope_of(const Study *study) {
 }
 
 static bool is_at_work(const Consultation *c, const Remedy *flag) {
+    if (flag->scope == SCOPE_ATOMICS) return c->sides[0].races || c->sides[1].races;
     const bool is_for_16_bits = flag->dtype && is_narrower(flag->dtype, TN_FLOAT32);
     if (!(flag->scope & scope_of(c->study)) ||
         (is_for_16_bits && c->truth->formats[0] != tn_dtype_describe(flag->dtype)))
@@ -94,7 +95,8 @@ static Setup remedied(const Consultation *c, const ComparedSide *side, const Rem
     Setup setup = side->setup;
     switch (remedy->kind) {
     case REMEDY_FLAG:
-    case REMEDY_LIBRARY: return is_gpu(c, side) ? with_flag_off(c->study, setup, remedy) : setup;
+    case REMEDY_LIBRARY:
+        return is_gpu(c, side) || side->races ? with_flag_off(c->study, setup, remedy) : setup;
     case REMEDY_CONTIGUOUS: setup.contiguous = true; break;
     case REMEDY_WIDEN: setup.widened = remedy->dtype; break;
     case REMEDY_PORTABLE:
@@ -120,19 +122,22 @@ static void cast_back(Study *study, Outcome *outcome, const Outcome *model) {
 /* A stand-in runs for a side that no plan fits. What it misses of that side stays in the gap,
  * unless the remedy replaces the arithmetic that this comes from. */
 static bool removes_misfit(const Remedy *remedy, const ComparedSide *side) {
+    if (remedy->scope == SCOPE_ATOMICS) return side->races;
     if (remedy->kind == REMEDY_FLAG)
         return side->sums_in_half && strcmp(remedy->field, "accumulator") == 0;
     return remedy->kind == REMEDY_WIDEN || remedy->kind == REMEDY_PORTABLE;
 }
 
-/* The distance that is left, or infinity if a side refuses. */
+/* The distance that is left, or infinity if a side refuses. PyTorch's deterministic mode refuses
+ * the kernels that would still race. */
 static double gap_with(const Consultation *c, const Remedy *remedy) {
     const Mark mark = mark_holdings(c->study);
     Outcome outcomes[2];
     bool ran = true;
     for (int s = 0; ran && s < 2; s++) {
         const Setup setup = remedied(c, &c->sides[s], remedy);
-        ran = try_setup(c->study, &outcomes[s], &setup);
+        ran = try_setup(c->study, &outcomes[s], &setup) &&
+              !(remedy->scope == SCOPE_ATOMICS && outcomes[s].races);
         if (ran) cast_back(c->study, &outcomes[s], &c->sides[c->sides[0].is_observed].outcome);
     }
     double distance =
@@ -149,7 +154,11 @@ static Label describe_effect(const Explanation *explanation, const Remedy *remed
                                          explanation->sides[1].fidelity == TN_VERIFIED);
     Label effect = {""};
     if (is_portable) label_append(&effect, "No PyTorch switch closes this gap. ");
-    if (left == 0)
+    if (remedy->scope == SCOPE_ATOMICS)
+        label_append(&effect, "With it, every run has the same bits. ");
+    if (left > 0 && !remedy_helps(explanation->gap.distance, left))
+        label_append(&effect, "Simulated with it, the two sides still differ by rounding.");
+    else if (left == 0)
         label_append(&effect, "Simulated with %s, the two sides have the same bits%s.",
                      is_portable ? "this block" : "it",
                      is_sure ? "" : "; the real kernels may still differ in the last ones");
@@ -158,6 +167,14 @@ static Label describe_effect(const Explanation *explanation, const Remedy *remed
                      is_portable ? "this block" : "it", explanation->gap.distance / left < 10,
                      explanation->gap.distance / left);
     return effect;
+}
+
+/* Ending a race is worth it even where the repeatable order is not the other side's. */
+static bool is_worth_advising(const Explanation *explanation, const Remedy *remedy, double left) {
+    const bool ends_race = remedy->scope == SCOPE_ATOMICS && isfinite(left) &&
+                           explanation->cause_count > 0 &&
+                           strcmp(explanation->causes[0].name, NONDETERMINISM) == 0;
+    return ends_race || remedy_helps(explanation->gap.distance, left);
 }
 
 void find_advice(Study *study, Explanation *explanation, const Truth *truth,
@@ -169,11 +186,11 @@ void find_advice(Study *study, Explanation *explanation, const Truth *truth,
         if (!proposal.line.chars[0]) continue;
         announce(study, proposal.line.chars);
         const double left = gap_with(&consultation, remedy);
-        if (!remedy_helps(explanation->gap.distance, left)) continue;
+        if (!is_worth_advising(explanation, remedy, left)) continue;
         explanation->advice = proposal.line;
         explanation->advice_effect = describe_effect(explanation, remedy, left);
         explanation->converted = proposal.converted;
         return;
     }
-    label_append(&explanation->advice_effect, NO_REMEDY_HELPS);
+    if (explanation->gap.differing) label_append(&explanation->advice_effect, NO_REMEDY_HELPS);
 }

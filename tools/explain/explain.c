@@ -81,6 +81,8 @@ static void report_computed(SideReport *report, const ComparedSide *side, tn_dev
     report->reproduced = is_exact || report->confirmed || !is_guess;
     if (report->confirmed && report->fidelity != TN_VERIFIED)
         report->origin = (Label){"observed: PyTorch gave these bits"};
+    else if (side->races)
+        report->origin = (Label){"approximate: PyTorch's threads race here, so its runs differ"};
     else
         label_append(&report->origin, "%s",
                      is_exact ? "the true result, rounded once" : origins[report->fidelity]);
@@ -109,6 +111,7 @@ static ComparedSide take_side(Study *study, SideReport *report, const Baseline *
     } else {
         side.plan = side.outcome.plan;
         side.fits = true;
+        side.races = side.outcome.races;
         report_computed(report, &side, device_of(study, &side.setup));
     }
     return side;
@@ -186,12 +189,22 @@ static void judge_equal_sides(Explanation *explanation) {
         label_append(&explanation->reason, " Both are far from the truth.");
 }
 
+/* The model's order happened to give the other side's bits, which a real run need not. */
+static void warn_of_race(Study *study, Explanation *explanation, const Truth *truth,
+                         const ComparedSide sides[2]) {
+    explanation->causes[explanation->cause_count++] =
+        (Cause){NONDETERMINISM, {"presumably: a real run may take another order"}, .share = 1};
+    find_advice(study, explanation, truth, sides);
+}
+
 static void judge(Study *study, Explanation *explanation, const Baseline *baseline,
                   const ComparedSide sides[2]) {
     Label *reason = &explanation->reason;
     find_faults(study, explanation, baseline, sides);
     if (explanation->gap.differing == 0) {
         judge_equal_sides(explanation);
+        if (explanation->verdict == VERDICT_UNKNOWN && (sides[0].races || sides[1].races))
+            warn_of_race(study, explanation, &baseline->truth, sides);
         return;
     }
     for (int s = 0; s < 2; s++) {

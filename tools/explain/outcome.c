@@ -36,6 +36,7 @@ static void watch_kernel(const tn_trace_event *event, void *user) {
     Outcome *outcome = watch->outcome;
     if (!outcome->fidelity || event->fidelity < outcome->fidelity)
         outcome->fidelity = event->fidelity;
+    outcome->races |= event->claim && event->claim->basis == TN_RESTS_ON_ATOMICS;
     if (event->accumulator) outcome->accumulator = event->accumulator;
     const tn_plan_field_info *field;
     for (int i = 0; (field = tn_plan_field_at(i)); i++)

@@ -12,6 +12,7 @@ typedef struct Outcome {
     tn_plan *plan;        /* the fields of all its kernels; NULL if they followed none */
     tn_dtype accumulator; /* its last kernel's */
     tn_fidelity fidelity;
+    bool races; /* it imitates a kernel whose results change from run to run */
     Mark begin, end;
 } Outcome;
 

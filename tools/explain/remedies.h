@@ -28,6 +28,7 @@ typedef enum RemedyScope {
     SCOPE_CONVOLUTION = 4,
     SCOPE_RNN = 8,
     SCOPE_BATCH_NORM = 16,
+    SCOPE_ATOMICS = 32, /* no plan's field shows these, but their fidelity rules do */
 } RemedyScope;
 
 typedef struct Remedy {

@@ -19,6 +19,7 @@ bool try_candidate(Study *study, const Truth *truth, ComparedSide *side, Setup s
             side->misfit = distance;
             side->fits = distance == 0;
             side->setup = setup;
+            side->races = outcome.races;
             side->plan = outcome.plan ? new_plan(study, outcome.plan) : NULL;
         }
     }
@@ -95,6 +96,15 @@ static void recognise_half_sums(const Truth *truth, ComparedSide *side, const Ou
     side->misfit = distance_between(truth, simulated, &side->outcome);
 }
 
+/* Atomic additions land in an order of their own in each run, so no plan is expected to fit. */
+static void recognise_race(const Truth *truth, ComparedSide *side, const Outcome *simulated) {
+    if (side->fits || side->races || !simulated->races) return;
+    side->races = true;
+    side->setup = default_gpu;
+    side->plan = simulated->plan;
+    side->misfit = distance_between(truth, simulated, &side->outcome);
+}
+
 Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
                     const Outcome *simulated) {
     const bool has_gemm = tn_plan_has(simulated->plan, "slices");
@@ -119,6 +129,7 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
         try_candidate(study, truth, side, exact_setup);
     drop_empty_likeness(truth, side, &error);
     if (has_gemm) recognise_half_sums(truth, side, &error, simulated);
+    recognise_race(truth, side, simulated);
     Label found = {""};
     if (!side->fits)
         label_append(&found, "no known plan gives these bits");

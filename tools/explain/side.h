@@ -12,6 +12,7 @@ typedef struct ComparedSide {
     bool is_pytorchs;  /* it has the bits of a machine of PyTorch's, under the call's settings */
     double misfit;     /* the distance to that nearest */
     bool sums_in_half; /* no plan fits, but it errs as the float16 sums that the call allows do */
+    bool races;        /* its kernel's results change from run to run */
 } ComparedSide;
 
 /* Looks for the setup that gives an observed side's bits, and says what it found. */
@@ -25,6 +26,8 @@ Label describe_gemm_plan(const tn_plan *plan);
 
 /* A field's value, or nothing. */
 Label plan_value(const tn_plan *plan, const char *field);
+
+#define NONDETERMINISM "nondeterminism"
 
 /* Fills in the causes, and whether they are proved. */
 void find_causes(Study *study, Explanation *explanation, const Truth *truth,

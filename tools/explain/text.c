@@ -83,6 +83,7 @@ const char *cause_meaning(const Cause *cause) {
         {"math_function", "another exp, log, rsqrt or the like"},
         {"reciprocal", "dividing, or multiplying by the reciprocal"},
         {"formula", "an algebraically equal formula"},
+        {"nondeterminism", "threads race, so the order changes from run to run"},
         {"overflow", "overflow or underflow"},
         {"cast", "an undefined conversion"},
     };

@@ -60,6 +60,7 @@ typedef struct Walk {
     const tn_plan *plan; /* where it stands */
     Outcome outcome;
     unsigned left;
+    bool races; /* one side's order is only that of one run */
 } Walk;
 
 static bool differs(const tn_plan *a, const tn_plan *b, const char *field) {
@@ -147,7 +148,9 @@ static void take_steps(Walk *walk, Explanation *explanation, bool backwards) {
         const WalkStep step = best_step(walk);
         const double length = distance_between(walk->truth, &step.outcome, &walk->outcome);
         if (length > 0) {
-            Cause *cause = cause_named(explanation, kinds[step.kind].name);
+            const bool is_race = walk->races && step.kind == ORDER;
+            Cause *cause =
+                cause_named(explanation, is_race ? NONDETERMINISM : kinds[step.kind].name);
             cause->change = backwards ? describe_change(step.plan, walk->plan, step.kind)
                                       : describe_change(walk->plan, step.plan, step.kind);
             cause->share = length;
@@ -199,6 +202,7 @@ static bool is_known(const ComparedSide *side) {
 }
 
 static const char *residual_cause(const ComparedSide *side, bool sums) {
+    if (side->races) return NONDETERMINISM;
     return side->sums_in_half ? "accumulator" : sums ? "order" : "formula";
 }
 
@@ -206,7 +210,8 @@ static void walk_between(Study *study, Explanation *explanation, const Truth *tr
                          const ComparedSide *start, const ComparedSide *goal, bool backwards) {
     const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
     Walk walk = {study, truth, goal,
-                 .plan = start->plan ? start->plan : ideal_plan(study, start, goal->plan)};
+                 .plan = start->plan ? start->plan : ideal_plan(study, start, goal->plan),
+                 .races = start->races || goal->races};
     walk.outcome = run_plan(&walk, walk.plan);
     const double before = distance_between(truth, &start->outcome, &walk.outcome);
     take_steps(&walk, explanation, backwards);
@@ -228,6 +233,8 @@ void find_causes(Study *study, Explanation *explanation, const Truth *truth,
     if (sides[0].plan || sides[1].plan) {
         const bool backwards = !sides[1].plan;
         walk_between(study, explanation, truth, &sides[backwards], &sides[!backwards], backwards);
+    } else if (sides[0].races || sides[1].races) {
+        add_unproved(explanation, NONDETERMINISM, 1, "presumably: each run takes its own order");
     } else {
         const bool are_known = is_known(&sides[0]) && is_known(&sides[1]);
         add_unproved(explanation, are_known && first != second ? "accumulator" : "order", 1,

@@ -49,6 +49,8 @@ def current_flags(dtype: Any = None) -> dict[str, bool]:
     }
     if not splits_k:
         flags["split_k"] = False
+    if torch.are_deterministic_algorithms_enabled():
+        flags["atomics"] = False
     usually_off = {
         "fp16_accumulation": _matmul.allow_fp16_accumulation,
         "prefer_cublaslt": _prefers_cublaslt(),
@@ -193,6 +195,7 @@ _SETTERS: dict[str, Callable[[bool], Any]] = {
     "prefer_cublaslt": _set_prefer_cublaslt,
     "cudnn_benchmark": lambda is_on: setattr(_cudnn, "benchmark", is_on),
     "deterministic": _set_deterministic,
+    "atomics": lambda is_on: torch.use_deterministic_algorithms(not is_on),
     "flush_denormal": torch.set_flush_denormal,
     "onednn_reduced_precision": _set_onednn_reduced_precision,
 }

@@ -1,5 +1,6 @@
 """Tries the explainer's remedies (tools/explain/remedies.c) on a model, by running each line."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch.nn.parameter import is_lazy
 
 from tenon import _core
+from tenon._context import Context
 from tenon._findings import AdviceTrial, closes
 from tenon._gap import Gap
 from tenon._progress import stage
@@ -20,12 +22,13 @@ Measure = Callable[[Subject, Side, Side], Gap | None]
 Calls = set[tuple[str, str]]
 """The ops that a model calls, each with its inputs as a Step describes them."""
 
-_ATEN_NAME_PARTS = {
+_ATEN_NAME_PATTERNS = {
     _core.SCOPE_MATMUL: "mm",
     _core.SCOPE_ATTENTION: "attention",
     _core.SCOPE_CONVOLUTION: "conv",
     _core.SCOPE_RNN: "rnn",
     _core.SCOPE_BATCH_NORM: "batch_norm",
+    _core.SCOPE_ATOMICS: r"scatter|index_add|index_put|embedding_dense_backward|\dd(_aa)?_backward",
 }
 _WIDENABLE = (torch.float16, torch.bfloat16, torch.float32)
 
@@ -41,15 +44,15 @@ class Remedy:
     scope: int
 
     def is_on(self, side: Side) -> bool:
-        value = {**current_flags(self.dtype), **side.settings}.get(self.setting, False)
+        value = {**Context().settings, **current_flags(self.dtype), **side.settings}[self.setting]
         return side.device not in ("cpu", "exact") and is_true(self.setting, value)
 
     def meets(self, calls: Calls, dtype: torch.dtype | None = None) -> bool:
         """Whether one of the calls heeds it, were they all in `dtype`."""
         wanted = "" if self.dtype in (None, dtype) else str(self.dtype).removeprefix("torch.")
         ops = [op for op, inputs in calls if inputs.startswith(wanted)]
-        parts = [part for scope, part in _ATEN_NAME_PARTS.items() if scope & self.scope]
-        return any(part in op for op in ops for part in parts)
+        parts = [part for scope, part in _ATEN_NAME_PATTERNS.items() if scope & self.scope]
+        return any(re.search(part, op) for op in ops for part in parts)
 
     def converts(self, tensor: Any) -> bool:
         if self.dtype is None:
