@@ -104,7 +104,8 @@ static bool kernel_can_write(const Call *call, const View *supplied, const Resul
         return false;
     for (int p = 0; p < call->op->param_count; p++) {
         const tn_tensors inputs = tensors_of(call->arguments, &call->op->params[p]);
-        for (int i = 0; i < inputs.count && inputs.values[i]; i++) {
+        for (int i = 0; i < inputs.count; i++) {
+            if (!inputs.values[i]) continue;
             const View *input = &inputs.values[i]->view;
             const bool in_place =
                 spec->tolerance & WORKS_IN_PLACE && same_elements(supplied, input);
@@ -188,8 +189,8 @@ static void end_uses(const Call *call) {
     if (queue_for_work(&queue, call->context, call->device) != TN_OK) return;
     for (int p = 0; p < call->op->param_count; p++) {
         const tn_tensors inputs = tensors_of(call->arguments, &call->op->params[p]);
-        for (int i = 0; i < inputs.count && inputs.values[i]; i++)
-            storage_end_use(inputs.values[i]->view.storage, queue);
+        for (int i = 0; i < inputs.count; i++)
+            if (inputs.values[i]) storage_end_use(inputs.values[i]->view.storage, queue);
     }
     for (int i = 0; i < call->op->info.result_count; i++)
         if (call->slots[i] && *call->slots[i])

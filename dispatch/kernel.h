@@ -21,6 +21,8 @@ typedef enum Family {
     FAMILY_CONV,                /* Conv */
     FAMILY_POOL,                /* Pool */
     FAMILY_GATHER,              /* Gather */
+    FAMILY_LOOKUP,              /* Lookup */
+    FAMILY_SCATTER,             /* Scatter */
     FAMILY_SEQUENCE,            /* Sequence */
     /* The two steps that plans are carried out in. */
     FAMILY_PLANNED_REDUCE, /* PlannedReduction */
@@ -53,6 +55,7 @@ typedef struct Launch {
     const char *math;
     tn_dtype accumulator; /* starts as the value type */
     int library_version;  /* of cuBLAS or cuDNN, as they number it, if the kernel called one */
+    bool is_uncontended;  /* the kernel found that the imitated one's atomics could not race */
 } Launch;
 
 /* Never given an empty output. It gets all its scratch memory before it writes anything. */

@@ -17,7 +17,9 @@ typedef enum tn_param_type {
     TN_PARAM_DTYPE = 7,
     TN_PARAM_DEVICE = 8,
     TN_PARAM_CHOICE = 9,
-    TN_PARAM_TENSORS = 10, /* a list, whose entries are named "tensors.0", "tensors.1", ... */
+    /* A list, whose entries are named "tensors.0", "tensors.1", ... If its default is "none", it
+     * may have gaps. */
+    TN_PARAM_TENSORS = 10,
 } tn_param_type;
 
 /* What autocast does with an op's floating tensors. It never converts float64. */

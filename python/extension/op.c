@@ -39,7 +39,8 @@ static bool bind_list(Binding *binding, const char *name, PyObject *values) {
         char entry[64];
         snprintf(entry, sizeof entry, "%s.%zd", name, i);
         PyObject *value = PySequence_GetItem(values, i);
-        fine = value && bind_tensor(binding, entry, value, false);
+        fine = value == Py_None ? succeeded(tn_call_set_tensor(binding->call, entry, NULL))
+                                : value && bind_tensor(binding, entry, value, false);
         Py_XDECREF(value);
     }
     return fine;

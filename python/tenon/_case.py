@@ -41,7 +41,9 @@ class Case:
         arguments = json.loads(args or "{}")
         for name in sorted(tensors, key=lambda name: (len(name), name)):
             if "." in name:
-                arguments.setdefault(name.partition(".")[0], []).append(tensors[name])
+                holder, _, position = name.partition(".")
+                entries = arguments.setdefault(holder, [])
+                entries += [*[None] * (int(position) - len(entries)), tensors[name]]
             else:
                 arguments[name] = tensors[name]
         for name, value in arguments.items():
@@ -78,7 +80,7 @@ class Case:
     def _arguments_on(self, device: str) -> dict[str, Any]:
         def place(name: str, value: Any) -> Any:
             if OPS[self.op].kinds.get(name) == Kind.TENSORS:
-                return [tensor.on(device) for tensor in value]
+                return [None if tensor is None else tensor.on(device) for tensor in value]
             if OPS[self.op].kinds.get(name) == Kind.UPDATED_TENSOR:
                 value = OPS["to"](value, value.dtype)
             return value.on(device) if isinstance(value, Tensor) else value

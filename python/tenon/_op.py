@@ -64,7 +64,7 @@ class Op(_core.Op):
             return value
         try:
             if kind == Kind.TENSORS:
-                return [*map(borrow, value)]
+                return [None if entry is None else borrow(entry) for entry in value]
             return borrow_written(value) if kind == Kind.UPDATED_TENSOR else borrow(value)
         except (TypeError, BufferError) as error:
             raise TypeError(f"{self.__name__}: '{name}': {error}") from None
