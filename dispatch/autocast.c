@@ -54,6 +54,12 @@ static tn_status cast_tensor(Call *call, tn_tensor **tensor, tn_dtype dtype) {
     return TN_OK;
 }
 
+/* A list may be too long to keep copies of. Its op converts each tensor when it needs it. */
+static void note_list(Call *call, tn_tensors list, tn_dtype dtype) {
+    for (int i = 0; i < list.count && !call->given_dtype; i++)
+        if (needs_cast(list.values[i], dtype)) call->given_dtype = tn_tensor_dtype(list.values[i]);
+}
+
 tn_status recast_arguments(Call *call, Recast *recast) {
     const tn_dtype dtype = target_dtype(call);
     context_borrow(&recast->context, call->context);
@@ -68,6 +74,7 @@ tn_status recast_arguments(Call *call, Recast *recast) {
          param++) {
         Field field = read_field(call->arguments, param);
         if (takes_tensor(param)) TRY(cast_tensor(call, &field.tensor, dtype));
+        if (param->info.type == TN_PARAM_TENSORS) note_list(call, field.tensors, dtype);
         if (param->info.type == TN_PARAM_DTYPE && is_floating(field.dtype)) field.dtype = dtype;
         write_field(recast->arguments, param, field);
     }

@@ -42,6 +42,10 @@
     ROW(int_mm)                       \
     ROW(mma)                          \
     ROW(scaled_dot_product_attention) \
+    ROW(lstm)                         \
+    ROW(gru)                          \
+    ROW(rnn_tanh)                     \
+    ROW(rnn_relu)                     \
     ROW(conv2d)                       \
     ROW(convolution_backward)         \
     ROW(max_pool2d)                   \

@@ -42,6 +42,12 @@ OP(      silu,                sigmoid,         1, 0, CALLS_MATH)
 OP(      gelu,                gelu,            1, 0, CALLS_MATH)
 FUNCTION(gelu_tanh,           gelu,            1, 0, CALLS_MATH)
 
+FUNCTION(lstm_state,          recurrent,       4, 0, CALLS_MATH)
+FUNCTION(lstm_output,         recurrent,       2, 0, CALLS_MATH)
+FUNCTION(gru_cell,            recurrent,       5, 0, CALLS_MATH)
+FUNCTION(tanh_cell,           recurrent,       2, 0, CALLS_MATH)
+FUNCTION(relu_cell,           recurrent,       2, 0, 0)
+
 FUNCTION(subtract,            building_blocks, 2, 0, REPLAY_ONLY)
 FUNCTION(subtract_twice,      building_blocks, 3, 0, REPLAY_ONLY)
 FUNCTION(multiply_add,        building_blocks, 3, 0, REPLAY_ONLY)

@@ -22,6 +22,10 @@ target_sources(tenon_core PRIVATE
   pointwise/plan.c
   pool/plan.c
   pool/pool.c
+  recurrent/cells.c
+  recurrent/layers.c
+  recurrent/plan.c
+  recurrent/recurrent.c
   reduce/cpu_order.c
   reduce/gpu_order.c
   reduce/layout.c

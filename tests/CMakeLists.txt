@@ -9,7 +9,7 @@ set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
   rowwise)
 
-set(sources allocation exact properties registry streams ${host_suites} ${backend_suites})
+set(sources allocation exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -61,6 +61,9 @@ foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
 add_suite(streams cuda)
+foreach(backend cpu cuda sim exact)
+  add_suite(recurrent ${backend})
+endforeach()
 foreach(backend scalar avx2 avx512 cuda)
   add_suite(registry ${backend})
 endforeach()

@@ -115,6 +115,7 @@ void add_pointwise_tests(TCase *tests);
 void add_portable_tests(TCase *tests);
 void add_properties_tests(TCase *tests);
 void add_recorded_tests(TCase *tests);
+void add_recurrent_tests(TCase *tests);
 void add_reduce_tests(TCase *tests);
 void add_registry_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);

@@ -36,6 +36,7 @@ static const struct {
     {"portable", add_portable_tests},
     {"properties", add_properties_tests},
     {"recorded", add_recorded_tests},
+    {"recurrent", add_recurrent_tests},
     {"reduce", add_reduce_tests},
     {"registry", add_registry_tests},
     {"rowwise", add_rowwise_tests},

@@ -3,7 +3,7 @@
 
 #include "tests/harness.h"
 
-enum { MOST_ARGUMENTS = 12 };
+enum { MOST_ARGUMENTS = 16 };
 
 typedef struct SampleArgument {
     char name[32];

@@ -131,9 +131,18 @@ static bool check_call(SampleCall *sample, Destination destination) {
     return status == TN_OK;
 }
 
+static bool has_param(const tn_op_info *op, const char *name) {
+    const tn_param_info *param;
+    for (int i = 0; (param = tn_op_param(op, i)); i++)
+        if (strcmp(param->name, name) == 0) return true;
+    return false;
+}
+
 START_TEST(every_op_agrees_with_exact_and_writes_only_its_results) {
     const int draws = draws_per_op(24);
     int valid = 0;
+    /* TF32 holds the samples' values, but not the states that a recurrent layer makes of them. */
+    if (has_param(tn_op_at(_i), "hx")) OK(tn_context_set(context, "conv_tf32", "false"));
     for (int draw = 0; draw < draws; draw++) {
         SampleCall sample = draw_call(tn_op_at(_i), (uint64_t)_i << 32 | (uint64_t)draw);
         valid += check_call(&sample, (Destination)(draw % DESTINATIONS));

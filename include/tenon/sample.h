@@ -17,12 +17,14 @@ typedef enum tn_argument_role {
     TN_ROLE_INDICES = 6,     /* int64 indices into the shape's first dim */
     TN_ROLE_SIZES = 7,       /* no tensor, but the list of sizes itself */
     TN_ROLE_FIXED = 8,       /* no tensor: `text` is the value, as tn_call_set reads it */
+    TN_ROLE_WEIGHTS = 9,     /* normally distributed values, as small as a layer's weights */
 } tn_argument_role;
 
 typedef struct tn_workload_argument {
     const char *name;
     /* Its sizes, in terms of the workload's shape. A digit is that size, a to d are the shape's
-     * first four, and z is its last. * stands for all of them, and < for all but the last. */
+     * first four, and z is its last. * stands for all of them, and < for all but the last.
+     * x4 multiplies the size before it by 4. */
     const char *text;
     tn_argument_role role;
 } tn_workload_argument;

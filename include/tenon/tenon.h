@@ -9,6 +9,7 @@
 #include <tenon/nn.h>
 #include <tenon/ops.h>
 #include <tenon/plan.h>
+#include <tenon/recurrent.h>
 #include <tenon/sample.h>
 
 #endif

@@ -41,9 +41,8 @@ static tn_tensor *draw_on_host(int64_t count, tn_dtype dtype, Draw draw) {
     } else if (draw.fill == POSITIVE) {
         check(tn_uniform(NULL, &reals, size, 0.5, 2, draw.seed, TN_FLOAT64, tn_cpu()));
     } else {
-        const bool near_one = draw.fill == NEAR_ONE;
-        check(tn_normal(NULL, &reals, size, near_one, near_one ? 0.01 : 1, draw.seed, TN_FLOAT64,
-                        tn_cpu()));
+        const double mean = draw.fill == NEAR_ONE, spread = draw.fill == NORMAL ? 1 : 0.01;
+        check(tn_normal(NULL, &reals, size, mean, spread, draw.seed, TN_FLOAT64, tn_cpu()));
     }
     check(tn_to(NULL, &values, reals, dtype));
     tn_tensor_release(reals);
@@ -103,24 +102,6 @@ Layout layout_of(const tn_tensor *tensor) {
     const bool is_transposed = tn_tensor_is_contiguous(swapped, TN_CONTIGUOUS);
     tn_tensor_release(swapped);
     return is_transposed ? TRANSPOSED : STRIDED;
-}
-
-bool next_tensor(Argument *argument, const tn_call *call) {
-    for (const tn_param_info *param; (param = tn_op_param(tn_call_op(call), argument->param));) {
-        const bool is_list = param->type == TN_PARAM_TENSORS;
-        argument->name = printable(param->name);
-        if (is_list) label_append(&argument->name, ".%d", argument->entry++);
-        argument->tensor = tn_call_tensor(call, argument->name.chars);
-        if (!is_list || !argument->tensor) {
-            argument->param++;
-            argument->entry = 0;
-        }
-        /* A number is held as a tensor too, which would promote otherwise if it were replaced. */
-        if (argument->tensor &&
-            (param->type != TN_PARAM_OPERAND || tn_tensor_shape(argument->tensor).count > 0))
-            return true;
-    }
-    return false;
 }
 
 tn_tensor *main_tensor(const tn_call *call) {

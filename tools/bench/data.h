@@ -1,6 +1,7 @@
 /* The tensors that are timed: their shapes, their random values and their layouts. */
 #pragma once
 
+#include "tools/arguments.h"
 #include "tools/support.h"
 
 enum { MAX_RANK = 12 };
@@ -23,6 +24,7 @@ typedef enum Fill {
     NORMAL,
     POSITIVE,
     NEAR_ONE, /* so that a long product stays in range */
+    SMALL,    /* so that a recurrence is not chaotic */
     BELOW,    /* whole numbers from 0 to below a bound */
 } Fill;
 
@@ -43,15 +45,8 @@ tn_tensor *laid_out(const tn_tensor *tensor, Layout layout);
 /* STRIDED stands for any but the others. */
 Layout layout_of(const tn_tensor *tensor);
 
-/* Steps through a call's tensors: for (Argument a = {0}; next_tensor(&a, call);) */
-typedef struct Argument {
-    Label name;
-    tn_tensor *tensor;
-    int param, entry;
-} Argument;
-
-bool next_tensor(Argument *argument, const tn_call *call);
-/* The first of those with the most dims, and floating if any is. NULL if the call has no tensor. */
+/* The first of a call's tensors with the most dims, and floating if any is. NULL if the call has no
+ * tensor. */
 tn_tensor *main_tensor(const tn_call *call);
 /* Takes over the caller's reference. */
 void give_tensor(tn_call *call, const char *name, tn_tensor *tensor);

@@ -29,6 +29,7 @@ static Fill fill_for(tn_argument_role role) {
     case TN_ROLE_POSITIVE:
     case TN_ROLE_STATISTICS: return POSITIVE;
     case TN_ROLE_NEAR_ONE: return NEAR_ONE;
+    case TN_ROLE_WEIGHTS: return SMALL;
     case TN_ROLE_MASK:
     case TN_ROLE_INDICES: return BELOW;
     case TN_ROLE_NORMAL:
@@ -48,6 +49,7 @@ static tn_dtype dtype_for(tn_argument_role role, tn_dtype dtype) {
     case TN_ROLE_NORMAL:
     case TN_ROLE_POSITIVE:
     case TN_ROLE_NEAR_ONE:
+    case TN_ROLE_WEIGHTS:
     case TN_ROLE_SIZES:
     case TN_ROLE_FIXED: break;
     }
@@ -77,6 +79,8 @@ static Dims argument_dims(const tn_workload_argument *argument, const Dims *shap
         if (*size == '*' || *size == '<') {
             dims = *shape;
             dims.rank -= *size == '<';
+        } else if (*size == 'x') {
+            dims.sizes[dims.rank - 1] *= *++size - '0';
         } else if (*size >= 'a') {
             dims.sizes[dims.rank++] = shape->sizes[*size == 'z' ? shape->rank - 1 : *size - 'a'];
         } else {

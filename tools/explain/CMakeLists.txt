@@ -19,5 +19,6 @@ add_library(tenon_explain STATIC
   text.c
   tolerance.c
   walk.c
+  ../arguments.c
   ../label.c)
 target_link_libraries(tenon_explain PRIVATE tenon tenon_conventions Tenon::jansson m)

@@ -17,6 +17,7 @@ static bool is_gpu(const Consultation *c, const ComparedSide *side) {
 static RemedyScope scope_of(const Study *study) {
     if (is_convolution(study)) return SCOPE_CONVOLUTION;
     if (is_attention(study)) return SCOPE_ATTENTION;
+    if (is_recurrent(study)) return SCOPE_RNN;
     return strstr(study->op, "batch_norm") ? SCOPE_BATCH_NORM : SCOPE_MATMUL;
 }
 
@@ -40,6 +41,14 @@ typedef struct Proposal {
     Label converted; /* the inputs that the line assigns to */
 } Proposal;
 
+static Label python_name(const tn_call *call, const Argument *argument) {
+    if (argument->entry == 0) return argument->name;
+    Label name = {""};
+    label_append(&name, "%s[%d]", tn_op_param(tn_call_op(call), argument->param)->name,
+                 argument->entry - 1);
+    return name;
+}
+
 /* "x, weight = x.float(), weight.float()". The first input is x, and the others have PyTorch's
  * names. */
 static Proposal propose_conversion(const Consultation *c, const Remedy *remedy,
@@ -47,14 +56,15 @@ static Proposal propose_conversion(const Consultation *c, const Remedy *remedy,
     const bool widens = remedy->kind == REMEDY_WIDEN;
     Proposal proposal = {0};
     Label values = {""};
-    const char *name;
+    Argument argument = {0};
     if (widens && c->truth->formats[0]->kind != TN_KIND_FLOAT) return proposal;
-    for (int i = 0, place = 0; (name = next_floating_input(c->call, &i)); place++) {
-        const tn_tensor *input = tn_call_tensor(c->call, name);
+    for (int place = 0; next_floating_input(&argument, c->call); place++) {
+        const tn_tensor *input = argument.tensor;
         if (widens ? !is_narrower(tn_tensor_dtype(input), remedy->dtype)
                    : tn_tensor_is_contiguous(input, TN_CONTIGUOUS))
             continue;
-        const char *comma = values.chars[0] ? ", " : "", *variable = place == 0 ? "x" : name;
+        const Label name = python_name(c->call, &argument);
+        const char *comma = values.chars[0] ? ", " : "", *variable = place == 0 ? "x" : name.chars;
         label_append(&proposal.converted, "%s%s", comma, variable);
         label_append(&values, "%s%s.%s", comma, variable, method);
     }

@@ -41,11 +41,11 @@ static bool is_extreme(Study *study, const tn_tensor *input) {
 static void study_call(Study *study, Explanation *explanation, Baseline *baseline) {
     const Mark mark = mark_holdings(study);
     const tn_call *call = prepare(study, &default_cpu).call;
-    const char *name;
+    Argument argument = {0};
     study->op = tn_call_op(call)->name;
     label_append(&explanation->call, "%s", study->op);
-    for (int i = 0, shown = 0; (name = next_floating_input(call, &i)); shown++) {
-        const tn_tensor *input = tn_call_tensor(call, name);
+    for (int shown = 0; next_floating_input(&argument, call); shown++) {
+        const tn_tensor *input = argument.tensor;
         baseline->has_extreme_inputs |= is_extreme(study, input);
         if (shown == 0 || (shown == 1 && tn_tensor_shape(input).count > 1))
             label_append(&explanation->call, "%s%s", shown ? " and " : " of ",

@@ -14,8 +14,8 @@ static double largest_finite(const Output *output) {
 Truth find_truth(Study *study, const Outcome *model) {
     const Setup unrounded = with_setting(exact_setup, "exact_float64=true");
     Truth truth;
-    /* `exact` too keeps attention's scores in float64, and takes far longer over them. */
-    const bool float64_serves = is_attention(study) && model->outputs[0].dtype != TN_FLOAT64;
+    /* `exact` too keeps these ops' intermediates in float64, and takes far longer over them. */
+    const bool float64_serves = is_composite(study) && model->outputs[0].dtype != TN_FLOAT64;
     if (!try_setup(study, &truth.outcome, float64_serves ? &wide_setup : &unrounded))
         truth.outcome = run_setup(study, &exact_setup);
     for (int o = 0; o < truth.outcome.count; o++) {

@@ -1,10 +1,11 @@
 /* Running the call in some way, and what comes of it. */
 #pragma once
 
+#include "tools/arguments.h"
 #include "tools/explain/output.h"
 #include "tools/explain/study.h"
 
-enum { MOST_OUTPUTS = TN_MAX_RESULTS, MOST_OPERANDS = 8 };
+enum { MOST_OUTPUTS = TN_MAX_RESULTS };
 
 typedef struct Outcome {
     Output outputs[MOST_OUTPUTS];
@@ -60,5 +61,5 @@ static inline bool is_narrower(tn_dtype dtype, tn_dtype than) {
     return tn_dtype_describe(dtype)->size < tn_dtype_describe(than)->size;
 }
 
-/* The call's floating tensors, one for each `*index` from 0 on. NULL after the last. */
-const char *next_floating_input(const tn_call *call, int *index);
+/* As next_tensor, for the floating ones. */
+bool next_floating_input(Argument *input, const tn_call *call);

@@ -110,7 +110,7 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     const bool has_gemm = tn_plan_has(simulated->plan, "slices");
     side->misfit = (double)INFINITY;
     side->is_pytorchs = try_candidate(study, truth, side, default_gpu);
-    if (is_attention(study)) { /* no plan describes a fused kernel, so there is little to search */
+    if (is_composite(study)) { /* no plan describes a fused kernel, so there is little to search */
         try_candidate(study, truth, side, default_cpu);
     } else if (has_gemm) {
         search_gemm_plans(study, truth, side);
@@ -125,7 +125,7 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     try_candidate(study, truth, side, setup_of("cpu,accumulator=float32"));
 
     const OutcomeGap error = error_of(truth, &side->outcome);
-    if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5 && !is_attention(study))
+    if (!side->fits && error.non_finite == 0 && error.largest_ulps <= 0.5 && !is_composite(study))
         try_candidate(study, truth, side, exact_setup);
     drop_empty_likeness(truth, side, &error);
     if (has_gemm) recognise_half_sums(truth, side, &error, simulated);

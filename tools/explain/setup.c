@@ -62,14 +62,10 @@ static void apply_words(Study *study, tn_context *context, const Setup *setup) {
     require(study, tn_context_set_plan(context, plan));
 }
 
-const char *next_floating_input(const tn_call *call, int *index) {
-    for (const tn_param_info *param; (param = tn_op_param(tn_call_op(call), (*index)++));) {
-        const tn_tensor *tensor = tn_call_tensor(call, param->name);
-        const bool is_number =
-            param->type == TN_PARAM_OPERAND && tn_tensor_shape(tensor).count == 0;
-        if (tensor && !is_number && is_floating(tn_tensor_dtype(tensor))) return param->name;
-    }
-    return NULL;
+bool next_floating_input(Argument *input, const tn_call *call) {
+    while (next_tensor(input, call))
+        if (is_floating(tn_tensor_dtype(input->tensor))) return true;
+    return false;
 }
 
 static const tn_tensor *changed(Study *study, const tn_tensor *input, const Setup *setup,
@@ -98,10 +94,10 @@ Prepared prepare(Study *study, const Setup *setup) {
     require(study, study->question->source(study->question->user, context, call, device));
     require(study, tn_call_set_device(*call, device));
     apply_words(study, context, setup);
-    const char *name;
-    for (int i = 0; (name = next_floating_input(*call, &i));)
-        require(study, tn_call_set_tensor(*call, name,
-                                          changed(study, tn_call_tensor(*call, name), setup, i)));
+    Argument input = {0};
+    for (int seed = 1; next_floating_input(&input, *call); seed++)
+        require(study, tn_call_set_tensor(*call, input.name.chars,
+                                          changed(study, input.tensor, setup, seed)));
 
     /* A `dtype` that is only the result's would undo the widening. `to` requires its own. */
     const tn_param_info *param;

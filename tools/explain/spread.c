@@ -7,16 +7,20 @@
 typedef struct WideCall {
     Prepared prepared;
     int count;
-    const char *names[MOST_OPERANDS];
-    WideValues operands[MOST_OPERANDS];
+    Label *names;
+    WideValues *operands;
 } WideCall;
 
 static WideCall widen_call(Study *study) {
     const tn_call *own = prepare(study, &(Setup){.words = {"cpu"}}).call;
     WideCall wide = {.prepared = prepare(study, &wide_setup)};
-    const char *name;
-    for (int i = 0; wide.count < MOST_OPERANDS && (name = next_floating_input(own, &i));) {
-        const tn_tensor *operand = tn_call_tensor(own, name);
+    int64_t total = 0;
+    for (Argument input = {0}; next_floating_input(&input, own);)
+        total++;
+    wide.names = new_memory(study, total, sizeof *wide.names);
+    wide.operands = new_memory(study, total, sizeof *wide.operands);
+    for (Argument input = {0}; next_floating_input(&input, own);) {
+        const tn_tensor *operand = input.tensor;
         const tn_ints shape = tn_tensor_shape(operand);
         const int64_t count = tn_tensor_numel(operand);
         double *values = new_memory(study, count, sizeof *values);
@@ -24,8 +28,8 @@ static WideCall widen_call(Study *study) {
         require(study,
                 tn_to_host(NULL, values, (size_t)count * sizeof *values, operand, TN_FLOAT64));
         require(study, tn_wrap(copy, values, shape, TN_NO_INTS, TN_FLOAT64, tn_cpu(), NULL, NULL));
-        require(study, tn_call_set_tensor(wide.prepared.call, name, *copy));
-        wide.names[wide.count] = name;
+        require(study, tn_call_set_tensor(wide.prepared.call, input.name.chars, *copy));
+        wide.names[wide.count] = input.name;
         wide.operands[wide.count++] =
             (WideValues){values, count, shape.count ? shape.values[shape.count - 1] : 1,
                          tn_dtype_describe(tn_tensor_dtype(operand))};
@@ -43,7 +47,7 @@ static bool run_sample(Study *study, Outcome *sample, const Truth *truth, const 
         /* A call that is asked for a wider result computes in that. */
         if (operand.format->epsilon > truth->formats[0]->epsilon && truth->formats[0]->epsilon > 0)
             operand.format = truth->formats[0];
-        perturb_operand(source, call, wide.names[i], operand);
+        perturb_operand(source, call, wide.names[i].chars, operand);
     }
     const bool ran = wide.count > 0 && truth->formats[0]->kind == TN_KIND_FLOAT &&
                      try_prepared(study, sample, wide.prepared);

@@ -24,8 +24,16 @@ static inline bool is_attention(const Study *study) {
 static inline bool is_convolution(const Study *study) {
     return strncmp(study->op, "conv", strlen("conv")) == 0;
 }
+static inline bool is_recurrent(const Study *study) {
+    return strcmp(study->op, "lstm") == 0 || strcmp(study->op, "gru") == 0 ||
+           strncmp(study->op, "rnn_", strlen("rnn_")) == 0;
+}
+/* Whether Tenon builds it from other ops, where PyTorch has a fused kernel. */
+static inline bool is_composite(const Study *study) {
+    return is_attention(study) || is_recurrent(study);
+}
 static inline const char *tf32_setting(const Study *study) {
-    return is_convolution(study) ? "conv_tf32" : "matmul_tf32";
+    return is_convolution(study) || is_recurrent(study) ? "conv_tf32" : "matmul_tf32";
 }
 
 _Noreturn void abandon(Study *study, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -26,6 +26,8 @@ int64_t k_of(const tn_call *call) {
 static int64_t longest_gemm_sum(const tn_call *call) {
     const tn_tensor *key = tn_call_tensor(call, "key"),
                     *gradient = tn_call_tensor(call, "grad_output");
+    const tn_tensor *state = tn_call_tensor(call, "hx");
+    if (state) return k_of(call) + size_from_end(state, 1);
     if (key) return larger(size_from_end(key, 1), size_from_end(key, 2));
     return larger(k_of(call),
                   gradient ? share_of(tn_tensor_numel(gradient), size_from_end(gradient, 3)) : 1);
@@ -54,16 +56,16 @@ static int64_t reach_of_first_element(Study *study, Prepared prepared, const cha
 int64_t longest_sum(Study *study, const Outcome *gpu) {
     const Mark mark = mark_holdings(study);
     const Prepared prepared = prepare(study, &wide_setup);
-    const char *first = next_floating_input(prepared.call, &(int){0});
+    Argument first = {0};
     int64_t terms = 1;
     if (tn_plan_has(gpu->plan, "slices")) {
         terms = longest_gemm_sum(prepared.call);
-    } else if (first) {
-        const int64_t count = tn_tensor_numel(tn_call_tensor(prepared.call, first));
+    } else if (next_floating_input(&first, prepared.call)) {
+        const int64_t count = tn_tensor_numel(first.tensor);
         for (int o = 0; o < gpu->count; o++)
             if (gpu->outputs[o].count) terms = larger(terms, count / gpu->outputs[o].count);
         if (tn_plan_has(gpu->plan, "order"))
-            terms = larger(terms, reach_of_first_element(study, prepared, first));
+            terms = larger(terms, reach_of_first_element(study, prepared, first.name.chars));
     }
     drop_since(study, mark);
     return terms;

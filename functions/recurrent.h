@@ -1,0 +1,68 @@
+/* The cells of recurrent layers, from their gates' sums. A GPU runs cuDNN's closed kernels for
+ * them, and a CPU oneDNN's, so no rule claims PyTorch's bits. */
+#pragma once
+
+#include "functions/exp.h"
+#include "functions/tanh.h"
+
+FORMULA Value gate(Evaluation *e, Value x) {
+    return 1 / (1 + math_exp(e, -x));
+}
+
+/* From the input, forget and cell gates, and the last cell state. */
+FORMULA Value lstm_state_formula(Evaluation *e) {
+    const Value admitted = gate(e, e->x[0]), kept = gate(e, e->x[1]);
+    return kept * e->x[3] + admitted * math_tanh(e, e->x[2]);
+}
+
+/* From the output gate, and the new cell state. */
+FORMULA Value lstm_output_formula(Evaluation *e) {
+    const Value emitted = gate(e, e->x[0]);
+    return emitted * math_tanh(e, e->x[1]);
+}
+
+/* From the reset and update gates, the input's and the state's parts of the new gate, and the last
+ * state. */
+FORMULA Value gru_cell_formula(Evaluation *e) {
+    const Value reset = gate(e, e->x[0]), kept = gate(e, e->x[1]);
+    const Value candidate = math_tanh(e, e->x[2] + e->x[3] * reset);
+    return (e->x[4] - candidate) * kept + candidate;
+}
+
+FORMULA Value tanh_cell_formula(Evaluation *e) {
+    return math_tanh(e, e->x[0] + e->x[1]);
+}
+
+FORMULA Value relu_cell_formula(Evaluation *e) {
+    return maximum(e->x[0] + e->x[1], 0);
+}
+
+#if BUILDING(DEFINITIONS)
+static Real exact_lstm_state(const Real *x) {
+    return add(mul(logistic(x[1]), x[3]), mul(logistic(x[0]), evaluate(mpfr_tanh, x[2])));
+}
+
+static Real exact_lstm_output(const Real *x) {
+    return mul(logistic(x[0]), evaluate(mpfr_tanh, x[1]));
+}
+
+static Real exact_gru_cell(const Real *x) {
+    const Real candidate = evaluate(mpfr_tanh, add(x[2], mul(x[3], logistic(x[0]))));
+    return add(mul(sub(x[4], candidate), logistic(x[1])), candidate);
+}
+
+static Real exact_tanh_cell(const Real *x) {
+    return evaluate(mpfr_tanh, add(x[0], x[1]));
+}
+
+static Real exact_relu_cell(const Real *x) {
+    const Real sum = add(x[0], x[1]);
+    return mpfr_nan_p(sum) || mpfr_sgn(sum) > 0 ? sum : real(0);
+}
+
+const FunctionTraits lstm_state_traits = {.exact = exact_lstm_state},
+                     lstm_output_traits = {.exact = exact_lstm_output},
+                     gru_cell_traits = {.exact = exact_gru_cell},
+                     tanh_cell_traits = {.exact = exact_tanh_cell},
+                     relu_cell_traits = {.exact = exact_relu_cell};
+#endif

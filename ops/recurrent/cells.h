@@ -1,0 +1,20 @@
+/* One step of a recurrent layer, once its two matmuls are done. */
+#pragma once
+
+#include "dispatch/op.h"
+
+/* Each view has a row for each sample. */
+typedef struct CellStep {
+    View from_input, from_hidden; /* the gates' two terms, side by side; the second is scratch */
+    View hidden;                  /* the last step's output */
+    View cell_state;              /* an LSTM's, which the step updates */
+    View output;
+} CellStep;
+
+typedef struct Cell {
+    int gates;
+    bool has_cell_state;
+    tn_status (*step)(const Call *call, const CellStep *step);
+} Cell;
+
+extern const Cell lstm_cell, gru_cell, tanh_cell, relu_cell;
