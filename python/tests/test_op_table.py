@@ -41,4 +41,10 @@ def test_autocast_applies_to_the_ops_that_pytorch_registers_it_for(device):
         if any(op.name() in registered for op in overloads_of(name)):
             found.add(counterpart.op.__name__)
     promoting = {"cat", "addcmul"}  # to the widest input, as they do without autocast
-    assert stated == found - promoting
+    recurrent = {
+        "lstm",
+        "gru",
+        "rnn_tanh",
+        "rnn_relu",
+    }  # cast in the ops that PyTorch calls for them
+    assert stated - recurrent == found - promoting

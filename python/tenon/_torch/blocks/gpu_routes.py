@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from tenon._torch.blocks import recurrent, transformer
+from tenon._torch.blocks.casts import is_narrow, widened
 from tenon._torch.blocks.whole import in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.counterparts import Cast, aten_ops
@@ -27,14 +29,6 @@ WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
     _upsample_nearest_exact3d"""
 )
 GIVEN_DTYPE = (_WIDER_ON_GPU & _TAKE_DTYPE) | {"cumprod"}
-
-
-def is_narrow(tensor: Any) -> bool:
-    return tensor.dtype in (torch.float16, torch.bfloat16)
-
-
-def widened(call: AtenCall) -> AtenCall:
-    return call.map(lambda tensor: tensor.float() if is_narrow(tensor) else tensor)
 
 
 def _is_autocast(call: AtenCall) -> bool:
@@ -86,9 +80,10 @@ def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
 ROUTES: dict[Any, Route] = {
     **dict.fromkeys(_autocast_overloads(WIDENED), _in_float32),
     **dict.fromkeys(_autocast_overloads(GIVEN_DTYPE), partial(_with_float32_result, unrouted)),
+    **recurrent.ROUTES,
     aten.softmax.int: partial(_with_float32_result, _softmax),
     aten.log_softmax.int: partial(_with_float32_result, _softmax),
     aten.rms_norm.default: _rms_norm,
     aten.allclose.default: _allclose,
 }
-GPU_ROUTES = RouteTable(GPU_KEY, ROUTES)
+GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **transformer.ROUTES})

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from tenon._torch.blocks import gpu_routes, recurrent
-from tenon._torch.blocks.gpu_routes import is_narrow, widened
+from tenon._torch.blocks import gpu_routes
+from tenon._torch.blocks.casts import autocast, widened
 from tenon._torch.blocks.whole import in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import PORTABLE_KEY, RouteTable, unrouted
@@ -14,20 +14,11 @@ from tenon._torch.interception.routing import PORTABLE_KEY, RouteTable, unrouted
 aten = torch.ops.aten
 
 
-def _autocast(call: AtenCall) -> AtenCall:
-    """For an op that autocast runs in 16 bits, on a route that does not reach autocast."""
-    device = call.device.type
-    if not torch.amp.is_autocast_available(device) or not torch.is_autocast_enabled(device):
-        return call
-    dtype = torch.get_autocast_dtype(device)
-    return call.map(lambda x: x.to(dtype) if x.dtype == torch.float32 or is_narrow(x) else x)
-
-
 def _with_bias(call: AtenCall) -> Any:
     """vmap adds a bias after rounding the matmul, which in float32 comes to the same."""
     if not any(map(torch._C._functorch.is_functorch_wrapped_tensor, call.tensors)):
         return unrouted(call)
-    call = _autocast(call)
+    call = autocast(call)
     dtypes = {tensor.dtype for tensor in call.tensors}
     with torch._C._DisableAutocast():
         return unrouted(widened(call)).to(*dtypes) if len(dtypes) == 1 else unrouted(call)
@@ -57,7 +48,7 @@ def _dropout(call: AtenCall) -> Any:
 
 
 def _attention(call: AtenCall) -> Any:
-    call = _autocast(call)
+    call = autocast(call)
     query, mask = call.args[0], call.named.get("attn_mask")
     mask_fits = mask is None or mask.dtype in (torch.bool, torch.float32, query.dtype)
     if not mask_fits or len({tensor.dtype for tensor in call.args[:3]}) > 1:
@@ -91,7 +82,6 @@ PORTABLE_ROUTES = RouteTable(
     PORTABLE_KEY,
     {
         **gpu_routes.ROUTES,
-        **recurrent.ROUTES,
         **{op.default: _with_bias for op in _BIASED},
         aten.linear.default: _linear,
         aten.tensordot.default: _tensordot,

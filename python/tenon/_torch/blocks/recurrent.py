@@ -1,4 +1,8 @@
-"""Recurrent layers from `linear` and elementwise ops, in place of oneDNN's and cuDNN's."""
+"""Routes for recurrent layers, in place of oneDNN's and cuDNN's kernels.
+
+Tenon's own op computes a layer. Its derivatives, packed sequences and dropout come from the parts
+here, which are `linear` and elementwise ops.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,8 +11,11 @@ from typing import Any
 import torch
 from torch.nn.functional import dropout, linear
 
+from tenon._torch.blocks.casts import autocast
+from tenon._torch.blocks.whole import in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import Route
+from tenon._torch.interception.unseen import Recurrent, as_parts_of
 
 State = tuple[Any, ...]
 """The hidden values, and for an LSTM the cell's too. Each has a row for a sample."""
@@ -94,10 +101,25 @@ def _run_layers(cell: Cell, call: AtenCall) -> tuple[Any, ...]:
     return data.unflatten(0, (length, batch)).transpose(0, time_dim), *state
 
 
+def _layers(cell: Cell, call: AtenCall) -> Any:
+    call, parts = autocast(call), partial(_run_layers, cell)
+    within = partial(as_parts_of, Recurrent.CUDNN_LAYER)
+    if call.is_random:  # a second run, for the derivatives, would drop other values
+        with within():
+            return parts(call)
+    whole = within()(parts) if "batch_sizes" in call.named else AtenCall.run_whole
+    return in_one_piece(call, whole, parts, within)
+
+
+def _one_step(cell: Cell, call: AtenCall) -> Any:
+    parts, within = partial(_run_cell, cell), partial(as_parts_of, Recurrent.FUSED_CELL)
+    return in_one_piece(autocast(call), within()(parts), parts, within)
+
+
 def _routes_of(name: str, cell: Cell) -> dict[Any, Route]:
     layers, one_step = getattr(torch.ops.aten, name), getattr(torch.ops.aten, f"{name}_cell")
-    run = partial(_run_layers, cell)
-    return {layers.input: run, layers.data: run, one_step.default: partial(_run_cell, cell)}
+    run = partial(_layers, cell)
+    return {layers.input: run, layers.data: run, one_step.default: partial(_one_step, cell)}
 
 
 ROUTES = {

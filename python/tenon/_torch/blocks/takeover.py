@@ -5,7 +5,6 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ from tenon._torch.execution.runner import Runner
 from tenon._torch.interception.aten import AtenCall, Interception, is_plain
 from tenon._torch.interception.routing import Watch
 from tenon._torch.interception.threads import passed_to_threads
-from tenon._torch.interception.unseen import RecurrentLayers
+from tenon._torch.interception.unseen import enclosing_recurrent
 
 
 def enter_side(stack: ExitStack, side: Side) -> Watch:
@@ -61,21 +60,17 @@ class Takeover:
     def _in_this_thread(self) -> Iterator[None]:
         with ExitStack() as stack:
             enter_side(stack, self._side)
-            recurrent = RecurrentLayers()
-            if not self._side.is_portable:
-                stack.enter_context(recurrent)
-            stack.enter_context(Interception(partial(self._handle, recurrent)))
+            stack.enter_context(Interception(self._handle))
             stack.enter_context(passed_to_threads(self._in_this_thread))
             yield
 
-    def _handle(self, recurrent: RecurrentLayers, call: AtenCall) -> Any:
+    def _handle(self, call: AtenCall) -> Any:
         if call.is_bookkeeping or call.device.type == "meta":
             return call.run()
         if outcome := Runner(self._side_for(call)).attempt(call):
             if call.rounds and outcome.fidelity:
-                self._count(
-                    self.fidelity, "approximate" if recurrent.is_inside else outcome.fidelity
-                )
+                is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
+                self._count(self.fidelity, "approximate" if is_stand_in else outcome.fidelity)
             return outcome.results
         # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
         can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))

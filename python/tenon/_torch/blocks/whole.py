@@ -1,59 +1,86 @@
 """A composite op that is computed in one piece, and differentiated through its parts."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_flatten, tree_map, tree_unflatten
 
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import Route, without_routes
 
 Function = Callable[..., Any]
+_TENSOR = object()
 
 
 def in_one_piece(
-    call: AtenCall, whole: Route = AtenCall.run_whole, parts: Route = AtenCall.run
+    call: AtenCall,
+    whole: Route = AtenCall.run_whole,
+    parts: Route = AtenCall.run,
+    within: Callable[[], AbstractContextManager[Any]] = nullcontext,
 ) -> Any:
-    """`whole` gives the result, and `parts` its derivatives. Neither is routed or autocast."""
-    tensors = {name: value for name, value in call.named.items() if torch.is_tensor(value)}
-    names, blank = list(tensors), call.having(**dict.fromkeys(tensors))  # autograd saves them
+    """`whole` gives the results, and `parts` their derivatives, which are taken `within` a block.
+
+    Neither is routed or autocast.
+    """
+    leaves, structure = tree_flatten((call.args, call.kwargs))
+    tensors = list(filter(torch.is_tensor, leaves))
+    blanks = [_TENSOR if torch.is_tensor(x) else x for x in leaves]  # autograd saves the tensors
+    op = call.function
 
     def of_tensors(route: Route) -> Function:
         def function(*values: Any) -> Any:
+            given = iter(values)
+            filled = [next(given) if x is _TENSOR else x for x in blanks]
             with without_routes(), torch._C._DisableAutocast():
-                return route(blank.having(**dict(zip(names, values, strict=True))))
+                return route(AtenCall(op, *tree_unflatten(filled, structure)))
 
         return function
 
-    return _Whole.apply(of_tensors(whole), of_tensors(parts), *tensors.values())
+    return _Whole.apply(_Ways(of_tensors(whole), of_tensors(parts), within), *tensors)
+
+
+@dataclass(frozen=True)
+class _Ways:
+    whole: Function
+    parts: Function
+    within: Callable[[], AbstractContextManager[Any]]
 
 
 class _Whole(torch.autograd.Function):
+    """Of a function that gives a tensor, or a tuple of them."""
+
     @staticmethod
-    def forward(whole: Function, parts: Function, *tensors: Any) -> Any:
-        return whole(*tensors)
+    def forward(ways: _Ways, *tensors: Any) -> Any:
+        # Autograd forbids writing into a result that is a view made in here.
+        return tree_map(lambda x: x.clone() if x._is_view() else x, ways.whole(*tensors))
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        _, context.parts, *tensors = inputs
+        context.ways, *tensors = inputs
         context.save_for_backward(*tensors)
         context.save_for_forward(*tensors)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Any, ...]:
-        needs = context.needs_input_grad[2:]
-        function, inputs = _of_some(context.parts, context.saved_tensors, needs)
-        found = iter(_pull_back(function, inputs, gradient))
-        return None, None, *(next(found) if need else None for need in needs)
+    def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
+        needs = context.needs_input_grad[1:]
+        function, inputs = _of_some(context.ways.parts, context.saved_tensors, needs)
+        gradient = gradients if len(gradients) > 1 else gradients[0]
+        with context.ways.within():
+            found = iter(_pull_back(function, inputs, gradient))
+        return None, *(next(found) if need else None for need in needs)
 
     @staticmethod
-    def jvp(context: Any, *tangents: Any) -> Any:
+    def jvp(context: Any, _: None, *tangents: Any) -> Any:
         """The transpose of the backward pass, since forward mode cannot be nested."""
-        varies = [tangent is not None for tangent in tangents[2:]]
-        function, inputs = _of_some(context.parts, context.saved_tensors, varies)
-        result, pull_back = torch.func.vjp(function, *inputs)[:2]
-        push_forward = torch.func.vjp(pull_back, torch.zeros_like(result))[1]
-        return push_forward(tuple(tangent for tangent in tangents if tangent is not None))[0]
+        varies = [tangent is not None for tangent in tangents]
+        function, inputs = _of_some(context.ways.parts, context.saved_tensors, varies)
+        with context.ways.within():
+            result, pull_back = torch.func.vjp(function, *inputs)[:2]
+            push_forward = torch.func.vjp(pull_back, tree_map(torch.zeros_like, result))[1]
+            return push_forward(tuple(tangent for tangent in tangents if tangent is not None))[0]
 
     @staticmethod
     def vmap(info: Any, dims: tuple[int | None, ...], *inputs: Any) -> tuple[Any, int]:
@@ -62,7 +89,8 @@ class _Whole(torch.autograd.Function):
             [x if dim is None else x.select(dim, i) for x, dim in zip(inputs, dims, strict=True)]
             for i in range(info.batch_size)
         )
-        return torch.stack([_Whole.apply(*sample) for sample in samples]), 0
+        results = [_Whole.apply(*sample) for sample in samples]
+        return tree_map(lambda *each: torch.stack(each), *results), 0
 
 
 def _of_some(

@@ -37,13 +37,14 @@ _CUDNN_VARIABLES = {
 }
 
 
-def current_flags(dtype: Any = None) -> dict[str, bool]:
+def current_flags(dtype: Any = None, is_recurrent: bool = False) -> dict[str, bool]:
     """As they bear on a call in `dtype`. Beyond the first four, only those that were changed."""
     tf32_override = os.environ.get("NVIDIA_TF32_OVERRIDE")  # cuBLAS and cuDNN obey it over PyTorch
     reduces, splits_k = _reduction(dtype)
+    layer = _cudnn.rnn if is_recurrent else _cudnn.conv
     flags = {
         "matmul_tf32": _matmul.fp32_precision == "tf32" and tf32_override != "0",
-        "conv_tf32": _cudnn.conv.fp32_precision == "tf32" and tf32_override != "0",
+        "conv_tf32": layer.fp32_precision == "tf32" and tf32_override != "0",
         "cudnn": _cudnn.enabled,
         "reduced_precision_reduction": reduces,
     }

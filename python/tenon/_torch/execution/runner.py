@@ -1,6 +1,7 @@
 """Running an ATen call on a side."""
 
 import math
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,13 @@ from tenon._core import Error, Tensor
 from tenon._op import OPS, Kind
 from tenon._side import Side
 from tenon._torch.execution.draws import draw_portably
-from tenon._torch.execution.flags import current_cpu, current_flags, pytorch_set_to
+from tenon._torch.execution.flags import current_cpu, current_flags, is_true, pytorch_set_to
 from tenon._torch.execution.memory import faithful_copy, placed_on
 from tenon._torch.execution.ties import break_ties
 from tenon._torch.execution.translation import Arguments, Translation, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
 from tenon._torch.interception.exactness import is_ordinary, leaves_bits_open
+from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent
 
 FIDELITIES = ("none", "approximate", "assumed", "verified")
 
@@ -57,6 +59,8 @@ class Runner:
         """None if the call is PyTorch's to run, and then nothing has changed."""
         if self.side.is_pytorch:
             return None
+        if call.function is torch.ops.aten._addmm_activation.default:
+            return _addmm_activation(call, self.side)
         if call.rounds:
             return run_in_tenon(call, self.side, is_complete)
         if self.side.is_portable and call.is_draw:
@@ -100,8 +104,14 @@ def _is_failure(error: RuntimeError) -> bool:
     return is_known or any(sign in str(error) for sign in signs)
 
 
-def flags_for(call: AtenCall) -> dict[str, bool]:
-    return current_flags(call.tensors[0].dtype if call.tensors else None)
+def flags_for(call: AtenCall, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """PyTorch's flags as they bear on the call, unless a side's own settings overrule them."""
+    is_part = enclosing_recurrent.get() == Recurrent.CUDNN_LAYER
+    dtype = call.tensors[0].dtype if call.tensors else None
+    flags = {**current_flags(dtype, is_part or call.is_recurrent), **settings}
+    if is_part and is_true("cudnn", flags["cudnn"]):
+        flags["matmul_tf32"] = flags["conv_tf32"]
+    return flags
 
 
 def case_of(call: AtenCall, settings: dict[str, Any]) -> Case | None:
@@ -113,7 +123,7 @@ def case_of(call: AtenCall, settings: dict[str, Any]) -> Case | None:
         for name, value in translation.arguments.items()
     }
     try:
-        return Case(translation.op, arguments, {**flags_for(call), **settings})
+        return Case(translation.op, arguments, flags_for(call, settings))
     except Error as error:
         if error.status in REFUSALS:
             return None
@@ -131,7 +141,7 @@ class _Computer:
 
     def __init__(self, call: AtenCall, side: Side) -> None:
         self.kernels: list[Kernel] = []
-        self.context = side.context(flags_for(call), self.kernels.append)
+        self.context = side.context(flags_for(call, side.settings), self.kernels.append)
         self._gpu = side.device if side.on_gpu else None
 
     def __call__(self, op: str, arguments: Arguments) -> list[Any]:
@@ -187,6 +197,21 @@ def run_in_tenon(call: AtenCall, side: Side, is_complete: bool = False) -> Outco
     has_cudnn = compute.context.settings["cudnn"] == "true"
     fidelity = _weakest(compute.kernels, translation, has_cudnn, side)
     return Outcome(tuple(results) if expected > 1 else results[0], fidelity)
+
+
+def _addmm_activation(call: AtenCall, side: Side) -> Outcome | None:
+    """cuBLASLt's epilogue has only the tanh approximation of gelu. A CPU takes the exact one."""
+    aten, operands = torch.ops.aten, {k: v for k, v in call.kwargs.items() if k != "use_gelu"}
+    summed = run_in_tenon(AtenCall(aten.addmm.default, call.args, operands), side)
+    if summed is None:
+        return None
+    activation = AtenCall(aten.relu.default, (summed.results,), {})
+    if call.kwargs.get("use_gelu"):
+        form = "none" if side.device in ("cpu", "exact") and not side.is_portable else "tanh"
+        activation = AtenCall(aten.gelu.default, activation.args, {"approximate": form})
+    activated = run_in_tenon(activation, side)
+    fidelity = min(summed.fidelity or "none", "approximate", key=FIDELITIES.index)
+    return activated and Outcome(activated.results, fidelity)
 
 
 def _delivered(call: AtenCall, results: list[Any]) -> list[Any] | None:

@@ -132,6 +132,26 @@ def attention(given: Arguments) -> Translation:
     return Translation("scaled_dot_product_attention", given)
 
 
+def recurrent(op: str) -> Rule:
+    def rule(given: Arguments) -> Translation:
+        del given["dropout"], given["train"]  # a call that drops values is random, and never here
+        if op == "lstm":
+            given["hx"], given["cx"] = given["hx"]
+        return Translation(op, given)
+
+    return rule
+
+
+def cudnn_rnn(given: Arguments) -> Translation | None:
+    if given["batch_sizes"]:
+        return None
+    shared = "input", "hx", "cx", "num_layers", "bidirectional", "batch_first"
+    arguments = {name: given[name] for name in shared if name in given}
+    has_biases = given["weight_stride0"] >= 4
+    op = ("rnn_relu", "rnn_tanh", "lstm", "gru")[given["mode"]]
+    return Translation(op, {**arguments, "params": given["weight"], "has_biases": has_biases})
+
+
 # The ATen ops that need more than the op table's renaming of their arguments, which comes first.
 RULES: dict[str, Rule] = {
     "reciprocal": lambda given: Translation("div", {"input": 1.0, "other": given["input"]}),
@@ -145,6 +165,8 @@ RULES: dict[str, Rule] = {
     "min": extremum("min"),
     "hardtanh": hardtanh,
     "convolution": convolution,
+    **{op: recurrent(op) for op in ("lstm", "gru", "rnn_tanh", "rnn_relu")},
+    "_cudnn_rnn": cudnn_rnn,
     "native_batch_norm": batch_norm(3),
     "_native_batch_norm_legit": batch_norm(3),
     "_native_batch_norm_legit_no_training": batch_norm(3),

@@ -20,7 +20,7 @@ from tenon._torch.explaining.replay import Replay, replay, results_of, with_own_
 from tenon._torch.explaining.shadows import Shadows
 from tenon._torch.explaining.work import work_of
 from tenon._torch.interception.aten import AtenCall, is_plain
-from tenon._torch.interception.unseen import RecurrentLayers, is_inside_compiled_code
+from tenon._torch.interception.unseen import enclosing_recurrent, is_inside_compiled_code
 
 
 def describe_inputs(call: AtenCall) -> str:
@@ -75,7 +75,6 @@ class Comparison:
 
     chain: Chain
     paths: ModulePaths
-    recurrent: RecurrentLayers
     fetch: Callable[[Step], Evidence]
     keep: Callable[[int, AtenCall], Callable[[Any], None]] | None = None
     """Sees each call that Tenon has before it runs, and returns what is to see its results."""
@@ -138,6 +137,6 @@ class Comparison:
             return doubt
         if not was_compared:
             return Doubt.UNCOMPARED
-        if self.recurrent.is_inside:
+        if enclosing_recurrent.get() and not self.chain.b.side.is_portable:
             return Doubt.RECURRENT
         return Doubt.COMPILED if is_inside_compiled_code() else doubt

@@ -1,7 +1,6 @@
 """A report on a whole model."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 from tenon._core import Error
@@ -18,7 +17,6 @@ from tenon._torch.explaining.measures import count_non_finite, gap_in_results
 from tenon._torch.explaining.paths import ModulePaths
 from tenon._torch.explaining.switches import try_switches
 from tenon._torch.interception.aten import AtenCall, Handler, is_plain
-from tenon._torch.interception.unseen import RecurrentLayers
 from tenon._torch.subjects.subject import Run, Stop, Subject
 
 AUTOCAST_NOTE = (
@@ -37,10 +35,9 @@ def report_on(
     chain = Chain(Runner(a), Runner(b))
     subject = subject.on(chain.b.device)
     with stage("comparing the sides"):
-        recurrent = RecurrentLayers()
-        with ModulePaths() as paths, recurrent if b.device.startswith("sim:") else nullcontext():
+        with ModulePaths() as paths:
             fetch = fetch or Refetch(subject, a, b)
-            comparison = Comparison(chain, paths, recurrent, fetch, keep)
+            comparison = Comparison(chain, paths, fetch, keep)
             run, own, theirs = _results_of_both(subject, chain, comparison)
         if not theirs and not comparison.steps:
             raise Error(

@@ -26,7 +26,7 @@ _ATEN_NAME_PATTERNS = {
     _core.SCOPE_MATMUL: "mm",
     _core.SCOPE_ATTENTION: "attention",
     _core.SCOPE_CONVOLUTION: "conv",
-    _core.SCOPE_RNN: "rnn",
+    _core.SCOPE_RNN: "rnn|lstm|gru",
     _core.SCOPE_BATCH_NORM: "batch_norm",
     _core.SCOPE_ATOMICS: r"scatter|index_add|index_put|embedding_dense_backward|\dd(_aa)?_backward",
 }
@@ -44,7 +44,8 @@ class Remedy:
     scope: int
 
     def is_on(self, side: Side) -> bool:
-        value = {**Context().settings, **current_flags(self.dtype), **side.settings}[self.setting]
+        flags = current_flags(self.dtype, is_recurrent=self.scope == _core.SCOPE_RNN)
+        value = {**Context().settings, **flags, **side.settings}[self.setting]
         return side.device not in ("cpu", "exact") and is_true(self.setting, value)
 
     def meets(self, calls: Calls, dtype: torch.dtype | None = None) -> bool:
@@ -69,7 +70,7 @@ class Cure:
 
     @property
     def line(self) -> str:
-        statements = [*self.conversions, *(switch.code for switch in self.switches)]
+        statements = [*self.conversions, *dict.fromkeys(switch.code for switch in self.switches)]
         return "; ".join(statements) + "  # on both sides" * bool(self.conversions)
 
     def freed(self, side: Side) -> Side:

@@ -17,7 +17,7 @@ def work_of(call: AtenCall, results: Any) -> int:
     if call.name in ("mm", "mv", "dot", "bmm", "addmm", "addmv", "addbmm", "baddbmm"):
         a, b = call.tensors[-2:]
         return int(2 * a.numel() * (b.shape[-1] if b.dim() > 1 else 1))
-    if "rnn" in call.name or "lstm" in call.name:  # every weight meets every step of every sample
+    if call.is_recurrent:  # every weight meets every step of every sample
         steps = math.prod(call.tensors[0].shape[:-1])
         return int(2 * steps * sum(t.numel() for t in call.tensors[1:] if t.dim() == 2))
     return max((t.numel() for t in [*call.tensors, *outputs] if not t.is_nested), default=0)

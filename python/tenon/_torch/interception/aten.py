@@ -139,9 +139,15 @@ class AtenCall:
         return is_view or self.name in BOOKKEEPING
 
     @cached_property
+    def is_recurrent(self) -> bool:
+        return "rnn" in self.name or self.name in ("lstm", "gru")
+
+    @cached_property
     def is_random(self) -> bool:
-        if "attention" in self.name or "rnn" in self.name:
-            return bool(self.named.get("dropout_p") or self.named.get("dropout"))
+        if "attention" in self.name:
+            return bool(self.named.get("dropout_p"))
+        if self.is_recurrent:
+            return bool(self.named.get("dropout") and self.named.get("train"))
         return torch.Tag.nondeterministic_seeded in self.function.tags
 
     @cached_property

@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.control_flow import run_higher_order_op
+from tenon._torch.interception.patch import Patch
 
 Route = Callable[[AtenCall], Any]
 
@@ -53,7 +54,7 @@ class RouteTable:
         before = [name for name, key in _KEYS.items() if included(key)]
         _turn_on([self._key])
         try:
-            with Watch() as watch:
+            with Watch() as watch, _FUSED_ATTENTION, _FUSED_ENCODER_LAYER:
                 yield watch
         finally:
             _turn_on(before)
@@ -71,10 +72,7 @@ def _turn_on(names: list[str]) -> None:
 
 
 class Watch(TorchFunctionMode):
-    """Notes autocast, and runs control flow before autograd would trace it.
-
-    Any such mode also keeps MultiheadAttention and TransformerEncoder off their fused fast paths.
-    """
+    """Notes autocast, and runs control flow before autograd would trace it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -88,3 +86,20 @@ class Watch(TorchFunctionMode):
             with self:
                 return run_higher_order_op(function, *args)
         return function(*args, **(kwargs or {}))
+
+
+def _call_unwatched(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Any mode keeps these layers off their fused paths.
+
+    That suits the portable profile. A GPU takes those paths, unless autocast is on.
+    """
+    is_as_on_gpu = torch._C._dispatch_tls_is_dispatch_key_included(_KEYS[GPU_KEY])
+    is_watched = isinstance(torch.overrides._get_current_function_mode(), Watch)
+    if not is_as_on_gpu or not is_watched or torch.is_autocast_enabled("cpu"):
+        return call(*args, **kwargs)
+    with torch.overrides._pop_mode_temporarily():
+        return call(*args, **kwargs)
+
+
+_FUSED_ATTENTION = Patch(torch.nn.MultiheadAttention, "__call__", _call_unwatched)
+_FUSED_ENCODER_LAYER = Patch(torch.nn.TransformerEncoderLayer, "__call__", _call_unwatched)

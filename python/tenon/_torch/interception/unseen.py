@@ -1,29 +1,30 @@
 """Calls that are intercepted here one by one, but that the real device would not make."""
 
+import enum
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
-from typing import Any
-
-from torch.overrides import TorchFunctionMode
-
-RECURRENT = frozenset({"gru", "gru_cell", "lstm", "lstm_cell", "rnn_relu", "rnn_tanh"})
 
 
-class RecurrentLayers(TorchFunctionMode):
-    """Tells when one is running. A CPU takes it apart, where a GPU calls cuDNN or a fused cell."""
+class Recurrent(enum.Enum):
+    """What a GPU runs in place of the parts that a route has made of a recurrent op."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.is_inside = False
+    CUDNN_LAYER = enum.auto()
+    FUSED_CELL = enum.auto()
 
-    def __torch_function__(
-        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        self.is_inside = getattr(function, "__name__", "") in RECURRENT
-        try:
-            return function(*args, **(kwargs or {}))
-        finally:
-            self.is_inside = False
+
+enclosing_recurrent: ContextVar[Recurrent | None] = ContextVar("enclosing_recurrent", default=None)
+
+
+@contextmanager
+def as_parts_of(whole: Recurrent) -> Iterator[None]:
+    token = enclosing_recurrent.set(whole)
+    try:
+        yield
+    finally:
+        enclosing_recurrent.reset(token)
 
 
 def is_inside_compiled_code() -> bool:

@@ -59,7 +59,7 @@ def noise_of(call: AtenCall) -> CallNoise | None:
     counterpart = COUNTERPARTS.get(call.name)
     op = counterpart.op.__name__ if counterpart else call.name
     if (k := _k_of(call)) is not None:
-        flag = "conv_tf32" if "conv" in call.name or "rnn" in call.name else "matmul_tf32"
+        flag = "conv_tf32" if "conv" in call.name or call.is_recurrent else "matmul_tf32"
         return CallNoise(op, k, current_flags()[flag], is_gemm=True)
     rounds_once = call.name in ROUNDED_ONCE and call.named.get("alpha", 1) == 1
     is_gated = counterpart is not None and counterpart.is_gated
@@ -77,7 +77,7 @@ def _k_of(call: AtenCall) -> int | None:
         weight, gradient = named["weight"], named.get("grad_output")
         pixels = 1 if gradient is None else gradient.numel() // max(gradient.shape[1], 1)
         return int(max(weight.numel() // max(min(weight.shape[:2]), 1), pixels))
-    if "rnn" in call.name:
+    if call.is_recurrent:
         return int(max(tensor.shape[-1] for tensor in call.tensors))
     return None
 
