@@ -22,6 +22,11 @@ static bool follows_others(const Param *param, const View *view) {
            view_device(view).type == TN_DEVICE_CPU;
 }
 
+static inline tn_status admit_dtype(const Call *call, tn_dtype dtype, const char *name) {
+    return is_storage_only(dtype) && !call->op->takes_storage_only ? require_arithmetic(dtype, name)
+                                                                   : TN_OK;
+}
+
 /* `leader` names the argument that settled the call's device. */
 static inline tn_status admit_tensor(Call *call, const char **leader, const Param *param,
                                      const tn_tensor *tensor) {
@@ -31,6 +36,7 @@ static inline tn_status admit_tensor(Call *call, const char **leader, const Para
                                          : FAIL(TN_ERROR_ARGUMENT, "%s'%s' is missing",
                                                 takes_tensor(param) ? "" : "an entry of ", name);
     const View *view = &tensor->view;
+    TRY(admit_dtype(call, view->dtype, name));
     if (is_updated(call->op, param, call->arguments)) TRY(check_writable(view, name));
     if (follows_others(param, view)) return TN_OK;
     if (*leader && !same_device(call->device, view_device(view)))
@@ -47,8 +53,9 @@ static tn_status admit_value(Call *call, const Param *param) {
     switch (info->type) {
     case TN_PARAM_INTS: return check_list(field.list, info->name);
     case TN_PARAM_DTYPE:
-        return field.dtype == TN_NO_DTYPE && info->default_value ? TN_OK
-                                                                 : check_storable(field.dtype);
+        if (field.dtype == TN_NO_DTYPE && info->default_value) return TN_OK;
+        TRY(check_storable(field.dtype));
+        return admit_dtype(call, field.dtype, info->name);
     case TN_PARAM_DEVICE: call->device = field.device; return TN_OK;
     case TN_PARAM_CHOICE:
         if (field.choice >= 0 && choice_at(info->choices, field.choice).chars[0]) return TN_OK;

@@ -11,11 +11,13 @@
 /* A family's kernels all take the same description of their work, their "problem". */
 typedef enum Family {
     FAMILY_COPY,                /* Loop: operand 1's bytes to operand 0 */
+    FAMILY_CAST,                /* Conversion */
     FAMILY_POINTWISE,           /* Pointwise */
     FAMILY_REDUCE,              /* Reduction */
     FAMILY_BATCH_NORM,          /* BatchNorm */
     FAMILY_BATCH_NORM_BACKWARD, /* BatchNorm */
     FAMILY_GEMM,                /* Gemm */
+    FAMILY_SCALED_GEMM,         /* ScaledGemm */
     FAMILY_ROWWISE,             /* Rowwise */
     FAMILY_SCAN,                /* Scan */
     FAMILY_CONV,                /* Conv */

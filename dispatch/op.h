@@ -60,6 +60,9 @@ typedef struct Op {
     int function; /* for a definition that serves many elementwise ops: the op's Function */
     /* Its dtypes are part of its meaning, so the setting exact_float64 leaves them as they are. */
     bool keeps_dtypes;
+    /* Unless this is set, the dispatcher refuses float8, uint16, uint32 and uint64, which only
+     * launch_convert and the kernels that move bytes can read or write. */
+    bool takes_storage_only;
 } Op;
 
 #define PARAMS(array) .params = (array), .param_count = COUNT_OF(array)

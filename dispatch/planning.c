@@ -1,6 +1,7 @@
 #include "dispatch/planning.h"
 
 #include "functions/traits.h"
+#include "ops/cast/plan.h"
 #include "ops/sequence/plan.h"
 #include "runtime/parallel.h"
 
@@ -18,6 +19,7 @@ static const Planner gather_planner = {.imitate = imitate_data_movement};
 /* A family that is missing here runs its native kernel, and is labelled as not modelled. */
 static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_COPY] = &copy_planner,
+    [FAMILY_CAST] = &cast_planner,
     [FAMILY_POINTWISE] = &pointwise_planner,
     [FAMILY_REDUCE] = &reduce_planner,
     [FAMILY_BATCH_NORM] = &batch_norm_planner,

@@ -8,15 +8,17 @@ tn_status tn_promote_types(tn_dtype *result, tn_dtype a, tn_dtype b) {
     TRY(REQUIRE(result));
     TRY(check_storable(a));
     TRY(check_storable(b));
+    const bool has_storage_only = is_storage_only(a) || is_storage_only(b);
+    if (a != b && has_storage_only &&
+        (is_float8(a) || is_float8(b) || is_floating(a) == is_floating(b)))
+        return FAIL(TN_ERROR_DTYPE, "%s and %s have no common dtype; convert one with 'to'",
+                    tn_dtype_name(a), tn_dtype_name(b));
     if (kind_of(a) != kind_of(b))
         *result = kind_of(a) > kind_of(b) ? a : b;
     else if (a == b || dtype_size(a) != dtype_size(b))
         *result = dtype_size(a) > dtype_size(b) ? a : b;
-    else if (is_floating(a))
-        *result = TN_FLOAT32;
     else
-        return FAIL(TN_ERROR_DTYPE,
-                    "int8 with uint8 needs int16, which is not supported; convert one to int32");
+        *result = is_floating(a) ? TN_FLOAT32 : TN_INT16;
     return TN_OK;
 }
 

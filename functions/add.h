@@ -143,6 +143,7 @@ const Op op_add = {
     PARAMS(scaled_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
+    .takes_storage_only = true,
 };
 
 const Op op_sub = {
@@ -153,6 +154,7 @@ const Op op_sub = {
     PARAMS(scaled_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
+    .takes_storage_only = true,
 };
 
 tn_status tn_add(const tn_context *context, tn_tensor **out, const tn_tensor *input,

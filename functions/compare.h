@@ -44,6 +44,7 @@ const Op op_eq = {
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
     .keeps_dtypes = true,
+    .takes_storage_only = true,
 };
 
 tn_status tn_eq(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -60,6 +61,7 @@ const Op op_ne = {
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
     .keeps_dtypes = true,
+    .takes_storage_only = true,
 };
 
 tn_status tn_ne(const tn_context *context, tn_tensor **out, const tn_tensor *input,

@@ -24,7 +24,8 @@ static const FidelityRule *plan_convert(PointwisePlan *plan, const EmulationTarg
 /* Processors convert to 32 or 64 bits, and the narrower integers are the low bits of those. */
 static void cast_to_integer(Replay r, Elements y, Elements x) {
     const bool is_wide = y.dtype == TN_INT64 || y.dtype == TN_UINT8;
-    const double limit = is_wide ? 0x1p63 : 0x1p31, highest = y.dtype == TN_INT8 ? -1 : limit;
+    const double limit = is_wide ? 0x1p63 : 0x1p31,
+                 highest = y.dtype == TN_INT8 || y.dtype == TN_INT16 ? -1 : limit;
     const bool nan_is_zero =
         pointwise_plan(r)->cast == CAST_CUDA && !is_wide && x.dtype != TN_FLOAT64;
     if (pointwise_plan(r)->cast == CAST_SATURATING)

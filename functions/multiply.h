@@ -37,6 +37,7 @@ const Op op_mul = {
     .function = FUNCTION_mul,
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
+    .takes_storage_only = true,
 };
 
 tn_status tn_mul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -92,6 +93,7 @@ const Op op_div = {
     PARAMS(binary_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
+    .takes_storage_only = true,
 };
 
 tn_status tn_div(const tn_context *context, tn_tensor **out, const tn_tensor *input,

@@ -153,6 +153,7 @@ const Op op_where = {
     PARAMS(where_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
+    .takes_storage_only = true,
 };
 
 tn_status tn_where(const tn_context *context, tn_tensor **out, const tn_tensor *condition,

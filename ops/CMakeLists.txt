@@ -7,6 +7,7 @@ target_sources(tenon_core PRIVATE
   batch_norm/cudnn_plan.c
   batch_norm/orders.c
   batch_norm/plan.c
+  cast/plan.c
   conv/conv.c
   conv/geometry.c
   conv/plan.c
@@ -20,6 +21,7 @@ target_sources(tenon_core PRIVATE
   pointwise/elementwise.c
   pointwise/launch.c
   pointwise/plan.c
+  pointwise/storage_only.c
   pool/plan.c
   pool/pool.c
   recurrent/cells.c

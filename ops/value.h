@@ -120,12 +120,12 @@ FORMULA Value round_as(tn_dtype dtype, Value x) {
     case TN_FLOAT64:
     case TN_INT64:
     case TN_INT32:
+    case TN_INT16:
     case TN_INT8:
     case TN_UINT8:
     case TN_BOOL:
-    case TN_NO_DTYPE:
-    case TN_TF32:
-    case TN_FLOAT80: break;
+    NON_ARITHMETIC_CASES:
+        break;
     }
     return x;
 }
@@ -147,12 +147,12 @@ FORMULA bool takes_shortcut(tn_dtype dtype) {
 #endif
 }
 
-/* Bool is the only dtype of a tensor that leaves the two switches below. The host checks that. A
- * GPU kernel relies on check_storable, because one more way out changes how nvcc unrolls its loops.
- */
+/* The dispatcher lets no dtype but bool leave the two switches below. On a GPU the trap is hidden
+ * in assembly, because one more way out would change how nvcc unrolls its loops. */
 FORMULA void expect_bool(tn_dtype dtype) {
 #ifdef __CUDA_ARCH__
-    (void)dtype;
+    asm volatile("{ .reg .pred p; setp.ne.s32 p, %0, %1; @p trap; }" ::"r"(int(dtype)),
+                 "n"(int(TN_BOOL)));
 #else
     if (dtype != TN_BOOL) impossible_dtype();
 #endif
@@ -167,12 +167,12 @@ FORMULA Value load_value(const void *at, tn_dtype dtype) {
     case TN_BFLOAT16: return (Value)widen_bfloat16(*(const uint16_t *)at);
     case TN_INT64: return (Value) * (const int64_t *)at;
     case TN_INT32: return (Value) * (const int32_t *)at;
+    case TN_INT16: return (Value) * (const int16_t *)at;
     case TN_INT8: return (Value) * (const int8_t *)at;
     case TN_UINT8: return (Value) * (const uint8_t *)at;
     case TN_BOOL:
-    case TN_NO_DTYPE:
-    case TN_TF32:
-    case TN_FLOAT80: break;
+    NON_ARITHMETIC_CASES:
+        break;
     }
     expect_bool(dtype);
     return (Value)(*(const uint8_t *)at != 0);
@@ -190,12 +190,12 @@ FORMULA void store_value(void *at, tn_dtype dtype, Value x) {
     case TN_BFLOAT16: *(uint16_t *)at = round_to_bfloat16(before_16_bits(x)); return;
     case TN_INT64: *(int64_t *)at = value_to_int64(x); return;
     case TN_INT32: *(int32_t *)at = value_to_int32(x); return;
+    case TN_INT16: *(uint16_t *)at = (uint16_t)value_to_int64(x); return;
     case TN_INT8:
     case TN_UINT8: *(uint8_t *)at = (uint8_t)value_to_int64(x); return;
     case TN_BOOL:
-    case TN_NO_DTYPE:
-    case TN_TF32:
-    case TN_FLOAT80: break;
+    NON_ARITHMETIC_CASES:
+        break;
     }
     expect_bool(dtype);
     *(uint8_t *)at = x != 0;

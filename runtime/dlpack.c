@@ -97,6 +97,7 @@ tn_status tn_to_dlpack(DLManagedTensorVersioned **managed, const tn_tensor *tens
     tn_tensor *held = tn_tensor_retain(tensor);
     *exported = (DLManagedTensorVersioned){
         .major = DL_MAJOR_VERSION,
+        .minor = is_float8(tensor->view.dtype), /* 1.1 added them */
         .manager_ctx = held,
         .deleter = release_versioned,
         .flags = held->view.storage->read_only ? DL_FLAG_READ_ONLY : 0,

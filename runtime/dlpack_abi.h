@@ -6,6 +6,7 @@
 enum { DL_MAJOR_VERSION = 1, DL_FLAG_READ_ONLY = 1, DL_FLAG_IS_COPIED = 2 };
 enum { DL_CPU = 1, DL_CUDA = 2, DL_CUDA_HOST = 3, DL_CUDA_MANAGED = 13 };
 enum { DL_INT = 0, DL_UINT = 1, DL_FLOAT = 2, DL_BFLOAT = 4, DL_BOOL = 6 };
+enum { DL_FLOAT8_E4M3FN = 10, DL_FLOAT8_E5M2 = 12 }; /* since DLPack 1.1 */
 
 typedef struct DLTensor {
     void *data;

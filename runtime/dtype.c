@@ -8,7 +8,8 @@
 
 #define TRAITS(id, kind, size, name, exponent, mantissa, epsilon, normal, lowest, highest, opmath, \
                ...)                                                                                \
-    [id] = {{name, kind, size, exponent, mantissa, epsilon, normal, lowest, highest, opmath},      \
+    [id] = {{name, kind, size, exponent, mantissa, epsilon, normal, lowest, highest, opmath,       \
+             STORAGE_ONLY_MASK >> id & 1},                                                         \
             __VA_ARGS__},
 static const DtypeTraits traits[DTYPE_END] = {ALL_DTYPE_ROWS(TRAITS)};
 
@@ -19,9 +20,8 @@ STORABLE_DTYPES(CHECK_SIZE)
 
 /* A switch, so that a dtype without a row does not compile. */
 const DtypeTraits *dtype_traits(tn_dtype dtype) {
-#define CASE(id, ...) case id:
     switch (dtype) {
-        ALL_DTYPE_ROWS(CASE)
+        ALL_DTYPE_ROWS(DTYPE_CASE)
         return &traits[dtype];
     case TN_NO_DTYPE: break;
     }
@@ -93,6 +93,12 @@ tn_status check_storable(tn_dtype dtype) {
     if (found->how_to_use)
         return FAIL(TN_ERROR_DTYPE, "no tensor holds %s; %s", found->info.name, found->how_to_use);
     return TN_OK;
+}
+
+tn_status require_arithmetic(tn_dtype dtype, const char *name) {
+    if (!is_storage_only(dtype)) return TN_OK;
+    return FAIL(TN_ERROR_DTYPE, "'%s' is %s, which is only for storage here; convert with 'to'",
+                name, tn_dtype_name(dtype));
 }
 
 tn_status require_floating(tn_dtype dtype) {

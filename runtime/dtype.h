@@ -33,6 +33,23 @@ FORMULA bool is_16_bit_float(tn_dtype dtype) {
     return dtype == TN_FLOAT16 || dtype == TN_BFLOAT16;
 }
 
+FORMULA bool is_float8(tn_dtype dtype) {
+    return dtype == TN_FLOAT8_E4M3FN || dtype == TN_FLOAT8_E5M2;
+}
+
+#define DTYPE_BIT(id, ...) | 1 << id
+enum { STORAGE_ONLY_MASK = 0 STORAGE_ONLY_DTYPES(DTYPE_BIT) };
+#undef DTYPE_BIT
+
+FORMULA bool is_storage_only(tn_dtype dtype) {
+    return STORAGE_ONLY_MASK >> (unsigned)dtype % 32 & 1;
+}
+
+/* The labels with which a switch over the dtypes of arithmetic passes by all the others. */
+#define DTYPE_CASE(id, ...) case id:
+#define NON_ARITHMETIC_CASES                                                                       \
+    STORAGE_ONLY_DTYPES(DTYPE_CASE) COMPUTE_ONLY_DTYPES(DTYPE_CASE) case TN_NO_DTYPE
+
 /* Whether `dtype` is a floating dtype that tensors can hold. */
 FORMULA bool is_floating(tn_dtype dtype) {
 #define MATCHES(id, kind, ...) || (kind == TN_KIND_FLOAT && dtype == id)
@@ -57,6 +74,8 @@ tn_dtype dtype_from_dlpack(int code, int bits);
 
 /* Fails unless tensors can hold `dtype`. */
 tn_status check_storable(tn_dtype dtype);
+/* Fails for a storage-only dtype. `name` is the argument's. */
+tn_status require_arithmetic(tn_dtype dtype, const char *name);
 tn_status require_floating(tn_dtype dtype);
 
 TN_END_DECLS

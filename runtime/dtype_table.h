@@ -9,8 +9,8 @@
 
 // clang-format off
 
-/* The dtypes that tensors can hold. */
-#define STORABLE_DTYPES(X)                                                                         \
+/* The dtypes that every kernel can read and write. */
+#define ARITHMETIC_DTYPES(X)                                                                       \
     X(TN_FLOAT64, TN_KIND_FLOAT, 8, "float64", 11, 52, 0x1p-52, DBL_MIN, -DBL_MAX, DBL_MAX,        \
       TN_FLOAT64, .aliases = {"double", "fp64", "f64"},                                            \
       .safetensors = "F64", .numpy = "f8", .dlpack = DL_FLOAT)                                     \
@@ -29,6 +29,9 @@
     X(TN_INT32, TN_KIND_INTEGER, 4, "int32", 0, 31, 0, 1, INT32_MIN, INT32_MAX,                    \
       TN_INT32, .aliases = {"int", "i32"},                                                         \
       .safetensors = "I32", .numpy = "i4", .dlpack = DL_INT)                                       \
+    X(TN_INT16, TN_KIND_INTEGER, 2, "int16", 0, 15, 0, 1, INT16_MIN, INT16_MAX,                    \
+      TN_INT16, .aliases = {"short", "i16"},                                                       \
+      .safetensors = "I16", .numpy = "i2", .dlpack = DL_INT)                                       \
     X(TN_INT8, TN_KIND_INTEGER, 1, "int8", 0, 7, 0, 1, INT8_MIN, INT8_MAX,                         \
       TN_INT8, .aliases = {"i8"},                                                                  \
       .safetensors = "I8", .numpy = "i1", .dlpack = DL_INT)                                        \
@@ -39,6 +42,25 @@
       TN_BOOL,                                                                                     \
       .safetensors = "BOOL", .numpy = "b1", .dlpack = DL_BOOL)
 
+/* The dtypes that the dispatcher lets through only to an op that sets takes_storage_only. Their
+ * loads and stores are in ops/cast/formulas.h. */
+#define STORAGE_ONLY_DTYPES(X)                                                                     \
+    X(TN_UINT16, TN_KIND_INTEGER, 2, "uint16", 0, 16, 0, 1, 0, UINT16_MAX,                         \
+      TN_UINT16, .aliases = {"u16"},                                                               \
+      .safetensors = "U16", .numpy = "u2", .dlpack = DL_UINT)                                      \
+    X(TN_UINT32, TN_KIND_INTEGER, 4, "uint32", 0, 32, 0, 1, 0, UINT32_MAX,                         \
+      TN_UINT32, .aliases = {"u32"},                                                               \
+      .safetensors = "U32", .numpy = "u4", .dlpack = DL_UINT)                                      \
+    X(TN_UINT64, TN_KIND_INTEGER, 8, "uint64", 0, 64, 0, 1, 0, 0x1p64,                             \
+      TN_UINT64, .aliases = {"u64"},                                                               \
+      .safetensors = "U64", .numpy = "u8", .dlpack = DL_UINT)                                      \
+    X(TN_FLOAT8_E4M3FN, TN_KIND_FLOAT, 1, "float8_e4m3fn", 4, 3, 0x1p-3, 0x1p-6, -448, 448,        \
+      TN_FLOAT32, .aliases = {"e4m3", "e4m3fn", "f8_e4m3"},                                        \
+      .safetensors = "F8_E4M3", .numpy = NULL, .dlpack = DL_FLOAT8_E4M3FN)                         \
+    X(TN_FLOAT8_E5M2, TN_KIND_FLOAT, 1, "float8_e5m2", 5, 2, 0x1p-2, 0x1p-14, -57344, 57344,       \
+      TN_FLOAT32, .aliases = {"e5m2", "f8_e5m2"},                                                  \
+      .safetensors = "F8_E5M2", .numpy = NULL, .dlpack = DL_FLOAT8_E5M2)
+
 /* The formats that exist only inside a computation. */
 #define COMPUTE_ONLY_DTYPES(X)                                                                     \
     X(TN_TF32, TN_KIND_FLOAT, 4, "tf32", 8, 10, 0x1p-10, 0x1p-126, -0x1.ffcp127, 0x1.ffcp127,      \
@@ -48,4 +70,5 @@
 
 // clang-format on
 
+#define STORABLE_DTYPES(X) ARITHMETIC_DTYPES(X) STORAGE_ONLY_DTYPES(X)
 #define ALL_DTYPE_ROWS(X) STORABLE_DTYPES(X) COMPUTE_ONLY_DTYPES(X)

@@ -6,6 +6,7 @@ endif()
 
 set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
+  cast
   batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
   rowwise)
 
@@ -66,6 +67,9 @@ foreach(backend cpu cuda sim exact)
 endforeach()
 foreach(backend scalar avx2 avx512 cuda)
   add_suite(registry ${backend})
+endforeach()
+foreach(backend torch portable cuda_portable sim exact)
+  add_suite(cast ${backend})
 endforeach()
 add_suite(portable sim)
 add_suite(demo cudnn)

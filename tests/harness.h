@@ -95,6 +95,7 @@ void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);
 void add_bench_tests(TCase *tests);
 void add_call_tests(TCase *tests);
+void add_cast_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_conv_tests(TCase *tests);
 void add_copy_tests(TCase *tests);

@@ -17,6 +17,7 @@ static const struct {
     {"bench", add_bench_tests},
     {"call", add_call_tests},
     {"command", add_command_tests},
+    {"cast", add_cast_tests},
     {"conv", add_conv_tests},
     {"copy", add_copy_tests},
     {"demo", add_demo_tests},

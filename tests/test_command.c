@@ -119,7 +119,7 @@ START_TEST(diff_counts_measures_and_locates) {
 END_TEST
 
 START_TEST(info_lists_dtypes_ops_and_settings) {
-    says(0, "tenon info", "float32   float32   float64       float32");
+    says(0, "tenon info", "float32       float32   float64       float32");
     says(0, "tenon info ops", "var(input, dim=none, correction=1, keepdim=false)");
     says(0, "tenon info settings", "gemm=cublas|wmma (default cublas)");
 }

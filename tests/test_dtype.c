@@ -28,12 +28,9 @@ START_TEST(promotion_follows_pytorchs_table) {
                                         "0123456-6", "012345-77", "012345678"};
     for (int other = 0; other < ALL_DTYPES; other++) {
         tn_dtype result;
-        if (table[_i][other] == '-') {
-            FAILS(tn_promote_types(&result, dtypes[_i], dtypes[other]), TN_ERROR_DTYPE, "int16");
-            continue;
-        }
         OK(tn_promote_types(&result, dtypes[_i], dtypes[other]));
-        ck_assert_int_eq(result, dtypes[table[_i][other] - '0']);
+        ck_assert_int_eq(result,
+                         table[_i][other] == '-' ? TN_INT16 : dtypes[table[_i][other] - '0']);
     }
 }
 END_TEST

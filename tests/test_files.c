@@ -116,7 +116,7 @@ END_TEST
 
 static void write_with_fp8(const char *path) {
     write_safetensors(path,
-                      "{`odd`:{`dtype`:`F8_E4M3`,`shape`:[4],`data_offsets`:[0,4]},"
+                      "{`odd`:{`dtype`:`F8_E8M0`,`shape`:[4],`data_offsets`:[0,4]},"
                       "`w`:{`dtype`:`F32`,`shape`:[5],`data_offsets`:[4,24]}}",
                       six, sizeof six);
 }
@@ -124,7 +124,7 @@ static void write_with_fp8(const char *path) {
 START_TEST(a_dtype_that_we_lack_blocks_only_its_tensor) {
     write_with_fp8("x");
     HOLDS(load("x", "w"), 2, 3, 4, 5, 6);
-    const char *reason = "x: tensor 'odd' is F8_E4M3";
+    const char *reason = "x: tensor 'odd' is F8_E8M0";
     tn_bundle *bundle;
     tn_call *call;
     OK(tn_bundle_load(&bundle, "x"));

@@ -21,6 +21,7 @@ typedef struct Probe {
 
 static const Probe probes[] = {
     {"add", {{"input", .dims = {1, {999}}}, {"other", .dims = {1, {999}}}}, .is_exact = true},
+    {"to", {{"input", .dims = {1, {1000}}}}, "dtype", "float8_e4m3fn", .is_exact = true},
     {"gelu", {{"input", .dims = {1, {999}}}}, .layout = DENSE},
     {"sum", {{"input", .dims = {2, {7, 300}}}}, "dim", "1", .is_exact = true},
     {"prod", {{"input", .dims = {2, {70, 3}}}}, "dim", "1", .is_exact = true},

@@ -14,6 +14,7 @@ typedef struct HostTensor {
 } HostTensor;
 
 static long double value_at(const HostTensor *host, int64_t i) {
+    if (host->dtype == TN_UINT64) return (long double)(uint64_t)host->elements[i].integer;
     return is_floating(host->dtype) ? (long double)host->elements[i].real
                                     : (long double)host->elements[i].integer;
 }

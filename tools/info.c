@@ -6,24 +6,24 @@
 #include <string.h>
 
 static void print_dtypes(void) {
-    printf("%-9s %5s %8s %8s %9s %15s %10s %10s\n", "dtype", "bytes", "exponent", "mantissa",
+    printf("%-13s %5s %8s %8s %9s %15s %10s %10s\n", "dtype", "bytes", "exponent", "mantissa",
            "epsilon", "smallest normal", "lowest", "highest");
     const tn_dtype_info *info;
     for (tn_dtype dtype = TN_FLOAT64; (info = tn_dtype_describe(dtype)); dtype++) {
         if (info->kind == TN_KIND_FLOAT)
-            printf("%-9s %5d %8d %8d %9.3g %15.3g", info->name, info->size, info->exponent_bits,
+            printf("%-13s %5d %8d %8d %9.3g %15.3g", info->name, info->size, info->exponent_bits,
                    info->mantissa_bits, info->epsilon, info->smallest_normal);
         else
-            printf("%-9s %5d %8s %8s %9s %15s", info->name, info->size, "-", "-", "-", "-");
+            printf("%-13s %5d %8s %8s %9s %15s", info->name, info->size, "-", "-", "-", "-");
         const int digits = info->highest < 1e5 ? 5 : 3;
         printf(" %10.*g %10.*g\n", digits, info->lowest, digits, info->highest);
     }
 }
 
 static void print_accumulators(void) {
-    printf("%-9s %-9s %-13s %s\n", "dtype", "opmath", "acc_type cpu", "acc_type cuda");
+    printf("%-13s %-9s %-13s %s\n", "dtype", "opmath", "acc_type cpu", "acc_type cuda");
     for (tn_dtype dtype = TN_FLOAT64; tn_dtype_describe(dtype); dtype++)
-        printf("%-9s %-9s %-13s %s\n", tn_dtype_name(dtype),
+        printf("%-13s %-9s %-13s %s\n", tn_dtype_name(dtype),
                tn_dtype_name(tn_dtype_describe(dtype)->opmath),
                tn_dtype_name(tn_acc_type(dtype, TN_DEVICE_CPU)),
                tn_dtype_name(tn_acc_type(dtype, TN_DEVICE_CUDA)));

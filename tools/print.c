@@ -11,6 +11,8 @@ Label element_label(Element element, tn_dtype dtype) {
     Label label = {""};
     if (dtype == TN_BOOL) {
         label_append(&label, "%s", element.integer ? "true" : "false");
+    } else if (dtype == TN_UINT64) {
+        label_append(&label, "%" PRIu64, (uint64_t)element.integer);
     } else if (!is_floating(dtype)) {
         label_append(&label, "%" PRId64, element.integer);
     } else {

@@ -2,6 +2,7 @@ target_sources(tenon_core PRIVATE backend.c walk.c
   ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
+  cast.c
   pool.c run.c scan.c
   pointwise/function_table.c pointwise/pointwise.c
   reduce/reduce.c reduce/runs.c)

@@ -2,6 +2,7 @@
 #include "backends/cpu/builds.h"
 
 DECLARE_BUILDS(cpu_copy);
+DECLARE_BUILDS(cpu_cast);
 DECLARE_BUILDS(cpu_pointwise);
 DECLARE_BUILDS(cpu_reduce);
 DECLARE_BUILDS(cpu_batch_norm);
@@ -20,6 +21,9 @@ KernelPredicate BUILD(gemm_is_thin, float32);
 const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_COPY] = KERNEL_LIST(
         {{"copy", "any copy"}, .run = {IN_INT64(cpu_copy)}}),
+    [FAMILY_CAST] = KERNEL_LIST(
+        {{"cast", "a conversion from or to float8, uint16, uint32 or uint64"},
+         .run = {IN_FLOATS(cpu_cast), IN_INT64(cpu_cast)}}),
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "any elementwise function"},
          .run = {IN_FLOATS(cpu_pointwise), IN_INT64(cpu_pointwise)}}),

@@ -72,12 +72,14 @@ const Value *read_run(Value *buffer, const char *data, tn_dtype dtype, int64_t s
 #endif
     case TN_INT64: read_as(TN_INT64, buffer, data, stride, count); break;
     case TN_INT32: read_as(TN_INT32, buffer, data, stride, count); break;
+    case TN_INT16: read_as(TN_INT16, buffer, data, stride, count); break;
     case TN_INT8: read_as(TN_INT8, buffer, data, stride, count); break;
     case TN_UINT8: read_as(TN_UINT8, buffer, data, stride, count); break;
-    case TN_BOOL: read_as(TN_BOOL, buffer, data, stride, count); break;
-    case TN_NO_DTYPE:
-    case TN_TF32:
-    case TN_FLOAT80: impossible_dtype();
+    case TN_BOOL:
+        read_as(TN_BOOL, buffer, data, stride, count);
+        break;
+    NON_ARITHMETIC_CASES:
+        impossible_dtype();
     }
     return buffer;
 }
@@ -104,11 +106,13 @@ void write_run(char *data, tn_dtype dtype, int64_t stride, const Value *values, 
     case TN_BFLOAT16: write_as(TN_BFLOAT16, data, stride, values, count); break;
     case TN_INT64: write_as(TN_INT64, data, stride, values, count); break;
     case TN_INT32: write_as(TN_INT32, data, stride, values, count); break;
+    case TN_INT16: write_as(TN_INT16, data, stride, values, count); break;
     case TN_INT8:
     case TN_UINT8: write_as(TN_UINT8, data, stride, values, count); break;
-    case TN_BOOL: write_as(TN_BOOL, data, stride, values, count); break;
-    case TN_NO_DTYPE:
-    case TN_TF32:
-    case TN_FLOAT80: impossible_dtype();
+    case TN_BOOL:
+        write_as(TN_BOOL, data, stride, values, count);
+        break;
+    NON_ARITHMETIC_CASES:
+        impossible_dtype();
     }
 }

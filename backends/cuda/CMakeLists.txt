@@ -20,6 +20,7 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 set(common_sources common/function_table.c native/pool.cu native/reduce.cu native/scan.cu)
+list(APPEND common_sources native/cast.cu)
 set(floating_sources ${common_sources}
   native/batch_norm.cu native/conv.cu native/rowwise.cu
   replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu

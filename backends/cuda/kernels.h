@@ -12,6 +12,7 @@ extern const Backend cuda_backend, cuda_executor;
 
 /* native/ */
 Kernel cuda_copy, cuda_gather, cuda_sequence;
+Kernel cuda_cast_float32, cuda_cast_float64, cuda_cast_int64;
 Kernel cuda_pointwise_float32, cuda_pointwise_float64, cuda_pointwise_int64;
 Kernel cuda_reduce_float32, cuda_reduce_float64, cuda_reduce_int64;
 Kernel cuda_batch_norm_float32, cuda_batch_norm_float64;

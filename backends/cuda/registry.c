@@ -210,6 +210,9 @@ static const KernelEntry pool_kernels[] = {
 const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_COPY] = KERNEL_LIST(
         {{"copy", "any copy"}, .run = {.int64 = cuda_copy}}),
+    [FAMILY_CAST] = KERNEL_LIST(
+        {{"cast", "a conversion from or to float8, uint16, uint32 or uint64"},
+         .run = {IN_ALL_TYPES(cuda_cast)}}),
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "any elementwise function"}, .run = {IN_ALL_TYPES(cuda_pointwise)}}),
     [FAMILY_REDUCE] = KERNEL_LIST(

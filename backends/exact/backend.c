@@ -5,6 +5,9 @@
 Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int64,
     cpu_scan_scalar_int64, cpu_pool_scalar_int64, cpu_gather_scalar_int64;
 
+/* A conversion rounds once on the CPU too. */
+Kernel cpu_cast_scalar_float32, cpu_cast_scalar_float64, cpu_cast_scalar_int64;
+
 /* One function serves both floating value types. */
 #define IN_FLOATS(kernel) .float32 = (kernel), .float64 = (kernel)
 
@@ -12,6 +15,10 @@ Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int6
 const Backend exact_backend = {"mpfr", .families = {
     [FAMILY_COPY] = KERNEL_LIST(
         {{"copy", "any copy"}, .run = {.int64 = cpu_copy_scalar_int64}}),
+    [FAMILY_CAST] = KERNEL_LIST(
+        {{"cast", "a conversion from or to float8, uint16, uint32 or uint64"},
+         .run = {.float32 = cpu_cast_scalar_float32, .float64 = cpu_cast_scalar_float64,
+                 .int64 = cpu_cast_scalar_int64}}),
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "any elementwise function"},
          .run = {IN_FLOATS(exact_pointwise), .int64 = cpu_pointwise_scalar_int64}}),

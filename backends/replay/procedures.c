@@ -2,9 +2,11 @@
  * kernels. */
 #include "backends/replay/rows.h"
 #include "dispatch/promotion.h"
+#include "ops/cast/problem.h"
 #include "ops/conv/plan.h"
 #include "ops/conv/problem.h"
 #include "ops/gemm/problem.h"
+#include "ops/pointwise/plan.h"
 #include "ops/pool/plan.h"
 #include "ops/pool/problem.h"
 
@@ -18,6 +20,16 @@ static tn_status canonicalise_dense(Launch *launch, const char *data, tn_dtype d
     canonicalise_nans(replay_start(launch, &status, dtype, FUSES_ALL, MATH_PORTABLE),
                       dense(data, dtype, count));
     return status;
+}
+
+/* c10::convert reaches the narrow floating dtypes by way of float32. */
+static tn_status replay_cast(Launch *launch, const void *problem) {
+    const PointwisePlan *plan = launch->plan;
+    Conversion conversion = *(const Conversion *)problem;
+    conversion.cast = plan->cast;
+    conversion.canonicalises_nans = plan->variant == POINTWISE_PORTABLE;
+    conversion.rounds_via_float32 = plan->variant != POINTWISE_PORTABLE;
+    return launch_on(launch->native, launch, FAMILY_CAST, launch->accumulator, &conversion);
 }
 
 static tn_status replay_gemm(Launch *launch, const void *problem) {
@@ -101,6 +113,7 @@ static tn_status refuse_plan(Launch *launch, const void *problem) {
 
 Kernel *replay_procedure(Family family) {
     static Kernel *const procedures[FAMILY_COUNT] = {
+        [FAMILY_CAST] = replay_cast,
         [FAMILY_POINTWISE] = replay_pointwise,
         [FAMILY_REDUCE] = replay_reduction,
         [FAMILY_BATCH_NORM] = replay_batch_norm,

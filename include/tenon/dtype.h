@@ -20,6 +20,13 @@ typedef enum tn_dtype {
     /* No tensor can have the next two dtypes. */
     TN_TF32 = 10,    /* a format that tensor cores compute in */
     TN_FLOAT80 = 11, /* the x87's, as an accumulator; its range is given as far as a double goes */
+    TN_INT16 = 12,
+    /* The rest are storage-only: see tn_dtype_info. */
+    TN_UINT16 = 13,
+    TN_UINT32 = 14,
+    TN_UINT64 = 15,
+    TN_FLOAT8_E4M3FN = 16, /* it has no infinity, and overflows to NaN */
+    TN_FLOAT8_E5M2 = 17,
 } tn_dtype;
 
 /* In the order of promotion. */
@@ -41,6 +48,8 @@ typedef struct tn_dtype_info {
     double lowest;
     double highest;
     tn_dtype opmath; /* what elementwise ops compute in */
+    /* Tensors of it can be converted, moved and saved, but most ops refuse them, as in PyTorch. */
+    bool is_storage_only;
 } tn_dtype_info;
 
 /* Returns NULL for a value that is not a dtype, so counting up from TN_FLOAT64 lists them all. */
@@ -53,7 +62,8 @@ TN_CHECKED tn_status tn_dtype_parse(tn_dtype *dtype, const char *name);
 /* What sums of `dtype` accumulate in on a device, unless the `accumulator` setting differs. */
 TN_API tn_dtype tn_acc_type(tn_dtype dtype, tn_device_type device);
 
-/* PyTorch's promote_types. Fails for int8 with uint8, whose answer is int16. */
+/* PyTorch's promote_types. Fails for float8 with any other dtype, and for uint16, uint32 or uint64
+ * with another integer or bool. */
 TN_CHECKED tn_status tn_promote_types(tn_dtype *result, tn_dtype a, tn_dtype b);
 
 TN_END_DECLS

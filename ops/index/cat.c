@@ -46,7 +46,7 @@ static tn_status join_shapes(Shape *shape, int *dim, const CatArgs *args) {
 
 static tn_status define_cat(Call *call, const void *arguments) {
     const CatArgs *args = arguments;
-    tn_dtype dtype = TN_BOOL;
+    tn_dtype dtype = args->tensors.values[0]->view.dtype;
     tn_memory_format format = TN_CHANNELS_LAST;
     for (int i = 0; i < args->tensors.count; i++) {
         const View *view = &args->tensors.values[i]->view;
@@ -92,6 +92,7 @@ const Op op_cat = {
     PARAMS(cat_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_cat,
+    .takes_storage_only = true,
 };
 
 tn_status tn_cat(const tn_context *context, tn_tensor **out, tn_tensors tensors, int64_t dim) {

@@ -81,6 +81,7 @@ const Op op_index_select = {
     PARAMS(select_params),
     .cost = index_select_cost,
     .draw_sample = draw_index_select,
+    .takes_storage_only = true,
 };
 
 tn_status tn_index_select(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -132,6 +133,7 @@ const Op op_embedding = {
     PARAMS(embedding_params),
     .cost = embedding_cost,
     .draw_sample = draw_embedding,
+    .takes_storage_only = true,
 };
 
 tn_status tn_embedding(const tn_context *context, tn_tensor **out, const tn_tensor *input,

@@ -45,6 +45,7 @@ const Op op_to = {
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
     .keeps_dtypes = true,
+    .takes_storage_only = true,
 };
 
 tn_status tn_to(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -69,7 +70,8 @@ static tn_status copy_on_device(const tn_context *context, tn_tensor *destinatio
     static const Op op_copy = {.info = {.name = "copy", .result_count = 1, AUTOCAST(NEVER, NEVER)},
                                .define = define_copy,
                                PARAMS(params),
-                               .keeps_dtypes = true};
+                               .keeps_dtypes = true,
+                               .takes_storage_only = true};
     tn_tensor **slot = &destination;
     return dispatch(&op_copy, context, &slot, &(CopyArgs){source, &destination->view});
 }

@@ -38,14 +38,15 @@ static int list_views(const View **views, const Elementwise *work) {
     return count;
 }
 
-/* A condition is bool, which leaves any promotion as it is. */
+/* A condition has no say. */
 tn_status promote_inputs(Elementwise *work) {
     if (work->dtype) return TN_OK;
+    const int skipped = work->function == FUNCTION_where;
     const tn_dtype first = work->inputs[0]->view.dtype;
     const View *views[MAX_INPUTS];
     for (int i = 0; work->inputs[i]; i++)
         if (work->inputs[i]->view.dtype != first || work->inputs[i]->view.is_number)
-            return result_type(&work->dtype, views, list_views(views, work));
+            return result_type(&work->dtype, views + skipped, list_views(views, work) - skipped);
     work->dtype = first;
     return TN_OK;
 }
@@ -118,7 +119,7 @@ static bool is_constant(const Call *call, const Elementwise *work, int index) {
     return is_host_scalar(input) && passes_as_constant(call, work->function, index, input);
 }
 
-static tn_status run_broadcasting(Call *call, Elementwise work) {
+tn_status run_broadcasting(Call *call, Elementwise work) {
     const View *inputs[MAX_INPUTS] = {&work.inputs[0]->view};
     const int count = list_views(inputs, &work);
     Shape shape;
@@ -146,8 +147,16 @@ static tn_status run_broadcasting(Call *call, Elementwise work) {
     return launch_pointwise(call, &problem, value_type(work.dtype), &output, inputs, count);
 }
 
+static bool has_storage_only_input(const Elementwise *work) {
+    bool has_one = is_storage_only(work->inputs[0]->view.dtype);
+    for (int i = 1; work->inputs[i]; i++)
+        has_one |= is_storage_only(work->inputs[i]->view.dtype);
+    return has_one;
+}
+
 tn_status run_elementwise(Call *call, Elementwise *work) {
     TRY(promote_inputs(work));
+    if (has_storage_only_input(work)) return run_on_storage_only(call, *work);
     const int64_t count = call->slots[0] && *call->slots[0] ? 0 : count_if_plain(work);
     return count > 0 ? run_plain(call, work, count) : run_broadcasting(call, *work);
 }

@@ -15,6 +15,9 @@ typedef struct Elementwise {
 
 tn_status promote_inputs(Elementwise *work);
 tn_status run_elementwise(Call *call, Elementwise *work);
+/* Two of run_elementwise's ways, for work whose dtype is settled. */
+tn_status run_broadcasting(Call *call, Elementwise work);
+tn_status run_on_storage_only(Call *call, Elementwise work);
 
 static inline bool is_host_scalar(const View *view) {
     return view->shape.rank == 0 && view_device(view).type == TN_DEVICE_CPU;

@@ -2,6 +2,7 @@
 
 #include "dispatch/iterator.h"
 #include "dispatch/promotion.h"
+#include "ops/cast/problem.h"
 #include "runtime/rounding.h"
 
 Scalar scalar_of_double(double value) {
@@ -19,8 +20,26 @@ tn_status launch_pointwise(const Call *call, Pointwise *problem, tn_dtype value_
                                     : call_kernel(call, FAMILY_POINTWISE, value_dtype, problem);
 }
 
+/* Between integers only the bits matter. Otherwise the value type must hold the source's values. */
+static tn_dtype cast_value_type(tn_dtype to, tn_dtype from) {
+    if (!is_floating(to) && !is_floating(from)) return TN_INT64;
+    return from == TN_FLOAT32 || dtype_size(from) <= 2 ? TN_FLOAT32 : TN_FLOAT64;
+}
+
+static tn_status launch_cast(const Call *call, const View *destination, const View *source) {
+    const View *views[] = {destination, source};
+    Conversion conversion = {.cast = CAST_SATURATING};
+    loop_build(&conversion.loop, &destination->shape, stride_order_of(destination), views,
+               COUNT_OF(views));
+    if (conversion.loop.count == 0) return TN_OK;
+    return call_kernel(call, FAMILY_CAST, cast_value_type(destination->dtype, source->dtype),
+                       &conversion);
+}
+
 tn_status launch_convert(const Call *call, const View *destination, const View *source) {
     if (destination->dtype == source->dtype) return call_copy(call, destination, source);
+    if (is_storage_only(destination->dtype) || is_storage_only(source->dtype))
+        return launch_cast(call, destination, source);
     Pointwise problem;
     pointwise_init(&problem, FUNCTION_convert, 1);
     return launch_pointwise(call, &problem, value_type(source->dtype), destination, &source, 1);
@@ -53,7 +72,7 @@ tn_status ensure_readable_as(Call *call, View *view, tn_dtype dtype) {
     const bool lossless = is_floating(view->dtype)
                               ? is_floating(dtype) && dtype_size(view->dtype) < dtype_size(dtype)
                               : dtype == TN_INT64;
-    return lossless ? TN_OK : ensure_dtype(call, view, dtype);
+    return lossless && !is_storage_only(view->dtype) ? TN_OK : ensure_dtype(call, view, dtype);
 }
 
 tn_status dense_data(Call *call, const char **data, View view, DimOrder order) {

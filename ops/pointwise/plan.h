@@ -2,6 +2,7 @@
 #pragma once
 
 #include "functions/names.h"
+#include "ops/cast/problem.h"
 #include "runtime/plan.h"
 #include "runtime/view.h"
 
@@ -13,9 +14,6 @@ typedef enum PointwiseVariant {
     POINTWISE_GPU,      /* gpu_kernel_impl, in cuda/CUDALoops.cuh */
     POINTWISE_PORTABLE, /* docs/portable.md */
 } PointwiseVariant;
-
-/* What a float beyond an integer's range is converted to. */
-typedef enum Cast { CAST_SATURATING, CAST_X86, CAST_CUDA } Cast;
 
 typedef struct PointwisePlan {
     PointwiseVariant variant;

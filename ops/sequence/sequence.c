@@ -38,21 +38,29 @@ static const Param full_params[] = {
     PARAM(FullArgs, device, DEVICE, "cpu"),
 };
 
+static tn_status fill_with(const Call *call, const View *output, const View *value) {
+    Pointwise fill;
+    pointwise_init(&fill, FUNCTION_convert, 1);
+    fill.constants[0] = read_scalar(value);
+    return launch_pointwise(call, &fill, value_type(value->dtype), output, (const View *[]){NULL},
+                            1);
+}
+
 static tn_status define_full(Call *call, const void *arguments) {
     const FullArgs *args = arguments;
     const View *value = &args->fill_value->view;
     if (!is_host_scalar(value))
         return FAIL(TN_ERROR_ARGUMENT, "'fill_value' is %s, not a number", view_text(value).chars);
+    TRY(require_arithmetic(value->dtype, "fill_value"));
     tn_dtype dtype = args->dtype;
-    View output;
+    View output, element;
     if (!dtype) TRY(result_type(&dtype, &value, 1));
     TRY(check_fits(value, dtype));
     TRY(give_output(call, &output, args->size, dtype, TAKES_STRIDES));
-    Pointwise fill;
-    pointwise_init(&fill, FUNCTION_convert, 1);
-    fill.constants[0] = read_scalar(value);
-    return launch_pointwise(call, &fill, value_type(value->dtype), &output, (const View *[]){NULL},
-                            1);
+    if (!is_storage_only(dtype)) return fill_with(call, &output, value);
+    TRY(call_temporary(call, &element, &value->shape, row_major(0), value->dtype));
+    TRY(fill_with(call, &element, value));
+    return launch_convert(call, &output, &element);
 }
 
 static void put_size_and_dtype(const Sampler *s) {
@@ -76,6 +84,7 @@ const Op op_full = {
     PARAMS(full_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_full,
+    .takes_storage_only = true,
 };
 
 tn_status tn_full(const tn_context *context, tn_tensor **out, tn_ints size, double fill_value,

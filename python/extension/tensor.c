@@ -56,8 +56,9 @@ static PyObject *get_address(PyObject *self, void *unused) {
 
 /* Takes the next elements, as lists that are nested from `dim` on. */
 // NOLINTNEXTLINE(misc-no-recursion): once for each dim
-static PyObject *nest(const char **at, tn_dtype_kind kind, tn_ints shape, int dim) {
+static PyObject *nest(const char **at, tn_dtype dtype, tn_ints shape, int dim) {
     if (dim == shape.count) {
+        const tn_dtype_kind kind = tn_dtype_describe(dtype)->kind;
         union {
             double real;
             int64_t integer;
@@ -66,11 +67,12 @@ static PyObject *nest(const char **at, tn_dtype_kind kind, tn_ints shape, int di
         *at += sizeof value;
         return kind == TN_KIND_FLOAT  ? PyFloat_FromDouble(value.real)
                : kind == TN_KIND_BOOL ? PyBool_FromLong(value.integer)
+               : dtype == TN_UINT64   ? PyLong_FromUnsignedLongLong((uint64_t)value.integer)
                                       : PyLong_FromLongLong(value.integer);
     }
     PyObject *list = PyList_New(shape.values[dim]);
     for (int64_t i = 0; list && i < shape.values[dim]; i++) {
-        PyObject *item = nest(at, kind, shape, dim + 1);
+        PyObject *item = nest(at, dtype, shape, dim + 1);
         if (!item || PyList_SetItem(list, i, item) < 0) Py_CLEAR(list);
     }
     return list;
@@ -85,7 +87,8 @@ static PyObject *tolist(PyObject *self, PyObject *unused) {
     const char *at = values;
     const tn_status status = tn_to_host(NULL, values, count * sizeof(double), tensor,
                                         kind == TN_KIND_FLOAT ? TN_FLOAT64 : TN_INT64);
-    PyObject *list = succeeded(status) ? nest(&at, kind, tn_tensor_shape(tensor), 0) : NULL;
+    PyObject *list =
+        succeeded(status) ? nest(&at, tn_tensor_dtype(tensor), tn_tensor_shape(tensor), 0) : NULL;
     free(values);
     return list;
 }

@@ -154,7 +154,8 @@ def _of_numbers(data: Any, dtype: Any) -> Tensor:
             raise ValueError("the lists differ in length")
         items = [inner for item in items for inner in item]
     are_integers = bool(items) and all(isinstance(item, int) for item in items)
-    words = array.array("q" if are_integers else "d", items).tobytes()
+    is_unsigned = are_integers and min(items) >= 0 and str(dtype).endswith("uint64")
+    words = array.array("Q" if is_unsigned else "q" if are_integers else "d", items).tobytes()
     are_flags = all(isinstance(item, bool) for item in items)
     natural = ("bool" if are_flags else "int64") if are_integers else "float32"
     result: Tensor = _core.Op("to")(_core.from_bytes(words, are_integers), dtype or natural)

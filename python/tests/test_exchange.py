@@ -139,3 +139,19 @@ def test_an_export_says_whether_it_is_a_copy(device, copy):
 def test_an_export_to_a_device_that_is_not_there_is_a_buffer_error(dl_device):
     with pytest.raises(BufferError, match="cannot export"):
         tenon.tensor([1.0]).__dlpack__(dl_device=dl_device)
+
+
+@pytest.mark.parametrize(
+    "name", ["int16", "uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"]
+)
+def test_narrow_and_unsigned_dtypes_cross_to_pytorch_and_its_files(name, tmp_path):
+    from safetensors.torch import load_file
+
+    x = torch.tensor([0, 3, 96]).to(getattr(torch, name))
+    ours = tenon.tensor(x)
+    assert (ours.dtype, ours.tolist()) == (name, [0, 3, 96])
+    tenon.save(tmp_path / "x.safetensors", {"x": ours})
+    saved = load_file(tmp_path / "x.safetensors")["x"]
+    for back in (torch.from_dlpack(ours), saved):
+        assert (back.dtype, back.tolist()) == (x.dtype, [0, 3, 96])
+    assert tenon.load(tmp_path / "x.safetensors")["x"].dtype == name

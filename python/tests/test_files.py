@@ -77,9 +77,8 @@ def save_npz(tensors, path):
 
 
 ODD_FILES = [
-    (save_file, "x.safetensors", W.to(torch.float8_e4m3fn)),
-    (save_file, "x.safetensors", W.to(torch.uint16)),
-    (torch.save, "x.pt", W.short()),
+    (save_file, "x.safetensors", W.cfloat()),
+    (torch.save, "x.pt", W.to(torch.float8_e4m3fnuz)),
     (torch.save, "x.pt", W.to_sparse()),
     (torch.save, "x.pt", W.to("meta")),
     (torch.save, "pytorch_model.bin", W.cfloat()),
@@ -198,10 +197,22 @@ def test_writing_to_standard_output_keeps_what_it_holds():
 
 def test_a_result_that_we_cannot_hold_is_not_taken_as_absent(command):
     x = torch.randn(4, 9)
-    save_file({"0": x.sum(1).to(torch.float8_e4m3fn), "other": W}, "mine.safetensors")
+    save_file({"0": x.sum(1).cfloat(), "other": W}, "mine.safetensors")
     tenon.Case("sum", {"input": x, "dim": [1]}).save("case.safetensors")
     reason = "mine.safetensors: tensor '0'"
     with pytest.raises(tenon.Error, match=reason):
         tenon.explain("case.safetensors", b="mine.safetensors")
     status, printed = command("explain", "case.safetensors", "--b", "mine.safetensors")
     assert status == 2 and reason in printed
+
+
+def test_the_upper_half_of_uint64_stays_positive(command):
+    values = [2**64 - 1, 2**63]
+    assert np.from_dlpack(tenon.tensor(values, "uint64")).tolist() == values
+    np.save("u.npy", np.array(values, ">u8"))
+    np.save("i.npy", np.array(values, "u8").view("i8"))
+    assert [x.tolist() for x in tenon.load("u.npy").values()] == [values]
+    status, printed = command("diff", "u.npy", "i.npy")
+    assert (
+        status == 1 and "2 of 2 elements differ" in printed and f": {values[0]} and -1" in printed
+    )

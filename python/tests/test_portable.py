@@ -85,7 +85,7 @@ def test_a_strict_block_raises_and_changes_nothing():
             "lgamma": lambda: torch.arange(5).lgamma(),
             "scatter": lambda: x.scatter(0, torch.tensor([1, 1]), x),
             "mul": lambda: x.to(torch.complex64) * 2j,
-            "_to_copy": lambda: x.to(torch.float8_e4m3fn),
+            "_to_copy": lambda: x.to(torch.float8_e4m3fnuz),
             "poisson": lambda: torch.poisson(x),
         }.items():
             with pytest.raises(tenon.Error, match=f"make {name} portable"):

@@ -17,7 +17,10 @@ Compute = Callable[[str, Arguments], list[Any]]
 
 DTYPES = frozenset(
     getattr(torch, name)
-    for name in names("float64 float32 float16 bfloat16 int64 int32 int8 uint8 bool")
+    for name in names(
+        """float64 float32 float16 bfloat16 float8_e4m3fn float8_e5m2 int64 int32 int16 int8 uint64
+        uint32 uint16 uint8 bool"""
+    )
 )
 
 
@@ -215,4 +218,6 @@ def _fits(kind: int, value: Any) -> bool:
         return kind in (Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND)
     if isinstance(value, torch.dtype):
         return value in DTYPES
+    if kind == Kind.OPERAND and isinstance(value, int):
+        return value < 2**63  # PyTorch takes a larger one as a uint64
     return kind not in (Kind.TENSOR, Kind.UPDATED_TENSOR) and not isinstance(value, complex)

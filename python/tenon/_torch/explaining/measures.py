@@ -9,7 +9,7 @@ from tenon._step import NonFinite
 from tenon._torch.interception.aten import is_plain
 
 READABLE = {torch.float64, torch.float32, torch.float16, torch.bfloat16}
-READABLE |= {torch.int64, torch.int32, torch.int8, torch.uint8, torch.bool}
+READABLE |= {torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.bool}
 
 
 def is_comparable(value: Any) -> bool:
