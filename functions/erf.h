@@ -114,8 +114,8 @@ SPECIALISED float simulated_erf(float x) {
                                         -0x1.49b334p-5F, 0x1.46aa32p-3F,   0x1.d369f2p-1F,
                                         0x1.421428p-1F};
     const float a = fabsf(x);
-    const float near_zero = fmaf(GPU_POLYNOMIAL(series, x * x), x, x);
-    const float tail = special_exp2(fmaf(GPU_POLYNOMIAL(tail_series, a), -a, -a));
+    const float near_zero = fmaf(POLYNOMIAL(series, x * x), x, x);
+    const float tail = special_exp2(fmaf(POLYNOMIAL(tail_series, a), -a, -a));
     return a >= 0x1.00c1fcp0F ? copysignf(1 - tail, x) : near_zero;
 }
 #else
@@ -130,7 +130,7 @@ SPECIALISED double simulated_erf(double x) {
         0x1.0e37a3108bc8bp-14,  0x1.b292d828e5cb2p-16,  -0x1.356626ebf9bfap-11,
         0x1.bca68f73d6afcp-10,  -0x1.b6b69ebbc280bp-13, -0x1.396685912a453p-6,
         0x1.a4f4e2a1abef8p-4,   0x1.45f306dc9c8bbp-1,   0x1.06eba8214db69p-3};
-    const double a = fabs(x), factor = GPU_POLYNOMIAL(series, a);
+    const double a = fabs(x), factor = POLYNOMIAL(series, a);
     const double t = fma(factor, a, a), t_low = fma(factor, a, a - t);
     const GpuExponential e = gpu_exponential(-t);
     const double result = fma(-(e.rest + fma(e.curve, e.rest, -t_low)), e.scale, 1 - e.scale);

@@ -27,11 +27,9 @@ FORMULA Exponential split_exp(Value x, Value x_low) {
     return split;
 }
 
-/* Scaling in two halves reaches both the subnormals and the largest numbers. */
 FORMULA Value exp_of_sum(Value x, Value x_low) {
     const Exponential e = split_exp(within_limit(x, EXP_LIMIT), fabs(x) < EXP_LIMIT ? x_low : 0);
-    const Value half = nearest_whole(e.exponent / 2);
-    return (1 + e.excess) * two_to_the(half) * two_to_the(e.exponent - half);
+    return times_two_to_the(1 + e.excess, e.exponent);
 }
 
 FORMULA Value portable_exp(Value x) {

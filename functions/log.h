@@ -33,13 +33,23 @@ FORMULA Value atanh_series(Value z, int first, int last) {
     return series;
 }
 
-/* log(1 + f) = 2 atanh(s), where s = f / (2 + f), and so 2s = f - sf. */
-FORMULA Value portable_log(Value x) {
-    const Exponential split = split_number(x);
-    const Value n = split.exponent, f = split.excess, s = f / (2 + f), z = s * s;
-    const Value rest = fma(-s, fma(-z, atanh_series(z, 1, LOG_TERMS), f), n * LN2_LOW);
-    const Value y = fma(n, LN2_HIGH, f + rest);
+/* log(1 + f) - f + addend. The logarithm is 2 atanh(s), where s = f / (2 + f), so 2s = f - sf. */
+FORMULA Value log_curve(Value f, Value addend) {
+    const Value s = f / (2 + f), z = s * s;
+    return fma(-s, fma(-z, atanh_series(z, 1, LOG_TERMS), f), addend);
+}
+
+FORMULA Value log_of_parts(Exponential x) {
+    return fma(x.exponent, LN2_HIGH, x.excess + log_curve(x.excess, x.exponent * LN2_LOW));
+}
+
+/* A logarithm of x, given what it is if x is positive and finite. */
+FORMULA Value finish_log(Value x, Value y) {
     return x > 0 ? (x < VALUE_HIGHEST ? y : x) : x == 0 ? VALUE_LOWEST : (Value)NAN;
+}
+
+FORMULA Value portable_log(Value x) {
+    return finish_log(x, log_of_parts(split_number(x)));
 }
 
 MATH_FUNCTION(log)
@@ -49,36 +59,8 @@ FORMULA Value log_formula(Evaluation *e) {
 }
 
 #if BUILDING(HOST_KERNELS)
-#include "functions/support/cuda_math.h"
+#include "functions/support/cuda_log.h"
 #include "functions/support/host_math.h"
-
-#ifdef VALUE_FLOAT32
-SPECIALISED float simulated_log(float x) {
-    static const float series[] = {-0x1.0aa04ep-3F, 0x1.2073ecp-3F,  -0x1.f19b98p-4F,
-                                   0x1.1e52aap-3F,  -0x1.55b172p-3F, 0x1.99da16p-3F,
-                                   -0x1.fffe44p-3F, 0x1.5554fp-2F,   -0.5F};
-    const GpuSplit parts = gpu_split(x, 2.0F / 3);
-    const float f = parts.significand - 1;
-    const float log_significand = fmaf(f * GPU_POLYNOMIAL(series, f), f, f);
-    float result = fmaf(parts.exponent, (float)M_LN2, log_significand);
-    result = x < INFINITY ? result : x;
-    result = x < 0 ? NAN : result;
-    return x == 0 ? -INFINITY : result;
-}
-#else
-SPECIALISED double simulated_log(double x) {
-    static const double series[] = {
-        0x1.1380b3ae80f1ep-20, 0x1.0ee258b7a8b04p-18, 0x1.3b2669f02676fp-16, 0x1.745cba9ab0956p-14,
-        0x1.c71c72d1b5154p-12, 0x1.24924923be72dp-9,  0x1.999999999a3c4p-7,  0x1.5555555555554p-4};
-    const LogArgument argument = log_argument(x);
-    const double u = argument.u.high;
-    const double low = fma(u * u * GPU_POLYNOMIAL(series, u * u), u, argument.u.low);
-    const GpuPair sum = add_octaves((GpuPair){u, low}, argument.exponent);
-    double result = x == HUGE_VAL ? x : sum.high + sum.low;
-    result = x < 0 ? gpu_invalid : result;
-    return unless_nan(x, x == 0 ? -HUGE_VAL : result);
-}
-#endif
 
 SPECIALISED Vector sleef_log(Vector x) {
     return SLEEF(log)(x);

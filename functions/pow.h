@@ -112,7 +112,7 @@ SPECIALISED GpuPair gpu_precise_log2(float x) {
     const float gpu_reciprocal = special_reciprocal(parts.significand + 1);
     const float u = 2 * f * gpu_reciprocal;
     const float u_low = gpu_reciprocal * fmaf(-u, f, 2 * (f - u));
-    const float curve = GPU_POLYNOMIAL(series, u * u) * (u * u);
+    const float curve = POLYNOMIAL(series, u * u) * (u * u);
 
     const float high = fmaf(u, log2_e, parts.exponent);
     float low = fmaf(u, log2_e, parts.exponent - high);
@@ -131,7 +131,7 @@ SPECIALISED float gpu_precise_exp2(GpuPair x) {
                                    0x1.62e43p-1F,
                                    1};
     const float whole = rintf(saturate(x.high, -152, 152));
-    const float significand = GPU_POLYNOMIAL(series, x.low + (x.high - whole));
+    const float significand = POLYNOMIAL(series, x.low + (x.high - whole));
     /* 2^n may not be a float. Of these two steps only the second can round. */
     const int32_t n = (int32_t)whole;
     const float result = significand * power_of_two(n / 2) * power_of_two(n - n / 2);
@@ -160,7 +160,7 @@ SPECIALISED GpuPair cubic_coefficient(double u) {
     static const double series[] = {
         0x1.0f5ff7d2cafe2p-20, 0x1.0f5d241ad3b5ap-18, 0x1.3b20a75488a3fp-16, 0x1.745cde4faecd5p-14,
         0x1.c71c7258a578bp-12, 0x1.249249242b91p-9,   0x1.9999999999dfbp-7};
-    const double square = u * u, factor = GPU_POLYNOMIAL(series, square);
+    const double square = u * u, factor = POLYNOMIAL(series, square);
     const double high = fma(square, factor, 1.0 / 12);
     return gpu_pair_sum(high, fma(square, factor, 1.0 / 12 - high) - 0x1.6a4cb00b9e7bp-59);
 }

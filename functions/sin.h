@@ -134,6 +134,14 @@ FORMULA bool is_large_angle(Value x) {
     return (size >= LARGE_ANGLE) & (size < VALUE_HIGHEST);
 }
 
+/* A batch with no large angle needs no branch, and so its loop vectorises. */
+FORMULA bool has_large_angle(MathBatch batch) {
+    int large = 0;
+    for (int64_t i = 0; i < batch.count; i++)
+        large |= is_large_angle(batch.x[i]);
+    return large;
+}
+
 FORMULA Angle reduce_angle(Value x) {
     return is_large_angle(x) ? reduce_large_angle(x) : reduce_small_angle(x);
 }
@@ -160,12 +168,8 @@ FORMULA Value cos_formula(Evaluation *e) {
 #if BUILDING(HOST_KERNELS)
 #include "functions/support/host_math.h"
 
-/* A batch with no large angle needs no branch, and so its loop vectorises. */
 static void run_sine(MathBatch batch, Bits quarters) {
-    int large = 0;
-    for (int64_t i = 0; i < batch.count; i++)
-        large |= is_large_angle(batch.x[i]);
-    if (large) {
+    if (has_large_angle(batch)) {
         for (int64_t i = 0; i < batch.count; i++)
             batch.results[i] = sine_of(reduce_angle(batch.x[i]), quarters);
         return;

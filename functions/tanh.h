@@ -25,7 +25,7 @@ SPECIALISED float simulated_tanh(float x) {
     static const float series[] = {0x1.01e104p-6F, -0x1.ac795cp-5F, 0x1.10b282p-3F, -0x1.5553dap-2F,
                                    0};
     const float a = fabsf(x);
-    const float near_zero = fmaf(GPU_POLYNOMIAL(series, x * x), x, x);
+    const float near_zero = fmaf(POLYNOMIAL(series, x * x), x, x);
     const float beyond = fmaf(special_reciprocal(special_exp2(a * (2 * log2_e)) + 1), -2, 1);
     return a >= 0.6F ? copysignf(a >= 0x1.205968p3F ? 1 : beyond, x) : near_zero;
 }
@@ -37,7 +37,7 @@ SPECIALISED double simulated_tanh(double x) {
         -0x1.226e1f3cf1ef5p-7,  0x1.664f47ec0c8cfp-6,   -0x1.ba1ba1b80ab4p-5,
         0x1.111111110fa4ap-3,   -0x1.555555555555p-2,   0};
     const double a = fabs(x);
-    const double near_zero = fma(GPU_POLYNOMIAL(series, x * x), x, x);
+    const double near_zero = fma(POLYNOMIAL(series, x * x), x, x);
     const GpuExponential e = gpu_exponential(2 * a);
     const double one_minus_e = fma(-fma(e.curve, e.rest, e.rest), e.scale, 1 - e.scale);
     const double beyond = fma(gpu_reciprocal(2 - one_minus_e), -2.0, 1.0);

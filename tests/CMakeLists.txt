@@ -8,7 +8,7 @@ set(host_suites audit bench call command demo dtype embedding explain files limi
 set(backend_suites
   cast
   batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
-  rowwise)
+  rowwise transcendental)
 
 set(sources allocation exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
@@ -72,6 +72,9 @@ foreach(backend torch portable cuda_portable sim exact)
   add_suite(cast ${backend})
 endforeach()
 add_suite(portable sim)
+foreach(backend sim portable exact)
+  add_suite(transcendental ${backend})
+endforeach()
 add_suite(demo cudnn)
 add_suite(recorded cpu)
 add_suite(gemm wmma)

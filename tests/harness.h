@@ -123,3 +123,4 @@ void add_rowwise_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);
+void add_transcendental_tests(TCase *tests);

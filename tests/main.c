@@ -44,6 +44,7 @@ static const struct {
     {"streams", add_streams_tests},
     {"op_table", add_op_table_tests},
     {"tensor", add_tensor_tests},
+    {"transcendental", add_transcendental_tests},
 };
 
 static const Backend backends[] = {

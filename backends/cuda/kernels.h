@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dispatch/kernel.h"
+#include "ops/pointwise/function_flags.h"
 
 #define VARIANT(name) JOIN(name, VALUE_NAME)
 
@@ -31,7 +32,8 @@ bool has_room_for_four_stages(const Launch *launch);
 /* replay/ */
 Kernel cuda_replay_reduce_float32, cuda_replay_reduce_float64;
 Kernel cuda_reduce_pairwise_float32, cuda_reduce_pairwise_float64;
-Kernel cuda_replay_map_float32, cuda_replay_map_float64, cuda_fused_log_or_pow;
+Kernel cuda_replay_map_float32, cuda_replay_map_float64, cuda_fused_math;
+bool needs_fused_math(Function function);
 Kernel cuda_replay_scan_float32, cuda_replay_scan_float64;
 Kernel cuda_scan_pairwise_float32, cuda_scan_pairwise_float64;
 Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;

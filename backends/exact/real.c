@@ -140,6 +140,12 @@ Real evaluate(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), Real x) {
     return to_odd(result, function(result, x, MPFR_RNDZ));
 }
 
+Real evaluate_binary(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t), Real a,
+                     Real b) {
+    mpfr_ptr result = fresh(WORKING_BITS);
+    return to_odd(result, function(result, a, b, MPFR_RNDZ));
+}
+
 Real square_root(Real x) {
     return evaluate(mpfr_sqrt, x);
 }

@@ -62,6 +62,8 @@ Real exponential(Real x);
 Real logistic(Real x);
 /* For MPFR's other functions: evaluate(mpfr_tanh, x). */
 Real evaluate(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t), Real x);
+Real evaluate_binary(int (*function)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t), Real a,
+                     Real b);
 
 double nearest_double(Real x);
 /* A double that rounds to any narrower type as `x` itself would. */

@@ -9,18 +9,6 @@
 
 #include <float.h>
 
-/* Horner's rule over an array of coefficients, the highest first. */
-#define GPU_POLYNOMIAL(coefficients, x)                                                            \
-    gpu_polynomial(coefficients, sizeof(coefficients) / sizeof *(coefficients), x)
-
-SPECIALISED Value gpu_polynomial(const Value *coefficients, size_t count, Value x) {
-    Value sum = coefficients[0];
-#pragma GCC unroll 32
-    for (size_t i = 1; i < count; i++)
-        sum = fma(sum, x, coefficients[i]);
-    return sum;
-}
-
 /* A number held as a sum, for twice the precision. */
 typedef struct GpuPair {
     Value high, low;
@@ -49,6 +37,13 @@ SPECIALISED float power_of_two(int32_t n) {
 SPECIALISED float saturate(float x, float low, float high) {
     const float raised = x > low ? x : low;
     return raised < high ? raised : high;
+}
+
+/* e^x 2^shift, as sinh, cosh and erfc compute it. That is not how exp itself does. */
+SPECIALISED float gpu_shifted_exp(float x, int32_t shift) {
+    const int32_t n = (int32_t)saturate(x * log2_e, -126, 126);
+    const float rest = fmaf((float)-n, LN2_LOW, fmaf((float)-n, LN2_HIGH, x));
+    return special_exp2(rest * log2_e) * power_of_two(n + shift);
 }
 
 typedef struct GpuSplit {
@@ -90,18 +85,29 @@ SPECIALISED double gpu_reciprocal(double x) {
     return fma(fma(error, error, error), estimate, estimate);
 }
 
-/* The double exp, which pow is also made of. */
-SPECIALISED double simulated_exp(double x) {
+/* Two steps from the unit's estimate, for a positive, normal x. */
+SPECIALISED double gpu_square_root(double x) {
+    const double estimate = special_rsqrt_double(x), half = estimate / 2, rough = x * estimate;
+    const double root = fma(fma(-rough, rough, x), half, rough);
+    return fma(fma(-root, root, x), fma(fma(-estimate, root, 1.0), half, half), root);
+}
+
+/* For |x| <= log(2) / 2. */
+SPECIALISED double gpu_exp_near_zero(double x) {
     static const double series[] = {
         0x1.ade1569ce2bdfp-26, 0x1.28af3fca213eap-22, 0x1.71dee62401315p-19, 0x1.a01997c89eb71p-16,
         0x1.a01a014761f65p-13, 0x1.6c16c1852b7afp-10, 0x1.1111111122322p-7,  0x1.55555555502a1p-5,
         0x1.5555555555511p-3,  0x1.000000000000bp-1,  0x1.0000000000000p0,   0x1.0000000000000p0};
+    return POLYNOMIAL(series, x);
+}
+
+/* The double exp, which pow is also made of. */
+SPECIALISED double simulated_exp(double x) {
     const double n = fma(x, M_LOG2E, integer_shift) - integer_shift;
     const double rest = fma(n, -ln2_low, fma(n, -M_LN2, x));
     /* 2^n may not be a double. Of these two steps only the second can round. */
     const double half = rint(n / 2);
-    const double result =
-        GPU_POLYNOMIAL(series, rest) * power_of_two(half) * power_of_two(n - half);
+    const double result = gpu_exp_near_zero(rest) * power_of_two(half) * power_of_two(n - half);
     const double limit = x < 0 ? 0 : HUGE_VAL;
     return unless_nan(x, fabs(x) < 745 ? result : limit);
 }
@@ -119,7 +125,7 @@ SPECIALISED GpuExponential gpu_exponential(double x) {
         0x1.555555555554p-3,   0x1.0000000000005p-1};
     const double n = (double)rintf((float)x * (float)M_LOG2E);
     const double rest = fma(-n, M_LN2, x);
-    return (GpuExponential){power_of_two(n), rest, rest * GPU_POLYNOMIAL(series, rest)};
+    return (GpuExponential){power_of_two(n), rest, rest * POLYNOMIAL(series, rest)};
 }
 
 /* x = 2^exponent m, with m near 1, and log m = 2 atanh(u / 2) for u = 2 (m - 1) / (m + 1). */

@@ -12,6 +12,7 @@ typedef struct MathBatch {
     Value *results;
     const Value *x, *y; /* `y` is for functions of two */
     int64_t count;
+    bool is_native; /* no plan is followed, so the routine may take any accurate library */
 } MathBatch;
 
 /* A math function on the CPU, as one of the libraries computes it. */

@@ -55,6 +55,33 @@ FORMULA Value two_to_the(Value whole) {
     return value_of((bits_of(whole + ROUNDER) + EXPONENT_BIAS) << FRACTION_BITS);
 }
 
+/* Scaling in two halves reaches both the subnormals and the largest numbers. */
+FORMULA Value times_two_to_the(Value x, Value whole) {
+    const Value half = nearest_whole(whole / 2);
+    return x * two_to_the(half) * two_to_the(whole - half);
+}
+
+/* x + count * pi / 2, for a count of 0, 1 or 2. The product of these two factors is nearer to
+ * pi / 2 than any one Value is. */
+FORMULA Value plus_quarter_turns(Value x, Value count) {
+#ifdef VALUE_FLOAT32
+    return fma(count * 0x1.ddcb02p-1F, 0x1.aee9d6p0F, x);
+#else
+    return fma(count * 0x1.dd9ad336a05p-1, 0x1.af154eeb562d6p0, x);
+#endif
+}
+
+/* Horner's rule over an array of coefficients, the highest first. */
+#define POLYNOMIAL(coefficients, x) horner(coefficients, COUNT_OF(coefficients), x)
+
+FORMULA Value horner(const Value *coefficients, int count, Value x) {
+    Value sum = coefficients[0];
+    UNROLLED
+    for (int i = 1; i < count; i++)
+        sum = fma(sum, x, coefficients[i]);
+    return sum;
+}
+
 /* NaN stays. */
 FORMULA Value within_limit(Value x, Value limit) {
     return x > limit ? limit : x < -limit ? -limit : x;

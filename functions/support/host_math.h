@@ -44,6 +44,40 @@ SPECIALISED void run_vector_pairs(Vector function(Vector, Vector), MathBatch bat
                               vector_read(VALUE_DTYPE, batch.y, i, left)));
 }
 
+/* As run_scalars, for a long function: its code appears once, since the tail fills a vector too. */
+SPECIALISED void run_lanes(Value function(Value), MathBatch batch) {
+    for (int64_t i = 0, left = batch.count; left > 0; i += VECTOR_LANES, left -= VECTOR_LANES) {
+        Value lanes[VECTOR_LANES];
+        vector_store(lanes, vector_read(VALUE_DTYPE, batch.x, i, left));
+#pragma omp simd
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            lanes[lane] = function(lanes[lane]);
+        vector_write(VALUE_DTYPE, batch.results, i, left, vector_load(lanes));
+    }
+}
+
+/* A function of one argument, in each library. */
+typedef struct MathVersions {
+    Vector (*sleef)(Vector);
+    Value (*libm)(Value), (*portable)(Value);
+    Value (*cuda)(Value); /* NULL if the portable version has CUDA's bits */
+} MathVersions;
+
+/* Native kernels take the portable version. It is quicker than SLEEF's, and it does not overflow
+ * early, as SLEEF's hyperbolic functions do. */
+SPECIALISED void run_version(MathLibrary library, MathBatch batch, MathVersions versions) {
+    const bool is_portable = batch.is_native || (library == MATH_CUDA && !versions.cuda);
+    switch (is_portable ? MATH_PORTABLE : library) {
+    case MATH_SLEEF:
+    case MATH_ROUNDED: run_vectors(versions.sleef, batch); break;
+    case MATH_LIBM: run_scalars(versions.libm, batch); break;
+    case MATH_CUDA:
+        if (versions.cuda) run_lanes(versions.cuda, batch);
+        break;
+    case MATH_PORTABLE: run_lanes(versions.portable, batch); break;
+    }
+}
+
 enum { MOST_INTERLEAVED = 8 };
 
 /* For a function that takes `width` vectors at once, since one alone would wait on its own chain of

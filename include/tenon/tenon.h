@@ -11,5 +11,6 @@
 #include <tenon/plan.h>
 #include <tenon/recurrent.h>
 #include <tenon/sample.h>
+#include <tenon/transcendental.h>
 
 #endif

@@ -21,5 +21,8 @@ Tails cpu_tails(const Pointwise *problem, const EmulationTarget *target, int64_t
 /* For a function that PyTorch's CPU takes from SLEEF, and from the C library in the tails. */
 FunctionPlanner plan_sleef_on_cpu;
 
+/* For one that it takes from the C library alone. */
+FunctionPlanner plan_libm_on_cpu;
+
 /* For one that it takes from MKL or oneDNN. Those are closed, and mostly round correctly. */
 FunctionPlanner plan_closed_on_cpu;

@@ -44,6 +44,12 @@ const FidelityRule *plan_sleef_on_cpu(PointwisePlan *plan, const EmulationTarget
     return function_rules(problem);
 }
 
+const FidelityRule *plan_libm_on_cpu(PointwisePlan *plan, const EmulationTarget *target,
+                                     const Pointwise *problem) {
+    if (target->kind == TARGET_CPU) plan->math_function = MATH_LIBM;
+    return function_rules(problem);
+}
+
 const FidelityRule *plan_closed_on_cpu(PointwisePlan *plan, const EmulationTarget *target,
                                        const Pointwise *problem) {
     if (target->kind == TARGET_CPU && result_dtype(problem) == TN_FLOAT32)

@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import cases_transcendental
 import drawing
 import rare_cases
 from drawing import (
@@ -223,6 +224,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     row_backward: 4,
     arithmetic: 10,
     function: 6,
+    cases_transcendental.transcendental: 6,
     pooling: 3,
     product: 8,
     mma: 1,

@@ -77,7 +77,8 @@ SPECIALISED void answer(FunctionFormula *formula, LoopForm form, MathLibrary lib
     for (int64_t i = 0; line + i < count; i++)
         note_arguments(formula, form, &runs, i, answers, second, call, line + i);
     Value *values = answers->of[call];
-    dry_run(formula, form, call).routine(library, (MathBatch){values, values, second, count});
+    dry_run(formula, form, call)
+        .routine(library, (MathBatch){values, values, second, count, form.is_native});
 }
 
 SPECIALISED Value result_at(FunctionFormula *formula, LoopForm form, const FunctionRuns *runs,

@@ -50,7 +50,7 @@ static void backward_row(const RowOperands *row) {
             y[i] = x[i] * (dy[i] - sums.second);
         return;
     }
-    MATH_ROUTINE(exp)(MATH_SLEEF, (MathBatch){row->spare, x, NULL, length});
+    MATH_ROUTINE(exp)(MATH_SLEEF, (MathBatch){row->spare, x, .count = length});
     for (int64_t i = 0; i < length; i++)
         y[i] = dy[i] - row->spare[i] * sums.value;
 }

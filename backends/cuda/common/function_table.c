@@ -25,8 +25,8 @@ tn_status VARIANT(cuda_pointwise)(Launch *launch, const void *problem) {
 #ifndef VALUE_INT64
 tn_status VARIANT(cuda_replay_map)(Launch *launch, const void *problem) {
     const Map *map = problem;
-    const bool needs_fusing = VALUE_DTYPE == TN_FLOAT64 && map->math == MATH_CUDA &&
-                              (map->function == FUNCTION_log || map->function == FUNCTION_pow);
-    return (needs_fusing ? cuda_fused_log_or_pow : kernels[map->function]->planned)(launch, map);
+    const bool needs_fusing =
+        VALUE_DTYPE == TN_FLOAT64 && map->math == MATH_CUDA && needs_fused_math(map->function);
+    return (needs_fusing ? cuda_fused_math : kernels[map->function]->planned)(launch, map);
 }
 #endif

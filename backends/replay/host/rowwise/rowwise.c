@@ -128,7 +128,7 @@ static void softmax_rows(const PortableRowsJob *job, RowBatch batch) {
         write_rows(ROW_SOFTMAX, *job, batch, shifts, totals);
         return;
     }
-    MATH_ROUTINE(log)(MATH_PORTABLE, (MathBatch){totals, totals, NULL, batch.count});
+    MATH_ROUTINE(log)(MATH_PORTABLE, (MathBatch){totals, totals, .count = batch.count});
     if (function == ROW_LOG_SOFTMAX) write_rows(ROW_LOG_SOFTMAX, *job, batch, shifts, totals);
     for (int64_t r = 0; function == ROW_LOGSUMEXP && r < batch.count; r++)
         store_statistic(rows, rows->centre, batch.first + r,
