@@ -7,7 +7,19 @@
 // clang-format off
 #define OP_TABLE(ROW)                 \
     ROW(sub)                          \
+    ROW(reciprocal)                   \
+    ROW(isnan)                        \
+    ROW(isposinf)                     \
+    ROW(isneginf)                     \
+    ROW(logical_not)                  \
+    ROW(bitwise_not)                  \
     ROW(relu)                         \
+    ROW(threshold)                    \
+    ROW(hardtanh)                     \
+    ROW(prelu)                        \
+    ROW(prelu_kernel)                 \
+    ROW(prelu_kernel_backward)        \
+    ROW(glu_backward)                 \
     ROW(masked_fill)                  \
     ROW(to)                           \
     ROW(sum)                          \

@@ -23,9 +23,12 @@
 #include "dispatch/op_table.h"
 #include "functions/traits.h"
 #include "ops/pointwise/elementwise.h"
+#include "ops/pointwise/function_ops.h"
 #include "ops/pointwise/function_planners.h"
 #include "ops/samples.h"
 
+#include <tenon/activations.h>
+#include <tenon/elementwise.h>
 #include <tenon/ops.h>
 #include <tenon/transcendental.h>
 

@@ -1,4 +1,4 @@
-/* mul and div. */
+/* mul, div and reciprocal. */
 #pragma once
 
 #include "functions/function.h"
@@ -75,22 +75,29 @@ const FunctionTraits div_traits = {
     .is_native_enough = div_is_native_enough,
 };
 
+static const Param div_params[] = {
+    INPUT_PARAM(0, "input", OPERAND),
+    INPUT_PARAM(1, "other", OPERAND),
+    FORM_PARAM("rounding_mode", "none|trunc|floor", "none"),
+};
+
 static tn_status define_div(Call *call, const void *arguments) {
-    const BinaryArgs *args = arguments;
-    const bool integral =
-        !is_floating(args->input->view.dtype) && !is_floating(args->other->view.dtype);
-    return run_elementwise(call, &(Elementwise){FUNCTION_div, TENSOR_LIST(args->input, args->other),
-                                                .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
+    const FunctionArgs *args = arguments;
+    if (args->form == TN_DIV_TRUE)
+        return run_in_reals(call, FUNCTION_div, args->inputs[0], args->inputs[1]);
+    return run_division(call,
+                        args->form == TN_DIV_TRUNC ? FUNCTION_trunc_divide : FUNCTION_floor_divide,
+                        args->inputs[0], args->inputs[1]);
 }
 
 static const tn_workload_info div_workload = {
     &matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("other", "*", POSITIVE))};
 
 const Op op_div = {
-    .info = {"div", "input / other; integers give float32", 1, .aten = "div",
+    .info = {"div", "input / other; with no rounding_mode, integers give float32", 1, .aten = "div",
              AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE, .workload = &div_workload},
     .define = define_div,
-    PARAMS(binary_params),
+    PARAMS(div_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_elementwise,
     .takes_storage_only = true,
@@ -98,6 +105,30 @@ const Op op_div = {
 
 tn_status tn_div(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                  const tn_tensor *other) {
-    return dispatch(&op_div, context, &out, &(BinaryArgs){.input = input, .other = other});
+    return dispatch(&op_div, context, &out, &(FunctionArgs){.inputs = {input, other}});
+}
+
+tn_status tn_div_rounded(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                         const tn_tensor *other, tn_div_mode rounding_mode) {
+    return dispatch(&op_div, context, &out,
+                    &(FunctionArgs){{input, other}, .form = (int)rounding_mode});
+}
+
+static tn_status define_reciprocal(Call *call, const void *arguments) {
+    tn_tensor **one = call_slot(call);
+    TRY(tn_number_int(one, 1));
+    return run_in_reals(call, FUNCTION_div, *one, ((const UnaryArgs *)arguments)->input);
+}
+
+const Op op_reciprocal = {
+    .info = {"reciprocal", "1 / input", 1, .aten = "reciprocal", AUTOCAST(NEVER, TO_FLOAT32),
+             .rounding = TN_ROUNDS_ONCE, .workload = &positive_unary_workload},
+    .define = define_reciprocal,
+    PARAMS(unary_params),
+    APPLIES(div),
+};
+
+tn_status tn_reciprocal(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
+    return dispatch(&op_reciprocal, context, &out, &(UnaryArgs){input});
 }
 #endif

@@ -1,14 +1,29 @@
-/* sigmoid and silu, as ATen's sigmoid_kernel and silu_kernel write them for the CPU and CUDA. */
+/* sigmoid, silu and their backward ops, as ATen's sigmoid_kernel, silu_kernel and
+ * silu_backward_kernel write them for the CPU and CUDA. */
 #pragma once
 
 #include "functions/exp.h"
 
+FORMULA Value sigmoid_of(Evaluation *e, Value x) {
+    return 1 / (1 + math_exp(e, -x));
+}
+
 FORMULA Value sigmoid_formula(Evaluation *e) {
-    return 1 / (1 + math_exp(e, -e->x[0]));
+    return sigmoid_of(e, e->x[0]);
 }
 
 FORMULA Value silu_formula(Evaluation *e) {
     return e->x[0] / (1 + math_exp(e, -e->x[0]));
+}
+
+FORMULA Value sigmoid_backward_formula(Evaluation *e) {
+    const Value dy = e->x[0], y = e->x[1];
+    return dy * (1 - y) * y;
+}
+
+FORMULA Value silu_backward_formula(Evaluation *e) {
+    const Value dy = e->x[0], x = e->x[1], gate = sigmoid_of(e, x);
+    return dy * gate * maybe_fused(e, x, 1 - gate, 1);
 }
 
 #if BUILDING(DEFINITIONS)
@@ -59,5 +74,66 @@ const Op op_silu = {
 
 tn_status tn_silu(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_silu, context, &out, &(UnaryArgs){.input = input});
+}
+
+static Real exact_sigmoid_backward(const Real *x) {
+    return mul(mul(x[0], sub(whole(1), x[1])), x[1]);
+}
+
+/* sigmoid_backward_kernel_cuda, in ATen's cuda/BinaryMiscBackwardOpsKernels.cu. */
+static void replay_sigmoid_backward(Replay r, Elements y, const Elements *x) {
+    const Replay narrow = in_dtype(r, y.dtype);
+    if (rounds_each_step(r, y.dtype))
+        map_into(r, y, FUNCTION_mul,
+                 INPUTS(multiplied(narrow, x[0], subtracted(narrow, number(1), x[1])), x[1]));
+    else
+        map_into(r, y, FUNCTION_sigmoid_backward, x);
+}
+
+const FunctionTraits sigmoid_backward_traits = {
+    .exact = exact_sigmoid_backward,
+    .rules = {{"sigmoid's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .cpu_scalars = CPU_SCALARS_NONE,
+    .replay = replay_sigmoid_backward,
+};
+
+const Op op_sigmoid_backward = {
+    .info = {"sigmoid_backward", "sigmoid's gradient, from its output", 1,
+             .aten = "sigmoid_backward", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &backward_from_output_workload},
+    .define = define_in_floats,
+    PARAMS(backward_from_output_params),
+    APPLIES(sigmoid_backward),
+};
+
+tn_status tn_sigmoid_backward(const tn_context *context, tn_tensor **out,
+                              const tn_tensor *grad_output, const tn_tensor *output) {
+    return dispatch(&op_sigmoid_backward, context, &out,
+                    &(FunctionArgs){.inputs = {grad_output, output}});
+}
+
+static Real exact_silu_backward(const Real *x) {
+    return mul(mul(x[0], logistic(x[1])), add(whole(1), mul(x[1], logistic(negative(x[1])))));
+}
+
+const FunctionTraits silu_backward_traits = {
+    .exact = exact_silu_backward,
+    .rules = {{"silu's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .cpu_scalars = CPU_SCALARS_NONE,
+    .plan = plan_sleef_on_cpu,
+};
+
+const Op op_silu_backward = {
+    .info = {"silu_backward", "silu's gradient", 1, .aten = "silu_backward", AUTOCAST(NEVER, NEVER),
+             .rounding = TN_ROUNDS, .workload = &backward_workload},
+    .define = define_in_floats,
+    PARAMS(backward_params),
+    APPLIES(silu_backward),
+};
+
+tn_status tn_silu_backward(const tn_context *context, tn_tensor **out, const tn_tensor *grad_output,
+                           const tn_tensor *input) {
+    return dispatch(&op_silu_backward, context, &out,
+                    &(FunctionArgs){.inputs = {grad_output, input}});
 }
 #endif

@@ -1,4 +1,5 @@
-/* tanh. The portable one errs by at most 2.42 ULP in float32, and 2.55 in float64. */
+/* tanh and its backward op. The portable tanh errs by at most 2.42 ULP in float32, and 2.55 in
+ * float64. */
 #pragma once
 
 #include "functions/exp.h"
@@ -14,6 +15,15 @@ MATH_FUNCTION(tanh)
 
 FORMULA Value tanh_formula(Evaluation *e) {
     return math_tanh(e, e->x[0]);
+}
+
+/* The derivative of tanh, where its value is y. */
+FORMULA Value tanh_slope(Evaluation *e, Value y) {
+    return maybe_fused(e, -y, y, 1);
+}
+
+FORMULA Value tanh_backward_formula(Evaluation *e) {
+    return e->x[0] * tanh_slope(e, e->x[1]);
 }
 
 #if BUILDING(HOST_KERNELS)
@@ -84,5 +94,41 @@ const Op op_tanh = {
 
 tn_status tn_tanh(const tn_context *context, tn_tensor **out, const tn_tensor *input) {
     return dispatch(&op_tanh, context, &out, &(UnaryArgs){.input = input});
+}
+
+static Real exact_tanh_backward(const Real *x) {
+    return mul(x[0], sub(whole(1), square(x[1])));
+}
+
+/* tanh_backward_kernel_cuda, in ATen's cuda/BinaryMiscBackwardOpsKernels.cu. */
+static void replay_tanh_backward(Replay r, Elements y, const Elements *x) {
+    const Replay narrow = in_dtype(r, y.dtype);
+    if (rounds_each_step(r, y.dtype))
+        map_into(r, y, FUNCTION_mul,
+                 INPUTS(x[0], subtracted(narrow, number(1), multiplied(narrow, x[1], x[1]))));
+    else
+        map_into(r, y, FUNCTION_tanh_backward, x);
+}
+
+const FunctionTraits tanh_backward_traits = {
+    .exact = exact_tanh_backward,
+    .rules = {{"tanh's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .cpu_scalars = CPU_SCALARS_NONE,
+    .replay = replay_tanh_backward,
+};
+
+const Op op_tanh_backward = {
+    .info = {"tanh_backward", "tanh's gradient, from its output", 1, .aten = "tanh_backward",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &backward_from_output_workload},
+    .define = define_in_floats,
+    PARAMS(backward_from_output_params),
+    APPLIES(tanh_backward),
+};
+
+tn_status tn_tanh_backward(const tn_context *context, tn_tensor **out, const tn_tensor *grad_output,
+                           const tn_tensor *output) {
+    return dispatch(&op_tanh_backward, context, &out,
+                    &(FunctionArgs){.inputs = {grad_output, output}});
 }
 #endif

@@ -16,6 +16,7 @@ typedef enum CpuScalars {
     CPU_SCALARS_ALL,
     CPU_SCALARS_SECOND,
     CPU_SCALARS_SECOND_NUMBER, /* the second, if it was given as a number */
+    CPU_SCALARS_NUMBERS,       /* any that was */
     CPU_SCALARS_NONE,
 } CpuScalars;
 

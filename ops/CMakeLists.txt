@@ -17,8 +17,10 @@ target_sources(tenon_core PRIVATE
   index/cat.c
   index/gather.c
   index/triangle.c
+  pointwise/bitwise.c
   pointwise/copy.c
   pointwise/elementwise.c
+  pointwise/function_ops.c
   pointwise/launch.c
   pointwise/plan.c
   pointwise/storage_only.c

@@ -44,6 +44,10 @@ void draw_elementwise(const Sampler *s) {
             put_choice(s, param);
         else if (param->type == TN_PARAM_DTYPE)
             put_text(s, param->name, "%s", tn_dtype_name(sample_any_dtype(s)));
+        else if (param->type == TN_PARAM_BOOL)
+            put_flag(s, param->name);
+        else if (param->type == TN_PARAM_INT)
+            put_text(s, param->name, "%d", (int)sample_int(s, -1, 1));
         else if (param->type == TN_PARAM_FLOAT || strcmp(param->name, "value") == 0)
             put_text(s, param->name, "%d", (int)sample_int(s, 0, 3));
         else if (param->type == TN_PARAM_OPERAND && i > 0 && sample_one_in(s, 4))

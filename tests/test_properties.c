@@ -9,6 +9,13 @@ static bool imitates_pytorch(void) {
     return is_backend("sim") || is_backend("torch");
 }
 
+/* PyTorch multiplies by a float's 1/6 in these, also where the tensors are doubles. */
+static double error_of_rounded_constant(const SampleCall *sample) {
+    const char *op = sample->op->name;
+    const bool takes_sixth = strstr(op, "hardsigmoid") || strcmp(op, "hardswish") == 0;
+    return takes_sixth ? fabs(6 * (double)(1.0F / 6) - 1) : 0;
+}
+
 /* How far a result may lie from `exact`'s, relative to its error scale. */
 static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
     const tn_dtype_info *format = tn_dtype_describe(dtype);
@@ -17,7 +24,8 @@ static double allowed_error(const SampleCall *sample, tn_dtype dtype) {
     const double steps =
         32 * sqrt((double)sample->scale) * tn_dtype_describe(format->opmath)->epsilon;
     if (imitates_pytorch())
-        return 4 * fmax(format->epsilon, tn_dtype_describe(sample->dtype)->epsilon) + steps;
+        return 4 * fmax(format->epsilon, tn_dtype_describe(sample->dtype)->epsilon) + steps +
+               error_of_rounded_constant(sample);
     return has_one_result(sample->op) ? 0 : format->epsilon + steps;
 }
 

@@ -5,7 +5,7 @@
 #include "ops/value.h"
 #include "runtime/plan.h"
 
-enum { MAX_MATH_CALLS = 3 };
+enum { MAX_MATH_CALLS = 4 };
 
 /* Arguments for a math function, and room for its results, which may be where `x` is. */
 typedef struct MathBatch {

@@ -2,8 +2,10 @@
 #ifndef TENON_TENON_H
 #define TENON_TENON_H
 
+#include <tenon/activations.h>
 #include <tenon/call.h>
 #include <tenon/dlpack.h>
+#include <tenon/elementwise.h>
 #include <tenon/files.h>
 #include <tenon/graph.h>
 #include <tenon/nn.h>

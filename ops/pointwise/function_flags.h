@@ -12,6 +12,10 @@ enum FunctionFlag {
     GIVES_BOOL = 8,   /* it compares, and so no plan changes its result */
     CONVERTS = 16,    /* it only changes the dtype */
     REPLAY_ONLY = 32, /* no op is made of it alone, and it needs no native kernel */
+    /* Few models spend time in it, so only its 32-bit and 16-bit native kernels are specialised.
+     * That keeps the build small. */
+    RARE = 64,
+    INTEGERS_ONLY = 128, /* it needs no kernels in the floating value types */
 };
 
 /* A function's arguments are its inputs, and then its scalar parameters. */

@@ -102,6 +102,7 @@ bool passes_as_constant(const Call *call, Function function, int index, const Vi
     case CPU_SCALARS_ALL: return true;
     case CPU_SCALARS_SECOND: return index == 1;
     case CPU_SCALARS_SECOND_NUMBER: return index == 1 && input->is_number;
+    case CPU_SCALARS_NUMBERS: return input->is_number;
     case CPU_SCALARS_NONE: break;
     }
     return false;

@@ -21,11 +21,13 @@ typedef struct FunctionRuns {
     bool streams;
 } FunctionRuns;
 
+/* It writes every NaN as the canonical one. */
+typedef void PlannedLoop(const FunctionRuns *runs, bool fused, MathLibrary library);
+
 typedef struct FunctionLoops {
     unsigned flags;
     void (*native)(const FunctionRuns *runs);
-    /* It writes every NaN as the canonical one. */
-    void (*planned)(const FunctionRuns *runs, bool fused, MathLibrary library);
+    PlannedLoop *planned;
 } FunctionLoops;
 
 /* NULL if the function has none for this value type. */

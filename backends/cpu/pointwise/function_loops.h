@@ -13,6 +13,13 @@ enum {
     PREFETCHED_INPUTS = 3,
 };
 
+/* GCC would compile a second copy for the constants that borrow_planned_loop passes. */
+#ifdef __clang__
+#define NEVER_COPIED static __attribute__((noinline))
+#else
+#define NEVER_COPIED static __attribute__((noinline, noclone))
+#endif
+
 /* What a loop is compiled for. */
 typedef struct LoopForm {
     int inputs; /* the arguments that come from Runs.inputs; the others are Runs.scalars */
@@ -133,16 +140,39 @@ SPECIALISED void apply(FunctionFormula *formula, LoopForm form, MathLibrary libr
     }
 }
 
-SPECIALISED void apply_natively(FunctionFormula *formula, int inputs, unsigned flags,
-                                const FunctionRuns *runs) {
-    if (flags & REPLAY_ONLY) return;
-    apply(formula, (LoopForm){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
+SPECIALISED bool has_planned_loop(unsigned flags) {
+    return VALUE_DTYPE != TN_INT64 && !(flags & (GIVES_BOOL | INTEGERS_ONLY));
+}
+
+/* A planned loop reads its scalars as inputs. */
+SPECIALISED void borrow_planned_loop(PlannedLoop *loop, int inputs, int scalars,
+                                     FunctionRuns runs) {
+    _Alignas(CACHE_LINE) Value lines[MAX_SCALARS][LINE];
+    for (int k = 0; k < inputs; k++)
+        runs.steps[k] = LINE;
+    for (int k = 0; k < scalars; k++) {
+        for (int64_t i = 0; i < LINE; i++)
+            lines[k][i] = runs.scalars[k];
+        runs.inputs[inputs + k] = lines[k];
+        runs.steps[inputs + k] = 0;
+    }
+    loop(&runs, true, MATH_SLEEF);
+}
+
+SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, int inputs,
+                                int scalars, unsigned flags, const FunctionRuns *runs) {
+    const bool is_common_build = VALUE_DTYPE == TN_FLOAT32 && VECTOR_FUSES;
+    if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && VALUE_DTYPE != TN_INT64)) return;
+    if (flags & RARE && !is_common_build && has_planned_loop(flags))
+        borrow_planned_loop(planned, inputs, scalars, *runs);
+    else
+        apply(formula, (LoopForm){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
 }
 
 SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsigned flags,
                                   const FunctionRuns *runs, bool fused, MathLibrary library) {
     const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
-    if (flags & GIVES_BOOL || VALUE_DTYPE == TN_INT64) return;
+    if (!has_planned_loop(flags)) return;
     if (!fused && dry_run(formula, unfused, 0).can_fuse)
         apply(formula, unfused, library, *runs);
     else
@@ -150,11 +180,12 @@ SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsig
 }
 
 #define DEFINE_KERNELS(name, inputs, scalars, flags)                                               \
-    static void name##_natively(const FunctionRuns *runs) {                                        \
-        apply_natively(name##_formula, inputs, flags, runs);                                       \
-    }                                                                                              \
-    static void name##_as_planned(const FunctionRuns *runs, bool fused, MathLibrary library) {     \
+    NEVER_COPIED void name##_as_planned(const FunctionRuns *runs, bool fused,                      \
+                                        MathLibrary library) {                                     \
         apply_as_planned(name##_formula, (inputs) + (scalars), flags, runs, fused, library);       \
+    }                                                                                              \
+    static void name##_natively(const FunctionRuns *runs) {                                        \
+        apply_natively(name##_formula, name##_as_planned, inputs, scalars, flags, runs);           \
     }                                                                                              \
     const FunctionLoops VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned};
 FUNCTION_ROWS(DEFINE_KERNELS)

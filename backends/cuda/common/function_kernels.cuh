@@ -22,8 +22,9 @@ struct FunctionRow {
 template <typename F>
 constexpr FunctionKernels kernels_of() {
     FunctionKernels kernels = {};
-    if constexpr (!(F::FLAGS & REPLAY_ONLY)) kernels.native = launch_pointwise<F>;
-    if constexpr (!(F::FLAGS & GIVES_BOOL) && VALUE_DTYPE != TN_INT64)
+    if constexpr (VALUE_DTYPE == TN_INT64 || !(F::FLAGS & (REPLAY_ONLY | INTEGERS_ONLY)))
+        kernels.native = launch_pointwise<F>;
+    if constexpr (VALUE_DTYPE != TN_INT64 && !(F::FLAGS & (GIVES_BOOL | INTEGERS_ONLY)))
         kernels.planned = launch_map<F>;
     return kernels;
 }

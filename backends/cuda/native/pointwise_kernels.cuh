@@ -135,11 +135,46 @@ inline bool packs_fit(const Loop &loop, int64_t lanes) {
     return fit;
 }
 
-inline bool has_one_dtype(const Loop &loop) {
+inline bool inputs_are(tn_dtype dtype, const Loop &loop) {
     bool same = true;
     for (int i = 1; i < loop.operand_count; i++)
-        same &= !loop.operands[i].data || loop.operands[i].dtype == loop.operands[0].dtype;
+        same &= !loop.operands[i].data || loop.operands[i].dtype == dtype;
     return same;
+}
+
+// The results of a test on one pack, a byte each.
+template <int LANES>
+struct PackedBools {
+    using Raw = std::conditional_t<LANES == sizeof(uint32_t), uint32_t, uint64_t>;
+    static_assert(sizeof(Raw) == LANES);
+
+    __device__ static tn_dtype dtype(tn_dtype) {
+        return TN_BOOL;
+    }
+    __device__ static void store(char *at, tn_dtype, const Values<LANES> &values) {
+        Raw bytes = 0;
+        for (int i = 0; i < LANES; i++)
+            bytes |= Raw(values.lane[i] != 0) << 8 * i;
+        *reinterpret_cast<Raw *>(at) = bytes;
+    }
+};
+
+// For a function that gives bool.
+template <typename F>
+tn_status launch_test(Launch *launch, const Pointwise &problem) {
+    if constexpr (VALUE_DTYPE == TN_FLOAT32 && !(F::FLAGS & RARE)) {
+        const Loop &loop = problem.loop;
+        const tn_dtype dtype = loop.operands[1].dtype;
+        const bool fit = loop.operands[1].data && loop.operands[0].dtype == TN_BOOL &&
+                         inputs_are(dtype, loop) && packs_fit(loop, PACK_BYTES / dtype_size(dtype));
+        return with_access(dtype, fit, [&](auto access) {
+            using In = decltype(access);
+            using Out = std::conditional_t<In::LANES == 1, Single, PackedBools<In::LANES>>;
+            return launch_packs<F, In, Out>(launch, problem);
+        });
+    } else {
+        return launch_packs<F, Single, Single>(launch, problem);
+    }
 }
 
 // Conversions between float32 and the 16-bit types are common enough for packs of their own.
@@ -167,16 +202,18 @@ tn_status launch_conversion(Launch *launch, const Pointwise &problem) {
 template <typename F>
 tn_status launch_pointwise(Launch *launch, const void *work) {
     const Pointwise &problem = *static_cast<const Pointwise *>(work);
-    if constexpr ((F::FLAGS & (TAKES_BOOL | GIVES_BOOL)) != 0) {
+    if constexpr ((F::FLAGS & GIVES_BOOL) != 0) {
+        return launch_test<F>(launch, problem);
+    } else if constexpr (F::FLAGS & TAKES_BOOL || (F::FLAGS & RARE && VALUE_DTYPE != TN_FLOAT32)) {
         return launch_packs<F, Single, Single>(launch, problem);
     } else {
         const tn_dtype dtype = problem.loop.operands[0].dtype;
-        const bool uniform = has_one_dtype(problem.loop);
+        const bool uniform = inputs_are(dtype, problem.loop);
         if constexpr ((F::FLAGS & CONVERTS) != 0) {
             if (!uniform) return launch_conversion<F>(launch, problem);
         }
         const bool fit = uniform && packs_fit(problem.loop, PACK_BYTES / dtype_size(dtype));
-        if constexpr (VALUE_DTYPE == TN_FLOAT32 && F::INPUTS == 2) {
+        if constexpr (VALUE_DTYPE == TN_FLOAT32 && F::INPUTS == 2 && !(F::FLAGS & RARE)) {
             if (!fit && uniform && dtype == TN_FLOAT32 &&
                 NarrowIndexer<1 + F::INPUTS>::suits(problem.loop))
                 return launch_packs<F, SingleFloat, SingleFloat>(launch, problem);

@@ -84,7 +84,7 @@ __host__ __device__ inline bool is_uniform_in_vec8s(const Elements &elements) {
            (elements.strides[0] == 0 && elements.sizes[0] % VEC8_LANES == 0);
 }
 
-inline bool suits_vec8s(const Map &map) {
+[[maybe_unused]] inline bool suits_vec8s(const Map &map) {
     bool suits = map.math == MATH_PORTABLE && map.begin == 0 && map.end >= VEC8_LANES &&
                  map.input_count <= MOST_PACKED_INPUTS && lies_in_vec8s(map.output);
     for (const Elements *input = map.inputs; input < map.inputs + map.input_count; input++) {
@@ -140,11 +140,14 @@ tn_status launch_map(Launch *launch, const void *problem) {
         prepare(job.sizes[i], job.map.inputs[i]);
     prepare(job.sizes[MAX_ARGUMENTS], job.map.output);
 #ifdef VALUE_FLOAT32
-    if (suits_vec8s(job.map)) {
-        TRY(launch_early(launch, map_vec8s<F>, ceil_div(job.map.end / VEC8_LANES, BLOCK_THREADS), 1,
-                         BLOCK_THREADS, job));
-        job.map.begin = job.map.end / VEC8_LANES * VEC8_LANES;
-        if (job.map.begin == job.map.end) return TN_OK;
+    if constexpr (!(F::FLAGS & RARE)) {
+        if (suits_vec8s(job.map)) {
+            TRY(launch_early(launch, map_vec8s<F>,
+                             ceil_div(job.map.end / VEC8_LANES, BLOCK_THREADS), 1, BLOCK_THREADS,
+                             job));
+            job.map.begin = job.map.end / VEC8_LANES * VEC8_LANES;
+            if (job.map.begin == job.map.end) return TN_OK;
+        }
     }
 #endif
     const int64_t blocks = ceil_div(job.map.end - job.map.begin, BLOCK_THREADS * PER_THREAD);

@@ -90,13 +90,6 @@ def extremum(name: str) -> Rule:
     return rule
 
 
-def hardtanh(given: Arguments) -> Translation:
-    bounds = {"min": given.get("min_val", -1), "max": given.get("max_val", 1)}
-    if not given["input"].is_floating_point():  # which clamp would promote
-        bounds = {name: int(bound) for name, bound in bounds.items()}
-    return Translation("clamp", {"input": given["input"], **bounds})
-
-
 def convolution(given: Arguments) -> Translation | None:
     if given.pop("transposed"):
         return None
@@ -157,7 +150,6 @@ def cudnn_rnn(given: Arguments) -> Translation | None:
 
 # The ATen ops that need more than the op table's renaming of their arguments, which comes first.
 RULES: dict[str, Rule] = {
-    "reciprocal": lambda given: Translation("div", {"input": 1.0, "other": given["input"]}),
     "_softmax": softmax("softmax"),
     "_log_softmax": softmax("log_softmax"),
     "_safe_softmax": safe_softmax,
@@ -166,7 +158,6 @@ RULES: dict[str, Rule] = {
     "arange": arange,
     "max": extremum("max"),
     "min": extremum("min"),
-    "hardtanh": hardtanh,
     "convolution": convolution,
     **{op: recurrent(op) for op in ("lstm", "gru", "rnn_tanh", "rnn_relu")},
     "_cudnn_rnn": cudnn_rnn,

@@ -23,12 +23,11 @@ MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
     """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
     clone complex constant_pad_nd count_nonzero detach_copy diag_embed diagonal_backward
     diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like gather im2col index
-    index_fill isin isinf isnan isneginf isposinf lift_fresh_copy logical_and logical_not logical_or
-    logical_xor masked_scatter masked_select narrow_copy native_channel_shuffle new_full new_ones
-    new_zeros nonzero nonzero_static ones ones_like permute_copy pixel_shuffle pixel_unshuffle
-    reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave replication_pad1d
-    replication_pad2d replication_pad3d roll rot90 scalar_tensor searchsorted select_backward
-    select_copy select_scatter slice_backward slice_copy slice_scatter split_copy
+    index_fill isin lift_fresh_copy masked_scatter masked_select narrow_copy native_channel_shuffle
+    new_full new_ones new_zeros nonzero nonzero_static ones ones_like permute_copy pixel_shuffle
+    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave
+    replication_pad1d replication_pad2d replication_pad3d roll rot90 scalar_tensor searchsorted
+    select_backward select_copy select_scatter slice_backward slice_copy slice_scatter split_copy
     split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril_indices triu
     triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
     view_copy zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
@@ -45,20 +44,16 @@ TRANSFERS = names(
 
 # These select or correctly round real values. A pooling window's first maximum wins everywhere.
 SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | names(
-    """adaptive_max_pool2d aminmax ceil floor hardtanh hardtanh_backward max max_pool2d_with_indices
-    max_pool3d_with_indices min nan_to_num round sgn sign trunc"""
+    """adaptive_max_pool2d aminmax max max_pool2d_with_indices max_pool3d_with_indices min"""
 )
 
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
-CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names(
-    """aminmax ceil floor hardtanh max median min round trunc"""
-)
+CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max median min""")
 
 # These are exact as long as every operand and the result are integers.
 INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
-    """addmv bincount bitwise_and bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift
-    bitwise_xor cumprod floor_divide fmod gcd index_add lcm remainder scatter_add signbit trace
-    unique_dim unique_consecutive _unique _unique2 __ilshift__ __irshift__ __lshift__ __rshift__"""
+    """addmv bincount cumprod gcd index_add lcm scatter_add trace unique_dim unique_consecutive
+    _unique _unique2 __ilshift__ __irshift__"""
 )
 
 
@@ -206,7 +201,6 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
     "copy": _converts_exactly,
     "arange": _counts_exactly,
     "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
-    "round": lambda call: not call.named.get("decimals"),
     "threshold": _holds_threshold,
     "threshold_backward": _holds_threshold,
     **{f"upsample_nearest{rank}d": _repeats_pixels for rank in (1, 2, 3)},
