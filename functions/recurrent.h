@@ -5,32 +5,46 @@
 #include "functions/exp.h"
 #include "functions/tanh.h"
 
-FORMULA Value gate(Evaluation *e, Value x) {
-    return 1 / (1 + math_exp(e, -x));
+/* cuDNN's tanh errs by up to 7e-6, as if it were interpolated along straight segments. This is the
+ * error of such segments, 1/128 long, where t = tanh(x). It has that size, but not those bits. */
+FORMULA Value segment_error(Value x, Value t) {
+    const Value position = within_limit(x, 16) * 128, offset = position - rint(position);
+    return t * (1 - t * t) * offset * offset / (128 * 128);
+}
+
+/* Each cell's last argument, `is_coarse`, asks for that error. */
+FORMULA Value squash(Evaluation *e, Value x, Value is_coarse) {
+    const Value t = math_tanh(e, x);
+    return is_coarse != 0 ? t + segment_error(x, t) : t;
+}
+
+FORMULA Value gate(Evaluation *e, Value x, Value is_coarse) {
+    const Value s = 1 / (1 + math_exp(e, -x));
+    return is_coarse != 0 ? s + segment_error(x / 2, 2 * s - 1) / 2 : s;
 }
 
 /* From the input, forget and cell gates, and the last cell state. */
 FORMULA Value lstm_state_formula(Evaluation *e) {
-    const Value admitted = gate(e, e->x[0]), kept = gate(e, e->x[1]);
-    return kept * e->x[3] + admitted * math_tanh(e, e->x[2]);
+    const Value admitted = gate(e, e->x[0], e->x[4]), kept = gate(e, e->x[1], e->x[4]);
+    return kept * e->x[3] + admitted * squash(e, e->x[2], e->x[4]);
 }
 
 /* From the output gate, and the new cell state. */
 FORMULA Value lstm_output_formula(Evaluation *e) {
-    const Value emitted = gate(e, e->x[0]);
-    return emitted * math_tanh(e, e->x[1]);
+    const Value emitted = gate(e, e->x[0], e->x[2]);
+    return emitted * squash(e, e->x[1], e->x[2]);
 }
 
 /* From the reset and update gates, the input's and the state's parts of the new gate, and the last
  * state. */
 FORMULA Value gru_cell_formula(Evaluation *e) {
-    const Value reset = gate(e, e->x[0]), kept = gate(e, e->x[1]);
-    const Value candidate = math_tanh(e, e->x[2] + e->x[3] * reset);
+    const Value reset = gate(e, e->x[0], e->x[5]), kept = gate(e, e->x[1], e->x[5]);
+    const Value candidate = squash(e, e->x[2] + e->x[3] * reset, e->x[5]);
     return (e->x[4] - candidate) * kept + candidate;
 }
 
 FORMULA Value tanh_cell_formula(Evaluation *e) {
-    return math_tanh(e, e->x[0] + e->x[1]);
+    return squash(e, e->x[0] + e->x[1], e->x[2]);
 }
 
 FORMULA Value relu_cell_formula(Evaluation *e) {

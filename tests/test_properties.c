@@ -149,8 +149,8 @@ static bool has_param(const tn_op_info *op, const char *name) {
 START_TEST(every_op_agrees_with_exact_and_writes_only_its_results) {
     const int draws = draws_per_op(24);
     int valid = 0;
-    /* TF32 holds the samples' values, but not the states that a recurrent layer makes of them. */
-    if (has_param(tn_op_at(_i), "hx")) OK(tn_context_set(context, "conv_tf32", "false"));
+    /* cuDNN's recurrent layers round their states to TF32, and have a coarse tanh. */
+    if (has_param(tn_op_at(_i), "hx")) OK(tn_context_set(context, "cudnn", "false"));
     for (int draw = 0; draw < draws; draw++) {
         SampleCall sample = draw_call(tn_op_at(_i), (uint64_t)_i << 32 | (uint64_t)draw);
         valid += check_call(&sample, (Destination)(draw % DESTINATIONS));

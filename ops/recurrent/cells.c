@@ -3,12 +3,14 @@
 #include "dispatch/promotion.h"
 #include "functions/traits.h"
 #include "ops/pointwise/launch.h"
+#include "ops/recurrent/plan.h"
 
 static tn_status apply(const Call *call, Function function, const View *output,
                        const View *const *inputs) {
     const int count = function_table[function].inputs;
     Pointwise problem;
     pointwise_init(&problem, function, count);
+    problem.scalars[0] = scalar_of_double(imitates_cudnn_rnn(call));
     return launch_pointwise(call, &problem, value_type(output->dtype), output, inputs, count);
 }
 

@@ -9,6 +9,10 @@ tn_dtype recurrent_dtype(const Call *call, tn_dtype dtype) {
     return imitates_cpu(call) || imitates_gpu(call) ? dtype : value_type(dtype);
 }
 
+bool imitates_cudnn_rnn(const Call *call) {
+    return imitates_gpu(call) && call->settings->cudnn;
+}
+
 /* On a GPU these layers are cuDNN's, which heeds its own TF32 flag, and not the matmuls'. */
 void recurrent_context(tn_context *context, const Call *call, tn_dtype dtype) {
     context_borrow(context, call->context);

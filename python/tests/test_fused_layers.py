@@ -30,6 +30,8 @@ def test_a_recurrent_layer_heeds_cudnns_tf32_flag_forward_and_backward(kind, pac
     assert min(errors) > 2e-5 and max(errors) < 2e-3
     assert not simulation.uncovered and simulation.fidelity["approximate"]
     with tenon.simulate("h100", conv_tf32=False):
+        assert packs or 2e-6 < error_of(run()[0], truths[0]) < 2e-5  # as on an H100, by its tanh
+    with tenon.simulate("h100", cudnn=False):
         assert max(map(error_of, run(), truths)) < 2e-6
 
 
