@@ -45,7 +45,8 @@ static tn_status parse_argument(Argument *argument, const tn_param_info *param, 
     case TN_PARAM_INT: return parse_int(&field->integer, text);
     case TN_PARAM_FLOAT: return parse_float(&field->real, text);
     case TN_PARAM_INTS:
-        return parse_ints(argument->list_values, &field->list.count, MAX_DIMS, text);
+        return parse_ints(argument->list_values, &field->list.count, MAX_DIMS, param->choices,
+                          text);
     case TN_PARAM_DTYPE: return tn_dtype_parse(&field->dtype, text);
     case TN_PARAM_DEVICE: return tn_device_parse(&field->device, text);
     case TN_PARAM_CHOICE: return parse_choice(&field->choice, param->choices, text);

@@ -20,6 +20,9 @@ typedef struct Param {
 /* The field is an int: the choice's position. */
 #define CHOICE_PARAM(Args, field, choices, default_value)                                          \
     { {#field, TN_PARAM_CHOICE, default_value, choices}, offsetof(Args, field) }
+/* A list whose items a call by name may also give as words: see parse_ints. */
+#define WORDED_INTS_PARAM(Args, field, words, default_value)                                       \
+    { {#field, TN_PARAM_INTS, default_value, words}, offsetof(Args, field) }
 #define REQUIRED NULL
 
 /* Any argument, as it lies in an op's struct. MAX_PARAMS of these have room for any such struct. */
@@ -57,7 +60,8 @@ typedef struct Op {
     int param_count;
     /* Whether these arguments have the op write into its UPDATED_TENSORs. NULL means always. */
     bool (*updates)(const void *arguments);
-    int function; /* for a definition that serves many elementwise ops: the op's Function */
+    int function;     /* for a definition that serves many elementwise ops: the op's Function */
+    int spatial_rank; /* for a definition that serves the 1-D, 2-D and 3-D forms of an op */
     /* Its dtypes are part of its meaning, so the setting exact_float64 leaves them as they are. */
     bool keeps_dtypes;
     /* Unless this is set, the dispatcher refuses float8, uint16, uint32 and uint64, which only

@@ -58,11 +58,37 @@
     ROW(gru)                          \
     ROW(rnn_tanh)                     \
     ROW(rnn_relu)                     \
+    ROW(conv1d)                       \
     ROW(conv2d)                       \
+    ROW(conv3d)                       \
+    ROW(conv_transpose1d)             \
+    ROW(conv_transpose2d)             \
+    ROW(conv_transpose3d)             \
+    ROW(convolution)                  \
     ROW(convolution_backward)         \
+    ROW(max_pool1d)                   \
     ROW(max_pool2d)                   \
+    ROW(max_pool3d)                   \
+    ROW(max_pool1d_with_indices)      \
+    ROW(max_pool2d_with_indices)      \
+    ROW(max_pool3d_with_indices)      \
+    ROW(max_pool2d_with_indices_backward) \
+    ROW(max_pool3d_with_indices_backward) \
+    ROW(avg_pool1d)                   \
     ROW(avg_pool2d)                   \
+    ROW(avg_pool3d)                   \
+    ROW(avg_pool2d_backward)          \
+    ROW(avg_pool3d_backward)          \
+    ROW(adaptive_avg_pool1d)          \
     ROW(adaptive_avg_pool2d)          \
+    ROW(adaptive_avg_pool3d)          \
+    ROW(adaptive_avg_pool2d_backward) \
+    ROW(adaptive_avg_pool3d_backward) \
+    ROW(adaptive_max_pool1d)          \
+    ROW(adaptive_max_pool2d)          \
+    ROW(adaptive_max_pool3d)          \
+    ROW(adaptive_max_pool2d_backward) \
+    ROW(adaptive_max_pool3d_backward) \
     ROW(index_select)                 \
     ROW(embedding)                    \
     ROW(cat)                          \

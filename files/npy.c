@@ -42,7 +42,8 @@ static tn_status parse_header(StoredArray *array, const char *header) {
     TRY(find_value(&value, header, "shape"));
     for (char *suffix; (suffix = strchr(value.chars, 'L'));)
         *suffix = ' '; /* Python 2 wrote 3L */
-    TRY(blame(parse_ints(array->shape.sizes, &array->shape.rank, MAX_DIMS, value.chars), "shape"));
+    TRY(blame(parse_ints(array->shape.sizes, &array->shape.rank, MAX_DIMS, NULL, value.chars),
+              "shape"));
     return shape_check(&array->shape);
 }
 

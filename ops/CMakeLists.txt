@@ -9,7 +9,9 @@ target_sources(tenon_core PRIVATE
   batch_norm/plan.c
   cast/plan.c
   conv/conv.c
+  conv/functions.c
   conv/geometry.c
+  conv/passes.c
   conv/plan.c
   gemm/gemm.c
   gemm/matmul.c
@@ -24,6 +26,9 @@ target_sources(tenon_core PRIVATE
   pointwise/launch.c
   pointwise/plan.c
   pointwise/storage_only.c
+  pool/adaptive.c
+  pool/average.c
+  pool/max.c
   pool/plan.c
   pool/pool.c
   recurrent/cells.c

@@ -113,20 +113,23 @@ void draw_layer_norm(const Sampler *s) {
     put_output_mask(s);
 }
 
-SampleWindows put_windows(const Sampler *s) {
-    SampleWindows windows = {{.rank = 2}, {.rank = 2}, {.rank = 2}};
-    int64_t stride[2], padding[2], dilation[2];
-    for (int axis = 0; axis < 2; axis++) {
+SampleWindows put_windows(const Sampler *s, int rank) {
+    enum { MOST_AXES = 3 };
+    SampleWindows windows = {{.rank = rank}, {.rank = rank}, {.rank = rank}, {.rank = rank}};
+    int64_t stride[MOST_AXES], padding[MOST_AXES], dilation[MOST_AXES];
+    const int64_t outer_slack = rank == 3 ? 2 : 4, last_slack = rank == 3 ? 6 : 18;
+    for (int axis = 0; axis < rank; axis++) {
         const int64_t size = windows.window.sizes[axis] = sample_int(s, 1, 3);
         stride[axis] = sample_int(s, 1, 2);
         padding[axis] = sample_int(s, 0, size / 2);
         dilation[axis] = has_param(s, "dilation") && sample_one_in(s, 4) ? 2 : 1;
-        const int64_t slack = sample_int(s, 0, axis == 0 ? 4 : 18);
+        const int64_t slack = sample_int(s, 0, axis + 1 < rank ? outer_slack : last_slack);
         windows.image.sizes[axis] = dilation[axis] * (size - 1) + 1 + slack;
         windows.result.sizes[axis] = (slack + 2 * padding[axis]) / stride[axis] + 1;
+        windows.unread.sizes[axis] = (slack + 2 * padding[axis]) % stride[axis];
     }
-    put_list(s, "stride", stride, 2);
-    put_list(s, "padding", padding, 2);
-    if (has_param(s, "dilation")) put_list(s, "dilation", dilation, 2);
+    put_list(s, "stride", stride, rank);
+    put_list(s, "padding", padding, rank);
+    if (has_param(s, "dilation")) put_list(s, "dilation", dilation, rank);
     return windows;
 }

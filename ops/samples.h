@@ -28,10 +28,11 @@ void put_output_mask(const Sampler *s);
 /* A norm's `weight`, `bias` and `eps`. */
 void put_affine(const Sampler *s, Shape shape);
 
-/* The height and width of an image, of a window over it, and of the result. */
+/* The spatial sizes of an image, of a window over it, of the result, and of what lies beyond the
+ * last window. */
 typedef struct SampleWindows {
-    Shape image, window, result;
+    Shape image, window, result, unread;
 } SampleWindows;
 
-/* `stride`, `padding` and `dilation`. */
-SampleWindows put_windows(const Sampler *s);
+/* `stride`, `padding` and `dilation`, for `rank` spatial dims. */
+SampleWindows put_windows(const Sampler *s, int rank);

@@ -75,20 +75,26 @@ static const char *skip_spaces(const char *text) {
 }
 
 /* Returns the text after the item and its spaces, or NULL if no item starts here. */
-static const char *read_list_item(int64_t *value, const char *text) {
+static const char *read_list_item(int64_t *value, const char *words, const char *text) {
     char word[24] = "";
     const size_t length = strcspn(text, " ,])");
     if (length >= sizeof word) return NULL;
     memcpy(word, text, length);
     bool flag;
+    int position;
     if (parse_int(value, word) != TN_OK) {
-        if (parse_bool(&flag, word) != TN_OK) return NULL;
-        *value = flag;
+        if (parse_bool(&flag, word) == TN_OK)
+            *value = flag;
+        else if (words && parse_choice(&position, words, is_none(word) ? "none" : word) == TN_OK)
+            *value = FIRST_WORD + position;
+        else
+            return NULL;
     }
     return skip_spaces(text + length);
 }
 
-tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text) {
+tn_status parse_ints(int64_t *values, int *count, int capacity, const char *words,
+                     const char *text) {
     const char *at = skip_spaces(text);
     const char *closer = *at == '[' ? "]" : *at == '(' ? ")" : "";
     if (*closer) at = skip_spaces(at + 1);
@@ -96,12 +102,13 @@ tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text
     while (at && *at && *at != *closer) {
         if (found == capacity)
             return FAIL(TN_ERROR_ARGUMENT, "'%s' lists more than %d integers", text, capacity);
-        at = read_list_item(&values[found++], at);
+        at = read_list_item(&values[found++], words, at);
         if (!at || *at != ',') break;
         at = skip_spaces(at + 1);
     }
     if (!at || strcmp(at, closer) != 0)
-        return FAIL(TN_ERROR_ARGUMENT, "expected a list of integers, not '%s'", text);
+        return FAIL(TN_ERROR_ARGUMENT, "expected a list of integers%s%s, not '%s'",
+                    words ? " or " : "", words ? words : "", text);
     *count = found;
     return TN_OK;
 }

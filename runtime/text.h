@@ -22,8 +22,11 @@ bool is_none(const char *text);
 tn_status parse_bool(bool *value, const char *text);
 tn_status parse_int(int64_t *value, const char *text);
 tn_status parse_float(double *value, const char *text);
-/* Reads "2", "0,2", "[0, 2]" or "(3,)". The words true and false count as 1 and 0. */
-tn_status parse_ints(int64_t *values, int *count, int capacity, const char *text);
+/* Reads "2", "0,2", "[0, 2]" or "(3,)". The words true and false count as 1 and 0. An item may
+ * also be one of `words`, which is NULL or like `choices` below: FIRST_WORD plus its position. */
+#define FIRST_WORD INT64_MIN
+tn_status parse_ints(int64_t *values, int *count, int capacity, const char *words,
+                     const char *text);
 
 /* `choices` lists words between bars. choice_at is empty past the last. */
 Text choice_at(const char *choices, int position);

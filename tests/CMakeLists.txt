@@ -7,7 +7,7 @@ endif()
 set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
   cast
-  batch_norm conv copy engine gemm index math memory plans pointwise portable recorded reduce
+  batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise transcendental)
 
 set(sources allocation exact properties recurrent registry streams ${host_suites} ${backend_suites})
@@ -71,6 +71,8 @@ endforeach()
 foreach(backend torch portable cuda_portable sim exact)
   add_suite(cast ${backend})
 endforeach()
+add_suite(pool sim)
+add_suite(pool exact)
 add_suite(portable sim)
 foreach(backend sim portable exact)
   add_suite(transcendental ${backend})

@@ -113,6 +113,7 @@ void add_math_tests(TCase *tests);
 void add_memory_tests(TCase *tests);
 void add_plans_tests(TCase *tests);
 void add_pointwise_tests(TCase *tests);
+void add_pool_tests(TCase *tests);
 void add_portable_tests(TCase *tests);
 void add_properties_tests(TCase *tests);
 void add_recorded_tests(TCase *tests);

@@ -189,6 +189,105 @@ START_TEST(adaptive_windows_overlap_where_sizes_do_not_divide) {
 }
 END_TEST
 
+#define SHAPED(shape, dtype, ...) tensor_of(shape, dtype, (double[]){__VA_ARGS__})
+
+START_TEST(same_padding_puts_the_odd_zero_at_the_end) {
+    const tn_tensor *x = SHAPED(TN_INTS(1, 4), dtypes[_i], 1, 2, 3, 4),
+                    *w = SHAPED(TN_INTS(1, 1, 4), dtypes[_i], 1, 2, 4, 8);
+    tn_tensor **same = slot(), **valid = slot();
+    OK(tn_conv1d(context, same, x, w, NULL, TN_NO_INTS, TN_INTS(TN_PADDING_SAME), TN_NO_INTS, 1));
+    HOLDS(*same, 34, 49, 24, 11);
+    OK(tn_conv1d(context, valid, x, w, NULL, TN_NO_INTS, TN_INTS(TN_PADDING_VALID), TN_NO_INTS, 1));
+    HOLDS(*valid, 49);
+    FAILS(
+        tn_conv1d(context, slot(), x, w, NULL, TN_INTS(2), TN_INTS(TN_PADDING_SAME), TN_NO_INTS, 1),
+        TN_ERROR_ARGUMENT, "needs a stride of 1");
+}
+END_TEST
+
+START_TEST(a_transposed_convolution_spreads_each_input_over_a_window) {
+    const tn_dtype dtype = dtypes[_i];
+    const tn_tensor *x = SHAPED(TN_INTS(1, 1, 2), dtype, 1, 10),
+                    *w = SHAPED(TN_INTS(1, 2, 3), dtype, 1, 2, 3, 4, 5, 6),
+                    *bias = VECTOR(dtype, 0, 100);
+    tn_tensor **y = slot(), **dilated = slot(), **dx = slot(), **dw = slot(), **db = slot();
+    OK(tn_conv_transpose1d(context, y, x, w, bias, TN_INTS(2), TN_NO_INTS, TN_INTS(1), 1,
+                           TN_NO_INTS));
+    HOLDS(*y, 1, 2, 13, 20, 30, 0, 104, 105, 146, 150, 160, 100);
+
+    /* Below the dilation, an output_padding may make room for one more window. */
+    const tn_ints one = TN_INTS(1), two = TN_INTS(2);
+    OK(tn_conv_transpose1d(context, dilated, x, w, NULL, one, one, one, 1, two));
+    HOLDS(*dilated, 10, 2, 20, 3, 30, 40, 5, 50, 6, 60);
+    OK(tn_conv_transpose_backward(context, dx, dw, db,
+                                  SHAPED(TN_INTS(1, 2, 5), dtype, 1, 2, 3, 4, 5, 0, 0, 0, 0, 1), x,
+                                  w, one, one, one, 1, two));
+    HOLDS(*dx, 16, 28);
+    HOLDS(*dw, 10, 32, 54, 0, 0, 10);
+    HOLDS(*db, 15, 1);
+    FAILS(tn_conv_transpose1d(context, slot(), x, w, NULL, two, TN_NO_INTS, two, 1, one),
+          TN_ERROR_ARGUMENT, "output_padding [2] must be below");
+    FAILS(tn_conv_transpose1d(context, slot(), x, w, NULL, one, two, TN_NO_INTS, 1, one),
+          TN_ERROR_SHAPE, "impossible size");
+}
+END_TEST
+
+/* Small whole numbers, whose sums are exact in any order, and with TF32. */
+static tn_tensor *whole_numbers(tn_ints shape, Layout layout) {
+    double *values = values_of(random_tensor(shape, TN_FLOAT64, DENSE, -2, 2));
+    for (int64_t i = 0; i < count_of(shape); i++)
+        values[i] = round(values[i]);
+    return filled(guarded(shape, TN_FLOAT32, layout), values);
+}
+
+static double dot_of(const tn_tensor *a, const tn_tensor *b) {
+    const double *left = values_of(a), *right = values_of(b);
+    ck_assert(same_ints(tn_tensor_shape(a), tn_tensor_shape(b)));
+    double sum = 0;
+    for (int64_t i = 0; i < tn_tensor_numel(a); i++)
+        sum += left[i] * right[i];
+    return sum;
+}
+
+START_TEST(conv3d_has_the_exact_result_and_its_gradients_are_its_adjoints) {
+    const Layout layout = _i ? CHANNELS_LAST : DENSE;
+    const tn_ints stride = TN_INTS(2, 1, 3), padding = TN_INTS(1, 0, 2),
+                  dilation = TN_INTS(1, 2, 1);
+    const tn_tensor *x = whole_numbers(TN_INTS(2, 6, 6, 7, 9), layout),
+                    *w = whole_numbers(TN_INTS(10, 3, 3, 2, 4), layout);
+    tn_tensor **y = slot(), **dx = slot(), **dw = slot(), **transposed = slot();
+    tn_tensor **exact_x = slot(), **exact_w = slot(), **truth = slot();
+    OK(tn_conv3d(context, y, x, w, NULL, stride, padding, dilation, 2));
+    OK(tn_to_device(NULL, exact_x, x, tn_exact()));
+    OK(tn_to_device(NULL, exact_w, w, tn_exact()));
+    OK(tn_conv3d(NULL, truth, *exact_x, *exact_w, NULL, stride, padding, dilation, 2));
+    check_holds(*y, values_of(*truth), (int)tn_tensor_numel(*truth), __FILE__, __LINE__);
+
+    const tn_tensor *dy = whole_numbers(TN_INTS(2, 10, 3, 5, 4), layout);
+    OK(tn_convolution_backward(context, dx, dw, NULL, dy, x, w, stride, padding, dilation, 2));
+    OK(tn_conv_transpose3d(context, transposed, dy, w, NULL, stride, padding, TN_INTS(1, 0, 0), 2,
+                           dilation));
+    ck_assert_double_eq(dot_of(*dx, x), dot_of(*y, dy));
+    ck_assert_double_eq(dot_of(*dw, w), dot_of(*y, dy));
+    ck_assert(same_bits(*transposed, *dx));
+}
+END_TEST
+
+/* A CPU has a kernel of its own where each stride divides the window. */
+START_TEST(a_transposed_convolution_is_the_gradient_of_an_input) {
+    const Layout layout = _i ? CHANNELS_LAST : DENSE;
+    const tn_ints stride = TN_INTS(1, 3, 2), padding = TN_INTS(1, 4, 5);
+    const tn_tensor *dy = whole_numbers(TN_INTS(2, 4, 3, 4, 7), layout),
+                    *w = whole_numbers(TN_INTS(4, 3, 2, 6, 4), layout),
+                    *x = whole_numbers(TN_INTS(2, 6, 2, 9, 7), layout);
+    tn_tensor **transposed = slot(), **dx = slot();
+    OK(tn_conv_transpose3d(context, transposed, dy, w, NULL, stride, padding, TN_INTS(0, 2, 1), 2,
+                           TN_NO_INTS));
+    OK(tn_convolution_backward(context, dx, NULL, NULL, dy, x, w, stride, padding, TN_NO_INTS, 2));
+    check_holds(*transposed, values_of(*dx), (int)tn_tensor_numel(x), __FILE__, __LINE__);
+}
+END_TEST
+
 START_TEST(bad_arguments_are_named) {
     const tn_tensor *x = guarded(TN_INTS(1, 4, 3, 3), TN_FLOAT32, DENSE),
                     *w = guarded(TN_INTS(2, 2, 3, 3), TN_FLOAT32, DENSE);
@@ -210,6 +309,12 @@ void add_conv_tests(TCase *tests) {
     tcase_add_loop_test(tests, convolution_and_its_gradients_match_a_naive_reference, 0,
                         COUNT_OF(geometries) * FLOAT_DTYPES);
     tcase_add_test(tests, convolution_keeps_channels_last_and_permits_tf32);
+    tcase_add_loop_test(tests, same_padding_puts_the_odd_zero_at_the_end, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, a_transposed_convolution_spreads_each_input_over_a_window, 0,
+                        FLOAT_DTYPES);
+    tcase_add_loop_test(tests, conv3d_has_the_exact_result_and_its_gradients_are_its_adjoints, 0,
+                        2);
+    tcase_add_loop_test(tests, a_transposed_convolution_is_the_gradient_of_an_input, 0, 2);
     if (is_backend("cudnn")) return;
     tcase_add_loop_test(tests, sliding_pools_match_a_naive_reference, 0,
                         COUNT_OF(poolings) * SIGNED_DTYPES);

@@ -3,13 +3,15 @@ target_sources(tenon_core PRIVATE backend.c walk.c
 
 set(common_sources
   cast.c
-  pool.c run.c scan.c
+  run.c scan.c
+  pool/forward.c
   pointwise/function_table.c pointwise/pointwise.c
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c
   batch_norm/batch_norm.c batch_norm/channels.c
+  conv_subpixel.c pool/backward.c
   rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c gather.c registry.c)
@@ -24,4 +26,4 @@ foreach(value_type float32 float64 int64)
 endforeach()
 
 # Only plans accumulate in the x87's type. They borrow these.
-tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} pool.c run.c)
+tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} run.c)

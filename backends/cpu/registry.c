@@ -12,6 +12,8 @@ DECLARE_BUILDS(cpu_gemm_packed);
 DECLARE_BUILDS(cpu_rowwise);
 DECLARE_BUILDS(cpu_scan);
 DECLARE_BUILDS(cpu_conv);
+DECLARE_BUILDS(cpu_conv_subpixel);
+KernelPredicate BUILD(suits_subpixel, float32);
 DECLARE_BUILDS(cpu_pool);
 DECLARE_BUILDS(cpu_gather);
 DECLARE_BUILDS(cpu_sequence);
@@ -44,6 +46,8 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum"}, .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),
     [FAMILY_CONV] = KERNEL_LIST(
+        {{"conv_subpixel", "a transposed convolution whose stride divides its window"},
+         .run = {IN_FLOATS(cpu_conv_subpixel)}, .supports = BUILD(suits_subpixel, float32)},
         {{"conv_packed", "any convolution, and its gradients"}, .run = {IN_FLOATS(cpu_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
         {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_INT64(cpu_pool)}}),

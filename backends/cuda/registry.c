@@ -130,12 +130,14 @@ static bool suits_resident_batch_norm(const Launch *launch, const void *problem)
     return !imitates_pytorch(launch) && channels_can_reside(launch, problem);
 }
 
+/* cuDNN takes only an output with every window that fits. */
 static bool suits_cudnn_conv(const Launch *launch, const void *problem) {
-    return launch->settings->cudnn && !is_portable(launch, problem);
+    return launch->settings->cudnn && !is_portable(launch, problem) &&
+           !((const Conv *)problem)->omits_windows;
 }
 
 static bool suits_direct_conv(const Launch *launch, const void *problem) {
-    return !launch->plan || (!launch->settings->cudnn && !is_portable(launch, problem));
+    return !launch->plan || (!suits_cudnn_conv(launch, problem) && !is_portable(launch, problem));
 }
 
 /* NVTX ranges, which show each op and its kernels in Nsight. Without a profiler they do nothing. */

@@ -69,11 +69,15 @@ static Factor read_input(const void *problem, int64_t group, int64_t place, int6
                               window_input(&conv->windows[AXIS_X], output.x, tap.x)});
 }
 
+static Real with_bias(const Conv *conv, int64_t channel, Real dot) {
+    return conv->bias ? add(dot, real(load(conv->bias, conv->dtype, channel))) : dot;
+}
+
 static void write_output(const void *problem, int64_t group, int64_t out, int64_t place, Real dot) {
     const Conv *conv = problem;
     const int64_t channel = output_channel(conv, group, out);
     write_voxel(conv, &conv->output, voxel_of(&conv->output, channel, place),
-                conv->bias ? add(dot, real(load(conv->bias, conv->dtype, channel))) : dot);
+                with_bias(conv, channel, dot));
 }
 
 static Dots output_dots(const Conv *conv) {
@@ -111,8 +115,9 @@ static Factor read_gradient_by_input(const void *problem, int64_t group, int64_t
 static void write_input_gradient(const void *problem, int64_t group, int64_t in, int64_t place,
                                  Real dot) {
     const Conv *conv = problem;
-    write_voxel(conv, &conv->input, voxel_of(&conv->input, input_channel(conv, group, in), place),
-                dot);
+    const int64_t channel = input_channel(conv, group, in);
+    write_voxel(conv, &conv->input, voxel_of(&conv->input, channel, place),
+                with_bias(conv, channel, dot));
 }
 
 static Dots input_gradient_dots(const Conv *conv) {

@@ -4,54 +4,157 @@
 #include "backends/exact/work.h"
 #include "ops/pool/problem.h"
 
-/* The inputs that an output averages along one axis, and how many they count as. */
+/* The inputs that a window reaches over along one axis, and how many an average counts. */
 typedef struct PoolExtent {
     int64_t begin, end, counted;
 } PoolExtent;
 
-static PoolExtent extent_of(const Pool *pool, const Window *window, int64_t output, int64_t inputs,
-                            int64_t outputs) {
-    if (pool->function == POOL_ADAPTIVE_AVERAGE) {
+static PoolExtent extent_of(const Pool *pool, int axis, int64_t output) {
+    const int64_t inputs = axis_size(&pool->input, axis), outputs = axis_size(&pool->output, axis);
+    if (pool->is_adaptive) {
         const int64_t begin = output * inputs / outputs,
                       end = ceil_div((output + 1) * inputs, outputs);
         return (PoolExtent){begin, end, end - begin};
     }
+    const Window *window = &pool->windows[axis];
     const int64_t padded_begin = window_input(window, output, 0),
-                  padded_end = min_i64(padded_begin + window->size, inputs + window->padding);
+                  padded_end =
+                      min_i64(padded_begin + window_reach(window), inputs + window->padding);
     const int64_t begin = max_i64(padded_begin, 0), end = min_i64(padded_end, inputs);
     return (PoolExtent){begin, end,
                         pool->count_include_pad ? padded_end - padded_begin : end - begin};
 }
 
+static int64_t divisor_of(const Pool *pool, Voxel output) {
+    if (pool->divisor_override) return pool->divisor_override;
+    return extent_of(pool, AXIS_Z, output.z).counted * extent_of(pool, AXIS_Y, output.y).counted *
+           extent_of(pool, AXIS_X, output.x).counted;
+}
+
+static char *address_of(const FeatureMap *map, tn_dtype dtype, Voxel at) {
+    return voxel_address(map, dtype, at.sample, at.channel, at.z, at.y, at.x);
+}
+
 static void average_window(const void *problem, int64_t position, int worker) {
     (void)worker;
     const Pool *pool = problem;
-    const FeatureMap *input = &pool->input, *output = &pool->output;
-    const Voxel at = voxel_at(output, pool->channels_last, position);
-    const PoolExtent planes =
-                         extent_of(pool, &pool->windows[AXIS_Z], at.z, input->depth, output->depth),
-                     rows = extent_of(pool, &pool->windows[AXIS_Y], at.y, input->height,
-                                      output->height),
-                     columns =
-                         extent_of(pool, &pool->windows[AXIS_X], at.x, input->width, output->width);
+    const Voxel output = voxel_at(&pool->output, pool->channels_last, position);
+    const PoolExtent planes = extent_of(pool, AXIS_Z, output.z),
+                     rows = extent_of(pool, AXIS_Y, output.y),
+                     columns = extent_of(pool, AXIS_X, output.x);
     Sum sum;
     sum_start(&sum);
-    for (int64_t z = planes.begin; z < planes.end; z++)
-        for (int64_t y = rows.begin; y < rows.end; y++)
-            for (int64_t x = columns.begin; x < columns.end; x++)
-                sum_add(&sum,
-                        load(voxel_address(input, pool->dtype, at.sample, at.channel, z, y, x),
-                             pool->dtype, 0));
-    const int64_t divisor = pool->divisor_override
-                                ? pool->divisor_override
-                                : planes.counted * rows.counted * columns.counted;
-    store(output->data, pool->dtype, position, quotient(sum_total(&sum), whole(divisor)));
+    Voxel at = output;
+    for (at.z = planes.begin; at.z < planes.end; at.z++)
+        for (at.y = rows.begin; at.y < rows.end; at.y++)
+            for (at.x = columns.begin; at.x < columns.end; at.x++)
+                sum_add(&sum, load(address_of(&pool->input, pool->dtype, at), pool->dtype, 0));
+    store(pool->output.data, pool->dtype, position,
+          quotient(sum_total(&sum), whole(divisor_of(pool, output))));
+}
+
+/* The first output whose window begins beyond an input, or with `by_end`, ends beyond it. */
+static int64_t first_beyond(const Pool *pool, int axis, int64_t input, bool by_end) {
+    int64_t low = 0, high = axis_size(&pool->output, axis);
+    while (low < high) {
+        const int64_t middle = low + (high - low) / 2;
+        const PoolExtent extent = extent_of(pool, axis, middle);
+        if ((by_end ? extent.end : extent.begin) > input)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* Calls `visit` for each output whose window reaches over the input. */
+static void visit_windows(const Pool *pool, Voxel input, void (*visit)(void *state, Voxel output),
+                          void *state) {
+    const int64_t coordinates[] = {input.z, input.y, input.x};
+    int64_t begin[SPATIAL_AXES], end[SPATIAL_AXES];
+    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
+        begin[axis] = first_beyond(pool, axis, coordinates[axis], true);
+        end[axis] = first_beyond(pool, axis, coordinates[axis], false);
+    }
+    Voxel at = input;
+    for (at.z = begin[AXIS_Z]; at.z < end[AXIS_Z]; at.z++)
+        for (at.y = begin[AXIS_Y]; at.y < end[AXIS_Y]; at.y++)
+            for (at.x = begin[AXIS_X]; at.x < end[AXIS_X]; at.x++)
+                visit(state, at);
+}
+
+/* An input's gradient is `others` + sum / denominator. Windows of different counts share a
+ * denominator, which keeps the sum exact. A window that would make the denominator outgrow a
+ * double's digits adds its quotient to `others` instead, with WORKING_BITS. */
+typedef struct Gradient {
+    const Pool *pool;
+    int64_t index; /* of the input */
+    int64_t denominator;
+    Real others;
+    Sum sum;
+} Gradient;
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b) {
+    while (b != 0) {
+        const int64_t remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a;
+}
+
+static void widen_denominator(void *state, Voxel output) {
+    Gradient *gradient = state;
+    const int64_t divisor = divisor_of(gradient->pool, output),
+                  factor = divisor / greatest_common_divisor(gradient->denominator, divisor);
+    if (factor <= (INT64_C(1) << 53) / gradient->denominator) gradient->denominator *= factor;
+}
+
+static void add_share(void *state, Voxel output) {
+    Gradient *gradient = state;
+    const Pool *pool = gradient->pool;
+    const double term = load(address_of(&pool->output, pool->dtype, output), pool->dtype, 0);
+    if (pool->function == POOL_MAX) {
+        if (*(const int64_t *)address_of(&pool->indices, TN_INT64, output) == gradient->index)
+            sum_add(&gradient->sum, term);
+        return;
+    }
+    const int64_t divisor = divisor_of(pool, output);
+    if (divisor == gradient->denominator) {
+        sum_add(&gradient->sum, term);
+    } else if (gradient->denominator % divisor == 0) {
+        const int64_t factor = gradient->denominator / divisor;
+        sum_add_product(&gradient->sum, term, (double)factor);
+    } else {
+        gradient->others =
+            replace(gradient->others, add(gradient->others, quotient(real(term), whole(divisor))));
+    }
+}
+
+static void gather_gradient(const void *problem, int64_t position, int worker) {
+    (void)worker;
+    const Pool *pool = problem;
+    const FeatureMap *input = &pool->input;
+    const Voxel at = voxel_at(input, pool->channels_last, position);
+    Gradient gradient; /* clearing all the sum's bins would take longer than the rest */
+    gradient.pool = pool;
+    gradient.index = (at.z * input->height + at.y) * input->width + at.x;
+    gradient.denominator = pool->divisor_override ? pool->divisor_override : 1;
+    gradient.others = real(0);
+    sum_start(&gradient.sum);
+    if (pool->function == POOL_AVERAGE && !pool->divisor_override)
+        visit_windows(pool, at, widen_denominator, &gradient);
+    visit_windows(pool, at, add_share, &gradient);
+    store(input->data, pool->dtype, position,
+          add(gradient.others, quotient(sum_total(&gradient.sum), whole(gradient.denominator))));
 }
 
 tn_status exact_pool(Launch *launch, const void *problem) {
     const Pool *pool = problem;
+    const int64_t inputs = feature_count(&pool->input), outputs = feature_count(&pool->output);
+    if (pool->is_backward)
+        return run_work(launch,
+                        (Work){"pool", inputs, ceil_div(outputs, inputs), gather_gradient, pool});
     if (pool->function == POOL_MAX) return borrow_cpu_kernel(launch, FAMILY_POOL, TN_FLOAT64, pool);
-    const int64_t outputs = feature_count(&pool->output);
-    return run_work(launch, (Work){"pool", outputs, feature_count(&pool->input) / outputs,
-                                   average_window, pool});
+    return run_work(launch, (Work){"pool", outputs, inputs / outputs, average_window, pool});
 }

@@ -1,10 +1,10 @@
 target_sources(tenon_core PRIVATE
   batch_norm.c batch_norm_backward.c batch_norm_cpu.c batch_norm_cudnn.c batch_norm_portable.c
-  moments.c norm.c pointwise.c procedures.c reduce.c replay.c softmax.c
+  moments.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
   host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
-  elements.c
+  elements.c pool.c
   gemm/chain.c gemm/gemm.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)

@@ -7,8 +7,6 @@
 #include "ops/conv/problem.h"
 #include "ops/gemm/problem.h"
 #include "ops/pointwise/plan.h"
-#include "ops/pool/plan.h"
-#include "ops/pool/problem.h"
 
 static tn_status run_executor(Launch *launch, Family family, const void *problem) {
     return launch_on(launch->executor, launch, family, value_dtype_of(launch), problem);
@@ -51,20 +49,6 @@ static tn_status replay_conv(Launch *launch, const void *problem) {
     if (!plan->gemm.is_portable) return TN_OK;
     return canonicalise_dense(launch, conv_target(conv)->data, conv->dtype,
                               feature_count(conv_target(conv)));
-}
-
-static tn_status replay_pool(Launch *launch, const void *problem) {
-    const PoolPlan *plan = launch->plan;
-    Pool pool = *(const Pool *)problem;
-    if (pool.function == POOL_MAX) {
-        TRY(launch_on(launch->native, launch, FAMILY_POOL, value_type(pool.dtype), &pool));
-    } else {
-        pool.serial_accumulator = plan->accumulator;
-        pool.reciprocal = plan->reciprocal;
-        TRY(run_executor(launch, FAMILY_POOL, &pool));
-    }
-    if (!plan->is_portable) return TN_OK;
-    return canonicalise_dense(launch, pool.output.data, pool.dtype, feature_count(&pool.output));
 }
 
 /* A pairwise scan canonicalises its NaNs as it writes them. */

@@ -62,7 +62,7 @@ typedef struct tn_param_info {
     const char *name;
     tn_param_type type;
     const char *default_value; /* as tn_call_set reads it; NULL where the argument is required */
-    const char *choices;       /* for TN_PARAM_CHOICE: the words, between bars */
+    const char *choices;       /* the words of a choice, or those that a list takes, between bars */
 } tn_param_info;
 
 typedef struct tn_op_info {

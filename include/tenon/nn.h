@@ -1,11 +1,13 @@
 /* The ops of neural networks. They treat their results as those in ops.h do.
  *
- * A `weight` or `bias` may be NULL, except a convolution's weight. A backward op leaves out the
- * gradients whose pointers are NULL. */
+ * A `weight` or `bias` may be NULL. A backward op leaves out the gradients whose pointers are
+ * NULL. */
 #ifndef TENON_NN_H
 #define TENON_NN_H
 
+#include <tenon/convolution.h>
 #include <tenon/ops.h>
+#include <tenon/pooling.h>
 
 /* Pass this as `eps` or `scale` where PyTorch takes None. */
 #define TN_DEFAULT (__builtin_nan(""))
@@ -66,27 +68,6 @@ TN_CHECKED tn_status tn_rms_norm(const tn_context *context, tn_tensor **out, con
 TN_CHECKED tn_status tn_group_norm(const tn_context *context, tn_tensor **out,
                                    const tn_tensor *input, int64_t num_groups,
                                    const tn_tensor *weight, const tn_tensor *bias, double eps);
-
-/* Images are [batch, channels, height, width], or without the batch. A list gives a number for
- * height and width, or one for both; TN_NO_INTS gives the default. */
-TN_CHECKED tn_status tn_conv2d(const tn_context *context, tn_tensor **out, const tn_tensor *input,
-                               const tn_tensor *weight, const tn_tensor *bias, tn_ints stride,
-                               tn_ints padding, tn_ints dilation, int64_t groups);
-TN_CHECKED tn_status tn_convolution_backward(const tn_context *context, tn_tensor **grad_input,
-                                             tn_tensor **grad_weight, tn_tensor **grad_bias,
-                                             const tn_tensor *grad_output, const tn_tensor *input,
-                                             const tn_tensor *weight, tn_ints stride,
-                                             tn_ints padding, tn_ints dilation, int64_t groups);
-TN_CHECKED tn_status tn_max_pool2d(const tn_context *context, tn_tensor **out,
-                                   const tn_tensor *input, tn_ints kernel_size, tn_ints stride,
-                                   tn_ints padding, tn_ints dilation, bool ceil_mode);
-/* A `divisor_override` of 0 means none. */
-TN_CHECKED tn_status tn_avg_pool2d(const tn_context *context, tn_tensor **out,
-                                   const tn_tensor *input, tn_ints kernel_size, tn_ints stride,
-                                   tn_ints padding, bool ceil_mode, bool count_include_pad,
-                                   int64_t divisor_override);
-TN_CHECKED tn_status tn_adaptive_avg_pool2d(const tn_context *context, tn_tensor **out,
-                                            const tn_tensor *input, tn_ints output_size);
 
 /* `attn_mask` may be NULL, bool (true takes part) or floating (added to the scores). */
 TN_CHECKED tn_status tn_scaled_dot_product_attention(const tn_context *context, tn_tensor **out,

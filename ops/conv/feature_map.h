@@ -36,6 +36,15 @@ FORMULA int64_t window_input(const Window *window, int64_t output, int64_t tap) 
     return output * window->stride + tap * window->dilation - window->padding;
 }
 
+/* The distance from a window's first tap to its last, both included. */
+FORMULA int64_t window_reach(const Window *window) {
+    return window->dilation * (window->size - 1) + 1;
+}
+
+FORMULA int64_t axis_size(const FeatureMap *map, int axis) {
+    return axis == AXIS_Z ? map->depth : axis == AXIS_Y ? map->height : map->width;
+}
+
 /* The number of elements in one channel of one sample. */
 FORMULA int64_t spatial_size(const FeatureMap *map) {
     return map->depth * map->height * map->width;

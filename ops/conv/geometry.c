@@ -91,7 +91,7 @@ tn_status count_windows(int64_t counts[SPATIAL_AXES], int rank, const Window win
     for (int axis = SPATIAL_AXES - rank; axis < SPATIAL_AXES; axis++) {
         const Window *window = &windows[axis];
         const int64_t size = size_from_end(input, SPATIAL_AXES - axis),
-                      reach = window->dilation * (window->size - 1) + 1;
+                      reach = window_reach(window);
         const int64_t slack =
             size + 2 * window->padding - reach + (ceil_mode ? window->stride - 1 : 0);
         if (slack < 0)

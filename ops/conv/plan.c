@@ -11,14 +11,18 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members)};
 
-enum { RULE_CUDNN, RULE_BENCHMARKED, RULE_OTHER };
+enum { RULE_CUDNN, RULE_CUDNN_3D, RULE_BENCHMARKED, RULE_OTHER };
 
 static const FidelityRule rules[] = {
-    [RULE_CUDNN] = {"conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED, TN_RESTS_ON_CUDNN},
+    [RULE_CUDNN] = {"conv1d and conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED,
+                    TN_RESTS_ON_CUDNN},
+    [RULE_CUDNN_3D] = {"conv3d in cuDNN", TN_APPROXIMATE, TN_APPROXIMATE, TN_VERIFIED,
+                       TN_RESTS_ON_CUDNN},
     [RULE_BENCHMARKED] = {"convolutions under cudnn.benchmark, which picks a kernel by timing",
                           TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_CUDNN},
-    [RULE_OTHER] = {"depthwise conv2d, conv2d without cuDNN, and the backward op", TN_APPROXIMATE,
-                    TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] =
+        {"convolutions that are depthwise, transposed or not in cuDNN, and the backward op",
+         TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
 /* TF32 is only a permission. cuDNN's heuristics mostly take it up where the sums are long enough to
@@ -30,19 +34,20 @@ static bool cudnn_takes_tf32(const Conv *conv) {
 }
 
 static const FidelityRule *rule_of(const EmulationTarget *target, const Conv *conv, bool by_cudnn) {
-    if (conv->spatial_rank != 2) return NULL; /* the rules were shown for conv2d alone */
     const FidelityRule *onednn_rule = onednn_rounding_rule(target, conv->dtype);
     if (onednn_rule) return onednn_rule;
     if (target->kind == TARGET_GPU && by_cudnn && target->settings->cudnn_benchmark)
         return &rules[RULE_BENCHMARKED];
-    return &rules[conv->pass == CONV_OUTPUT && by_cudnn ? RULE_CUDNN : RULE_OTHER];
+    if (conv->pass != CONV_OUTPUT || conv->is_transposed || !by_cudnn) return &rules[RULE_OTHER];
+    return &rules[conv->spatial_rank == 3 ? RULE_CUDNN_3D : RULE_CUDNN];
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Conv *conv = problem;
-    const bool is_depthwise = conv->groups > 1 && conv->weight.channels == 1;
-    const bool by_cudnn = target->settings->cudnn && !is_depthwise;
+    const bool is_depthwise =
+        conv->groups > 1 && conv->weight.channels == 1 && !conv->is_transposed;
+    const bool by_cudnn = target->settings->cudnn && !is_depthwise && !conv->omits_windows;
     GemmPlan *plan = &((ConvPlan *)storage)->gemm;
     *plan = basic_gemm_plan(target, conv->dtype, conv_k(conv));
     *rule = rule_of(target, conv, by_cudnn);
@@ -63,7 +68,8 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
 
 const Planner conv_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
 
-/* The format decides the order of the terms, so the portable profile keeps to channels first. */
-bool convolves_channels_last(const Call *call) {
-    return !is_portable(call);
+/* The format decides the order of the terms, so the portable profile keeps to channels first. So
+ * does float64 on a GPU, in cudnn_conv_suggest_memory_format of ATen's native/ConvUtils.h. */
+bool convolves_channels_last(const Call *call, tn_dtype dtype) {
+    return !is_portable(call) && !(imitates_gpu(call) && dtype == TN_FLOAT64);
 }

@@ -10,4 +10,4 @@ typedef struct ConvPlan {
 extern const struct Planner conv_planner;
 
 /* The front end asks this: whether channels-last operands are convolved in that format. */
-bool convolves_channels_last(const struct Call *call);
+bool convolves_channels_last(const struct Call *call, tn_dtype dtype);

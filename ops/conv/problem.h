@@ -13,9 +13,11 @@ typedef struct Conv {
     int spatial_rank;                 /* from 1 to SPATIAL_AXES */
     bool channels_last;               /* all three are dense, in one format */
     FeatureMap input, weight, output; /* none is empty */
-    const char *bias;                 /* dense, or NULL */
+    const char *bias;                 /* dense, or NULL; it is added to `input` or `output` */
     Window windows[SPATIAL_AXES];
     int64_t groups;
+    bool is_transposed; /* the op's own input is then `output`, and its output `input` */
+    bool omits_windows; /* more windows fit than `output` has, as a large output_padding brings */
 } Conv;
 
 FORMULA const FeatureMap *conv_target(const Conv *conv) {

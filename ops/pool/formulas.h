@@ -1,86 +1,210 @@
-/* The formulas for one output of a pooling op, which the CPU and CUDA kernels share. */
+/* The formulas of pooling and its gradients, which the CPU and CUDA kernels share.
+ *
+ * Each gives one position of its result in POOL_LANES channels, which share the work of finding
+ * the windows. Gradients are gathered, so they need no atomic additions. `dtype` is the pool's own,
+ * and `is_planned` says whether it has steps. They are parameters so that they can be constants. */
 #pragma once
 
-#include "ops/pool/problem.h"
+#include "ops/pool/spans.h"
 #include "ops/value.h"
 
-/* The inputs that an output reads along one axis, and how many an average counts. */
-typedef struct Span {
-    int64_t begin, end, step, counted;
-} Span;
+#include <float.h>
 
-FORMULA Span span_of(const Pool *pool, const Window *window, int64_t output, int64_t inputs,
-                     int64_t outputs) {
-    Span span = {0, 0, 1, 0};
-    if (pool->function == POOL_ADAPTIVE_AVERAGE) {
-        span.begin = output * inputs / outputs;
-        span.end = ceil_div((output + 1) * inputs, outputs);
-    } else {
-        span.begin = window_input(window, output, 0);
-        span.end =
-            min_i64(window_input(window, output, window->size - 1) + 1, inputs + window->padding);
-        span.step = window->dilation;
+enum { POOL_LANES = 4 };
+
+typedef struct Lanes {
+    Voxel at;
+    int64_t channels[POOL_LANES];
+} Lanes;
+
+/* The result's shape, but with a channel for each group of lanes. */
+FORMULA FeatureMap lane_grid(const Pool *pool) {
+    FeatureMap grid = *pool_target(pool);
+    grid.channels = ceil_div(grid.channels, POOL_LANES);
+    return grid;
+}
+
+/* Neighbours in the grid take neighbouring channels. A spare lane repeats the first. */
+FORMULA Lanes lanes_at(const Pool *pool, const FeatureMap *grid, Voxel at) {
+    Lanes lanes = {at, {0}};
+    for (int i = 0; i < POOL_LANES; i++) {
+        const int64_t channel = at.channel + i * grid->channels;
+        lanes.channels[i] = channel < pool->input.channels ? channel : at.channel;
     }
-    span.counted = span.end - span.begin;
-    if (span.begin < 0) span.begin += round_up(-span.begin, span.step);
-    span.end = min_i64(span.end, inputs);
-    if (!pool->count_include_pad) span.counted = span.end - span.begin;
-    return span;
+    return lanes;
 }
 
-/* `has_depth` says whether the pool has three spatial dims. Kernels pass it as a constant, so that
- * the loop over depth vanishes from the others. */
-FORMULA Span planes_of(const Pool *pool, bool has_depth, int64_t z) {
-    const Span only_plane = {0, 1, 1, 1};
-    if (!has_depth) return only_plane;
-    return span_of(pool, &pool->windows[AXIS_Z], z, pool->input.depth, pool->output.depth);
+FORMULA char *lane_address(const FeatureMap *map, tn_dtype dtype, const Lanes *lanes, int lane,
+                           int64_t z, int64_t y, int64_t x) {
+    return voxel_address(map, dtype, lanes->at.sample, lanes->channels[lane], z, y, x);
 }
 
-FORMULA Span rows_of(const Pool *pool, int64_t y) {
-    return span_of(pool, &pool->windows[AXIS_Y], y, pool->input.height, pool->output.height);
+FORMULA Value read_lane(const FeatureMap *map, tn_dtype dtype, const Lanes *lanes, int lane,
+                        int64_t z, int64_t y, int64_t x) {
+    return load_value(lane_address(map, dtype, lanes, lane, z, y, x), dtype);
 }
 
-FORMULA Span columns_of(const Pool *pool, int64_t x) {
-    return span_of(pool, &pool->windows[AXIS_X], x, pool->input.width, pool->output.width);
+FORMULA int64_t *lane_index(const Pool *pool, const Lanes *lanes, int lane, int64_t z, int64_t y,
+                            int64_t x) {
+    return (int64_t *)lane_address(&pool->indices, TN_INT64, lanes, lane, z, y, x);
 }
 
-FORMULA Value window_divisor(const Pool *pool, Span planes, Span rows, Span columns) {
-    return (Value)(pool->divisor_override ? pool->divisor_override
-                                          : planes.counted * rows.counted * columns.counted);
+FORMULA void write_lanes(const FeatureMap *map, tn_dtype dtype, const Lanes *lanes,
+                         const Value *values) {
+    const Voxel at = lanes->at;
+    for (int i = 0; i < POOL_LANES; i++)
+        store_value(lane_address(map, dtype, lanes, i, at.z, at.y, at.x), dtype, values[i]);
 }
 
-FORMULA Value serial_average(const Pool *pool, int64_t sample, int64_t channel, Span planes,
-                             Span rows, Span columns) {
-    Value total = 0;
-    for (int64_t z = planes.begin; z < planes.end; z++)
-        for (int64_t y = rows.begin; y < rows.end; y++)
-            for (int64_t x = columns.begin; x < columns.end; x++) {
-                const char *at = voxel_address(&pool->input, pool->dtype, sample, channel, z, y, x);
-                total = round_as(pool->serial_accumulator, total + load_value(at, pool->dtype));
+/* The first of equal maxima wins, but the last NaN. */
+FORMULA bool displaces(Value x, Value maximum_so_far) {
+    return (x > maximum_so_far) | is_nan(x);
+}
+
+FORMULA void pool_maxima(const Pool *pool, tn_dtype dtype, const Lanes *lanes, Box window) {
+    Value maxima[POOL_LANES];
+    int64_t indices[POOL_LANES];
+    for (int i = 0; i < POOL_LANES; i++) {
+        maxima[i] = VALUE_LOWEST;
+        indices[i] = first_index(pool, window);
+    }
+    for (int64_t z = window.planes.begin; z < window.planes.end; z += window.planes.step)
+        for (int64_t y = window.rows.begin; y < window.rows.end; y += window.rows.step)
+            for (int64_t x = window.columns.begin; x < window.columns.end; x += window.columns.step)
+                for (int i = 0; i < POOL_LANES; i++) {
+                    const Value value = read_lane(&pool->input, dtype, lanes, i, z, y, x);
+                    const bool wins = displaces(value, maxima[i]);
+                    maxima[i] = wins ? value : maxima[i];
+                    indices[i] = wins ? input_index(pool, z, y, x) : indices[i];
+                }
+    write_lanes(&pool->output, dtype, lanes, maxima);
+    for (int i = 0; i < POOL_LANES && pool->indices.data; i++)
+        *lane_index(pool, lanes, i, lanes->at.z, lanes->at.y, lanes->at.x) = indices[i];
+}
+
+#ifndef VALUE_INT64
+FORMULA Value planned_quotient(const PoolSteps *steps, Value x, int64_t divisor) {
+    return round_as(steps->quotient_dtype, x / round_as(steps->divisor_dtype, (Value)divisor));
+}
+
+FORMULA Value planned_reciprocal(const Pool *pool, Box window) {
+    const PoolSteps *steps = &pool->steps;
+    if (steps->division == BY_COUNT)
+        return planned_quotient(steps, 1, window_divisor(pool, window));
+    return round_as(steps->quotient_dtype, planned_quotient(steps, 1, window.planes.counted) *
+                                               planned_quotient(steps, 1, window.rows.counted) *
+                                               planned_quotient(steps, 1, window.columns.counted));
+}
+
+/* x divided by the window's count, in the plan's steps. */
+FORMULA Value planned_share(const Pool *pool, int64_t channel, Value x, Box window) {
+    const PoolSteps *steps = &pool->steps;
+    if (steps->reciprocal)
+        return round_as(steps->quotient_dtype, x * planned_reciprocal(pool, window));
+    if (steps->division == BY_COUNT || channel < steps->vector_channels)
+        return planned_quotient(steps, x, window_divisor(pool, window));
+    const bool from_last = steps->division == BY_AXES_FROM_LAST;
+    x = planned_quotient(steps, x, from_last ? window.columns.counted : window.planes.counted);
+    x = planned_quotient(steps, x, window.rows.counted);
+    return planned_quotient(steps, x, from_last ? window.planes.counted : window.columns.counted);
+}
+
+/* A native kernel sums each row apart, which shortens the chain of additions. */
+FORMULA void pool_averages(const Pool *pool, tn_dtype dtype, bool is_planned, const Lanes *lanes,
+                           Box window) {
+    Value totals[POOL_LANES] = {0};
+    for (int64_t z = window.planes.begin; z < window.planes.end; z++)
+        for (int64_t y = window.rows.begin; y < window.rows.end; y++) {
+            Value row[POOL_LANES] = {0};
+            for (int64_t x = window.columns.begin; x < window.columns.end; x++)
+                for (int i = 0; i < POOL_LANES; i++) {
+                    const Value value = read_lane(&pool->input, dtype, lanes, i, z, y, x);
+                    if (is_planned)
+                        totals[i] = round_as(pool->steps.accumulator, totals[i] + value);
+                    else
+                        row[i] += value;
+                }
+            for (int i = 0; i < POOL_LANES && !is_planned; i++)
+                totals[i] += row[i];
+        }
+    for (int i = 0; i < POOL_LANES; i++)
+        totals[i] = is_planned ? planned_share(pool, lanes->channels[i], totals[i], window)
+                               : totals[i] / (Value)window_divisor(pool, window);
+    write_lanes(&pool->output, dtype, lanes, totals);
+}
+
+FORMULA Value without_subnormal_float(Value x) {
+    return fabs(x) < (Value)FLT_MIN ? x * 0 : x;
+}
+
+FORMULA Value add_planned_term(const PoolSteps *steps, Value total, Value term, Box windows) {
+    if (steps->copies_sole_terms && box_count(windows) == 1) return term;
+    if (!steps->flushes_subnormals) return round_as(steps->accumulator, total + term);
+    return without_subnormal_float(
+        round_as(steps->accumulator, total + without_subnormal_float(term)));
+}
+
+/* `windows` are those that reach over the input. */
+FORMULA void max_gradients(const Pool *pool, tn_dtype dtype, bool is_planned, const Lanes *lanes,
+                           Box windows) {
+    const int64_t index = input_index(pool, lanes->at.z, lanes->at.y, lanes->at.x);
+    Value totals[POOL_LANES] = {0};
+    for (int64_t z = windows.planes.begin; z < windows.planes.end; z++)
+        for (int64_t y = windows.rows.begin; y < windows.rows.end; y++)
+            for (int64_t x = windows.columns.begin; x < windows.columns.end; x++)
+                for (int i = 0; i < POOL_LANES; i++) {
+                    const Value gradient = read_lane(&pool->output, dtype, lanes, i, z, y, x);
+                    if (*lane_index(pool, lanes, i, z, y, x) != index) continue;
+                    totals[i] = is_planned
+                                    ? add_planned_term(&pool->steps, totals[i], gradient, windows)
+                                    : totals[i] + gradient;
+                }
+    write_lanes(&pool->input, dtype, lanes, totals);
+}
+
+FORMULA Value add_planned_share(const Pool *pool, int64_t channel, Value total, Value gradient,
+                                Box window, Box windows) {
+    const PoolSteps *steps = &pool->steps;
+    if (steps->fuses)
+        return round_as(steps->accumulator,
+                        times_plus(gradient, planned_reciprocal(pool, window), total));
+    const Value term =
+        steps->divides_sum ? gradient : planned_share(pool, channel, gradient, window);
+    return add_planned_term(steps, total, term, windows);
+}
+
+FORMULA void average_gradients(const Pool *pool, tn_dtype dtype, bool is_planned,
+                               const Lanes *lanes, Box windows) {
+    Value totals[POOL_LANES] = {0};
+    Box window = {first_only(), first_only(), first_only()};
+    for (int64_t z = windows.planes.begin; z < windows.planes.end; z++) {
+        window.planes = planes_of(pool, z);
+        for (int64_t y = windows.rows.begin; y < windows.rows.end; y++) {
+            window.rows = inputs_along(pool, AXIS_Y, y);
+            for (int64_t x = windows.columns.begin; x < windows.columns.end; x++) {
+                window.columns = inputs_along(pool, AXIS_X, x);
+                for (int i = 0; i < POOL_LANES; i++) {
+                    const Value gradient = read_lane(&pool->output, dtype, lanes, i, z, y, x);
+                    totals[i] = is_planned
+                                    ? add_planned_share(pool, lanes->channels[i], totals[i],
+                                                        gradient, window, windows)
+                                    : totals[i] + gradient / (Value)window_divisor(pool, window);
+                }
             }
-    if (pool->reciprocal) return total * (1 / window_divisor(pool, planes, rows, columns));
-    return pool->function == POOL_ADAPTIVE_AVERAGE
-               ? total / (Value)planes.counted / (Value)rows.counted / (Value)columns.counted
-               : total / window_divisor(pool, planes, rows, columns);
-}
-
-/* `dtype` is the pool's own. It is a parameter so that callers can make it a constant. */
-FORMULA Value pool_window(const Pool *pool, tn_dtype dtype, int64_t sample, int64_t channel,
-                          Span planes, Span rows, Span columns) {
-    if (pool->serial_accumulator)
-        return serial_average(pool, sample, channel, planes, rows, columns);
-    const bool takes_maximum = pool->function == POOL_MAX;
-    Value total = takes_maximum ? VALUE_LOWEST : 0;
-    for (int64_t z = planes.begin; z < planes.end; z += planes.step) {
-        for (int64_t y = rows.begin; y < rows.end; y += rows.step) {
-            Value row = takes_maximum ? VALUE_LOWEST : 0;
-            for (int64_t x = columns.begin; x < columns.end; x += columns.step) {
-                const Value value =
-                    load_value(voxel_address(&pool->input, dtype, sample, channel, z, y, x), dtype);
-                row = takes_maximum ? maximum(row, value) : row + value;
-            }
-            total = takes_maximum ? maximum(total, row) : total + row;
         }
     }
-    return takes_maximum ? total : total / window_divisor(pool, planes, rows, columns);
+    for (int i = 0; i < POOL_LANES && is_planned && pool->steps.divides_sum; i++)
+        totals[i] = planned_share(pool, lanes->channels[i], totals[i], window);
+    write_lanes(&pool->input, dtype, lanes, totals);
 }
+
+/* Whatever has steps: an average, or either gradient. */
+FORMULA void pool_by_plan(const Pool *pool, const Lanes *lanes) {
+    if (!pool->is_backward)
+        pool_averages(pool, pool->dtype, true, lanes, window_at(pool, lanes->at));
+    else if (pool->function == POOL_MAX)
+        max_gradients(pool, pool->dtype, true, lanes, windows_over(pool, lanes->at));
+    else
+        average_gradients(pool, pool->dtype, true, lanes, windows_over(pool, lanes->at));
+}
+#endif

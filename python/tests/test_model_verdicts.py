@@ -27,8 +27,7 @@ def whole_numbers(*shape):
 @pytest.mark.parametrize(
     ("function", "x", "op", "doubt"),
     [
-        (nn.Conv3d(2, 2, 3), torch.randn(1, 2, 4, 4, 4), "convolution", "lacking"),
-        (lambda x: functional.conv3d(x, x), torch.randn(1, 2, 3, 3, 3), "convolution", "lacking"),
+        (nn.Conv3d(2, 2, 3), torch.randn(1, 2, 4, 4, 4), "convolution", "approximate"),
         (torch.digamma, torch.rand(50), "digamma", "lacking"),
         (torch.fft.rfft, torch.randn(64), "_fft_r2c", "lacking"),
         (lambda x: x.topk(2).indices, torch.ones(4, 8), "topk", "lacking"),

@@ -38,8 +38,12 @@ def describe(case, name):
 
 
 def make(view, device):
-    (storage,) = binding.run("uniform", view["storage"])
-    if "values" in view:
+    if "values" not in view:
+        (storage,) = binding.run("uniform", view["storage"])
+    else:
+        storage = torch.empty(
+            view["storage"]["size"], dtype=getattr(torch, view["storage"]["dtype"])
+        )
         values = torch.tensor([float(value) for value in view["values"]], dtype=torch.float64)
         storage.copy_(values[torch.arange(len(storage)) % len(values)])
     return storage.to(device).as_strided(view["shape"], view["strides"], view["offset"])
@@ -68,6 +72,9 @@ def in_pytorch(op, arguments, flags):
         return binding.run(op, arguments)
     if op == "vector_norm":
         return [torch.linalg.vector_norm(named.pop("input"), **named)]
+    if "_pool" in op:  # ATen's own, which give the indices too
+        results = getattr(torch.ops.aten, op)(self=named.pop("input"), **named)
+        return results if isinstance(results, tuple) else [results]
     homes = (torch.nn.functional, torch, torch.ops.aten)
     results = next(getattr(home, op) for home in homes if hasattr(home, op))(**named)
     return results if isinstance(results, tuple) else [results]

@@ -19,9 +19,11 @@ SETTINGS = {"conv_tf32": False}
 
 # Keywords that cannot change a forward result.
 IRRELEVANT = {"requires_grad", "padding_idx", "scale_grad_by_freq", "sparse", "inplace"}
+IRRELEVANT |= {"return_indices"}  # the adaptive pools always give them
 # Keywords that Tenon lacks, with the value that it behaves as.
-FIXED = {"return_indices": False, "max_norm": None, "layout": torch.strided, "rounding_mode": None}
-FLOATING_ONLY = {"matmul", "bmm", "addmm", "baddbmm", "linear", "conv2d", "avg_pool2d"}
+FIXED = {"max_norm": None, "layout": torch.strided, "rounding_mode": None}
+FLOATING_ONLY = {"matmul", "bmm", "addmm", "baddbmm", "linear"}
+FLOATING_ONLY |= {f"{op}{n}d" for op in ("conv", "conv_transpose", "avg_pool") for n in (1, 2, 3)}
 
 
 class UnsupportedError(Exception):
@@ -60,10 +62,6 @@ def tenon_arguments(op, args, kwargs):
         if arguments.pop(name, value) != value:
             raise UnsupportedError(name)
     arguments.pop("norm_type", None)
-    if isinstance(arguments.get("padding"), str):
-        raise UnsupportedError("padding by name")
-    if isinstance(size := arguments.get("output_size"), tuple | list) and None in size:
-        raise UnsupportedError("None in output_size")
     if arguments.get("dropout_p"):
         raise UnsupportedError("dropout")
     if op in FLOATING_ONLY and not args[0].is_floating_point():

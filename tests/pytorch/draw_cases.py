@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import cases_conv
 import cases_transcendental
 import drawing
 import rare_cases
@@ -226,9 +227,11 @@ SHARES: dict[Callable[[], Drawn], int] = {
     function: 6,
     cases_transcendental.transcendental: 6,
     pooling: 3,
+    cases_conv.pool_nd: 10,
     product: 8,
     mma: 1,
     convolution: 3,
+    cases_conv.convolution_nd: 3,
 }
 
 

@@ -7,6 +7,8 @@ import copy
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 aten = torch.ops.aten
 FUNCTIONAL = "nn.functional."
@@ -66,33 +68,76 @@ def batch_norm_backward(info, name, sample):
 
 
 def convolution_backward(info, name, sample):
-    x, weight = sample.input, sample.args[0]
-    if x.dim() == 4 and x.is_floating_point() and not isinstance(sample.kwargs.get("padding"), str):
-        y = info.op(x, *sample.args, **sample.kwargs)
-        stride, padding, dilation = (
-            list(torch.nn.modules.utils._pair(sample.kwargs.get(key, default)))
-            for key, default in (("stride", 1), ("padding", 0), ("dilation", 1))
-        )
-        window = (stride, padding, dilation, False, [0, 0], sample.kwargs.get("groups", 1))
-        arguments = (torch.randn_like(y), x, weight, [len(weight)], *window, [True] * 3)
-        yield "convolution_backward", aten.convolution_backward, arguments, {}
+    x, weight, given = sample.input, sample.args[0], sample.kwargs
+    if (
+        x.dim() != weight.dim()
+        or not x.is_floating_point()
+        or isinstance(given.get("padding"), str)
+    ):
+        return
+    y = info.op(x, *sample.args, **given)
+    stride, padding, dilation, output_padding = (
+        list(torch.nn.modules.utils._ntuple(x.dim() - 2)(given.get(key, default)))
+        for key, default in (("stride", 1), ("padding", 0), ("dilation", 1), ("output_padding", 0))
+    )
+    window = (
+        stride,
+        padding,
+        dilation,
+        "transpose" in name,
+        output_padding,
+        given.get("groups", 1),
+    )
+    yield "convolution", aten.convolution, (x, weight, [*sample.args, None][1], *window), {}
+    arguments = (torch.randn_like(y), x, weight, [y.shape[1]], *window, [True] * 3)
+    yield "convolution_backward", aten.convolution_backward, arguments, {}
 
 
+def max_pool(info, name, sample):
+    given = dict(sample.kwargs)
+    suffix = "_with_indices" * given.pop("return_indices", False)
+    yield name + suffix, getattr(torch.nn.functional, name + suffix), (sample.input,), given
+
+
+def pool_backward(info, name, sample):
+    """The call that autograd makes, if it makes one."""
+    calls = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args, kwargs=None):
+            if "pool" in (op := function.overloadpacket).__name__:
+                calls.append((op.__name__, op, args, kwargs or {}))
+            return function(*args, **kwargs or {})
+
+    is_repeat = not sample.kwargs.get("return_indices", True)
+    if sample.input.is_floating_point() and sample.input.numel() > 0 and not is_repeat:
+        y = info.op(sample.input.detach().requires_grad_(), *sample.args, **sample.kwargs)
+        y = y[0] if isinstance(y, tuple) else y
+        with Recorder():
+            y.backward(torch.randn_like(y))
+    yield from tree_map_only(torch.Tensor, torch.Tensor.detach, calls)
+
+
+POOLS = ("avg", "adaptive_avg", "adaptive_max", "max")
 DERIVED = {
     "_softmax_backward_data": log_softmax_backward,
     "native_layer_norm": layer_norm_backward,
     "native_batch_norm": batch_norm_backward,
-    "conv2d": convolution_backward,
+    **{f"conv{kind}{n}d": convolution_backward for kind in ("", "_transpose") for n in (1, 2, 3)},
+    **{f"{kind}_pool{n}d": pool_backward for kind in POOLS for n in (2, 3)},
 }
 
 
 def from_opinfo(ops, device, dtype):
     for info in op_db:
         name = RENAMED.get(info.name, info.name.removeprefix(FUNCTIONAL))
+        if name == "max_pool2d_with_indices_backward":
+            continue  # its samples are those of max_pool2d, from which pool_backward makes calls
         if info.name in CONVERSIONS:
             makers = [conversion]
         elif name in ops and name not in ("to", "normal", "uniform"):
-            makers = [direct, *filter(None, [DERIVED.get(name)])]
+            own = max_pool if name in ("max_pool1d", "max_pool2d", "max_pool3d") else direct
+            makers = [own, *filter(None, [DERIVED.get(name)])]
         else:
             continue
         if name in VARIANTS and info.variant_test_name != VARIANTS[name]:

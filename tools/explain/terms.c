@@ -16,8 +16,8 @@ static int64_t share_of(int64_t count, int64_t parts) {
 int64_t k_of(const tn_call *call) {
     static const char *const lefts[] = {"mat1", "batch1", "a", "input"};
     const tn_tensor *weight = tn_call_tensor(call, "weight");
-    if (tn_tensor_shape(weight).count == 4)
-        return share_of(tn_tensor_numel(weight), size_from_end(weight, 4));
+    const tn_ints filters = tn_tensor_shape(weight);
+    if (filters.count > 2) return share_of(tn_tensor_numel(weight), filters.values[0]);
     for (int i = 0; i < COUNT_OF(lefts); i++)
         if (tn_call_tensor(call, lefts[i])) return size_from_end(tn_call_tensor(call, lefts[i]), 1);
     return 1;
@@ -29,8 +29,10 @@ static int64_t longest_gemm_sum(const tn_call *call) {
     const tn_tensor *state = tn_call_tensor(call, "hx");
     if (state) return k_of(call) + size_from_end(state, 1);
     if (key) return larger(size_from_end(key, 1), size_from_end(key, 2));
-    return larger(k_of(call),
-                  gradient ? share_of(tn_tensor_numel(gradient), size_from_end(gradient, 3)) : 1);
+    const int weight_rank = tn_tensor_shape(tn_call_tensor(call, "weight")).count;
+    if (!gradient || weight_rank <= 2) return k_of(call);
+    const int64_t channels = size_from_end(gradient, weight_rank - 1);
+    return larger(k_of(call), share_of(tn_tensor_numel(gradient), channels));
 }
 
 /* A NaN in the first element reaches every result that shares a sum with it, as in a softmax's row

@@ -24,9 +24,8 @@ __global__ void convolve_map(const __grid_constant__ Conv conv) {
     const Voxel at = voxel_at(&target, conv.channels_last, thread_in_grid());
     const int64_t own_channels = target.channels / conv.groups,
                   channels = source.channels / conv.groups;
-    Value total = forward && conv.bias
-                      ? load_value(conv.bias + at.channel * dtype_size(conv.dtype), conv.dtype)
-                      : 0;
+    Value total =
+        conv.bias ? load_value(conv.bias + at.channel * dtype_size(conv.dtype), conv.dtype) : 0;
     for (int64_t t = 0; t < (HAS_DEPTH ? weight.depth : 1); t++) {
         const int64_t z = forward ? window_input(&conv.windows[AXIS_Z], at.z, t)
                                   : window_output(&conv.windows[AXIS_Z], at.z, t, source.depth);

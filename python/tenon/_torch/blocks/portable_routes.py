@@ -77,12 +77,14 @@ def _attention_in_parts(call: AtenCall) -> Any:
     return aten._scaled_dot_product_attention_math(**given)[0].to(call.args[0].dtype)
 
 
-_BIASED = aten.addmm, aten.baddbmm, aten.conv1d, aten.conv2d
+_BIASED = aten.addmm, aten.baddbmm, aten.conv1d, aten.conv2d, aten.conv3d, aten.conv_transpose1d
 PORTABLE_ROUTES = RouteTable(
     PORTABLE_KEY,
     {
         **gpu_routes.ROUTES,
         **{op.default: _with_bias for op in _BIASED},
+        aten.conv_transpose2d.input: _with_bias,
+        aten.conv_transpose3d.input: _with_bias,
         aten.linear.default: _linear,
         aten.tensordot.default: _tensordot,
         aten.einsum.default: _einsum,

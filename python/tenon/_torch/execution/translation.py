@@ -90,18 +90,6 @@ def extremum(name: str) -> Rule:
     return rule
 
 
-def convolution(given: Arguments) -> Translation | None:
-    if given.pop("transposed"):
-        return None
-    if given["weight"].dim() != 3:
-        return Translation("conv2d", given)
-    for name in ("input", "weight"):  # one row high, as PyTorch runs it
-        given[name] = given[name].contiguous().unsqueeze(2)
-    for name, neutral in (("stride", 1), ("padding", 0), ("dilation", 1)):
-        given[name] = [neutral, *given[name]]
-    return Translation("conv2d", given, lambda results, _: [results[0].squeeze(2)])
-
-
 def batch_norm(result_count: int) -> Rule:
     """A CPU calls native_batch_norm where a GPU may call cuDNN. Tenon's batch_norm knows when."""
 
@@ -158,7 +146,6 @@ RULES: dict[str, Rule] = {
     "arange": arange,
     "max": extremum("max"),
     "min": extremum("min"),
-    "convolution": convolution,
     **{op: recurrent(op) for op in ("lstm", "gru", "rnn_tanh", "rnn_relu")},
     "_cudnn_rnn": cudnn_rnn,
     "native_batch_norm": batch_norm(3),

@@ -40,13 +40,12 @@ def gather_evidence(call: AtenCall, a: Side | Observed, b: Side | Observed) -> E
 
 
 def observe(name: str, results: list[Any], case: Case) -> Observed:
-    """ATen's results as the case's: no more of them, and in their shape."""
+    """ATen's results as the case's, and no more of them."""
     kept = enumerate(results[: OPS[case.op].result_count])
     tensors: dict[str, Tensor] = {}
     for index, result in kept:
         if is_comparable(result):
-            is_one_row = case.op == "conv2d" and result.dim() < len(case.arguments["input"].shape)
-            tensors[str(index)] = borrow((result.unsqueeze(2) if is_one_row else result).cpu())
+            tensors[str(index)] = borrow(result.cpu())
     return Observed(name, tensors)
 
 

@@ -42,10 +42,8 @@ TRANSFERS = names(
     _allgather_base"""
 )
 
-# These select or correctly round real values. A pooling window's first maximum wins everywhere.
-SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | names(
-    """adaptive_max_pool2d aminmax max max_pool2d_with_indices max_pool3d_with_indices min"""
-)
+# These select or correctly round real values.
+SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max min""")
 
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
 CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max median min""")
