@@ -145,7 +145,7 @@ const FunctionTraits asin_traits = {
 
 const Op op_asin = {
     .info = {"asin", "the inverse sine", 1, .aten = "asin", AUTOCAST(NEVER, TO_FLOAT32),
-             .rounding = TN_ROUNDS, .workload = &unary_workload},
+             .rounding = TN_ROUNDS, .workload = &small_unary_workload},
     REAL_UNARY(asin),
 };
 
@@ -165,7 +165,7 @@ const FunctionTraits acos_traits = {
 
 const Op op_acos = {
     .info = {"acos", "the inverse cosine", 1, .aten = "acos", AUTOCAST(NEVER, TO_FLOAT32),
-             .rounding = TN_ROUNDS, .workload = &unary_workload},
+             .rounding = TN_ROUNDS, .workload = &small_unary_workload},
     REAL_UNARY(acos),
 };
 

@@ -172,7 +172,7 @@ const FunctionTraits atanh_traits = {
 
 const Op op_atanh = {
     .info = {"atanh", "the inverse hyperbolic tangent", 1, .aten = "atanh", AUTOCAST(NEVER, NEVER),
-             .rounding = TN_ROUNDS, .workload = &unary_workload},
+             .rounding = TN_ROUNDS, .workload = &small_unary_workload},
     REAL_UNARY(atanh),
 };
 

@@ -128,7 +128,7 @@ static Real exact_atan2(const Real *x) {
     return evaluate_binary(mpfr_atan2, x[0], x[1]);
 }
 
-/* atan2_kernel_cuda takes no scalars: it converts a 0-dim operand as it does any tensor. */
+/* Unlike mul, ATen's atan2_kernel_cuda rounds a scalar operand to the dtype of the result. */
 static void replay_atan2(Replay r, Elements y, const Elements *x) {
     map_with_tails(r, y, FUNCTION_atan2,
                    INPUTS(x[0].data ? x[0] : rounded(r, y.dtype, x[0]),

@@ -10,6 +10,9 @@ const tn_workload_shape_info images_shape = {
 
 const tn_workload_info unary_workload = {&matrix_shape, ARGUMENTS(SIZED("input", "*", NORMAL))};
 
+const tn_workload_info small_unary_workload = {&matrix_shape,
+                                               ARGUMENTS(SIZED("input", "*", WEIGHTS))};
+
 const tn_workload_info positive_unary_workload = {&matrix_shape,
                                                   ARGUMENTS(SIZED("input", "*", POSITIVE))};
 

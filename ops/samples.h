@@ -10,6 +10,8 @@ extern const tn_workload_shape_info matrix_shape, images_shape;
 /* `input` alone; a positive `input`; `input` and `other`; `input` and its last dim as `dim`. */
 extern const tn_workload_info unary_workload, positive_unary_workload, binary_workload,
     last_dim_workload;
+/* An `input` between -1 and 1. */
+extern const tn_workload_info small_unary_workload;
 
 /* Follows the schema: tensors broadcast, operands are at times numbers, and factors are whole. */
 void draw_elementwise(const Sampler *s);

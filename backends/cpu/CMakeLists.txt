@@ -9,7 +9,7 @@ set(common_sources
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
-  ${gemm_sources} gemm/gemm.c gemm/thin.c
+  ${gemm_sources} gemm/gemm.c gemm/thin.c pointwise/math_loops.c
   batch_norm/batch_norm.c batch_norm/channels.c
   conv_subpixel.c pool/backward.c
   rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)

@@ -16,6 +16,7 @@ enum FunctionFlag {
      * That keeps the build small. */
     RARE = 64,
     INTEGERS_ONLY = 128, /* it needs no kernels in the floating value types */
+    ONLY_MATH = 256, /* it is one math call on its one input, so it shares its loops on the CPU */
 };
 
 /* A function's arguments are its inputs, and then its scalar parameters. */

@@ -24,6 +24,7 @@ enum {
 typedef struct LoopForm {
     int inputs; /* the arguments that come from Runs.inputs; the others are Runs.scalars */
     bool is_native, fused;
+    MathRoutine *routine; /* for a formula that leaves open which function it calls */
 } LoopForm;
 
 /* The results of a batch's math calls. */
@@ -33,7 +34,10 @@ typedef struct Answers {
 
 /* Runs the formula on nothing, to see which math calls it makes. The compiler folds this away. */
 SPECIALISED Evaluation dry_run(FunctionFormula *formula, LoopForm form, int answered) {
-    Evaluation e = {.is_native = form.is_native, .fused = form.fused, .answered = answered};
+    Evaluation e = {.is_native = form.is_native,
+                    .fused = form.fused,
+                    .answered = answered,
+                    .routine = form.routine};
     formula(&e);
     return e;
 }
@@ -140,6 +144,17 @@ SPECIALISED void apply(FunctionFormula *formula, LoopForm form, MathLibrary libr
     }
 }
 
+/* The loops of every function that is ONLY_MATH. They are in math_loops.c. */
+void VARIANT(map_routine_natively)(MathRoutine *routine, const FunctionRuns *runs);
+void VARIANT(map_routine_as_planned)(MathRoutine *routine, const FunctionRuns *runs,
+                                     MathLibrary library);
+
+SPECIALISED MathRoutine *first_routine(FunctionFormula *formula) {
+    Evaluation e = {0};
+    formula(&e);
+    return e.routine;
+}
+
 SPECIALISED bool has_planned_loop(unsigned flags) {
     return VALUE_DTYPE != TN_INT64 && !(flags & (GIVES_BOOL | INTEGERS_ONLY));
 }
@@ -163,7 +178,9 @@ SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, 
                                 int scalars, unsigned flags, const FunctionRuns *runs) {
     const bool is_common_build = VALUE_DTYPE == TN_FLOAT32 && VECTOR_FUSES;
     if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && VALUE_DTYPE != TN_INT64)) return;
-    if (flags & RARE && !is_common_build && has_planned_loop(flags))
+    if (flags & ONLY_MATH)
+        VARIANT(map_routine_natively)(first_routine(formula), runs);
+    else if (flags & RARE && !is_common_build && has_planned_loop(flags))
         borrow_planned_loop(planned, inputs, scalars, *runs);
     else
         apply(formula, (LoopForm){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
@@ -173,7 +190,9 @@ SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsig
                                   const FunctionRuns *runs, bool fused, MathLibrary library) {
     const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
     if (!has_planned_loop(flags)) return;
-    if (!fused && dry_run(formula, unfused, 0).can_fuse)
+    if (flags & ONLY_MATH)
+        VARIANT(map_routine_as_planned)(first_routine(formula), runs, library);
+    else if (!fused && dry_run(formula, unfused, 0).can_fuse)
         apply(formula, unfused, library, *runs);
     else
         apply(formula, fusing, library, *runs);
