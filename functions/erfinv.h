@@ -74,7 +74,7 @@ FORMULA Value erfinv_formula(Evaluation *e) {
 
 #ifdef VALUE_FLOAT32
 SPECIALISED float simulated_erfinv(float x) {
-    const float w = -portable_log2(fmaf(-x, x, 1));
+    const float w = -special_log2(fmaf(-x, x, 1));
     return erfinv_of(x, w, special_rsqrt(w));
 }
 #else
@@ -139,7 +139,7 @@ const FunctionTraits erfinv_traits = {
 
 const Op op_erfinv = {
     .info = {"erfinv", "the inverse of erf", 1, .aten = "erfinv", AUTOCAST(NEVER, TO_FLOAT32),
-             .rounding = TN_ROUNDS, .workload = &unary_workload},
+             .rounding = TN_ROUNDS, .workload = &small_unary_workload},
     REAL_UNARY(erfinv),
 };
 

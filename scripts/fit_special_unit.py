@@ -1,8 +1,9 @@
 """Prints backends/replay/special_unit_tables.c, fitted to measurements of an H100.
 
 The measurements are int8[4][2^23], compressed with xz: the hardware's bits minus the correctly
-rounded bits of ex2(f), rcp(1 + f), rsqrt(1 + f) and rsqrt(2 + 2f), for f = i / 2^23. The model is
-the one in backends/replay/special_unit.h. Nothing is printed unless it matches every
+rounded bits of ex2(f), rcp(1 + f), rsqrt(1 + f) and rsqrt(2 + 2f), for f = i / 2^23. Those of
+lg2(1 + f) are a second file, of int32[2^23]: each result's bits minus those of the one before. The
+model is the one in backends/replay/special_unit.h. Nothing is printed unless it matches every
 measurement.
 """
 
@@ -21,6 +22,8 @@ OFFSET_BITS = 17  # The width of the squarer's input.
 DROPPED_COLUMNS = 19  # The squarer forms no partial product of a lower weight than this.
 GUARD_BITS = 16  # The sum's bits below the result's last.
 START_SHIFT = 14  # A segment's start is a multiple of 2^14 in the sum.
+LOG2_START_SHIFT = 13
+LOG2_DROPPED_BITS = 3  # lg2 keeps the rest of its sum, as far as a float has room.
 
 
 class Segment(NamedTuple):
@@ -41,43 +44,56 @@ def truncated_square(x: Integers) -> Integers:
     return total
 
 
-def fit_segment(results: Integers, offsets: Integers, squares: Integers) -> Segment:
+def fit_segment(floors: Integers, ulps: Integers, offsets: Integers, squares: Integers) -> Segment:
     """Tries the integers round the least-squares coefficients."""
-    floors = results << GUARD_BITS
     terms = np.stack([np.ones_like(offsets), offsets, squares], axis=1)
-    estimate = np.linalg.lstsq(terms.astype(float), floors.astype(float))[0]
+    estimate = np.linalg.lstsq(terms.astype(float), floors + ulps / 2)[0]
     for slope_step, curvature_step in itertools.product((0, -1, 1), repeat=2):
         slope, curvature = round(estimate[1]) + slope_step, round(estimate[2]) + curvature_step
         rest = floors - slope * offsets - curvature * squares
-        constants = range(int(rest.max()), int(rest.min()) + (1 << GUARD_BITS))
+        constants = range(int(rest.max()), int((rest + ulps).min()))
         if constants:
             return Segment(constants, slope, curvature)
     raise SystemExit("No quadratic matches a segment.")
 
 
-def fit_segments(results: Integers, count: int, skip_first: bool) -> list[Segment]:
-    offsets = np.arange(len(results) // count, dtype=np.int64)
+def fit_sums(floors: Integers, ulps: Integers, count: int, skip_first: bool) -> list[Segment]:
+    offsets = np.arange(len(floors) // count, dtype=np.int64)
     squares = truncated_square(offsets * ((1 << OFFSET_BITS) // len(offsets)))
     segments = []
-    for index, row in enumerate(results.reshape(count, -1)):
+    for index, row in enumerate(np.arange(len(floors)).reshape(count, -1)):
         first = int(skip_first and index == 0)
-        segments.append(fit_segment(row[first:], offsets[first:], squares[first:]))
+        kept = row[first:]
+        segments.append(fit_segment(floors[kept], ulps[kept], offsets[first:], squares[first:]))
     return segments
 
 
-def start_of(segment: Segment, bias: int) -> int | None:
-    start = (segment.constants[-1] - bias) >> START_SHIFT
-    return start if (start << START_SHIFT) + bias in segment.constants else None
+def fit_segments(results: Integers, count: int, skip_first: bool) -> list[Segment]:
+    ulps = np.full_like(results, 1 << GUARD_BITS)
+    return fit_sums(results << GUARD_BITS, ulps, count, skip_first)
 
 
-def format_table(name: str, segments: list[Segment]) -> str:
+def fit_log2(path: Path) -> list[Segment]:
+    steps = np.frombuffer(lzma.decompress(path.read_bytes()), np.int32)
+    sums = np.ldexp(np.cumsum(steps, dtype=np.int32).view(np.float32), 23 + GUARD_BITS)
+    ulps = np.maximum(np.spacing(sums), 1 << LOG2_DROPPED_BITS)
+    # The hardware does not interpolate lg2(1).
+    return fit_sums(sums.astype(np.int64), ulps.astype(np.int64), 64, skip_first=True)
+
+
+def start_of(segment: Segment, bias: int, shift: int) -> int | None:
+    start = (segment.constants[-1] - bias) >> shift
+    return start if (start << shift) + bias in segment.constants else None
+
+
+def format_table(name: str, segments: list[Segment], shift: int = START_SHIFT) -> str:
     """Splits each constant term into a start and the bias that all segments share."""
-    for bias in range(1 << START_SHIFT):
-        if all(start_of(segment, bias) is not None for segment in segments):
+    for bias in range(1 << shift):
+        if all(start_of(segment, bias, shift) is not None for segment in segments):
             break
     else:
         raise SystemExit(f"The segments of {name} share no bias.")
-    cells = [f"{{{start_of(s, bias):8}, {s.slope:7}, {s.curvature:4}}}," for s in segments]
+    cells = [f"{{{start_of(s, bias, shift):8}, {s.slope:7}, {s.curvature:4}}}," for s in segments]
     rows = ["    " + " ".join(cells[i : i + 3]) for i in range(0, len(cells), 3)]
     return "\n".join([f"const SpecialTable special_{name}_table = {{{bias}, {{", *rows, "}};"])
 
@@ -95,7 +111,9 @@ def read_results(path: Path) -> Integers:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", type=Path)
-    results = read_results(parser.parse_args().measurements)
+    parser.add_argument("logarithms", type=Path)
+    paths = parser.parse_args()
+    results = read_results(paths.measurements)
     # The hardware does not interpolate rsqrt(1).
     if results[2, 0] != 1 << 23:
         raise SystemExit("rsqrt(1) is not 1.")
@@ -103,6 +121,7 @@ def main() -> None:
         format_table("exp2", fit_segments(results[0], 64, skip_first=False)),
         format_table("reciprocal", fit_segments(results[1], 128, skip_first=False)),
         format_table("rsqrt", fit_segments(results[2:].ravel(), 128, skip_first=True)),
+        format_table("log2", fit_log2(paths.logarithms), LOG2_START_SHIFT),
     ]
     print("/* Generated by scripts/fit_special_unit.py from measurements of an H100. */")
     print('#include "backends/replay/special_unit.h"\n')

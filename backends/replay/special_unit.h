@@ -1,7 +1,8 @@
 /* The approximate instructions of an H100's special function unit, bit for bit.
  *
  * The unit cuts a function's reduced range into segments, and evaluates a quadratic in fixed point
- * on each. Everything here is 32-bit arithmetic without branches, so that loops over it vectorise.
+ * on each. Nothing here branches, and nearly all is 32-bit arithmetic, so that loops over it
+ * vectorise.
  */
 #pragma once
 
@@ -20,6 +21,8 @@ typedef struct SpecialTable {
 /* 2^x on [0, 1) in 64 segments, 1/x on [1, 2) in 128, and 1/sqrt(x) on [1, 2) and [2, 4) in 64
  * each. The first counts floats up from 1, the others from 1/2. */
 extern const SpecialTable special_exp2_table, special_reciprocal_table, special_rsqrt_table;
+/* log2(x) on [1, 2) in 64 segments. Its last place is 2^-23, and its starts are in eighths. */
+extern const SpecialTable special_log2_table;
 
 /* The top 15 bits of the square of a 17-bit number, a little low: the squarer never forms the
  * partial products below them. */
@@ -87,6 +90,26 @@ FORMULA float special_rsqrt(float x) {
     const uint32_t bits = bits_of_float(x) + (1U << 23);
     const uint32_t exponent = bits_of_float(0x1p63F) - (bits >> 24 << 23);
     return float_of_bits(exponent + special_interpolate_rsqrt(bits & 0xffffff));
+}
+
+/* lg2.approx.ftz.f32, where x is positive and normal. The unit adds the exponent in fixed point,
+ * with 36 fraction bits. It negates by ones' complement, and truncates to a float. */
+FORMULA float special_log2(float x) {
+    const int32_t bits = (int32_t)bits_of_float(x), index = bits >> 17 & 63,
+                  offset = bits & 0x1ffff;
+    const SpecialSegment *segments = special_log2_table.segments;
+    const int32_t low = segments[index].slope * (offset & 0xff) +
+                        segments[index].curvature * special_square(offset) +
+                        special_log2_table.bias;
+    const int32_t middle = segments[index].slope * (offset >> 8), exponent = (bits >> 23) - 127;
+    const int32_t last = (low >> 3) + (exponent < 0), start = segments[index].start;
+    double sum =
+        exponent + start * 0x1p-26 + middle * 0x1p-31 + last * 0x1p-36; /* audit: deliberate */
+    uint64_t kept;
+    memcpy(&kept, &sum, sizeof kept);
+    kept = kept >> 29 << 29;
+    memcpy(&sum, &kept, sizeof sum);
+    return x == 1 ? 0 : (float)sum; /* audit: deliberate */
 }
 
 /* The double instructions read and write only the high word, which has 20 fraction bits. They were

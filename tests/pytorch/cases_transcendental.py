@@ -2,7 +2,7 @@
 
 import random
 
-from drawing import FLOATS, Drawn, scattered, shape, tensor
+from drawing import FLOATS, Drawn, Spec, scattered, shape, tensor
 
 # For each function, ranges that reach all its formulas.
 RANGES = {
@@ -30,10 +30,11 @@ def transcendental() -> Drawn:
     op, dtype = random.choice(list(RANGES)), random.choice(FLOATS)
     sizes = shape(2, 1 << 16)
 
-    def drawn(sizes: list[int]) -> dict[str, object]:
-        return scattered(tensor(sizes, dtype, {"uniform": list(random.choice(RANGES[op]))}))
+    def drawn(sizes: list[int]) -> Spec:
+        spec = tensor(sizes, dtype, {"uniform": list(random.choice(RANGES[op]))})
+        return scattered(spec) if sizes else spec
 
     inputs = {"input": drawn(sizes)}
     if op == "atan2":
-        inputs["other"] = drawn(random.choice([sizes, sizes, sizes[-1:], [1]]))
+        inputs["other"] = drawn(random.choice([sizes, sizes, sizes[-1:], []]))
     return op, inputs, {}, {}
