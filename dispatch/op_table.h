@@ -52,6 +52,8 @@
     ROW(baddbmm)                      \
     ROW(linear)                       \
     ROW(int_mm)                       \
+    ROW(scaled_mm)                    \
+    ROW(grouped_mm)                   \
     ROW(mma)                          \
     ROW(scaled_dot_product_attention) \
     ROW(lstm)                         \

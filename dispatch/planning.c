@@ -2,6 +2,7 @@
 
 #include "functions/traits.h"
 #include "ops/cast/plan.h"
+#include "ops/gemm/scaled_plan.h"
 #include "ops/sequence/plan.h"
 #include "runtime/parallel.h"
 
@@ -25,6 +26,7 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_BATCH_NORM] = &batch_norm_planner,
     [FAMILY_BATCH_NORM_BACKWARD] = &batch_norm_backward_planner,
     [FAMILY_GEMM] = &gemm_planner,
+    [FAMILY_SCALED_GEMM] = &scaled_gemm_planner,
     [FAMILY_ROWWISE] = &rowwise_planner,
     [FAMILY_SCAN] = &scan_planner,
     [FAMILY_CONV] = &conv_planner,

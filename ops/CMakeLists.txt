@@ -14,8 +14,11 @@ target_sources(tenon_core PRIVATE
   conv/passes.c
   conv/plan.c
   gemm/gemm.c
+  gemm/grouped_mm.c
   gemm/matmul.c
   gemm/plan.c
+  gemm/scaled_mm.c
+  gemm/scaled_plan.c
   index/cat.c
   index/gather.c
   index/triangle.c

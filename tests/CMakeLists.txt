@@ -6,7 +6,7 @@ endif()
 
 set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
-  cast
+  cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise transcendental)
 
@@ -70,6 +70,7 @@ foreach(backend scalar avx2 avx512 cuda)
 endforeach()
 foreach(backend torch portable cuda_portable sim exact)
   add_suite(cast ${backend})
+  add_suite(scaled_gemm ${backend})
 endforeach()
 add_suite(pool sim)
 add_suite(pool exact)

@@ -65,9 +65,10 @@ START_TEST(float8_rounds_to_nearest_even) {
 }
 END_TEST
 
-START_TEST(only_pytorch_rounds_a_double_twice) {
+START_TEST(only_pytorch_rounds_twice) {
     const bool imitates = is_backend("torch") || device.type == TN_DEVICE_SIM;
     HOLDS(converted(VECTOR(TN_FLOAT64, 17 + 0x1p-40), TN_FLOAT8_E4M3FN), imitates ? 16 : 18);
+    HOLDS(converted(VECTOR(TN_INT32, 0x1.01p30 + 1), TN_BFLOAT16), imitates ? 0x1p30 : 0x1.02p30);
 }
 END_TEST
 
@@ -157,7 +158,7 @@ END_TEST
 void add_cast_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_float8_widens_exactly, 0, FLOAT8_DTYPES);
     tcase_add_loop_test(tests, float8_rounds_to_nearest_even, 0, FLOAT8_DTYPES);
-    tcase_add_test(tests, only_pytorch_rounds_a_double_twice);
+    tcase_add_test(tests, only_pytorch_rounds_twice);
     tcase_add_loop_test(tests, small_integers_survive_every_conversion, 0,
                         COUNT_OF(narrow_and_unsigned));
     tcase_add_test(tests, the_upper_half_of_uint64_is_positive);

@@ -165,7 +165,18 @@ START_TEST(all_run_without_nvcc_and_say_what_is_missing) {
 }
 END_TEST
 
+START_TEST(fast_float8_accumulation_loses_more_as_k_grows) {
+    const char *output = demo("fp8");
+    if (on_gpu() && strstr(output, "costs little here")) return; /* as on a B200 */
+    const double short_sum = number_after(output, "K = 128, use_fast_accum", 0),
+                 long_sum = number_after(output, "K = 8192, use_fast_accum", 0);
+    ck_assert(short_sum > 1e-5 && long_sum > 20 * short_sum);
+    ck_assert(number_after(output, "and has", 0) > 10);
+}
+END_TEST
+
 void add_demo_tests(TCase *tests) {
+    tcase_add_test(tests, fast_float8_accumulation_loses_more_as_k_grows);
     tcase_add_test(tests, a_missing_or_wrong_name_gets_the_list);
     tcase_add_test(tests, intermediates_differ_alike_on_both_devices);
     tcase_add_test(tests, literals_change_the_bits_on_both_devices);

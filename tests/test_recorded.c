@@ -45,6 +45,13 @@ static const tn_tensor *input_of(json_t *view) {
     Dims shape, strides;
     OK(tn_call_run(NULL, storage, uniform));
     tn_call_release(uniform);
+    const char *converted = json_string_value(json_object_get(view, "as"));
+    if (converted) {
+        const tn_tensor *drawn = *storage;
+        tn_dtype dtype;
+        OK(tn_dtype_parse(&dtype, converted));
+        OK(tn_to(NULL, storage = slot(), drawn, dtype));
+    }
     OK(tn_as_strided(input, *storage, read_ints(&shape, json_object_get(view, "shape")),
                      read_ints(&strides, json_object_get(view, "strides")),
                      json_integer_value(json_object_get(view, "offset"))));

@@ -55,6 +55,14 @@ static const Probe probes[] = {
     {"_int_mm",
      {{"input", {2, {24, 40}}, TN_INT8}, {"mat2", {2, {40, 16}}, TN_INT8}},
      .is_exact = true},
+    {"_scaled_mm",
+     {{"input", {2, {24, 48}}, TN_FLOAT8_E4M3FN},
+      {"mat2", {2, {48, 16}}, TN_FLOAT8_E5M2},
+      {"scale_a", {1, {1}}, TN_FLOAT32},
+      {"scale_b", {1, {1}}, TN_FLOAT32}},
+     "out_dtype",
+     "float32",
+     .is_exact = true},
     {"conv2d",
      {{"input", .dims = {4, {2, 3, 9, 9}}}, {"weight", .dims = {4, {4, 3, 3, 3}}}},
      .layout = DENSE},
@@ -168,12 +176,13 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     release_kept();
 }
 
-/* Two kernels need more shared memory than some GPUs have. */
+/* Two kernels need more shared memory than some GPUs have, and one needs float8. */
 static bool hardware_can_run(const char *kernel) {
     const tn_device_info *info;
     OK(tn_device_describe(&info, device));
     const int capability = info->compute_capability;
     const bool is_hopper_or_blackwell = capability / 10 == 9 || capability / 10 == 10;
+    if (strcmp(kernel, "scaled_gemm_cublaslt") == 0) return capability >= 89;
     if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
     return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;
 }

@@ -12,7 +12,7 @@ add_executable(tenon_command
   demo/batchnorm.c
   demo/chain.c
   demo/demo.c
-  demo/fp64.c
+  demo/fp64.c demo/fp8.c
   demo/gpu_code.c
   demo/half.c
   demo/host_loop.c

@@ -54,8 +54,7 @@ static const Value *read_stretch(Value *buffer, Stretch from, int64_t count, tn_
 /* Whether the plan, if any, changes nothing that write_run would store. */
 static bool is_plain_store(tn_dtype dtype, const Conversion *conversion) {
     if (is_storage_only(dtype) || conversion->canonicalises_nans) return false;
-    if (!is_floating(dtype)) return !is_floating(VALUE_DTYPE);
-    return !conversion->rounds_via_float32 || sizeof(Value) <= sizeof(float);
+    return is_floating(dtype) || !is_floating(VALUE_DTYPE);
 }
 
 static void write_stretch(Stretch to, const Value *values, int64_t count,

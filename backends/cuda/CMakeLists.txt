@@ -40,7 +40,7 @@ tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
 add_library(tenon_cuda MODULE driver.c module.c registry.c
-  vendor/cublas.c vendor/cublas_int8.c vendor/staging.c
+  vendor/cublas.c vendor/cublas_float8.c vendor/cublas_int8.c vendor/staging.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${TENON_ARCHITECTURE_DIR}/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions

@@ -40,7 +40,7 @@ Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
 Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 
 /* vendor/ */
-Kernel cublas_gemm, cublas_int8_gemm, cudnn_batch_norm, cudnn_conv;
+Kernel cublas_gemm, cublas_int8_gemm, cublas_scaled_gemm, cudnn_batch_norm, cudnn_conv;
 
 static inline bool has_tf32_and_bfloat16(const Launch *launch) {
     return launch->hardware->compute_capability >= 80;

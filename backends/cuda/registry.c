@@ -174,6 +174,12 @@ static const KernelEntry gemm_kernels[] = {
     END_OF_KERNELS,
 };
 
+static const KernelEntry scaled_gemm_kernels[] = {
+    {{"scaled_gemm_cublaslt", "float8 matmuls, from compute capability 8.9 on"},
+     .run = {.float32 = cublas_scaled_gemm}},
+    END_OF_KERNELS,
+};
+
 static const KernelEntry batch_norm_kernels[] = {
     {{"batch_norm_cudnn", "batch norms, where cuDNN is permitted"},
      .run = {FOR_ANY_FLOAT(run_cudnn_batch_norm)}, .supports = suits_cudnn_batch_norm,
@@ -224,6 +230,7 @@ const Backend cuda_backend = {"cuda", .families = {
         {{"batch_norm_backward", "any batch norm's gradients"},
          .run = {IN_FLOATS(cuda_batch_norm_backward)}}),
     [FAMILY_GEMM] = gemm_kernels,
+    [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(
         RESIDENT_ROWS,
         {{"rowwise", "any softmax or row norm, and their gradients"},
@@ -244,6 +251,7 @@ const Backend cuda_executor = {"cuda", .families = {
          .run = {.float32 = cuda_pointwise_float32}}),
     [FAMILY_BATCH_NORM] = batch_norm_kernels,
     [FAMILY_GEMM] = gemm_kernels,
+    [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(RESIDENT_ROWS),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan_pairwise", "running sums in pairwise order"},

@@ -32,6 +32,8 @@ const Backend exact_backend = {"mpfr", .families = {
          .run = {IN_FLOATS(exact_batch_norm_backward)}}),
     [FAMILY_GEMM] = KERNEL_LIST(
         {{"gemm", "any matmul"}, .run = {IN_FLOATS(exact_gemm)}}),
+    [FAMILY_SCALED_GEMM] = KERNEL_LIST(
+        {{"scaled_gemm", "any float8 matmul"}, .run = {.float32 = exact_scaled_gemm}}),
     [FAMILY_ROWWISE] = KERNEL_LIST(
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(exact_rowwise)}}),

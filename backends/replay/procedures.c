@@ -26,8 +26,11 @@ static tn_status replay_cast(Launch *launch, const void *problem) {
     Conversion conversion = *(const Conversion *)problem;
     conversion.cast = plan->cast;
     conversion.canonicalises_nans = plan->variant == POINTWISE_PORTABLE;
-    conversion.rounds_via_float32 = plan->variant != POINTWISE_PORTABLE;
-    return launch_on(launch->native, launch, FAMILY_CAST, launch->accumulator, &conversion);
+    const tn_dtype to = conversion.loop.operands[0].dtype;
+    const bool via_float32 =
+        plan->variant != POINTWISE_PORTABLE && is_floating(to) && to != TN_FLOAT64;
+    return launch_on(launch->native, launch, FAMILY_CAST,
+                     via_float32 ? TN_FLOAT32 : launch->accumulator, &conversion);
 }
 
 static tn_status replay_gemm(Launch *launch, const void *problem) {
@@ -38,6 +41,10 @@ static tn_status replay_gemm(Launch *launch, const void *problem) {
     gemm.is_mma = false;
     TRY(run_executor(launch, FAMILY_GEMM, &gemm));
     return canonicalise_dense(launch, gemm.output, gemm.output_dtype, gemm.batch * gemm.m * gemm.n);
+}
+
+static tn_status replay_scaled_gemm(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_SCALED_GEMM, problem);
 }
 
 /* An executor's convolution follows the nested GEMM plan. */
@@ -103,6 +110,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_BATCH_NORM] = replay_batch_norm,
         [FAMILY_BATCH_NORM_BACKWARD] = replay_batch_norm_backward,
         [FAMILY_GEMM] = replay_gemm,
+        [FAMILY_SCALED_GEMM] = replay_scaled_gemm,
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_SCAN] = replay_scan,
         [FAMILY_CONV] = replay_conv,

@@ -127,6 +127,24 @@ TN_CHECKED tn_status tn_mma(const tn_context *context, tn_tensor **out, const tn
 TN_CHECKED tn_status tn_int_mm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *mat2);
 
+/* PyTorch's _scaled_mm: scale_a * scale_b * (input @ mat2) + bias, for float8 matrices. The scales
+ * are float32, and are single values or of shapes [M, 1] and [1, N]. `bias` and `scale_result` may
+ * be NULL. A float8 result, which is the default, saturates. As in PyTorch 2.11, `scale_result` has
+ * no effect. `use_fast_accum` leaves the whole sum to a GPU's short float8 accumulator. */
+TN_CHECKED tn_status tn_scaled_mm(const tn_context *context, tn_tensor **out,
+                                  const tn_tensor *input, const tn_tensor *mat2,
+                                  const tn_tensor *scale_a, const tn_tensor *scale_b,
+                                  const tn_tensor *bias, const tn_tensor *scale_result,
+                                  tn_dtype out_dtype, bool use_fast_accum);
+
+/* PyTorch's _grouped_mm: a matmul for each group. A 3-D operand has a matrix for each. `offs`, of
+ * int32, has the end of each group within a 2-D operand: along M for `input`, along N for `mat2`,
+ * and along K if both are 2-D. It is NULL if neither is. On a GPU, reading it waits for the stream.
+ */
+TN_CHECKED tn_status tn_grouped_mm(const tn_context *context, tn_tensor **out,
+                                   const tn_tensor *input, const tn_tensor *mat2,
+                                   const tn_tensor *offs, tn_dtype out_dtype);
+
 /* Indexing and concatenation. Indices are int64 or int32. On a GPU, checking them waits for the
  * stream. */
 TN_CHECKED tn_status tn_index_select(const tn_context *context, tn_tensor **out,

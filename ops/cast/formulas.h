@@ -75,20 +75,13 @@ FORMULA uint64_t integer_bits(Value x, tn_dtype dtype, const Conversion *convers
 }
 #endif
 
-/* What the plan does to a value before it is stored as a floating dtype. */
-FORMULA Value before_floating_store(Value x, tn_dtype dtype, const Conversion *conversion) {
-    if (conversion->rounds_via_float32 && dtype != TN_FLOAT64) x = round_as(TN_FLOAT32, x);
-    return conversion->canonicalises_nans ? with_canonical_nan(x) : x;
-}
-
 FORMULA void store_any(void *at, tn_dtype dtype, Value x, const Conversion *conversion) {
     if (is_float8(dtype)) {
-        const uint8_t bits =
-            round_to_float8(dtype, before_16_bits(before_floating_store(x, dtype, conversion)));
+        const uint8_t bits = round_to_float8(dtype, before_16_bits(x));
         *(uint8_t *)at =
             conversion->canonicalises_nans ? with_canonical_float8_nan(dtype, bits) : bits;
     } else if (is_floating(dtype) || dtype == TN_BOOL) {
-        store_value(at, dtype, before_floating_store(x, dtype, conversion));
+        store_value(at, dtype, conversion->canonicalises_nans ? with_canonical_nan(x) : x);
     } else {
         store_low_bits(at, dtype, integer_bits(x, dtype, conversion));
     }

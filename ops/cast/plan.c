@@ -21,9 +21,10 @@ enum { RULE_CONVERSION, RULE_TO_UINT32 };
 
 /* Out of uint32's range, the vector loop of PyTorch's CPU kernel disagrees with its scalar tail. */
 static const FidelityRule rules[] = {
-    [RULE_CONVERSION] = {"conversions from and to float8, uint16, uint32 and uint64", TN_ASSUMED,
-                         TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
-    [RULE_TO_UINT32] = {"conversions of floats to uint32", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+    [RULE_CONVERSION] =
+        {"conversions from and to storage-only dtypes; of int32 and int64 to bfloat16", TN_VERIFIED,
+         TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_TO_UINT32] = {"conversions of floats to uint32", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED,
                         TN_RESTS_ON_PYTORCH},
 };
 
@@ -40,10 +41,13 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     return TN_OK;
 }
 
+/* Only a NaN can differ between devices. */
 static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
     (void)accumulator;
     *(PointwisePlan *)storage = (PointwisePlan){.variant = POINTWISE_PORTABLE};
-    return is_floating(((const Conversion *)problem)->loop.operands[0].dtype);
+    const Operand *operands = ((const Conversion *)problem)->loop.operands;
+    return is_float8(operands[0].dtype) ||
+           (is_floating(operands[0].dtype) && is_floating(operands[1].dtype));
 }
 
 const Planner cast_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};

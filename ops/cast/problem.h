@@ -1,5 +1,5 @@
-/* A conversion from or to a storage-only dtype, as kernels see it. The other conversions are the
- * elementwise function `convert`, whose kernels are spared these dtypes. */
+/* A conversion from or to a storage-only dtype, or of a wide integer to bfloat16, as kernels see
+ * it. The others are the elementwise function `convert`, whose kernels are spared these dtypes. */
 #pragma once
 
 #include "dispatch/loop.h"
@@ -11,6 +11,5 @@ typedef struct Conversion {
     Loop loop; /* the destination, then the source */
     /* The procedure sets these from the plan. */
     Cast cast;
-    bool rounds_via_float32;
     bool canonicalises_nans;
 } Conversion;

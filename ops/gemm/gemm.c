@@ -5,22 +5,19 @@
 
 #include <tenon/ops.h>
 
-static const tn_workload_shape_info gemm_shape = {
+const tn_workload_shape_info gemm_shape = {
     "MxKxN", 3, {(const int64_t[]){1024, 1024, 1024}, 3}, {(const int64_t[]){4096, 4096, 4096}, 3}};
 
-static const tn_workload_shape_info batched_gemm_shape = {
-    "BxMxKxN",
-    4,
-    {(const int64_t[]){16, 256, 256, 256}, 4},
-    {(const int64_t[]){64, 1024, 1024, 1024}, 4}};
+const tn_workload_shape_info batched_gemm_shape = {"BxMxKxN",
+                                                   4,
+                                                   {(const int64_t[]){16, 256, 256, 256}, 4},
+                                                   {(const int64_t[]){64, 1024, 1024, 1024}, 4}};
 
-/* Each element of the result is a sum as long as a row of the left operand. */
-static tn_cost gemm_cost(const FinishedCall *call, const tn_tensor *left) {
+tn_cost gemm_cost(const FinishedCall *call, const tn_tensor *left) {
     return cost_of_multiply_adds(call, elements_in(call->results[0]) * trailing_size(left, 1));
 }
 
-/* M, K and N. */
-static Shape sample_gemm_sizes(const Sampler *s) {
+Shape sample_gemm_sizes(const Sampler *s) {
     Shape sizes = sample_shape(s, 3, 3, 6000 * s->scale);
     for (int d = 0; d < sizes.rank; d++)
         sizes.sizes[d] %= 300;

@@ -6,6 +6,8 @@
 #include "ops/gemm/problem.h"
 #include "ops/pointwise/elementwise.h"
 
+#include <tenon/ops.h>
+
 static tn_dtype output_dtype(const Matmul *matmul) {
     return matmul->is_mma ? TN_FLOAT32 : matmul->is_int8 ? TN_INT32 : matmul->a.dtype;
 }
@@ -155,4 +157,12 @@ tn_status run_matmul(Call *call, Matmul matmul) {
                          .constants[1] = scalar_of_double(addend ? matmul.beta : 0)};
     return launch_pointwise(call, &scaling, value_type(output.dtype), &output,
                             (const View *[]){addend, NULL}, 2);
+}
+
+tn_status multiply_into_float32(Call *call, tn_tensor **out, const View *a, const View *b) {
+    tn_tensor *zero = NULL;
+    TRY(tn_full(call->context, &zero, TN_NO_INTS, 0, TN_FLOAT32, call->device));
+    const tn_status status = tn_mma(call->context, out, AS_TENSOR(*a), AS_TENSOR(*b), zero);
+    tn_tensor_release(zero);
+    return status;
 }

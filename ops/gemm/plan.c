@@ -168,3 +168,13 @@ const Planner gemm_planner = {&gemm_plan_layout, imitate, plan_portably, PLANNER
 bool rounds_lone_beta(const Call *call) {
     return imitates_cpu(call) || imitates_gpu(call);
 }
+
+/* On an H100, PyTorch runs CUTLASS's grouped kernel (native/cuda/GroupMM.cu), which never splits K.
+ */
+bool groups_sum_in_one_chain(const Call *call, tn_dtype dtype) {
+    const tn_device_info *gpu;
+    if (dtype != TN_BFLOAT16 || !imitates_gpu(call) ||
+        tn_device_describe(&gpu, call->device) != TN_OK)
+        return false;
+    return gpu->compute_capability == 90;
+}

@@ -37,6 +37,11 @@ extern const struct PlanLayout gemm_plan_layout;
 GemmPlan basic_gemm_plan(const struct EmulationTarget *target, tn_dtype dtype, int64_t k);
 GemmPlan portable_gemm_plan(tn_dtype accumulator, int64_t k);
 
+/* Such a tensor core also cuts its running sum to the bits that it keeps of each term. */
+static inline bool keeps_short_sums(TensorCore core) {
+    return core.fraction_bits < 23;
+}
+
 bool has_tf32(const struct EmulationTarget *target);
 /* Moves the plan to the GPU's tensor cores, as TF32 if the dtype is float32. */
 tn_status plan_tensor_cores(GemmPlan *plan, const struct EmulationTarget *target, tn_dtype dtype);
@@ -46,3 +51,6 @@ const tn_claim *onednn_rounding_rule(const struct EmulationTarget *target, tn_dt
 
 /* The front end asks this where K is 0: whether beta is first rounded to the result's dtype. */
 bool rounds_lone_beta(const struct Call *call);
+/* _grouped_mm asks this: whether each group's sums are one chain of tensor-core steps, as `mma`'s
+ * are, and not a matmul's. */
+bool groups_sum_in_one_chain(const struct Call *call, tn_dtype dtype);

@@ -38,7 +38,10 @@ static tn_status launch_cast(const Call *call, const View *destination, const Vi
 
 tn_status launch_convert(const Call *call, const View *destination, const View *source) {
     if (destination->dtype == source->dtype) return call_copy(call, destination, source);
-    if (is_storage_only(destination->dtype) || is_storage_only(source->dtype))
+    /* PyTorch rounds these twice, which takes a plan, and elementwise work on integers has none. */
+    const bool rounds_integers = destination->dtype == TN_BFLOAT16 &&
+                                 (source->dtype == TN_INT64 || source->dtype == TN_INT32);
+    if (rounds_integers || is_storage_only(destination->dtype) || is_storage_only(source->dtype))
         return launch_cast(call, destination, source);
     Pointwise problem;
     pointwise_init(&problem, FUNCTION_convert, 1);

@@ -34,6 +34,7 @@ def describe(case, name):
     seed = zlib.crc32(f"{case['id']}:{name}".encode())
     storage = {"size": [extent], "low": low, "high": high, "seed": seed, "dtype": spec["dtype"]}
     view = {"storage": storage, "shape": shape, "strides": strides, "offset": before}
+    view |= {"as": spec["as"]} if "as" in spec else {}
     return view | ({"values": numbers} if kind == "values" else {})
 
 
@@ -46,6 +47,8 @@ def make(view, device):
         )
         values = torch.tensor([float(value) for value in view["values"]], dtype=torch.float64)
         storage.copy_(values[torch.arange(len(storage)) % len(values)])
+    if "as" in view:
+        (storage,) = binding.run("to", {"input": storage, "dtype": view["as"]})
     return storage.to(device).as_strided(view["shape"], view["strides"], view["offset"])
 
 

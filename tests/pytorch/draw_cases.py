@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cases_conv
+import cases_dtypes
 import cases_transcendental
 import drawing
 import rare_cases
@@ -230,6 +231,9 @@ SHARES: dict[Callable[[], Drawn], int] = {
     cases_conv.pool_nd: 10,
     product: 8,
     mma: 1,
+    cases_dtypes.storage_conversion: 2,
+    cases_dtypes.scaled_product: 1,
+    cases_dtypes.grouped_product: 1,
     convolution: 3,
     cases_conv.convolution_nd: 3,
 }

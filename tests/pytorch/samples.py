@@ -153,3 +153,9 @@ def without_opinfo(device, dtype):
         for m, k, n in ((17, 8, 8), (32, 264, 40), (100, 64, 136)):
             a, b = (torch.randint(-128, 128, s, device=device).char() for s in ((m, k), (n, k)))
             yield "_int_mm", torch._int_mm, (a, b.t()), {}
+    if dtype in (torch.bfloat16, torch.float16, torch.float32):
+        a, b = (torch.randn(s, device=device, dtype=dtype) for s in ((40, 64), (3, 32, 64)))
+        ends = torch.tensor([8, 8, 40], device=device, dtype=torch.int32)
+        yield "_grouped_mm", torch._grouped_mm, (a, b.mT), {"offs": ends}
+        yield "_grouped_mm", torch._grouped_mm, (a.t(), a), {"offs": ends}
+        yield "_grouped_mm", torch._grouped_mm, (b, b.mT), {}

@@ -84,10 +84,17 @@ double cublas_rate(Ceilings *ceilings, tn_device device, tn_dtype format) {
     PreparedCall product;
     check(tn_context_create(&product.context));
     check(tn_context_set(product.context, "matmul_tf32", format == TN_TF32 ? "true" : "false"));
-    check(tn_call_create(&product.call, is_floating(dtype) ? "matmul" : "_int_mm"));
+    const bool is_float8 = is_floating(dtype) && tn_dtype_describe(dtype)->size == 1;
+    check(tn_call_create(&product.call, is_float8            ? "_scaled_mm"
+                                        : is_floating(dtype) ? "matmul"
+                                                             : "_int_mm"));
     for (int i = 0; i < 2; i++)
         give_tensor(product.call, tn_op_param(tn_call_op(product.call), i)->name,
-                    random_tensor(TN_INTS(SIDE, SIDE), dtype, device, (Draw){NORMAL, .seed = i}));
+                    random_tensor(TN_INTS(SIDE, SIDE), is_float8 ? TN_FLOAT8_E4M3FN : dtype, device,
+                                  (Draw){NORMAL, .seed = i}));
+    for (int i = 2; is_float8 && i < 4; i++)
+        give_tensor(product.call, tn_op_param(tn_call_op(product.call), i)->name,
+                    random_tensor(TN_INTS(1), TN_FLOAT32, device, (Draw){.fill = POSITIVE}));
     *rate = 2.0 * SIDE * SIDE * SIDE / median_seconds(ceilings, device, run_prepared, &product);
     release_prepared(&product);
     return *rate;

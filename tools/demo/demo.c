@@ -16,6 +16,7 @@ static const struct Entry {
     {"batchnorm", "why PyTorch's CPU batch norm accumulates in double", demo_batchnorm},
     {"tf32", "one computation, as a matmul and as a convolution", demo_tf32},
     {"reduced-reduction", "partial sums in 16 bits", demo_reduced_reduction},
+    {"fp8", "the short accumulator of float8 tensor cores", demo_fp8},
     {"half", "float16 in software and in hardware", demo_half},
     {"fp64", "what float64 costs on a GPU", demo_fp64},
     {"x87", "80-bit intermediates", demo_x87},

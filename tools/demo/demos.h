@@ -5,5 +5,5 @@
 
 typedef void Demo(DemoEnv *env);
 
-Demo demo_intermediate, demo_literal, demo_batchnorm, demo_tf32, demo_reduced_reduction, demo_half,
-    demo_fp64, demo_x87, demo_autocast;
+Demo demo_intermediate, demo_literal, demo_batchnorm, demo_tf32, demo_reduced_reduction, demo_fp8,
+    demo_half, demo_fp64, demo_x87, demo_autocast;

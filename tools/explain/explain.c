@@ -30,7 +30,8 @@ static bool is_extreme(Study *study, const tn_tensor *input) {
     const tn_dtype_info *range =
         tn_dtype_describe(tn_dtype_describe(tn_tensor_dtype(input))->opmath);
     double largest;
-    if (tn_tensor_numel(input) == 0) return false;
+    const bool is_float8 = tn_dtype_describe(tn_tensor_dtype(input))->size == 1;
+    if (tn_tensor_numel(input) == 0 || is_float8) return false;
     require(study,
             tn_vector_norm(NULL, norm, input, (double)INFINITY, TN_NO_INTS, false, TN_NO_DTYPE));
     require(study, tn_to_host(NULL, &largest, sizeof largest, *norm, TN_FLOAT64));

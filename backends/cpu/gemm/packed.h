@@ -52,7 +52,7 @@ typedef struct MicroKernel {
     void (*multiply)(const struct MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
                      int64_t k_count, bool first);
     const GemmPlan *plan; /* or NULL */
-    tn_dtype dtype;       /* of the operands */
+    tn_dtype a_dtype, b_dtype;
     /* If not NULL, does the same arithmetic on unpacked rows of a. Only the first `columns` sums of
      * each row are needed. */
     void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,

@@ -5,6 +5,7 @@
 #include "backends/replay/predicates.h"
 
 DECLARE_BUILDS(host_gemm);
+DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
 DECLARE_BUILDS(host_pool);
 DECLARE_BUILDS(host_rows);
@@ -43,6 +44,9 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
     [FAMILY_GEMM] = KERNEL_LIST(
         {{"replay_gemm", "any matmul that follows a plan"},
          .run = {IN_FLOATS(host_gemm), IN_FLOAT80(host_gemm)}}),
+    [FAMILY_SCALED_GEMM] = KERNEL_LIST(
+        {{"replay_scaled_gemm", "any float8 matmul that follows a plan"},
+         .run = {IN_FLOAT32(host_scaled_gemm)}}),
     [FAMILY_ROWWISE] = rowwise_kernels,
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan_pairwise", "running sums in pairwise order"},

@@ -43,6 +43,7 @@ typedef struct SplitKWork {
     const PackedGemm *whole;
     const GemmPlan *plan;
     tn_dtype dtype, output_dtype;
+    tn_dtype b_dtype; /* if it is not `dtype` */
     SplitKSlice slice;
     bool is_first, is_last;
     Value *totals;       /* of the slices so far */
@@ -135,10 +136,11 @@ static tn_status multiply_slices(Launch *launch, SplitKWork work) {
     const PackedGemm *whole = work.whole;
     const GemmPlan *plan = launch->plan;
     if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
-    MicroKernel kernel = {multiply_in_chain, plan, work.dtype, NULL};
+    MicroKernel kernel = {multiply_in_chain, plan, work.dtype,
+                          work.b_dtype ? work.b_dtype : work.dtype, NULL};
 #ifdef VALUE_FLOAT32
     const bool fits_core =
-        is_16_bit_float(work.dtype) || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
+        dtype_size(work.dtype) <= 2 || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
 
     if (plan->tensor_core.block && fits_core && plan->accumulator == TN_FLOAT32)
         kernel.multiply = multiply_in_blocks;
@@ -177,6 +179,12 @@ static tn_status multiply_slices(Launch *launch, SplitKWork work) {
     return TN_OK;
 }
 
+tn_status multiply_as_planned(Launch *launch, const PackedGemm *matmul, tn_dtype a_dtype,
+                              tn_dtype b_dtype, tn_dtype output_dtype) {
+    return multiply_slices(launch, (SplitKWork){matmul, .dtype = a_dtype, .b_dtype = b_dtype,
+                                                .output_dtype = output_dtype});
+}
+
 /* For `mma` the sums start from the addend, so `gemm` has none and `started` is the original. */
 typedef struct PlannedGemm {
     Gemm gemm;
@@ -201,8 +209,7 @@ tn_status host_gemm(Launch *launch, const void *problem) {
 
 static tn_status multiply_conv(Launch *launch, const PackedGemm *matmul) {
     const Conv *conv = matmul->problem;
-    return multiply_slices(launch,
-                           (SplitKWork){matmul, .dtype = conv->dtype, .output_dtype = conv->dtype});
+    return multiply_as_planned(launch, matmul, conv->dtype, conv->dtype, conv->dtype);
 }
 
 tn_status host_conv(Launch *launch, const void *problem) {

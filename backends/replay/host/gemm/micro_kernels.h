@@ -3,7 +3,12 @@
 
 #include "backends/cpu/gemm/packed.h"
 
+#define multiply_as_planned VARIANT(multiply_as_planned)
 #define multiply_in_chain VARIANT(multiply_in_chain)
+
+/* Cuts K into the slices of launch->plan, and runs the plan's micro-kernel on each. */
+tn_status multiply_as_planned(Launch *launch, const PackedGemm *matmul, tn_dtype a_dtype,
+                              tn_dtype b_dtype, tn_dtype output_dtype);
 
 void multiply_in_chain(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
                        int64_t k_count, bool first);

@@ -6,7 +6,8 @@
 #include "backends/replay/host/gemm/micro_kernels.h"
 
 enum {
-    MOST_PRODUCTS = 16,
+    MOST_PRODUCTS = 32,
+    PRODUCTS_IN_INT32 = 16, /* so many stay below 2^31 */
     BIAS = 127,
     FLOAT_BITS = 23,
     NO_EXPONENT = -1000, /* a zero's: it has no say in the alignment */
@@ -66,25 +67,32 @@ SPECIALISED bool split_all(float *restrict significands, int32_t *restrict expon
 SPECIALISED void add_block_to_row(int block, TensorCore core, float *restrict sums,
                                   const SplitOperands *operands, int64_t row) {
     const float one = (float)(1 << core.fraction_bits);
+    const uint32_t kept = ~0U << (keeps_short_sums(core) ? FLOAT_BITS - core.fraction_bits : 0);
 #pragma omp simd
     for (int64_t j = 0; j < NR; j++) {
         const SplitFloat sum = split(sums[j], 1 - BIAS);
         int32_t largest = sum.exponent > core.lowest_exponent ? sum.exponent : core.lowest_exponent;
-#pragma GCC unroll 16
+#pragma GCC unroll 32
         for (int64_t p = 0; p < block; p++) {
             const int32_t exponent =
                 operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j];
             largest = exponent > largest ? exponent : largest;
         }
-        int32_t products = 0; /* 16 of them stay below 2^31 */
-#pragma GCC unroll 16
-        for (int64_t p = 0; p < block; p++)
-            products += aligned(
+        int32_t first = 0, rest = 0;
+#pragma GCC unroll 32
+        for (int64_t p = 0; p < block; p++) {
+            const int32_t term = aligned(
                 operands->a[p * MR + row] * operands->b[p * NR + j],
                 operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j], largest);
+            first += p < PRODUCTS_IN_INT32 ? term : 0;
+            rest += p < PRODUCTS_IN_INT32 ? 0 : term;
+        }
+        const double products =
+            block > PRODUCTS_IN_INT32 ? (double)first + (double)rest : (double)first;
         const double total =
-            (double)products + (double)aligned(sum.significand * one, sum.exponent, largest);
-        const float result = truncated(total, largest - core.fraction_bits);
+            products + (double)aligned(sum.significand * one, sum.exponent, largest);
+        const float result =
+            float_of_bits(bits_of_float(truncated(total, largest - core.fraction_bits)) & kept);
         sums[j] = fabs(sums[j]) < INFINITY ? result : sums[j];
     }
 }
@@ -100,18 +108,24 @@ static void add_specials(float *sums, const float *before, const float *a, const
     }
 }
 
+static int32_t lowest_exponent_of(tn_dtype dtype) {
+    if (dtype == TN_FLOAT8_E4M3FN) return -6;
+    return dtype == TN_FLOAT16 || dtype == TN_FLOAT8_E5M2 ? -14 : 1 - BIAS;
+}
+
 SPECIALISED void multiply_as(int block, const MicroKernel *kernel, float *sums, const float *a,
                              const float *b, int64_t k_count) {
     const TensorCore core = kernel->plan->tensor_core;
-    const int32_t lowest = kernel->dtype == TN_FLOAT16 ? -14 : 1 - BIAS;
+    const int32_t a_lowest = lowest_exponent_of(kernel->a_dtype),
+                  b_lowest = lowest_exponent_of(kernel->b_dtype);
     SplitOperands operands = {.a = {0}};
     float before[MICRO_TILE];
     for (int64_t p = 0; p < k_count;
          p += block, a += (int64_t)block * MR, b += (int64_t)block * NR) {
         const bool a_is_finite = split_all(operands.a, operands.a_exponents, a, (int64_t)block * MR,
-                                           lowest, (float)(1 << core.fraction_bits));
+                                           a_lowest, (float)(1 << core.fraction_bits));
         const bool b_is_finite =
-            split_all(operands.b, operands.b_exponents, b, (int64_t)block * NR, lowest, 1);
+            split_all(operands.b, operands.b_exponents, b, (int64_t)block * NR, b_lowest, 1);
         if (!a_is_finite || !b_is_finite) memcpy(before, sums, sizeof before);
         for (int64_t row = 0; row < MR; row++)
             add_block_to_row(block, core, sums + row * NR, &operands, row);
@@ -123,6 +137,7 @@ void multiply_in_blocks(const MicroKernel *kernel, Value *sums, const Value *a, 
                         int64_t k_count, bool first) {
     if (first) memset(sums, 0, MICRO_TILE * sizeof(Value));
     switch (kernel->plan->tensor_core.block) {
+    case 32: multiply_as(32, kernel, sums, a, b, k_count); break;
     case 16: multiply_as(16, kernel, sums, a, b, k_count); break;
     case 8: multiply_as(8, kernel, sums, a, b, k_count); break;
     case 4: multiply_as(4, kernel, sums, a, b, k_count); break;
