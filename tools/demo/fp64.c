@@ -41,7 +41,7 @@ static void print_speed_row(DemoEnv *env, tn_dtype dtype, tn_device device) {
                          seconds_of(env, run_matmul, matmul_side, dtype, device),
                  elements = (double)(stream_side * stream_side) /
                             seconds_of(env, run_negation, stream_side, dtype, device);
-    printf("  %-17s %16.1f %20.2f %12.1f\n", tn_dtype_name(dtype), flops / 1e9, elements / 1e9,
+    printf("  %-17s %16.5g %20.4g %12.1f\n", tn_dtype_name(dtype), flops / 1e9, elements / 1e9,
            2 * elements * tn_dtype_describe(dtype)->size / 1e9);
 }
 
