@@ -12,7 +12,8 @@ def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
     for entry in entries:
         command = entry["command"]
         if entry["file"].endswith(".c") and not re.search(r"ISA_NAME=(?!avx2)", command):
-            chosen[(entry["file"], *re.findall(r"-DVALUE_\w+", command))] = entry
+            source = entry["file"].removeprefix(entry["directory"])  # each build generates its own
+            chosen[(source, *re.findall(r"-DVALUE_\w+", command))] = entry
     return list(chosen.values())
 
 
