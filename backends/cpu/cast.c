@@ -20,12 +20,16 @@ SPECIALISED void read_dense(tn_dtype dtype, Value *restrict values, const char *
         values[i] = load_any(data + i * dtype_size(dtype), dtype, destination);
 }
 
-/* The conversion is a copy, so that the compiler knows that no store changes it. */
+/* No integer is cast from a float here, so all that a plan can ask for is the one NaN. */
 SPECIALISED void write_dense(tn_dtype dtype, char *restrict data, const Value *restrict values,
-                             int64_t count, Conversion conversion) {
+                             int64_t count, const Conversion *conversion) {
+    static const Conversion plain = {.cast = CAST_SATURATING};
 #pragma omp simd
     for (int64_t i = 0; i < count; i++)
-        store_any(data + i * dtype_size(dtype), dtype, values[i], &conversion);
+        store_any(data + i * dtype_size(dtype), dtype, values[i], &plain);
+    if (!is_float8(dtype) || !conversion->canonicalises_nans) return;
+    for (int64_t i = 0; i < count; i++)
+        data[i] = (char)with_canonical_float8_nan(dtype, (uint8_t)data[i]);
 }
 
 /* A build has loops of their own only for the dtypes that it is the usual one for. */
@@ -62,13 +66,13 @@ static void write_stretch(Stretch to, const Value *values, int64_t count,
     if (is_plain_store(to.dtype, conversion))
         write_run(to.data, to.dtype, to.stride, values, count);
     else if (has_loop(TN_FLOAT8_E4M3FN, to))
-        write_dense(TN_FLOAT8_E4M3FN, to.data, values, count, *conversion);
+        write_dense(TN_FLOAT8_E4M3FN, to.data, values, count, conversion);
     else if (has_loop(TN_FLOAT8_E5M2, to))
-        write_dense(TN_FLOAT8_E5M2, to.data, values, count, *conversion);
+        write_dense(TN_FLOAT8_E5M2, to.data, values, count, conversion);
     else if (has_loop(TN_UINT16, to))
-        write_dense(TN_UINT16, to.data, values, count, *conversion);
+        write_dense(TN_UINT16, to.data, values, count, conversion);
     else if (has_loop(TN_UINT32, to))
-        write_dense(TN_UINT32, to.data, values, count, *conversion);
+        write_dense(TN_UINT32, to.data, values, count, conversion);
     else
         for (int64_t i = 0; i < count; i++)
             store_any(to.data + i * to.stride, to.dtype, values[i], conversion);

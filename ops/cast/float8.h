@@ -34,6 +34,11 @@ FORMULA float widen_float8(tn_dtype dtype, uint8_t bits) {
     return float_of_bits(sign | (code >= format.overflow ? special : finite));
 }
 
+/* GCC 12 does not vectorise a chain of ?: whose result is narrowed to a byte. */
+FORMULA uint32_t choose_bits(bool condition, uint32_t if_true, uint32_t if_false) {
+    return if_false ^ ((if_true ^ if_false) & (0U - condition));
+}
+
 /* To nearest, ties to even. Nothing saturates, as in PyTorch's headeronly/util/Float8_e4m3fn.h. */
 FORMULA uint8_t round_to_float8(tn_dtype dtype, float x) {
     const Float8Format format = float8_format(dtype);
@@ -43,9 +48,9 @@ FORMULA uint8_t round_to_float8(tn_dtype dtype, float x) {
     const uint32_t subnormal = bits_of_float(fabsf(x) + anchor) - bits_of_float(anchor),
                    normal = shift_nearest_even(magnitude - ((127 - format.bias) << 23),
                                                23 - format.mantissa_bits);
-    const uint32_t rounded = magnitude < (128 - format.bias) << 23 ? subnormal : normal,
-                   code = rounded < format.overflow ? rounded : format.overflow;
-    return (uint8_t)(sign | (magnitude > 0x7f800000 ? (uint32_t)FLOAT8_NAN : code));
+    const uint32_t rounded = choose_bits(magnitude < (128 - format.bias) << 23, subnormal, normal),
+                   code = choose_bits(rounded < format.overflow, rounded, format.overflow);
+    return (uint8_t)(sign | choose_bits(magnitude > 0x7f800000, FLOAT8_NAN, code));
 }
 
 FORMULA uint8_t with_canonical_float8_nan(tn_dtype dtype, uint8_t bits) {

@@ -16,7 +16,11 @@ def test_a_simulated_h100_takes_row_wise_scales_and_loses_bits():
             torch._scaled_mm(a, b, *scales, out_dtype=torch.float32, use_fast_accum=is_fast)
             for is_fast in (False, True)
         )
-    assert not simulation.uncovered
+        rowwise = torch.nn.functional.ScalingType.RowWise
+        by_recipe = torch.nn.functional.scaled_mm(
+            a, b, scales[0], rowwise, scales[1], rowwise, output_dtype=torch.float32
+        )
+    assert not simulation.uncovered and torch.equal(by_recipe, promoted)
     truth = a.double() @ b.double()
     assert (fast < promoted).all() and (promoted < truth).all()
     assert torch.allclose(promoted.double(), truth, rtol=1e-3)

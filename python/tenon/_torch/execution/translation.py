@@ -111,6 +111,17 @@ def batch_norm_backward(given: Arguments) -> Translation:
     return Translation("native_batch_norm_backward", given, may_use_cudnn=cudnn_could)
 
 
+def scaled_mm_v2(given: Arguments) -> Translation | None:
+    """`torch.nn.functional.scaled_mm`, with one scale for each tensor or for each row."""
+    recipes = [list(given.pop(name)) for name in ("recipe_a", "recipe_b")]
+    layouts = [given.pop(name, ()) for name in ("swizzle_a", "swizzle_b", "contraction_dim")]
+    scales = {name: given[name][0] for name in ("scale_a", "scale_b") if len(given[name]) == 1}
+    is_rowwise = any(scale.numel() != 1 for scale in scales.values())
+    if len(scales) < 2 or recipes != [[int(is_rowwise)]] * 2 or any(map(any, layouts)):
+        return None
+    return Translation("_scaled_mm", given | scales)
+
+
 def attention(given: Arguments) -> Translation:
     given["enable_gqa"] = given["query"].shape[-3:-2] > given["key"].shape[-3:-2]
     return Translation("scaled_dot_product_attention", given)
@@ -154,6 +165,7 @@ RULES: dict[str, Rule] = {
     "cudnn_batch_norm": batch_norm(4),
     "native_batch_norm_backward": batch_norm_backward,
     "cudnn_batch_norm_backward": lambda given: batch_norm_backward({**given, "train": True}),
+    "_scaled_mm_v2": scaled_mm_v2,
     "_scaled_dot_product_flash_attention_for_cpu": attention,
     "_scaled_dot_product_flash_attention": attention,
     "_scaled_dot_product_efficient_attention": attention,
