@@ -91,6 +91,8 @@
     ROW(adaptive_max_pool3d)          \
     ROW(adaptive_max_pool2d_backward) \
     ROW(adaptive_max_pool3d_backward) \
+    ROW(im2col)                       \
+    ROW(col2im)                       \
     ROW(index_select)                 \
     ROW(embedding)                    \
     ROW(cat)                          \

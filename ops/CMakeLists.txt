@@ -31,6 +31,7 @@ target_sources(tenon_core PRIVATE
   pointwise/storage_only.c
   pool/adaptive.c
   pool/average.c
+  pool/fold.c
   pool/max.c
   pool/plan.c
   pool/pool.c

@@ -1,4 +1,4 @@
-/* Pooling with indices, in other ranks than 2-D, and its backward ops. */
+/* Pooling with indices, in other ranks than 2-D, its backward ops, and folding. */
 #include "tests/harness.h"
 
 #define SHAPED(shape, dtype, ...) tensor_of(shape, dtype, (double[]){__VA_ARGS__})
@@ -93,6 +93,23 @@ START_TEST(channels_last_gives_the_same_gradients) {
 }
 END_TEST
 
+START_TEST(folding_adds_up_the_windows_that_unfolding_cut_out) {
+    const tn_ints window = TN_INTS(2), dilation = TN_INTS(1, 2), padding = TN_INTS(0, 1);
+    const tn_tensor *image = SHAPED(TN_INTS(1, 2, 3), dtypes[_i], 1, 2, 3, 4, 5, 6);
+    tn_tensor **columns = slot(), **folded = slot();
+    OK(tn_im2col(context, columns, image, window, dilation, padding, TN_NO_INTS));
+    SAME_INTS(tn_tensor_shape(*columns), 4, 3);
+    HOLDS(*columns, 0, 1, 2, 2, 3, 0, 0, 4, 5, 5, 6, 0);
+    OK(tn_col2im(context, folded, *columns, TN_INTS(2, 3), window, dilation, padding, TN_NO_INTS));
+    HOLDS(*folded, 1, 4, 3, 4, 10, 6);
+    FAILS(tn_col2im(context, slot(), *columns, TN_INTS(3), window, dilation, padding, TN_NO_INTS),
+          TN_ERROR_SHAPE, "has 2 by 3 windows");
+    FAILS(
+        tn_col2im(context, slot(), *columns, TN_INTS(3), TN_INTS(3), dilation, padding, TN_NO_INTS),
+        TN_ERROR_SHAPE, "channels * 9");
+}
+END_TEST
+
 START_TEST(bad_pooling_arguments_are_named) {
     const tn_tensor *x = blank(TN_INTS(2, 4, 4), TN_FLOAT32),
                     *dy = blank(TN_INTS(2, 2, 2), TN_FLOAT32);
@@ -118,5 +135,6 @@ void add_pool_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_average_shares_its_gradient_by_the_count_that_it_divided_by, 0,
                         FLOAT_DTYPES);
     tcase_add_test(tests, channels_last_gives_the_same_gradients);
+    tcase_add_loop_test(tests, folding_adds_up_the_windows_that_unfolding_cut_out, 0, FLOAT_DTYPES);
     tcase_add_test(tests, bad_pooling_arguments_are_named);
 }

@@ -88,7 +88,7 @@ static void visit_windows(const Pool *pool, Voxel input, void (*visit)(void *sta
  * double's digits adds its quotient to `others` instead, with WORKING_BITS. */
 typedef struct Gradient {
     const Pool *pool;
-    int64_t index; /* of the input */
+    Voxel input;
     int64_t denominator;
     Real others;
     Sum sum;
@@ -114,11 +114,6 @@ static void add_share(void *state, Voxel output) {
     Gradient *gradient = state;
     const Pool *pool = gradient->pool;
     const double term = load(address_of(&pool->output, pool->dtype, output), pool->dtype, 0);
-    if (pool->function == POOL_MAX) {
-        if (*(const int64_t *)address_of(&pool->indices, TN_INT64, output) == gradient->index)
-            sum_add(&gradient->sum, term);
-        return;
-    }
     const int64_t divisor = divisor_of(pool, output);
     if (divisor == gradient->denominator) {
         sum_add(&gradient->sum, term);
@@ -131,6 +126,28 @@ static void add_share(void *state, Voxel output) {
     }
 }
 
+static void add_if_chosen(void *state, Voxel output) {
+    Gradient *gradient = state;
+    const Pool *pool = gradient->pool;
+    const Voxel at = gradient->input;
+    if (*(const int64_t *)address_of(&pool->indices, TN_INT64, output) ==
+        (at.z * pool->input.height + at.y) * pool->input.width + at.x)
+        sum_add(&gradient->sum,
+                load(address_of(&pool->output, pool->dtype, output), pool->dtype, 0));
+}
+
+static void add_tap(void *state, Voxel output) {
+    Gradient *gradient = state;
+    const Pool *pool = gradient->pool;
+    const Window *down = &pool->windows[AXIS_Y], *across = &pool->windows[AXIS_X];
+    const int64_t y = gradient->input.y - window_input(down, output.y, 0),
+                  x = gradient->input.x - window_input(across, output.x, 0);
+    if (y % down->dilation != 0 || x % across->dilation != 0) return;
+    const int64_t tap = y / down->dilation * across->size + x / across->dilation;
+    sum_add(&gradient->sum, load(address_of(&pool->output, pool->dtype, output), pool->dtype,
+                                 tap * pool->tap_stride));
+}
+
 static void gather_gradient(const void *problem, int64_t position, int worker) {
     (void)worker;
     const Pool *pool = problem;
@@ -138,13 +155,18 @@ static void gather_gradient(const void *problem, int64_t position, int worker) {
     const Voxel at = voxel_at(input, pool->channels_last, position);
     Gradient gradient; /* clearing all the sum's bins would take longer than the rest */
     gradient.pool = pool;
-    gradient.index = (at.z * input->height + at.y) * input->width + at.x;
+    gradient.input = at;
     gradient.denominator = pool->divisor_override ? pool->divisor_override : 1;
     gradient.others = real(0);
     sum_start(&gradient.sum);
-    if (pool->function == POOL_AVERAGE && !pool->divisor_override)
-        visit_windows(pool, at, widen_denominator, &gradient);
-    visit_windows(pool, at, add_share, &gradient);
+    switch (pool->function) {
+    case POOL_MAX: visit_windows(pool, at, add_if_chosen, &gradient); break;
+    case POOL_FOLD: visit_windows(pool, at, add_tap, &gradient); break;
+    case POOL_AVERAGE:
+        if (!pool->divisor_override) visit_windows(pool, at, widen_denominator, &gradient);
+        visit_windows(pool, at, add_share, &gradient);
+        break;
+    }
     store(input->data, pool->dtype, position,
           add(gradient.others, quotient(sum_total(&gradient.sum), whole(gradient.denominator))));
 }

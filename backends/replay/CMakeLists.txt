@@ -4,7 +4,7 @@ target_sources(tenon_core PRIVATE
   host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
-  elements.c pool.c
+  elements.c
   gemm/chain.c gemm/gemm.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)
@@ -21,3 +21,8 @@ foreach(isa IN LISTS TENON_ISAS)
   tenon_add_host_kernels(replay ${isa} float64 ${float64_sources})
 endforeach()
 tenon_add_host_kernels(replay scalar float80 ${float80_sources})
+
+# A plan's pooling is scalar code, which gains nothing from other instruction sets.
+foreach(value_type float32 float64 float80)
+  target_sources(tenon_replay_scalar_${value_type} PRIVATE host/pool.c)
+endforeach()

@@ -40,7 +40,8 @@ static void take_gpu_backward_steps(PoolSteps *steps, const Pool *pool) {
     steps->copies_sole_terms =
         kernel == STORES_SHARES ||
         (kernel == GATHERS_SHARES && pool->function == POOL_MAX && pool->channels_last);
-    if (pool->function == POOL_MAX || steps->divides_sum) return;
+    steps->folds_by_windows = true;
+    if (pool->function != POOL_AVERAGE || steps->divides_sum) return;
     if (is_3d && !(pool->is_adaptive && kernel == ADDS_ATOMICALLY)) {
         steps->quotient_dtype = narrow_dtype(pool);
         return;

@@ -104,6 +104,15 @@ TN_CHECKED tn_status tn_adaptive_max_pool3d_backward(const tn_context *context,
                                                      const tn_tensor *input,
                                                      const tn_tensor *indices);
 
+/* PyTorch's unfold and fold. Columns are [batch, channels * taps, windows], with or without the
+ * batch, and the windows are 2-D. */
+TN_CHECKED tn_status tn_im2col(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                               tn_ints kernel_size, tn_ints dilation, tn_ints padding,
+                               tn_ints stride);
+TN_CHECKED tn_status tn_col2im(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                               tn_ints output_size, tn_ints kernel_size, tn_ints dilation,
+                               tn_ints padding, tn_ints stride);
+
 TN_END_DECLS
 
 #endif

@@ -198,12 +198,45 @@ FORMULA void average_gradients(const Pool *pool, tn_dtype dtype, bool is_planned
     write_lanes(&pool->input, dtype, lanes, totals);
 }
 
-/* Whatever has steps: an average, or either gradient. */
+/* The tap with which an output's window reads an input that it reaches over, or -1 if none does. */
+FORMULA int64_t tap_over(const Window *window, int64_t output, int64_t input) {
+    const int64_t distance = input - window_input(window, output, 0);
+    if (window->dilation == 1) return distance;
+    return distance % window->dilation == 0 ? distance / window->dilation : -1;
+}
+
+FORMULA void fold_columns(const Pool *pool, tn_dtype dtype, bool is_planned, const Lanes *lanes,
+                          Box windows) {
+    const bool ascends = is_planned && pool->steps.folds_by_windows;
+    const Window *down = &pool->windows[AXIS_Y], *across = &pool->windows[AXIS_X];
+    Value totals[POOL_LANES] = {0};
+    for (int64_t row = 0; row < windows.rows.counted; row++)
+        for (int64_t column = 0; column < windows.columns.counted; column++) {
+            const int64_t y = ascends ? windows.rows.begin + row : windows.rows.end - 1 - row,
+                          x = ascends ? windows.columns.begin + column
+                                      : windows.columns.end - 1 - column;
+            const int64_t tap_y = tap_over(down, y, lanes->at.y),
+                          tap_x = tap_over(across, x, lanes->at.x);
+            if (tap_y < 0 || tap_x < 0) continue;
+            const int64_t offset =
+                (tap_y * across->size + tap_x) * pool->tap_stride * dtype_size(dtype);
+            for (int i = 0; i < POOL_LANES; i++) {
+                totals[i] += load_value(
+                    lane_address(&pool->output, dtype, lanes, i, 0, y, x) + offset, dtype);
+                if (is_planned) totals[i] = round_as(pool->steps.accumulator, totals[i]);
+            }
+        }
+    write_lanes(&pool->input, dtype, lanes, totals);
+}
+
+/* Whatever has steps: all but the maxima themselves. */
 FORMULA void pool_by_plan(const Pool *pool, const Lanes *lanes) {
     if (!pool->is_backward)
         pool_averages(pool, pool->dtype, true, lanes, window_at(pool, lanes->at));
     else if (pool->function == POOL_MAX)
         max_gradients(pool, pool->dtype, true, lanes, windows_over(pool, lanes->at));
+    else if (pool->function == POOL_FOLD)
+        fold_columns(pool, pool->dtype, true, lanes, windows_over(pool, lanes->at));
     else
         average_gradients(pool, pool->dtype, true, lanes, windows_over(pool, lanes->at));
 }

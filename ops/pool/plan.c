@@ -1,6 +1,7 @@
 /* PyTorch's kernels are in ATen's native/cpu/{Max,Avg,AdaptiveMax,AdaptiveAvg}PoolKernel.cpp,
  * native/{AveragePool3d,AdaptiveAveragePooling3d}.cpp, and the files of native/cuda that the
- * comments below name. backends/replay/pool.c has the steps of each. */
+ * comments below name. backends/replay/pool.c has the steps of each. col2im's are in
+ * native/im2col.h and native/cuda/im2col.cuh. */
 #include "ops/pool/plan.h"
 
 #include "dispatch/planner.h"
@@ -28,8 +29,8 @@ static const FidelityRule rules[] = {
                       TN_RESTS_ON_PYTORCH},
     [RULE_ADAPTIVE] = {"adaptive average pooling to more than one pixel, which is otherwise a mean",
                        TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
-    [RULE_BACKWARD] = {"the backward ops of pooling", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
-                       TN_RESTS_ON_PYTORCH},
+    [RULE_BACKWARD] = {"the backward ops of pooling, and col2im", TN_VERIFIED, TN_VERIFIED,
+                       TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_RACING] = {"the same, where three or more windows may add to one gradient atomically",
                      TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_ATOMICS},
     [RULE_FAULTY] = {"avg_pool2d_backward with channels last and padding, which PyTorch gets wrong "

@@ -3,7 +3,8 @@
 
 #include "ops/conv/feature_map.h"
 
-typedef enum PoolFunction { POOL_MAX, POOL_AVERAGE } PoolFunction;
+/* POOL_FOLD is col2im: a backward op in which each tap of a window has a gradient of its own. */
+typedef enum PoolFunction { POOL_MAX, POOL_AVERAGE, POOL_FOLD } PoolFunction;
 
 /* An average divides by a window's count at once, or by its length along each axis in turn. */
 typedef enum PoolDivision { BY_COUNT, BY_AXES, BY_AXES_FROM_LAST } PoolDivision;
@@ -21,6 +22,7 @@ typedef struct PoolSteps {
     bool divides_sum;        /* rather than each term; all windows must have one count */
     bool copies_sole_terms;  /* so a gradient of -0 that one window gives stays -0 */
     bool flushes_subnormals; /* as a GPU's atomic addition of floats does */
+    bool folds_by_windows;   /* in their order, which is the reverse of the taps' */
 } PoolSteps;
 
 typedef struct Pool {
@@ -39,6 +41,7 @@ typedef struct Pool {
     Window windows[SPATIAL_AXES]; /* unless adaptive */
     bool count_include_pad;
     int64_t divisor_override; /* or 0 */
+    int64_t tap_stride;       /* of a fold, whose `output` is each window's first tap */
 
     PoolSteps steps;
 } Pool;

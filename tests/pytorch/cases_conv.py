@@ -92,6 +92,17 @@ def pool_nd() -> Drawn:
     return f"{'_' * (is_adaptive and not takes_maximum)}{op}_backward", inputs, args, {}
 
 
+def fold() -> Drawn:
+    args, sizes, _ = sliding(2, dilates=True)
+    del args["ceil_mode"]
+    args["padding"] = [random.randrange(4) for _ in sizes]
+    windows = zip(sizes, *args.values(), strict=True)
+    count = math.prod(window_count(n, d * (k - 1) + 1, s, p, False) for n, k, s, p, d in windows)
+    shape = [size(1, 3), size(1, 9) * math.prod(args["kernel_size"]), count]
+    columns = scattered(tensor(shape[random.random() < 0.1 :], random.choice(FLOATS)))
+    return "col2im", {"input": columns}, args | {"output_size": sizes}, {}
+
+
 def convolution_nd() -> Drawn:
     rank, dtype = random.randint(1, 3), random.choice(FLOATS)
     transposed, last = random.random() < 0.35, random.random() < 0.4

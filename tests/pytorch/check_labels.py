@@ -75,7 +75,7 @@ def in_pytorch(op, arguments, flags):
         return binding.run(op, arguments)
     if op == "vector_norm":
         return [torch.linalg.vector_norm(named.pop("input"), **named)]
-    if "_pool" in op:  # ATen's own, which give the indices too
+    if "_pool" in op or op == "col2im":  # ATen's own, which give the indices too
         results = getattr(torch.ops.aten, op)(self=named.pop("input"), **named)
         return results if isinstance(results, tuple) else [results]
     homes = (torch.nn.functional, torch, torch.ops.aten)

@@ -229,6 +229,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     cases_transcendental.transcendental: 6,
     pooling: 3,
     cases_conv.pool_nd: 10,
+    cases_conv.fold: 1,
     product: 8,
     mma: 1,
     cases_dtypes.storage_conversion: 2,

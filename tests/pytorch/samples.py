@@ -14,7 +14,7 @@ aten = torch.ops.aten
 FUNCTIONAL = "nn.functional."
 
 # Tenon's name for an OpInfo's op, where it is not the OpInfo's own without its module.
-RENAMED = {"linalg.vector_norm": "vector_norm"}
+RENAMED = {"nn.functional.unfold": "im2col", "linalg.vector_norm": "vector_norm"}
 VARIANTS = {"div": "no_rounding_mode"}
 # Dtype conversions are methods there.
 CONVERSIONS = {
@@ -105,7 +105,7 @@ def pool_backward(info, name, sample):
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args, kwargs=None):
-            if "pool" in (op := function.overloadpacket).__name__:
+            if "pool" in (op := function.overloadpacket).__name__ or op == aten.col2im:
                 calls.append((op.__name__, op, args, kwargs or {}))
             return function(*args, **kwargs or {})
 
@@ -120,6 +120,7 @@ def pool_backward(info, name, sample):
 
 POOLS = ("avg", "adaptive_avg", "adaptive_max", "max")
 DERIVED = {
+    "im2col": pool_backward,
     "_softmax_backward_data": log_softmax_backward,
     "native_layer_norm": layer_norm_backward,
     "native_batch_norm": batch_norm_backward,

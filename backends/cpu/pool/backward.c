@@ -86,6 +86,55 @@ SPECIALISED void spread_row(bool has_one_channel, const Pool *pool, Block block,
     }
 }
 
+/* Adds one tap of a row of windows to the row of the input that it falls on. */
+static void fold_row(const Pool *pool, Value *sums, const char *terms, int64_t tap) {
+    const Window *window = &pool->windows[AXIS_X];
+    const int64_t start = window_input(window, 0, tap), stride = window->stride,
+                  step = pool->output.column_stride * dtype_size(pool->dtype),
+                  end = min_i64(pool->output.width,
+                                ceil_div(max_i64(pool->input.width - start, 0), stride));
+    RunBuffer buffer;
+    for (int64_t x = ceil_div(max_i64(-start, 0), stride); x < end; x += RUN) {
+        const int64_t count = min_i64(RUN, end - x);
+        const Value *restrict values =
+            read_run(buffer.values, terms + x * step, pool->dtype, step, count);
+        Value *restrict into = sums + start + x * stride;
+        if (stride == 1)
+            for (int64_t i = 0; i < count; i++)
+                into[i] += values[i];
+        else
+            for (int64_t i = 0; i < count; i++)
+                into[i * stride] += values[i];
+    }
+}
+
+static void fold_channel(const Pool *pool, Value *sums, Voxel at) {
+    const int64_t columns = pool->windows[AXIS_X].size;
+    for (int64_t tap = 0; tap < pool->windows[AXIS_Y].size * columns; tap++) {
+        const int64_t offset = tap * pool->tap_stride * dtype_size(pool->dtype),
+                      tap_y = tap / columns, tap_x = tap % columns;
+        for (int64_t y = 0; y < pool->output.height; y++) {
+            const int64_t row = window_input(&pool->windows[AXIS_Y], y, tap_y);
+            if (row < 0 || row >= pool->input.height) continue;
+            fold_row(pool, sums + row * pool->input.width,
+                     voxel_address(&pool->output, pool->dtype, at.sample, at.channel, 0, y, 0) +
+                         offset,
+                     tap_x);
+        }
+    }
+}
+
+static void spread_outputs(const Pool *shared, Block block, Voxel at) {
+    const Pool pool = *shared; /* a copy, which the stores cannot alias */
+    for (at.z = 0; at.z < pool.output.depth; at.z++)
+        for (at.y = 0; at.y < pool.output.height; at.y++) {
+            if (block.channels == 1)
+                spread_row(true, &pool, block, at);
+            else
+                spread_row(false, &pool, block, at);
+        }
+}
+
 static void write_block(const Pool *pool, Block block, Voxel first) {
     const FeatureMap *input = &pool->input;
     const int64_t size = dtype_size(pool->dtype), count = spatial_size(input) * block.channels;
@@ -99,21 +148,18 @@ static void write_block(const Pool *pool, Block block, Voxel first) {
 
 static void spread_block(const void *job, int64_t task, int worker) {
     const Spreading *spreading = job;
-    const Pool pool = *spreading->pool; /* a copy, which the stores cannot alias */
-    const int64_t volume = spatial_size(&pool.input);
-    Voxel at = {task / spreading->blocks,
-                .channel = task % spreading->blocks * spreading->channels};
+    const Pool *pool = spreading->pool;
+    const int64_t volume = spatial_size(&pool->input);
+    const Voxel first = {task / spreading->blocks,
+                         .channel = task % spreading->blocks * spreading->channels};
     const Block block = {spreading->sums + worker * volume * spreading->channels,
-                         min_i64(spreading->channels, pool.input.channels - at.channel)};
+                         min_i64(spreading->channels, pool->input.channels - first.channel)};
     memset(block.sums, 0, (size_t)(volume * block.channels) * sizeof(Value));
-    for (at.z = 0; at.z < pool.output.depth; at.z++)
-        for (at.y = 0; at.y < pool.output.height; at.y++) {
-            if (block.channels == 1)
-                spread_row(true, &pool, block, at);
-            else
-                spread_row(false, &pool, block, at);
-        }
-    write_block(&pool, block, at);
+    if (pool->function == POOL_FOLD)
+        fold_channel(pool, block.sums, first);
+    else
+        spread_outputs(pool, block, first);
+    write_block(pool, block, first);
 }
 
 tn_status cpu_pool_backward(Launch *launch, const void *problem) {

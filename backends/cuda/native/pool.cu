@@ -4,7 +4,7 @@
 
 namespace {
 
-enum class Work { MAXIMA, AVERAGES, MAX_GRADIENTS, AVERAGE_GRADIENTS, PLANNED };
+enum class Work { MAXIMA, AVERAGES, MAX_GRADIENTS, AVERAGE_GRADIENTS, FOLDS, PLANNED };
 
 struct PoolJob {
     Pool pool;
@@ -57,6 +57,8 @@ __global__ void pool_lanes(const __grid_constant__ PoolJob job) {
         max_gradients(pool, dtype, false, &lanes, windows_over(pool, lanes.at));
     if constexpr (WORK == Work::AVERAGE_GRADIENTS)
         average_gradients(pool, dtype, false, &lanes, windows_over(pool, lanes.at));
+    if constexpr (WORK == Work::FOLDS)
+        fold_columns(pool, dtype, false, &lanes, windows_over(pool, lanes.at));
     if constexpr (WORK == Work::PLANNED) pool_by_plan(pool, &lanes);
 #endif
 }
@@ -76,6 +78,7 @@ PoolKernel kernel_in([[maybe_unused]] tn_dtype dtype) {
 PoolKernel kernel_for(const Pool &pool) {
 #ifndef VALUE_INT64
     if (pool.steps.accumulator) return pool_lanes<Work::PLANNED, TN_NO_DTYPE>;
+    if (pool.function == POOL_FOLD) return kernel_in<Work::FOLDS>(pool.dtype);
     if (pool.is_backward)
         return pool.function == POOL_MAX ? kernel_in<Work::MAX_GRADIENTS>(pool.dtype)
                                          : kernel_in<Work::AVERAGE_GRADIENTS>(pool.dtype);

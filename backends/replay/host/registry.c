@@ -7,7 +7,7 @@
 DECLARE_BUILDS(host_gemm);
 DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
-DECLARE_BUILDS(host_pool);
+Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
 DECLARE_BUILDS(host_rows);
 DECLARE_BUILDS(scan_pairwise);
 DECLARE_BUILDS(host_scan);
@@ -58,7 +58,8 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
         {{"replay_conv", "any convolution that follows a plan"},
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
-        {{"pool", "any pooling"}, .run = {IN_FLOATS(host_pool), IN_FLOAT80(host_pool)}}),
+        {{"pool", "any pooling"},
+         .run = {host_pool_scalar_float32, host_pool_scalar_float64, IN_FLOAT80(host_pool)}}),
     [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(
         {{"sum_pairwise", "a plan's plain sums in pairwise order"},
          .run = {IN_FLOATS(sum_pairwise)}, .supports = only_adds},

@@ -22,7 +22,7 @@ def names(text: str) -> frozenset[str]:
 MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
     """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
     clone complex constant_pad_nd count_nonzero detach_copy diag_embed diagonal_backward
-    diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like gather im2col index
+    diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like gather index
     index_fill isin lift_fresh_copy masked_scatter masked_select narrow_copy native_channel_shuffle
     new_full new_ones new_zeros nonzero nonzero_static ones ones_like permute_copy pixel_shuffle
     pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave
