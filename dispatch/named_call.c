@@ -29,6 +29,12 @@ static tn_status parse_number(tn_tensor **number, const char *text) {
     if (!has_point && parse_bool(&field.truth, text) == TN_OK)
         return tn_number_bool(number, field.truth);
     TRY(parse_float(&field.real, text));
+    /* As a float, such a number would pass for its neighbours in a uint64 tensor. */
+    const bool is_whole = text[strspn(text, "+0123456789")] == '\0';
+    if (is_whole && field.real <= 0x1p64)
+        return FAIL(TN_ERROR_ARGUMENT,
+                    "%s is beyond int64; give it in a uint64 tensor, or add '.0' for a float",
+                    text);
     return tn_number_float(number, field.real);
 }
 

@@ -109,6 +109,11 @@ START_TEST(the_upper_half_of_uint64_is_positive) {
     HOLDS(*halved, 0x1p62, 0x1p63, 0x1p62 + 0x1p39);
     OK(tn_full(context, full, TN_INTS(2), 0x1.8p63, TN_UINT64, device));
     HOLDS(*full, 0x1.8p63, 0x1.8p63);
+
+    tn_call *call;
+    OK(tn_call_create(&call, "eq"));
+    FAILS(tn_call_set(call, "other", "9223372036854775809"), TN_ERROR_ARGUMENT, "beyond int64");
+    tn_call_release(call);
 }
 END_TEST
 

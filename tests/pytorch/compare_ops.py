@@ -15,6 +15,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 DTYPES = list(samples.CONVERSIONS.values())
+HELD = [*DTYPES, torch.float8_e4m3fn]
 SETTINGS = {"conv_tf32": False}
 
 # Keywords that cannot change a forward result.
@@ -68,7 +69,7 @@ def tenon_arguments(op, args, kwargs):
         raise UnsupportedError("integer operands")
     values = torch.utils._pytree.tree_leaves(arguments)
     for dtype in (v.dtype if torch.is_tensor(v) else v for v in values):
-        if (isinstance(dtype, torch.dtype) and dtype not in DTYPES) or isinstance(dtype, complex):
+        if (isinstance(dtype, torch.dtype) and dtype not in HELD) or isinstance(dtype, complex):
             raise UnsupportedError("other dtypes")
     return arguments
 

@@ -24,6 +24,7 @@ CONVERSIONS = {
     "bfloat16": torch.bfloat16,
     "long": torch.int64,
     "int": torch.int32,
+    "short": torch.int16,
     "char": torch.int8,
     "byte": torch.uint8,
     "bool": torch.bool,
@@ -160,3 +161,6 @@ def without_opinfo(device, dtype):
         yield "_grouped_mm", torch._grouped_mm, (a, b.mT), {"offs": ends}
         yield "_grouped_mm", torch._grouped_mm, (a.t(), a), {"offs": ends}
         yield "_grouped_mm", torch._grouped_mm, (b, b.mT), {}
+        a, b = ((2 * x).round().to(torch.float8_e4m3fn) for x in (a, b[0]))
+        scales = torch.tensor(0.5, device=device), torch.tensor(4.0, device=device)
+        yield "_scaled_mm", torch._scaled_mm, (a, b.t(), *scales), {"out_dtype": dtype}
