@@ -46,13 +46,15 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
     if (accumulator != TN_NO_DTYPE) launch->accumulator = accumulator;
     launch->plan = &planning->plan;
     TRY(replay_procedure(family)(launch, problem));
+    if (launch->is_uncontended) planning->label = planning->uncontended_label;
     if (call->device.type == TN_DEVICE_CUDA)
         label_library(&planning->label, launch->library_version);
     return TN_OK;
 }
 
 static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
-    const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER;
+    const bool computes =
+        family != FAMILY_COPY && family != FAMILY_GATHER && family != FAMILY_LOOKUP;
     tn_plan plan = {0};
     if (planning->layout) export_plan(&plan, planning->layout, &planning->plan);
     const tn_trace_event event = {
@@ -96,6 +98,7 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
         .scratch_blocks = NULL,
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
+    planning.layout = NULL;
     planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;
     TRY(find_backends(&state.launch.native, &state.launch.executor, call->device, call->settings));

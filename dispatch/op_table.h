@@ -95,6 +95,18 @@
     ROW(col2im)                       \
     ROW(index_select)                 \
     ROW(embedding)                    \
+    ROW(embedding_dense_backward)     \
+    ROW(gather)                       \
+    ROW(scatter)                      \
+    ROW(scatter_add)                  \
+    ROW(scatter_reduce)               \
+    ROW(index)                        \
+    ROW(index_put)                    \
+    ROW(index_add)                    \
+    ROW(index_copy)                   \
+    ROW(pad)                          \
+    ROW(reflection_pad_backward)      \
+    ROW(replication_pad_backward)     \
     ROW(cat)                          \
     ROW(tril)                         \
     ROW(full)                         \

@@ -32,6 +32,8 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_CONV] = &conv_planner,
     [FAMILY_POOL] = &pool_planner,
     [FAMILY_GATHER] = &gather_planner,
+    [FAMILY_LOOKUP] = &gather_planner,
+    [FAMILY_SCATTER] = &scatter_planner,
     [FAMILY_SEQUENCE] = &sequence_planner,
 };
 
@@ -125,6 +127,9 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
 
     const bool accumulator_is_set = apply_accumulator_setting(planning, &target);
     const bool overruled = overrule(planning, given);
+    if (rule && rule->basis == TN_RESTS_ON_ATOMICS)
+        planning->uncontended_label =
+            label_by_rule(uncontended_rule, &target, overruled || accumulator_is_set);
     if (target.kind != TARGET_NONE)
         planning->label = label_by_rule(rule, &target, overruled || accumulator_is_set);
     else if (has_native_kernels && !overruled)

@@ -5,6 +5,7 @@
 #include "dispatch/profile.h"
 #include "ops/batch_norm/plan.h"
 #include "ops/conv/plan.h"
+#include "ops/index/plan.h"
 #include "ops/pointwise/plan.h"
 #include "ops/pool/plan.h"
 #include "ops/reduce/plan.h"
@@ -20,6 +21,7 @@ typedef union AnyPlan {
     GemmPlan gemm;
     RowwisePlan rowwise;
     ScanPlan scan;
+    ScatterPlan scatter;
     ConvPlan conv;
     PoolPlan pool;
 } AnyPlan;
@@ -28,6 +30,7 @@ typedef struct Planning {
     const PlanLayout *layout; /* of the plan; NULL if there is none, and the native kernel runs */
     AnyPlan plan;
     Labelling label;
+    Labelling uncontended_label; /* only for a rule that rests on atomics */
 } Planning;
 
 /* Leaves the label as it is where nothing is imitated. */

@@ -19,8 +19,14 @@ target_sources(tenon_core PRIVATE
   gemm/plan.c
   gemm/scaled_mm.c
   gemm/scaled_plan.c
+  index/advanced.c
   index/cat.c
   index/gather.c
+  index/index_add.c
+  index/launch.c
+  index/pad.c
+  index/plan.c
+  index/scatter.c
   index/triangle.c
   pointwise/bitwise.c
   pointwise/copy.c

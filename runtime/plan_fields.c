@@ -89,6 +89,9 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_BIAS] = {{"bias", "before_rounding|after_rounding",
                      "when a bias or other addend is added to a matmul", "formula"},
                     .type = TYPE_CHOICE},
+    [FIELD_GROUPING] = {{"grouping", "serial|reversed|apart|warp|windows|tens",
+                         "the order in which scattered terms are added to one element", "order"},
+                        .type = TYPE_CHOICE},
 };
 
 static const TextAttribute tail_attributes[] = {

@@ -23,6 +23,7 @@ typedef enum PlanField {
     FIELD_SHORT_TILE,
     FIELD_PARTIAL_SUMS,
     FIELD_BIAS,
+    FIELD_GROUPING,
     FIELD_COUNT,
 } PlanField;
 

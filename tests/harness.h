@@ -122,6 +122,7 @@ void add_reduce_tests(TCase *tests);
 void add_registry_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
 void add_scaled_gemm_tests(TCase *tests);
+void add_scatter_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);

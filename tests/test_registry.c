@@ -75,6 +75,13 @@ static const Probe probes[] = {
     {"embedding",
      {{"input", {1, {20}}, TN_INT64}, {"weight", .dims = {2, {3, 7}}}},
      .is_exact = true},
+    {"scatter_add",
+     {{"input", .dims = {2, {3, 9}}},
+      {"index", {2, {4, 9}}, TN_INT64},
+      {"src", .dims = {2, {4, 9}}}},
+     "dim",
+     "0",
+     .is_exact = true},
     {"arange", .argument = "end", "100", .is_exact = true},
 };
 

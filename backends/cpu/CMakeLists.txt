@@ -1,10 +1,11 @@
-target_sources(tenon_core PRIVATE backend.c walk.c
+target_sources(tenon_core PRIVATE backend.c index/keys.c walk.c
   ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
   cast.c
   run.c scan.c
   pool/forward.c
+  index/scatter.c
   pointwise/function_table.c pointwise/pointwise.c
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
@@ -14,7 +15,7 @@ set(float32_sources
   conv_subpixel.c pool/backward.c
   rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
-set(int64_sources copy.c gather.c registry.c)
+set(int64_sources copy.c index/gather.c registry.c)
 
 foreach(value_type float32 float64 int64)
   tenon_function_sources(functions HOST_KERNELS ${value_type} c
@@ -26,4 +27,4 @@ foreach(value_type float32 float64 int64)
 endforeach()
 
 # Only plans accumulate in the x87's type. They borrow these.
-tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} run.c)
+tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/scatter.c run.c)

@@ -16,6 +16,10 @@ DECLARE_BUILDS(cpu_conv_subpixel);
 KernelPredicate BUILD(suits_subpixel, float32);
 DECLARE_BUILDS(cpu_pool);
 DECLARE_BUILDS(cpu_gather);
+DECLARE_BUILDS(cpu_lookup);
+DECLARE_BUILDS(cpu_scatter);
+DECLARE_BUILDS(cpu_scatter_elements);
+KernelPredicate BUILD(scatter_needs_no_sort, float32);
 DECLARE_BUILDS(cpu_sequence);
 KernelPredicate BUILD(gemm_is_thin, float32);
 
@@ -53,6 +57,13 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
         {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_INT64(cpu_pool)}}),
     [FAMILY_GATHER] = KERNEL_LIST(
         {{"gather", "any selection by indices"}, .run = {IN_INT64(cpu_gather)}}),
+    [FAMILY_LOOKUP] = KERNEL_LIST(
+        {{"lookup", "any indices of single elements"}, .run = {IN_INT64(cpu_lookup)}}),
+    [FAMILY_SCATTER] = KERNEL_LIST(
+        {{"scatter_elements", "puts or adds many single elements"},
+         .run = {IN_FLOATS(cpu_scatter_elements), IN_INT64(cpu_scatter_elements)},
+         .supports = BUILD(scatter_needs_no_sort, float32)},
+        {{"scatter", "any scatter"}, .run = {IN_FLOATS(cpu_scatter), IN_INT64(cpu_scatter)}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {IN_FLOAT64(cpu_sequence)}}),
 }};

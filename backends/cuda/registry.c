@@ -215,6 +215,11 @@ static const KernelEntry pool_kernels[] = {
     END_OF_KERNELS,
 };
 
+static const KernelEntry scatter_kernels[] = {
+    {{"scatter", "any scatter"}, .run = {IN_ALL_TYPES(cuda_scatter)}},
+    END_OF_KERNELS,
+};
+
 const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_COPY] = KERNEL_LIST(
         {{"copy", "any copy"}, .run = {.int64 = cuda_copy}}),
@@ -241,6 +246,9 @@ const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_POOL] = pool_kernels,
     [FAMILY_GATHER] = KERNEL_LIST(
         {{"gather", "any selection by indices"}, .run = {.int64 = cuda_gather}}),
+    [FAMILY_LOOKUP] = KERNEL_LIST(
+        {{"lookup", "any indices of single elements"}, .run = {.int64 = cuda_lookup}}),
+    [FAMILY_SCATTER] = scatter_kernels,
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {.float64 = cuda_sequence}}),
 }, .push_range = push_range, .pop_range = pop_range};
@@ -260,6 +268,7 @@ const Backend cuda_executor = {"cuda", .families = {
          .run = {IN_FLOATS(cuda_replay_scan)}, .supports = scans_otherwise}),
     [FAMILY_CONV] = conv_kernels,
     [FAMILY_POOL] = pool_kernels,
+    [FAMILY_SCATTER] = scatter_kernels,
     [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(
         {{"reduce_pairwise", "a plan's reductions in pairwise order"},
          .run = {IN_FLOATS(cuda_reduce_pairwise)}, .supports = reduces_pairwise},

@@ -7,6 +7,7 @@ Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int6
 
 /* A conversion rounds once on the CPU too. */
 Kernel cpu_cast_scalar_float32, cpu_cast_scalar_float64, cpu_cast_scalar_int64;
+Kernel cpu_lookup_scalar_int64, cpu_scatter_scalar_int64;
 
 /* One function serves both floating value types. */
 #define IN_FLOATS(kernel) .float32 = (kernel), .float64 = (kernel)
@@ -46,6 +47,11 @@ const Backend exact_backend = {"mpfr", .families = {
         {{"pool", "any pooling"}, .run = {IN_FLOATS(exact_pool), .int64 = cpu_pool_scalar_int64}}),
     [FAMILY_GATHER] = KERNEL_LIST(
         {{"gather", "any selection by indices"}, .run = {.int64 = cpu_gather_scalar_int64}}),
+    [FAMILY_LOOKUP] = KERNEL_LIST(
+        {{"lookup", "any indices of single elements"}, .run = {.int64 = cpu_lookup_scalar_int64}}),
+    [FAMILY_SCATTER] = KERNEL_LIST(
+        {{"scatter", "any scatter"},
+         .run = {IN_FLOATS(exact_scatter), .int64 = cpu_scatter_scalar_int64}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {IN_FLOATS(exact_sequence)}}),
 }};

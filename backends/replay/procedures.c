@@ -63,6 +63,10 @@ static tn_status replay_scan(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SCAN, problem);
 }
 
+static tn_status replay_scatter(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_SCATTER, problem);
+}
+
 static void run_row_procedure(Replay r, const Rowwise *rows) {
     switch (rows->function) {
     case ROW_SOFTMAX: replay_softmax(r, rows); break;
@@ -113,6 +117,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_SCALED_GEMM] = replay_scaled_gemm,
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_SCAN] = replay_scan,
+        [FAMILY_SCATTER] = replay_scatter,
         [FAMILY_CONV] = replay_conv,
         [FAMILY_POOL] = replay_pool,
     };

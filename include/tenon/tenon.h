@@ -8,6 +8,7 @@
 #include <tenon/elementwise.h>
 #include <tenon/files.h>
 #include <tenon/graph.h>
+#include <tenon/indexing.h>
 #include <tenon/nn.h>
 #include <tenon/ops.h>
 #include <tenon/plan.h>

@@ -1,6 +1,6 @@
 /* index_select and embedding. */
 #include "dispatch/op_table.h"
-#include "ops/index/problem.h"
+#include "ops/index/launch.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
@@ -9,22 +9,21 @@
 /* Replaces `dim` of `source` with the dims of `indices`. */
 static tn_status run_gather(Call *call, const View *source, int dim, View indices,
                             const Shape *shape) {
-    if (indices.dtype != TN_INT64 && indices.dtype != TN_INT32)
-        return FAIL(TN_ERROR_DTYPE, "expected indices of int64 or int32, not %s",
-                    view_text(&indices).chars);
+    TRY(require_indices(&indices));
     View output;
     TRY(call_result(call, &output, 0,
                     (ResultSpec){shape, source->dtype, row_major(shape->rank), NEEDS_DENSE}));
     if (view_numel(&output) == 0) return TN_OK;
 
-    const Shape *whole = &source->shape;
-    Gather gather = {shape_span(whole, 0, dim), whole->rank ? whole->sizes[dim] : 1,
-                     shape_span(whole, dim + 1, whole->rank) * dtype_size(source->dtype),
-                     view_numel(&indices), .output = view_data(&output)};
-    TRY(dense_data(call, &gather.source, *source, row_major(whole->rank)));
+    const Slicing slicing = slicing_of(&source->shape, dim, dim + 1);
+    Gather gather = {slicing.outer,
+                     slicing.inner * dtype_size(source->dtype),
+                     {.count = view_numel(&indices), .size = slicing.size},
+                     .output = view_data(&output)};
+    TRY(dense_data(call, &gather.source, *source, slicing.order));
     TRY(ensure_dtype(call, &indices, TN_INT64));
     TRY(ensure_dense(call, &indices, row_major(indices.shape.rank)));
-    gather.indices = (const int64_t *)view_data(&indices);
+    gather.indices.values = (const int64_t *)view_data(&indices);
     return call_kernel(call, FAMILY_GATHER, TN_INT64, &gather);
 }
 
@@ -60,12 +59,6 @@ static tn_cost index_select_cost(const FinishedCall *call) {
 static const tn_workload_info index_select_workload = {
     &matrix_shape,
     ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("index", "a", INDICES), FIXED("dim", "0"))};
-
-/* For a size of 0, the index 0 is out of range, and every device must refuse it. */
-static void put_indices(const Sampler *s, const char *name, Shape shape, int64_t size) {
-    const tn_dtype dtype = sample_one_in(s, 2) ? TN_INT64 : TN_INT32;
-    put_between(s, name, shape, dtype, 0, (double)max_i64(size - 1, 0));
-}
 
 static void draw_index_select(const Sampler *s) {
     const Shape shape = put_input(s, 1, sample_dtype(s));

@@ -83,7 +83,6 @@ def test_a_strict_block_raises_and_changes_nothing():
             "digamma": x.digamma_,
             "linspace": lambda: torch.linspace(0, 1, 11),
             "lgamma": lambda: torch.arange(5).lgamma(),
-            "scatter": lambda: x.scatter(0, torch.tensor([1, 1]), x),
             "mul": lambda: x.to(torch.complex64) * 2j,
             "_to_copy": lambda: x.to(torch.float8_e4m3fnuz),
             "poisson": lambda: torch.poisson(x),

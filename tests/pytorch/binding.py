@@ -97,9 +97,10 @@ def set_argument(call, name, value, simulated):
         status = library.tn_call_set_tensor(call, name.encode(), handle)
         library.tn_tensor_release(handle)
         check(status)
-    elif name == "tensors":
+    elif name == "tensors" or (name == "indices" and isinstance(value, list | tuple)):
         for index, tensor in enumerate(value):
-            set_argument(call, f"{name}.{index}", tensor, simulated)
+            if tensor is not None:
+                set_argument(call, f"{name}.{index}", tensor, simulated)
     else:
         text = str(list(value) if isinstance(value, tuple) else value)
         check(library.tn_call_set(call, name.encode(), text.encode()))

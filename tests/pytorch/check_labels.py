@@ -25,6 +25,8 @@ def describe(case, name):
     order = spec.get("dim_order", range(len(shape)))
     strides, extent = [0] * len(shape), 1
     for dim in reversed(order):
+        if dim in spec.get("expanded", ()):
+            continue
         strides[dim] = extent
         extent *= shape[dim] + (before + after if dim == order[-1] else 0)
     ((kind, numbers),) = spec["fill"].items()
@@ -66,9 +68,16 @@ def in_pytorch(op, arguments, flags):
     torch.backends.cuda.matmul.allow_fp16_accumulation = flags["fp16_accumulation"]
     torch.backends.cudnn.allow_tf32 = flags["conv_tf32"]
     torch.backends.cudnn.enabled = flags["cudnn"]
+    torch.use_deterministic_algorithms(not flags.get("atomics", True))
     named = {k: getattr(torch, v) if k.endswith("dtype") else v for k, v in arguments.items()}
     if op == "to":
         return [named["input"].to(named["dtype"])]
+    if op == "index_put":
+        indices = [named.pop(f"indices.{dim}", None) for dim in range(named["input"].dim())]
+        return [torch.ops.aten.index_put(named.pop("input"), indices, **named)]
+    if op.endswith("_pad_backward"):
+        name = op.replace("_pad", f"_pad{len(named['padding']) // 2}d")
+        return [getattr(torch.ops.aten, name)(self=named.pop("input"), **named)]
     if op == "mma":  # PyTorch has no such op, so the reference is the GPU's own instruction.
         if not arguments["a"].is_cuda:
             raise RuntimeError("mma needs a GPU")

@@ -54,7 +54,8 @@ def name_arguments(op, args, kwargs):
         arguments["alpha"] = float(arguments["alpha"])
     if "unbiased" in arguments:
         arguments["correction"] = int(arguments.pop("unbiased"))
-    return {name: value for name, value in arguments.items() if name not in IRRELEVANT}
+    dropped = () if op == "embedding_dense_backward" else IRRELEVANT
+    return {name: value for name, value in arguments.items() if name not in dropped}
 
 
 def tenon_arguments(op, args, kwargs):

@@ -9,6 +9,7 @@ from typing import Any
 
 import cases_conv
 import cases_dtypes
+import cases_scatter
 import cases_transcendental
 import drawing
 import rare_cases
@@ -230,6 +231,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     pooling: 3,
     cases_conv.pool_nd: 10,
     cases_conv.fold: 1,
+    **cases_scatter.SHARES,
     product: 8,
     mma: 1,
     cases_dtypes.storage_conversion: 2,

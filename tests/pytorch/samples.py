@@ -4,6 +4,7 @@ They are PyTorch's own OpInfo samples. Backward ops that have none get them from
 """
 
 import copy
+import re
 
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
@@ -100,29 +101,57 @@ def max_pool(info, name, sample):
     yield name + suffix, getattr(torch.nn.functional, name + suffix), (sample.input,), given
 
 
+class Recorder(TorchDispatchMode):
+    """Keeps the calls of the ATen ops whose names match a pattern."""
+
+    def __init__(self, pattern):
+        super().__init__()
+        self.pattern, self.calls = pattern, []
+
+    def __torch_dispatch__(self, function, types, args, kwargs=None):
+        if re.search(self.pattern, (op := function.overloadpacket).__name__):
+            self.calls.append((op.__name__, op, args, kwargs or {}))
+        return function(*args, **kwargs or {})
+
+
+def backward_calls(info, sample, pattern):
+    """Those that autograd makes."""
+    if not sample.input.is_floating_point() or sample.input.numel() == 0:
+        return []
+    y = info.op(sample.input.detach().requires_grad_(), *sample.args, **sample.kwargs)
+    y = y[0] if isinstance(y, tuple) else y
+    with Recorder(pattern) as recorder:
+        y.backward(torch.randn_like(y))
+    return tree_map_only(torch.Tensor, torch.Tensor.detach, recorder.calls)
+
+
 def pool_backward(info, name, sample):
-    """The call that autograd makes, if it makes one."""
-    calls = []
-
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args, kwargs=None):
-            if "pool" in (op := function.overloadpacket).__name__ or op == aten.col2im:
-                calls.append((op.__name__, op, args, kwargs or {}))
-            return function(*args, **kwargs or {})
-
     is_repeat = not sample.kwargs.get("return_indices", True)
-    if sample.input.is_floating_point() and sample.input.numel() > 0 and not is_repeat:
-        y = info.op(sample.input.detach().requires_grad_(), *sample.args, **sample.kwargs)
-        y = y[0] if isinstance(y, tuple) else y
-        with Recorder():
-            y.backward(torch.randn_like(y))
-    yield from tree_map_only(torch.Tensor, torch.Tensor.detach, calls)
+    yield from [] if is_repeat else backward_calls(info, sample, "pool|col2im")
+
+
+def pad_backward(info, name, sample):
+    for op, *call in backward_calls(info, sample, "d_backward"):
+        yield re.sub(r"\dd_", "_", op), *call
+
+
+def embedding_backward(info, name, sample):
+    if "max_norm" not in sample.kwargs:  # which would change the weight in place
+        yield from backward_calls(info, sample, "embedding_dense_backward")
+
+
+def advanced_index(info, name, sample):
+    with Recorder("index") as recorder:
+        info.op(sample.input, *sample.args)
+    yield from (call for call in recorder.calls if call[0] == "index")
 
 
 POOLS = ("avg", "adaptive_avg", "adaptive_max", "max")
 DERIVED = {
     "im2col": pool_backward,
     "_softmax_backward_data": log_softmax_backward,
+    "pad": pad_backward,
+    "embedding": embedding_backward,
     "native_layer_norm": layer_norm_backward,
     "native_batch_norm": batch_norm_backward,
     **{f"conv{kind}{n}d": convolution_backward for kind in ("", "_transpose") for n in (1, 2, 3)},
@@ -137,6 +166,8 @@ def from_opinfo(ops, device, dtype):
             continue  # its samples are those of max_pool2d, from which pool_backward makes calls
         if info.name in CONVERSIONS:
             makers = [conversion]
+        elif name == "__getitem__":
+            makers = [advanced_index]
         elif name in ops and name not in ("to", "normal", "uniform"):
             own = max_pool if name in ("max_pool1d", "max_pool2d", "max_pool3d") else direct
             makers = [own, *filter(None, [DERIVED.get(name)])]

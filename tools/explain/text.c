@@ -124,7 +124,7 @@ static void write_causes(FILE *file, const Explanation *explanation) {
     if (explanation->cause_count > 0) fprintf(file, "\n%s:\n", causes_heading(explanation).chars);
     for (const Cause *cause = explanation->causes;
          cause < explanation->causes + explanation->cause_count; cause++) {
-        fprintf(file, "  %3.0f%%  %-13s  %s\n", 100 * cause->share, cause->name,
+        fprintf(file, "  %3.0f%%  %-14s %s\n", 100 * cause->share, cause->name,
                 cause_meaning(cause));
         write_wrapped(file, 23, fprintf(file, "%23s", ""), cause->change.chars);
     }

@@ -8,6 +8,7 @@ DECLARE_BUILDS(host_gemm);
 DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
 Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
+DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
 DECLARE_BUILDS(scan_pairwise);
 DECLARE_BUILDS(host_scan);
@@ -60,6 +61,8 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
     [FAMILY_POOL] = KERNEL_LIST(
         {{"pool", "any pooling"},
          .run = {host_pool_scalar_float32, host_pool_scalar_float64, IN_FLOAT80(host_pool)}}),
+    [FAMILY_SCATTER] = KERNEL_LIST(
+        {{"scatter", "any scatter"}, .run = {IN_FLOATS(cpu_scatter), IN_FLOAT80(cpu_scatter)}}),
     [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(
         {{"sum_pairwise", "a plan's plain sums in pairwise order"},
          .run = {IN_FLOATS(sum_pairwise)}, .supports = only_adds},

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._decomp import decompositions
 
 from tenon._torch.blocks import recurrent, transformer
 from tenon._torch.blocks.casts import is_narrow, widened
@@ -48,6 +49,12 @@ def _with_float32_result(route: Route, call: AtenCall) -> Any:
     return route(call)
 
 
+def _promoted(call: AtenCall) -> Any:
+    """Without autocast, these ops refuse a mixture of dtypes."""
+    floats = {tensor.dtype for tensor in call.tensors if tensor.is_floating_point()}
+    return unrouted(widened(call) if _is_autocast(call) and len(floats) > 1 else call)
+
+
 def _softmax(call: AtenCall) -> Any:
     """A GPU converts as it reads, where a CPU makes a copy first."""
     return in_one_piece(call) if call.named.get("dtype") else unrouted(call)
@@ -70,6 +77,13 @@ def _allclose(call: AtenCall) -> bool:
     return bool(torch.isclose(*call.args, **call.kwargs).all())
 
 
+def _replication_pad(call: AtenCall) -> Any:
+    """In deterministic mode a GPU pads by indexing, whose gradient takes no atomics."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return unrouted(call)
+    return decompositions._replication_pad(*call.args)
+
+
 def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
     packets = [getattr(aten, name) for name in ops]
     overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
@@ -84,6 +98,8 @@ ROUTES: dict[Any, Route] = {
     aten.softmax.int: partial(_with_float32_result, _softmax),
     aten.log_softmax.int: partial(_with_float32_result, _softmax),
     aten.rms_norm.default: _rms_norm,
+    **dict.fromkeys((aten.index_put.default, aten.scatter_add.default), _promoted),
     aten.allclose.default: _allclose,
 }
-GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **transformer.ROUTES})
+_PADS = {getattr(aten, f"replication_pad{rank}d").default: _replication_pad for rank in (1, 2, 3)}
+GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **_PADS, **transformer.ROUTES})

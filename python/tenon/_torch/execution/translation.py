@@ -90,6 +90,14 @@ def extremum(name: str) -> Rule:
     return rule
 
 
+def index_put(given: Arguments) -> Translation:
+    """A GPU's tensor takes indices, and a single value, from the CPU too."""
+    device, values = given["input"].device, given["values"]
+    moved = [x.to(device) if x is not None and x.is_cpu else x for x in given["indices"]]
+    values = values.to(device) if values.is_cpu and values.dim() == 0 else values
+    return Translation("index_put", {**given, "indices": moved, "values": values})
+
+
 def batch_norm(result_count: int) -> Rule:
     """A CPU calls native_batch_norm where a GPU may call cuDNN. Tenon's batch_norm knows when."""
 
@@ -157,6 +165,7 @@ RULES: dict[str, Rule] = {
     "arange": arange,
     "max": extremum("max"),
     "min": extremum("min"),
+    **dict.fromkeys(("index_put", "_index_put_impl", "_unsafe_index_put"), index_put),
     **{op: recurrent(op) for op in ("lstm", "gru", "rnn_tanh", "rnn_relu")},
     "_cudnn_rnn": cudnn_rnn,
     "native_batch_norm": batch_norm(3),

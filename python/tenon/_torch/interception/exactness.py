@@ -21,8 +21,8 @@ def names(text: str) -> frozenset[str]:
 # These make, move or test values of any dtype.
 MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
     """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
-    clone complex constant_pad_nd count_nonzero detach_copy diag_embed diagonal_backward
-    diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like gather index
+    clone complex count_nonzero detach_copy diag_embed diagonal_backward
+    diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like
     index_fill isin lift_fresh_copy masked_scatter masked_select narrow_copy native_channel_shuffle
     new_full new_ones new_zeros nonzero nonzero_static ones ones_like permute_copy pixel_shuffle
     pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave
@@ -33,7 +33,7 @@ MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
     view_copy zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
     _conj_physical _cudnn_rnn_flatten_weight _foreach_zero _efficientzerotensor _is_all_true
     _is_any_true _local_scalar_dense _nested_tensor_from_mask_left_aligned
-    _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory _unsafe_index"""
+    _new_zeros_with_same_feature_meta _pack_padded_sequence _pin_memory"""
 )
 
 # torch.distributed's collectives that do not reduce.
@@ -50,7 +50,7 @@ CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max medi
 
 # These are exact as long as every operand and the result are integers.
 INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
-    """addmv bincount cumprod gcd index_add lcm scatter_add trace unique_dim unique_consecutive
+    """addmv bincount cumprod gcd lcm trace unique_dim unique_consecutive
     _unique _unique2 __ilshift__ __irshift__"""
 )
 
