@@ -20,6 +20,10 @@ typedef enum Family {
     FAMILY_SCALED_GEMM,         /* ScaledGemm */
     FAMILY_ROWWISE,             /* Rowwise */
     FAMILY_SCAN,                /* Scan */
+    FAMILY_SORT,                /* Sort */
+    FAMILY_PICK,                /* Sort: only the values, at indices that are already known */
+    FAMILY_HISTOGRAM,           /* Histogram */
+    FAMILY_LINSPACE,            /* Linspace */
     FAMILY_CONV,                /* Conv */
     FAMILY_POOL,                /* Pool */
     FAMILY_GATHER,              /* Gather */

@@ -30,10 +30,22 @@
     ROW(vector_norm)                  \
     ROW(amax)                         \
     ROW(amin)                         \
+    ROW(any)                          \
+    ROW(all)                          \
     ROW(argmax)                       \
     ROW(argmin)                       \
     ROW(logsumexp)                    \
     ROW(cumsum)                       \
+    ROW(cumprod)                      \
+    ROW(sort)                         \
+    ROW(argsort)                      \
+    ROW(topk)                         \
+    ROW(kthvalue)                     \
+    ROW(max)                          \
+    ROW(min)                          \
+    ROW(median)                       \
+    ROW(median_dim)                   \
+    ROW(histc)                        \
     ROW(softmax)                      \
     ROW(log_softmax)                  \
     ROW(softmax_backward_data)        \
@@ -109,8 +121,10 @@
     ROW(replication_pad_backward)     \
     ROW(cat)                          \
     ROW(tril)                         \
+    ROW(triu)                         \
     ROW(full)                         \
     ROW(arange)                       \
+    ROW(linspace)                     \
     ROW(uniform)                      \
     ROW(normal)
 // clang-format on

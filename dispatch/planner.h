@@ -49,6 +49,7 @@ typedef struct Planner {
     PortablePlanner *plan_portably;
     const FidelityRule *rules; /* for tn_claim_at to list */
     int rule_count;
+    bool plans_integers; /* its kernels can differ even where they round nothing */
 } Planner;
 
 #define PLANNER_RULES(array) .rules = (array), .rule_count = COUNT_OF(array)

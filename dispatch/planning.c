@@ -3,7 +3,7 @@
 #include "functions/traits.h"
 #include "ops/cast/plan.h"
 #include "ops/gemm/scaled_plan.h"
-#include "ops/sequence/plan.h"
+#include "ops/histogram/plan.h"
 #include "runtime/parallel.h"
 
 static tn_status imitate_data_movement(void *plan, const FidelityRule **rule,
@@ -29,6 +29,10 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_SCALED_GEMM] = &scaled_gemm_planner,
     [FAMILY_ROWWISE] = &rowwise_planner,
     [FAMILY_SCAN] = &scan_planner,
+    [FAMILY_SORT] = &sort_planner,
+    [FAMILY_PICK] = &gather_planner,
+    [FAMILY_HISTOGRAM] = &histogram_planner,
+    [FAMILY_LINSPACE] = &linspace_planner,
     [FAMILY_CONV] = &conv_planner,
     [FAMILY_POOL] = &pool_planner,
     [FAMILY_GATHER] = &gather_planner,
@@ -119,7 +123,7 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
 
     const EmulationTarget target = target_of(call, hardware, value_dtype);
     const FidelityRule *rule = NULL;
-    if (planner->imitate && value_dtype == TN_INT64)
+    if (planner->imitate && value_dtype == TN_INT64 && !planner->plans_integers)
         rule = &unrounded_rule;
     else if (planner->imitate)
         TRY(planner->imitate(&planning->plan, &rule, &target, problem));

@@ -11,6 +11,8 @@
 #include "ops/reduce/plan.h"
 #include "ops/rowwise/plan.h"
 #include "ops/scan/plan.h"
+#include "ops/sequence/plan.h"
+#include "ops/sort/plan.h"
 #include "runtime/plan_layout.h"
 
 typedef union AnyPlan {
@@ -22,6 +24,8 @@ typedef union AnyPlan {
     RowwisePlan rowwise;
     ScanPlan scan;
     ScatterPlan scatter;
+    SortPlan sort;
+    LinspacePlan linspace;
     ConvPlan conv;
     PoolPlan pool;
 } AnyPlan;

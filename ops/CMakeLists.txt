@@ -20,6 +20,8 @@ target_sources(tenon_core PRIVATE
   gemm/scaled_mm.c
   gemm/scaled_plan.c
   index/advanced.c
+  histogram/histc.c
+  histogram/plan.c
   index/cat.c
   index/gather.c
   index/index_add.c
@@ -48,6 +50,7 @@ target_sources(tenon_core PRIVATE
   reduce/cpu_order.c
   reduce/gpu_order.c
   reduce/layout.c
+  reduce/logical.c
   reduce/plan.c
   reduce/reduce.c
   rowwise/norm.c
@@ -57,5 +60,10 @@ target_sources(tenon_core PRIVATE
   samples.c
   scan/cumsum.c
   scan/plan.c
+  sequence/linspace.c
   sequence/plan.c
-  sequence/sequence.c)
+  sequence/sequence.c
+  sort/plan.c
+  sort/select.c
+  sort/slices.c
+  sort/sort.c)

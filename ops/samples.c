@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+const tn_workload_shape_info vector_shape = {
+    "N", 1, {(const int64_t[]){1 << 24}, 1}, {(const int64_t[]){1 << 27}, 1}};
+
 const tn_workload_shape_info matrix_shape = {
     NULL, 1, {(const int64_t[]){4096, 4096}, 2}, {(const int64_t[]){16384, 8192}, 2}};
 

@@ -4,8 +4,8 @@
 #include "dispatch/cost.h"
 #include "dispatch/sampler.h"
 
-/* A large matrix, and a batch of images. */
-extern const tn_workload_shape_info matrix_shape, images_shape;
+/* A long vector, a large matrix, and a batch of images. */
+extern const tn_workload_shape_info vector_shape, matrix_shape, images_shape;
 
 /* `input` alone; a positive `input`; `input` and `other`; `input` and its last dim as `dim`. */
 extern const tn_workload_info unary_workload, positive_unary_workload, binary_workload,

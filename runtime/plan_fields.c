@@ -92,6 +92,9 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_GROUPING] = {{"grouping", "serial|reversed|apart|warp|windows|tens",
                          "the order in which scattered terms are added to one element", "order"},
                         .type = TYPE_CHOICE},
+    [FIELD_TIES] = {{"ties", "stable|cpu|gpu", "which of several equal elements comes first",
+                     "ties"},
+                    .type = TYPE_CHOICE},
 };
 
 static const TextAttribute tail_attributes[] = {

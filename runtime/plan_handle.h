@@ -24,6 +24,7 @@ typedef enum PlanField {
     FIELD_PARTIAL_SUMS,
     FIELD_BIAS,
     FIELD_GROUPING,
+    FIELD_TIES,
     FIELD_COUNT,
 } PlanField;
 

@@ -8,7 +8,7 @@ set(host_suites audit bench call command demo dtype embedding explain files limi
 set(backend_suites
   cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
-  rowwise scatter transcendental)
+  rowwise scatter sort transcendental)
 
 set(sources allocation exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")

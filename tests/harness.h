@@ -123,6 +123,7 @@ void add_registry_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
 void add_scaled_gemm_tests(TCase *tests);
 void add_scatter_tests(TCase *tests);
+void add_sort_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);

@@ -44,6 +44,7 @@ static const struct {
     {"registry", add_registry_tests},
     {"rowwise", add_rowwise_tests},
     {"scatter", add_scatter_tests},
+    {"sort", add_sort_tests},
     {"streams", add_streams_tests},
     {"op_table", add_op_table_tests},
     {"tensor", add_tensor_tests},

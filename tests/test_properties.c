@@ -37,6 +37,21 @@ static double error_of_rounded_total(const SampleCall *sample) {
     return takes_log && imitates_pytorch() ? tn_dtype_describe(sample->dtype)->epsilon / 2 : 0;
 }
 
+static bool has_param(const tn_op_info *op, const char *name) {
+    const tn_param_info *param;
+    for (int i = 0; (param = tn_op_param(op, i)); i++)
+        if (strcmp(param->name, name) == 0) return true;
+    return false;
+}
+
+/* PyTorch's sorts put ties in orders of their own, which the suite `recorded` checks. */
+static bool may_break_ties(const SampleCall *sample, int result) {
+    const tn_op_info *op = sample->op;
+    const bool sorts = strstr(op->name, "sort") || has_param(op, "k");
+    return imitates_pytorch() && op->rounding == TN_SELECTS_INDEX && sorts &&
+           result == op->result_count - 1;
+}
+
 static void check_close(const SampleCall *sample, const char *what, const tn_tensor *found,
                         const tn_tensor *truth, const double *scales) {
     if (tn_tensor_dtype(found) != tn_tensor_dtype(truth) ||
@@ -122,9 +137,11 @@ static bool check_call(SampleCall *sample, Destination destination) {
     if (status != verdict)
         ck_abort_msg("%s: status %d, not %d: %s", describe_sample(sample), status, verdict,
                      tn_last_error());
-    for (int i = 0; verdict == TN_OK && i < TN_MAX_RESULTS; i++)
-        check_close(sample, "a result", *slot() = results[i], *slot() = truths[i],
-                    scales.results[i]);
+    for (int i = 0; verdict == TN_OK && i < TN_MAX_RESULTS; i++) {
+        const tn_tensor *result = *slot() = results[i], *truth = *slot() = truths[i];
+        if (!may_break_ties(sample, i))
+            check_close(sample, "a result", result, truth, scales.results[i]);
+    }
     for (int i = 0; i < sample->count; i++) {
         const SampleArgument *argument = &sample->arguments[i];
         if (verdict == TN_OK && tn_call_updates(call, argument->name))
@@ -137,13 +154,6 @@ static bool check_call(SampleCall *sample, Destination destination) {
     tn_call_release(call);
     tn_call_release(referee);
     return status == TN_OK;
-}
-
-static bool has_param(const tn_op_info *op, const char *name) {
-    const tn_param_info *param;
-    for (int i = 0; (param = tn_op_param(op, i)); i++)
-        if (strcmp(param->name, name) == 0) return true;
-    return false;
 }
 
 START_TEST(every_op_agrees_with_exact_and_writes_only_its_results) {

@@ -14,6 +14,7 @@ typedef struct Probe {
     const char *op;
     ProbeTensor tensors[MOST_TENSORS];
     const char *argument, *value;
+    const char *more[2][2]; /* further arguments and values */
     Layout layout;
     bool is_exact; /* its inputs are small integers, and no correct kernel rounds their sums */
     bool is_large; /* only the GPU has kernels that need it */
@@ -27,6 +28,10 @@ static const Probe probes[] = {
     {"prod", {{"input", .dims = {2, {70, 3}}}}, "dim", "1", .is_exact = true},
     {"var", {{"input", .dims = {2, {24, 200}}}}, "dim", "1", .layout = DENSE},
     {"cumsum", {{"input", .dims = {2, {9, 300}}}}, "dim", "1", .layout = GAPPED, .is_exact = true},
+    {"max", {{"input", .dims = {2, {9, 30}}}}, "dim", "1", .is_exact = true},
+    {"argsort", {{"input", .dims = {2, {9, 30}}}}, "stable", "true", .is_exact = true},
+    {"histc", {{"input", .dims = {1, {99}}}}, "bins", "7", .is_exact = true},
+    {"linspace", .argument = "steps", "65", {{"start", "-1"}, {"end", "3"}}, .is_exact = true},
     {"softmax", {{"input", .dims = {2, {1600, 24}}}}, "dim", "1", .layout = DENSE},
     {"layer_norm", {{"input", .dims = {2, {9, 200}}}}, "normalized_shape", "200", .layout = DENSE},
     {"batch_norm", {{"input", .dims = {3, {32, 4, 64}}}}, "training", "true", .layout = DENSE},
@@ -99,6 +104,8 @@ static tn_call *call_on(tn_device on, const Probe *probe, tn_tensor *const *tens
     OK(tn_call_create(&call, probe->op));
     OK(tn_call_set_device(call, on));
     if (probe->argument) OK(tn_call_set(call, probe->argument, probe->value));
+    for (int i = 0; i < COUNT_OF(probe->more) && probe->more[i][0]; i++)
+        OK(tn_call_set(call, probe->more[i][0], probe->more[i][1]));
     for (int i = 0; tensors[i]; i++) {
         tn_tensor **copy = slot();
         if (on.type == TN_DEVICE_EXACT) OK(tn_to_device(NULL, copy, tensors[i], on));

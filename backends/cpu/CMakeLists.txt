@@ -1,4 +1,4 @@
-target_sources(tenon_core PRIVATE backend.c index/keys.c walk.c
+target_sources(tenon_core PRIVATE backend.c index/keys.c sort.c walk.c
   ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
@@ -7,6 +7,7 @@ set(common_sources
   pool/forward.c
   index/scatter.c
   pointwise/function_table.c pointwise/pointwise.c
+  histogram.c
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources

@@ -1,5 +1,6 @@
 /* The CPU's own kernels, for one instruction set. */
 #include "backends/cpu/builds.h"
+#include "backends/cpu/sort.h"
 
 DECLARE_BUILDS(cpu_copy);
 DECLARE_BUILDS(cpu_cast);
@@ -11,6 +12,8 @@ DECLARE_BUILDS(cpu_gemm_thin);
 DECLARE_BUILDS(cpu_gemm_packed);
 DECLARE_BUILDS(cpu_rowwise);
 DECLARE_BUILDS(cpu_scan);
+DECLARE_BUILDS(cpu_histogram);
+DECLARE_BUILDS(cpu_linspace);
 DECLARE_BUILDS(cpu_conv);
 DECLARE_BUILDS(cpu_conv_subpixel);
 KernelPredicate BUILD(suits_subpixel, float32);
@@ -48,7 +51,17 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cpu_rowwise)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
-        {{"scan", "any running sum"}, .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),
+        {{"scan", "any running sum or product"},
+         .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),
+    [FAMILY_SORT] = KERNEL_LIST(
+        {{"sort", "any sort or selection"}, .run = {.int64 = cpu_sort}}),
+    [FAMILY_PICK] = KERNEL_LIST(
+        {{"pick", "the values of max and min"}, .run = {.int64 = cpu_pick}}),
+    [FAMILY_HISTOGRAM] = KERNEL_LIST(
+        {{"histogram", "any histogram"},
+         .run = {IN_FLOATS(cpu_histogram), IN_INT64(cpu_histogram)}}),
+    [FAMILY_LINSPACE] = KERNEL_LIST(
+        {{"linspace", "evenly spaced numbers"}, .run = {IN_FLOAT64(cpu_linspace)}}),
     [FAMILY_CONV] = KERNEL_LIST(
         {{"conv_subpixel", "a transposed convolution whose stride divides its window"},
          .run = {IN_FLOATS(cpu_conv_subpixel)}, .supports = BUILD(suits_subpixel, float32)},

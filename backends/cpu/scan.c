@@ -1,4 +1,5 @@
 #include "backends/cpu/direct.h"
+#include "ops/scan/formulas.h"
 #include "ops/scan/problem.h"
 #include "runtime/parallel.h"
 
@@ -86,18 +87,48 @@ static void scan_rows(const void *problem, int64_t task, int worker) {
     }
 }
 
+/* A product is taken in order, since a part of it may overflow where the whole does not. A task
+ * takes several rows side by side, so that their multiplications overlap. */
+enum { PRODUCT_ROWS = 4 };
+
+static void multiply_rows(const void *problem, int64_t task, int worker) {
+    (void)worker;
+    const Scan *scan = problem;
+    const int64_t first = task * PRODUCT_ROWS, rows = min_i64(PRODUCT_ROWS, scan->outer - first);
+    RunBuffer buffers[PRODUCT_ROWS];
+    Value products[PRODUCT_ROWS] = {1, 1, 1, 1};
+    for (int64_t start = 0; start < scan->length; start += RUN) {
+        const int64_t count = min_i64(RUN, scan->length - start);
+        const Value *x[PRODUCT_ROWS];
+        for (int64_t row = 0; row < PRODUCT_ROWS; row++)
+            x[row] = row < rows ? read_input(&buffers[row], scan,
+                                             (first + row) * scan->length + start, count)
+                                : x[0];
+        for (int64_t i = 0; i < count; i++) {
+            for (int row = 0; row < PRODUCT_ROWS; row++)
+                products[row] = times(products[row], x[row][i]);
+            for (int row = 0; row < PRODUCT_ROWS; row++)
+                buffers[row].values[i] = products[row];
+        }
+        for (int64_t row = 0; row < rows; row++)
+            write_output(scan, (first + row) * scan->length + start, &buffers[row], count);
+    }
+}
+
 static void scan_columns(const void *problem, int64_t task, int worker) {
     (void)worker;
     const Scan *scan = problem;
     const int64_t tiles = ceil_div(scan->inner, RUN), first = task % tiles * RUN,
                   count = min_i64(RUN, scan->inner - first);
     RunBuffer buffer, sums;
-    memset(sums.values, 0, (size_t)count * sizeof(Value));
+    const bool multiplies = scan->multiplies;
+    for (int64_t i = 0; i < count; i++)
+        sums.values[i] = scan_identity(multiplies);
     for (int64_t step = 0; step < scan->length; step++) {
         const int64_t position = (task / tiles * scan->length + step) * scan->inner + first;
         const Value *x = read_input(&buffer, scan, position, count);
         for (int64_t i = 0; i < count; i++)
-            sums.values[i] = plus(sums.values[i], x[i]);
+            sums.values[i] = scan_combine(multiplies, sums.values[i], x[i]);
         write_output(scan, position, &sums, count);
     }
 }
@@ -106,7 +137,9 @@ tn_status cpu_scan(Launch *launch, const void *problem) {
     const Scan *scan = problem;
     const int threads = scan->outer * scan->length * scan->inner > GRAIN ? launch->threads : 1;
     launch->kernel = scan->inner == 1 ? "scan_rows" : "scan_columns";
-    if (scan->inner == 1)
+    if (scan->inner == 1 && scan->multiplies)
+        parallel_for(threads, ceil_div(scan->outer, PRODUCT_ROWS), multiply_rows, scan);
+    else if (scan->inner == 1)
         parallel_for(threads, ceil_div(scan->outer, rows_per_task(scan)), scan_rows, scan);
     else
         parallel_for(threads, scan->outer * ceil_div(scan->inner, RUN), scan_columns, scan);

@@ -22,6 +22,8 @@
 #define gemm_is_thin VARIANT(gemm_is_thin)
 #define cpu_rowwise VARIANT(cpu_rowwise)
 #define cpu_scan VARIANT(cpu_scan)
+#define cpu_histogram VARIANT(cpu_histogram)
+#define cpu_linspace VARIANT(cpu_linspace)
 #define cpu_conv VARIANT(cpu_conv)
 #define cpu_pool VARIANT(cpu_pool)
 #define cpu_gather VARIANT(cpu_gather)
@@ -29,6 +31,7 @@
 
 Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm_thin,
     cpu_gemm_packed, cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
+Kernel cpu_histogram, cpu_linspace;
 KernelPredicate gemm_is_thin;
 
 /* For a loop that is written once and specialised by its constant arguments. */

@@ -21,7 +21,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 set(common_sources common/function_table.c native/pool.cu native/reduce.cu native/scan.cu
   native/scatter.cu)
-list(APPEND common_sources native/cast.cu)
+list(APPEND common_sources native/cast.cu native/histogram.cu)
 set(floating_sources ${common_sources}
   native/batch_norm.cu native/conv.cu native/rowwise.cu
   replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu
@@ -36,7 +36,7 @@ tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_funct
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}
   native/sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions}
-  native/copy.cu native/gather.cu native/keys.cu)
+  native/copy.cu native/gather.cu native/keys.cu native/sort.cu)
 tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 

@@ -23,6 +23,8 @@ Kernel wmma_gemm_four_stages, wmma_gemm_two_stages;
 Kernel cuda_rowwise_float32, cuda_rowwise_float64, cuda_resident_rows;
 Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
 Kernel cuda_lookup, cuda_scatter_float32, cuda_scatter_float64, cuda_scatter_int64;
+Kernel cuda_sort, cuda_pick, cuda_linspace;
+Kernel cuda_histogram_float32, cuda_histogram_float64, cuda_histogram_int64;
 Kernel cuda_conv_float32, cuda_conv_float64;
 Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64;
 bool batch_norm_suits_tiles(const void *problem);

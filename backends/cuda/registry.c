@@ -241,7 +241,16 @@ const Backend cuda_backend = {"cuda", .families = {
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cuda_rowwise)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
-        {{"scan", "any running sum"}, .run = {IN_ALL_TYPES(cuda_scan)}}),
+        {{"scan", "any running sum or product"}, .run = {IN_ALL_TYPES(cuda_scan)}}),
+    [FAMILY_SORT] = KERNEL_LIST(
+        {{"sort", "any sort or selection"}, .run = {.int64 = cuda_sort}}),
+    [FAMILY_PICK] = KERNEL_LIST(
+        {{"pick", "the values of max and min"}, .run = {.int64 = cuda_pick}}),
+    [FAMILY_HISTOGRAM] = KERNEL_LIST(
+        {{"histogram", "any histogram"},
+         .run = {IN_ALL_TYPES(cuda_histogram)}}),
+    [FAMILY_LINSPACE] = KERNEL_LIST(
+        {{"linspace", "evenly spaced numbers"}, .run = {.float64 = cuda_linspace}}),
     [FAMILY_CONV] = conv_kernels,
     [FAMILY_POOL] = pool_kernels,
     [FAMILY_GATHER] = KERNEL_LIST(
@@ -264,8 +273,10 @@ const Backend cuda_executor = {"cuda", .families = {
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan_pairwise", "running sums in pairwise order"},
          .run = {IN_FLOATS(cuda_scan_pairwise)}, .supports = scans_pairwise},
-        {{"replay_scan", "running sums in a plan's other orders"},
+        {{"replay_scan", "running sums in a plan's other orders, and products"},
          .run = {IN_FLOATS(cuda_replay_scan)}, .supports = scans_otherwise}),
+    [FAMILY_SORT] = KERNEL_LIST(
+        {{"sort", "any sort or selection"}, .run = {.int64 = cuda_sort}}),
     [FAMILY_CONV] = conv_kernels,
     [FAMILY_POOL] = pool_kernels,
     [FAMILY_SCATTER] = scatter_kernels,

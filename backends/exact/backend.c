@@ -1,9 +1,11 @@
 /* The exact device's registry. */
+#include "backends/cpu/sort.h"
 #include "backends/exact/kernels.h"
 
 /* Integers and copies have no rounding to avoid, so the scalar CPU kernels serve for them. */
 Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int64,
     cpu_scan_scalar_int64, cpu_pool_scalar_int64, cpu_gather_scalar_int64;
+Kernel cpu_histogram_scalar_int64;
 
 /* A conversion rounds once on the CPU too. */
 Kernel cpu_cast_scalar_float32, cpu_cast_scalar_float64, cpu_cast_scalar_int64;
@@ -39,8 +41,17 @@ const Backend exact_backend = {"mpfr", .families = {
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(exact_rowwise)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
-        {{"scan", "any running sum"},
+        {{"scan", "any running sum or product"},
          .run = {IN_FLOATS(exact_scan), .int64 = cpu_scan_scalar_int64}}),
+    [FAMILY_SORT] = KERNEL_LIST(
+        {{"sort", "any sort or selection"}, .run = {.int64 = cpu_sort}}),
+    [FAMILY_PICK] = KERNEL_LIST(
+        {{"pick", "the values of max and min"}, .run = {.int64 = cpu_pick}}),
+    [FAMILY_HISTOGRAM] = KERNEL_LIST(
+        {{"histogram", "any histogram"},
+         .run = {IN_FLOATS(exact_histogram), .int64 = cpu_histogram_scalar_int64}}),
+    [FAMILY_LINSPACE] = KERNEL_LIST(
+        {{"linspace", "evenly spaced numbers"}, .run = {IN_FLOATS(exact_linspace)}}),
     [FAMILY_CONV] = KERNEL_LIST(
         {{"conv", "any convolution, and its gradients"}, .run = {IN_FLOATS(exact_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(

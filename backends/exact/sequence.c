@@ -17,3 +17,16 @@ tn_status exact_sequence(Launch *launch, const void *problem) {
         return borrow_cpu_kernel(launch, FAMILY_SEQUENCE, TN_FLOAT64, sequence);
     return run_work(launch, (Work){"sequence", sequence->count, 1, count_to, sequence});
 }
+
+static void space_evenly(const void *problem, int64_t position, int worker) {
+    (void)worker;
+    const Linspace *line = problem;
+    const Real weighted = add(mul(real(line->start), whole(line->count - 1 - position)),
+                              mul(real(line->end), whole(position)));
+    store(line->output, line->dtype, position, quotient(weighted, whole(line->count - 1)));
+}
+
+tn_status exact_linspace(Launch *launch, const void *problem) {
+    const Linspace *line = problem;
+    return run_work(launch, (Work){"linspace", line->count, 1, space_evenly, line});
+}

@@ -4,6 +4,7 @@
 #include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
 #include "ops/scan/plan.h"
+#include "ops/scan/problem.h"
 
 static inline bool reduces_pairwise(const Launch *launch, const void *problem) {
     (void)launch;
@@ -15,8 +16,8 @@ static inline bool reduces_otherwise(const Launch *launch, const void *problem) 
 }
 
 static inline bool scans_pairwise(const Launch *launch, const void *problem) {
-    (void)problem;
-    return ((const ScanPlan *)launch->plan)->order.kind == ORDER_PAIRWISE;
+    return ((const ScanPlan *)launch->plan)->order.kind == ORDER_PAIRWISE &&
+           !((const Scan *)problem)->multiplies;
 }
 
 static inline bool scans_otherwise(const Launch *launch, const void *problem) {

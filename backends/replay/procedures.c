@@ -7,6 +7,8 @@
 #include "ops/conv/problem.h"
 #include "ops/gemm/problem.h"
 #include "ops/pointwise/plan.h"
+#include "ops/scan/plan.h"
+#include "ops/scan/problem.h"
 
 static tn_status run_executor(Launch *launch, Family family, const void *problem) {
     return launch_on(launch->executor, launch, family, value_dtype_of(launch), problem);
@@ -60,7 +62,23 @@ static tn_status replay_conv(Launch *launch, const void *problem) {
 
 /* A pairwise scan canonicalises its NaNs as it writes them. */
 static tn_status replay_scan(Launch *launch, const void *problem) {
-    return run_executor(launch, FAMILY_SCAN, problem);
+    const Scan *scan = problem;
+    const ScanPlan *plan = launch->plan;
+    TRY(run_executor(launch, FAMILY_SCAN, scan));
+    if (!plan->is_portable || !scan->multiplies) return TN_OK;
+    return canonicalise_dense(launch, scan->output, scan->output_dtype,
+                              scan->outer * scan->length * scan->inner);
+}
+
+static tn_status replay_sort(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_SORT, problem);
+}
+
+/* The device's own kernel rounds its doubles to the launch's accumulator. */
+static tn_status replay_linspace(Launch *launch, const void *problem) {
+    if (launch->accumulator == TN_FLOAT80)
+        return FAIL(TN_ERROR_UNSUPPORTED, "no kernel computes this in float80");
+    return launch_on(launch->native, launch, FAMILY_LINSPACE, TN_FLOAT64, problem);
 }
 
 static tn_status replay_scatter(Launch *launch, const void *problem) {
@@ -118,6 +136,8 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_SCAN] = replay_scan,
         [FAMILY_SCATTER] = replay_scatter,
+        [FAMILY_SORT] = replay_sort,
+        [FAMILY_LINSPACE] = replay_linspace,
         [FAMILY_CONV] = replay_conv,
         [FAMILY_POOL] = replay_pool,
     };

@@ -92,6 +92,10 @@ TN_CHECKED tn_status tn_amax(const tn_context *context, tn_tensor **out, const t
                              tn_ints dim, bool keepdim);
 TN_CHECKED tn_status tn_amin(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              tn_ints dim, bool keepdim);
+TN_CHECKED tn_status tn_any(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                            tn_ints dim, bool keepdim);
+TN_CHECKED tn_status tn_all(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                            tn_ints dim, bool keepdim);
 /* These give the index of the first NaN, or else of the first maximum or minimum. Over several dims
  * the index is row-major. */
 TN_CHECKED tn_status tn_argmax(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -102,6 +106,8 @@ TN_CHECKED tn_status tn_logsumexp(const tn_context *context, tn_tensor **out,
                                   const tn_tensor *input, tn_ints dim, bool keepdim);
 TN_CHECKED tn_status tn_cumsum(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                int64_t dim, tn_dtype dtype);
+TN_CHECKED tn_status tn_cumprod(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                int64_t dim, tn_dtype dtype);
 
 /* Matmuls. The operands are floating tensors of one dtype. */
 TN_CHECKED tn_status tn_matmul(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -155,12 +161,16 @@ TN_CHECKED tn_status tn_cat(const tn_context *context, tn_tensor **out, tn_tenso
                             int64_t dim);
 TN_CHECKED tn_status tn_tril(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                              int64_t diagonal);
+TN_CHECKED tn_status tn_triu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                             int64_t diagonal);
 
 /* Factory functions. A random element depends only on the seed and its row-major position. */
 TN_CHECKED tn_status tn_full(const tn_context *context, tn_tensor **out, tn_ints size,
                              double fill_value, tn_dtype dtype, tn_device device);
 TN_CHECKED tn_status tn_arange(const tn_context *context, tn_tensor **out, double start, double end,
                                double step, tn_dtype dtype, tn_device device);
+TN_CHECKED tn_status tn_linspace(const tn_context *context, tn_tensor **out, double start,
+                                 double end, int64_t steps, tn_dtype dtype, tn_device device);
 TN_CHECKED tn_status tn_uniform(const tn_context *context, tn_tensor **out, tn_ints size,
                                 double low, double high, int64_t seed, tn_dtype dtype,
                                 tn_device device);

@@ -14,6 +14,7 @@
 #include <tenon/plan.h>
 #include <tenon/recurrent.h>
 #include <tenon/sample.h>
+#include <tenon/sort.h>
 #include <tenon/transcendental.h>
 
 #endif

@@ -1,4 +1,4 @@
-/* tril. */
+/* tril and triu. */
 #include "ops/index/triangle.h"
 
 #include "dispatch/op_table.h"
@@ -23,18 +23,17 @@ tn_status lower_triangle(Call *call, tn_tensor **mask, int64_t rows, int64_t col
     return TN_OK;
 }
 
-typedef struct TrilArgs {
+typedef struct TriangleArgs {
     const tn_tensor *input;
     int64_t diagonal;
-} TrilArgs;
+} TriangleArgs;
 
-static const Param tril_params[] = {
-    PARAM(TrilArgs, input, TENSOR, REQUIRED),
-    PARAM(TrilArgs, diagonal, INT, "0"),
+static const Param triangle_params[] = {
+    PARAM(TriangleArgs, input, TENSOR, REQUIRED),
+    PARAM(TriangleArgs, diagonal, INT, "0"),
 };
 
-static tn_status define_tril(Call *call, const void *arguments) {
-    const TrilArgs *args = arguments;
+static tn_status keep_triangle(Call *call, const TriangleArgs *args, bool is_upper) {
     const View *input = &args->input->view;
     if (input->shape.rank < 2)
         return FAIL(TN_ERROR_SHAPE, "expected matrices, not %s", view_text(input).chars);
@@ -44,14 +43,23 @@ static tn_status define_tril(Call *call, const void *arguments) {
         call, &output, 0,
         (ResultSpec){&input->shape, input->dtype, row_major(input->shape.rank), TAKES_ANY}));
     if (view_numel(&output) == 0) return TN_OK;
+    /* An upper triangle is what the next lower one leaves. */
     TRY(lower_triangle(call, &mask, size_from_end(input, 2), size_from_end(input, 1),
-                       args->diagonal));
+                       max_i64(args->diagonal, -INT64_MAX) - is_upper));
     Pointwise or_zero = {.function = FUNCTION_where};
-    return launch_pointwise(call, &or_zero, value_type(input->dtype), &output,
-                            (const View *[]){&mask->view, input, NULL}, 3);
+    const View *operands[] = {&mask->view, is_upper ? NULL : input, is_upper ? input : NULL};
+    return launch_pointwise(call, &or_zero, value_type(input->dtype), &output, operands, 3);
 }
 
-static void draw_tril(const Sampler *s) {
+static tn_status define_tril(Call *call, const void *arguments) {
+    return keep_triangle(call, arguments, false);
+}
+
+static tn_status define_triu(Call *call, const void *arguments) {
+    return keep_triangle(call, arguments, true);
+}
+
+static void draw_triangle(const Sampler *s) {
     put_input(s, 2, sample_dtype(s));
     put_text(s, "diagonal", "%d", (int)sample_int(s, -3, 3));
 }
@@ -60,12 +68,26 @@ const Op op_tril = {
     .info = {"tril", "each matrix, with zeros above the diagonal", 1, .aten = "tril",
              AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES, .workload = &unary_workload},
     .define = define_tril,
-    PARAMS(tril_params),
+    PARAMS(triangle_params),
     .cost = cost_of_one_pass,
-    .draw_sample = draw_tril,
+    .draw_sample = draw_triangle,
+};
+
+const Op op_triu = {
+    .info = {"triu", "each matrix, with zeros below the diagonal", 1, .aten = "triu",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_MOVES_VALUES, .workload = &unary_workload},
+    .define = define_triu,
+    PARAMS(triangle_params),
+    .cost = cost_of_one_pass,
+    .draw_sample = draw_triangle,
 };
 
 tn_status tn_tril(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                   int64_t diagonal) {
-    return dispatch(&op_tril, context, &out, &(TrilArgs){input, diagonal});
+    return dispatch(&op_tril, context, &out, &(TriangleArgs){input, diagonal});
+}
+
+tn_status tn_triu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                  int64_t diagonal) {
+    return dispatch(&op_triu, context, &out, &(TriangleArgs){input, diagonal});
 }

@@ -84,7 +84,7 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
 }
 
 /* The rules are in the functions' traits. */
-const Planner pointwise_planner = {&layout, imitate, plan_portably, NULL, 0};
+const Planner pointwise_planner = {&layout, imitate, .plan_portably = plan_portably};
 
 /* PyTorch does so only for a tensor on the CPU, which would make the bits depend on the device. */
 bool reads_scalars_as_numbers(const Call *call) {

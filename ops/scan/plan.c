@@ -1,4 +1,4 @@
-/* PyTorch's kernels are cumsum_cpu_kernel, in ATen's native/cpu/ReduceOpsKernel.cpp, which is
+/* PyTorch's kernels are cpu_cum_base_kernel, in ATen's native/cpu/ReduceOpsKernel.cpp, which is
  * serial, and tensor_kernel_scan_innermost_dim, in native/cuda/ScanUtils.cuh. */
 #include "ops/scan/plan.h"
 
@@ -13,11 +13,12 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members)};
 
-enum { RULE_CUMSUM, RULE_BY_CUB };
+enum { RULE_CUMSUM, RULE_CUMPROD, RULE_BY_CUB };
 
 static const FidelityRule rules[] = {
     [RULE_CUMSUM] = {"cumsum", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
-    [RULE_BY_CUB] = {"cumsum of a single row or column, which a GPU leaves to CUB",
+    [RULE_CUMPROD] = {"cumprod", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_BY_CUB] = {"cumsum or cumprod of a single row or column, which a GPU leaves to CUB",
                      TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
@@ -37,8 +38,8 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     const Scan *scan = problem;
     const bool by_cub = target->kind == TARGET_GPU && scan->outer * scan->inner == 1;
     ScanPlan *plan = storage;
-    *plan = (ScanPlan){target->accumulator, serial_order()};
-    *rule = &rules[by_cub ? RULE_BY_CUB : RULE_CUMSUM];
+    *plan = (ScanPlan){target->accumulator, serial_order(), false};
+    *rule = &rules[by_cub ? RULE_BY_CUB : scan->multiplies ? RULE_CUMPROD : RULE_CUMSUM];
     if (target->kind != TARGET_GPU) return TN_OK;
     plan->accumulator = scan->output_dtype;
     if (scan->is_last_dim || by_cub) plan->order = (Order){ORDER_CHUNKS, .chunk = gpu_chunk(scan)};
@@ -46,8 +47,9 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
 }
 
 static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
-    (void)problem;
-    *(ScanPlan *)storage = (ScanPlan){accumulator, {.kind = ORDER_PAIRWISE}};
+    const bool multiplies = ((const Scan *)problem)->multiplies;
+    const Order order = multiplies ? serial_order() : (Order){.kind = ORDER_PAIRWISE};
+    *(ScanPlan *)storage = (ScanPlan){accumulator, order, true};
     return true;
 }
 

@@ -55,3 +55,21 @@ FORMULA void store_sequence_element(const Sequence *sequence, int64_t position) 
     if (sequence->series == SERIES_UNIFORM && load_value(at, sequence->dtype) >= sequence->limit)
         store_value(at, sequence->dtype, sequence->offset);
 }
+
+FORMULA double linspace_step(const Linspace *line, tn_dtype accumulator) {
+    const double range = round_as(accumulator, line->end) - round_as(accumulator, line->start);
+    return round_as(accumulator, round_as(accumulator, range) /
+                                     round_as(accumulator, (double)(line->count - 1)));
+}
+
+/* Each half is counted from its own end, so that both ends are exact. */
+FORMULA double linspace_at(const Linspace *line, tn_dtype accumulator, double step,
+                           int64_t position) {
+    const bool from_start = position < line->count / 2;
+    const double origin = from_start ? line->start : line->end;
+    const double steps = from_start ? (double)position : -(double)(line->count - 1 - position);
+    if (accumulator == TN_FLOAT32) return (double)fmaf((float)step, (float)steps, (float)origin);
+    if (!is_16_bit_float(accumulator)) return fma(step, steps, origin);
+    return round_as(accumulator,
+                    origin + round_as(accumulator, step * round_as(accumulator, steps)));
+}

@@ -2,6 +2,7 @@
 
 #include "dispatch/planner.h"
 #include "ops/sequence/problem.h"
+#include "runtime/plan_layout.h"
 
 enum { RULE_ARANGE, RULE_RANDOM };
 
@@ -22,3 +23,30 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
 }
 
 const Planner sequence_planner = {.imitate = imitate, PLANNER_RULES(rules)};
+
+static const PlanMember linspace_members[] = {
+    PLAN_NUMBER(LinspacePlan, accumulator, FIELD_ACCUMULATOR)};
+
+static const PlanLayout linspace_layout = {PLAN_MEMBERS(linspace_members)};
+
+static const FidelityRule linspace_rules[] = {
+    {"linspace", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}};
+
+/* linspace_kernel, in ATen's native/cpu/RangeFactoriesKernel.cpp, and linspace_cuda_out, in
+ * native/cuda/RangeFactories.cu, differ only for integers. */
+static tn_status imitate_linspace(void *storage, const FidelityRule **rule,
+                                  const EmulationTarget *target, const void *problem) {
+    const tn_dtype dtype = ((const Linspace *)problem)->dtype,
+                   for_integers = target->kind == TARGET_GPU ? TN_FLOAT32 : TN_FLOAT64;
+    *(LinspacePlan *)storage = (LinspacePlan){is_floating(dtype) ? dtype : for_integers};
+    *rule = linspace_rules;
+    return TN_OK;
+}
+
+static bool plan_linspace_portably(void *storage, tn_dtype accumulator, const void *problem) {
+    (void)storage, (void)accumulator, (void)problem;
+    return false;
+}
+
+const Planner linspace_planner = {&linspace_layout, imitate_linspace, plan_linspace_portably,
+                                  PLANNER_RULES(linspace_rules)};

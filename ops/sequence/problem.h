@@ -14,3 +14,11 @@ typedef struct Sequence {
     tn_dtype dtype;
     char *output;
 } Sequence;
+
+/* Two or more evenly spaced numbers. The dtype holds both ends, and the output is dense. */
+typedef struct Linspace {
+    double start, end;
+    int64_t count;
+    tn_dtype dtype;
+    char *output;
+} Linspace;

@@ -128,9 +128,6 @@ static tn_status define_arange(Call *call, const void *arguments) {
                         TN_INTS(truncate_to_int64(ceil(steps))));
 }
 
-static const tn_workload_shape_info vector_shape = {
-    "N", 1, {(const int64_t[]){1 << 24}, 1}, {(const int64_t[]){1 << 27}, 1}};
-
 static const tn_workload_info arange_workload = {&vector_shape,
                                                  ARGUMENTS(SIZED("end", "a", SIZES))};
 

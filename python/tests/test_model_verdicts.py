@@ -30,7 +30,6 @@ def whole_numbers(*shape):
         (nn.Conv3d(2, 2, 3), torch.randn(1, 2, 4, 4, 4), "convolution", "approximate"),
         (torch.digamma, torch.rand(50), "digamma", "lacking"),
         (torch.fft.rfft, torch.randn(64), "_fft_r2c", "lacking"),
-        (lambda x: x.topk(2).indices, torch.ones(4, 8), "topk", "lacking"),
         (lambda x: x * torch.logspace(0, 1, 9), torch.ones(9), "logspace", "lacking"),
         (lambda x: (x * 2).cumsum(0), whole_numbers(50), "cumsum", "approximate"),
         (nn.GRU(4, 4), torch.randn(3, 2, 4), "gru", "approximate"),
@@ -140,10 +139,25 @@ def test_a_recorded_simulation_keeps_its_doubts(tmp_path):
     assert tenon.explain(tmp_path, a="cpu").doubts == {"approximate": {"cumsum": 1}}
 
 
-def test_a_portable_side_breaks_ties_without_an_op_of_tenons(tmp_path):
-    side = "cpu,profile=portable"
-    report = tenon.record(lambda x: x.topk(3).indices, torch.ones(4, 8), tmp_path, b=side)
-    assert (report.uncovered, report.unknown) == ({"topk": 1}, {})
+def test_a_router_takes_other_experts_on_a_gpu_because_of_ties():
+    logits = torch.randint(6, (16, 64)).bfloat16()
+    report = tenon.explain(lambda x: x.softmax(1).topk(8).indices, logits)
+    assert (report.verdict, report.cause, report.unknown) == ("rounding", "ties", {})
+    assert "tenon.portable()" in report.advice.line and not report.advice.gap.differing
+    answer = tenon.explain(torch.topk, logits, 8)
+    assert (answer.causes, answer.proved, answer.reproduced) == (["ties"], True, True)
+
+
+def test_any_order_of_ties_is_legitimate_but_a_wrong_index_is_not():
+    x = torch.tensor([[2.0, 1, 1, 2, 1, 3]])
+
+    def explain(*indices):
+        index = torch.tensor([indices])
+        return tenon.explain(torch.sort, x, b=(x.gather(1, index), index))
+
+    answer = explain(2, 1, 4, 0, 3, 5)
+    assert (answer.verdict, answer.causes, answer.proved) == ("rounding", ["ties"], False)
+    assert explain(1, 1, 4, 0, 3, 5).verdict == explain(1, 2, 0, 4, 3, 5).verdict == "fault"
 
 
 def head(x):

@@ -81,7 +81,7 @@ def test_a_strict_block_raises_and_changes_nothing():
     with tenon.portable():
         for name, call in {
             "digamma": x.digamma_,
-            "linspace": lambda: torch.linspace(0, 1, 11),
+            "logspace": lambda: torch.logspace(0, 1, 11),
             "lgamma": lambda: torch.arange(5).lgamma(),
             "mul": lambda: x.to(torch.complex64) * 2j,
             "_to_copy": lambda: x.to(torch.float8_e4m3fnuz),

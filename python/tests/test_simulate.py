@@ -111,11 +111,13 @@ def test_a_weight_that_lies_misaligned_counts_as_moved_to_the_gpu():
 
 def test_integer_inputs_and_ties_can_differ():
     counts = torch.tensor([169, 13, 169])
-    with pytest.warns(UserWarning, match="topk, linspace"), tenon.simulate() as simulation:
+    with tenon.simulate() as simulation:
         quotients = counts / 13
-        counts[:2].topk(1), counts.sort(stable=True), counts * 2
-        assert not simulation.uncovered
-        counts.topk(1), torch.linspace(0, 1, 7)
+        counts[:2].topk(1), counts.sort(stable=True), counts * 2, torch.linspace(0, 1, 7)
+        first = counts.topk(2).indices
+    assert set(simulation.fidelity) == {"verified"} and not simulation.uncovered
+    assert torch.equal(first, tenon.topk(counts, 2, context=H100)[1])
+    assert not torch.equal(first, counts.topk(2).indices)
     assert torch.equal(quotients, tenon.div(counts, 13, context=H100))
     assert not torch.equal(quotients, counts / 13)
 

@@ -82,6 +82,8 @@ def in_pytorch(op, arguments, flags):
         if not arguments["a"].is_cuda:
             raise RuntimeError("mma needs a GPU")
         return binding.run(op, arguments)
+    if op == "median_dim":
+        return torch.median(**named)
     if op == "vector_norm":
         return [torch.linalg.vector_norm(named.pop("input"), **named)]
     if "_pool" in op or op == "col2im":  # ATen's own, which give the indices too
@@ -111,15 +113,18 @@ def check(case, device, tallies):
     def arguments_on(where):
         return {name: make(view, where) for name, view in views.items()} | case["args"]
 
+    def placed(arguments, name):
+        return arguments if views else arguments | {"device": name}
+
     arguments = arguments_on(device)
     try:
-        expected = digest(in_pytorch(op, arguments, flags), arguments)
+        expected = digest(in_pytorch(op, placed(arguments, device), flags), arguments)
     except RuntimeError:
         tallies["PyTorch", "refused", False] += 1
         return None
     labels = []
     for name, where, options in imitations(device):
-        arguments = arguments_on(where)
+        arguments = placed(arguments_on(where), name)
         results, label = binding.run_labelled(op, arguments, **options, **flags)
         same = digest(results, arguments) == expected
         tallies[name, label, same] += 1

@@ -25,6 +25,9 @@ IRRELEVANT |= {"return_indices"}  # the adaptive pools always give them
 FIXED = {"max_norm": None, "layout": torch.strided, "rounding_mode": None}
 FLOATING_ONLY = {"matmul", "bmm", "addmm", "baddbmm", "linear"}
 FLOATING_ONLY |= {f"{op}{n}d" for op in ("conv", "conv_transpose", "avg_pool") for n in (1, 2, 3)}
+# Only an imitation of PyTorch breaks ties as it does, and its GPU leaves some to a race.
+RACING = {"kthvalue", "median_dim"}
+BREAKING_TIES = {"sort", "argsort", "topk", *RACING}
 
 
 class UnsupportedError(Exception):
@@ -37,6 +40,10 @@ def name_arguments(op, args, kwargs):
         args, kwargs = args[:-1], {**kwargs, "unbiased": args[-1]}
     if op == "arange" and len(args) == 1:
         names = ["end"]
+    if op == "linspace":
+        args = [x.item() if torch.is_tensor(x) else x for x in args]
+    if op in ("any", "all") and kwargs.get("dim") == ():
+        raise UnsupportedError("no dims")
     if op == "where":
         names = ["input", "condition", "other"]
     if op == "embedding":
@@ -113,7 +120,10 @@ def compare(op, function, args, kwargs):
         expected = as_list(function(*their_args, **cloned(kwargs)))
     except RuntimeError as refusal:
         raise UnsupportedError("PyTorch refuses its own sample") from refusal
-    results = binding.run(op, arguments, **SETTINGS)
+    profile = "torch" if op in BREAKING_TIES else "native"
+    results = binding.run(op, arguments, **SETTINGS, profile=profile)
+    if op in RACING and args[0].is_cuda:
+        expected = expected[:1]
     if op == "native_batch_norm" and not arguments["training"]:
         expected = expected[:1]  # PyTorch's devices disagree on the saved statistics
     for index, theirs in enumerate(expected):

@@ -10,6 +10,7 @@ from typing import Any
 import cases_conv
 import cases_dtypes
 import cases_scatter
+import cases_select
 import cases_transcendental
 import drawing
 import rare_cases
@@ -221,6 +222,7 @@ def convolution() -> Drawn:
 SHARES: dict[Callable[[], Drawn], int] = {
     reduction: 26,
     along_a_dim: 14,
+    **cases_select.SHARES,
     batch_norm: 13,
     batch_norm_backward: 5,
     norm: 8,

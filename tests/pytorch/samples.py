@@ -40,6 +40,14 @@ def direct(info, name, sample):
     yield name, info.op, (sample.input, *sample.args), sample.kwargs
 
 
+def by_overload(info, name, sample):
+    """Tenon has an op for each overload of max, min and median."""
+    if info.variant_test_name != "binary":
+        has_dim = sample.args or "dim" in sample.kwargs
+        whole, along = ("median", "median_dim") if name == "median" else (f"a{name}", name)
+        yield from direct(info, along if has_dim else whole, sample)
+
+
 def conversion(info, name, sample):
     yield "to", to, (sample.input, CONVERSIONS[info.name]), {}
 
@@ -168,6 +176,8 @@ def from_opinfo(ops, device, dtype):
             makers = [conversion]
         elif name == "__getitem__":
             makers = [advanced_index]
+        elif name in ("max", "min", "median"):
+            makers = [by_overload]
         elif name in ops and name not in ("to", "normal", "uniform"):
             own = max_pool if name in ("max_pool1d", "max_pool2d", "max_pool3d") else direct
             makers = [own, *filter(None, [DERIVED.get(name)])]

@@ -17,6 +17,7 @@ add_library(tenon_explain STATIC
   study.c
   terms.c
   text.c
+  ties.c
   tolerance.c
   walk.c
   ../arguments.c

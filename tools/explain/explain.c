@@ -1,3 +1,4 @@
+#include "tools/explain/ties.h"
 #include "tools/explain/tolerance.h"
 
 #include <string.h>
@@ -137,8 +138,15 @@ static void find_faults(Study *study, Explanation *explanation, const Baseline *
     for (int s = 0; s < 2; s++) {
         SideReport *report = &explanation->sides[s];
         if (!sides[s].is_observed || sides[s].is_pytorchs) continue;
+        const Outcome *outcome = &sides[s].outcome;
+        if (differs_only_in_ties(study, &baseline->truth, &baseline->sound, outcome)) continue;
         if (!spread.truth) spread = find_spread(study, &baseline->truth, &baseline->sound, false);
-        report->excess = find_fault(&spread, &sides[s].outcome);
+        report->excess = find_fault(&spread, outcome);
+        /* The spread allows an index to stray as far as PyTorch's own ties take it. */
+        if (!report->excess.chars[0] && tn_plan_has(baseline->defaults[1].plan, "ties") &&
+            has_indices(&baseline->truth, outcome))
+            label_append(&report->excess, "an index is repeated, or names an element that does "
+                                          "not tie with the right one");
         report->faulty = report->excess.chars[0] && !sides[s].fits &&
                          !is_unasked_tf32(study, baseline, &sides[s], &report->error);
     }
@@ -220,7 +228,10 @@ static void judge(Study *study, Explanation *explanation, const Baseline *baseli
     }
     explanation->verdict = leaves_range(explanation, baseline) ? VERDICT_RANGE : VERDICT_ROUNDING;
     find_causes(study, explanation, &baseline->truth, sides);
-    if (explanation->verdict == VERDICT_ROUNDING) {
+    if (explanation->cause_count == 1 && strcmp(explanation->causes->name, "ties") == 0) {
+        explanation->verdict = VERDICT_ROUNDING; /* also where NaNs trade places */
+        label_append(reason, "This is no bug: the op leaves the order of equal elements open.");
+    } else if (explanation->verdict == VERDICT_ROUNDING) {
         label_append(reason, "This is no bug: legitimate arithmetic explains the difference.");
     } else if (baseline->is_cast) {
         label_append(reason, "A value does not fit the integer dtype. That cast is undefined, and "

@@ -84,6 +84,7 @@ const char *cause_meaning(const Cause *cause) {
         {"reciprocal", "dividing, or multiplying by the reciprocal"},
         {"formula", "an algebraically equal formula"},
         {"nondeterminism", "threads race, so the order changes from run to run"},
+        {"ties", "which of several equal elements comes first"},
         {"overflow", "overflow or underflow"},
         {"cast", "an undefined conversion"},
     };

@@ -1,6 +1,7 @@
 /* From one side's plan to the other's, a cause at a time. Each step is the one that comes closest
  * to the goal, which keeps the walk from detours through plans that are worse than either side. */
 #include "tools/explain/side.h"
+#include "tools/explain/ties.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ typedef enum CauseKind {
     ACCUMULATOR,
     TENSOR_CORE,
     PARTIAL_SUMS,
+    TIES,
     KINDS
 } CauseKind;
 
@@ -34,6 +36,7 @@ static const struct {
     [ACCUMULATOR] = {"accumulator", 0},
     [TENSOR_CORE] = {"tensor_core", 1 << TF32 | 1 << ACCUMULATOR},
     [PARTIAL_SUMS] = {"partial_sums", 1 << ORDER},
+    [TIES] = {"ties", 0},
 };
 
 /* For a side with no plan: the values that add the least error. */
@@ -44,6 +47,7 @@ static const struct {
     {"reciprocal", "false"}, {"math_function", "rounded"},
     {"cast", "saturating"},  {"accumulator", "float64"},
     {"tensor_core", "0"},    {"partial_sums", "wide"},
+    {"ties", "stable"},
 };
 
 /* The next plan field of a cause, from `*index` on; or NULL. */
@@ -201,7 +205,8 @@ static bool is_known(const ComparedSide *side) {
     return !side->is_observed || side->fits;
 }
 
-static const char *residual_cause(const ComparedSide *side, bool sums) {
+static const char *residual_cause(const Study *study, const ComparedSide *side, bool sums) {
+    if (selects_indices(study)) return kinds[TIES].name;
     if (side->races) return NONDETERMINISM;
     return side->sums_in_half ? "accumulator" : sums ? "order" : "formula";
 }
@@ -217,13 +222,14 @@ static void walk_between(Study *study, Explanation *explanation, const Truth *tr
     take_steps(&walk, explanation, backwards);
     const double after = distance_between(truth, &walk.outcome, &goal->outcome);
     const bool starts_unknown = !is_known(start);
-    add_unproved(explanation, residual_cause(goal, sums), after,
+    add_unproved(explanation, residual_cause(study, goal, sums), after,
                  "presumably: no known plan has these bits");
-    add_unproved(explanation,
-                 residual_cause(start, sums && (starts_unknown || start->outcome.accumulator)),
-                 before,
-                 starts_unknown ? "presumably: no known plan has these bits"
-                                : "a kernel's own, which no plan states");
+    add_unproved(
+        explanation,
+        residual_cause(study, start, sums && (starts_unknown || start->outcome.accumulator)),
+        before,
+        starts_unknown ? "presumably: no known plan has these bits"
+                       : "a kernel's own, which no plan states");
     explanation->proved = before == 0 && after == 0;
 }
 
@@ -233,6 +239,8 @@ void find_causes(Study *study, Explanation *explanation, const Truth *truth,
     if (sides[0].plan || sides[1].plan) {
         const bool backwards = !sides[1].plan;
         walk_between(study, explanation, truth, &sides[backwards], &sides[!backwards], backwards);
+    } else if (selects_indices(study)) {
+        add_unproved(explanation, kinds[TIES].name, 1, "presumably: neither side follows a plan");
     } else if (sides[0].races || sides[1].races) {
         add_unproved(explanation, NONDETERMINISM, 1, "presumably: each run takes its own order");
     } else {

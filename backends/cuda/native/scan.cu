@@ -1,7 +1,8 @@
-// Running sums, along rows or down columns. Where the lines are too few to keep the GPU busy they
-// are cut into segments: a first pass totals those, and the second starts each from its
-// forerunners.
+// Running sums and products, along rows or down columns. Where the lines are too few to keep the
+// GPU busy they are cut into segments: a first pass totals those, and the second starts each from
+// its forerunners.
 #include "backends/cuda/common/scan_layout.cuh"
+#include "ops/scan/formulas.h"
 
 namespace {
 
@@ -15,7 +16,30 @@ struct SegmentedScanJob {
     bool writes;
 };
 
-// A segment's packs, of which those past its end are zeros.
+// Addition or multiplication. Below, "sum" stands for either. The choice is made at run time, which
+// costs a kernel that waits for memory less than a second build would cost the compiler.
+struct Operation {
+    bool multiplies;
+
+    __device__ Value operator()(Value a, Value b) const {
+        return scan_combine(multiplies, a, b);
+    }
+    template <int LANES>
+    __device__ Values<LANES> operator()(Values<LANES> a, const Values<LANES> &b) const {
+        for (int i = 0; i < LANES; i++)
+            a.lane[i] = scan_combine(multiplies, a.lane[i], b.lane[i]);
+        return a;
+    }
+    template <int LANES>
+    __device__ Values<LANES> identities() const {
+        Values<LANES> pack;
+        for (Value &lane : pack.lane)
+            lane = scan_identity(multiplies);
+        return pack;
+    }
+};
+
+// A segment's packs. Those past its end are zeros, which no result depends on.
 template <typename Access>
 struct Segment {
     using Pack = Values<Access::LANES>;
@@ -41,10 +65,10 @@ struct Segment {
     }
 };
 
-__device__ Value scan_lanes(Value x) {
+__device__ Value scan_lanes(Operation combine, Value x) {
     for (unsigned distance = 1; distance < blockDim.x; distance *= 2) {
         const Value earlier = __shfl_up_sync(WHOLE_WARP, x, distance, blockDim.x);
-        if (threadIdx.x >= distance) x = plus(earlier, x);
+        if (threadIdx.x >= distance) x = combine(earlier, x);
     }
     return x;
 }
@@ -60,10 +84,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
     constexpr int LANES = Access::LANES;
     const int64_t lines = job.scan.outer, line = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const Segment<Access> segment(job, line * job.scan.length, line < lines);
-    Value carry = 0, sum = 0;
+    const Operation combine = {job.scan.multiplies};
+    Value carry = scan_identity(combine.multiplies), sum = carry;
     for (int64_t i = threadIdx.x; job.writes && line < lines && i < blockIdx.y; i += blockDim.x)
-        carry = plus(carry, job.totals[i * lines + line]);
-    carry = of_last_lane(scan_lanes(carry));
+        carry = combine(carry, job.totals[i * lines + line]);
+    carry = of_last_lane(scan_lanes(combine, carry));
 
     const int stride = blockDim.x * LANES;
     for (int64_t done = 0; done < job.segment_length; done += ROW_LOADS * stride) {
@@ -76,11 +101,11 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         for (int p = 0; p < ROW_LOADS; p++) {
             Values<LANES> x = Access::unpack(raw[p]);
             for (int i = 1; i < LANES; i++)
-                x.lane[i] = plus(x.lane[i - 1], x.lane[i]);
-            const Value through = plus(sum, scan_lanes(x.lane[LANES - 1])),
+                x.lane[i] = combine(x.lane[i - 1], x.lane[i]);
+            const Value through = combine(sum, scan_lanes(combine, x.lane[LANES - 1])),
                         below = __shfl_up_sync(WHOLE_WARP, through, 1, blockDim.x);
             for (Value &lane : x.lane)
-                lane = plus(carry, plus(threadIdx.x ? below : sum, lane));
+                lane = combine(carry, combine(threadIdx.x ? below : sum, lane));
             segment.store(first + p * stride, x);
             sum = of_last_lane(through);
         }
@@ -89,17 +114,10 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         job.totals[blockIdx.y * lines + line] = sum;
 }
 
-template <int LANES>
-__device__ Values<LANES> operator+(Values<LANES> a, const Values<LANES> &b) {
-    for (int i = 0; i < LANES; i++)
-        a.lane[i] = plus(a.lane[i], b.lane[i]);
-    return a;
-}
-
 // Replaces `own` by the sum over the threads above this one, and returns that over the whole
 // column.
 template <int LANES>
-__device__ Values<LANES> scan_threads_down(Values<LANES> &own) {
+__device__ Values<LANES> scan_threads_down(Operation combine, Values<LANES> &own) {
     __shared__ Values<LANES> sums[BLOCK_THREADS];
     const unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
     for (unsigned distance = blockDim.x;; distance *= 2) {
@@ -107,9 +125,9 @@ __device__ Values<LANES> scan_threads_down(Values<LANES> &own) {
         sums[thread] = own;
         __syncthreads();
         if (distance == BLOCK_THREADS) break;
-        if (thread >= distance) own = sums[thread - distance] + own;
+        if (thread >= distance) own = combine(sums[thread - distance], own);
     }
-    own = threadIdx.y ? sums[thread - blockDim.x] : Values<LANES>{};
+    own = threadIdx.y ? sums[thread - blockDim.x] : combine.identities<LANES>();
     return sums[BLOCK_THREADS - blockDim.x + threadIdx.x];
 }
 
@@ -128,30 +146,32 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
         return reinterpret_cast<Pack *>(job.totals + (index * scan.outer + slice) * scan.inner +
                                         column);
     };
-    Pack carry = {}, sum = {};
+    const Operation combine = {scan.multiplies};
+    const Pack nothing = combine.identities<Access::LANES>();
+    Pack carry = nothing, sum = nothing;
     if (job.writes && blockIdx.y > 0) {
         for (int64_t i = threadIdx.y; exists && i < blockIdx.y; i += blockDim.y)
-            carry = carry + *total_of(i);
-        carry = scan_threads_down(carry);
+            carry = combine(carry, *total_of(i));
+        carry = scan_threads_down(combine, carry);
     }
 
     for (int64_t done = 0; done < job.segment_length; done += COLUMN_LOADS * blockDim.y) {
         const int64_t first = segment.begin + done + threadIdx.y * COLUMN_LOADS;
         typename Access::Raw raw[COLUMN_LOADS];
-        Pack running = {};
+        Pack running = nothing;
 #pragma unroll
         for (int p = 0; p < COLUMN_LOADS; p++)
             raw[p] = segment.fetch(first + p);
 #pragma unroll
         for (int p = 0; p < COLUMN_LOADS; p++)
-            running = running + Access::unpack(raw[p]);
-        const Pack tile = scan_threads_down(running);
+            running = combine(running, Access::unpack(raw[p]));
+        const Pack tile = scan_threads_down(combine, running);
 #pragma unroll
         for (int p = 0; p < COLUMN_LOADS; p++) {
-            running = running + Access::unpack(raw[p]);
-            segment.store(first + p, carry + (sum + running));
+            running = combine(running, Access::unpack(raw[p]));
+            segment.store(first + p, combine(carry, combine(sum, running)));
         }
-        sum = sum + tile;
+        sum = combine(sum, tile);
     }
     if (!job.writes && exists && threadIdx.y == 0) *total_of(blockIdx.y) = sum;
 }

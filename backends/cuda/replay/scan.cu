@@ -1,9 +1,9 @@
-// Running sums in a plan's order and accumulator.
+// Running sums and products in a plan's order and accumulator.
 #include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/grid.cuh"
+#include "ops/scan/formulas.h"
 #include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
-#include "ops/value.h"
 
 namespace {
 
@@ -26,12 +26,16 @@ __device__ void write(const Scan &scan, int64_t line, int64_t step, Value x) {
                     scan.output_dtype, x);
 }
 
+__device__ Value combine(const PlannedScanJob &job, Value a, Value b) {
+    return round_as(job.accumulator, scan_combine(job.scan.multiplies, a, b));
+}
+
 __global__ void scan_serially(const __grid_constant__ PlannedScanJob job) {
     const int64_t line = thread_in_grid();
     if (line >= job.scan.outer * job.scan.inner) return;
-    Value sum = 0;
+    Value sum = scan_identity(job.scan.multiplies);
     for (int64_t step = 0; step < job.scan.length; step++) {
-        sum = round_as(job.accumulator, sum + read(job.scan, line, step));
+        sum = combine(job, sum, read(job.scan, line, step));
         write(job.scan, line, step, sum);
     }
 }
@@ -40,15 +44,14 @@ __global__ void scan_serially(const __grid_constant__ PlannedScanJob job) {
 __global__ void scan_by_doubling(const __grid_constant__ PlannedScanJob job) {
     __shared__ Value sums[1024];
     const unsigned i = threadIdx.x;
-    Value carry = 0;
+    Value carry = scan_identity(job.scan.multiplies);
     for (int64_t start = 0; start < job.scan.length; start += blockDim.x) {
         const bool present = start + i < job.scan.length;
         const Value x = present ? read(job.scan, blockIdx.x, start + i) : 0;
-        sums[i] = i == 0 ? round_as(job.accumulator, x + carry) : x;
+        sums[i] = i == 0 ? combine(job, x, carry) : x;
         __syncthreads();
         for (unsigned half = 1; half < blockDim.x; half *= 2) {
-            if (i & half)
-                sums[i] = round_as(job.accumulator, sums[i] + sums[(i & ~(half - 1)) - 1]);
+            if (i & half) sums[i] = combine(job, sums[i], sums[(i & ~(half - 1)) - 1]);
             __syncthreads();
         }
         if (present) write(job.scan, blockIdx.x, start + i, sums[i]);

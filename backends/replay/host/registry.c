@@ -1,6 +1,7 @@
 /* The kernels that follow plans on the host, for one instruction set. */
 #include "backends/cpu/builds.h"
 #include "backends/cpu/simd/processor.h"
+#include "backends/cpu/sort.h"
 #include "backends/replay/host/rowwise/row_blocks.h"
 #include "backends/replay/predicates.h"
 
@@ -53,8 +54,10 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
         {{"scan_pairwise", "running sums in pairwise order"},
          .run = {IN_FLOATS(scan_pairwise), IN_FLOAT80(scan_pairwise)},
          .supports = scans_pairwise},
-        {{"replay_scan", "running sums in a plan's other orders"},
+        {{"replay_scan", "running sums in a plan's other orders, and products"},
          .run = {IN_FLOATS(host_scan), IN_FLOAT80(host_scan)}, .supports = scans_otherwise}),
+    [FAMILY_SORT] = KERNEL_LIST(
+        {{"replay_sort", "sorts and selections with a plan's ties"}, .run = {.int64 = host_sort}}),
     [FAMILY_CONV] = KERNEL_LIST(
         {{"replay_conv", "any convolution that follows a plan"},
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),

@@ -71,7 +71,7 @@ static void scan_line(const void *context, int64_t line, int worker) {
         const int64_t count = min_i64(RUN, scan->length - step), padded = power_of_two_above(count);
         read_into(sums, scan, line * scan->length + step, count);
         memset(sums + count, 0, (size_t)(padded - count) * sizeof(Value));
-        double_groups(accumulator, sums, padded);
+        double_groups(accumulator, false, sums, padded);
         const int64_t index = step / RUN;
         const int own_level = __builtin_ctzll(~(uint64_t)index);
         for (int level = 0; level <= own_level || index >> level; level++) {

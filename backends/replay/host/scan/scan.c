@@ -1,4 +1,4 @@
-/* Running sums in a plan's order and accumulator. */
+/* Running sums and products in a plan's order and accumulator. */
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/scan/doubling.h"
 #include "ops/scan/plan.h"
@@ -11,35 +11,33 @@ typedef struct OrderedScanJob {
     int64_t chunk; /* 0 for serial sums */
 } OrderedScanJob;
 
-static void add_run(const OrderedScanJob *job, Value *sums, const Value *x, int64_t count) {
+static void combine_run(const OrderedScanJob *job, Value *sums, const Value *x, int64_t count) {
+    const bool multiplies = job->scan->multiplies;
     for (int64_t i = 0; i < count; i++)
-        sums[i] += x[i];
+        sums[i] = scan_combine(multiplies, sums[i], x[i]);
     for (int64_t i = 0; is_16_bit_float(job->accumulator) && i < count; i++)
         sums[i] = round_as(job->accumulator, sums[i]);
 }
 
-SPECIALISED void scan_serially(tn_dtype accumulator, Value *values, int64_t count, Value carry) {
-    for (int64_t i = 0; i < count; i++)
-        values[i] = carry = round_as(accumulator, carry + values[i]);
+SPECIALISED void scan_run_as(tn_dtype accumulator, bool multiplies, bool doubles, Value *values,
+                             int64_t count, Value carry) {
+    for (int64_t i = 0; i < (doubles ? 1 : count); i++)
+        values[i] = carry = round_as(accumulator, scan_combine(multiplies, carry, values[i]));
+    if (doubles) double_groups(accumulator, multiplies, values, count);
 }
 
-SPECIALISED void scan_by_doubling(tn_dtype accumulator, Value *values, int64_t count, Value carry) {
-    values[0] = round_as(accumulator, values[0] + carry);
-    double_groups(accumulator, values, count);
-}
-
+/* Only sums are common enough to be specialised. */
 static void scan_run(const OrderedScanJob *job, Value *values, int64_t count, Value carry) {
+    const tn_dtype narrow = is_16_bit_float(job->accumulator) ? job->accumulator : TN_NO_DTYPE;
     if (job->chunk) memset(values + count, 0, (size_t)(job->chunk - count) * sizeof(Value));
-    if (job->accumulator == TN_BFLOAT16 && job->chunk)
-        scan_by_doubling(TN_BFLOAT16, values, count, carry);
-    else if (job->accumulator == TN_FLOAT16 && job->chunk)
-        scan_by_doubling(TN_FLOAT16, values, count, carry);
-    else if (job->chunk)
-        scan_by_doubling(TN_NO_DTYPE, values, count, carry);
-    else if (is_16_bit_float(job->accumulator))
-        scan_serially(job->accumulator, values, count, carry);
+    if (job->scan->multiplies || (narrow && !job->chunk))
+        scan_run_as(narrow, job->scan->multiplies, job->chunk, values, count, carry);
+    else if (narrow == TN_BFLOAT16)
+        scan_run_as(TN_BFLOAT16, false, true, values, count, carry);
+    else if (narrow == TN_FLOAT16)
+        scan_run_as(TN_FLOAT16, false, true, values, count, carry);
     else
-        scan_serially(TN_NO_DTYPE, values, count, carry);
+        scan_run_as(TN_NO_DTYPE, false, job->chunk, values, count, carry);
 }
 
 static void scan_line(const void *context, int64_t line, int worker) {
@@ -49,7 +47,7 @@ static void scan_line(const void *context, int64_t line, int worker) {
     const int64_t from = dtype_size(scan->input_dtype), to = dtype_size(scan->output_dtype);
     const int64_t span = job->chunk ? job->chunk : RUN;
     RunBuffer sums;
-    Value carry = 0;
+    Value carry = scan_identity(scan->multiplies);
     for (int64_t step = 0; step < scan->length; step += span) {
         const int64_t count = min_i64(span, scan->length - step);
         const int64_t position =
@@ -72,10 +70,11 @@ static void scan_columns(const void *context, int64_t task, int worker) {
     const int64_t tiles = ceil_div(scan->inner, RUN), first = task % tiles * RUN,
                   count = min_i64(RUN, scan->inner - first);
     RunBuffer buffer, sums;
-    memset(sums.values, 0, (size_t)count * sizeof(Value));
+    for (int64_t i = 0; i < count; i++)
+        sums.values[i] = scan_identity(scan->multiplies);
     for (int64_t step = 0; step < scan->length; step++) {
         const int64_t position = (task / tiles * scan->length + step) * scan->inner + first;
-        add_run(
+        combine_run(
             job, sums.values,
             read_run(buffer.values, scan->input + position * from, scan->input_dtype, from, count),
             count);

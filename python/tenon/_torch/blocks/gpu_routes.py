@@ -29,7 +29,7 @@ WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
     _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d"""
 )
-GIVEN_DTYPE = (_WIDER_ON_GPU & _TAKE_DTYPE) | {"cumprod"}
+GIVEN_DTYPE = _WIDER_ON_GPU & _TAKE_DTYPE
 
 
 def _is_autocast(call: AtenCall) -> bool:

@@ -16,7 +16,6 @@ from tenon._side import Side
 from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, current_flags, is_true, pytorch_set_to
 from tenon._torch.execution.memory import faithful_copy, placed_on
-from tenon._torch.execution.ties import break_ties
 from tenon._torch.execution.translation import Arguments, Translation, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
 from tenon._torch.interception.exactness import is_ordinary, leaves_bits_open
@@ -173,8 +172,6 @@ def _owned_by_pytorch(result: Any) -> Any:
 
 def run_in_tenon(call: AtenCall, side: Side, is_complete: bool = False) -> Outcome | None:
     """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""
-    if side.is_portable and (chosen := break_ties(call)):
-        return Outcome(tuple(_delivered(call, chosen) or chosen), "none")
     translation = translate(call)
     if translation is None:
         return None
@@ -234,7 +231,7 @@ def _run_canonically(call: AtenCall) -> Outcome:
     for result in as_list(results):
         if result.is_floating_point() and is_ordinary(result) and is_plain(result):
             result.masked_fill_(result.isnan(), math.nan)
-            if call.name in ("aminmax", "median"):
+            if call.name == "aminmax":
                 result.masked_fill_(result == 0, 0)
     return Outcome(results, "none")
 

@@ -65,29 +65,21 @@ def converting_copy(given: Arguments) -> Translation | None:
     return Translation("to", arguments)
 
 
-def arange(given: Arguments) -> Translation:
-    arguments = {k: v for k, v in given.items() if k in ("start", "end", "step")}
-    dtype, device = given.get("dtype", torch.get_default_dtype()), given.get("device", "cpu")
-    return Translation("arange", {**arguments, "dtype": dtype, "device": str(device)})
-
-
-def extremum(name: str) -> Rule:
-    """`max` or `min`: of all the elements, or along a dim and with the indices."""
+def sequence(op: str) -> Rule:
+    """The device is left to the side, which may be a simulated one."""
 
     def rule(given: Arguments) -> Translation:
-        values, dim = given["input"], given.get("dim")
-        if dim is None:
-            return Translation(f"a{name}", given)
-
-        def add_values(results: list[Any], compute: Compute) -> list[Any]:
-            pair = [values.gather(dim, results[0]), results[0]]
-            return pair if given.get("keepdim") else [result.squeeze(dim) for result in pair]
-
-        numbers = values.view(torch.uint8) if values.dtype == torch.bool else values
-        arguments = {"input": numbers, "dim": dim, "keepdim": True}
-        return Translation(f"arg{name}", arguments, add_values)
+        numbers = {k: v for k, v in given.items() if k in ("start", "end", "step", "steps")}
+        arguments = {k: v.item() if torch.is_tensor(v) else v for k, v in numbers.items()}
+        dtype = given.get("dtype", torch.get_default_dtype())
+        return Translation(op, {**arguments, "dtype": dtype})
 
     return rule
+
+
+def whole_or_along(whole: str, along: str) -> Rule:
+    """An op that gives one of all the elements, or else one for each slice, with its index."""
+    return lambda given: Translation(along if "dim" in given else whole, given)
 
 
 def index_put(given: Arguments) -> Translation:
@@ -162,9 +154,11 @@ RULES: dict[str, Rule] = {
     "_safe_softmax": safe_softmax,
     "_to_copy": conversion,
     "copy": converting_copy,
-    "arange": arange,
-    "max": extremum("max"),
-    "min": extremum("min"),
+    "arange": sequence("arange"),
+    "linspace": sequence("linspace"),
+    "max": whole_or_along("amax", "max"),
+    "min": whole_or_along("amin", "min"),
+    "median": whole_or_along("median", "median_dim"),
     **dict.fromkeys(("index_put", "_index_put_impl", "_unsafe_index_put"), index_put),
     **{op: recurrent(op) for op in ("lstm", "gru", "rnn_tanh", "rnn_relu")},
     "_cudnn_rnn": cudnn_rnn,

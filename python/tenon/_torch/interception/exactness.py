@@ -20,7 +20,7 @@ def names(text: str) -> frozenset[str]:
 
 # These make, move or test values of any dtype.
 MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
-    """alias_copy all any as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
+    """alias_copy as_strided_copy as_strided_scatter block_diag bucketize channel_shuffle
     clone complex count_nonzero detach_copy diag_embed diagonal_backward
     diagonal_copy diagonal_scatter equal expand_copy eye fill flip full_like
     index_fill isin lift_fresh_copy masked_scatter masked_select narrow_copy native_channel_shuffle
@@ -28,7 +28,7 @@ MOVES = aten_ops_with(Rounding.MOVES_VALUES) | names(
     pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat repeat_interleave
     replication_pad1d replication_pad2d replication_pad3d roll rot90 scalar_tensor searchsorted
     select_backward select_copy select_scatter slice_backward slice_copy slice_scatter split_copy
-    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril_indices triu
+    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril_indices
     triu_indices unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy
     view_copy zero zeros zeros_like _assert_async _assert_scalar _assert_tensor_metadata
     _conj_physical _cudnn_rnn_flatten_weight _foreach_zero _efficientzerotensor _is_all_true
@@ -43,14 +43,14 @@ TRANSFERS = names(
 )
 
 # These select or correctly round real values.
-SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max min""")
+SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | {"aminmax"}
 
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
-CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max median min""")
+CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max min""")
 
 # These are exact as long as every operand and the result are integers.
 INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
-    """addmv bincount cumprod gcd lcm trace unique_dim unique_consecutive
+    """addmv bincount gcd lcm trace unique_dim unique_consecutive
     _unique _unique2 __ilshift__ __irshift__"""
 )
 
@@ -202,10 +202,11 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
     "threshold": _holds_threshold,
     "threshold_backward": _holds_threshold,
     **{f"upsample_nearest{rank}d": _repeats_pixels for rank in (1, 2, 3)},
-    "sort": _sorts_without_ties,
-    "topk": _has_one_top_k,
     **dict.fromkeys(aten_ops_with(Rounding.SELECTS_INDEX), _has_one_winner),
-    **dict.fromkeys(("max", "min", "median", "kthvalue"), _has_one_winner),
+    "median": _has_one_winner,
+    "sort": _sorts_without_ties,
+    "argsort": _sorts_without_ties,
+    "topk": _has_one_top_k,
     **dict.fromkeys(
         ("scatter", "index_copy", "index_put", "_index_put_impl", "_unsafe_index_put"),
         _writes_agree,
