@@ -20,6 +20,8 @@
     ROW(prelu_kernel)                 \
     ROW(prelu_kernel_backward)        \
     ROW(glu_backward)                 \
+    ROW(selu)                         \
+    ROW(celu)                         \
     ROW(masked_fill)                  \
     ROW(to)                           \
     ROW(sum)                          \

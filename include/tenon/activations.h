@@ -23,6 +23,16 @@ TN_CHECKED tn_status tn_prelu(const tn_context *context, tn_tensor **out, const 
                               const tn_tensor *weight);
 TN_CHECKED tn_status tn_prelu_kernel(const tn_context *context, tn_tensor **out,
                                      const tn_tensor *input, const tn_tensor *weight);
+TN_CHECKED tn_status tn_elu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                            double alpha, double scale, double input_scale);
+TN_CHECKED tn_status tn_selu(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_celu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                             double alpha);
+TN_CHECKED tn_status tn_softplus(const tn_context *context, tn_tensor **out, const tn_tensor *input,
+                                 double beta, double threshold);
+TN_CHECKED tn_status tn_mish(const tn_context *context, tn_tensor **out, const tn_tensor *input);
+TN_CHECKED tn_status tn_log_sigmoid(const tn_context *context, tn_tensor **out,
+                                    const tn_tensor *input);
 TN_CHECKED tn_status tn_glu(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                             int64_t dim);
 
@@ -46,6 +56,13 @@ TN_CHECKED tn_status tn_hardsigmoid_backward(const tn_context *context, tn_tenso
                                              const tn_tensor *grad_output, const tn_tensor *input);
 TN_CHECKED tn_status tn_hardswish_backward(const tn_context *context, tn_tensor **out,
                                            const tn_tensor *grad_output, const tn_tensor *input);
+TN_CHECKED tn_status tn_softplus_backward(const tn_context *context, tn_tensor **out,
+                                          const tn_tensor *grad_output, const tn_tensor *input,
+                                          double beta, double threshold);
+TN_CHECKED tn_status tn_mish_backward(const tn_context *context, tn_tensor **out,
+                                      const tn_tensor *grad_output, const tn_tensor *input);
+TN_CHECKED tn_status tn_log_sigmoid_backward(const tn_context *context, tn_tensor **out,
+                                             const tn_tensor *grad_output, const tn_tensor *input);
 TN_CHECKED tn_status tn_glu_backward(const tn_context *context, tn_tensor **out,
                                      const tn_tensor *grad_output, const tn_tensor *input,
                                      int64_t dim);
@@ -53,6 +70,10 @@ TN_CHECKED tn_status tn_glu_backward(const tn_context *context, tn_tensor **out,
 TN_CHECKED tn_status tn_leaky_relu_backward(const tn_context *context, tn_tensor **out,
                                             const tn_tensor *grad_output, const tn_tensor *input,
                                             double negative_slope, bool self_is_result);
+TN_CHECKED tn_status tn_elu_backward(const tn_context *context, tn_tensor **out,
+                                     const tn_tensor *grad_output, const tn_tensor *input,
+                                     double alpha, double scale, double input_scale,
+                                     bool is_result);
 /* Both gradients have the broadcast shape. */
 TN_CHECKED tn_status tn_prelu_kernel_backward(const tn_context *context, tn_tensor **grad_input,
                                               tn_tensor **grad_weight, const tn_tensor *grad_output,

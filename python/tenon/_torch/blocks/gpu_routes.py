@@ -24,7 +24,7 @@ _TAKE_DTYPE = aten_ops(lambda counterpart: "dtype" in counterpart.op.kinds)
 # The names here are of ATen ops that Tenon has no op for.
 WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
     """cosine_similarity dist pdist renorm
-    softplus upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
+    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
     upsample_nearest2d upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa
     _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d"""

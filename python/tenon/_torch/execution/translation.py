@@ -50,6 +50,19 @@ def safe_softmax(given: Arguments) -> Translation:
     return Translation("softmax", given, lambda y, _: [y[0].masked_fill(masked_rows, 0)])
 
 
+def log_sigmoid(given: Arguments) -> Translation:
+    """PyTorch's CPU keeps exp(-|input|) for its backward op, and its GPU an empty tensor."""
+    values = given["input"]
+
+    def add_buffer(results: list[Any], compute: Compute) -> list[Any]:
+        if values.is_cuda:
+            return [results[0], values.new_empty(0)]
+        (exponents,) = compute("copysign", {"input": values, "other": -1.0})
+        return results + compute("exp", {"input": exponents})
+
+    return Translation("log_sigmoid", given, add_buffer)
+
+
 def conversion(given: Arguments) -> Translation:
     arguments = {"input": given["input"], "dtype": given.get("dtype", given["input"].dtype)}
     place = {name: given[name] for name in ("device", "memory_format") if name in given}
@@ -152,6 +165,7 @@ RULES: dict[str, Rule] = {
     "_softmax": softmax("softmax"),
     "_log_softmax": softmax("log_softmax"),
     "_safe_softmax": safe_softmax,
+    "log_sigmoid_forward": log_sigmoid,
     "_to_copy": conversion,
     "copy": converting_copy,
     "arange": sequence("arange"),
