@@ -38,24 +38,25 @@ static Real exact_elu_backward_from_y(const Real *x) {
     return mul(mul(x[0], x[4]), add(x[1], mul(x[2], x[3])));
 }
 
-/* PyTorch's CPU takes the straight branch at 0, which shows in a zero's sign if a parameter is
- * negative. In the backward op its vectors take the curved branch for NaN. */
+/* Two corners are not modelled on a CPU. There PyTorch takes the straight branch at 0, which shows
+ * in a zero's sign if a parameter is negative. In the backward op its vectors take the curved
+ * branch for NaN. */
 const FunctionTraits elu_traits = {
     .exact = exact_elu,
-    .rules = {{"elu, selu, celu", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"elu, selu, celu", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_sleef_on_cpu,
 };
 
 const FunctionTraits elu_backward_traits = {
     .exact = exact_elu_backward,
-    .rules = {{"elu's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"elu's backward op", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .plan = plan_sleef_on_cpu,
 };
 
 const FunctionTraits elu_backward_from_y_traits = {
     .exact = exact_elu_backward_from_y,
-    .rules = {{"elu's backward op, from its result", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+    .rules = {{"elu's backward op, from its result", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED,
                TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
 };

@@ -33,9 +33,7 @@
 #include <tenon/transcendental.h>
 
 /* The members of an Op that is one function of one tensor, and gives float32 for integers. */
-#define REAL_UNARY(name)                                                                           \
-    .define = define_real_unary, PARAMS(unary_params), .function = FUNCTION_##name,                \
-    .cost = cost_of_one_pass, .draw_sample = draw_elementwise
+#define REAL_UNARY(name) .define = define_real_unary, PARAMS(unary_params), APPLIES(name)
 #endif
 
 #include "functions/support/evaluation.h"

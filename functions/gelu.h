@@ -194,14 +194,15 @@ tn_status tn_gelu(const tn_context *context, tn_tensor **out, const tn_tensor *i
 
 const FunctionTraits gelu_backward_traits = {
     .exact = exact_gelu_backward,
-    .rules = {{"gelu's backward op", TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"gelu's backward op", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 
 const FunctionTraits gelu_tanh_backward_traits = {
     .exact = exact_gelu_tanh_backward,
-    .rules = {{"the backward op of gelu's tanh approximation", TN_APPROXIMATE, TN_ASSUMED,
-               TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"the backward op of gelu's tanh approximation", TN_APPROXIMATE, TN_VERIFIED,
+               TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_closed_on_cpu,
 };
 

@@ -27,14 +27,14 @@ static Real exact_gate_gradient(const Real *x) {
 
 const FunctionTraits glu_traits = {
     .exact = exact_glu,
-    .rules = {{"glu", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"glu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .plan = plan_sleef_on_cpu,
 };
 
 /* PyTorch's CPU stores the sigmoid first, and multiplies in another order. */
 const FunctionTraits gate_gradient_traits = {
     .exact = exact_gate_gradient,
-    .rules = {{"glu's backward op", TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"glu's backward op", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
 };
 
 typedef struct GluArgs {

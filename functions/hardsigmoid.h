@@ -78,13 +78,13 @@ static void replay_hardsigmoid_backward(Replay r, Elements y, const Elements *x)
 
 const FunctionTraits hardsigmoid_traits = {
     .exact = exact_hardsigmoid,
-    .rules = {{"hardsigmoid", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"hardsigmoid", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .replay = replay_hardsigmoid,
 };
 
 const FunctionTraits hardsigmoid_backward_traits = {
     .exact = exact_hardsigmoid_backward,
-    .rules = {{"hardsigmoid's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+    .rules = {{"hardsigmoid's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
                TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .replay = replay_hardsigmoid_backward,
@@ -92,13 +92,16 @@ const FunctionTraits hardsigmoid_backward_traits = {
 
 const FunctionTraits hardswish_traits = {
     .exact = exact_hardswish,
-    .rules = {{"hardswish", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"hardswish", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .replay = replay_hardswish,
 };
 
+/* Where the input is NaN, PyTorch's CPU gives NaN in vectors, and passes the gradient on in tails.
+ */
 const FunctionTraits hardswish_backward_traits = {
     .exact = exact_hardswish_backward,
-    .rules = {{"hardswish's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"hardswish's backward op", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
 };
 

@@ -35,18 +35,20 @@ static Real exact_slope_gradient(const Real *x) {
 
 const FunctionTraits leaky_relu_traits = {
     .exact = exact_leaky_relu,
-    .rules = {{"leaky_relu, prelu", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"leaky_relu, prelu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
+    .cpu_scalars = CPU_SCALARS_NUMBERS,
 };
 
 const FunctionTraits leaky_relu_backward_traits = {
     .exact = exact_leaky_relu_backward,
-    .rules = {{"the input's gradient in leaky_relu and prelu", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
-               TN_RESTS_ON_PYTORCH}},
+    .rules = {{"the input's gradient in leaky_relu and prelu", TN_VERIFIED, TN_VERIFIED,
+               TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
+    .cpu_scalars = CPU_SCALARS_NUMBERS,
 };
 
 const FunctionTraits slope_gradient_traits = {
     .exact = exact_slope_gradient,
-    .rules = {{"the weight's gradient in prelu", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+    .rules = {{"the weight's gradient in prelu", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
                TN_RESTS_ON_PYTORCH}},
 };
 
@@ -162,7 +164,7 @@ tn_status tn_prelu(const tn_context *context, tn_tensor **out, const tn_tensor *
 }
 
 const Op op_prelu_kernel = {
-    .info = {"prelu_kernel", "leaky_relu, with slopes that broadcast", 1, .aten = "_prelu_kernel",
+    .info = {"_prelu_kernel", "leaky_relu, with slopes that broadcast", 1, .aten = "_prelu_kernel",
              AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE, .workload = &prelu_workload},
     .define = define_prelu_kernel,
     PARAMS(prelu_params),
@@ -203,8 +205,8 @@ static const tn_workload_info prelu_backward_workload = {
                              SIZED("weight", "1", NORMAL))};
 
 const Op op_prelu_kernel_backward = {
-    .info = {"prelu_kernel_backward",
-             "prelu_kernel's two gradients, before any sum over broadcast dims", 2,
+    .info = {"_prelu_kernel_backward",
+             "_prelu_kernel's two gradients, before any sum over broadcast dims", 2,
              .aten = "_prelu_kernel_backward", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS_ONCE,
              .workload = &prelu_backward_workload},
     .define = define_prelu_kernel_backward,

@@ -24,7 +24,7 @@ static Real exact_lerp(const Real *x) {
 
 const FunctionTraits lerp_traits = {
     .exact = exact_lerp,
-    .rules = {{"lerp", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"lerp", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NUMBERS,
 };
 
@@ -74,7 +74,7 @@ static void replay_addcdiv(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits addcdiv_traits = {
     .exact = exact_addcdiv,
-    .rules = {{"addcdiv", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"addcdiv", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .replay = replay_addcdiv,
 };

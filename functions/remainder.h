@@ -60,7 +60,8 @@ FORMULA Value floor_divide_formula(Evaluation *e) {
 
 /* Whether the divisor is finite, and the quotient so small that rounding moves it by under 1. */
 SPECIALISED bool is_short_division(Value a, Value b) {
-    return (fabs(b) < VALUE_HIGHEST) & (fabs(a / b) < (Value)((Bits)1 << FRACTION_BITS));
+    const Value divisor = fabs(b), ratio = fabs(a / b);
+    return (divisor < VALUE_HIGHEST) & (ratio < (Value)((Bits)1 << FRACTION_BITS));
 }
 
 /* The truncated quotient is right or one too high, and either way the FMA is exact. */
@@ -108,12 +109,12 @@ static Real exact_floor_divide(const Real *x) {
 /* PyTorch's CPU takes fmod from SLEEF, which gives NaN where the quotient overflows. */
 const FunctionTraits fmod_traits = {
     .exact = exact_fmod,
-    .rules = {{"fmod", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"fmod", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
 };
 
 const FunctionTraits remainder_traits = {
     .exact = exact_remainder,
-    .rules = {{"remainder", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"remainder", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
 };
 
 /* div_trunc_kernel_cuda, in ATen's cuda/BinaryDivTruncKernel.cu, multiplies by a scalar's
@@ -134,7 +135,7 @@ static void replay_trunc_divide(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits trunc_divide_traits = {
     .exact = exact_trunc_divide,
-    .rules = {{"div that truncates", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"div that truncates", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_SECOND,
     .plan = plan_trunc_divide,
     .replay = replay_trunc_divide,
@@ -151,7 +152,7 @@ static const FidelityRule *plan_floor_divide(PointwisePlan *plan, const Emulatio
 
 const FunctionTraits floor_divide_traits = {
     .exact = exact_floor_divide,
-    .rules = {{"floor_divide", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+    .rules = {{"floor_divide", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
               {"floor_divide in 16 bits, or by a number on a GPU", TN_APPROXIMATE, TN_APPROXIMATE,
                TN_APPROXIMATE, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_SECOND,

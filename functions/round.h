@@ -117,7 +117,7 @@ static void replay_round_decimals(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits round_decimals_traits = {
     .exact = exact_round_decimals,
-    .rules = {{"round with decimals", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"round with decimals", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .replay = replay_round_decimals,
 };
 

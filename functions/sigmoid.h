@@ -80,10 +80,11 @@ static Real exact_sigmoid_backward(const Real *x) {
     return mul(mul(x[0], sub(whole(1), x[1])), x[1]);
 }
 
-/* sigmoid_backward_kernel_cuda, in ATen's cuda/BinaryMiscBackwardOpsKernels.cu. */
+/* sigmoid_backward_kernel_cuda, in ATen's cuda/BinaryMiscBackwardOpsKernels.cu. The CPU's kernel
+ * rounds each step too, but only in float16. */
 static void replay_sigmoid_backward(Replay r, Elements y, const Elements *x) {
     const Replay narrow = in_dtype(r, y.dtype);
-    if (rounds_each_step(r, y.dtype))
+    if (rounds_each_step(r, y.dtype) || y.dtype == TN_FLOAT16)
         map_into(r, y, FUNCTION_mul,
                  INPUTS(multiplied(narrow, x[0], subtracted(narrow, number(1), x[1])), x[1]));
     else
@@ -92,7 +93,8 @@ static void replay_sigmoid_backward(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits sigmoid_backward_traits = {
     .exact = exact_sigmoid_backward,
-    .rules = {{"sigmoid's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"sigmoid's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .replay = replay_sigmoid_backward,
 };
@@ -118,7 +120,7 @@ static Real exact_silu_backward(const Real *x) {
 
 const FunctionTraits silu_backward_traits = {
     .exact = exact_silu_backward,
-    .rules = {{"silu's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"silu's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .plan = plan_sleef_on_cpu,
 };

@@ -17,7 +17,7 @@ FORMULA Value abs_formula(Evaluation *e) {
 
 /* NaN gives 0. */
 FORMULA Value sign_formula(Evaluation *e) {
-    return e->x[0] > 0 ? 1 : e->x[0] < 0 ? -1 : 0;
+    return e->x[0] > 0 ? (Value)1 : e->x[0] < 0 ? (Value)-1 : 0;
 }
 
 #ifdef VALUE_INT64

@@ -93,42 +93,73 @@ static Real exact_mish_backward(const Real *x) {
     return mul(x[0], add(evaluate(mpfr_tanh, soft), rise));
 }
 
+extern const FunctionTraits softplus_traits;
+
+/* CUDA's double log1p has PyTorch's bits only as a map of its own: see replay/fused_math.cu. */
+static bool takes_cudas_double_log1p(const EmulationTarget *target, const Pointwise *problem) {
+    return target->kind == TARGET_GPU && result_dtype(problem) == TN_FLOAT64;
+}
+
+static const FidelityRule *plan_with_log1p(PointwisePlan *plan, const EmulationTarget *target,
+                                           const Pointwise *problem) {
+    if (takes_cudas_double_log1p(target, problem)) return &softplus_traits.rules[1];
+    /* log_sigmoid's CPU kernel has no scalar tails. */
+    return problem->function == FUNCTION_log_sigmoid ? function_rules(problem)
+                                                     : plan_sleef_on_cpu(plan, target, problem);
+}
+
+/* PyTorch's CPU reads exp(-|x|) from a buffer of the tensors' dtype. */
+static const FidelityRule *plan_log_sigmoid_backward(PointwisePlan *plan,
+                                                     const EmulationTarget *target,
+                                                     const Pointwise *problem) {
+    (void)plan;
+    return &function_rules(
+        problem)[target->kind == TARGET_CPU && is_16_bit_float(result_dtype(problem))];
+}
+
 const FunctionTraits softplus_traits = {
     .exact = exact_softplus,
-    .rules = {{"softplus", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
-    .plan = plan_sleef_on_cpu,
+    .rules = {{"softplus", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+              {"softplus, log_sigmoid, mish and its backward op in float64, on a GPU",
+               .on_sim = TN_ASSUMED, .on_cuda = TN_APPROXIMATE, .basis = TN_RESTS_ON_PYTORCH}},
+    .plan = plan_with_log1p,
 };
 
 const FunctionTraits softplus_backward_traits = {
     .exact = exact_softplus_backward,
-    .rules = {{"softplus's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"softplus's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .plan = plan_sleef_on_cpu,
 };
 
 const FunctionTraits log_sigmoid_traits = {
     .exact = exact_log_sigmoid,
-    .rules = {{"log_sigmoid", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"log_sigmoid", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
+    .plan = plan_with_log1p,
 };
 
 const FunctionTraits log_sigmoid_backward_traits = {
     .exact = exact_log_sigmoid_backward,
-    .rules = {{"log_sigmoid's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
-               TN_RESTS_ON_PYTORCH}},
+    .rules = {{"log_sigmoid's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
+               TN_RESTS_ON_PYTORCH},
+              {"log_sigmoid's backward op in 16 bits, on a CPU", .on_cpu = TN_APPROXIMATE,
+               .basis = TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
+    .plan = plan_log_sigmoid_backward,
 };
 
 const FunctionTraits mish_traits = {
     .exact = exact_mish,
-    .rules = {{"mish", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
-    .plan = plan_sleef_on_cpu,
+    .rules = {{"mish", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
+    .plan = plan_with_log1p,
 };
 
 const FunctionTraits mish_backward_traits = {
     .exact = exact_mish_backward,
-    .rules = {{"mish's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"mish's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
-    .plan = plan_sleef_on_cpu,
+    .plan = plan_with_log1p,
 };
 
 static const Param softplus_params[] = {

@@ -112,7 +112,7 @@ static void replay_tanh_backward(Replay r, Elements y, const Elements *x) {
 
 const FunctionTraits tanh_backward_traits = {
     .exact = exact_tanh_backward,
-    .rules = {{"tanh's backward op", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH}},
+    .rules = {{"tanh's backward op", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH}},
     .cpu_scalars = CPU_SCALARS_NONE,
     .replay = replay_tanh_backward,
 };

@@ -11,7 +11,7 @@ FORMULA Value threshold_backward_formula(Evaluation *e) {
 
 FORMULA Value hardtanh_backward_formula(Evaluation *e) {
     const Value dy = e->x[0], x = e->x[1], low = e->x[2], high = e->x[3];
-    return (x <= low) | (x >= high) ? 0 : dy;
+    return ((x <= low) | (x >= high)) ? 0 : dy;
 }
 
 #if BUILDING(DEFINITIONS)
@@ -35,7 +35,7 @@ static void replay_threshold(Replay r, Elements y, const Elements *x) {
 const FunctionTraits threshold_backward_traits = {
     .never_rounds = true,
     .rules = {{"threshold and its backward op on a GPU, where 16 bits do not hold the threshold",
-               .on_sim = TN_ASSUMED, .on_cuda = TN_ASSUMED, .basis = TN_RESTS_ON_PYTORCH}},
+               .on_sim = TN_VERIFIED, .on_cuda = TN_VERIFIED, .basis = TN_RESTS_ON_PYTORCH}},
     .plan = plan_threshold,
     .replay = replay_threshold,
 };

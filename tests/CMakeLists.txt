@@ -6,6 +6,7 @@ endif()
 
 set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
+  activations
   cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise scatter sort transcendental)
@@ -52,7 +53,7 @@ foreach(suite ${backend_suites})
   endforeach()
 endforeach()
 # The other suites ask for results that are rounded once, which PyTorch's are not.
-foreach(suite conv index math pointwise)
+foreach(suite activations conv index math pointwise)
   add_suite(${suite} sim)
 endforeach()
 foreach(backend scalar avx2 avx512 cuda wmma cudnn torch portable cuda_portable sim exact)
@@ -86,6 +87,7 @@ add_suite(conv cudnn)
 foreach(suite exact batch_norm conv copy engine gemm index math pointwise reduce rowwise)
   add_suite(${suite} exact)
 endforeach()
+add_suite(activations exact)
 
 add_subdirectory(distributed)
 add_subdirectory(fuzz)

@@ -90,6 +90,7 @@ void check_truths(const tn_tensor *tensor, const Truth *truths, double error, co
 /* One rounding in what `dtype` accumulates in on this device. */
 double accumulator_epsilon(tn_dtype dtype);
 
+void add_activations_tests(TCase *tests);
 void add_allocation_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);

@@ -36,6 +36,7 @@ static const struct {
     {"memory", add_memory_tests},
     {"plans", add_plans_tests},
     {"pointwise", add_pointwise_tests},
+    {"activations", add_activations_tests},
     {"portable", add_portable_tests},
     {"properties", add_properties_tests},
     {"recorded", add_recorded_tests},

@@ -85,11 +85,11 @@ def test_translated_calls_mean_the_same_forward_and_backward(function):
 
 def test_an_op_that_tenon_lacks_runs_in_pytorch_and_is_named():
     x = torch.randn(5)
-    with pytest.warns(UserWarning, match="lgamma, div"), tenon.simulate() as simulation:
-        y, z = x.lgamma(), x.div(0.3, rounding_mode="floor")
+    with pytest.warns(UserWarning, match="lgamma, digamma"), tenon.simulate() as simulation:
+        y, z = x.lgamma(), x.digamma()
     assert torch.equal(y, x.lgamma())
-    assert torch.equal(z, x.div(0.3, rounding_mode="floor"))
-    assert simulation.uncovered == {"lgamma": 1, "div": 1}
+    assert torch.equal(z, x.digamma())
+    assert simulation.uncovered == {"lgamma": 1, "digamma": 1}
 
 
 def test_pytorchs_errors_stay_its_own():

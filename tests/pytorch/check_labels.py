@@ -12,9 +12,14 @@ from collections import Counter
 from pathlib import Path
 
 import binding
+import cases_activations
 import torch
 
 FLAGS = {"matmul_tf32": False, "conv_tf32": True, "cudnn": True, "fp16_accumulation": False}
+# ATen ops with no Python function, whose schemas have another name for `input`.
+RENAMES_INPUT = {"log_sigmoid", "_prelu_kernel", "_prelu_kernel_backward"} | {
+    f"{op}_backward" for op in {*cases_activations.BACKWARD, "glu"} - {"sigmoid", "tanh"}
+}
 UPDATED = ("running_mean", "running_var")
 
 
@@ -63,6 +68,15 @@ def digest(results, arguments):
     return total
 
 
+def by_atens_names(op, named):
+    source = named.pop("input")
+    named["self_or_result" if op == "elu_backward" else "self"] = source
+    if op == "log_sigmoid_backward":
+        named["buffer"] = torch.ops.aten.log_sigmoid_forward(source)[1]
+    results = getattr(torch.ops.aten, op)(**named)
+    return results if isinstance(results, tuple) else [results]
+
+
 def in_pytorch(op, arguments, flags):
     torch.backends.cuda.matmul.allow_tf32 = flags["matmul_tf32"]
     torch.backends.cuda.matmul.allow_fp16_accumulation = flags["fp16_accumulation"]
@@ -89,6 +103,8 @@ def in_pytorch(op, arguments, flags):
     if "_pool" in op or op == "col2im":  # ATen's own, which give the indices too
         results = getattr(torch.ops.aten, op)(self=named.pop("input"), **named)
         return results if isinstance(results, tuple) else [results]
+    if op in RENAMES_INPUT:
+        return by_atens_names(op, named)
     homes = (torch.nn.functional, torch, torch.ops.aten)
     results = next(getattr(home, op) for home in homes if hasattr(home, op))(**named)
     return results if isinstance(results, tuple) else [results]

@@ -22,7 +22,7 @@ SETTINGS = {"conv_tf32": False}
 IRRELEVANT = {"requires_grad", "padding_idx", "scale_grad_by_freq", "sparse", "inplace"}
 IRRELEVANT |= {"return_indices"}  # the adaptive pools always give them
 # Keywords that Tenon lacks, with the value that it behaves as.
-FIXED = {"max_norm": None, "layout": torch.strided, "rounding_mode": None}
+FIXED = {"max_norm": None, "layout": torch.strided}
 FLOATING_ONLY = {"matmul", "bmm", "addmm", "baddbmm", "linear"}
 FLOATING_ONLY |= {f"{op}{n}d" for op in ("conv", "conv_transpose", "avg_pool") for n in (1, 2, 3)}
 # Only an imitation of PyTorch breaks ties as it does, and its GPU leaves some to a race.
@@ -120,6 +120,9 @@ def compare(op, function, args, kwargs):
         expected = as_list(function(*their_args, **cloned(kwargs)))
     except RuntimeError as refusal:
         raise UnsupportedError("PyTorch refuses its own sample") from refusal
+    if op in ("fmod", "remainder"):  # its CPU gives NaN where the quotient overflows a float
+        in_double = function(*wide_args, **wide_kwargs).to(expected[0].dtype)
+        expected = [in_double.where(expected[0].isnan(), expected[0])]
     profile = "torch" if op in BREAKING_TIES else "native"
     results = binding.run(op, arguments, **SETTINGS, profile=profile)
     if op in RACING and args[0].is_cuda:

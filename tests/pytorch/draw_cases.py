@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import cases_activations
 import cases_conv
 import cases_dtypes
 import cases_scatter
@@ -229,6 +230,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     row_backward: 4,
     arithmetic: 10,
     function: 6,
+    **cases_activations.SHARES,
     cases_transcendental.transcendental: 6,
     pooling: 3,
     cases_conv.pool_nd: 10,

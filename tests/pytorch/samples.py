@@ -15,8 +15,12 @@ aten = torch.ops.aten
 FUNCTIONAL = "nn.functional."
 
 # Tenon's name for an OpInfo's op, where it is not the OpInfo's own without its module.
-RENAMED = {"nn.functional.unfold": "im2col", "linalg.vector_norm": "vector_norm"}
-VARIANTS = {"div": "no_rounding_mode"}
+RENAMED = {
+    "nn.functional.logsigmoid": "log_sigmoid",
+    "nn.functional.unfold": "im2col",
+    "sgn": "sign",
+    "linalg.vector_norm": "vector_norm",
+}
 # Dtype conversions are methods there.
 CONVERSIONS = {
     "double": torch.float64,
@@ -155,8 +159,31 @@ def advanced_index(info, name, sample):
 
 
 POOLS = ("avg", "adaptive_avg", "adaptive_max", "max")
+
+
+def activation_backward(info, name, sample):
+    """The calls that autograd makes for the sample, and the one that prelu is made of."""
+    with Recorder("_prelu_kernel") as recorder:
+        info.op(sample.input, *sample.args, **sample.kwargs)
+    yield from recorder.calls
+    for op, function, args, kwargs in backward_calls(info, sample, "_backward$"):
+        yield op, *in_tenons_order(op, function, args), kwargs
+
+
+def in_tenons_order(op, function, args):
+    if op == "elu_backward":
+        return lambda dy, x, *rest: function(dy, *rest, x), (args[0], args[-1], *args[1:-1])
+    if op == "log_sigmoid_backward":
+        return lambda dy, x: function(dy, x, aten.log_sigmoid_forward(x)[1]), args[:2]
+    return function, args
+
+
+ACTIVATIONS = """relu threshold hardtanh leaky_relu prelu elu selu celu hardsigmoid hardswish
+    sigmoid tanh silu gelu glu softplus mish log_sigmoid"""
+
 DERIVED = {
     "im2col": pool_backward,
+    **dict.fromkeys(ACTIVATIONS.split(), activation_backward),
     "_softmax_backward_data": log_softmax_backward,
     "pad": pad_backward,
     "embedding": embedding_backward,
@@ -182,8 +209,6 @@ def from_opinfo(ops, device, dtype):
             own = max_pool if name in ("max_pool1d", "max_pool2d", "max_pool3d") else direct
             makers = [own, *filter(None, [DERIVED.get(name)])]
         else:
-            continue
-        if name in VARIANTS and info.variant_test_name != VARIANTS[name]:
             continue
         if info.supports_dtype(dtype, device):
             for sample in info.sample_inputs(device, dtype):

@@ -176,7 +176,7 @@ SPECIALISED void borrow_planned_loop(PlannedLoop *loop, int inputs, int scalars,
 
 SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, int inputs,
                                 int scalars, unsigned flags, const FunctionRuns *runs) {
-    const bool is_common_build = VALUE_DTYPE == TN_FLOAT32 && VECTOR_FUSES;
+    const bool is_common_build = VECTOR_FUSES && sizeof(Value) == sizeof(float);
     if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && VALUE_DTYPE != TN_INT64)) return;
     if (flags & ONLY_MATH)
         VARIANT(map_routine_natively)(first_routine(formula), runs);
