@@ -25,7 +25,8 @@ foreach(value_type float32 float64 int64)
     tenon_add_host_kernels(cpu ${isa} ${value_type}
       ${common_sources} ${${value_type}_sources} ${functions})
   endforeach()
+  target_sources(tenon_cpu_scalar_${value_type} PRIVATE index/combine.c)
 endforeach()
 
 # Only plans accumulate in the x87's type. They borrow these.
-tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/scatter.c run.c)
+tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c run.c)

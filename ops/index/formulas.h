@@ -54,7 +54,7 @@ FORMULA Value flushed(const ScatterPlan *plan, Value x) {
 
 FORMULA Value plus_term(const Terms *terms, Value sum, int64_t i) {
     const Value x = term_at(terms, i);
-    if (terms->fuses) return times_plus(terms->scale, x, sum);
+    if (terms->fuses) return terms->scale == 1 ? plus(sum, x) : times_plus(terms->scale, x, sum);
     return plus(sum, flushed(terms->plan, round_as(terms->scatter->dtype, times(terms->scale, x))));
 }
 

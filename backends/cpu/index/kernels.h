@@ -3,14 +3,19 @@
 
 #include "backends/cpu/index/keys.h"
 #include "backends/cpu/variant.h"
+#include "ops/index/plan.h"
 
 #define cpu_lookup VARIANT(cpu_lookup)
 #define cpu_scatter VARIANT(cpu_scatter)
 #define cpu_scatter_elements VARIANT(cpu_scatter_elements)
 #define scatter_needs_no_sort VARIANT(scatter_needs_no_sort)
+#define combine_group VARIANT_FOR(scalar, combine_group)
 
 Kernel cpu_lookup, cpu_scatter, cpu_scatter_elements;
 KernelPredicate scatter_needs_no_sort;
+
+/* Gives the row of the output that a group lands on its final values. */
+void combine_group(const Scatter *scatter, const ScatterPlan *plan, KeyGroup group, int64_t outer);
 
 /* Calls a SPECIALISED function whose first argument is a number of bytes, with that as a constant
  * if it is an element's size. */

@@ -43,16 +43,6 @@ static void sum_in_runs(const SortedScatter *job, KeyGroup group, int64_t outer)
     }
 }
 
-static void combine_singly(const SortedScatter *job, KeyGroup group, int64_t outer) {
-    const Scatter *scatter = job->scatter;
-    char *output = output_row(scatter, outer, group.key);
-    for (int64_t column = 0; column < scatter->inner; column++) {
-        const Value x = combined_element(scatter, &job->plan, group, outer, column);
-        store_value(output + column * dtype_size(scatter->dtype), scatter->dtype,
-                    job->plan.is_portable ? with_canonical_nan(x) : x);
-    }
-}
-
 static void scatter_groups(const void *work, int64_t task, int worker) {
     (void)worker;
     const SortedScatter *job = work;
@@ -65,8 +55,10 @@ static void scatter_groups(const void *work, int64_t task, int worker) {
             memcpy(output_row(scatter, outer, group.key),
                    source_row(scatter, outer, group.positions[group.count - 1]),
                    (size_t)(scatter->inner * dtype_size(scatter->dtype)));
+        else if (group.count > 0 && job->sums_runs)
+            sum_in_runs(job, group, outer);
         else if (group.count > 0)
-            (job->sums_runs ? sum_in_runs : combine_singly)(job, group, outer);
+            combine_group(scatter, &job->plan, group, outer);
         if (++at == scatter->count) at = 0, outer++;
     }
 }
