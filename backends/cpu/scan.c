@@ -99,11 +99,12 @@ static void multiply_rows(const void *problem, int64_t task, int worker) {
     Value products[PRODUCT_ROWS] = {1, 1, 1, 1};
     for (int64_t start = 0; start < scan->length; start += RUN) {
         const int64_t count = min_i64(RUN, scan->length - start);
-        const Value *x[PRODUCT_ROWS];
-        for (int64_t row = 0; row < PRODUCT_ROWS; row++)
-            x[row] = row < rows ? read_input(&buffers[row], scan,
-                                             (first + row) * scan->length + start, count)
-                                : x[0];
+        const int64_t position = first * scan->length + start;
+        const Value *x[PRODUCT_ROWS] = {read_input(buffers, scan, position, count)};
+        for (int64_t row = 1; row < PRODUCT_ROWS; row++)
+            x[row] = row < rows
+                         ? read_input(&buffers[row], scan, position + row * scan->length, count)
+                         : x[0];
         for (int64_t i = 0; i < count; i++) {
             for (int row = 0; row < PRODUCT_ROWS; row++)
                 products[row] = times(products[row], x[row][i]);
@@ -111,7 +112,7 @@ static void multiply_rows(const void *problem, int64_t task, int worker) {
                 buffers[row].values[i] = products[row];
         }
         for (int64_t row = 0; row < rows; row++)
-            write_output(scan, (first + row) * scan->length + start, &buffers[row], count);
+            write_output(scan, position + row * scan->length, &buffers[row], count);
     }
 }
 
