@@ -19,11 +19,13 @@ typedef enum Family {
     FAMILY_GEMM,                /* Gemm */
     FAMILY_SCALED_GEMM,         /* ScaledGemm */
     FAMILY_ROWWISE,             /* Rowwise */
+    FAMILY_AFFINE_GRADIENTS,    /* Rowwise: a norm's backward op, for its weight and bias */
     FAMILY_SCAN,                /* Scan */
     FAMILY_SORT,                /* Sort */
     FAMILY_PICK,                /* Sort: only the values, at indices that are already known */
     FAMILY_HISTOGRAM,           /* Histogram */
     FAMILY_LINSPACE,            /* Linspace */
+    FAMILY_INTERPOLATE,         /* Interpolation */
     FAMILY_CONV,                /* Conv */
     FAMILY_POOL,                /* Pool */
     FAMILY_GATHER,              /* Gather */

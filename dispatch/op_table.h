@@ -59,7 +59,17 @@
     ROW(native_layer_norm)            \
     ROW(native_layer_norm_backward)   \
     ROW(group_norm)                   \
+    ROW(native_group_norm)            \
+    ROW(native_group_norm_backward)   \
     ROW(rms_norm)                     \
+    ROW(fused_rms_norm)               \
+    ROW(fused_rms_norm_backward)      \
+    ROW(weight_norm_interface)        \
+    ROW(weight_norm_backward)         \
+    ROW(interpolate)                  \
+    ROW(interpolate_backward)         \
+    ROW(cdist)                        \
+    ROW(cdist_backward)               \
     ROW(matmul)                       \
     ROW(bmm)                          \
     ROW(addmm)                        \
@@ -75,6 +85,7 @@
     ROW(rnn_tanh)                     \
     ROW(rnn_relu)                     \
     ROW(conv1d)                       \
+    ROW(attention_backward)           \
     ROW(conv2d)                       \
     ROW(conv3d)                       \
     ROW(conv_transpose1d)             \

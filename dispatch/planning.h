@@ -6,6 +6,7 @@
 #include "ops/batch_norm/plan.h"
 #include "ops/conv/plan.h"
 #include "ops/index/plan.h"
+#include "ops/interpolate/plan.h"
 #include "ops/pointwise/plan.h"
 #include "ops/pool/plan.h"
 #include "ops/reduce/plan.h"
@@ -22,6 +23,7 @@ typedef union AnyPlan {
     BatchNormBackwardPlan batch_norm_backward;
     GemmPlan gemm;
     RowwisePlan rowwise;
+    InterpolationPlan interpolation;
     ScanPlan scan;
     ScatterPlan scatter;
     SortPlan sort;

@@ -1,6 +1,8 @@
 target_sources(tenon_core PRIVATE
   attention/attention.c
+  attention/backward.c
   attention/plan.c
+  attention/scores.c
   attention/weighing.c
   batch_norm/backward_plan.c
   batch_norm/batch_norm.c
@@ -13,6 +15,9 @@ target_sources(tenon_core PRIVATE
   conv/geometry.c
   conv/passes.c
   conv/plan.c
+  distance/cdist.c
+  distance/differences.c
+  distance/plan.c
   gemm/gemm.c
   gemm/grouped_mm.c
   gemm/matmul.c
@@ -31,6 +36,8 @@ target_sources(tenon_core PRIVATE
   index/scatter.c
   index/triangle.c
   pointwise/bitwise.c
+  interpolate/interpolate.c
+  interpolate/plan.c
   pointwise/copy.c
   pointwise/elementwise.c
   pointwise/function_ops.c
@@ -53,10 +60,13 @@ target_sources(tenon_core PRIVATE
   reduce/logical.c
   reduce/plan.c
   reduce/reduce.c
+  rowwise/gradient_plan.c
+  rowwise/group_norm.c
   rowwise/norm.c
   rowwise/norm_backward.c
   rowwise/plan.c
   rowwise/softmax.c
+  rowwise/weight_norm.c
   samples.c
   scan/cumsum.c
   scan/plan.c

@@ -87,7 +87,8 @@ void put_reduced_dims(const Sampler *s, Shape shape) {
 
 void put_output_mask(const Sampler *s) {
     const int64_t mask = sample_one_in(s, 2) ? 7 : sample_int(s, 1, 7);
-    put_list(s, "output_mask", (int64_t[]){mask & 1, mask >> 1 & 1, mask >> 2}, 3);
+    put_list(s, "output_mask", (int64_t[]){mask & 1, mask >> 1 & 1, mask >> 2},
+             s->op->info.result_count);
 }
 
 void draw_reduction(const Sampler *s) {
@@ -114,7 +115,7 @@ void draw_layer_norm(const Sampler *s) {
     if (!has_param(s, "grad_out")) return;
     put_floats(s, "grad_out", joined_shape(rows, row));
     const Shape statistics = joined_shape(rows, (Shape){row.rank, {1, 1}});
-    put_floats(s, "mean", statistics);
+    if (has_param(s, "mean")) put_floats(s, "mean", statistics);
     put_positive(s, "rstd", statistics);
     put_output_mask(s);
 }

@@ -7,6 +7,7 @@ endif()
 set(host_suites audit bench call command demo dtype embedding explain files limits op_table tensor)
 set(backend_suites
   activations
+  resample
   cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise scatter sort transcendental)

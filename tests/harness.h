@@ -121,6 +121,7 @@ void add_recorded_tests(TCase *tests);
 void add_recurrent_tests(TCase *tests);
 void add_reduce_tests(TCase *tests);
 void add_registry_tests(TCase *tests);
+void add_resample_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
 void add_scaled_gemm_tests(TCase *tests);
 void add_scatter_tests(TCase *tests);

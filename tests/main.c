@@ -43,6 +43,7 @@ static const struct {
     {"recurrent", add_recurrent_tests},
     {"reduce", add_reduce_tests},
     {"registry", add_registry_tests},
+    {"resample", add_resample_tests},
     {"rowwise", add_rowwise_tests},
     {"scatter", add_scatter_tests},
     {"sort", add_sort_tests},

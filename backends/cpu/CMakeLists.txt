@@ -14,7 +14,8 @@ set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c pointwise/math_loops.c
   batch_norm/batch_norm.c batch_norm/channels.c
   conv_subpixel.c pool/backward.c
-  rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
+  interpolate.c
+  rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c index/gather.c registry.c)
 
@@ -29,4 +30,5 @@ foreach(value_type float32 float64 int64)
 endforeach()
 
 # Only plans accumulate in the x87's type. They borrow these.
-tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c run.c)
+tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
+  interpolate.c run.c)

@@ -11,6 +11,8 @@ DECLARE_BUILDS(cpu_batch_norm_backward);
 DECLARE_BUILDS(cpu_gemm_thin);
 DECLARE_BUILDS(cpu_gemm_packed);
 DECLARE_BUILDS(cpu_rowwise);
+DECLARE_BUILDS(cpu_affine_gradients);
+DECLARE_BUILDS(cpu_interpolate);
 DECLARE_BUILDS(cpu_scan);
 DECLARE_BUILDS(cpu_histogram);
 DECLARE_BUILDS(cpu_linspace);
@@ -50,6 +52,12 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_ROWWISE] = KERNEL_LIST(
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cpu_rowwise)}}),
+    [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
+        {{"affine_gradients", "the gradients of a row norm's weight and bias"},
+         .run = {IN_FLOATS(cpu_affine_gradients)}}),
+    [FAMILY_INTERPOLATE] = KERNEL_LIST(
+        {{"interpolate", "any interpolation, and its gradient"},
+         .run = {IN_FLOATS(cpu_interpolate)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"},
          .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),

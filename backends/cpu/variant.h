@@ -21,6 +21,8 @@
 #define cpu_gemm_packed VARIANT(cpu_gemm_packed)
 #define gemm_is_thin VARIANT(gemm_is_thin)
 #define cpu_rowwise VARIANT(cpu_rowwise)
+#define cpu_affine_gradients VARIANT(cpu_affine_gradients)
+#define cpu_interpolate VARIANT(cpu_interpolate)
 #define cpu_scan VARIANT(cpu_scan)
 #define cpu_histogram VARIANT(cpu_histogram)
 #define cpu_linspace VARIANT(cpu_linspace)
@@ -29,6 +31,7 @@
 #define cpu_gather VARIANT(cpu_gather)
 #define cpu_sequence VARIANT(cpu_sequence)
 
+Kernel cpu_affine_gradients, cpu_interpolate;
 Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm_thin,
     cpu_gemm_packed, cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
 Kernel cpu_histogram, cpu_linspace;

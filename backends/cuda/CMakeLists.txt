@@ -23,6 +23,7 @@ set(common_sources common/function_table.c native/pool.cu native/reduce.cu nativ
   native/scatter.cu)
 list(APPEND common_sources native/cast.cu native/histogram.cu)
 set(floating_sources ${common_sources}
+  native/affine_gradients.cu native/interpolate.cu
   native/batch_norm.cu native/conv.cu native/rowwise.cu
   replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu
   replay/scan_pairwise.cu)

@@ -21,6 +21,8 @@ Kernel cuda_tiled_batch_norm, cuda_small_batch_norm, cuda_resident_batch_norm;
 Kernel cuda_batch_norm_backward_float32, cuda_batch_norm_backward_float64;
 Kernel wmma_gemm_four_stages, wmma_gemm_two_stages;
 Kernel cuda_rowwise_float32, cuda_rowwise_float64, cuda_resident_rows;
+Kernel cuda_affine_gradients_float32, cuda_affine_gradients_float64;
+Kernel cuda_interpolate_float32, cuda_interpolate_float64;
 Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
 Kernel cuda_lookup, cuda_scatter_float32, cuda_scatter_float64, cuda_scatter_int64;
 Kernel cuda_sort, cuda_pick, cuda_linspace;

@@ -240,6 +240,12 @@ const Backend cuda_backend = {"cuda", .families = {
         RESIDENT_ROWS,
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cuda_rowwise)}}),
+    [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
+        {{"affine_gradients", "the gradients of a row norm's weight and bias"},
+         .run = {IN_FLOATS(cuda_affine_gradients)}}),
+    [FAMILY_INTERPOLATE] = KERNEL_LIST(
+        {{"interpolate", "any interpolation, and its gradient"},
+         .run = {IN_FLOATS(cuda_interpolate)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"}, .run = {IN_ALL_TYPES(cuda_scan)}}),
     [FAMILY_SORT] = KERNEL_LIST(
@@ -270,6 +276,9 @@ const Backend cuda_executor = {"cuda", .families = {
     [FAMILY_GEMM] = gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(RESIDENT_ROWS),
+    [FAMILY_INTERPOLATE] = KERNEL_LIST(
+        {{"interpolate", "any interpolation, and its gradient"},
+         .run = {IN_FLOATS(cuda_interpolate)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan_pairwise", "running sums in pairwise order"},
          .run = {IN_FLOATS(cuda_scan_pairwise)}, .supports = scans_pairwise},

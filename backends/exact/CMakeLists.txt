@@ -1,4 +1,5 @@
 target_sources(tenon_core PRIVATE
+  interpolate.c
   backend.c batch_norm.c conv.c dots.c gemm.c moments.c pointwise.c pool.c real.c reduce.c
   rowwise.c scan.c scatter.c sequence.c sum.c work.c)
 target_sources(tenon_core PRIVATE histogram.c scaled_gemm.c)

@@ -40,6 +40,12 @@ const Backend exact_backend = {"mpfr", .families = {
     [FAMILY_ROWWISE] = KERNEL_LIST(
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(exact_rowwise)}}),
+    [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
+        {{"affine_gradients", "the gradients of a row norm's weight and bias"},
+         .run = {IN_FLOATS(exact_affine_gradients)}}),
+    [FAMILY_INTERPOLATE] = KERNEL_LIST(
+        {{"interpolate", "any interpolation, and its gradient"},
+         .run = {IN_FLOATS(exact_interpolate)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"},
          .run = {IN_FLOATS(exact_scan), .int64 = cpu_scan_scalar_int64}}),

@@ -4,6 +4,7 @@
 
 #include "dispatch/kernel.h"
 
+Kernel exact_affine_gradients, exact_interpolate;
 Kernel exact_pointwise, exact_reduce, exact_batch_norm, exact_batch_norm_backward, exact_gemm,
     exact_rowwise, exact_scan, exact_scatter, exact_conv, exact_pool, exact_sequence;
 Kernel exact_scaled_gemm;

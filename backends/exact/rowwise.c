@@ -1,4 +1,4 @@
-/* An item is a row. */
+/* An item is a row, or for the gradients of a weight and a bias, one of their entries. */
 #include "backends/exact/elements.h"
 #include "backends/exact/kernels.h"
 #include "backends/exact/moments.h"
@@ -97,12 +97,18 @@ static void normalise(const Rowwise *rows, int64_t row) {
     }
 }
 
-static void softmax_backward(const Rowwise *rows, int64_t row) {
+/* Of the input's row, and that of another tensor like it. */
+static Real dot_with(const Rowwise *rows, const char *other, int64_t row) {
     Sum sum;
     sum_start(&sum);
     for (int64_t i = 0; keep_going(i, rows->length); i++)
-        sum_add_product(&sum, input(rows, row, i), gradient(rows, row, i));
-    Real dot = sum_total(&sum);
+        sum_add_product(&sum, input(rows, row, i),
+                        load(other, rows->dtype, row * rows->length + i));
+    return sum_total(&sum);
+}
+
+static void softmax_backward(const Rowwise *rows, int64_t row) {
+    Real dot = dot_with(rows, rows->gradient, row);
     RealSlot *mark = reals_mark();
     for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real y = real(input(rows, row, i)), dy = real(gradient(rows, row, i));
@@ -127,9 +133,13 @@ static Real weighted_gradient(const Rowwise *rows, int64_t row, int64_t i) {
     return mul(real(gradient(rows, row, i)), real(affine(rows, rows->weight, row, i, 1)));
 }
 
+/* 0 if there is none, as an RMS norm has no mean. */
+static Real statistic(const Rowwise *rows, const char *statistics, int64_t row) {
+    return real(statistics ? load(statistics, rows->statistic_dtype, row) : 0);
+}
+
 static Gradients sum_gradients(const Rowwise *rows, int64_t row) {
-    Real mean = real(load(rows->centre, rows->statistic_dtype, row)),
-         rstd = real(load(rows->rstd, rows->statistic_dtype, row));
+    Real mean = statistic(rows, rows->centre, row), rstd = statistic(rows, rows->rstd, row);
     Sum total;
     sum_start(&total);
     Real dot = whole(0);
@@ -138,15 +148,37 @@ static Gradients sum_gradients(const Rowwise *rows, int64_t row) {
         dot = replace(dot,
                       add(dot, mul(weighted_gradient(rows, row, i), shifted(rows, row, i, mean))));
     }
-    return (Gradients){whole(rows->length), mean, rstd, sum_total(&total), dot};
+    return (Gradients){whole(rows->length), mean, rstd,
+                       rows->function == ROW_RMS_NORM_BACKWARD ? whole(0) : sum_total(&total), dot};
 }
 
-static void layer_norm_backward(const Rowwise *rows, int64_t row) {
+static void norm_backward(const Rowwise *rows, int64_t row) {
     const Gradients sums = sum_gradients(rows, row);
     RealSlot *mark = reals_mark();
     for (int64_t i = 0; keep_going(i, rows->length); i++) {
         Real g = weighted_gradient(rows, row, i);
         write_output(rows, row, i, gradient_before_norm(&sums, input(rows, row, i), g, 1), mark);
+    }
+}
+
+static void weight_norm(const Rowwise *rows, int64_t row) {
+    Real norm = square_root(dot_with(rows, rows->input, row)),
+         gain = real(affine(rows, rows->weight, row, 0, 1));
+    write_statistic(rows, rows->norm, row, norm);
+    RealSlot *mark = reals_mark();
+    for (int64_t i = 0; keep_going(i, rows->length); i++)
+        write_output(rows, row, i, quotient(mul(gain, real(input(rows, row, i))), norm), mark);
+}
+
+static void weight_norm_backward(const Rowwise *rows, int64_t row) {
+    Real dot = dot_with(rows, rows->gradient, row), norm = statistic(rows, rows->norm, row);
+    Real gain = real(affine(rows, rows->weight, row, 0, 1)), squared = square(norm);
+    store(rows->grad_weight, rows->affine_dtype, row, quotient(dot, norm));
+    RealSlot *mark = reals_mark();
+    for (int64_t i = 0; keep_going(i, rows->length); i++) {
+        Real across =
+            sub(mul(real(gradient(rows, row, i)), squared), mul(real(input(rows, row, i)), dot));
+        write_output(rows, row, i, quotient(mul(gain, across), mul(squared, norm)), mark);
     }
 }
 
@@ -161,11 +193,42 @@ static void compute_row(const void *problem, int64_t row, int worker) {
     case ROW_RMS_NORM: normalise(rows, row); break;
     case ROW_SOFTMAX_BACKWARD: softmax_backward(rows, row); break;
     case ROW_LOG_SOFTMAX_BACKWARD: log_softmax_backward(rows, row); break;
-    case ROW_LAYER_NORM_BACKWARD: layer_norm_backward(rows, row); break;
+    case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD: norm_backward(rows, row); break;
+    case ROW_WEIGHT_NORM: weight_norm(rows, row); break;
+    case ROW_WEIGHT_NORM_BACKWARD: weight_norm_backward(rows, row); break;
     }
 }
 
 tn_status exact_rowwise(Launch *launch, const void *problem) {
     const Rowwise *rows = problem;
     return run_work(launch, (Work){"rowwise", rows->rows, rows->length, compute_row, rows});
+}
+
+static void compute_affine_entry(const void *problem, int64_t entry, int worker) {
+    (void)worker;
+    const Rowwise *rows = problem;
+    const int64_t planes = rows->length / rows->plane, first = entry % planes * rows->plane,
+                  count = rows->rows / rows->groups * rows->plane;
+    Sum for_bias;
+    sum_start(&for_bias);
+    Real for_weight = whole(0);
+    for (int64_t term = 0; keep_going(term, count); term++) {
+        const int64_t row = term / rows->plane * rows->groups + entry / planes,
+                      i = first + term % rows->plane;
+        Real normalised_input = mul(shifted(rows, row, i, statistic(rows, rows->centre, row)),
+                                    statistic(rows, rows->rstd, row));
+        for_weight = replace(for_weight,
+                             add(for_weight, mul(normalised_input, real(gradient(rows, row, i)))));
+        sum_add(&for_bias, gradient(rows, row, i));
+    }
+    if (rows->grad_weight) store(rows->grad_weight, rows->affine_dtype, entry, for_weight);
+    if (rows->grad_bias) store(rows->grad_bias, rows->affine_dtype, entry, sum_total(&for_bias));
+}
+
+tn_status exact_affine_gradients(Launch *launch, const void *problem) {
+    const Rowwise *rows = problem;
+    return run_work(launch,
+                    (Work){"affine_gradients", affine_count(rows),
+                           rows->rows / rows->groups * rows->plane, compute_affine_entry, rows});
 }

@@ -1,5 +1,6 @@
 target_sources(tenon_core PRIVATE
   batch_norm.c batch_norm_backward.c batch_norm_cpu.c batch_norm_cudnn.c batch_norm_portable.c
+  norm_backward.c weight_norm.c
   moments.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
   host/sort/sort.c host/sort/unstable.c
   host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)

@@ -1,4 +1,4 @@
-/* layer_norm with its backward op, group_norm and rms_norm. */
+/* layer_norm, group_norm and rms_norm. */
 #include "backends/replay/rows.h"
 
 static Reduced row_moments(Replay r, const Rowwise *rows) {
@@ -19,20 +19,36 @@ static Reduced row_moments(Replay r, const Rowwise *rows) {
     return reduced(r, planned);
 }
 
+/* In a group norm, the GPU takes eps in the input's dtype, and the CPU as a double. */
 static Elements inverse_deviation(Replay r, const Rowwise *rows, Elements squares) {
-    return inverse_root(
-        r, added(r, divided(r, squares, number((double)rows->length)), number(rows->eps)));
+    const Elements variance = divided(r, squares, number((double)rows->length)),
+                   eps = number(rows->eps);
+    if (!rows->is_group_norm || has_portable_rows(r))
+        return inverse_root(r, added(r, variance, eps));
+    if (has_gpu_rows(r)) return inverse_root(r, added(r, variance, rounded(r, rows->dtype, eps)));
+    const Replay wide = in_dtype(r, TN_FLOAT64);
+    return rounded(r, r.dtype, inverse_root(wide, added(wide, variance, eps)));
 }
 
 /* Each plane gets one scale and one shift. */
 static void scale_planes(Replay r, const Rowwise *rows, Elements mean, Elements rstd) {
     const int64_t planes = rows->length / rows->plane;
     const Elements scale = multiplied(r, repeated(rstd, planes), affine(rows, rows->weight, 1));
-    const Elements shift = multiplied_and_added(r, negated(r, scale), repeated(mean, planes),
-                                                affine(rows, rows->bias, 0));
+    const Elements shift =
+        multiplied_and_added(has_gpu_rows(r) ? unfused(r) : r, negated(r, scale),
+                             repeated(mean, planes), affine(rows, rows->bias, 0));
     map_into(r, all_rows(rows, rows->output), FUNCTION_multiply_add,
              INPUTS(all_rows(rows, rows->input), repeated(scale, rows->plane),
                     repeated(shift, rows->plane)));
+}
+
+/* GroupNorm1dForward, in ATen's native/cuda/group_norm_kernel.cu */
+static void centre_then_scale(Replay r, const Rowwise *rows, Elements mean, Elements rstd) {
+    const Elements first = rows->weight ? along(rows, rstd) : number(1),
+                   second = rows->weight ? affine(rows, rows->weight, 1) : along(rows, rstd);
+    map_into(r, all_rows(rows, rows->output), FUNCTION_normalise,
+             INPUTS(all_rows(rows, rows->input), along(rows, mean), first, second,
+                    affine(rows, rows->bias, -0.0)));
 }
 
 void replay_layer_norm(Replay r, const Rowwise *rows) {
@@ -54,6 +70,8 @@ void replay_layer_norm(Replay r, const Rowwise *rows) {
         map_into(r, y, FUNCTION_normalise,
                  INPUTS(x, along(rows, mean), along(rows, rstd), repeated(weight, rows->plane),
                         repeated(bias, rows->plane)));
+    } else if (rows->is_group_norm && ((on_gpu && rows->plane == 1) || !rows->affine_dtype)) {
+        centre_then_scale(r, rows, kept_mean, kept_rstd);
     } else if (rows->is_group_norm) {
         scale_planes(r, rows, kept_mean, kept_rstd);
     } else if (is_half && !on_gpu) {
@@ -93,21 +111,5 @@ void replay_rms_norm(Replay r, const Rowwise *rows) {
     const Elements bias = number(has_portable_rows(r) ? 0 : -0.0);
     map_into(r, all_rows(rows, rows->output), FUNCTION_normalise,
              INPUTS(x, number(0), along(rows, rstd), affine(rows, rows->weight, 1), bias));
-}
-
-void replay_layer_norm_backward(Replay r, const Rowwise *rows) {
-    const Elements x = rounded(r, r.dtype, all_rows(rows, rows->input)),
-                   count = number((double)rows->length);
-    const Elements dy =
-        multiplied(r, all_rows(rows, rows->gradient), affine(rows, rows->weight, 1));
-    const Elements mean = row_statistic(rows, rows->centre), rstd = row_statistic(rows, rows->rstd);
-    PlannedReduction planned = row_reduction(r, pair_reducer, x, rows->length);
-    planned.gradient = dy.data;
-    planned.centres = mean;
-    const Reduced sums = reduced(r, planned);
-    const Elements slope = multiplied(r, multiplied(r, divided(r, sums.second, count), rstd), rstd);
-    map_into(has_portable_rows(r) ? unfused(r) : r, all_rows(rows, rows->output),
-             FUNCTION_project_then_centre,
-             INPUTS(dy, x, along(rows, mean), along(rows, slope),
-                    along(rows, divided(r, sums.first, count)), along(rows, rstd)));
+    store(r, row_statistic(rows, rows->rstd), rstd);
 }

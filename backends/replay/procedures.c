@@ -6,6 +6,7 @@
 #include "ops/conv/plan.h"
 #include "ops/conv/problem.h"
 #include "ops/gemm/problem.h"
+#include "ops/interpolate/problem.h"
 #include "ops/pointwise/plan.h"
 #include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
@@ -85,6 +86,12 @@ static tn_status replay_scatter(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SCATTER, problem);
 }
 
+static tn_status replay_interpolation(Launch *launch, const void *problem) {
+    Interpolation planned = *(const Interpolation *)problem;
+    planned.plan = *(const InterpolationPlan *)launch->plan;
+    return run_executor(launch, FAMILY_INTERPOLATE, &planned);
+}
+
 static void run_row_procedure(Replay r, const Rowwise *rows) {
     switch (rows->function) {
     case ROW_SOFTMAX: replay_softmax(r, rows); break;
@@ -92,22 +99,32 @@ static void run_row_procedure(Replay r, const Rowwise *rows) {
     case ROW_LOGSUMEXP: replay_logsumexp(r, rows); break;
     case ROW_LAYER_NORM: replay_layer_norm(r, rows); break;
     case ROW_RMS_NORM: replay_rms_norm(r, rows); break;
+    case ROW_WEIGHT_NORM: replay_weight_norm(r, rows); break;
     case ROW_SOFTMAX_BACKWARD: replay_softmax_backward(r, rows); break;
     case ROW_LOG_SOFTMAX_BACKWARD: replay_log_softmax_backward(r, rows); break;
-    case ROW_LAYER_NORM_BACKWARD: replay_layer_norm_backward(r, rows); break;
+    case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD: replay_norm_backward(r, rows); break;
+    case ROW_WEIGHT_NORM_BACKWARD: replay_weight_norm_backward(r, rows); break;
     }
 }
 
-tn_status replay_rows_in_passes(Launch *launch, const void *problem) {
-    const Rowwise *rows = problem;
+static tn_status run_on_rows(Launch *launch, RowProcedure *procedure, const Rowwise *rows) {
     const RowwisePlan *plan = launch->plan;
     tn_status status;
     const Replay r =
         with_sums(replay_start(launch, &status, rows->dtype, plan->sums.fma, plan->math_function),
                   &plan->sums);
-    run_row_procedure(has_gpu_rows(r) ? as_wide_as_accumulator(r) : r, rows);
+    procedure(has_gpu_rows(r) ? as_wide_as_accumulator(r) : r, rows);
     launch->kernel = has_portable_rows(r) ? "portable_rows" : "replay_rowwise";
     return status;
+}
+
+tn_status replay_rows_in_passes(Launch *launch, const void *problem) {
+    return run_on_rows(launch, run_row_procedure, problem);
+}
+
+static tn_status replay_affine(Launch *launch, const void *problem) {
+    return run_on_rows(launch, replay_affine_gradients, problem);
 }
 
 /* For some rows, an executor has a quicker way to the portable bits. */
@@ -134,6 +151,8 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_GEMM] = replay_gemm,
         [FAMILY_SCALED_GEMM] = replay_scaled_gemm,
         [FAMILY_ROWWISE] = replay_rowwise,
+        [FAMILY_AFFINE_GRADIENTS] = replay_affine,
+        [FAMILY_INTERPOLATE] = replay_interpolation,
         [FAMILY_SCAN] = replay_scan,
         [FAMILY_SCATTER] = replay_scatter,
         [FAMILY_SORT] = replay_sort,

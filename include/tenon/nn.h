@@ -64,10 +64,58 @@ TN_CHECKED tn_status tn_native_layer_norm_backward(const tn_context *context,
                                                    const tn_tensor *weight);
 TN_CHECKED tn_status tn_rms_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                  tn_ints normalized_shape, const tn_tensor *weight, double eps);
+/* Like tn_rms_norm, but also returns 1 / the root mean square, for the backward pass. */
+TN_CHECKED tn_status tn_fused_rms_norm(const tn_context *context, tn_tensor **out, tn_tensor **rstd,
+                                       const tn_tensor *input, tn_ints normalized_shape,
+                                       const tn_tensor *weight, double eps);
+TN_CHECKED tn_status tn_fused_rms_norm_backward(const tn_context *context, tn_tensor **grad_input,
+                                                tn_tensor **grad_weight, const tn_tensor *grad_out,
+                                                const tn_tensor *input, tn_ints normalized_shape,
+                                                const tn_tensor *rstd, const tn_tensor *weight);
 
 TN_CHECKED tn_status tn_group_norm(const tn_context *context, tn_tensor **out,
                                    const tn_tensor *input, int64_t num_groups,
                                    const tn_tensor *weight, const tn_tensor *bias, double eps);
+/* The statistics are [batch, num_groups], in the dtype of the weight, the bias or else the input.
+ */
+TN_CHECKED tn_status tn_native_group_norm(const tn_context *context, tn_tensor **out,
+                                          tn_tensor **mean, tn_tensor **rstd,
+                                          const tn_tensor *input, int64_t num_groups,
+                                          const tn_tensor *weight, const tn_tensor *bias,
+                                          double eps);
+TN_CHECKED tn_status tn_native_group_norm_backward(const tn_context *context,
+                                                   tn_tensor **grad_input, tn_tensor **grad_weight,
+                                                   tn_tensor **grad_bias, const tn_tensor *grad_out,
+                                                   const tn_tensor *input, const tn_tensor *mean,
+                                                   const tn_tensor *rstd, const tn_tensor *weight,
+                                                   int64_t num_groups);
+
+/* Scales each slice of `v` along `dim`, its first or its last, so that its 2-norm is that slice's
+ * entry of `g`. `norms` has the slices' own norms, in the shape of `g`. */
+TN_CHECKED tn_status tn_weight_norm_interface(const tn_context *context, tn_tensor **out,
+                                              tn_tensor **norms, const tn_tensor *v,
+                                              const tn_tensor *g, int64_t dim);
+/* This always gives both gradients. */
+TN_CHECKED tn_status tn_weight_norm_interface_backward(
+    const tn_context *context, tn_tensor **grad_v, tn_tensor **grad_g, const tn_tensor *grad_w,
+    const tn_tensor *saved_v, const tn_tensor *saved_g, const tn_tensor *saved_norms, int64_t dim);
+
+/* How a 2-norm's distances are found. A matmul is quicker, but loses the digits of near points. */
+typedef enum tn_cdist_mode {
+    TN_CDIST_MATMUL_IF_LARGE = 0, /* where either set has more than 25 points */
+    TN_CDIST_MATMUL = 1,
+    TN_CDIST_DIFFERENCES = 2,
+} tn_cdist_mode;
+
+/* The p-norm of each row of `x1` minus each row of `x2`: [..., P, M] and [..., R, M] give
+ * [..., P, R]. */
+TN_CHECKED tn_status tn_cdist(const tn_context *context, tn_tensor **out, const tn_tensor *x1,
+                              const tn_tensor *x2, double p, tn_cdist_mode compute_mode);
+/* The gradient of `x1`, with the batch dims of `cdist`. For that of `x2`, swap the two, and
+ * transpose `grad` and `cdist`. */
+TN_CHECKED tn_status tn_cdist_backward(const tn_context *context, tn_tensor **grad_x1,
+                                       const tn_tensor *grad, const tn_tensor *x1,
+                                       const tn_tensor *x2, double p, const tn_tensor *cdist);
 
 /* `attn_mask` may be NULL, bool (true takes part) or floating (added to the scores). */
 TN_CHECKED tn_status tn_scaled_dot_product_attention(const tn_context *context, tn_tensor **out,
@@ -75,6 +123,13 @@ TN_CHECKED tn_status tn_scaled_dot_product_attention(const tn_context *context, 
                                                      const tn_tensor *value,
                                                      const tn_tensor *attn_mask, bool is_causal,
                                                      double scale, bool enable_gqa);
+/* It computes the weights anew, and so needs nothing that the forward call gave. Only a floating
+ * mask has a gradient. */
+TN_CHECKED tn_status tn_scaled_dot_product_attention_backward(
+    const tn_context *context, tn_tensor **grad_query, tn_tensor **grad_key, tn_tensor **grad_value,
+    tn_tensor **grad_attn_mask, const tn_tensor *grad_out, const tn_tensor *query,
+    const tn_tensor *key, const tn_tensor *value, const tn_tensor *attn_mask, bool is_causal,
+    double scale, bool enable_gqa);
 
 TN_END_DECLS
 

@@ -9,6 +9,7 @@
 #include <tenon/files.h>
 #include <tenon/graph.h>
 #include <tenon/indexing.h>
+#include <tenon/interpolate.h>
 #include <tenon/nn.h>
 #include <tenon/ops.h>
 #include <tenon/plan.h>

@@ -22,13 +22,17 @@ static const PlanMember members[] = {
 
 static const PlanLayout plan_layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_SUM, RULE_VARIANCE, RULE_NORM, RULE_OTHER };
+enum { RULE_SUM, RULE_VARIANCE, RULE_NORM, RULE_DISTANCE, RULE_OTHER_DISTANCE, RULE_OTHER };
 
 static const FidelityRule rules[] = {
     [RULE_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_VARIANCE] = {"var, std", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_NORM] = {"vector_norm of order 0, 1 or 2", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
                    TN_RESTS_ON_PYTORCH},
+    [RULE_DISTANCE] = {"cdist without a matmul, for a p of 0, 1 or 2", TN_VERIFIED, TN_VERIFIED,
+                       TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER_DISTANCE] = {"cdist for any other p, and cdist's backward op", TN_APPROXIMATE,
+                             TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_OTHER] = {"prod, other norms, reductions of an expanded tensor; on a GPU, those of 2 GiB "
                     "or more, or to float64 from another dtype",
                     TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
@@ -99,6 +103,22 @@ static bool is_huge(const ReductionLayout *layout) {
     return reach * dtype_size(layout->dtype) >= INT32_MAX;
 }
 
+/* cdist_kernel_cuda_impl, in ATen's native/cuda/DistanceKernel.cu; run_parallel_cdist, in
+ * native/cpu/DistanceOpsKernel.cpp */
+static const FidelityRule *plan_distance(ReducePlan *plan, const Formula *formula,
+                                         const EmulationTarget *target, tn_dtype dtype) {
+    const bool is_modelled = formula->reduce_op == REDUCE_SUM && formula->term != TERM_ITSELF &&
+                             formula->term != TERM_POWER;
+    if (target->kind != TARGET_NONE) plan->sums.accumulator = dtype;
+    if (target->kind == TARGET_GPU) plan->sums.order = block_order(256, 1, MERGE_HALVES);
+    if (target->kind == TARGET_CPU) { /* it squares 16 bytes at a time, and fuses the rest */
+        Tree *tree = &plan->sums.order.tree;
+        tree->edges = EDGES_TAIL_LAST;
+        tree->pack = tree->unfused_group = cpu_lanes(dtype) / 2;
+    }
+    return &rules[is_modelled ? RULE_DISTANCE : RULE_OTHER_DISTANCE];
+}
+
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Reduction *reduction = problem;
@@ -108,6 +128,10 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     *plan = (ReducePlan){serial_sums(target), serial_order(),
                          target->kind == TARGET_CPU ? REDUCE_CPU : REDUCE_GPU,
                          math_library_of(target), false};
+    if (formula->is_distance) {
+        *rule = plan_distance(plan, formula, target, result);
+        return TN_OK;
+    }
     *rule = reduction->reduced.count == 0 ? &unrounded_rule : rule_of(formula);
     if (*rule == &unrounded_rule || target->kind == TARGET_NONE) return TN_OK;
 

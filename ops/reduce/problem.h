@@ -29,7 +29,12 @@ typedef struct Formula {
     double divisor; /* the finish divides by this, */
     double root;    /* and then takes this root */
     bool is_mean;
+    bool
+        is_distance; /* cdist's, or its backward op's, for which PyTorch has kernels of their own */
 } Formula;
+
+/* That of vector_norm. */
+Formula norm_formula(double ord);
 
 FORMULA bool is_plain_sum(const Formula *formula) {
     return formula->reduce_op == REDUCE_SUM && formula->term == TERM_ITSELF;

@@ -171,7 +171,7 @@ static tn_status define_std(Call *call, const void *arguments) {
     return run_variance(call, arguments, 2);
 }
 
-static Formula norm_formula(double ord) {
+Formula norm_formula(double ord) {
     if (isinf(ord))
         return (Formula){ord > 0 ? REDUCE_MAX : REDUCE_MIN, TERM_MAGNITUDE, .divisor = 1,
                          .root = 1};

@@ -38,3 +38,24 @@ FORMULA void store_statistic(const Rowwise *rows, char *statistics, int64_t row,
     if (statistics)
         store_value(statistics + row * dtype_size(rows->statistic_dtype), rows->statistic_dtype, x);
 }
+
+/* An RMS norm has none. */
+FORMULA Value load_centre(const Rowwise *rows, int64_t row) {
+    return rows->centre ? load_statistic(rows, rows->centre, row) : 0;
+}
+
+/* The weight of a weight norm's row, which it calls g. */
+FORMULA Value load_gain(const Rowwise *rows, int64_t row) {
+    return load_value(rows->weight + row * dtype_size(rows->affine_dtype), rows->affine_dtype);
+}
+
+/* The gradient of a weight or a bias, if it is wanted. */
+FORMULA void store_affine(const Rowwise *rows, char *gradients, int64_t entry, Value x) {
+    if (gradients)
+        store_value(gradients + entry * dtype_size(rows->affine_dtype), rows->affine_dtype, x);
+}
+
+/* `dot` is the row's sum of v * dw, and `inverse` is 1 / norm. */
+FORMULA Value weight_norm_gradient(Value v, Value dw, Value gain, Value inverse, Value dot) {
+    return gain * inverse * (dw - v * (dot * inverse * inverse));
+}

@@ -1,4 +1,4 @@
-/* layer_norm, native_layer_norm, rms_norm and group_norm. */
+/* layer_norm and rms_norm, with and without their statistics. */
 #include "ops/rowwise/norm.h"
 
 #include "dispatch/op_table.h"
@@ -6,16 +6,8 @@
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <tenon/nn.h>
-
-typedef struct NormArgs {
-    const tn_tensor *input, *weight, *bias;
-    double eps;
-    tn_ints normalized_shape;
-    int64_t num_groups;
-} NormArgs;
 
 static const Param layer_params[] = {
     PARAM(NormArgs, input, TENSOR, REQUIRED), PARAM(NormArgs, normalized_shape, INTS, REQUIRED),
@@ -28,12 +20,6 @@ static const Param rms_params[] = {
     PARAM(NormArgs, normalized_shape, INTS, REQUIRED),
     PARAM(NormArgs, weight, TENSOR, "none"),
     PARAM(NormArgs, eps, FLOAT, "none"),
-};
-
-static const Param group_params[] = {
-    PARAM(NormArgs, input, TENSOR, REQUIRED), PARAM(NormArgs, num_groups, INT, REQUIRED),
-    PARAM(NormArgs, weight, TENSOR, "none"),  PARAM(NormArgs, bias, TENSOR, "none"),
-    PARAM(NormArgs, eps, FLOAT, "1e-5"),
 };
 
 tn_status trailing_rows(Rowwise *rows, Shape *row_shape, const View *input, tn_ints normalized) {
@@ -71,8 +57,8 @@ tn_status take_affine(Call *call, Rowwise *rows, const char **data, const tn_ten
     return dense_data(call, data, *view, row_major(shape->rank));
 }
 
-static tn_status normalise_rows(Call *call, Rowwise *rows, const NormArgs *args,
-                                const Shape *affine_shape, tn_memory_format format) {
+tn_status normalise_rows(Call *call, Rowwise *rows, const NormArgs *args, const Shape *affine_shape,
+                         tn_memory_format format) {
     const View *input = &args->input->view;
     const DimOrder dense = row_major(input->shape.rank);
     View result, output;
@@ -87,7 +73,7 @@ static tn_status normalise_rows(Call *call, Rowwise *rows, const NormArgs *args,
     const bool direct = view_is_dense_in(&result, dense);
     if (!direct) TRY(call_temporary(call, &output, &input->shape, dense, input->dtype));
     rows->output = view_data(direct ? &result : &output);
-    const tn_dtype widest_result = rows->centre ? rows->statistic_dtype : rows->dtype;
+    const tn_dtype widest_result = rows->rstd ? rows->statistic_dtype : rows->dtype;
     TRY(call_kernel(call, FAMILY_ROWWISE,
                     accumulator_type(widest_result, call->device, call->settings), rows));
     return direct ? TN_OK : call_copy(call, &result, &output);
@@ -114,14 +100,12 @@ static tn_status run_trailing(Call *call, const NormArgs *args, RowFunction func
     TRY(trailing_rows(&rows, &row_shape, &args->input->view, args->normalized_shape));
     rows.function = function;
     rows.eps = isnan(args->eps) ? default_eps : args->eps;
-    if (call->op == &op_native_layer_norm) {
-        TRY(give_statistic(call, &rows, &rows.centre, 1, args, 0));
-        TRY(give_statistic(call, &rows, &rows.rstd, 2, args, (double)NAN));
-    }
+    const int last_result = call->op->info.result_count - 1;
+    if (last_result > 1) TRY(give_statistic(call, &rows, &rows.centre, 1, args, 0));
+    if (last_result > 0)
+        TRY(give_statistic(call, &rows, &rows.rstd, last_result, args, (double)NAN));
     return normalise_rows(call, &rows, args, &row_shape, TN_CONTIGUOUS);
 }
-
-static const double DEFAULT_EPS = 1e-5;
 
 static tn_status define_layer_norm(Call *call, const void *arguments) {
     return run_trailing(call, arguments, ROW_LAYER_NORM, DEFAULT_EPS);
@@ -131,27 +115,6 @@ static tn_status define_rms_norm(Call *call, const void *arguments) {
     const NormArgs *args = arguments;
     const tn_dtype dtype = call->given_dtype ? call->given_dtype : args->input->view.dtype;
     return run_trailing(call, args, ROW_RMS_NORM, tn_dtype_describe(value_type(dtype))->epsilon);
-}
-
-static tn_status define_group_norm(Call *call, const void *arguments) {
-    const NormArgs *args = arguments;
-    const View *input = &args->input->view;
-    const int64_t groups = args->num_groups;
-    TRY(require_floating(input->dtype));
-    if (input->shape.rank < 2 || groups <= 0 || input->shape.sizes[1] % groups != 0)
-        return FAIL(TN_ERROR_SHAPE, "the channels (dim 1) of %s do not form %" PRId64 " groups",
-                    view_text(input).chars, groups);
-    const int64_t channels = input->shape.sizes[1],
-                  plane = shape_span(&input->shape, 2, input->shape.rank);
-    Rowwise rows = {ROW_LAYER_NORM,
-                    channels ? input->shape.sizes[0] * groups : 0,
-                    channels / groups * plane,
-                    input->dtype,
-                    .groups = groups,
-                    .plane = plane,
-                    .is_group_norm = true,
-                    .eps = isnan(args->eps) ? DEFAULT_EPS : args->eps};
-    return normalise_rows(call, &rows, args, &(Shape){1, {channels}}, view_format(input));
 }
 
 static const tn_workload_info layer_norm_workload = {
@@ -182,36 +145,22 @@ static const tn_workload_info rms_norm_workload = {
                              SIZED("normalized_shape", "z", SIZES), FIXED("eps", "1e-6"))};
 
 const Op op_rms_norm = {
-    .info = {"rms_norm", "divides by the trailing dims' root mean square", 1,
-             .aten = "rms_norm|_fused_rms_norm", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
-             .workload = &rms_norm_workload},
+    .info = {"rms_norm", "divides by the trailing dims' root mean square", 1, .aten = "rms_norm",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &rms_norm_workload},
     .define = define_rms_norm,
     PARAMS(rms_params),
     .cost = cost_of_one_pass,
     .draw_sample = draw_layer_norm,
 };
 
-static const tn_workload_info group_norm_workload = {
-    &images_shape, ARGUMENTS(SIZED("input", "*", NORMAL), SIZED("weight", "b", NORMAL),
-                             SIZED("bias", "b", NORMAL), FIXED("num_groups", "32"))};
-
-static void draw_group_norm(const Sampler *s) {
-    const int64_t groups = sample_int(s, 1, 3), channels = groups * sample_int(s, 1, 4),
-                  batch = sample_int(s, 0, 4);
-    put_floats(s, "input",
-               joined_shape(SHAPE(batch, channels), sample_shape(s, 0, 2, 60 * s->scale)));
-    put_text(s, "num_groups", "%d", (int)groups);
-    put_affine(s, SHAPE(channels));
-}
-
-const Op op_group_norm = {
-    .info = {"group_norm", "normalises each sample's groups of channels", 1,
-             .aten = "group_norm|native_group_norm(group=num_groups, N=, C=, HxW=)",
-             AUTOCAST(NEVER, TO_FLOAT32), .rounding = TN_ROUNDS, .workload = &group_norm_workload},
-    .define = define_group_norm,
-    PARAMS(group_params),
+const Op op_fused_rms_norm = {
+    .info = {"_fused_rms_norm", "rms_norm, with the inverse of the root mean square", 2,
+             .aten = "_fused_rms_norm", AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS,
+             .workload = &rms_norm_workload},
+    .define = define_rms_norm,
+    PARAMS(rms_params),
     .cost = cost_of_one_pass,
-    .draw_sample = draw_group_norm,
+    .draw_sample = draw_layer_norm,
 };
 
 tn_status tn_layer_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
@@ -234,9 +183,9 @@ tn_status tn_rms_norm(const tn_context *context, tn_tensor **out, const tn_tenso
                     &(NormArgs){input, weight, NULL, eps, .normalized_shape = normalized_shape});
 }
 
-tn_status tn_group_norm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
-                        int64_t num_groups, const tn_tensor *weight, const tn_tensor *bias,
-                        double eps) {
-    return dispatch(&op_group_norm, context, &out,
-                    &(NormArgs){input, weight, bias, eps, .num_groups = num_groups});
+tn_status tn_fused_rms_norm(const tn_context *context, tn_tensor **out, tn_tensor **rstd,
+                            const tn_tensor *input, tn_ints normalized_shape,
+                            const tn_tensor *weight, double eps) {
+    return dispatch(&op_fused_rms_norm, context, (tn_tensor * *[]){out, rstd},
+                    &(NormArgs){input, weight, NULL, eps, .normalized_shape = normalized_shape});
 }

@@ -2,6 +2,7 @@
 
 #include "dispatch/promotion.h"
 #include "ops/reduce/orders.h"
+#include "ops/rowwise/gradient_plan.h"
 #include "ops/rowwise/problem.h"
 #include "runtime/plan_layout.h"
 
@@ -26,7 +27,11 @@ enum {
     RULE_SOFTMAX_BACKWARD,
     RULE_LAYER_NORM,
     RULE_RMS_NORM,
+    RULE_GROUP_NORM,
+    RULE_NORM_BACKWARD,
+    RULE_WEIGHT_NORM,
     RULE_OTHER,
+    RULE_MANY_ROWS,
     RULE_ATTENTION
 };
 
@@ -37,23 +42,24 @@ static const FidelityRule rules[] = {
                                TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
     [RULE_LAYER_NORM] = {"layer_norm", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_RMS_NORM] = {"rms_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
-    [RULE_OTHER] =
-        {"group_norm, logsumexp, layer_norm's backward op, layer_norm with a bias and no weight",
-         TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
-    [RULE_ATTENTION] = {"scaled_dot_product_attention, which PyTorch fuses", TN_APPROXIMATE,
-                        TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_GROUP_NORM] = {"group_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_NORM_BACKWARD] = {"the backward ops of layer_norm, group_norm and rms_norm",
+                            TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_WEIGHT_NORM] = {"weight norm, and its backward op", TN_APPROXIMATE, TN_VERIFIED,
+                          TN_VERIFIED, TN_RESTS_ON_PYTORCH},
+    [RULE_MANY_ROWS] =
+        {"a layer or RMS norm's gradients of weight and bias, over more than 65,536 short rows",
+         TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] = {"logsumexp, layer_norm with a bias and no weight", TN_ASSUMED, TN_ASSUMED,
+                    TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+    [RULE_ATTENTION] = {"scaled_dot_product_attention and its backward op, which PyTorch fuses",
+                        TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
 enum { BIG_BLOCK = 1024, PACK_BYTES = 16 };
 
 static int misalignment(const char *data, tn_dtype dtype, int64_t pack) {
     return (int)((int64_t)(uintptr_t)data / dtype_size(dtype) % pack);
-}
-
-static Order halved_order(int64_t slots) {
-    Order order = strided_order(slots);
-    add_stage(&order, MERGE_HALVES, slots, 1);
-    return order;
 }
 
 static Order gpu_column_order(const Rowwise *rows) {
@@ -125,8 +131,13 @@ static void plan_for_gpu(RowwisePlan *plan, const Rowwise *rows, const tn_device
     case ROW_LOG_SOFTMAX_BACKWARD: plan->sums.order = gpu_softmax_backward_order(rows); break;
     case ROW_LOGSUMEXP: plan->sums.order = gpu_sum_order(&layout, gpu); break;
     case ROW_LAYER_NORM:
-    case ROW_RMS_NORM:
-    case ROW_LAYER_NORM_BACKWARD: plan_gpu_norm(plan, rows); break;
+    case ROW_RMS_NORM: plan_gpu_norm(plan, rows); break;
+    case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD: plan_gpu_input_gradient(plan, rows); break;
+    case ROW_WEIGHT_NORM: /* the kernels of ATen's native/cuda/WeightNorm.cu */
+    case ROW_WEIGHT_NORM_BACKWARD:
+        plan->sums.order = halved_order(rows->has_later_dims ? 64 : 256);
+        break;
     }
 }
 
@@ -171,6 +182,9 @@ static void plan_for_cpu(RowwisePlan *plan, const Rowwise *rows, const Emulation
     case ROW_RMS_NORM:
     case ROW_LOGSUMEXP: plan->sums.order = cpu_sum_order(&layout, target); break;
     case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD:
+    case ROW_WEIGHT_NORM:
+    case ROW_WEIGHT_NORM_BACKWARD:
         plan->sums.order = lane_order(cpu_lanes(rows->dtype), rows->dtype, rows->length);
         break;
     case ROW_SOFTMAX:
@@ -188,31 +202,53 @@ static const FidelityRule *rule_of(const Rowwise *rows) {
     case ROW_SOFTMAX_BACKWARD:
     case ROW_LOG_SOFTMAX_BACKWARD: return &rules[RULE_SOFTMAX_BACKWARD];
     case ROW_LAYER_NORM:
-        return &rules[rows->is_group_norm || has_only_bias ? RULE_OTHER : RULE_LAYER_NORM];
+        if (rows->is_group_norm) return &rules[RULE_GROUP_NORM];
+        return &rules[has_only_bias ? RULE_OTHER : RULE_LAYER_NORM];
     case ROW_RMS_NORM: return &rules[RULE_RMS_NORM];
-    case ROW_LOGSUMEXP:
-    case ROW_LAYER_NORM_BACKWARD: return &rules[RULE_OTHER];
+    case ROW_LOGSUMEXP: return &rules[RULE_OTHER];
+    case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD: return &rules[RULE_NORM_BACKWARD];
+    case ROW_WEIGHT_NORM:
+    case ROW_WEIGHT_NORM_BACKWARD: return &rules[RULE_WEIGHT_NORM];
     }
     return NULL;
+}
+
+static RowwisePlan serial_plan(const EmulationTarget *target) {
+    return (RowwisePlan){serial_sums(target),
+                         target->kind == TARGET_CPU ? ROWWISE_CPU : ROWWISE_GPU,
+                         .math_function = math_library_of(target), .across_planes = serial_order()};
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     RowwisePlan *plan = storage;
-    *plan =
-        (RowwisePlan){serial_sums(target), target->kind == TARGET_CPU ? ROWWISE_CPU : ROWWISE_GPU,
-                      .math_function = math_library_of(target)};
+    *plan = serial_plan(target);
     *rule = rule_of(problem);
     if (target->kind == TARGET_GPU) plan_for_gpu(plan, problem, target->gpu);
     if (target->kind == TARGET_CPU) plan_for_cpu(plan, problem, target);
     return TN_OK;
 }
 
+static tn_status imitate_affine_gradients(void *storage, const FidelityRule **rule,
+                                          const EmulationTarget *target, const void *problem) {
+    RowwisePlan *plan = storage;
+    *plan = serial_plan(target);
+    *rule = rule_of(problem);
+    if (target->kind != TARGET_GPU) return TN_OK;
+    plan_gpu_affine_gradients(plan, problem);
+    if (gpu_splits_rows(problem, target->gpu)) *rule = &rules[RULE_MANY_ROWS];
+    return TN_OK;
+}
+
 static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
     (void)problem;
     *(RowwisePlan *)storage =
-        (RowwisePlan){portable_sums(accumulator), ROWWISE_PORTABLE, .math_function = MATH_PORTABLE};
+        (RowwisePlan){portable_sums(accumulator), ROWWISE_PORTABLE, .math_function = MATH_PORTABLE,
+                      .across_planes = {.kind = ORDER_PAIRWISE}};
     return true;
 }
 
 const Planner rowwise_planner = {&plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};
+const Planner affine_gradients_planner = {&plan_layout, imitate_affine_gradients,
+                                          .plan_portably = plan_portably};

@@ -26,6 +26,8 @@ typedef struct RowwisePlan {
     Tails tails;
     MathLibrary math_function;
     bool reciprocal;
+    /* Not a public field: the order in which a group norm's backward op adds the planes' sums. */
+    Order across_planes;
 } RowwisePlan;
 
-extern const struct Planner rowwise_planner;
+extern const struct Planner rowwise_planner, affine_gradients_planner;

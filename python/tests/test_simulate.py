@@ -59,6 +59,10 @@ FUNCTIONS = [
     lambda x: f.conv1d(x, x[:, :, :3], x[0, 0, :4], stride=2, padding=1),
     lambda x: f.avg_pool2d(x, 2) + f.adaptive_avg_pool2d(x, (3, 4)),
     lambda x: f.group_norm(x, 2) + f.layer_norm(x, [8], x[0, 0]) + f.rms_norm(x, [8], x[0, 1]),
+    lambda x: f.interpolate(x, 11, mode="linear") + f.interpolate(x, 11, mode="nearest-exact"),
+    lambda x: f.interpolate(x[None], scale_factor=(0.6, 1.7), mode="bicubic", antialias=True),
+    lambda x: torch._weight_norm(x, x[:, :1, :1].contiguous(), 0),
+    lambda x: torch.cdist(x, x[0] + 1, 1) + torch.cdist(x, -x, 2, "use_mm_for_euclid_dist"),
     lambda x: f.batch_norm(x, None, None, x[0, :, 0], x[1, :, 0], training=True),
     lambda x: f.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
     lambda x: f.scaled_dot_product_attention(x, x, x, torch.eye(6) > torch.arange(6)[:, None] % 2),
@@ -127,3 +131,21 @@ def test_a_recurrent_layer_is_not_verified_since_a_gpu_calls_cudnn():
     with tenon.simulate() as simulation:
         layer(torch.randn(3, 2, 4))
     assert set(simulation.fidelity) == {"approximate"}
+
+
+def test_gradients_take_the_gpus_own_backward_ops():
+    x, weight = torch.randn(2, 4, 6, 8, requires_grad=True), torch.rand(8, requires_grad=True)
+    dy = torch.randn(x.shape)
+    expected = torch.autograd.grad(f.rms_norm(x, [8], weight, 0.5), (x, weight), dy)
+    with tenon.simulate() as simulation:
+        y = f.rms_norm(x, [8], weight, 0.5)
+        found = torch.autograd.grad(y, (x, weight), dy, retain_graph=True)
+        images = f.interpolate(f.group_norm(x, 2), scale_factor=2, mode="bilinear")
+        f.scaled_dot_product_attention(images, images, images).sum().backward()
+    assert not simulation.uncovered
+    on_h100 = [tenon.tensor(each.detach(), device="sim:h100") for each in (dy, x, weight)]
+    rstd = tenon.ops._fused_rms_norm(on_h100[1], [8], on_h100[2], 0.5)[1]
+    fused = tenon.ops._fused_rms_norm_backward(*on_h100[:2], [8], rstd, on_h100[2])
+    assert [each.tolist() for each in found] == [each.tolist() for each in fused]
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(torch.autograd.grad(y, (x, weight), dy), expected)  # after the block

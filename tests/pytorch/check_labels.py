@@ -13,6 +13,7 @@ from pathlib import Path
 
 import binding
 import cases_activations
+import samples_resample
 import torch
 
 FLAGS = {"matmul_tf32": False, "conv_tf32": True, "cudnn": True, "fp16_accumulation": False}
@@ -63,6 +64,8 @@ def digest(results, arguments):
     """Of all values as float64, with one NaN for all."""
     total = 0
     for tensor in (*results, *(arguments[name] for name in UPDATED if name in arguments)):
+        if tensor is None:  # a gradient that was masked out
+            continue
         values = tensor.cpu().double().contiguous()
         total = zlib.crc32(values.where(~values.isnan(), torch.nan).numpy().tobytes(), total)
     return total
@@ -98,6 +101,8 @@ def in_pytorch(op, arguments, flags):
         return binding.run(op, arguments)
     if op == "median_dim":
         return torch.median(**named)
+    if op in samples_resample.REFERENCES:
+        return samples_resample.REFERENCES[op](**named)
     if op == "vector_norm":
         return [torch.linalg.vector_norm(named.pop("input"), **named)]
     if "_pool" in op or op == "col2im":  # ATen's own, which give the indices too

@@ -71,6 +71,8 @@ def tenon_arguments(op, args, kwargs):
         if arguments.pop(name, value) != value:
             raise UnsupportedError(name)
     arguments.pop("norm_type", None)
+    if op == "interpolate" and "nearest" not in kwargs["mode"] and args[0].dtype == torch.uint8:
+        raise UnsupportedError("uint8 in fixed point")
     if arguments.get("dropout_p"):
         raise UnsupportedError("dropout")
     if op in FLOATING_ONLY and not args[0].is_floating_point():

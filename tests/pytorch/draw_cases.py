@@ -10,6 +10,7 @@ from typing import Any
 import cases_activations
 import cases_conv
 import cases_dtypes
+import cases_resample
 import cases_scatter
 import cases_select
 import cases_transcendental
@@ -228,6 +229,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     batch_norm_backward: 5,
     norm: 8,
     row_backward: 4,
+    **cases_resample.SHARES,
     arithmetic: 10,
     function: 6,
     **cases_activations.SHARES,

@@ -6,6 +6,7 @@ They are PyTorch's own OpInfo samples. Backward ops that have none get them from
 import copy
 import re
 
+import samples_resample
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -188,6 +189,7 @@ DERIVED = {
     "pad": pad_backward,
     "embedding": embedding_backward,
     "native_layer_norm": layer_norm_backward,
+    **samples_resample.DERIVED,
     "native_batch_norm": batch_norm_backward,
     **{f"conv{kind}{n}d": convolution_backward for kind in ("", "_transpose") for n in (1, 2, 3)},
     **{f"{kind}_pool{n}d": pool_backward for kind in POOLS for n in (2, 3)},
@@ -205,6 +207,8 @@ def from_opinfo(ops, device, dtype):
             makers = [advanced_index]
         elif name in ("max", "min", "median"):
             makers = [by_overload]
+        elif name == "interpolate":
+            makers = [samples_resample.from_interpolate]
         elif name in ops and name not in ("to", "normal", "uniform"):
             own = max_pool if name in ("max_pool1d", "max_pool2d", "max_pool3d") else direct
             makers = [own, *filter(None, [DERIVED.get(name)])]

@@ -14,7 +14,7 @@ typedef struct RowwiseJob {
     Value *workspaces;
 } RowwiseJob;
 
-static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
+Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length) {
     Partial total = {0};
     for (int64_t i = 0; i < length; i += RUN)
         total = reduce_merge(
@@ -23,29 +23,71 @@ static Partial sum_pair(const Value *x, const Value *gradient, Value centre, int
     return total;
 }
 
-static void layer_norm_backward(const RowOperands *row, Value *y, const Value *x, const Value *dy) {
+/* Leaves dy * weight in the spare row. */
+static void weigh_gradient(const RowOperands *row, const Value *dy) {
+    const int64_t length = row->length, plane = row->rows->plane;
+    int64_t entry = row->index % row->rows->groups * (length / plane);
+    if (plane == 1) {
+        const Value *weight = read_affine(row->spare, row->weight, entry, length);
+        for (int64_t i = 0; i < length; i++)
+            row->spare[i] = dy[i] * weight[i];
+        return;
+    }
+    for (int64_t first = 0; first < length; first += plane, entry++) {
+        const Value weight =
+            load_value(row->weight.data + entry * row->weight.stride, row->weight.dtype);
+        for (int64_t i = first; i < first + plane; i++)
+            row->spare[i] = dy[i] * weight;
+    }
+}
+
+static void norm_backward(const RowOperands *row, Value *y, const Value *x, const Value *dy) {
     const Rowwise *rows = row->rows;
     const int64_t length = row->length;
-    const Value mean = load_statistic(rows, rows->centre, row->index),
+    const Value mean = load_centre(rows, row->index),
                 rstd = load_statistic(rows, rows->rstd, row->index), share = 1 / (Value)length;
-    const Value *weight = read_affine(row->spare, row->weight, 0, length);
-    for (int64_t i = 0; i < length; i++)
-        row->spare[i] = dy[i] * weight[i];
-    const Partial sums = sum_pair(x, row->spare, mean, length);
+    weigh_gradient(row, dy);
+    Partial sums = sum_pair(x, row->spare, mean, length);
+    if (rows->function == ROW_RMS_NORM_BACKWARD) sums.value = 0;
     for (int64_t i = 0; i < length; i++)
         y[i] = layer_norm_gradient(x[i], row->spare[i], mean, rstd, sums, share);
+}
+
+static void weight_norm_row(const RowOperands *row) {
+    const Value *v = (const Value *)row->x;
+    Value *w = (Value *)row->y;
+    const Value norm = sqrt(sum_pair(v, v, 0, row->length).second),
+                scale = load_gain(row->rows, row->index) / norm;
+    store_statistic(row->rows, row->rows->norm, row->index, norm);
+    for (int64_t i = 0; i < row->length; i++)
+        w[i] = v[i] * scale;
+}
+
+static void weight_norm_backward(const RowOperands *row, Value *dv, const Value *v,
+                                 const Value *dw) {
+    const Rowwise *rows = row->rows;
+    const Value dot = sum_pair(v, dw, 0, row->length).second, gain = load_gain(rows, row->index),
+                inverse = 1 / load_statistic(rows, rows->norm, row->index);
+    store_affine(rows, rows->grad_weight, row->index, dot * inverse);
+    for (int64_t i = 0; i < row->length; i++)
+        dv[i] = weight_norm_gradient(v[i], dw[i], gain, inverse, dot);
 }
 
 static void backward_row(const RowOperands *row) {
     const Value *x = (const Value *)row->x, *dy = (const Value *)row->dy;
     Value *y = (Value *)row->y;
     const int64_t length = row->length;
-    if (row->rows->function == ROW_LAYER_NORM_BACKWARD) {
-        layer_norm_backward(row, y, x, dy);
+    const RowFunction function = row->rows->function;
+    if (function == ROW_LAYER_NORM_BACKWARD || function == ROW_RMS_NORM_BACKWARD) {
+        norm_backward(row, y, x, dy);
+        return;
+    }
+    if (function == ROW_WEIGHT_NORM_BACKWARD) {
+        weight_norm_backward(row, y, x, dy);
         return;
     }
     const Partial sums = sum_pair(x, dy, 0, length);
-    if (row->rows->function == ROW_SOFTMAX_BACKWARD) {
+    if (function == ROW_SOFTMAX_BACKWARD) {
         for (int64_t i = 0; i < length; i++)
             y[i] = x[i] * (dy[i] - sums.second);
         return;
@@ -59,10 +101,15 @@ static bool is_norm(RowFunction function) {
     return function == ROW_LAYER_NORM || function == ROW_RMS_NORM;
 }
 
+/* The other functions read and write the direct dtypes too. */
+static bool takes_values(RowFunction function) {
+    return is_backward(function) || function == ROW_WEIGHT_NORM;
+}
+
 /* How many short rows fit in one run, with each padded to whole vectors. */
 static int64_t rows_at_once(const Rowwise *rows) {
     const bool takes_several = is_norm(rows->function) ||
-                               (!is_backward(rows->function) && rows->length <= SHORT_SOFTMAX_ROW);
+                               (!takes_values(rows->function) && rows->length <= SHORT_SOFTMAX_ROW);
     return takes_several
                ? clamp_i64(RUN / round_up(rows->length, VECTOR_LANES), 1, SHORT_ROWS_AT_ONCE)
                : 1;
@@ -84,7 +131,9 @@ static void rows_task(const void *context, int64_t task, int worker) {
     const bool converts = row.dtype != rows->dtype;
     void (*const compute)(const RowOperands *) = is_backward(rows->function) ? backward_row
                                                  : is_norm(rows->function)   ? normalise_row
-                                                                             : softmax_row;
+                                                 : rows->function == ROW_WEIGHT_NORM
+                                                     ? weight_norm_row
+                                                     : softmax_row;
     const int64_t at_once = converts ? 1 : rows_at_once(rows);
     Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
           *dy = x + job->x_size;
@@ -107,7 +156,7 @@ static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *r
                                 const char *data, const Value *neutral) {
     *affine = data ? (Affine){data, rows->affine_dtype, dtype_size(rows->affine_dtype)}
                    : (Affine){(const char *)neutral, VALUE_DTYPE, 0};
-    const int64_t count = rows->groups * rows->length / rows->plane;
+    const int64_t count = affine_count(rows);
     if (rows->rows < ROWS_TO_WIDEN_AFFINE || count > RUN) return TN_OK;
     void *memory;
     TRY(launch->scratch(launch, &memory, count * (int64_t)sizeof(Value)));
@@ -118,7 +167,7 @@ static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *r
 
 static RowwiseJob plan_job(const Rowwise *rows) {
     const bool backward = is_backward(rows->function);
-    const tn_dtype dtype = backward ? VALUE_DTYPE : direct_dtype(rows->dtype);
+    const tn_dtype dtype = takes_values(rows->function) ? VALUE_DTYPE : direct_dtype(rows->dtype);
     const int64_t size = dtype_size(rows->dtype), bytes = rows->length * size,
                   pitch = round_up(rows->length, CACHE_LINE);
     const bool converts = dtype != rows->dtype;

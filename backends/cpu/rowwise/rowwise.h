@@ -6,6 +6,7 @@
 
 #define softmax_row VARIANT(softmax_row)
 #define normalise_row VARIANT(normalise_row)
+#define sum_pair VARIANT(sum_pair)
 
 /* A norm's weight or bias. */
 typedef struct Affine {
@@ -33,6 +34,8 @@ typedef struct RowOperands {
 void softmax_row(const RowOperands *row);
 /* Layer, group or RMS norm. */
 void normalise_row(const RowOperands *row);
+/* The sum of the gradient, and that of gradient * (x - centre). */
+Partial sum_pair(const Value *x, const Value *gradient, Value centre, int64_t length);
 
 static inline const Value *read_affine(Value *buffer, Affine affine, int64_t first, int64_t count) {
     const char *data = affine.data + first * affine.stride;

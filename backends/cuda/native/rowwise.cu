@@ -115,19 +115,41 @@ __device__ void normalise(const StreamedRow<FUNCTION, Access> &row, const Rowwis
 }
 
 template <RowFunction FUNCTION, typename Access>
-__device__ void layer_norm_backward(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
+__device__ void norm_backward(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
     const int64_t index = min_i64(row.index, rows.rows - 1);
-    const Value mean = load_statistic(&rows, rows.centre, index),
-                rstd = load_statistic(&rows, rows.rstd, index), share = 1 / Value(rows.length);
+    const Value mean = load_centre(&rows, index), rstd = load_statistic(&rows, rows.rstd, index),
+                share = 1 / Value(rows.length);
     const Partial sums = {
-        row.template sum<0, true>([](Element e) { return e.dy * e.weight; }),
+        rows.function == ROW_RMS_NORM_BACKWARD ? 0 : row.template sum<0, true>([](Element e) {
+            return e.dy * e.weight;
+        }),
         row.template sum<1, true>([&](Element e) { return e.dy * e.weight * (e.x - mean); }), 0};
     row.template map<true>([&](Element e) {
         return layer_norm_gradient(e.x, e.dy * e.weight, mean, rstd, sums, share);
     });
 }
 
-// ROW_SOFTMAX and ROW_LAYER_NORM stand for their kin too.
+template <RowFunction FUNCTION, typename Access>
+__device__ void weight_norm(const StreamedRow<FUNCTION, Access> &row, const Rowwise &rows) {
+    const Value norm = sqrt(row.template sum<0>([](Element e) { return e.x * e.x; }));
+    const Value scale = load_gain(&rows, min_i64(row.index, rows.rows - 1)) / norm;
+    row.record(rows.norm, norm);
+    row.map([&](Element e) { return e.x * scale; });
+}
+
+template <RowFunction FUNCTION, typename Access>
+__device__ void weight_norm_backward(const StreamedRow<FUNCTION, Access> &row,
+                                     const Rowwise &rows) {
+    const int64_t index = min_i64(row.index, rows.rows - 1);
+    const Value gain = load_gain(&rows, index),
+                inverse = 1 / load_statistic(&rows, rows.norm, index);
+    const Value dot = row.template sum<0>([](Element e) { return e.x * e.dy; });
+    if (row.length > 0 && thread_in_group() == 0)
+        store_affine(&rows, rows.grad_weight, index, dot * inverse);
+    row.map([&](Element e) { return weight_norm_gradient(e.x, e.dy, gain, inverse, dot); });
+}
+
+// ROW_SOFTMAX, ROW_LAYER_NORM and ROW_LAYER_NORM_BACKWARD stand for their kin too.
 template <RowFunction FUNCTION, typename Access>
 __global__ void __launch_bounds__(WIDEST_BLOCK) map_rows(const __grid_constant__ RowJob job) {
     announce_start();
@@ -137,7 +159,9 @@ __global__ void __launch_bounds__(WIDEST_BLOCK) map_rows(const __grid_constant__
                                                index < job.rows.rows ? job.rows.length : 0};
     if constexpr (FUNCTION == ROW_SOFTMAX) exponentiate(row, job.rows);
     if constexpr (FUNCTION == ROW_LAYER_NORM) normalise(row, job.rows);
-    if constexpr (FUNCTION == ROW_LAYER_NORM_BACKWARD) layer_norm_backward(row, job.rows);
+    if constexpr (FUNCTION == ROW_LAYER_NORM_BACKWARD) norm_backward(row, job.rows);
+    if constexpr (FUNCTION == ROW_WEIGHT_NORM) weight_norm(row, job.rows);
+    if constexpr (FUNCTION == ROW_WEIGHT_NORM_BACKWARD) weight_norm_backward(row, job.rows);
     if constexpr (FUNCTION == ROW_SOFTMAX_BACKWARD) {
         const Value dot = row.template sum<0>([](Element e) { return e.x * e.dy; });
         row.map([&](Element e) { return e.x * (e.dy - dot); });
@@ -160,7 +184,10 @@ RowKernel choose_kernel(RowFunction function) {
     case ROW_RMS_NORM: return map_rows<ROW_LAYER_NORM, Access>;
     case ROW_SOFTMAX_BACKWARD: return map_rows<ROW_SOFTMAX_BACKWARD, Access>;
     case ROW_LOG_SOFTMAX_BACKWARD: return map_rows<ROW_LOG_SOFTMAX_BACKWARD, Access>;
-    case ROW_LAYER_NORM_BACKWARD: return map_rows<ROW_LAYER_NORM_BACKWARD, Access>;
+    case ROW_LAYER_NORM_BACKWARD:
+    case ROW_RMS_NORM_BACKWARD: return map_rows<ROW_LAYER_NORM_BACKWARD, Access>;
+    case ROW_WEIGHT_NORM: return map_rows<ROW_WEIGHT_NORM, Access>;
+    case ROW_WEIGHT_NORM_BACKWARD: return map_rows<ROW_WEIGHT_NORM_BACKWARD, Access>;
     }
     return nullptr;
 }

@@ -244,7 +244,8 @@ tn_status launch_rows(const Launch *launch, const ResidentRowsJob &job) {
 
 bool rows_can_reside(const Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
-    const bool has_kernel = !is_backward(rows.function) && rows.function != ROW_LOGSUMEXP;
+    const bool has_kernel = !is_backward(rows.function) && rows.function != ROW_LOGSUMEXP &&
+                            rows.function != ROW_WEIGHT_NORM;
     const int values =
         packs_fit(rows) ? VALUES_PER_THREAD<Packed<TN_FLOAT32>> : VALUES_PER_THREAD<Single>;
     const int64_t blocks = ceil_div(rows.length, MOST_GROUP_THREADS * values);

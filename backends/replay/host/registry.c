@@ -11,6 +11,7 @@ DECLARE_BUILDS(host_conv);
 Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
 DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
+DECLARE_BUILDS(cpu_interpolate);
 DECLARE_BUILDS(scan_pairwise);
 DECLARE_BUILDS(host_scan);
 DECLARE_BUILDS(sum_pairwise);
@@ -50,6 +51,9 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
         {{"replay_scaled_gemm", "any float8 matmul that follows a plan"},
          .run = {IN_FLOAT32(host_scaled_gemm)}}),
     [FAMILY_ROWWISE] = rowwise_kernels,
+    [FAMILY_INTERPOLATE] = KERNEL_LIST(
+        {{"interpolate", "any interpolation, and its gradient"},
+         .run = {IN_FLOATS(cpu_interpolate), IN_FLOAT80(cpu_interpolate)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan_pairwise", "running sums in pairwise order"},
          .run = {IN_FLOATS(scan_pairwise), IN_FLOAT80(scan_pairwise)},

@@ -214,7 +214,7 @@ bool suits_host_rows(const Launch *launch, const void *problem) {
     const Rowwise *rows = problem;
     const bool has_planes = is_norm(rows->function) && (rows->groups > 1 || rows->plane > 1);
     return rows->dtype != TN_FLOAT64 && !is_backward(rows->function) && !has_planes &&
-           is_portable_plan(launch->plan) &&
+           rows->function != ROW_WEIGHT_NORM && is_portable_plan(launch->plan) &&
            (rows->rows >= launch->threads || rows->length <= 4L * GRAIN);
 }
 #endif

@@ -1,6 +1,6 @@
 """Has calls on CPU tensors take the route that they would take on a GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch._decomp import decompositions
 
 from tenon._torch.blocks import recurrent, transformer
 from tenon._torch.blocks.casts import is_narrow, widened
-from tenon._torch.blocks.whole import in_one_piece
+from tenon._torch.blocks.whole import Gradients, in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.counterparts import Cast, aten_ops
 from tenon._torch.interception.exactness import names
@@ -22,13 +22,7 @@ _TAKE_DTYPE = aten_ops(lambda counterpart: "dtype" in counterpart.op.kinds)
 
 # What autocast runs in float32 on a GPU but not on a CPU: by converting the inputs, or by dtype.
 # The names here are of ATen ops that Tenon has no op for.
-WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names(
-    """cosine_similarity dist pdist renorm
-    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d upsample_trilinear3d _upsample_bicubic2d_aa
-    _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d"""
-)
+WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names("cosine_similarity dist pdist renorm")
 GIVEN_DTYPE = _WIDER_ON_GPU & _TAKE_DTYPE
 
 
@@ -60,16 +54,31 @@ def _softmax(call: AtenCall) -> Any:
     return in_one_piece(call) if call.named.get("dtype") else unrouted(call)
 
 
-def _rms_norm(call: AtenCall) -> Any:
+def rms_norm(call: AtenCall, gradients: Gradients | None = None) -> Any:
     """A GPU has one kernel for it, unless the weight has a dtype of its own."""
     if len({tensor.dtype for tensor in call.tensors}) > 1:
         return _rms_norm_in_parts(call)
-    return in_one_piece(call, parts=_rms_norm_in_parts)
+    return in_one_piece(call, parts=_rms_norm_in_parts, gradients=gradients)
+
+
+def _fused_rms_norm(call: AtenCall) -> AtenCall:
+    given = [call.named.get(name) for name in ("input", "normalized_shape", "weight", "eps")]
+    return AtenCall(aten._fused_rms_norm.default, tuple(given), {})
 
 
 def _rms_norm_in_parts(call: AtenCall) -> Any:
-    given = [call.named.get(name) for name in ("input", "normalized_shape", "weight", "eps")]
-    return AtenCall(aten._fused_rms_norm.default, tuple(given), {}).run_in_parts()[0]
+    return _fused_rms_norm(call).run_in_parts()[0]
+
+
+def _rms_norm_gradients(call: AtenCall, gradient: Any, needs: Sequence[bool]) -> Any:
+    """A GPU has one kernel for them too."""
+    fused = _fused_rms_norm(call)
+    (x, shape, weight, _), rstd = fused.args, fused.run_whole()[1]
+    mask = [*needs, False][:2]
+    try:
+        return aten._fused_rms_norm_backward(gradient, x, shape, rstd, weight, mask)[: len(needs)]
+    except NotImplementedError:  # on a CPU, after the block has ended
+        return None
 
 
 def _allclose(call: AtenCall) -> bool:
@@ -97,7 +106,7 @@ ROUTES: dict[Any, Route] = {
     **recurrent.ROUTES,
     aten.softmax.int: partial(_with_float32_result, _softmax),
     aten.log_softmax.int: partial(_with_float32_result, _softmax),
-    aten.rms_norm.default: _rms_norm,
+    aten.rms_norm.default: partial(rms_norm, gradients=_rms_norm_gradients),
     **dict.fromkeys((aten.index_put.default, aten.scatter_add.default), _promoted),
     aten.allclose.default: _allclose,
 }

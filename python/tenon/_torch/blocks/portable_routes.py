@@ -89,6 +89,7 @@ PORTABLE_ROUTES = RouteTable(
         aten.tensordot.default: _tensordot,
         aten.einsum.default: _einsum,
         aten.dropout.default: _dropout,
+        aten.rms_norm.default: gpu_routes.rms_norm,  # whose portable gradients come from its parts
         aten.scaled_dot_product_attention.default: _attention,
     },
 )

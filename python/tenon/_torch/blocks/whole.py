@@ -12,6 +12,8 @@ from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import Route, without_routes
 
 Function = Callable[..., Any]
+Gradients = Callable[[AtenCall, Any, Sequence[bool]], Any]
+"""From a call, its result's gradient and which of its tensors need one, to theirs; or None."""
 _TENSOR = object()
 
 
@@ -20,10 +22,11 @@ def in_one_piece(
     whole: Route = AtenCall.run_whole,
     parts: Route = AtenCall.run,
     within: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    gradients: Gradients | None = None,
 ) -> Any:
     """`whole` gives the results, and `parts` their derivatives, which are taken `within` a block.
 
-    Neither is routed or autocast.
+    `gradients` is tried first for a plain backward pass. None of them is routed or autocast.
     """
     leaves, structure = tree_flatten((call.args, call.kwargs))
     tensors = list(filter(torch.is_tensor, leaves))
@@ -39,13 +42,17 @@ def in_one_piece(
 
         return function
 
-    return _Whole.apply(_Ways(of_tensors(whole), of_tensors(parts), within), *tensors)
+    def backward(gradient: Any, needs: Sequence[bool], *values: Any) -> Any:
+        return gradients and of_tensors(lambda own: gradients(own, gradient, needs))(*values)
+
+    return _Whole.apply(_Ways(of_tensors(whole), of_tensors(parts), backward, within), *tensors)
 
 
 @dataclass(frozen=True)
 class _Ways:
     whole: Function
     parts: Function
+    backward: Function
     within: Callable[[], AbstractContextManager[Any]]
 
 
@@ -65,9 +72,12 @@ class _Whole(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
-        needs = context.needs_input_grad[1:]
-        function, inputs = _of_some(context.ways.parts, context.saved_tensors, needs)
+        needs, tensors = context.needs_input_grad[1:], context.saved_tensors
         gradient = gradients if len(gradients) > 1 else gradients[0]
+        is_plain = not torch.is_grad_enabled() and not _are_transformed([*tensors, *gradients])
+        if is_plain and (all_at_once := context.ways.backward(gradient, needs, *tensors)):
+            return None, *all_at_once
+        function, inputs = _of_some(context.ways.parts, tensors, needs)
         with context.ways.within():
             found = iter(_pull_back(function, inputs, gradient))
         return None, *(next(found) if need else None for need in needs)
@@ -106,9 +116,13 @@ def _of_some(
     return restricted, [x for x, is_chosen in pairs if is_chosen]
 
 
+def _are_transformed(tensors: Sequence[Any]) -> bool:
+    return any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors))
+
+
 def _pull_back(function: Function, inputs: list[Any], gradient: Any) -> Any:
     """torch.func refuses saved-tensor hooks, and autograd alone cannot see through torch.func."""
-    if any(map(torch._C._functorch.is_functorch_wrapped_tensor, inputs)):
+    if _are_transformed(inputs):
         return torch.func.vjp(function, *inputs)[1](gradient)
     is_higher_order = torch.is_grad_enabled()
     with torch.enable_grad():

@@ -1,5 +1,6 @@
 """From an ATen call to the Tenon op that does its arithmetic."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -137,7 +138,31 @@ def scaled_mm_v2(given: Arguments) -> Translation | None:
 
 def attention(given: Arguments) -> Translation:
     given["enable_gqa"] = given["query"].shape[-3:-2] > given["key"].shape[-3:-2]
-    return Translation("scaled_dot_product_attention", given)
+    if "grad_out" not in given:
+        return Translation("scaled_dot_product_attention", given)
+    count = len(given.get("output_mask", "qkv"))  # only one kernel gives the mask's gradient
+    return Translation("scaled_dot_product_attention_backward", given, lambda dx, _: dx[:count])
+
+
+def interpolation(name: str) -> Rule:
+    """An ATen op's name holds the mode, as _upsample_nearest_exact2d_backward's does."""
+    mode = re.findall(r"upsample_(\D+)", name)[0].replace("_", "-")
+
+    def rule(given: Arguments) -> Translation:
+        if "scales" in given:
+            given["scales_w"] = given.pop("scales")
+        size, arguments = given.pop("output_size"), {"mode": mode, "antialias": "_aa" in name}
+        if "grad_output" in given:
+            return Translation("interpolate_backward", {**given, **arguments})
+        return Translation("interpolate", {**given, **arguments, "size": size})
+
+    return rule
+
+
+def distance(given: Arguments) -> Translation:
+    by_matmul = "use_mm_for_euclid_dist"
+    modes = f"{by_matmul}_if_necessary", by_matmul, f"donot_{by_matmul}"
+    return Translation("cdist", {**given, "compute_mode": modes[given.get("compute_mode", 0)]})
 
 
 def recurrent(op: str) -> Rule:
@@ -183,10 +208,10 @@ RULES: dict[str, Rule] = {
     "native_batch_norm_backward": batch_norm_backward,
     "cudnn_batch_norm_backward": lambda given: batch_norm_backward({**given, "train": True}),
     "_scaled_mm_v2": scaled_mm_v2,
-    "_scaled_dot_product_flash_attention_for_cpu": attention,
-    "_scaled_dot_product_flash_attention": attention,
-    "_scaled_dot_product_efficient_attention": attention,
-    "_scaled_dot_product_cudnn_attention": attention,
+    **{name: attention for name in COUNTERPARTS if name.startswith("_scaled_dot_product")},
+    **{name: interpolation(name) for name in COUNTERPARTS if "upsample" in name},
+    "_cdist_forward": distance,
+    "_euclidean_dist": lambda given: distance({**given, "compute_mode": 1}),
 }
 
 

@@ -124,14 +124,6 @@ def _holds_threshold(call: "AtenCall") -> bool:
     return bool(dtype.itemsize != 2 or torch.tensor(threshold, dtype=dtype).item() == threshold)
 
 
-def _repeats_pixels(call: "AtenCall") -> bool:
-    """Kernels find the nearest pixel in floating point, which is exact for a power of two."""
-    sizes = zip(call.named["output_size"], call.args[0].shape[2:], strict=False)
-    factors = {new / old for new, old in sizes if old}
-    factors |= {value for name, value in call.named.items() if name.startswith("scales") and value}
-    return len(factors) == 1 and factors <= {1, 2, 4, 8, 16, 32}
-
-
 def _are_equal(a: Any, b: Any) -> Any:
     return (a == b) | (a.isnan() & b.isnan())
 
@@ -201,7 +193,6 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
     "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
     "threshold": _holds_threshold,
     "threshold_backward": _holds_threshold,
-    **{f"upsample_nearest{rank}d": _repeats_pixels for rank in (1, 2, 3)},
     **dict.fromkeys(aten_ops_with(Rounding.SELECTS_INDEX), _has_one_winner),
     "median": _has_one_winner,
     "sort": _sorts_without_ties,

@@ -1,0 +1,184 @@
+/* scaled_dot_product_attention's backward op, built from other ops. */
+#include "dispatch/op_table.h"
+#include "ops/attention/scores.h"
+#include "ops/attention/weighing.h"
+#include "ops/pointwise/launch.h"
+#include "ops/rowwise/softmax.h"
+#include "ops/samples.h"
+
+#include <tenon/nn.h>
+
+enum { OF_QUERY, OF_KEY, OF_VALUE, OF_MASK, GRADIENTS };
+
+static const Param backward_params[] = {
+    PARAM(AttentionArgs, grad_out, TENSOR, REQUIRED),
+    PARAM(AttentionArgs, query, TENSOR, REQUIRED),
+    PARAM(AttentionArgs, key, TENSOR, REQUIRED),
+    PARAM(AttentionArgs, value, TENSOR, REQUIRED),
+    PARAM(AttentionArgs, attn_mask, TENSOR, "none"),
+    PARAM(AttentionArgs, dropout_p, FLOAT, "0"),
+    PARAM(AttentionArgs, is_causal, BOOL, "false"),
+    PARAM(AttentionArgs, scale, FLOAT, "none"),
+    PARAM(AttentionArgs, enable_gqa, BOOL, "false"),
+    PARAM(AttentionArgs, output_mask, INTS, "[true, true, true, false]"),
+};
+
+static tn_status check_output_choice(const AttentionArgs *args) {
+    if (args->output_mask.count != GRADIENTS)
+        return FAIL(TN_ERROR_ARGUMENT, "'output_mask' needs %d entries, not %d", GRADIENTS,
+                    args->output_mask.count);
+    if (args->output_mask.values[OF_MASK] && !is_floating(tn_tensor_dtype(args->attn_mask)))
+        return FAIL(TN_ERROR_ARGUMENT, "only a floating 'attn_mask' has a gradient");
+    return TN_OK;
+}
+
+static tn_status check_gradient(const AttentionArgs *args, const Scored *scored) {
+    View result = {.dtype = args->query->view.dtype};
+    TRY(weighed_shape(&result.shape, &scored->scores, &scored->value));
+    return check_alike(&args->grad_out->view, "grad_out", &result, "the attention's result");
+}
+
+/* Undoes a broadcast from `shape`. The sums keep their dims. */
+static tn_status sum_broadcast(Call *call, View *gradient, const Shape *shape) {
+    const int leading = gradient->shape.rank - shape->rank;
+    int64_t dims[MAX_DIMS];
+    int count = 0;
+    for (int d = 0; d < gradient->shape.rank; d++)
+        if (gradient->shape.sizes[d] != (d < leading ? 1 : shape->sizes[d - leading]))
+            dims[count++] = d;
+    if (count > 0) {
+        tn_tensor **sums = call_slot(call);
+        TRY(tn_sum(call->context, sums, AS_TENSOR(*gradient), (tn_ints){dims, count}, true,
+                   TN_NO_DTYPE));
+        *gradient = (*sums)->view;
+    }
+    return ensure_shape(call, gradient, shape);
+}
+
+/* Adds up the gradients of the copies of each head, which are neighbours along dim -3. */
+static tn_status sum_shared_heads(Call *call, View *gradient, const Shape *repeated,
+                                  const Shape *shape) {
+    TRY(sum_broadcast(call, gradient, repeated));
+    if (same_shape(repeated, shape)) return TN_OK;
+    const int64_t heads = shape_span(shape, 0, shape->rank - 2),
+                  head_size = shape_span(shape, shape->rank - 2, shape->rank),
+                  copies = repeated->sizes[shape->rank - 3] / shape->sizes[shape->rank - 3];
+    TRY(ensure_shape(call, gradient, &SHAPE(heads, copies, head_size)));
+    TRY(sum_broadcast(call, gradient, &SHAPE(heads, 1, head_size)));
+    return ensure_shape(call, gradient, shape);
+}
+
+static View transposed(View view) {
+    view_transpose(&view, view.shape.rank - 1, view.shape.rank - 2);
+    return view;
+}
+
+static tn_status multiply(Call *call, View *product, View a, View b) {
+    tn_tensor **result = call_slot(call);
+    TRY(tn_matmul(call->context, result, AS_TENSOR(a), AS_TENSOR(b)));
+    *product = (*result)->view;
+    return TN_OK;
+}
+
+/* `scored->scores` holds the weights by now. */
+static tn_status differentiate_scores(Call *call, View *of_scores, const Scored *scored, View dy) {
+    TRY(multiply(call, of_scores, dy, transposed(scored->value)));
+    TRY(sum_broadcast(call, of_scores, &scored->scores.shape));
+    tn_tensor *in_place = AS_TENSOR(*of_scores);
+    return tn_softmax_backward_data(call->context, &in_place, in_place, AS_TENSOR(scored->scores),
+                                    -1, of_scores->dtype);
+}
+
+static tn_status find_gradients(Call *call, View *found, const Scored *scored,
+                                const AttentionArgs *args) {
+    const int64_t *wanted = args->output_mask.values;
+    View dy = args->grad_out->view, of_scores;
+    TRY(ensure_dtype(call, &dy, scored->scores.dtype));
+    TRY(launch_masked_softmax(call, &scored->scores));
+    TRY(differentiate_scores(call, &of_scores, scored, dy));
+    if (wanted[OF_QUERY]) {
+        TRY(multiply(call, &found[OF_QUERY], of_scores, scored->key));
+        TRY(sum_broadcast(call, &found[OF_QUERY], &args->query->view.shape));
+        tn_tensor *in_place = AS_TENSOR(found[OF_QUERY]);
+        TRY(tn_mul(call->context, &in_place, in_place, scored->scale));
+    }
+    if (wanted[OF_KEY]) {
+        TRY(multiply(call, &found[OF_KEY], transposed(of_scores), scored->scaled_query));
+        TRY(sum_shared_heads(call, &found[OF_KEY], &scored->key.shape, &args->key->view.shape));
+    }
+    if (wanted[OF_VALUE]) {
+        TRY(multiply(call, &found[OF_VALUE], transposed(scored->scores), dy));
+        TRY(sum_shared_heads(call, &found[OF_VALUE], &scored->value.shape,
+                             &args->value->view.shape));
+    }
+    found[OF_MASK] = of_scores;
+    return wanted[OF_MASK] ? sum_broadcast(call, &found[OF_MASK], &args->attn_mask->view.shape)
+                           : TN_OK;
+}
+
+static tn_status define_backward(Call *call, const void *arguments) {
+    const AttentionArgs *args = arguments;
+    const tn_tensor *const models[GRADIENTS] = {args->query, args->key, args->value,
+                                                args->attn_mask};
+    Scored scored;
+    View found[GRADIENTS], results[GRADIENTS];
+    TRY(check_output_choice(args));
+    TRY(score_keys(call, &scored, args));
+    TRY(check_gradient(args, &scored));
+    TRY(find_gradients(call, found, &scored, args));
+    for (int i = 0; i < GRADIENTS; i++) {
+        if (!args->output_mask.values[i]) continue;
+        const View *model = &models[i]->view;
+        TRY(call_result(
+            call, &results[i], i,
+            (ResultSpec){&model->shape, model->dtype, row_major(model->shape.rank), TAKES_ANY}));
+    }
+    for (int i = 0; i < GRADIENTS; i++)
+        if (args->output_mask.values[i]) TRY(launch_convert(call, &results[i], &found[i]));
+    return TN_OK;
+}
+
+/* Three matmuls run over the query's elements, and two over the result's. */
+static tn_cost backward_cost(const FinishedCall *call) {
+    const AttentionArgs *args = call->arguments;
+    const double elements = 3 * elements_in(args->query) + 2 * elements_in(args->grad_out);
+    return cost_of_multiply_adds(call, elements * trailing_size(args->key, 2));
+}
+
+static const tn_workload_info backward_workload = {
+    &heads_shape, ARGUMENTS(SIZED("query", "*", NORMAL), SIZED("key", "*", NORMAL),
+                            SIZED("value", "*", NORMAL), SIZED("grad_out", "*", NORMAL))};
+
+/* The fused kernels' own backward ops take what their forward ops saved. */
+#define SAVED "out=, logsumexp=, philox_seed=, philox_offset="
+#define PACKED "cum_seq_q=, cum_seq_k=, max_q=, max_k="
+
+const Op op_attention_backward = {
+    .info = {"scaled_dot_product_attention_backward",
+             "the gradients of query, key, value and a floating mask", GRADIENTS,
+             .aten = "_scaled_dot_product_flash_attention_for_cpu_backward(out=, logsumexp=)|"
+                     "_scaled_dot_product_flash_attention_backward(" SAVED ", " PACKED ")|"
+                     "_scaled_dot_product_efficient_attention_backward(grad_out_=grad_out, "
+                     "attn_bias=attn_mask, grad_input_mask=output_mask, " SAVED ")|"
+                     "_scaled_dot_product_cudnn_attention_backward(attn_bias=attn_mask, " SAVED
+                     ", " PACKED ")",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .noise = TN_NOISE_ATTENTION,
+             .workload = &backward_workload},
+    .define = define_backward,
+    PARAMS(backward_params),
+    .cost = backward_cost,
+    .draw_sample = draw_attention,
+};
+
+tn_status tn_scaled_dot_product_attention_backward(
+    const tn_context *context, tn_tensor **grad_query, tn_tensor **grad_key, tn_tensor **grad_value,
+    tn_tensor **grad_attn_mask, const tn_tensor *grad_out, const tn_tensor *query,
+    const tn_tensor *key, const tn_tensor *value, const tn_tensor *attn_mask, bool is_causal,
+    double scale, bool enable_gqa) {
+    const tn_ints mask =
+        TN_INTS(grad_query != NULL, grad_key != NULL, grad_value != NULL, grad_attn_mask != NULL);
+    const AttentionArgs args = {query,     key,   value,      attn_mask, 0,
+                                is_causal, scale, enable_gqa, grad_out,  mask};
+    return dispatch(&op_attention_backward, context,
+                    (tn_tensor * *[]){grad_query, grad_key, grad_value, grad_attn_mask}, &args);
+}

@@ -1,0 +1,84 @@
+#include "ops/attention/scores.h"
+
+#include "ops/attention/plan.h"
+#include "ops/index/triangle.h"
+#include "ops/pointwise/launch.h"
+
+#include <math.h>
+#include <tenon/ops.h>
+
+static tn_status check_arguments(const AttentionArgs *args) {
+    const View *q = &args->query->view, *k = &args->key->view, *v = &args->value->view;
+    const int fewest_dims = args->enable_gqa ? 3 : 2;
+    const bool dtypes_fit = is_floating(q->dtype) && k->dtype == q->dtype && v->dtype == q->dtype;
+    if (!dtypes_fit ||
+        min_i64(q->shape.rank, min_i64(k->shape.rank, v->shape.rank)) < fewest_dims ||
+        size_from_end(q, 1) != size_from_end(k, 1) || size_from_end(k, 2) != size_from_end(v, 2))
+        return FAIL(dtypes_fit ? TN_ERROR_SHAPE : TN_ERROR_DTYPE,
+                    "expected [..., L, E], [..., S, E] and [..., S, V] of one floating dtype, not "
+                    "%s, %s and %s",
+                    view_text(q).chars, view_text(k).chars, view_text(v).chars);
+    const tn_dtype mask = tn_tensor_dtype(args->attn_mask);
+    if (args->attn_mask && mask != TN_BOOL && mask != TN_FLOAT32 && mask != q->dtype)
+        return FAIL(TN_ERROR_DTYPE, "'attn_mask' is %s, not bool, float32 or the query's dtype",
+                    tn_dtype_name(mask));
+    if (args->attn_mask && args->is_causal)
+        return FAIL(TN_ERROR_ARGUMENT, "give 'attn_mask' or 'is_causal', not both");
+    return args->dropout_p == 0 ? TN_OK : FAIL(TN_ERROR_UNSUPPORTED, "dropout is not supported");
+}
+
+/* Repeats each head (dim -3) in place, until there are as many as the query has. */
+static tn_status repeat_heads(Call *call, View *view, const View *query) {
+    const int dim = view->shape.rank - 3;
+    const int64_t heads = view->shape.sizes[dim], wanted = size_from_end(query, 3);
+    if (heads == 0 || wanted % heads != 0 || view->shape.rank == MAX_DIMS)
+        return FAIL(TN_ERROR_SHAPE, "the heads of %s cannot be shared among those of %s",
+                    view_text(view).chars, view_text(query).chars);
+    Shape shape = view->shape;
+    shape.sizes[dim] = wanted;
+    TRY(shape_check(&shape));
+    view_insert_dim(view, dim + 1);
+    view->shape.sizes[dim + 1] = wanted / heads;
+    view->strides[dim + 1] = 0;
+    return ensure_shape(call, view, &shape);
+}
+
+static tn_status apply_mask(Call *call, tn_tensor **scores, const AttentionArgs *args) {
+    const View *view = &(*scores)->view;
+    tn_tensor *mask = (tn_tensor *)args->attn_mask, **excluded = call_slot(call);
+    if (args->is_causal)
+        TRY(lower_triangle(call, &mask, size_from_end(view, 2), size_from_end(view, 1), 0));
+    if (!mask) return TN_OK;
+    View broadcast;
+    if (!view_broadcast(&broadcast, &mask->view, &view->shape))
+        return FAIL(TN_ERROR_SHAPE, "'attn_mask' is %s, which does not broadcast to the scores' %s",
+                    view_text(&mask->view).chars, ints_text(shape_ints(&view->shape)).chars);
+    if (mask->view.dtype != TN_BOOL) return tn_add(call->context, scores, *scores, mask, 1);
+    TRY(tn_number_float(excluded, -(double)INFINITY));
+    return tn_where(call->context, scores, mask, *scores, *excluded);
+}
+
+/* 16-bit inputs are widened, since scores rounded to 16 bits would lose most of their digits. */
+tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
+    TRY(check_arguments(args));
+    View q = args->query->view, k = args->key->view, v = args->value->view;
+    const tn_dtype wide = attention_dtype(call, q.dtype);
+    TRY(ensure_dtype(call, &q, wide));
+    TRY(ensure_dtype(call, &k, wide));
+    TRY(ensure_dtype(call, &v, wide));
+    if (args->enable_gqa) {
+        TRY(repeat_heads(call, &k, &q));
+        TRY(repeat_heads(call, &v, &q));
+    }
+    View transposed = k;
+    view_transpose(&transposed, k.shape.rank - 1, k.shape.rank - 2);
+
+    tn_tensor **scale = call_slot(call), **scaled = call_slot(call), **scores = call_slot(call);
+    TRY(tn_number_float(scale,
+                        isnan(args->scale) ? 1 / sqrt((double)size_from_end(&q, 1)) : args->scale));
+    TRY(tn_mul(call->context, scaled, AS_TENSOR(q), *scale));
+    TRY(tn_matmul(call->context, scores, *scaled, AS_TENSOR(transposed)));
+    TRY(apply_mask(call, scores, args));
+    *scored = (Scored){(*scaled)->view, k, v, (*scores)->view, *scale};
+    return TN_OK;
+}
