@@ -221,7 +221,8 @@ static tn_status define_gelu_backward(Call *call, const void *arguments) {
 
 const Op op_gelu_backward = {
     .info = {"gelu_backward", "gelu's gradient", 1, .aten = "gelu_backward", AUTOCAST(NEVER, NEVER),
-             .rounding = TN_ROUNDS, .workload = &backward_workload},
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_CANCELLING_SLOPE,
+             .workload = &backward_workload},
     .define = define_gelu_backward,
     PARAMS(gelu_backward_params),
     APPLIES(gelu_backward),

@@ -127,7 +127,8 @@ const FunctionTraits silu_backward_traits = {
 
 const Op op_silu_backward = {
     .info = {"silu_backward", "silu's gradient", 1, .aten = "silu_backward", AUTOCAST(NEVER, NEVER),
-             .rounding = TN_ROUNDS, .workload = &backward_workload},
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_CANCELLING_SLOPE,
+             .workload = &backward_workload},
     .define = define_in_floats,
     PARAMS(backward_params),
     APPLIES(silu_backward),

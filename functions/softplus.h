@@ -248,7 +248,8 @@ tn_status tn_mish(const tn_context *context, tn_tensor **out, const tn_tensor *i
 
 const Op op_mish_backward = {
     .info = {"mish_backward", "mish's gradient", 1, .aten = "mish_backward", AUTOCAST(NEVER, NEVER),
-             .rounding = TN_ROUNDS, .workload = &backward_workload},
+             .rounding = TN_ROUNDS, .noise = TN_NOISE_CANCELLING_SLOPE,
+             .workload = &backward_workload},
     .define = define_in_floats,
     PARAMS(backward_params),
     APPLIES(mish_backward),

@@ -52,6 +52,7 @@ typedef enum tn_noise_model {
     TN_NOISE_SATURATING = 7,        /* a kernel may compute 1 - exp(...), which cancels near 0 */
     TN_NOISE_CANCELLING_GATE = 8,   /* x (1 + f(x)) / 2, where the sum cancels for x < 0 */
     TN_NOISE_UNDERFLOWING_GATE = 9, /* x f(x), where f(x) underflows for x < 0 */
+    TN_NOISE_CANCELLING_SLOPE = 10, /* dy f'(x), where terms of about 1 cancel in f'(x) */
 } tn_noise_model;
 
 /* The maximum number of an op's results plus the arguments that it updates. */

@@ -39,7 +39,8 @@ static tn_status run_on_words(Call *call, Function function, const View *input, 
 
 /* A new result is aligned, whereas the caller's may not be. */
 static bool suits_words(const Call *call, const View *input, const View *other) {
-    return !*call->slots[0] && fills_words(input, input) && fills_words(other, input);
+    const bool is_new = !call->slots[0] || !*call->slots[0];
+    return is_new && fills_words(input, input) && fills_words(other, input);
 }
 
 static tn_status require_integers(tn_dtype dtype) {

@@ -97,6 +97,8 @@ static double hidden_magnitude(tn_noise_model model, double y, double x,
         return fmin(fabs(x) / 4, y / unit_roundoff(format)); /* 1 + erf */
     case TN_NOISE_UNDERFLOWING_GATE:                         /* a sigmoid that underflows */
         return fmin(fabs(x) * underflow_step(format), y) / unit_roundoff(format);
+    case TN_NOISE_CANCELLING_SLOPE: /* x is the gradient that the slope multiplies */
+        return fabs(x) * opmath_roundoff(format) / unit_roundoff(format);
     case TN_NOISE_SATURATING: return opmath_roundoff(format) / unit_roundoff(format); /* 1 - exp */
     }
     return 0;

@@ -27,7 +27,7 @@ class Rounding(enum.IntEnum):
     ROUNDS = 5
 
 
-_GATED_NOISE = 8, 9  # tn_noise_model's two gates
+_GATED_NOISE = 8, 9, 10  # tn_noise_model's two gates, and a gate's slope
 
 
 @dataclass(frozen=True)
