@@ -38,13 +38,19 @@ static tn_status parse_number(tn_tensor **number, const char *text) {
     return tn_number_float(number, field.real);
 }
 
-/* "none" stands for the default, as None mostly does in PyTorch. */
+/* "none" stands for the default, as None mostly does in PyTorch, unless it is the first choice,
+ * as it is of a loss's reduction. "None" always does. */
+static bool is_absent(const tn_param_info *param, const char *text) {
+    const bool is_choice = param->choices && strcmp(choice_at(param->choices, 0).chars, text) == 0;
+    return is_none(text) && !is_choice;
+}
+
 static tn_status parse_argument(Argument *argument, const tn_param_info *param, const char *text) {
-    if (text && is_none(text)) text = param->default_value;
+    if (text && is_absent(param, text)) text = param->default_value;
     *argument = (Argument){.present = text != NULL};
     Field *field = &argument->field;
     if (param->type == TN_PARAM_FLOAT) field->real = (double)NAN;
-    if (!text || is_none(text)) return TN_OK;
+    if (!text || is_absent(param, text)) return TN_OK;
     switch (param->type) {
     case TN_PARAM_OPERAND: return parse_number(&field->tensor, text);
     case TN_PARAM_BOOL: return parse_bool(&field->truth, text);
@@ -118,7 +124,7 @@ tn_status tn_call_create(tn_call **call, const char *op) {
     *created = (tn_call){.references = 1, .op = found, .trusted = true};
     tn_status status = TN_OK;
     for (int i = 0; status == TN_OK && i < found->param_count; i++)
-        status = set_from_text(created, i, "none");
+        status = set_from_text(created, i, "None");
     if (status == TN_OK)
         *call = created;
     else

@@ -7,7 +7,7 @@
 
 #include <tenon/call.h>
 
-enum { MAX_PARAMS = 12, MAX_RESULTS = TN_MAX_RESULTS, MAX_TEMPORARIES = 24 };
+enum { MAX_PARAMS = 16, MAX_RESULTS = TN_MAX_RESULTS, MAX_TEMPORARIES = 24 };
 
 /* Each op has a struct of arguments. A Param ties a name and a default to one of its fields. */
 typedef struct Param {

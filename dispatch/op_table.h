@@ -52,6 +52,27 @@
     ROW(log_softmax)                  \
     ROW(softmax_backward_data)        \
     ROW(log_softmax_backward_data)    \
+    ROW(nll_loss)                     \
+    ROW(nll_loss_forward)             \
+    ROW(nll_loss_backward)            \
+    ROW(cross_entropy)                \
+    ROW(kl_div)                       \
+    ROW(l1_loss)                      \
+    ROW(mse_loss)                     \
+    ROW(mse_loss_backward)            \
+    ROW(smooth_l1_loss)               \
+    ROW(smooth_l1_loss_backward)      \
+    ROW(huber_loss)                   \
+    ROW(huber_loss_backward)          \
+    ROW(binary_cross_entropy)         \
+    ROW(binary_cross_entropy_backward) \
+    ROW(binary_cross_entropy_with_logits) \
+    ROW(fused_sgd)                    \
+    ROW(fused_adam)                   \
+    ROW(fused_adamw)                  \
+    ROW(foreach_norm)                 \
+    ROW(amp_non_finite_check_and_unscale) \
+    ROW(amp_update_scale)             \
     ROW(batch_norm)                   \
     ROW(native_batch_norm)            \
     ROW(native_batch_norm_backward)   \

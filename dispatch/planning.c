@@ -4,6 +4,7 @@
 #include "ops/cast/plan.h"
 #include "ops/gemm/scaled_plan.h"
 #include "ops/histogram/plan.h"
+#include "ops/optim/plan.h"
 #include "runtime/parallel.h"
 
 static tn_status imitate_data_movement(void *plan, const FidelityRule **rule,
@@ -30,6 +31,8 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_ROWWISE] = &rowwise_planner,
     [FAMILY_AFFINE_GRADIENTS] = &affine_gradients_planner,
     [FAMILY_INTERPOLATE] = &interpolation_planner,
+    [FAMILY_NLL] = &nll_planner,
+    [FAMILY_STEP] = &step_planner,
     [FAMILY_SCAN] = &scan_planner,
     [FAMILY_SORT] = &sort_planner,
     [FAMILY_PICK] = &gather_planner,

@@ -7,6 +7,7 @@
 #include "ops/conv/plan.h"
 #include "ops/index/plan.h"
 #include "ops/interpolate/plan.h"
+#include "ops/loss/plan.h"
 #include "ops/pointwise/plan.h"
 #include "ops/pool/plan.h"
 #include "ops/reduce/plan.h"
@@ -24,6 +25,7 @@ typedef union AnyPlan {
     GemmPlan gemm;
     RowwisePlan rowwise;
     InterpolationPlan interpolation;
+    NllPlan nll;
     ScanPlan scan;
     ScatterPlan scatter;
     SortPlan sort;

@@ -38,6 +38,17 @@ target_sources(tenon_core PRIVATE
   pointwise/bitwise.c
   interpolate/interpolate.c
   interpolate/plan.c
+  loss/binary_cross_entropy.c
+  loss/cross_entropy.c
+  loss/loss.c
+  loss/nll.c
+  loss/plan.c
+  loss/regression.c
+  optim/grad_scaler.c
+  optim/norm.c
+  optim/optimizers.c
+  optim/plan.c
+  optim/step.c
   pointwise/copy.c
   pointwise/elementwise.c
   pointwise/function_ops.c

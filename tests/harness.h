@@ -128,5 +128,6 @@ void add_scatter_tests(TCase *tests);
 void add_sort_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);
+void add_training_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);
 void add_transcendental_tests(TCase *tests);

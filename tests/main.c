@@ -49,6 +49,7 @@ static const struct {
     {"sort", add_sort_tests},
     {"streams", add_streams_tests},
     {"op_table", add_op_table_tests},
+    {"training", add_training_tests},
     {"tensor", add_tensor_tests},
     {"transcendental", add_transcendental_tests},
 };

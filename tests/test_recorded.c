@@ -132,7 +132,11 @@ static uint32_t run_recording(json_t *recording, Observations *seen) {
     tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     uint32_t crc = 0;
     OK(tn_call_run(own, results, call));
-    const tn_tensor *all[] = {results[0], results[1], results[2],
+    const tn_tensor *all[] = {results[0],
+                              results[1],
+                              results[2],
+                              results[3],
+                              results[4],
                               tn_call_tensor(call, "running_mean"),
                               tn_call_tensor(call, "running_var")};
     for (int i = 0; i < COUNT_OF(all); i++)

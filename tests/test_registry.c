@@ -95,6 +95,16 @@ static const Probe probes[] = {
      "dim",
      "0",
      .is_exact = true},
+    {"nll_loss",
+     {{"input", .dims = {2, {600, 3}}}, {"target", {1, {600}}, TN_INT64}},
+     "reduction",
+     "none",
+     .is_exact = true},
+    {"fused_sgd",
+     {{"param", .dims = {1, {999}}}, {"grad", .dims = {1, {999}}}},
+     "lr",
+     "2",
+     .is_exact = true},
     {"arange", .argument = "end", "100", .is_exact = true},
 };
 

@@ -12,7 +12,7 @@ set(common_sources
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c pointwise/math_loops.c
-  batch_norm/batch_norm.c batch_norm/channels.c
+  batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
   conv_subpixel.c pool/backward.c
   interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)

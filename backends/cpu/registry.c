@@ -13,6 +13,8 @@ DECLARE_BUILDS(cpu_gemm_packed);
 DECLARE_BUILDS(cpu_rowwise);
 DECLARE_BUILDS(cpu_affine_gradients);
 DECLARE_BUILDS(cpu_interpolate);
+DECLARE_BUILDS(cpu_nll);
+DECLARE_BUILDS(cpu_step);
 DECLARE_BUILDS(cpu_scan);
 DECLARE_BUILDS(cpu_histogram);
 DECLARE_BUILDS(cpu_linspace);
@@ -58,6 +60,10 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cpu_interpolate)}}),
+    [FAMILY_NLL] = KERNEL_LIST(
+        {{"nll", "any negative log-likelihood, and its gradient"}, .run = {IN_FLOATS(cpu_nll)}}),
+    [FAMILY_STEP] = KERNEL_LIST(
+        {{"step", "any step of an optimizer or a gradient scaler"}, .run = {IN_FLOATS(cpu_step)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"},
          .run = {IN_FLOATS(cpu_scan), IN_INT64(cpu_scan)}}),

@@ -23,6 +23,8 @@
 #define cpu_rowwise VARIANT(cpu_rowwise)
 #define cpu_affine_gradients VARIANT(cpu_affine_gradients)
 #define cpu_interpolate VARIANT(cpu_interpolate)
+#define cpu_nll VARIANT(cpu_nll)
+#define cpu_step VARIANT(cpu_step)
 #define cpu_scan VARIANT(cpu_scan)
 #define cpu_histogram VARIANT(cpu_histogram)
 #define cpu_linspace VARIANT(cpu_linspace)
@@ -35,6 +37,7 @@ Kernel cpu_affine_gradients, cpu_interpolate;
 Kernel cpu_copy, cpu_pointwise, cpu_reduce, cpu_batch_norm, cpu_batch_norm_backward, cpu_gemm_thin,
     cpu_gemm_packed, cpu_rowwise, cpu_scan, cpu_conv, cpu_pool, cpu_gather, cpu_sequence;
 Kernel cpu_histogram, cpu_linspace;
+Kernel cpu_nll, cpu_step;
 KernelPredicate gemm_is_thin;
 
 /* For a loop that is written once and specialised by its constant arguments. */

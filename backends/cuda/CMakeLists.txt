@@ -25,6 +25,7 @@ list(APPEND common_sources native/cast.cu native/histogram.cu)
 set(floating_sources ${common_sources}
   native/affine_gradients.cu native/interpolate.cu
   native/batch_norm.cu native/conv.cu native/rowwise.cu
+  native/nll.cu native/step.cu
   replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu
   replay/scan_pairwise.cu)
 foreach(value_type float32 float64 int64)

@@ -23,6 +23,7 @@ Kernel wmma_gemm_four_stages, wmma_gemm_two_stages;
 Kernel cuda_rowwise_float32, cuda_rowwise_float64, cuda_resident_rows;
 Kernel cuda_affine_gradients_float32, cuda_affine_gradients_float64;
 Kernel cuda_interpolate_float32, cuda_interpolate_float64;
+Kernel cuda_nll_float32, cuda_nll_float64, cuda_step_float32, cuda_step_float64;
 Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
 Kernel cuda_lookup, cuda_scatter_float32, cuda_scatter_float64, cuda_scatter_int64;
 Kernel cuda_sort, cuda_pick, cuda_linspace;

@@ -246,6 +246,10 @@ const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cuda_interpolate)}}),
+    [FAMILY_NLL] = KERNEL_LIST(
+        {{"nll", "any negative log-likelihood, and its gradient"}, .run = {IN_FLOATS(cuda_nll)}}),
+    [FAMILY_STEP] = KERNEL_LIST(
+        {{"step", "any step of an optimizer or a gradient scaler"}, .run = {IN_FLOATS(cuda_step)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"}, .run = {IN_ALL_TYPES(cuda_scan)}}),
     [FAMILY_SORT] = KERNEL_LIST(

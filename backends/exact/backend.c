@@ -46,6 +46,10 @@ const Backend exact_backend = {"mpfr", .families = {
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(exact_interpolate)}}),
+    [FAMILY_NLL] = KERNEL_LIST(
+        {{"nll", "any negative log-likelihood, and its gradient"}, .run = {IN_FLOATS(exact_nll)}}),
+    [FAMILY_STEP] = KERNEL_LIST(
+        {{"step", "any step of an optimizer or a gradient scaler"}, .run = {IN_FLOATS(exact_step)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"},
          .run = {IN_FLOATS(exact_scan), .int64 = cpu_scan_scalar_int64}}),

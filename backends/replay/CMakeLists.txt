@@ -1,9 +1,9 @@
 target_sources(tenon_core PRIVATE
   batch_norm.c batch_norm_backward.c batch_norm_cpu.c batch_norm_cudnn.c batch_norm_portable.c
   norm_backward.c weight_norm.c
-  moments.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
+  moments.c nll.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
   host/sort/sort.c host/sort/unstable.c
-  host/backend.c host/rowwise/row_blocks.c special_unit_tables.c)
+  host/backend.c host/nll_cascade.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
   elements.c

@@ -153,6 +153,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_AFFINE_GRADIENTS] = replay_affine,
         [FAMILY_INTERPOLATE] = replay_interpolation,
+        [FAMILY_NLL] = replay_nll,
         [FAMILY_SCAN] = replay_scan,
         [FAMILY_SCATTER] = replay_scatter,
         [FAMILY_SORT] = replay_sort,

@@ -146,4 +146,4 @@ void reduce_natively(Replay replay, tn_dtype value_dtype, const Reduction *reduc
 
 /* The procedures. */
 Kernel replay_pointwise, replay_reduction, replay_batch_norm, replay_batch_norm_backward;
-Kernel replay_pool;
+Kernel replay_nll, replay_pool;

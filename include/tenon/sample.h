@@ -8,16 +8,17 @@ TN_BEGIN_DECLS
 
 /* What an argument of a workload holds. Tensors have the workload's dtype, unless this says so. */
 typedef enum tn_argument_role {
-    TN_ROLE_NORMAL = 0,      /* normally distributed values */
-    TN_ROLE_POSITIVE = 1,    /* positive values */
-    TN_ROLE_NEAR_ONE = 2,    /* values whose product stays in range */
-    TN_ROLE_STATISTICS = 3,  /* positive values, in the dtype's opmath type */
-    TN_ROLE_ACCUMULATOR = 4, /* normally distributed float32 values */
-    TN_ROLE_MASK = 5,        /* bool */
-    TN_ROLE_INDICES = 6,     /* int64 indices into the shape's first dim */
-    TN_ROLE_SIZES = 7,       /* no tensor, but the list of sizes itself */
-    TN_ROLE_FIXED = 8,       /* no tensor: `text` is the value, as tn_call_set reads it */
-    TN_ROLE_WEIGHTS = 9,     /* normally distributed values, as small as a layer's weights */
+    TN_ROLE_NORMAL = 0,         /* normally distributed values */
+    TN_ROLE_POSITIVE = 1,       /* positive values */
+    TN_ROLE_NEAR_ONE = 2,       /* values whose product stays in range */
+    TN_ROLE_STATISTICS = 3,     /* positive values, in the dtype's opmath type */
+    TN_ROLE_ACCUMULATOR = 4,    /* normally distributed float32 values */
+    TN_ROLE_MASK = 5,           /* bool */
+    TN_ROLE_INDICES = 6,        /* int64 indices into the shape's first dim */
+    TN_ROLE_SIZES = 7,          /* no tensor, but the list of sizes itself */
+    TN_ROLE_FIXED = 8,          /* no tensor: `text` is the value, as tn_call_set reads it */
+    TN_ROLE_WEIGHTS = 9,        /* normally distributed values, as small as a layer's weights */
+    TN_ROLE_PROBABILITIES = 10, /* values from 0 to 1 */
 } tn_argument_role;
 
 typedef struct tn_workload_argument {

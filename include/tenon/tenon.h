@@ -10,8 +10,10 @@
 #include <tenon/graph.h>
 #include <tenon/indexing.h>
 #include <tenon/interpolate.h>
+#include <tenon/loss.h>
 #include <tenon/nn.h>
 #include <tenon/ops.h>
+#include <tenon/optim.h>
 #include <tenon/plan.h>
 #include <tenon/recurrent.h>
 #include <tenon/sample.h>

@@ -92,3 +92,21 @@ Order gpu_sum_order(const ReductionLayout *layout, const tn_device_info *gpu) {
 Order gpu_moments_order(const ReductionLayout *layout, const tn_device_info *gpu) {
     return gpu_reduction_order(layout, gpu, 2, 2);
 }
+
+/* LpNormFunctor, in ATen's native/cuda/ForeachReduceOp.cu, gives each chunk to a block, whose
+ * threads keep four sums each. One more block then adds up the chunks. */
+Order gpu_foreach_order(const ReductionLayout *layout) {
+    enum { CHUNK = 65536, DEPTH = 4 };
+    const int64_t chunks = ceil_div(layout->per_output, CHUNK);
+    const bool packed = layout->per_output % DEPTH == 0 && layout->address % DEPTH == 0;
+    Order order = strided_order((int64_t)BLOCK_THREADS * DEPTH);
+    order.row = CHUNK;
+    order.tree.row_groups.count = (int)chunks;
+    add_stage(&order, MERGE_IN_TURN, DEPTH, packed ? 1 : BLOCK_THREADS);
+    add_stage(&order, MERGE_HALVES, WARP, 1);
+    add_stage(&order, MERGE_HALVES, BLOCK_THREADS / WARP, 1);
+    add_stage(&order, MERGE_IN_TURN, ceil_div(chunks, BLOCK_THREADS), BLOCK_THREADS);
+    add_stage(&order, MERGE_HALVES, WARP, 1);
+    add_stage(&order, MERGE_HALVES, BLOCK_THREADS / WARP, 1);
+    return order;
+}

@@ -31,5 +31,6 @@ Order gpu_reduction_order(const ReductionLayout *layout, const tn_device_info *g
                           int pack);
 Order gpu_sum_order(const ReductionLayout *layout, const tn_device_info *gpu);
 Order gpu_moments_order(const ReductionLayout *layout, const tn_device_info *gpu);
+Order gpu_foreach_order(const ReductionLayout *layout);
 
 Order cpu_sum_order(const ReductionLayout *layout, const EmulationTarget *target);

@@ -22,7 +22,15 @@ static const PlanMember members[] = {
 
 static const PlanLayout plan_layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_SUM, RULE_VARIANCE, RULE_NORM, RULE_DISTANCE, RULE_OTHER_DISTANCE, RULE_OTHER };
+enum {
+    RULE_SUM,
+    RULE_VARIANCE,
+    RULE_NORM,
+    RULE_FOREACH,
+    RULE_DISTANCE,
+    RULE_OTHER_DISTANCE,
+    RULE_OTHER
+};
 
 static const FidelityRule rules[] = {
     [RULE_SUM] = {"sum, mean", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
@@ -33,6 +41,8 @@ static const FidelityRule rules[] = {
                        TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_OTHER_DISTANCE] = {"cdist for any other p, and cdist's backward op", TN_APPROXIMATE,
                              TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_FOREACH] = {"foreach_norm of order 1 or 2, on a GPU", TN_IMITATES_NOTHING, TN_VERIFIED,
+                      TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_OTHER] = {"prod, other norms, reductions of an expanded tensor; on a GPU, those of 2 GiB "
                     "or more, or to float64 from another dtype",
                     TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
@@ -136,6 +146,11 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     if (*rule == &unrounded_rule || target->kind == TARGET_NONE) return TN_OK;
 
     ReductionLayout layout = layout_of(reduction);
+    if (formula->is_foreach) {
+        plan->sums.order = plan->mean_order = gpu_foreach_order(&layout);
+        *rule = &rules[RULE_FOREACH];
+        return TN_OK;
+    }
     if (is_expanded(&layout)) *rule = &rules[RULE_OTHER];
     const bool reads_directly = layout.dtype == result ||
                                 (target->kind == TARGET_GPU && result == TN_FLOAT32) ||

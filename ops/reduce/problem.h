@@ -31,6 +31,7 @@ typedef struct Formula {
     bool is_mean;
     bool
         is_distance; /* cdist's, or its backward op's, for which PyTorch has kernels of their own */
+    bool is_foreach; /* a norm that PyTorch would take with _foreach_norm */
 } Formula;
 
 /* That of vector_norm. */

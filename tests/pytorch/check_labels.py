@@ -13,6 +13,7 @@ from pathlib import Path
 
 import binding
 import cases_activations
+import references_training
 import samples_resample
 import torch
 
@@ -111,7 +112,8 @@ def in_pytorch(op, arguments, flags):
     if op in RENAMES_INPUT:
         return by_atens_names(op, named)
     homes = (torch.nn.functional, torch, torch.ops.aten)
-    results = next(getattr(home, op) for home in homes if hasattr(home, op))(**named)
+    function = references_training.REFERENCES.get(op)
+    results = (function or next(getattr(home, op) for home in homes if hasattr(home, op)))(**named)
     return results if isinstance(results, tuple) else [results]
 
 

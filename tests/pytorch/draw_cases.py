@@ -13,6 +13,7 @@ import cases_dtypes
 import cases_resample
 import cases_scatter
 import cases_select
+import cases_training
 import cases_transcendental
 import drawing
 import rare_cases
@@ -234,6 +235,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     function: 6,
     **cases_activations.SHARES,
     cases_transcendental.transcendental: 6,
+    **cases_training.SHARES,
     pooling: 3,
     cases_conv.pool_nd: 10,
     cases_conv.fold: 1,

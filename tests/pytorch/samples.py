@@ -7,6 +7,7 @@ import copy
 import re
 
 import samples_resample
+import samples_training
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -185,6 +186,7 @@ ACTIVATIONS = """relu threshold hardtanh leaky_relu prelu elu selu celu hardsigm
 DERIVED = {
     "im2col": pool_backward,
     **dict.fromkeys(ACTIVATIONS.split(), activation_backward),
+    **samples_training.DERIVED,
     "_softmax_backward_data": log_softmax_backward,
     "pad": pad_backward,
     "embedding": embedding_backward,
@@ -221,6 +223,7 @@ def from_opinfo(ops, device, dtype):
 
 
 def without_opinfo(device, dtype):
+    yield from samples_training.steps(device, dtype)
     if dtype == torch.int8:
         for m, k, n in ((17, 8, 8), (32, 264, 40), (100, 64, 136)):
             a, b = (torch.randint(-128, 128, s, device=device).char() for s in ((m, k), (n, k)))

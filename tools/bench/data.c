@@ -38,6 +38,8 @@ static tn_tensor *draw_on_host(int64_t count, tn_dtype dtype, Draw draw) {
         check(tn_to(NULL, &whole, reals, TN_INT64));
         tn_tensor_release(reals);
         reals = whole;
+    } else if (draw.fill == PROBABILITIES) {
+        check(tn_uniform(NULL, &reals, size, 0.01, 0.99, draw.seed, TN_FLOAT64, tn_cpu()));
     } else if (draw.fill == POSITIVE) {
         check(tn_uniform(NULL, &reals, size, 0.5, 2, draw.seed, TN_FLOAT64, tn_cpu()));
     } else {

@@ -25,7 +25,8 @@ typedef enum Fill {
     POSITIVE,
     NEAR_ONE, /* so that a long product stays in range */
     SMALL,    /* so that a recurrence is not chaotic */
-    BELOW,    /* whole numbers from 0 to below a bound */
+    PROBABILITIES,
+    BELOW, /* whole numbers from 0 to below a bound */
 } Fill;
 
 typedef struct Draw {

@@ -30,6 +30,7 @@ static Fill fill_for(tn_argument_role role) {
     case TN_ROLE_STATISTICS: return POSITIVE;
     case TN_ROLE_NEAR_ONE: return NEAR_ONE;
     case TN_ROLE_WEIGHTS: return SMALL;
+    case TN_ROLE_PROBABILITIES: return PROBABILITIES;
     case TN_ROLE_MASK:
     case TN_ROLE_INDICES: return BELOW;
     case TN_ROLE_NORMAL:
@@ -50,6 +51,7 @@ static tn_dtype dtype_for(tn_argument_role role, tn_dtype dtype) {
     case TN_ROLE_POSITIVE:
     case TN_ROLE_NEAR_ONE:
     case TN_ROLE_WEIGHTS:
+    case TN_ROLE_PROBABILITIES:
     case TN_ROLE_SIZES:
     case TN_ROLE_FIXED: break;
     }

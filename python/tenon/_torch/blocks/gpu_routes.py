@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import decompositions
 
-from tenon._torch.blocks import recurrent, transformer
+from tenon._torch.blocks import recurrent, training, transformer
 from tenon._torch.blocks.casts import is_narrow, widened
 from tenon._torch.blocks.whole import Gradients, in_one_piece
 from tenon._torch.interception.aten import AtenCall
@@ -104,6 +104,7 @@ ROUTES: dict[Any, Route] = {
     **dict.fromkeys(_autocast_overloads(WIDENED), _in_float32),
     **dict.fromkeys(_autocast_overloads(GIVEN_DTYPE), partial(_with_float32_result, unrouted)),
     **recurrent.ROUTES,
+    **training.ROUTES,
     aten.softmax.int: partial(_with_float32_result, _softmax),
     aten.log_softmax.int: partial(_with_float32_result, _softmax),
     aten.rms_norm.default: partial(rms_norm, gradients=_rms_norm_gradients),

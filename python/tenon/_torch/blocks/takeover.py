@@ -13,6 +13,7 @@ from tenon._core import Error
 from tenon._side import Side
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
+from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Runner
 from tenon._torch.interception.aten import AtenCall, Interception, is_plain
@@ -25,6 +26,7 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
     """Sets up, for this thread, what lies above ATen: autocast, and the side's routes."""
     if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
         stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
+    stack.enter_context(routed_optimizers())
     if side.is_portable:
         return stack.enter_context(PORTABLE_ROUTES.in_force())
     if side.device.startswith("sim:"):

@@ -15,8 +15,9 @@ from tenon._op import OPS, Kind
 from tenon._side import Side
 from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, current_flags, is_true, pytorch_set_to
+from tenon._torch.execution.lists import Executor, UnsupportedError, is_list_call, run_over_lists
 from tenon._torch.execution.memory import faithful_copy, placed_on
-from tenon._torch.execution.translation import Arguments, Translation, translate
+from tenon._torch.execution.translation import Arguments, Translation, is_readable, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
 from tenon._torch.interception.exactness import is_ordinary, leaves_bits_open
 from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent
@@ -172,6 +173,8 @@ def _owned_by_pytorch(result: Any) -> Any:
 
 def run_in_tenon(call: AtenCall, side: Side, is_complete: bool = False) -> Outcome | None:
     """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""
+    if is_list_call(call):
+        return _run_over_lists(call, side)
     translation = translate(call)
     if translation is None:
         return None
@@ -209,6 +212,33 @@ def _addmm_activation(call: AtenCall, side: Side) -> Outcome | None:
     activated = run_in_tenon(activation, side)
     fidelity = min(summed.fidelity or "none", "approximate", key=FIDELITIES.index)
     return activated and Outcome(activated.results, fidelity)
+
+
+def _run_over_lists(call: AtenCall, side: Side) -> Outcome | None:
+    compute, labels = _Computer(call, side), []
+
+    def run(single: AtenCall) -> Any:
+        outcome = Runner(side).attempt(single)
+        if outcome is None and single.rounds:
+            raise UnsupportedError
+        labels.append(outcome.fidelity if outcome else "none" if side.is_portable else "verified")
+        return outcome.results if outcome else single.run()
+
+    is_elsewhere = any(x.device != call.device and (x.dim() or not x.is_cpu) for x in call.tensors)
+    if is_elsewhere or not all(map(is_readable, call.tensors)):
+        return None
+    is_imitating = side.device.startswith("sim:") or side.settings.get("profile") == "torch"
+    imitates_gpu = is_imitating and side.device != "cpu" and not side.is_portable
+    try:
+        results = run_over_lists(call, Executor(run, compute, imitates_gpu))
+    except UnsupportedError:
+        return None
+    except Error as error:
+        if error.status in REFUSALS:
+            return None
+        raise
+    labels += [kernel.fidelity for kernel in compute.kernels]
+    return Outcome(results, min(labels, key=FIDELITIES.index, default="none"))
 
 
 def _delivered(call: AtenCall, results: list[Any]) -> list[Any] | None:

@@ -222,11 +222,13 @@ def translate(call: AtenCall) -> Translation | None:
     rule = RULES.get(call.name, as_it_is)
     if rule is None or call.function.namespace != "aten":
         return None
-    if call.is_random or not all(map(_is_readable, call.tensors)):
+    if call.is_random or not all(map(is_readable, call.tensors)):
         return None
     renames = {"self": "input", **(counterpart.renames if counterpart else {})}
     present = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
     given = {new: value for old, value in present.items() if (new := renames.get(old, old))}
+    if isinstance(given.get("reduction"), int):  # a loss's, which ATen numbers
+        given["reduction"] = dict(enumerate(("none", "mean", "sum"))).get(given["reduction"], "")
     translation = rule(given)
     if translation is None:
         return None
@@ -241,7 +243,7 @@ def translate(call: AtenCall) -> Translation | None:
     return translation
 
 
-def _is_readable(tensor: Any) -> bool:
+def is_readable(tensor: Any) -> bool:
     return is_plain(tensor) and tensor.dtype in DTYPES and (tensor.is_cpu or tensor.is_cuda)
 
 

@@ -30,6 +30,11 @@ def without_routes() -> Any:
     return torch._C._ExcludeDispatchKeyGuard(_ALL_KEYS)
 
 
+def is_routed_by(key: str) -> bool:
+    """Whether the table with this key is in force in this thread."""
+    return bool(torch._C._dispatch_tls_is_dispatch_key_included(_KEYS[key]))
+
+
 def unrouted(call: AtenCall) -> Any:
     """Runs the call as PyTorch would."""
     with without_routes():
@@ -50,8 +55,7 @@ class RouteTable:
     @contextmanager
     def in_force(self) -> Iterator["Watch"]:
         """In this thread, and in place of an enclosing block's table."""
-        included = torch._C._dispatch_tls_is_dispatch_key_included
-        before = [name for name, key in _KEYS.items() if included(key)]
+        before = list(filter(is_routed_by, KEY_NAMES))
         _turn_on([self._key])
         try:
             with Watch() as watch, _FUSED_ATTENTION, _FUSED_ENCODER_LAYER:
