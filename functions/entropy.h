@@ -12,7 +12,7 @@
 
 FORMULA Value xlogy_formula(Evaluation *e) {
     const Value product = e->x[0] * math_log(e, e->x[1]);
-    return (e->x[0] == 0) & !is_nan(e->x[1]) ? 0 : product;
+    return ((e->x[0] == 0) & !is_nan(e->x[1])) ? 0 : product;
 }
 
 /* It is NaN unless the input and the target are both from 0 to 1. */
@@ -20,8 +20,8 @@ FORMULA Value bce_formula(Evaluation *e) {
     const Value p = e->x[0], target = e->x[1];
     const Value log_p = maximum(math_log(e, p), LOWEST_LOG);
     const Value log_rest = maximum(math_log1p(e, -p), LOWEST_LOG);
-    const Value loss = maybe_fused(e, target - 1, log_rest, -(target * log_p));
-    return (target >= 0) & (target <= 1) ? loss * e->x[2] : (Value)NAN;
+    const Value loss = times_plus(target - 1, log_rest, -(target * log_p));
+    return ((target >= 0) & (target <= 1)) ? loss * e->x[2] : (Value)NAN;
 }
 
 FORMULA Value bce_backward_formula(Evaluation *e) {
@@ -83,15 +83,12 @@ static const FidelityRule *plan_scalar_code(PointwisePlan *plan, const Emulation
     return function_rules(problem);
 }
 
-/* A CPU rounds the logarithm to 16 bits. */
+/* Logarithms are maps of their own, since only then has CUDA's double one PyTorch's bits. A CPU
+ * rounds this one to the tensors' dtype. */
 static void replay_xlogy(Replay r, Elements y, const Elements *x) {
-    if (pointwise_plan(r)->variant == POINTWISE_GPU || !is_16_bit_float(y.dtype)) {
-        map_into(r, y, FUNCTION_xlogy, x);
-        return;
-    }
-    const Elements logarithm = mapped(in_dtype(r, y.dtype), FUNCTION_log, &x[1]);
-    map_into(r, y, FUNCTION_where,
-             INPUTS(x[0], multiplied(r, x[0], logarithm), mapped(r, FUNCTION_xlogy, x)));
+    const Replay of_log = pointwise_plan(r)->variant == POINTWISE_CPU ? in_dtype(r, y.dtype) : r;
+    const Elements product = multiplied(r, x[0], mapped(of_log, FUNCTION_log, &x[1]));
+    map_into(r, y, FUNCTION_where, INPUTS(x[0], product, mapped(r, FUNCTION_xlogy, x)));
 }
 
 const FunctionTraits xlogy_traits = {
@@ -104,17 +101,16 @@ const FunctionTraits xlogy_traits = {
 
 /* In 16 bits, PyTorch's kernels round every step. The GPU's are in ATen's cuda/Loss.cu. */
 static void replay_bce(Replay r, Elements y, const Elements *x) {
-    if (!is_16_bit_float(y.dtype)) {
-        map_into(r, y, FUNCTION_bce, x);
-        return;
-    }
     r = in_dtype(r, y.dtype);
     const Elements p = x[0], target = x[1], lowest = number(LOWEST_LOG), nan = number((double)NAN);
     const Elements log_p = mapped(r, FUNCTION_maximum, INPUTS(mapped(r, FUNCTION_log, &p), lowest));
     const Elements log_rest = mapped(
         r, FUNCTION_maximum, INPUTS(mapped(r, FUNCTION_log1p, INPUTS(negated(r, p))), lowest));
-    const Elements loss = subtracted(r, multiplied(r, subtracted(r, target, number(1)), log_rest),
-                                     multiplied(r, target, log_p));
+    const Elements shortfall = subtracted(r, target, number(1)),
+                   if_true = multiplied(r, target, log_p);
+    const Elements loss = is_16_bit_float(y.dtype)
+                              ? subtracted(r, multiplied(r, shortfall, log_rest), if_true)
+                              : multiplied_and_added(r, shortfall, log_rest, negated(r, if_true));
     const Elements excess = subtracted(r, target, clamped(r, target, 0, 1));
     map_into(r, y, FUNCTION_where, INPUTS(excess, nan, multiplied(r, loss, x[2])));
 }

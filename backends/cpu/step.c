@@ -104,6 +104,7 @@ static void update_range(const void *context, int64_t task, int worker) {
 tn_status cpu_step(Launch *launch, const void *problem) {
     const Step *step = problem;
     atomic_bool met_non_finite = false;
+    if (step->kind == STEP_UNSCALE) *step->met_non_finite = *step->met_before;
     const StepJob job = {step, coefficients_of(step), &met_non_finite};
     parallel_for(launch->threads, ceil_div(step->count, GRAIN), update_range, &job);
     if (met_non_finite) *step->met_non_finite = 1;

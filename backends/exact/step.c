@@ -85,13 +85,17 @@ static void update_element(const void *problem, int64_t index, int worker) {
         if (tensors[k].output) store(tensors[k].output, tensors[k].dtype, index, x[k]);
 }
 
+static float next_found_inf(const Step *step) {
+    const StepTensor *gradient = &step->tensors[STEP_PARAM];
+    for (int64_t i = 0; i < step->count; i++)
+        if (!isfinite(load(gradient->input, gradient->dtype, i))) return 1;
+    return *step->met_before;
+}
+
 tn_status exact_step(Launch *launch, const void *problem) {
     const Step *step = problem;
-    const StepTensor *param = &step->tensors[STEP_PARAM];
-    bool met_non_finite = false;
-    for (int64_t i = 0; step->kind == STEP_UNSCALE && i < step->count; i++)
-        met_non_finite |= !isfinite(load(param->input, param->dtype, i));
+    const float found_inf = step->kind == STEP_UNSCALE ? next_found_inf(step) : 0;
     TRY(run_work(launch, (Work){"step", step->count, 1, update_element, step}));
-    if (met_non_finite) *step->met_non_finite = 1;
+    if (step->kind == STEP_UNSCALE) *step->met_non_finite = found_inf;
     return TN_OK;
 }

@@ -96,7 +96,10 @@ static tn_status against_all_classes(Call *call, const tn_tensor **loss, const L
 static tn_status against_classes(Call *call, const tn_tensor **loss, LossArgs args) {
     const double smoothing = args.label_smoothing;
     tn_tensor **likelihood = call_slot(call), **total_weight = call_slot(call);
-    args.has_borrowed_weight = smoothing > 0 && args.weight && args.reduction == TN_LOSS_MEAN;
+    /* PyTorch adds the weights up a second time for such a mean. And under autocast, its GPU widens
+     * the logits only after log_softmax. */
+    args.is_loose_imitation =
+        (smoothing > 0 && args.weight && args.reduction == TN_LOSS_MEAN) || call->given_dtype;
     TRY(dispatch(&op_nll_loss_forward, call->context, (tn_tensor * *[]){likelihood, total_weight},
                  &args));
     *loss = *likelihood;

@@ -50,7 +50,8 @@ tn_status deliver_terms(Call *call, const Terms *terms, bool is_row_major) {
     return launch_terms(call, &output, terms, &operands);
 }
 
-tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms, int reduction) {
+tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms,
+                       tn_loss_reduction reduction) {
     Operands operands;
     TRY(list_operands(&operands, terms));
     tn_tensor **each = call_slot(call);
@@ -64,14 +65,14 @@ tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms, i
     return apply_reduction(call, loss, reduction);
 }
 
-tn_status run_loss(Call *call, const Terms *terms, int reduction) {
+tn_status run_loss(Call *call, const Terms *terms, tn_loss_reduction reduction) {
     if (reduction == TN_LOSS_NONE) return deliver_terms(call, terms, false);
     const tn_tensor *loss;
     TRY(reduce_terms(call, &loss, terms, reduction));
     return deliver_loss(call, loss, terms->dtype);
 }
 
-tn_status apply_reduction(Call *call, const tn_tensor **loss, int reduction) {
+tn_status apply_reduction(Call *call, const tn_tensor **loss, tn_loss_reduction reduction) {
     if (reduction == TN_LOSS_NONE) return TN_OK;
     tn_tensor **total = call_slot(call);
     TRY((reduction == TN_LOSS_MEAN ? tn_mean : tn_sum)(call->context, total, *loss, TN_NO_INTS,
@@ -103,9 +104,9 @@ tn_status deliver_loss(Call *call, const tn_tensor *loss, tn_dtype dtype) {
     return TN_OK;
 }
 
-int put_reduction(const Sampler *s) {
+tn_loss_reduction put_reduction(const Sampler *s) {
     static const char *const names[] = {"none", "mean", "sum"};
-    const int reduction = (int)sample_int(s, TN_LOSS_NONE, TN_LOSS_SUM);
+    const tn_loss_reduction reduction = (tn_loss_reduction)sample_int(s, TN_LOSS_NONE, TN_LOSS_SUM);
     put_text(s, "reduction", "%s", names[reduction]);
     return reduction;
 }

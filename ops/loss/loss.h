@@ -10,12 +10,12 @@
 
 typedef struct LossArgs {
     const tn_tensor *input, *target, *weight;
-    int reduction;
+    tn_loss_reduction reduction;
     const tn_tensor *grad_output, *total_weight, *pos_weight;
     int64_t ignore_index;
     double beta, delta, label_smoothing;
     bool log_target;
-    bool has_borrowed_weight; /* no parameter: cross_entropy sets it for the Nll */
+    bool is_loose_imitation; /* no parameter: cross_entropy sets it for the Nll */
 } LossArgs;
 
 #define LOSS_PARAM(field, type, default_value) PARAM(LossArgs, field, type, default_value)
@@ -36,19 +36,20 @@ tn_status floating_result_type(tn_dtype *dtype, const tn_tensor *a, const tn_ten
 /* Puts the terms in the call's result. */
 tn_status deliver_terms(Call *call, const Terms *terms, bool is_row_major);
 /* Gives the terms, their sum or their mean, which lasts until the call ends. */
-tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms, int reduction);
+tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms,
+                       tn_loss_reduction reduction);
 /* The whole of a definition. */
-tn_status run_loss(Call *call, const Terms *terms, int reduction);
+tn_status run_loss(Call *call, const Terms *terms, tn_loss_reduction reduction);
 
 /* For losses that are made of other ops. What these give lasts until the call ends. */
-tn_status apply_reduction(Call *call, const tn_tensor **loss, int reduction);
+tn_status apply_reduction(Call *call, const tn_tensor **loss, tn_loss_reduction reduction);
 tn_status convert_tensor(Call *call, const tn_tensor **tensor, tn_dtype dtype);
 tn_status call_number(Call *call, const tn_tensor **number, double value);
 /* Converts the loss into the call's result. */
 tn_status deliver_loss(Call *call, const tn_tensor *loss, tn_dtype dtype);
 
 /* Returns the reduction that it drew. */
-int put_reduction(const Sampler *s);
+tn_loss_reduction put_reduction(const Sampler *s);
 /* `input`, `target`, `reduction` and, if the op has it, `grad_output`. Returns their shape. */
 Shape put_loss_operands(const Sampler *s, double low, double high);
 /* `input`, `target` and at times `weight` and `ignore_index`. Returns the shape of `target`. */

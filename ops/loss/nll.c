@@ -47,14 +47,14 @@ static tn_status start_problem(Call *call, Nll *nll, const LossArgs *args) {
     TRY(check_arguments(args));
     const View *input = &args->input->view;
     const int rank = input->shape.rank;
-    *nll = (Nll){.reduction = (tn_loss_reduction)args->reduction,
+    *nll = (Nll){.reduction = args->reduction,
                  .dtype = input->dtype,
                  .samples = rank > 1 ? input->shape.sizes[0] : 1,
                  .classes = input->shape.sizes[rank > 1],
                  .positions = rank > 2 ? shape_span(&input->shape, 2, rank) : 1,
                  .ignore_index = args->ignore_index,
                  .input_rank = rank,
-                 .has_borrowed_weight = args->has_borrowed_weight};
+                 .is_loose_imitation = args->is_loose_imitation};
     View targets = args->target->view;
     TRY(ensure_dtype(call, &targets, TN_INT64));
     TRY(ensure_dense(call, &targets, row_major(targets.shape.rank)));

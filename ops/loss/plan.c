@@ -22,7 +22,7 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_FORWARD, RULE_BACKWARD, RULE_SINGLE, RULE_ATOMICS, RULE_BORROWED };
+enum { RULE_FORWARD, RULE_BACKWARD, RULE_SINGLE, RULE_ATOMICS, RULE_LOOSE };
 
 static const FidelityRule rules[] = {
     [RULE_FORWARD] = {"nll_loss", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
@@ -33,8 +33,8 @@ static const FidelityRule rules[] = {
     [RULE_ATOMICS] = {"nll_loss over more than two images, or a very large one, which a GPU adds "
                       "up with atomics",
                       TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_ATOMICS},
-    [RULE_BORROWED] = {"cross_entropy's mean with both class weights and label smoothing",
-                       TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_LOOSE] = {"cross_entropy under autocast, and its mean with both weights and smoothing",
+                    TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
 enum { MOST_THREADS = 1024, SAMPLES_PER_THREAD = 16, POSITIONS_PER_THREAD = 128 };
@@ -68,12 +68,10 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     NllPlan *plan = storage;
     *plan = (NllPlan){serial_sums(target), target->kind == TARGET_CPU ? NLL_CPU : NLL_GPU};
     *rule = &rules[nll->pass == NLL_BACKWARD ? RULE_BACKWARD : RULE_FORWARD];
-    if (nll->pass != NLL_TOTAL || target->kind == TARGET_NONE) return TN_OK;
-    if (target->kind == TARGET_CPU)
+    if (nll->pass == NLL_TOTAL && target->kind == TARGET_CPU)
         plan->sums = (SumPlan){nll->dtype, {ORDER_CASCADE, .cascade.lanes = 1}, FUSES_NOTHING};
-    else
-        *rule = plan_for_gpu(plan, nll);
-    if (nll->has_borrowed_weight) *rule = &rules[RULE_BORROWED];
+    if (nll->pass == NLL_TOTAL && target->kind == TARGET_GPU) *rule = plan_for_gpu(plan, nll);
+    if (nll->is_loose_imitation) *rule = &rules[RULE_LOOSE];
     return TN_OK;
 }
 

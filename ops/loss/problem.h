@@ -33,8 +33,8 @@ typedef struct Nll {
 
     /* PyTorch has a kernel for each rank, and so the planner needs it. */
     int input_rank;
-    bool has_borrowed_weight; /* PyTorch would add up the total weight again, in another order */
-    tn_dtype quotient_dtype;  /* if set, NLL_BACKWARD rounds grad_output / total_weight to it */
+    bool is_loose_imitation; /* it is part of a call that PyTorch makes of other steps */
+    tn_dtype quotient_dtype; /* if set, NLL_BACKWARD rounds grad_output / total_weight to it */
 } Nll;
 
 FORMULA int64_t place_count(const Nll *nll) {

@@ -16,8 +16,8 @@ typedef struct Coefficients {
     Value step_size, root_of_correction;
     Rates first, second;
     Value growth_factor, backoff_factor, growth_interval;
-    bool decays_grad, decays_param, has_momentum, has_peak, nesterov, is_first_step;
-    bool as_gpu;
+    /* Each is 0 or 1. GCC does not vectorise a choice between Values that a bool makes. */
+    Value decays_grad, decays_param, has_momentum, has_peak, nesterov, is_first_step, as_gpu;
 } Coefficients;
 
 FORMULA Value number_or(DeviceNumber number, Value absent) {
@@ -48,10 +48,10 @@ FORMULA Coefficients coefficients_of(const Step *step) {
     c.growth_factor = (Value)step->growth_factor;
     c.backoff_factor = (Value)step->backoff_factor;
     c.growth_interval = (Value)step->growth_interval;
-    c.decays_grad = c.weight_decay != 0 && step->kind != STEP_ADAMW;
-    c.decays_param = c.weight_decay != 0 && step->kind == STEP_ADAMW;
-    c.has_momentum = step->tensors[STEP_FIRST].input != NULL;
-    c.has_peak = step->tensors[STEP_PEAK].input != NULL;
+    c.decays_grad = (Value)(c.weight_decay != 0 && step->kind != STEP_ADAMW);
+    c.decays_param = (Value)(c.weight_decay != 0 && step->kind == STEP_ADAMW);
+    c.has_momentum = (Value)(step->tensors[STEP_FIRST].input != NULL);
+    c.has_peak = (Value)(step->tensors[STEP_PEAK].input != NULL);
     c.nesterov = step->nesterov;
     c.is_first_step = step->is_first_step;
     c.as_gpu = step->as_gpu;
@@ -66,20 +66,20 @@ typedef struct StepValues {
 /* The direction of ascent, from the unscaled gradient. */
 FORMULA Value ascent(const Coefficients *c, StepValues x) {
     const Value grad = c->sign * x.grad;
-    return c->decays_grad ? times_plus(c->weight_decay, x.param, grad) : grad;
+    return c->decays_grad != 0 ? times_plus(c->weight_decay, x.param, grad) : grad;
 }
 
 FORMULA StepValues sgd_step(const Coefficients *c, StepValues x) {
     x.grad /= c->grad_scale;
     const Value grad = ascent(c, x), decay = c->first.decay;
-    x.first = c->is_first_step ? grad : times_plus(c->first.gain, grad, decay * x.first);
-    const Value ahead = c->nesterov ? times_plus(decay, x.first, grad) : x.first;
-    x.param = times_plus(-c->lr, c->has_momentum ? ahead : grad, x.param);
+    x.first = c->is_first_step != 0 ? grad : times_plus(c->first.gain, grad, decay * x.first);
+    const Value ahead = c->nesterov != 0 ? times_plus(decay, x.first, grad) : x.first;
+    x.param = times_plus(-c->lr, c->has_momentum != 0 ? ahead : grad, x.param);
     return x;
 }
 
 FORMULA Value moving_average(const Coefficients *c, Rates rates, Value average, Value term) {
-    const Value gained = c->as_gpu ? times_plus(-rates.decay, term, term) : rates.gain * term;
+    const Value gained = c->as_gpu != 0 ? times_plus(-rates.decay, term, term) : rates.gain * term;
     return times_plus(rates.decay, average, gained);
 }
 
@@ -87,10 +87,10 @@ FORMULA StepValues adam_step(const Coefficients *c, StepValues x) {
     x.grad /= c->grad_scale;
     const Value grad = ascent(c, x);
     const Value param =
-        c->decays_param ? times_plus(-(c->lr * c->weight_decay), x.param, x.param) : x.param;
+        c->decays_param != 0 ? times_plus(-(c->lr * c->weight_decay), x.param, x.param) : x.param;
     x.first = moving_average(c, c->first, x.first, grad);
     x.second = moving_average(c, c->second, x.second, grad * grad);
-    x.peak = (!c->has_peak) | (x.peak < x.second) ? x.second : x.peak;
+    x.peak = ((c->has_peak == 0) | (x.peak < x.second)) ? x.second : x.peak;
     x.param = param - c->step_size * x.first / (sqrt(x.peak) / c->root_of_correction + c->eps);
     return x;
 }
@@ -103,10 +103,10 @@ FORMULA bool is_non_finite(Value x) {
 FORMULA StepValues update_scale(const Coefficients *c, StepValues x) {
     const bool backs_off = x.grad != 0, is_due = x.first + 1 == c->growth_interval;
     const Value grown = round_as(TN_FLOAT32, x.param * c->growth_factor);
-    x.param = backs_off                        ? x.param * c->backoff_factor
-              : is_due & !is_non_finite(grown) ? grown
-                                               : x.param;
-    x.first = backs_off | is_due ? 0 : x.first + 1;
+    x.param = backs_off                          ? x.param * c->backoff_factor
+              : (is_due & !is_non_finite(grown)) ? grown
+                                                 : x.param;
+    x.first = (backs_off | is_due) ? 0 : x.first + 1;
     return x;
 }
 

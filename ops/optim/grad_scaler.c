@@ -43,8 +43,8 @@ static tn_status define_unscale(Call *call, const void *arguments) {
                     (ResultSpec){&found_inf->shape, TN_FLOAT32, row_major(found_inf->shape.rank),
                                  NEEDS_DENSE}));
     step.met_non_finite = (float *)view_data(&flag);
-    TRY(call_copy(call, &flag, found_inf));
-    return launch_step(call, &step);
+    step.met_before = (const float *)view_data(found_inf);
+    return step.count == 0 ? call_copy(call, &flag, found_inf) : launch_step(call, &step);
 }
 
 static tn_status define_update_scale(Call *call, const void *arguments) {

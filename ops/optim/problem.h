@@ -45,7 +45,8 @@ typedef struct Step {
     DeviceNumber number, grad_scale, found_inf;
 
     DeviceNumber inv_scale;
-    float *met_non_finite; /* STEP_UNSCALE sets it to 1 if it does */
+    const float *met_before;
+    float *met_non_finite; /* STEP_UNSCALE writes 1 if it does, and otherwise *met_before */
     double growth_factor, backoff_factor;
     int64_t growth_interval;
 

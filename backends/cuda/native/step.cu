@@ -72,6 +72,10 @@ tn_status launch_range(Launch *launch, StepJob job, int64_t first, int64_t end) 
 
 tn_status VARIANT(cuda_step)(Launch *launch, const void *problem) {
     const StepJob job = {*static_cast<const Step *>(problem), 0};
+    if (job.step.kind == STEP_UNSCALE)
+        TRY(cuda_status(cudaMemcpyAsync(job.step.met_non_finite, job.step.met_before, sizeof(float),
+                                        cudaMemcpyDeviceToDevice, cudaStream_t(launch->stream)),
+                        "copy"));
     return with_access(job.step.tensors[STEP_PARAM].dtype, packs_fit(job.step), [&](auto access) {
         using Access = decltype(access);
         const int64_t packed = round_down(job.step.count, Access::LANES);

@@ -110,11 +110,11 @@ def _with_numbers_as_tensors(single: AtenCall, executor: Executor) -> Any:
 
 def _foreach(call: AtenCall, executor: Executor) -> Iterator[Write]:
     name, given = call.name.removeprefix("_foreach_"), dict(call.named)
-    if torch.is_tensor(packed := given.get("scalars")):
-        if packed.dim() != 1 or not packed.is_cpu:
+    if torch.is_tensor(given.get("scalars")):
+        if given["scalars"].dim() != 1:
             raise UnsupportedError
-        given["scalars"] = packed.tolist()
-    if torch.is_tensor(shared := given.get("other")) and shared.dim():
+        given["scalars"] = given["scalars"].tolist()
+    if torch.is_tensor(given.get("other")) and given["other"].dim():
         raise UnsupportedError
     rows = _positions({key: x for key, x in given.items() if isinstance(x, list | tuple)})
     has_own_kernel = executor.imitates_gpu and _suits_one_kernel(rows)

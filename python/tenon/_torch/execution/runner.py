@@ -224,8 +224,11 @@ def _run_over_lists(call: AtenCall, side: Side) -> Outcome | None:
         labels.append(outcome.fidelity if outcome else "none" if side.is_portable else "verified")
         return outcome.results if outcome else single.run()
 
-    is_elsewhere = any(x.device != call.device and (x.dim() or not x.is_cpu) for x in call.tensors)
-    if is_elsewhere or not all(map(is_readable, call.tensors)):
+    packed = call.named.get("scalars")  # numbers, which stay on the host
+    away = [x for x in call.tensors if x.device != call.device]
+    if any(not x.is_cpu or (x.dim() and x is not packed) for x in away):
+        return None
+    if not all(map(is_readable, call.tensors)):
         return None
     is_imitating = side.device.startswith("sim:") or side.settings.get("profile") == "torch"
     imitates_gpu = is_imitating and side.device != "cpu" and not side.is_portable
