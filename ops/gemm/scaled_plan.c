@@ -8,13 +8,13 @@
  * (mma_promotion_interval, in CUTLASS's sm90_mma_tma_gmma_ss_warpspecialized_fp8.hpp). */
 enum { PROMOTION_INTERVAL = 128 };
 
-/* With a longer K, cuBLASLt was seen to split it. */
-enum { LONGEST_UNSPLIT_K = 2048 };
+/* From 5,200 on, cuBLASLt was seen to split the K of a small result. */
+enum { LONGEST_UNSPLIT_K = 4096 };
 
 enum { RULE_SHORT, RULE_LONG };
 
 static const FidelityRule rules[] = {
-    [RULE_SHORT] = {"_scaled_mm, with a K of up to 2,048", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED,
+    [RULE_SHORT] = {"_scaled_mm, with a K of up to 4,096", TN_APPROXIMATE, TN_VERIFIED, TN_VERIFIED,
                     TN_RESTS_ON_CUBLAS},
     [RULE_LONG] = {"_scaled_mm, with a longer K", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED,
                    TN_RESTS_ON_CUBLAS},
