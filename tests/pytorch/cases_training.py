@@ -20,7 +20,7 @@ def integers(sizes: list[int], dtype: str, bound: int) -> Spec:
 
 def unaligned(spec: Spec) -> Spec:
     """Without odd values, which PyTorch would refuse or turn into an assertion on the GPU."""
-    return scattered(spec) | {"fill": spec["fill"]}
+    return scattered(dict(spec)) | {"fill": spec["fill"]}
 
 
 def class_loss() -> Drawn:
