@@ -40,7 +40,12 @@ def test_autocast_applies_to_the_ops_that_pytorch_registers_it_for(device):
             stated.add(counterpart.op.__name__)
         if any(op.name() in registered for op in overloads_of(name)):
             found.add(counterpart.op.__name__)
-    promoting = {"cat", "addcmul", "addcdiv", "atan2"}  # to the widest input, as they do without autocast
+    promoting = {
+        "cat",
+        "addcmul",
+        "addcdiv",
+        "atan2",
+    }  # to the widest input, as they do without autocast
     promoting |= {"index_copy", "index_put", "scatter_add"}  # which otherwise refuse a mixture
     recurrent = {
         "lstm",
