@@ -1,5 +1,5 @@
 /* asin and acos. Near 1, both come from acos(a) = 2 asin(sqrt((1 - a) / 2)). The portable ones err
- * by at most 1.25 and 1.60 ULP in float32, and 2.18 and 1.81 in float64. */
+ * by at most 1.32 and 1.74 ULP in float32, and 2.22 and 1.81 in float64. */
 #pragma once
 
 #include "functions/function.h"

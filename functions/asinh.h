@@ -1,5 +1,5 @@
 /* asinh, acosh and atanh. Each is log1p of a quantity in which nothing cancels. The portable ones
- * err by at most 1.80, 1.69 and 2.07 ULP in float32, and 1.77, 1.97 and 1.87 in float64. */
+ * err by at most 1.92, 2.09 and 2.17 ULP in float32, and 1.77, 2.00 and 1.87 in float64. */
 #pragma once
 
 #include "functions/log1p.h"

@@ -1,4 +1,4 @@
-/* atan and atan2. The portable ones err by at most 1.13 and 1.81 ULP in float32, and 1.89 and 1.57
+/* atan and atan2. The portable ones err by at most 1.19 and 1.84 ULP in float32, and 1.93 and 1.59
  * in float64. */
 #pragma once
 

@@ -1,5 +1,5 @@
 /* erfc, by Shepherd and Laframboise's method, with the polynomials of CUDA 13.0's libdevice. The
- * portable one errs by at most 3.61 ULP in float32, and 3.51 in float64. */
+ * portable one errs by at most 3.94 ULP in float32, and 3.51 in float64. */
 #pragma once
 
 #include "functions/exp.h"

@@ -1,6 +1,6 @@
 /* erfinv, by Giles's method, with the polynomials of CUDA 13.0's libdevice: erfinv(x) / x is a
  * smooth function of w = -log(1 - x^2), and in the tails of its square root. The portable one errs
- * by at most 2.11 ULP in float32, and 4.54 in float64. */
+ * by at most 2.78 ULP in float32, and 4.54 in float64. */
 #pragma once
 
 #include "functions/log1p.h"

@@ -1,4 +1,4 @@
-/* expm1 and exp2. The portable ones err by at most 1.36 and 1.14 ULP in float32, and 1.14 and 0.97
+/* expm1 and exp2. The portable ones err by at most 1.45 and 1.16 ULP in float32, and 1.17 and 0.99
  * in float64. */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* log1p, log2 and log10. The portable ones err by at most 1.40, 1.01 and 0.94 ULP in float32, and
- * 1.27, 0.92 and 0.94 in float64. */
+/* log1p, log2 and log10. The portable ones err by at most 1.50, 1.10 and 1.07 ULP in float32, and
+ * 1.35, 0.99 and 0.99 in float64. */
 #pragma once
 
 #include "functions/log.h"

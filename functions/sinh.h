@@ -1,4 +1,4 @@
-/* sinh and cosh. The portable ones err by at most 1.58 and 1.54 ULP in float32, and 1.40 and 1.39
+/* sinh and cosh. The portable ones err by at most 1.63 and 1.60 ULP in float32, and 1.45 and 1.46
  * in float64. */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* tan. The portable one errs by at most 2.36 ULP in float32, and 1.82 in float64. */
+/* tan. The portable one errs by at most 2.43 ULP in float32, and 1.89 in float64. */
 #pragma once
 
 #include "functions/sin.h"
