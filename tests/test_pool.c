@@ -72,7 +72,8 @@ END_TEST
 
 /* Enough channels for several tasks in a sample, and a last one that is partly filled. */
 START_TEST(channels_last_gives_the_same_gradients) {
-    const tn_ints shape = TN_INTS(2, 37, 7, 9), window = TN_INTS(3), stride = TN_INTS(2);
+    const int64_t side = _i ? 5 : 3; /* with the larger, few inputs are maxima */
+    const tn_ints shape = TN_INTS(2, 37, 7, 9), window = TN_INTS(side), stride = TN_INTS(side - 1);
     const tn_tensor *x = blank(shape, TN_FLOAT32);
     const tn_tensor *last = filled(guarded(shape, TN_FLOAT32, CHANNELS_LAST), values_of(x));
     tn_tensor **results[2][2];
@@ -134,7 +135,7 @@ void add_pool_tests(TCase *tests) {
                         FLOAT_DTYPES);
     tcase_add_loop_test(tests, an_average_shares_its_gradient_by_the_count_that_it_divided_by, 0,
                         FLOAT_DTYPES);
-    tcase_add_test(tests, channels_last_gives_the_same_gradients);
+    tcase_add_loop_test(tests, channels_last_gives_the_same_gradients, 0, 2);
     tcase_add_loop_test(tests, folding_adds_up_the_windows_that_unfolding_cut_out, 0, FLOAT_DTYPES);
     tcase_add_test(tests, bad_pooling_arguments_are_named);
 }

@@ -135,15 +135,59 @@ static void spread_outputs(const Pool *shared, Block block, Voxel at) {
         }
 }
 
+/* Whether other tasks' channels lie between the block's pixels in the result. */
+static bool has_gaps(const Pool *pool, Block block) {
+    return pool->channels_last && block.channels < pool->input.channels;
+}
+
 static void write_block(const Pool *pool, Block block, Voxel first) {
     const FeatureMap *input = &pool->input;
     const int64_t size = dtype_size(pool->dtype), count = spatial_size(input) * block.channels;
-    const bool has_gaps = pool->channels_last && block.channels < input->channels;
-    const int64_t run = has_gaps ? block.channels : RUN, step = has_gaps ? input->channels : RUN;
+    const bool gaps = has_gaps(pool, block);
+    const int64_t run = gaps ? block.channels : RUN, step = gaps ? input->channels : RUN;
     char *data = voxel_address(input, pool->dtype, first.sample, first.channel, 0, 0, 0);
     for (int64_t done = 0, offset = 0; done < count; done += run, offset += step)
         write_run(data + offset * size, pool->dtype, size, block.sums + done,
                   min_i64(run, count - done));
+}
+
+/* Few inputs have a gradient if the maxima are few. Only their sums are then cleared and stored. */
+static bool has_few_maxima(const Pool *pool) {
+    return pool->function == POOL_MAX &&
+           spatial_size(&pool->output) <= spatial_size(&pool->input) / 16;
+}
+
+SPECIALISED void visit_maxima(bool stores, const Pool *pool, Block block, Voxel first) {
+    const FeatureMap *input = &pool->input, *indices = &pool->indices;
+    const int64_t size = dtype_size(pool->dtype), volume = spatial_size(input);
+    char *data = voxel_address(input, pool->dtype, first.sample, first.channel, 0, 0, 0);
+    for (int64_t row = 0; row < indices->depth * indices->height; row++) {
+        const int64_t *line =
+            (const int64_t *)voxel_address(indices, TN_INT64, first.sample, first.channel,
+                                           row / indices->height, row % indices->height, 0);
+        for (int64_t x = 0; x < indices->width; x++)
+            for (int64_t c = 0; c < block.channels; c++) {
+                const int64_t index =
+                    line[x * indices->column_stride + c * indices->channel_stride];
+                if (index < 0 || index >= volume) continue;
+                Value *sum = block.sums + index * block.channels + c;
+                if (stores)
+                    store_value(data + (index * channels_per_row(pool, input) + c) * size,
+                                pool->dtype, *sum);
+                else
+                    *sum = 0;
+            }
+    }
+}
+
+static void clear_result(const Pool *pool, Block block, Voxel first) {
+    const FeatureMap *input = &pool->input;
+    const int64_t size = dtype_size(pool->dtype), volume = spatial_size(input);
+    const int64_t runs = has_gaps(pool, block) ? volume : 1;
+    char *data = voxel_address(input, pool->dtype, first.sample, first.channel, 0, 0, 0);
+    for (int64_t run = 0; run < runs; run++)
+        memset(data + run * input->channels * size, 0,
+               (size_t)(volume / runs * block.channels * size));
 }
 
 static void spread_block(const void *job, int64_t task, int worker) {
@@ -154,6 +198,13 @@ static void spread_block(const void *job, int64_t task, int worker) {
                          .channel = task % spreading->blocks * spreading->channels};
     const Block block = {spreading->sums + worker * volume * spreading->channels,
                          min_i64(spreading->channels, pool->input.channels - first.channel)};
+    if (has_few_maxima(pool)) {
+        visit_maxima(false, pool, block, first);
+        spread_outputs(pool, block, first);
+        clear_result(pool, block, first);
+        visit_maxima(true, pool, block, first);
+        return;
+    }
     memset(block.sums, 0, (size_t)(volume * block.channels) * sizeof(Value));
     if (pool->function == POOL_FOLD)
         fold_channel(pool, block.sums, first);

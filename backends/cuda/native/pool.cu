@@ -6,21 +6,13 @@ namespace {
 
 enum class Work { MAXIMA, AVERAGES, MAX_GRADIENTS, AVERAGE_GRADIENTS, FOLDS, PLANNED };
 
-struct PoolJob {
-    Pool pool;
-    FeatureMap grid;
-    int64_t threads;
+// From positions in a dense feature map's memory to its voxels.
+struct VoxelDecoder {
     Divider channels, depth, height, width;
 
-    static PoolJob of(const Pool &pool) {
-        const FeatureMap grid = lane_grid(&pool);
-        return {pool,
-                grid,
-                feature_count(&grid),
-                Divider::by(grid.channels),
-                Divider::by(grid.depth),
-                Divider::by(grid.height),
-                Divider::by(grid.width)};
+    static VoxelDecoder of(const FeatureMap &map) {
+        return {Divider::by(map.channels), Divider::by(map.depth), Divider::by(map.height),
+                Divider::by(map.width)};
     }
 
     // Takes a coordinate off the end of `position`.
@@ -30,15 +22,31 @@ struct PoolJob {
         return own;
     }
 
-    __device__ Lanes lanes(int64_t position) const {
-        Voxel at = {};
-        if (pool.channels_last) at.channel = take(position, channels);
+    __device__ void take_place(const Pool &pool, int64_t &position, Voxel &at) const {
         at.x = take(position, width);
         at.y = take(position, height);
         if (pool.spatial_rank == 3) at.z = take(position, depth);
-        if (!pool.channels_last) at.channel = take(position, channels);
-        at.sample = position;
-        return lanes_at(&pool, &grid, at);
+    }
+
+    __device__ Voxel at(const Pool &pool, int64_t position) const {
+        Voxel voxel = {};
+        if (pool.channels_last) voxel.channel = take(position, channels);
+        take_place(pool, position, voxel);
+        if (!pool.channels_last) voxel.channel = take(position, channels);
+        voxel.sample = position;
+        return voxel;
+    }
+};
+
+struct PoolJob {
+    Pool pool;
+    FeatureMap grid; // with a voxel for each thread
+    int64_t threads;
+    VoxelDecoder of_grid, of_input;
+
+    static PoolJob over(const Pool &pool, const FeatureMap &grid) {
+        return {pool, grid, feature_count(&grid), VoxelDecoder::of(grid),
+                VoxelDecoder::of(pool.input)};
     }
 };
 
@@ -48,7 +56,7 @@ __global__ void pool_lanes(const __grid_constant__ PoolJob job) {
     if (thread_in_grid() >= job.threads) return;
     const Pool *pool = &job.pool;
     [[maybe_unused]] const tn_dtype dtype = DTYPE == TN_NO_DTYPE ? pool->dtype : DTYPE;
-    const Lanes lanes = job.lanes(thread_in_grid());
+    const Lanes lanes = lanes_at(pool, &job.grid, job.of_grid.at(*pool, thread_in_grid()));
     if constexpr (WORK == Work::MAXIMA) pool_maxima(pool, dtype, &lanes, window_at(pool, lanes.at));
 #ifndef VALUE_INT64
     if constexpr (WORK == Work::AVERAGES)
@@ -62,6 +70,50 @@ __global__ void pool_lanes(const __grid_constant__ PoolJob job) {
     if constexpr (WORK == Work::PLANNED) pool_by_plan(pool, &lanes);
 #endif
 }
+
+#ifndef VALUE_INT64
+__device__ int64_t index_at(const Pool &pool, Voxel at) {
+    return *reinterpret_cast<const int64_t *>(
+        voxel_address(&pool.indices, TN_INT64, at.sample, at.channel, at.z, at.y, at.x));
+}
+
+// Only the inputs that some index names have a gradient. So a thread for each output gathers the
+// gradient of its own maximum, in max_gradients' order. Threads that share one store the same sum.
+__global__ void gather_at_maxima(const __grid_constant__ PoolJob job) {
+    if (thread_in_grid() >= job.threads) return;
+    const Pool &pool = job.pool;
+    Voxel at = job.of_grid.at(pool, thread_in_grid()), input = at;
+    const int64_t index = index_at(pool, at);
+    if (index < 0 || index >= spatial_size(&pool.input)) return;
+    int64_t position = index;
+    job.of_input.take_place(pool, position, input);
+    const Box windows = windows_over(&pool, input);
+    Value total = 0;
+    for (at.z = windows.planes.begin; at.z < windows.planes.end; at.z++)
+        for (at.y = windows.rows.begin; at.y < windows.rows.end; at.y++)
+            for (at.x = windows.columns.begin; at.x < windows.columns.end; at.x++)
+                if (index_at(pool, at) == index)
+                    total += load_value(voxel_address(&pool.output, pool.dtype, at.sample,
+                                                      at.channel, at.z, at.y, at.x),
+                                        pool.dtype);
+    store_value(voxel_address(&pool.input, pool.dtype, input.sample, input.channel, input.z,
+                              input.y, input.x),
+                pool.dtype, total);
+}
+
+bool has_few_maxima(const Pool &pool) {
+    return pool.is_backward && pool.function == POOL_MAX && !pool.steps.accumulator &&
+           spatial_size(&pool.output) <= spatial_size(&pool.input) / 2;
+}
+
+tn_status give_gradients_to_maxima(const Launch *launch, const Pool &pool) {
+    const size_t bytes = size_t(feature_count(&pool.input) * dtype_size(pool.dtype));
+    TRY(cuda_status(cudaMemsetAsync(pool.input.data, 0, bytes, cudaStream_t(launch->stream)),
+                    "clear a gradient"));
+    const PoolJob job = PoolJob::over(pool, pool.output);
+    return launch_threads(launch, gather_at_maxima, job.threads, job);
+}
+#endif
 
 using PoolKernel = void (*)(PoolJob);
 
@@ -90,7 +142,11 @@ PoolKernel kernel_for(const Pool &pool) {
 } // namespace
 
 tn_status VARIANT(cuda_pool)(Launch *launch, const void *problem) {
-    const PoolJob job = PoolJob::of(*static_cast<const Pool *>(problem));
+    const Pool &pool = *static_cast<const Pool *>(problem);
     launch->kernel = "pool";
-    return launch_threads(launch, kernel_for(job.pool), job.threads, job);
+#ifndef VALUE_INT64
+    if (has_few_maxima(pool)) return give_gradients_to_maxima(launch, pool);
+#endif
+    const PoolJob job = PoolJob::over(pool, lane_grid(&pool));
+    return launch_threads(launch, kernel_for(pool), job.threads, job);
 }
