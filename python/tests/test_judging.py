@@ -62,6 +62,14 @@ def test_a_large_row_hides_no_fault_beside_it():
     assert "in one row, number 4" in answer.as_dict()["reason"]
 
 
+def test_a_slope_that_cancels_is_no_fault():
+    x, gradient = torch.linspace(-8, 8, 999), torch.full([999], 3.0)
+    slope = (1 + torch.erf(x / math.sqrt(2))) / 2 + x * torch.exp(-x * x / 2) / math.sqrt(math.tau)
+    assert_close(gradient * slope, "gelu_backward", gradient, x)
+    with pytest.raises(AssertionError):
+        assert_close(gradient * (slope + 1e-4), "gelu_backward", gradient, x)
+
+
 @pytest.mark.parametrize("name", ["sum", "mean", "var"])
 def test_long_serial_sums_are_sound(name):
     x = torch.rand(60000, 3)
