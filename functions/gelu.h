@@ -14,9 +14,6 @@
 #define GELU_CUBIC ((Value)0.044715)
 
 #if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
-#include "backends/cpu/simd/exp.h"
-#include "functions/support/host_math.h"
-
 /* Phi(x), and the bell exp(-x^2 / 2). The normal tail beyond a is the bell times t p(t), with
  * t = 1 / (1 + 5 a / 16). Unlike 1 + erf, that does not cancel for negative x. */
 SPECIALISED void normal_in_step(int count, Vector *phi, Vector *bells, const Vector *x) {
@@ -49,15 +46,6 @@ SPECIALISED void gelu_slope_in_step(int count, Vector *x) {
     normal_in_step(count, phi, bells, x);
     for (int v = 0; v < count; v++)
         x[v] = vector_multiply_add(x[v] * BELL_SCALE, bells[v], phi[v]);
-}
-
-SPECIALISED void run_in_step(void function(int, Vector *), MathBatch batch) {
-    batch = run_interleaved(function, IN_STEP, batch);
-    for (int64_t i = 0; i < batch.count; i += VECTOR_LANES) {
-        Vector x = vector_read(VALUE_DTYPE, batch.x, i, batch.count - i);
-        function(1, &x);
-        vector_write(VALUE_DTYPE, batch.results, i, batch.count - i, x);
-    }
 }
 
 static void run_native_gelu(MathLibrary library, MathBatch batch) {
@@ -107,7 +95,7 @@ FORMULA Value gelu_tanh_backward_formula(Evaluation *e) {
     const Value dy = e->x[0], x = e->x[1];
     const Value inner_slope = GELU_SLOPE * maybe_fused(e, 3 * GELU_CUBIC, x * x, 1);
     if (e->is_native) {
-        const Value gate = sigmoid_of(e, twice_gelu_argument(x));
+        const Value gate = gate_of(e, twice_gelu_argument(x));
         return dy * fma(x * gate * (1 - gate), 2 * inner_slope, gate);
     }
     const Value t = tanh_of_gelu_argument(e, x);

@@ -6,11 +6,11 @@
 /* With the output's gradient as `value`, this is also the value's gradient. */
 FORMULA Value glu_formula(Evaluation *e) {
     const Value value = e->x[0], gate = e->x[1];
-    return value * sigmoid_of(e, gate);
+    return value * gate_of(e, gate);
 }
 
 FORMULA Value gate_gradient_formula(Evaluation *e) {
-    const Value dy = e->x[0], opening = sigmoid_of(e, e->x[1]), value = e->x[2];
+    const Value dy = e->x[0], opening = gate_of(e, e->x[1]), value = e->x[2];
     return (1 - opening) * opening * dy * value;
 }
 

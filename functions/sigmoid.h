@@ -8,6 +8,42 @@ FORMULA Value sigmoid_of(Evaluation *e, Value x) {
     return 1 / (1 + math_exp(e, -x));
 }
 
+#if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
+#include "backends/cpu/simd/exp.h"
+#include "functions/support/host_math.h"
+
+SPECIALISED void run_in_step(void function(int, Vector *), MathBatch batch) {
+    batch = run_interleaved(function, IN_STEP, batch);
+    for (int64_t i = 0; i < batch.count; i += VECTOR_LANES) {
+        Vector x = vector_read(VALUE_DTYPE, batch.x, i, batch.count - i);
+        function(1, &x);
+        vector_write(VALUE_DTYPE, batch.results, i, batch.count - i, x);
+    }
+}
+
+SPECIALISED void sigmoid_in_step(int count, Vector *x) {
+    Vector z[IN_STEP];
+    for (int v = 0; v < count; v++)
+        z[v] = (Vector)((Mask)x[v] | INT32_MIN);
+    exp_of_nonpositive(count, z);
+    for (int v = 0; v < count; v++)
+        x[v] = vector_select(x[v] < 0, z[v], vector_broadcast(1)) / (1 + z[v]);
+}
+
+static inline void run_native_sigmoid(MathLibrary library, MathBatch batch) {
+    (void)library;
+    run_in_step(sigmoid_in_step, batch);
+}
+#endif
+
+/* The sigmoid within a longer formula. A native kernel on the CPU takes a quicker way. */
+FORMULA Value gate_of(Evaluation *e, Value x) {
+#if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
+    if (e->is_native) return call_routine(e, run_native_sigmoid, x);
+#endif
+    return sigmoid_of(e, x);
+}
+
 FORMULA Value sigmoid_formula(Evaluation *e) {
     return sigmoid_of(e, e->x[0]);
 }
@@ -22,7 +58,7 @@ FORMULA Value sigmoid_backward_formula(Evaluation *e) {
 }
 
 FORMULA Value silu_backward_formula(Evaluation *e) {
-    const Value dy = e->x[0], x = e->x[1], gate = sigmoid_of(e, x);
+    const Value dy = e->x[0], x = e->x[1], gate = gate_of(e, x);
     return dy * gate * maybe_fused(e, x, 1 - gate, 1);
 }
 

@@ -18,6 +18,10 @@ FORMULA Value softplus_formula(Evaluation *e) {
 
 FORMULA Value softplus_backward_formula(Evaluation *e) {
     const Value dy = e->x[0], x = e->x[1], beta = e->x[2], threshold = e->x[3];
+    if (e->is_native) {
+        const Value gate = gate_of(e, x * beta);
+        return x * beta > threshold ? dy : dy * gate;
+    }
     const Value z = math_exp(e, x * beta);
     return x * beta > threshold ? dy : dy * z / (z + 1);
 }

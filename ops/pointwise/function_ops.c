@@ -59,10 +59,24 @@ tn_status run_in_reals(Call *call, Function function, const tn_tensor *input,
                                                 .dtype = integral ? TN_FLOAT32 : TN_NO_DTYPE});
 }
 
+static int64_t wrapped_into(tn_dtype dtype, int64_t value) {
+    if (dtype == TN_INT32) return (int32_t)value;
+    return dtype == TN_INT8 ? (int8_t)value : dtype == TN_UINT8 ? (uint8_t)value : value;
+}
+
+/* A scalar on the host needs no kernel, which would not be the call's device's. As in c10::convert,
+ * it reaches 16 bits by way of float32. */
 tn_status convert_if_scalar(Call *call, const tn_tensor **operand, tn_dtype dtype) {
-    if ((*operand)->view.shape.rank > 0 || (*operand)->view.dtype == dtype) return TN_OK;
+    const View *view = &(*operand)->view;
+    if (view->shape.rank > 0 || view->dtype == dtype) return TN_OK;
     tn_tensor **converted = call_slot(call);
-    TRY(tn_to(call->context, converted, *operand, dtype));
+    if (!is_host_scalar(view))
+        TRY(tn_to(call->context, converted, *operand, dtype));
+    else if (is_floating(dtype))
+        TRY(tn_number_float(
+            converted, rounded_to(dtype, rounded_to(value_type(dtype), read_scalar(view).real))));
+    else
+        TRY(tn_number_int(converted, wrapped_into(dtype, read_scalar(view).integer)));
     *operand = *converted;
     return TN_OK;
 }
