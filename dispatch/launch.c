@@ -99,6 +99,7 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
     planning.layout = NULL;
+    planning.layout = NULL;
     planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;
     TRY(find_backends(&state.launch.native, &state.launch.executor, call->device, call->settings));

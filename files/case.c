@@ -69,7 +69,8 @@ static tn_status apply_flags(const Case *file) {
         Suggestion suggestion = {.typed = name};
         for (int i = 0; (setting = tn_setting_at(i)); i++)
             if (setting->describes_pytorch) suggestion_offer(&suggestion, setting->name);
-        if (strcmp(suggestion.best, name) != 0) return fail_unknown("flag", &suggestion);
+        if (!suggestion.best || strcmp(suggestion.best, name) != 0)
+            return fail_unknown("flag", &suggestion);
         Text text;
         TRY(blame(value_text(&text, value), name));
         TRY(tn_context_set(file->context, name, text.chars));

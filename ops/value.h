@@ -134,6 +134,10 @@ FORMULA Value multiply_add(bool fused, Value a, Value b, Value c) {
     return fused ? times_plus(a, b, c) : plus(times(a, b), c);
 }
 
+FORMULA bool is_value_type(tn_dtype dtype) {
+    return dtype == VALUE_DTYPE;
+}
+
 /* A GPU takes longer to jump through a switch's table than to move an element. The empty statement
  * keeps the compiler from putting this case back among the others. */
 FORMULA bool takes_shortcut(tn_dtype dtype) {

@@ -41,7 +41,7 @@ static tn_status evaluate_portably(Launch *launch, const PointwisePlan *plan,
     if (info->flags & ROUNDS_ONCE &&
         has_kernel(launch->executor, launch, FAMILY_POINTWISE, launch->accumulator, work))
         return launch_on(launch->executor, launch, FAMILY_POINTWISE, launch->accumulator, work);
-    Elements x[MAX_ARGUMENTS];
+    Elements x[MAX_ARGUMENTS] = {0};
     list_arguments(x, work);
     tn_status status;
     const Replay r =

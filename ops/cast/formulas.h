@@ -9,7 +9,7 @@
  */
 FORMULA Value uint64_to_value(uint64_t x, tn_dtype destination) {
     const uint64_t dropped = 0x7ff;
-    const bool rounds_again = VALUE_DTYPE == TN_FLOAT64 && destination != TN_FLOAT64 && x >> 53;
+    const bool rounds_again = is_value_type(TN_FLOAT64) && destination != TN_FLOAT64 && x >> 53;
     return (Value)(rounds_again ? (x | ((x & dropped) + dropped)) & ~dropped : x);
 }
 

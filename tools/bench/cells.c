@@ -87,12 +87,12 @@ Label cell_text(const Row *row, Column column) {
 }
 
 int column_width(const Run *run, Column column) {
+    const size_t name = strlen(column_names[column]);
     size_t width = 0;
     for (int r = 0; r < run->count; r++) {
         const size_t length = strlen(cell_text(&run->rows[r], column).chars);
         if (length > width) width = length;
     }
-    const size_t name = strlen(column_names[column]);
     return (int)(width > 0 && name > width ? name : width);
 }
 

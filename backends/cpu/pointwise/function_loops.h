@@ -103,7 +103,7 @@ SPECIALISED Value result_at(FunctionFormula *formula, LoopForm form, const Funct
 SPECIALISED void finish(FunctionFormula *formula, LoopForm form, FunctionRuns *runs,
                         const Answers *answers, int calls, int64_t count) {
     /* A cheap native function on data that is in cache would only be slowed by prefetching. */
-    const bool by_lines = VALUE_DTYPE != TN_INT64 && (!form.is_native || calls || runs->streams);
+    const bool by_lines = !is_value_type(TN_INT64) && (!form.is_native || calls || runs->streams);
     const int prefetched = (int)min_i64(form.inputs, PREFETCHED_INPUTS);
     const int64_t in_lines = by_lines ? round_down(count, LINE) : 0;
     int64_t line = 0;
@@ -156,7 +156,7 @@ SPECIALISED MathRoutine *first_routine(FunctionFormula *formula) {
 }
 
 SPECIALISED bool has_planned_loop(unsigned flags) {
-    return VALUE_DTYPE != TN_INT64 && !(flags & (GIVES_BOOL | INTEGERS_ONLY));
+    return !is_value_type(TN_INT64) && !(flags & (GIVES_BOOL | INTEGERS_ONLY));
 }
 
 /* A planned loop reads its scalars as inputs. */
@@ -177,7 +177,7 @@ SPECIALISED void borrow_planned_loop(PlannedLoop *loop, int inputs, int scalars,
 SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, int inputs,
                                 int scalars, unsigned flags, const FunctionRuns *runs) {
     const bool is_common_build = VECTOR_FUSES && sizeof(Value) == sizeof(float);
-    if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && VALUE_DTYPE != TN_INT64)) return;
+    if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && !is_value_type(TN_INT64))) return;
     if (flags & ONLY_MATH)
         VARIANT(map_routine_natively)(first_routine(formula), runs);
     else if (flags & RARE && !is_common_build && has_planned_loop(flags))
@@ -188,8 +188,8 @@ SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, 
 
 SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsigned flags,
                                   const FunctionRuns *runs, bool fused, MathLibrary library) {
-    const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
     if (!has_planned_loop(flags)) return;
+    const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
     if (flags & ONLY_MATH)
         VARIANT(map_routine_as_planned)(first_routine(formula), runs, library);
     else if (!fused && dry_run(formula, unfused, 0).can_fuse)

@@ -26,7 +26,7 @@ tn_status VARIANT(cuda_pointwise)(Launch *launch, const void *problem) {
 tn_status VARIANT(cuda_replay_map)(Launch *launch, const void *problem) {
     const Map *map = problem;
     const bool needs_fusing =
-        VALUE_DTYPE == TN_FLOAT64 && map->math == MATH_CUDA && needs_fused_math(map->function);
+        is_value_type(TN_FLOAT64) && map->math == MATH_CUDA && needs_fused_math(map->function);
     return (needs_fusing ? cuda_fused_math : kernels[map->function]->planned)(launch, map);
 }
 #endif
