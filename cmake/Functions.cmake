@@ -1,4 +1,4 @@
-# Each file of functions/ is compiled on its own: once for its definitions, and once more for each
+# Each file of functions/ is compiled once for its definitions, and once more for each
 # backend and value type. The sources that do so are written here, from functions/table.h.
 
 set(table ${PROJECT_SOURCE_DIR}/functions/table.h)
@@ -14,7 +14,7 @@ foreach(path IN LISTS function_files)
   endif()
 endforeach()
 
-# Sets `result` to a source for each file that has functions in `value_type`. It builds the file's
+# Sets `result` to sources for the files that have functions in `value_type`. Each builds its files'
 # `part`, and then includes the header `kernels`, if one is given.
 function(tenon_function_sources result part value_type extension kernels)
   set(files)
@@ -30,15 +30,28 @@ function(tenon_function_sources result part value_type extension kernels)
   endforeach()
   list(REMOVE_DUPLICATES files)
 
+  # nvcc spends more on CUDA's headers than on a file's kernels, so several files share a source.
+  set(share 1)
+  if(extension STREQUAL cu)
+    set(share 6)
+  endif()
   set(sources)
-  foreach(file IN LISTS files)
-    set(text "#define FUNCTION_PART ${part}\n#include \"functions/${file}.h\"\n")
+  while(files)
+    list(SUBLIST files 0 ${share} group)
+    list(REMOVE_ITEM files ${group})
+    set(text "#define FUNCTION_PART ${part}\n")
+    set(rows)
+    foreach(file IN LISTS group)
+      string(APPEND text "#include \"functions/${file}.h\"\n")
+      string(APPEND rows "${${file}_rows}")
+    endforeach()
     if(kernels)
-      string(APPEND text "#define FUNCTION_ROWS(ROW)${${file}_rows}\n#include \"${kernels}\"\n")
+      string(APPEND text "#define FUNCTION_ROWS(ROW)${rows}\n#include \"${kernels}\"\n")
     endif()
-    set(source ${CMAKE_CURRENT_BINARY_DIR}/functions_${value_type}/${file}.${extension})
+    list(GET group 0 first)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/functions_${value_type}/${first}.${extension})
     file(CONFIGURE OUTPUT ${source} CONTENT "${text}")
     list(APPEND sources ${source})
-  endforeach()
+  endwhile()
   set(${result} ${sources} PARENT_SCOPE)
 endfunction()

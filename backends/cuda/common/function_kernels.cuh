@@ -1,5 +1,5 @@
-// Makes the FunctionKernels of one file of functions/. The build includes this after that file, and
-// gives the file's rows of the table as FUNCTION_ROWS.
+// Makes the FunctionKernels of some files of functions/. The build includes this after those files,
+// and gives their rows of the table as FUNCTION_ROWS.
 #pragma once
 
 #include "backends/cuda/common/function_kernels.h"
