@@ -6,12 +6,12 @@ set(common_sources
   run.c scan.c
   pool/forward.c
   index/scatter.c
-  pointwise/function_table.c pointwise/pointwise.c
+  pointwise/function_table.c pointwise/math_loops.c pointwise/pointwise.c
   histogram.c
   reduce/reduce.c reduce/runs.c)
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
-  ${gemm_sources} gemm/gemm.c gemm/thin.c pointwise/math_loops.c
+  ${gemm_sources} gemm/gemm.c gemm/thin.c
   batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
   conv_subpixel.c pool/backward.c
   interpolate.c
