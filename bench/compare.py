@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import networks
+import training
 import workloads
 from contender import Setup
 from libtenon import TenonError
@@ -25,6 +26,7 @@ DISAGREEMENT = 0.05
 def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
     shared: dict[str, Iterable[Workload]] = {
         "overhead": [networks.overhead()],
+        "training": training.all_workloads(on_gpu),
         "sweep": workloads.sweep(seed),
         "portable": workloads.portable(on_gpu),
         "portable-product": [workloads.portable_product(on_gpu)],
@@ -152,7 +154,7 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "sweep, tenfold, huge, portable, portable-product"
+    others = "training, sweep, tenfold, huge, portable, portable-product"
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

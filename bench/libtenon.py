@@ -9,6 +9,7 @@ from workloads import Data, Shape
 
 FLOAT64 = 1
 CONTIGUOUS = 0
+MAX_RESULTS = 12
 
 
 class Ints(ctypes.Structure):
@@ -89,6 +90,9 @@ class Library:
         count, kept = self.c.tn_tensor_numel(tensor), len(self.owned)
         period = min(count, 1_000_003)
         draw = self.call("normal", size=period, mean=data.mean, std=data.std, seed=seed)
+        if data.between:
+            low, high = data.between
+            draw = self.call("uniform", size=period, low=low, high=high, seed=seed)
         pattern = self.make("tensor", "tn_call_run", None, ..., draw)
         flat = self.make("tensor", "tn_view", ..., tensor, ints((count,)))
         for start in range(0, count, period):

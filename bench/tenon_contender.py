@@ -3,12 +3,12 @@
 import re
 import subprocess
 import tempfile
-from ctypes import byref, c_double, c_void_p
+from ctypes import byref, c_double, c_void_p, sizeof
 from dataclasses import replace
 from pathlib import Path
 
 from contender import NETWORK_PASSES, Contender, Setup, digest_step
-from libtenon import CONTIGUOUS, Library, TenonError
+from libtenon import CONTIGUOUS, MAX_RESULTS, Library, TenonError
 from networks import IMAGE_SIDE, PIXELS, PROMPT
 from workloads import PROGRAMS, Data, Workload
 
@@ -47,7 +47,7 @@ class Tenon(Contender):
     def prepare_op(
         self, workload: Workload, settings: dict[str, str], tensors: dict[str, c_void_p]
     ) -> c_void_p:
-        library, result = self.library, c_void_p()
+        library, results = self.library, (c_void_p * MAX_RESULTS)()
         context = library.make("context", "tn_context_create", ...)
         for name, value in settings.items():
             library.do("tn_context_set", context, name, value)
@@ -59,16 +59,22 @@ class Tenon(Contender):
         else:
             arguments = {**workload.arguments, **tensors}
             name, rest = "tn_call_run", (library.call(workload.op, **arguments),)
-        run, release, slot = getattr(library.c, name), library.c.tn_tensor_release, byref(result)
+        run, release = getattr(library.c, name), library.c.tn_tensor_release
+        library.do(name, context, results, *rest)
+        handles = [c_void_p(result) for result in results if result]
+        library.owned += [("tensor", handle) for handle in handles]
+        slots = [c_void_p.from_buffer(results, i * sizeof(c_void_p)) for i in range(len(handles))]
+        results[:] = [None] * MAX_RESULTS
 
         def work() -> None:
-            if status := run(context, slot, *rest):
+            if status := run(context, results, *rest):
                 library.check(status)
-            release(result)
-            result.value = None
+            for slot in slots:
+                release(slot)
+                slot.value = None
 
         self.work = work
-        return library.make("tensor", name, context, ..., *rest)
+        return handles[0]
 
     def prepare_program(
         self, workload: Workload, settings: dict[str, str], tensors: dict[str, c_void_p]

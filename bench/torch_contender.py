@@ -15,6 +15,7 @@ from contender import (
     wall_seconds,
 )
 from libtenon import Library
+from torch.utils._pytree import tree_leaves
 from workloads import PROGRAMS, Data, Workload
 
 
@@ -41,7 +42,7 @@ class Eager(Contender):
 
     def function(self, op: str) -> Callable[..., torch.Tensor]:
         """Without a wrapper in Python where possible. torch.batch_norm takes other arguments."""
-        homes = (torch, torch.nn.functional, torch.Tensor)[op == "batch_norm" :]
+        homes = (torch, torch.nn.functional, torch.Tensor, torch.ops.aten)[op == "batch_norm" :]
         found: Callable[..., torch.Tensor] = next(getattr(h, op) for h in homes if hasattr(h, op))
         return found
 
@@ -63,7 +64,7 @@ class Eager(Contender):
         else:
             arguments = {**workload.arguments, **tensors}.values()
             self.work = functools.partial(self.function(workload.op), *arguments)
-            result = self.work()
+            result = tree_leaves(self.work())[0]
         return list(result.flatten()[:: digest_step(result.numel())].double().tolist())
 
     def synchronize(self) -> None:

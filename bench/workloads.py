@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-DTYPE_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
+DTYPE_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2, "int64": 8}
 FLOAT_SUMS = {"accumulator": "float32"}
 
 Shape = tuple[int, ...]
@@ -22,6 +22,7 @@ class Data:
     order: Shape | None = None
     mean: float = 0
     std: float = 1
+    between: tuple[float, float] | None = None  # for uniform numbers instead
 
     @property
     def bytes(self) -> int:
