@@ -32,6 +32,13 @@ def test_batch_norm_takes_the_gpus_route():
     assert not torch.equal(*results)
 
 
+def test_autocast_leaves_3d_pooling_and_padding_in_16_bits():
+    x = torch.randn(1, 2, 4, 4, 4).bfloat16()
+    with tenon.simulate(autocast="bfloat16"):
+        results = nn.AvgPool3d(2)(x), nn.MaxPool3d(2)(x), nn.ReplicationPad3d(1)(x)
+    assert {result.dtype for result in results} == {torch.bfloat16}
+
+
 def test_autocast_has_the_gpus_lists():
     x = torch.randn(4, 64)
 

@@ -24,6 +24,11 @@ _TAKE_DTYPE = aten_ops(lambda counterpart: "dtype" in counterpart.op.kinds)
 # The names here are of ATen ops that Tenon has no op for.
 WIDENED = (_WIDER_ON_GPU - _TAKE_DTYPE) | names("cosine_similarity dist pdist renorm")
 GIVEN_DTYPE = _WIDER_ON_GPU & _TAKE_DTYPE
+# What it runs in float32 on a CPU alone.
+NOT_WIDENED = names(
+    """adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d max_pool3d reflection_pad1d
+    reflection_pad2d replication_pad1d replication_pad2d replication_pad3d"""
+)
 
 
 def _is_autocast(call: AtenCall) -> bool:
@@ -35,6 +40,11 @@ def _in_float32(call: AtenCall) -> Any:
         return unrouted(call)
     with torch._C._DisableAutocast():
         return unrouted(widened(call))
+
+
+def _as_given(call: AtenCall) -> Any:
+    with torch._C._DisableAutocast():
+        return unrouted(call)
 
 
 def _with_float32_result(route: Route, call: AtenCall) -> Any:
@@ -89,7 +99,7 @@ def _allclose(call: AtenCall) -> bool:
 def _replication_pad(call: AtenCall) -> Any:
     """In deterministic mode a GPU pads by indexing, whose gradient takes no atomics."""
     if not torch.are_deterministic_algorithms_enabled():
-        return unrouted(call)
+        return _as_given(call)
     return decompositions._replication_pad(*call.args)
 
 
@@ -103,6 +113,7 @@ def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
 ROUTES: dict[Any, Route] = {
     **dict.fromkeys(_autocast_overloads(WIDENED), _in_float32),
     **dict.fromkeys(_autocast_overloads(GIVEN_DTYPE), partial(_with_float32_result, unrouted)),
+    **{getattr(aten, name).default: _as_given for name in NOT_WIDENED},
     **recurrent.ROUTES,
     **training.ROUTES,
     aten.softmax.int: partial(_with_float32_result, _softmax),
