@@ -95,19 +95,23 @@ FORMULA Footprint widened_footprint(const Interpolation *problem, int axis, int6
     return footprint;
 }
 
+/* Along a dim that keeps its size, both of the CPU's linear taps read the output's own input. */
+FORMULA bool repeats_tap(const Interpolation *problem, int axis) {
+    return follows_cpu(problem) && problem->filter == FILTER_LINEAR &&
+           problem->axes[axis].inputs == problem->axes[axis].outputs && !problem->antialias;
+}
+
 FORMULA Value source_position(const Interpolation *problem, const ResizedAxis *axis,
                               int64_t output) {
-    const bool is_linear = problem->filter == FILTER_LINEAR;
-    if (follows_cpu(problem) && is_linear && axis->inputs == axis->outputs) return (Value)output;
     if (problem->align_corners) return (Value)axis->step * (Value)output;
     const Value position = times_plus((Value)axis->step, (Value)output + (Value)0.5, (Value)-0.5);
-    return is_linear ? maximum(position, 0) : position;
+    return problem->filter == FILTER_LINEAR ? maximum(position, 0) : position;
 }
 
 FORMULA Footprint footprint_of(const Interpolation *problem, int axis, int64_t output) {
     const ResizedAxis *sizes = &problem->axes[axis];
-    Footprint footprint = {output, 1, 0};
-    if (is_copied(problem, axis)) return footprint;
+    Footprint footprint = {output, most_taps(problem, axis), 0};
+    if (is_copied(problem, axis) || repeats_tap(problem, axis)) return footprint;
     if (problem->antialias) return widened_footprint(problem, axis, output);
     if (picks_nearest(problem)) {
         footprint.first = min_i64(nearest_input(problem, sizes, output), sizes->inputs - 1);
@@ -120,7 +124,6 @@ FORMULA Footprint footprint_of(const Interpolation *problem, int axis, int64_t o
     const int64_t below = min_i64(
         (int64_t)floor(in_float ? round_as(TN_FLOAT32, position) : position), sizes->inputs - 1);
     footprint.first = below + 1 - filter_radius(problem);
-    footprint.count = most_taps(problem, axis);
     footprint.position = minimum(position - (Value)below, 1);
     if (follows_cpu(problem)) footprint.position = maximum(footprint.position, 0);
     return footprint;

@@ -37,8 +37,10 @@ FORMULA int64_t place_tables(TapTable *tables, const Interpolation *problem, cha
     return bytes;
 }
 
-FORMULA int64_t tap_input(const ResizedAxis *axis, Footprint footprint, int64_t tap) {
-    return clamp_i64(footprint.first + tap, 0, axis->inputs - 1);
+FORMULA int64_t tap_input(const Interpolation *problem, int axis, Footprint footprint,
+                          int64_t tap) {
+    if (repeats_tap(problem, axis)) return footprint.first;
+    return clamp_i64(footprint.first + tap, 0, problem->axes[axis].inputs - 1);
 }
 
 /* A compiler turns a * b + c * d into fma(a, b, c * d), which starts from the second tap. */
@@ -53,7 +55,7 @@ FORMULA TapList list_inputs(Tap *taps, const Interpolation *problem, int axis, i
     const bool swaps = starts_from_second_tap(problem, footprint);
     taps += output * most_taps(problem, axis);
     for (int64_t tap = 0; tap < footprint.count; tap++) {
-        const Tap entry = {(int32_t)tap_input(&problem->axes[axis], footprint, tap),
+        const Tap entry = {(int32_t)tap_input(problem, axis, footprint, tap),
                            tap_weight(problem, axis, footprint, tap, total)};
         taps[swaps && tap < 2 ? 1 - tap : tap] = entry;
     }
@@ -67,7 +69,7 @@ FORMULA int64_t first_reader(const Interpolation *problem, int axis, int64_t inp
     while (low < high) {
         const int64_t middle = (low + high) / 2;
         const Footprint footprint = footprint_of(problem, axis, middle);
-        if (tap_input(&problem->axes[axis], footprint, footprint.count - 1) < input)
+        if (tap_input(problem, axis, footprint, footprint.count - 1) < input)
             low = middle + 1;
         else
             high = middle;
@@ -80,18 +82,18 @@ FORMULA int64_t first_reader(const Interpolation *problem, int axis, int64_t inp
 FORMULA TapList list_readers(Tap *taps, const Interpolation *problem, int axis, int64_t input) {
     const ResizedAxis *sizes = &problem->axes[axis];
     const int64_t first = first_reader(problem, axis, input);
+    const bool takes_rest = input == sizes->inputs - 1 || repeats_tap(problem, axis);
     int64_t end = first, count = 0;
     taps += first * most_taps(problem, axis);
     for (; end < sizes->outputs; end++) {
         const Footprint footprint = footprint_of(problem, axis, end);
-        if (tap_input(sizes, footprint, 0) > input) break;
+        if (tap_input(problem, axis, footprint, 0) > input) break;
         if (input > 0) taps += input - footprint.first;
     }
     for (int64_t output = first; output < end; output++) {
         const Footprint footprint = footprint_of(problem, axis, output);
         const Value total = total_weight(problem, axis, footprint);
-        const int64_t own = input - footprint.first,
-                      last = input == sizes->inputs - 1 ? footprint.count - 1 : own;
+        const int64_t own = input - footprint.first, last = takes_rest ? footprint.count - 1 : own;
         for (int64_t tap = input == 0 ? 0 : own; tap <= last; tap++) {
             const Tap entry = {(int32_t)output, tap_weight(problem, axis, footprint, tap, total)};
             taps[count++] = entry;

@@ -65,14 +65,15 @@ FORMULA int64_t corner_count(const Stencil *s) {
     return s->z.count * s->y.count * s->x.count;
 }
 
-/* The CPU's vectors nest their sum to the right, and its scalar tail to the left. Unless the
- * elements are converted first, the second term is the one that is rounded. */
+/* The CPU's vectors nest their sum to the right, and its scalar tail to the left. Which of the
+ * innermost two products is rounded, and which is fused, depends on the dtype. */
 FORMULA Value weigh_corners(const Interpolation *problem, const Stencil *s) {
     const int64_t count = corner_count(s), group = problem->plan.tails.group;
     const bool is_tail = group > 0 && s->channel >= round_down(problem->source.channels, group);
+    const bool swaps = problem->dtype != TN_FLOAT16 && (is_tail || problem->dtype != TN_BFLOAT16);
     Value total = -(Value)0;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t place = i < 2 && !is_16_bit_float(problem->dtype) ? 1 - i : i;
+        const int64_t place = i < 2 && swaps ? 1 - i : i;
         total = add_corner(problem, s, is_tail ? place : count - 1 - place, total);
     }
     return total;

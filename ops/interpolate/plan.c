@@ -39,8 +39,9 @@ static const FidelityRule rules[] = {
                           TN_RESTS_ON_PYTORCH},
     [RULE_LINEAR_BACKWARD] = {"linear interpolate's backward op on a CPU", .on_cpu = TN_VERIFIED,
                               .basis = TN_RESTS_ON_PYTORCH},
-    [RULE_CPU_BACKWARD] = {"the backward op of bicubic or antialiased interpolate on a CPU",
-                           .on_cpu = TN_APPROXIMATE, .basis = TN_RESTS_ON_PYTORCH},
+    [RULE_CPU_BACKWARD] =
+        {"on a CPU, the backward op of bicubic, antialiased or channels-last trilinear interpolate",
+         .on_cpu = TN_APPROXIMATE, .basis = TN_RESTS_ON_PYTORCH},
     [RULE_ATOMICS] = {"the backward op of linear or bicubic interpolate on a GPU",
                       TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_ATOMICS},
 };
@@ -49,7 +50,11 @@ static const FidelityRule *rule_of(const Interpolation *problem, TargetKind targ
     const bool is_linear = problem->filter == FILTER_LINEAR && !problem->antialias;
     if (picks_nearest(problem)) return &rules[RULE_NEAREST];
     if (problem->is_backward && target == TARGET_GPU) return &rules[RULE_ATOMICS];
-    if (problem->is_backward) return &rules[is_linear ? RULE_LINEAR_BACKWARD : RULE_CPU_BACKWARD];
+    if (problem->is_backward) {
+        const bool is_modelled =
+            is_linear && !(problem->spatial_rank == 3 && problem->came_channels_last);
+        return &rules[is_modelled ? RULE_LINEAR_BACKWARD : RULE_CPU_BACKWARD];
+    }
     /* PyTorch's CPU then gives every row the first one's value. */
     if (problem->antialias && target == TARGET_CPU && problem->target.width == 1) return NULL;
     return &rules[is_linear ? RULE_LINEAR : problem->antialias ? RULE_ANTIALIASED : RULE_CUBIC];

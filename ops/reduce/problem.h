@@ -29,8 +29,7 @@ typedef struct Formula {
     double divisor; /* the finish divides by this, */
     double root;    /* and then takes this root */
     bool is_mean;
-    bool
-        is_distance; /* cdist's, or its backward op's, for which PyTorch has kernels of their own */
+    bool is_distance; /* PyTorch has kernels of its own for cdist and its backward op */
     bool is_foreach; /* a norm that PyTorch would take with _foreach_norm */
 } Formula;
 

@@ -136,14 +136,15 @@ static tn_status give_input_gradient(Call *call, const View *result, Rowwise *ro
 tn_status differentiate_rows(Call *call, Rowwise *rows, const NormBackwardArgs *args,
                              const Shape *affine_shape, tn_memory_format format) {
     const View *input = &args->input->view;
-    const int64_t *wanted = args->output_mask.values;
+    const int64_t *mask = args->output_mask.values;
+    const bool wanted[] = {mask[0], mask[1], args->output_mask.count > 2 && mask[2]};
     Matrices matrices;
     TRY(take_matrices(call, &matrices, rows, args));
     TRY(take_affine(call, rows, &rows->weight, args->weight, "weight", affine_shape));
     if (!args->weight) rows->affine_dtype = rows->dtype;
 
     View results[3];
-    for (int i = 0; i < args->output_mask.count; i++) {
+    for (int i = 0; i < COUNT_OF(wanted); i++) {
         const Shape *shape = i == 0 ? &input->shape : affine_shape;
         if (wanted[i])
             TRY(call_result(call, &results[i], i,
@@ -152,8 +153,7 @@ tn_status differentiate_rows(Call *call, Rowwise *rows, const NormBackwardArgs *
                                          NEEDS_DENSE}));
     }
     const tn_dtype accumulator = accumulator_type(rows->affine_dtype, call->device, call->settings);
-    AffineGradients affine = {affine_shape,
-                              .wanted = {wanted[1], args->output_mask.count > 2 && wanted[2]}};
+    AffineGradients affine = {affine_shape, .wanted = {wanted[1], wanted[2]}};
     TRY(sums_affine_by_ops(call, rows) ? sum_by_ops(call, &affine, &matrices, accumulator)
                                        : sum_by_kernel(call, &affine, *rows, accumulator));
     if (wanted[0] && view_numel(input) > 0)
