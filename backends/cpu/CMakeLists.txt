@@ -14,7 +14,7 @@ set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c
   batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
   conv_subpixel.c pool/backward.c
-  interpolate.c
+  interpolate/interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c index/gather.c registry.c)
@@ -28,7 +28,10 @@ foreach(value_type float32 float64 int64)
   endforeach()
   target_sources(tenon_cpu_scalar_${value_type} PRIVATE index/combine.c)
 endforeach()
+foreach(value_type float32 float64)
+  target_sources(tenon_cpu_scalar_${value_type} PRIVATE interpolate/taps.c)
+endforeach()
 
 # Only plans accumulate in the x87's type. They borrow these.
 tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
-  interpolate.c run.c)
+  interpolate/interpolate.c interpolate/taps.c run.c)

@@ -78,13 +78,18 @@ static void gpu_group_backward(Replay r, const Rowwise *rows) {
     const Elements mean = centres(rows), rstd = row_statistic(rows, rows->rstd),
                    weight = affine(rows, rows->weight, 1);
     Reduced sums = plane_sums(r, rows, number(0));
-    /* Compute1dBackwardFusedParamsCUDAKernel multiplies dy and x in their own dtype. */
+    SumPlan across;
+    const Replay outer = across_planes(r, &across);
+    /* Compute1dBackwardFusedParamsCUDAKernel multiplies dy and x in their own dtype. With no weight
+     * between them, that fuses with the sum. */
     if (rows->plane == 1)
         sums.second = rounded(r, sums.first.dtype, rounded(r, rows->dtype, sums.second));
+    const bool fuses = rows->plane == 1 && !rows->weight && !is_16_bit_float(rows->dtype);
     const Elements weights = spelt_out(in_dtype(r, sums.first.dtype), weight, rows->rows * planes);
-    SumPlan outer;
-    const Elements total = row_dots(across_planes(r, &outer), sums.first, weights, planes),
-                   dot = row_dots(across_planes(r, &outer), sums.second, weights, planes);
+    const Elements total = row_dots(outer, sums.first, weights, planes),
+                   dot = fuses ? row_dots(outer, all_rows(rows, rows->input),
+                                          all_rows(rows, rows->gradient), planes)
+                               : row_dots(outer, sums.second, weights, planes);
     const Elements share = divided(r, number(1), number((double)rows->length));
     Elements c2 = multiplied_and_added(r, total, mean, negated(r, dot));
     for (int i = 0; i < 3; i++)

@@ -106,18 +106,16 @@ FORMULA Value weigh_readers_in_turn(const Interpolation *problem, const Stencil 
     return total;
 }
 
-FORMULA void interpolate_element(const Interpolation *problem, const TapTable *tables,
-                                 int64_t position) {
+/* The target's element at a position in its memory. */
+FORMULA Value interpolate_element(const Interpolation *problem, const TapTable *tables,
+                                  int64_t position) {
     const InterpolationVariant variant = problem->plan.variant;
     const Voxel at = voxel_at(&problem->target, problem->channels_last, position);
     const Stencil stencil = {at.sample, at.channel, tables[AXIS_Z].lists[at.z],
                              tables[AXIS_Y].lists[at.y], tables[AXIS_X].lists[at.x]};
     const bool has_corners = variant == INTERPOLATION_CPU_COLUMNS &&
                              problem->filter == FILTER_LINEAR && !problem->antialias;
-    const Value result = problem->is_backward && variant != INTERPOLATION_PORTABLE
-                             ? weigh_readers_in_turn(problem, &stencil)
-                         : has_corners ? weigh_corners(problem, &stencil)
-                                       : weigh_by_axes(problem, &stencil);
-    store_value(problem->target.data + position * dtype_size(problem->dtype), problem->dtype,
-                with_canonical_nan(result));
+    if (problem->is_backward && variant != INTERPOLATION_PORTABLE)
+        return weigh_readers_in_turn(problem, &stencil);
+    return has_corners ? weigh_corners(problem, &stencil) : weigh_by_axes(problem, &stencil);
 }

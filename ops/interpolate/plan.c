@@ -72,9 +72,11 @@ static bool suits_cpu_columns(const Interpolation *problem, const EmulationTarge
     return problem->spatial_rank == 2 && (output->height + output->width <= 128 || is_lone_rgb);
 }
 
+/* For 16-bit dtypes, that kernel has the usual one's arithmetic. */
 static bool suits_gpu_columns(const Interpolation *problem) {
     return problem->filter == FILTER_LINEAR && problem->spatial_rank == 2 && !problem->antialias &&
-           !problem->is_backward && problem->channels_last && problem->target.channels >= 16;
+           !problem->is_backward && problem->channels_last && problem->target.channels >= 16 &&
+           !is_16_bit_float(problem->dtype);
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,

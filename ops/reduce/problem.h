@@ -30,7 +30,7 @@ typedef struct Formula {
     double root;    /* and then takes this root */
     bool is_mean;
     bool is_distance; /* PyTorch has kernels of its own for cdist and its backward op */
-    bool is_foreach; /* a norm that PyTorch would take with _foreach_norm */
+    bool is_foreach;  /* a norm that PyTorch would take with _foreach_norm */
 } Formula;
 
 /* That of vector_norm. */

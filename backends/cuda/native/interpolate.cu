@@ -1,4 +1,5 @@
 // One kernel lists the taps along each axis, and the next gathers them. Neither has atomics.
+#include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/grid.cuh"
 #include "ops/interpolate/plain.h"
 
@@ -23,8 +24,11 @@ __global__ void make_tables(const __grid_constant__ InterpolationJob job) {
 }
 
 __global__ void gather_plainly(const __grid_constant__ InterpolationJob job) {
-    if (thread_in_grid() < feature_count(&job.problem.target))
-        interpolate_element(&job.problem, job.tables, thread_in_grid());
+    const Interpolation &problem = job.problem;
+    const int64_t position = thread_in_grid();
+    if (position < feature_count(&problem.target))
+        store_canonical(problem.target.data + position * dtype_size(problem.dtype), problem.dtype,
+                        interpolate_element(&problem, job.tables, position));
 }
 
 // Removes the fastest coordinate from `position`, and returns it.
@@ -89,8 +93,8 @@ __global__ void gather_by_axes(const __grid_constant__ InterpolationJob job) {
     const Sums sums = HAS_DEPTH ? weigh(job.tables[AXIS_Z].lists[z], weigh_plane) : weigh_plane(0);
     for (int c = 0; c < CHANNELS_PER_THREAD; c++, channel += job.channel_step.divisor)
         if (channel < job.channels)
-            store_value(voxel_address(&target, dtype, sample, channel, z, y, x), dtype,
-                        with_canonical_nan(sums.of[c]));
+            store_canonical(voxel_address(&target, dtype, sample, channel, z, y, x), dtype,
+                            sums.of[c]);
 }
 
 using GatherKernel = void (*)(InterpolationJob);

@@ -1,7 +1,7 @@
 /* A task makes consecutive rows of the target. It resizes each source row that they read once, and
  * keeps it while they need it. A target row is then a weighted sum of such rows. */
+#include "backends/cpu/interpolate/taps.h"
 #include "backends/cpu/run.h"
-#include "ops/interpolate/plain.h"
 #include "runtime/parallel.h"
 
 enum { FEWEST_VECTOR_CHANNELS = 8 };
@@ -169,22 +169,7 @@ static void plain_task(const void *context, int64_t task, int worker) {
     (void)worker;
     const InterpolationJob *job = context;
     const int64_t end = min_i64((task + 1) * job->rows_per_task, job->rows) * job->length;
-    for (int64_t i = task * job->rows_per_task * job->length; i < end; i++)
-        interpolate_element(job->problem, job->tables, i);
-}
-
-/* Also finds the length of each table's longest list. */
-static tn_status make_tables(Launch *launch, InterpolationJob *job, int64_t *longest) {
-    void *memory;
-    TRY(launch->scratch(launch, &memory, place_tables(job->tables, job->problem, NULL)));
-    place_tables(job->tables, job->problem, memory);
-    for (int axis = 0; axis < SPATIAL_AXES; axis++) {
-        for (int64_t i = 0; i < target_size(job->problem, axis); i++) {
-            list_taps(&job->tables[axis], job->problem, axis, i);
-            longest[axis] = max_i64(longest[axis], job->tables[axis].lists[i].count);
-        }
-    }
-    return TN_OK;
+    interpolate_plainly(job->problem, job->tables, task * job->rows_per_task * job->length, end);
 }
 
 tn_status cpu_interpolate(Launch *launch, const void *described) {
@@ -193,8 +178,8 @@ tn_status cpu_interpolate(Launch *launch, const void *described) {
     InterpolationJob job = {
         problem, .channels = channels, .source_length = problem->source.width * channels,
         .length = problem->target.width * channels, .canonicalises = launch->plan != NULL};
-    int64_t longest[SPATIAL_AXES] = {1, 1, 1};
-    TRY(make_tables(launch, &job, longest));
+    int64_t longest[SPATIAL_AXES];
+    TRY(make_tap_tables(launch, job.tables, longest, problem));
     job.rows = feature_count(&problem->target) / job.length;
     /* A task resizes its first rows anew, so it should have enough others to make up for that. */
     const int64_t work = max_i64(feature_count(&problem->source) / job.rows, job.length);
