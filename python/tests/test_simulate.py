@@ -156,3 +156,21 @@ def test_gradients_take_the_gpus_own_backward_ops():
     assert [each.tolist() for each in found] == [each.tolist() for each in fused]
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(torch.autograd.grad(y, (x, weight), dy), expected)  # after the block
+
+
+def test_deterministic_mode_interpolates_as_a_gpu_does_and_changes_no_portable_bit():
+    x, by_indexing = torch.randn(1, 2, 9, 7), torch._decomp.decompositions
+    with tenon.portable():
+        portable = f.interpolate(x, (13, 11), mode="bilinear")
+    with tenon.simulate():
+        usual = f.interpolate(x, (13, 11), mode="bilinear")
+        indexed = by_indexing._upsample_linear_vec(x, (13, 11), False, None)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with tenon.simulate():
+            assert torch.equal(f.interpolate(x, (13, 11), mode="bilinear"), indexed)
+        with tenon.portable():  # what interpolate calls for a GPU's tensor
+            assert torch.equal(by_indexing._upsample_linear_vec(x, (13, 11), False, None), portable)
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert not torch.equal(usual, indexed)

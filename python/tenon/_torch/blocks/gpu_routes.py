@@ -103,6 +103,13 @@ def _replication_pad(call: AtenCall) -> Any:
     return decompositions._replication_pad(*call.args)
 
 
+def _linear_interpolation(call: AtenCall) -> Any:
+    """In deterministic mode a GPU interpolates by indexing too, which rounds in another way."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return call.run_in_parts()
+    return decompositions._upsample_linear_vec(*call.args)
+
+
 def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
     packets = [getattr(aten, name) for name in ops]
     overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
@@ -123,4 +130,7 @@ ROUTES: dict[Any, Route] = {
     aten.allclose.default: _allclose,
 }
 _PADS = {getattr(aten, f"replication_pad{rank}d").default: _replication_pad for rank in (1, 2, 3)}
-GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **_PADS, **transformer.ROUTES})
+_RESIZES = dict.fromkeys(
+    (aten.upsample_bilinear2d.vec, aten.upsample_trilinear3d.vec), _linear_interpolation
+)
+GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **_PADS, **_RESIZES, **transformer.ROUTES})

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._decomp import decompositions
 from torch._functorch.autograd_function import custom_function_call
 from torch._ops import HigherOrderOperator
 from torch.overrides import TorchFunctionMode
@@ -58,7 +59,7 @@ class RouteTable:
         before = list(filter(is_routed_by, KEY_NAMES))
         _turn_on([self._key])
         try:
-            with Watch() as watch, _FUSED_ATTENTION, _FUSED_ENCODER_LAYER:
+            with Watch() as watch, _FUSED_ATTENTION, _FUSED_ENCODER_LAYER, _INDEXED_RESIZE:
                 yield watch
         finally:
             _turn_on(before)
@@ -105,5 +106,14 @@ def _call_unwatched(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
         return call(*args, **kwargs)
 
 
+def _resize_portably(by_indexing: Callable[..., Any], image: Any, *args: Any) -> Any:
+    """`interpolate` turns to indexing in deterministic mode, but only on a GPU."""
+    op = {4: torch.ops.aten.upsample_bilinear2d, 5: torch.ops.aten.upsample_trilinear3d}
+    if not is_routed_by(PORTABLE_KEY) or image.dim() not in op:
+        return by_indexing(image, *args)
+    return op[image.dim()].vec(image, *args)
+
+
+_INDEXED_RESIZE = Patch(decompositions, "_upsample_linear_vec", _resize_portably)
 _FUSED_ATTENTION = Patch(torch.nn.MultiheadAttention, "__call__", _call_unwatched)
 _FUSED_ENCODER_LAYER = Patch(torch.nn.TransformerEncoderLayer, "__call__", _call_unwatched)
