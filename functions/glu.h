@@ -122,8 +122,8 @@ static tn_status define_glu_backward(Call *call, const void *arguments) {
 }
 
 static const tn_workload_info glu_backward_workload = {
-    &matrix_shape, ARGUMENTS(SIZED("input", "2,*", NORMAL), SIZED("grad_output", "1,*", NORMAL),
-                             FIXED("dim", "0"))};
+    &matrix_shape, ARGUMENTS(SIZED("grad_output", "*", NORMAL), SIZED("input", "*x2", NORMAL),
+                             FIXED("dim", "-1"))};
 
 const Op op_glu_backward = {
     .info = {"glu_backward", "glu's gradient", 1, .aten = "glu_backward", AUTOCAST(NEVER, NEVER),

@@ -40,19 +40,10 @@ def test_autocast_applies_to_the_ops_that_pytorch_registers_it_for(device):
             stated.add(counterpart.op.__name__)
         if any(op.name() in registered for op in overloads_of(name)):
             found.add(counterpart.op.__name__)
-    promoting = {
-        "cat",
-        "addcmul",
-        "addcdiv",
-        "atan2",
-    }  # to the widest input, as they do without autocast
-    promoting |= {"index_copy", "index_put", "scatter_add"}  # which otherwise refuse a mixture
-    recurrent = {
-        "lstm",
-        "gru",
-        "rnn_tanh",
-        "rnn_relu",
-    }  # cast in the ops that PyTorch calls for them
+    # These go to the widest input's dtype: as they do without autocast, or in place of a refusal.
+    promoting = {"cat", "addcmul", "addcdiv", "atan2", "index_copy", "index_put", "scatter_add"}
+    # These are cast in the ops that PyTorch calls for them.
+    recurrent = {"lstm", "gru", "rnn_tanh", "rnn_relu"}
     if device == "CUDA":
         stated.remove("cross_entropy")  # cast in the nll_loss that PyTorch calls for it
     assert stated - recurrent == found - promoting
