@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-enum { OUTPUT_CAPACITY = 1 << 14 };
+enum { OUTPUT_CAPACITY = 1 << 16 };
 
 const char *shell(int status, const char *script) {
     ck_assert_msg(getenv("TENON_COMMAND"), "set TENON_COMMAND to the tenon executable's full path");
@@ -13,7 +13,7 @@ const char *shell(int status, const char *script) {
     snprintf(line, sizeof line, "tenon() { \"$TENON_COMMAND\" \"$@\"; }; exec 2>&1; %s", script);
     FILE *pipe = popen(line, "r");
     ck_assert_ptr_nonnull(pipe);
-    char *output = zeroed(OUTPUT_CAPACITY, 1);
+    char *output = zeroed(OUTPUT_CAPACITY + 1, 1);
     output[fread(output, 1, OUTPUT_CAPACITY, pipe)] = '\0';
     const int ending = pclose(pipe);
     ck_assert_msg(WIFEXITED(ending) && WEXITSTATUS(ending) == status, "%s\n%.1000s", script,
