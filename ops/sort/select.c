@@ -100,7 +100,7 @@ static tn_status define_median(Call *call, const void *arguments) {
     const Shape none = {0};
     TRY(require_numbers(&input));
     TRY(call_result(call, &output, 0, (ResultSpec){&none, input.dtype, row_major(0), TAKES_ANY}));
-    if (view_numel(&input) == 0) return launch_fill(call, &output, NAN);
+    if (view_numel(&input) == 0) return launch_fill(call, &output, (double)NAN);
 
     TRY(ensure_shape(call, &input, &SHAPE(view_numel(&input))));
     TRY(call_temporary(call, &median, &none, row_major(0), input.dtype));
