@@ -146,3 +146,21 @@ def test_float16_sums_in_an_unknown_order_are_put_down_to_the_accumulator(k):
     answer = tenon.explain("matmul", x, y, b=sums, settings={"fp16_accumulation": True})
     assert (answer.verdict, answer.causes[0]) == ("rounding", "accumulator")
     assert answer.advice.startswith("torch.backends.cuda.matmul.allow_fp16_accumulation = False")
+
+
+def test_a_fused_attention_backward_is_no_fault_where_its_terms_cancel():
+    """The first query sees one key, so its true gradient is 0. Fused kernels leave noise there."""
+    query, key, value, gradient = torch.randn(4, 2, 3, 32, 64).bfloat16()
+    q, k, v, dy = (x.float() for x in (query, key, value, gradient))
+    weights = (q @ k.mT / 8 + torch.full((32, 32), -torch.inf).triu(1)).softmax(-1)
+    output = (weights @ v).bfloat16().float()
+    slopes = weights * (dy @ v.mT - (dy * output).sum(-1, keepdim=True))
+    slopes, weights = slopes.bfloat16().float(), weights.bfloat16().float()
+    fused = [x.bfloat16() for x in (slopes @ k / 8, slopes.mT @ q / 8, weights.mT @ dy)]
+
+    def verdict(results):
+        op = "scaled_dot_product_attention_backward"
+        return tenon.explain(op, gradient, query, key, value, is_causal=True, b=results).verdict
+
+    assert verdict([*fused, None]) != "fault"
+    assert verdict([fused[0] * 1.25, *fused[1:], None]) == "fault"

@@ -1,5 +1,7 @@
 #include "tools/explain/noise.h"
 
+#include <string.h>
+
 /* Standard deviations, in units of roundoff. One rounding has 0.29 to 0.58, by its place in the
  * binade. A serial sum of n terms t has about 0.3 sqrt(n) of each of sqrt(sum t^2) and |sum t|. */
 static const double ROUNDING = 0.55, MATH_FUNCTION = 2, SERIAL_SUM = 0.35;
@@ -104,6 +106,17 @@ static double hidden_magnitude(tn_noise_model model, double y, double x,
     return 0;
 }
 
+/* A fused kernel for attention's backward op subtracts dot(grad_out, output) from each score's
+ * gradient, with the output as it was rounded. That error is left where the true terms cancel, as
+ * they do for a query that sees one key. Its size follows that of the largest gradients. */
+static double magnitude_of_rounded_output(const NoisyCall *call, WideValues result) {
+    if (model_of(call) != TN_NOISE_ATTENTION || !strstr(call->op, "backward")) return 0;
+    double largest = 0;
+    for (int64_t i = 0; i < result.count; i++)
+        if (isfinite(result.values[i])) largest = fmax(largest, fabs(result.values[i]));
+    return largest / 2;
+}
+
 void perturb_result(NoiseSource *source, const NoisyCall *call, WideValues result,
                     const double *input) {
     const tn_noise_model model = model_of(call);
@@ -112,12 +125,14 @@ void perturb_result(NoiseSource *source, const NoisyCall *call, WideValues resul
                  hidden = model == TN_NOISE_LOG_OF_SUM
                               ? own
                               : amplitude_of(relative_deviation(roundoff, result.format, 1)),
+                 common = magnitude_of_rounded_output(call, result),
                  underflow = underflow_step(result.format);
     source->roundoff = fmax(source->roundoff, roundoff);
     for (int64_t i = 0; i < result.count; i++) {
         const double y = fabs(result.values[i]);
         const double amplitude =
-            own * y + hidden * hidden_magnitude(model, y, input ? input[i] : 0, result.format);
+            own * y +
+            hidden * (common + hidden_magnitude(model, y, input ? input[i] : 0, result.format));
         result.values[i] = perturbed(source, result.values[i], amplitude, underflow);
     }
 }

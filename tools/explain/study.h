@@ -30,7 +30,7 @@ static inline bool is_recurrent(const Study *study) {
 }
 /* Whether Tenon builds it from other ops, where PyTorch has a fused kernel. */
 static inline bool is_composite(const Study *study) {
-    return is_attention(study) || is_recurrent(study);
+    return strncmp(study->op, ATTENTION, strlen(ATTENTION)) == 0 || is_recurrent(study);
 }
 static inline const char *tf32_setting(const Study *study) {
     return is_convolution(study) || is_recurrent(study) ? "conv_tf32" : "matmul_tf32";
