@@ -97,7 +97,7 @@ def set_argument(call, name, value, simulated):
         status = library.tn_call_set_tensor(call, name.encode(), handle)
         library.tn_tensor_release(handle)
         check(status)
-    elif name == "tensors" or (name == "indices" and isinstance(value, list | tuple)):
+    elif name in ("tensors", "params") or (name == "indices" and isinstance(value, list | tuple)):
         for index, tensor in enumerate(value):
             if tensor is not None:
                 set_argument(call, f"{name}.{index}", tensor, simulated)

@@ -222,8 +222,28 @@ def from_opinfo(ops, device, dtype):
                     yield from make(info, name, sample)
 
 
+def recurrent(device, dtype):
+    """With PyTorch's functions given Tenon's arguments."""
+
+    def as_in_pytorch(op):
+        def function(input, hx, params, has_biases, num_layers, bidirectional, cx=None):
+            states = hx if cx is None else (hx, cx)
+            options = has_biases, num_layers, 0.0, False, bidirectional, False
+            return getattr(torch, op)(input, states, params, *options)
+
+        return function
+
+    for op, kind in (("lstm", "LSTM"), ("gru", "GRU"), ("rnn_tanh", "RNN"), ("rnn_relu", "RNN")):
+        layer = getattr(torch.nn, kind)(7, 5, 2, bidirectional=True, device=device, dtype=dtype)
+        x, hx, cx = (torch.randn(4, 3, size, device=device, dtype=dtype) for size in (7, 5, 5))
+        args = x, hx, [weight.detach() for weight in layer.parameters()], True, 2, True
+        yield op, as_in_pytorch(op), args, {"cx": cx} if op == "lstm" else {}
+
+
 def without_opinfo(device, dtype):
     yield from samples_training.steps(device, dtype)
+    if dtype.is_floating_point:
+        yield from recurrent(device, dtype)
     if dtype == torch.int8:
         for m, k, n in ((17, 8, 8), (32, 264, 40), (100, 64, 136)):
             a, b = (torch.randint(-128, 128, s, device=device).char() for s in ((m, k), (n, k)))
