@@ -280,3 +280,10 @@ def test_attention_has_the_bits_of_its_formula_where_no_leading_key_is_masked():
         weights = ((query * 0.3**0.5) @ (key * 0.3**0.5).mT + mask).softmax(-1)
         result = f.scaled_dot_product_attention(query, key, value, mask, scale=0.3)
         assert bits(result) == bits(weights @ value)
+
+
+def test_gather_by_an_expanded_int32_index_is_not_left_to_pytorchs_cpu():
+    x, rows = torch.randn(3, 32), torch.randint(3, (65, 1))
+    with tenon.portable():
+        found = x.gather(0, rows.int().expand(65, 32))
+    assert torch.equal(found, x[rows[:, 0]])

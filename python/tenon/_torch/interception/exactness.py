@@ -60,7 +60,7 @@ def is_exact(call: "AtenCall") -> bool:
     if call.function.namespace != "aten":
         return call.function.namespace == "c10d" and call.name in TRANSFERS
     if call.name in MOVES:
-        return True
+        return call.name != "gather" or not _is_misread(call.named["index"])
     if not all(map(is_ordinary, call.tensors)):
         return call.name in ("_to_copy", "copy") and _converts_exactly(call)
     if condition := _CONDITIONS.get(call.name):
@@ -83,6 +83,11 @@ def is_ordinary(tensor: Any) -> bool:
     is_fp8 = tensor.is_floating_point() and tensor.itemsize == 1
     special = tensor.is_nested or tensor.is_quantized or tensor.is_complex() or is_fp8
     return tensor.layout == torch.strided and not special
+
+
+def _is_misread(index: Any) -> bool:
+    """PyTorch 2.11's CPU gathers the wrong rows by an expanded int32 index."""
+    return index.dtype == torch.int32 and 0 in index.stride()
 
 
 def _is_integral(call: "AtenCall") -> bool:
