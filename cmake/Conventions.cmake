@@ -91,3 +91,11 @@ function(tenon_add_host_kernels backend isa value_type)
   target_link_libraries(${kernels} PRIVATE Tenon::sleef)
   set_property(GLOBAL APPEND PROPERTY TENON_KERNELS $<TARGET_OBJECTS:${kernels}>)
 endfunction()
+
+# Sanitized builds are unoptimised, which compiles many times faster. These sources are exceptions:
+# the tests spend most of their time in them.
+function(tenon_optimise_when_sanitized)
+  if(TENON_SANITIZE)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1)
+  endif()
+endfunction()

@@ -6,7 +6,7 @@ install_sanitizers() {
   [[ -d $(clang --print-runtime-dir) ]] || install_missing libclang-rt-dev:libclang-rt-dev
 }
 
-# Takes a directory, the sanitizers, and CMake options. The build is unoptimised, since compiling
+# Takes a directory, the sanitizers, and CMake options. Little is optimised, since compiling then
 # takes longer than the tests do.
 configure_sanitized() {
   install_sanitizers

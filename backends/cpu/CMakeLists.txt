@@ -35,3 +35,5 @@ endforeach()
 # Only plans accumulate in the x87's type. They borrow these.
 tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
   interpolate/interpolate.c interpolate/taps.c run.c)
+
+tenon_optimise_when_sanitized(copy.c run.c gemm/operands.c gemm/packed.c)

@@ -28,3 +28,6 @@ tenon_add_host_kernels(replay scalar float80 ${float80_sources})
 foreach(value_type float32 float64 float80)
   target_sources(tenon_replay_scalar_${value_type} PRIVATE host/pool.c)
 endforeach()
+
+tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/gemm.c
+  host/reduce/output_tile.c host/reduce/reduce.c host/reduce/tree.c)
