@@ -26,6 +26,9 @@ target_link_libraries(tenon_core PRIVATE tenon_conventions Tenon::jansson)
 set_source_files_properties(runtime/module.c PROPERTIES
   COMPILE_DEFINITIONS TENON_INSTALL_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
 
+tenon_optimise_when_sanitized(backends/cpu/walk.c dispatch/iterator.c
+  runtime/dtype.c runtime/shape.c runtime/text.c runtime/view.c)
+
 add_subdirectory(runtime)
 add_subdirectory(dispatch)
 add_subdirectory(ops)

@@ -12,7 +12,7 @@ typedef struct Outputs {
 static void perturb(tn_tensor *tensor) {
     enum { STEPS = 64 };
     double *values = values_of(tensor);
-    for (int64_t i = 0; i < tn_tensor_numel(tensor); i++)
+    for (int64_t i = 0, count = tn_tensor_numel(tensor); i < count; i++)
         values[i] *= 1 + (double)draw_between(-STEPS, STEPS) / (STEPS * PARTS_PER_WHOLE);
     filled(tensor, values);
 }
@@ -41,7 +41,7 @@ static double *magnitudes(const tn_tensor *truth) {
     if (!truth) return NULL;
     double *scales = values_of(truth);
     const double least = tn_dtype_describe(tn_tensor_dtype(truth))->smallest_normal;
-    for (int64_t i = 0; i < tn_tensor_numel(truth); i++)
+    for (int64_t i = 0, count = tn_tensor_numel(truth); i < count; i++)
         scales[i] = isfinite(scales[i]) ? fmax(fabs(scales[i]), least) : 0;
     return scales;
 }
@@ -49,7 +49,7 @@ static double *magnitudes(const tn_tensor *truth) {
 static void widen(double *scales, const tn_tensor *truth, const tn_tensor *moved) {
     if (!truth) return;
     const double *before = values_of(truth), *after = values_of(moved);
-    for (int64_t i = 0; i < tn_tensor_numel(truth); i++)
+    for (int64_t i = 0, count = tn_tensor_numel(truth); i < count; i++)
         if (isfinite(after[i] - before[i]))
             scales[i] = fmax(scales[i], PARTS_PER_WHOLE * fabs(after[i] - before[i]));
 }

@@ -84,8 +84,8 @@ enum { MOST_RULES = 512 };
 
 /* What the kernels of the recordings that have run so far did. */
 typedef struct Observations {
-    bool used_rules[MOST_RULES]; /* by their index for tn_claim_at */
-    tn_trace_event weakest;      /* the kernel with the lowest label */
+    const tn_claim *used_rules[MOST_RULES]; /* each once, and then NULL */
+    tn_trace_event weakest;                 /* the kernel with the lowest label */
     int kernels, plans;
     tn_plan *read_back; /* the last plan, after it went through text */
 } Observations;
@@ -103,11 +103,19 @@ static tn_plan *through_text(const tn_plan *plan) {
     return read_back;
 }
 
+/* Where the rule is among those that were used, or where it would go. */
+static const tn_claim **place_of(Observations *seen, const tn_claim *rule) {
+    const tn_claim **place = seen->used_rules;
+    while (*place && *place != rule)
+        place++;
+    if (place == seen->used_rules + MOST_RULES - 1) ck_abort_msg("raise MOST_RULES");
+    return place;
+}
+
 static void observe(const tn_trace_event *event, void *user) {
     Observations *seen = user;
     if (seen->kernels++ == 0 || event->fidelity <= seen->weakest.fidelity) seen->weakest = *event;
-    for (int i = 0; i < MOST_RULES && tn_claim_at(i); i++)
-        seen->used_rules[i] |= tn_claim_at(i) == event->claim;
+    *place_of(seen, event->claim) = event->claim;
     if (!event->plan) return;
     seen->plans++;
     tn_plan_release(seen->read_back);
@@ -284,12 +292,11 @@ START_TEST(every_verified_rule_has_a_recording) {
     char missing[2000] = "";
     const tn_claim *rule;
     for (int i = 0; (rule = tn_claim_at(i)); i++) {
-        ck_assert_int_lt(i, MOST_RULES);
         const bool is_verified = of_gpu
                                      ? rule->on_sim == TN_VERIFIED || rule->on_cuda == TN_VERIFIED
                                      : rule->on_cpu == TN_VERIFIED;
         const size_t length = strlen(missing);
-        if (is_verified && !seen.used_rules[i])
+        if (is_verified && !*place_of(&seen, rule))
             snprintf(missing + length, sizeof missing - length, " [%s]", rule->calls);
     }
     ck_assert_msg(!missing[0], "%s.jsonl has no recording of%s", of_gpu ? "h100" : "cpu", missing);

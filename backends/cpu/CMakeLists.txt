@@ -36,4 +36,4 @@ endforeach()
 tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
   interpolate/interpolate.c interpolate/taps.c run.c)
 
-tenon_optimise_when_sanitized(copy.c run.c gemm/operands.c gemm/packed.c)
+tenon_optimise_when_sanitized(copy.c run.c gemm/operands.c gemm/packed.c pointwise/pointwise.c)
