@@ -41,7 +41,7 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_CONV] = &conv_planner,
     [FAMILY_POOL] = &pool_planner,
     [FAMILY_GATHER] = &gather_planner,
-    [FAMILY_LOOKUP] = &gather_planner,
+    [FAMILY_LOOKUP] = &lookup_planner,
     [FAMILY_SCATTER] = &scatter_planner,
     [FAMILY_SEQUENCE] = &sequence_planner,
 };

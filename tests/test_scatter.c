@@ -153,6 +153,18 @@ START_TEST(bad_arguments_are_refused) {
 }
 END_TEST
 
+START_TEST(a_gather_that_pytorchs_cpu_gets_wrong_is_not_verified) {
+    OK(tn_context_set(context, "profile", "torch"));
+    const tn_tensor *x = tensor_of(TN_INTS(2, 2), TN_FLOAT32, (double[]){1, 2, 3, 4});
+    tn_tensor **rows = slot(), **y = slot();
+    OK(tn_expand(rows, tensor_of(TN_INTS(1, 1), _i ? TN_INT32 : TN_INT64, (double[]){1}),
+                 TN_INTS(1, 2)));
+    OK(tn_gather(context, y, x, 0, *rows));
+    ck_assert_int_eq(last_kernel.fidelity == TN_APPROXIMATE, _i);
+    HOLDS(*y, 3, 4);
+}
+END_TEST
+
 START_TEST(atomics_are_approximate_only_where_terms_collide) {
     if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
     OK(tn_context_set(context, "profile", "torch"));
@@ -179,5 +191,7 @@ void add_scatter_tests(TCase *tests) {
     tcase_add_test(tests, each_mode_pads_and_has_its_gradient);
     tcase_add_test(tests, a_bad_index_changes_nothing);
     tcase_add_test(tests, bad_arguments_are_refused);
+    if (!on_gpu())
+        tcase_add_loop_test(tests, a_gather_that_pytorchs_cpu_gets_wrong_is_not_verified, 0, 2);
     tcase_add_test(tests, atomics_are_approximate_only_where_terms_collide);
 }

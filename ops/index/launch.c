@@ -27,12 +27,14 @@ static tn_status ensure_dense_indices(Call *call, View *index) {
 tn_status launch_lookup(Call *call, LookupResult result, const View *output, IndexedDim dim,
                         const View *origin) {
     if (view_numel(output) == 0) return TN_OK;
+    const bool was_expanded_int32 = dim.index.dtype == TN_INT32 && view_overlaps_itself(&dim.index);
     TRY(ensure_dense_indices(call, &dim.index));
     const bool may_be_refused = dim.rule == INDEX_STRICT || dim.rule == INDEX_FROM_END;
     Lookup lookup = {result,
                      {(const int64_t *)view_data(&dim.index), view_numel(&dim.index), dim.size,
                       dim.rule, !may_be_refused},
-                     .stride = dim.stride};
+                     .stride = dim.stride,
+                     .was_expanded_int32 = was_expanded_int32};
     loop_build(&lookup.loop, &output->shape, stride_order_of(output),
                (const View *[]){output, &dim.index, origin}, LOOKUP_OPERANDS);
     return call_kernel(call, FAMILY_LOOKUP, TN_INT64, &lookup);

@@ -172,3 +172,15 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
 }
 
 const Planner scatter_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+/* PyTorch's CPU gathers the wrong rows by an expanded int32 index. That is not modelled. */
+static tn_status imitate_lookup(void *plan, const FidelityRule **rule,
+                                const EmulationTarget *target, const void *problem) {
+    (void)plan;
+    const Lookup *lookup = problem;
+    const bool is_misread = lookup->result == LOOKUP_ELEMENTS && lookup->was_expanded_int32;
+    if (target->kind != TARGET_CPU || !is_misread) *rule = &unrounded_rule;
+    return TN_OK;
+}
+
+const Planner lookup_planner = {.imitate = imitate_lookup, .plans_integers = true};

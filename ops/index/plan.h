@@ -36,7 +36,7 @@ typedef struct ScatterPlan {
 
 TN_BEGIN_DECLS
 
-extern const struct Planner scatter_planner;
+extern const struct Planner scatter_planner, lookup_planner;
 /* It replaces a rule that rests on atomics, where the kernel finds that they cannot race. */
 extern const tn_claim *const uncontended_rule;
 

@@ -52,6 +52,7 @@ typedef struct Lookup {
     Indices indices; /* what the loop's operand LOOKUP_INDEX is broadcast from */
     int64_t stride;
     Loop loop;
+    bool was_expanded_int32; /* the index, as the caller gave it */
 } Lookup;
 
 typedef enum ScatterOp {
