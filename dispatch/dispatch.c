@@ -107,8 +107,7 @@ static tn_status check_supplied(const Call *call, const View *supplied, const Re
 }
 
 static bool kernel_can_write(const Call *call, const View *supplied, const ResultSpec *spec) {
-    /* Each kernel of `exact` allocates, so an op's second could fail after its first has written.
-     */
+    /* Every kernel of `exact` allocates, so one could fail after an earlier one has written. */
     if (call->device.type == TN_DEVICE_EXACT) return false;
     if (!(spec->tolerance & TAKES_STRIDES) && !view_is_dense_in(supplied, spec->order))
         return false;

@@ -1,4 +1,4 @@
-/* The table of elementwise functions. The build reads it too, and compiles each file on its own.
+/* The table of elementwise functions. The build reads it too, to find the files to compile.
  *
  * A row gives a function's name, its file in this folder, its tensor inputs, its scalar parameters,
  * and flags from ops/pointwise/function_flags.h. OP is a FUNCTION that is also an op of that name.

@@ -2,11 +2,13 @@
 
 #include "dispatch/promotion.h"
 #include "functions/traits.h"
+#include "ops/pointwise/function_ops.h"
 #include "ops/pointwise/launch.h"
 #include "ops/recurrent/plan.h"
 
-static tn_status apply(const Call *call, Function function, const View *output,
-                       const View *const *inputs) {
+/* As launch_function, for a cell whose scalar parameter asks for cuDNN's coarse tanh. */
+static tn_status launch_cell(const Call *call, Function function, const View *output,
+                             const View *const *inputs) {
     const int count = function_table[function].inputs;
     Pointwise problem;
     pointwise_init(&problem, function, count);
@@ -27,7 +29,7 @@ static tn_status sum_gates(const Call *call, View *gates, const CellStep *step, 
                terms = gates_of(step, step->from_input, 0, count);
     for (int i = 0; i < count; i++)
         gates[i] = gates_of(step, sums, i, 1);
-    return apply(call, FUNCTION_add, &sums, (const View *[]){&sums, &terms});
+    return launch_function(call, FUNCTION_add, &sums, (const View *[]){&sums, &terms});
 }
 
 static tn_status step_lstm(const Call *call, const CellStep *step) {
@@ -35,10 +37,10 @@ static tn_status step_lstm(const Call *call, const CellStep *step) {
     const View *state = &step->cell_state;
     View gates[GATES];
     TRY(sum_gates(call, gates, step, GATES));
-    TRY(apply(call, FUNCTION_lstm_state, state,
-              (const View *[]){&gates[INPUT], &gates[FORGET], &gates[CELL], state}));
-    return apply(call, FUNCTION_lstm_output, &step->output,
-                 (const View *[]){&gates[OUTPUT], state});
+    TRY(launch_cell(call, FUNCTION_lstm_state, state,
+                    (const View *[]){&gates[INPUT], &gates[FORGET], &gates[CELL], state}));
+    return launch_cell(call, FUNCTION_lstm_output, &step->output,
+                       (const View *[]){&gates[OUTPUT], state});
 }
 
 static tn_status step_gru(const Call *call, const CellStep *step) {
@@ -47,19 +49,19 @@ static tn_status step_gru(const Call *call, const CellStep *step) {
                from_hidden = gates_of(step, step->from_hidden, NEW, 1);
     View gates[NEW];
     TRY(sum_gates(call, gates, step, NEW));
-    return apply(
+    return launch_cell(
         call, FUNCTION_gru_cell, &step->output,
         (const View *[]){&gates[RESET], &gates[UPDATE], &from_input, &from_hidden, &step->hidden});
 }
 
 static tn_status step_tanh(const Call *call, const CellStep *step) {
-    return apply(call, FUNCTION_tanh_cell, &step->output,
-                 (const View *[]){&step->from_hidden, &step->from_input});
+    return launch_cell(call, FUNCTION_tanh_cell, &step->output,
+                       (const View *[]){&step->from_hidden, &step->from_input});
 }
 
 static tn_status step_relu(const Call *call, const CellStep *step) {
-    return apply(call, FUNCTION_relu_cell, &step->output,
-                 (const View *[]){&step->from_hidden, &step->from_input});
+    return launch_function(call, FUNCTION_relu_cell, &step->output,
+                           (const View *[]){&step->from_hidden, &step->from_input});
 }
 
 const Cell lstm_cell = {4, true, step_lstm}, gru_cell = {3, false, step_gru},
