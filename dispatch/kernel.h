@@ -20,6 +20,8 @@ typedef enum Family {
     FAMILY_SCALED_GEMM,         /* ScaledGemm */
     FAMILY_ROWWISE,             /* Rowwise */
     FAMILY_AFFINE_GRADIENTS,    /* Rowwise: a norm's backward op, for its weight and bias */
+    FAMILY_ATTENTION,           /* Attention */
+    FAMILY_ATTENTION_BACKWARD,  /* AttentionBackward */
     FAMILY_NLL,                 /* Nll */
     FAMILY_STEP,                /* Step */
     FAMILY_SCAN,                /* Scan */

@@ -97,7 +97,7 @@ static bool overrule(Planning *planning, const tn_plan *given) {
 /* The `accumulator` setting acts as a plan with that one field. */
 static bool apply_accumulator_setting(Planning *planning, const EmulationTarget *target) {
     return target->settings->accumulator != ACCUMULATE_AUTO &&
-           overrule(planning, &(tn_plan){.fields = 1U << FIELD_ACCUMULATOR,
+           overrule(planning, &(tn_plan){.fields = field_bit(FIELD_ACCUMULATOR),
                                          .numbers[FIELD_ACCUMULATOR] = (int)target->accumulator});
 }
 

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+_Static_assert(FIELD_COUNT <= 8 * sizeof(FieldSet), "a FieldSet has a bit for each field");
+
 typedef enum PlanFieldType {
     TYPE_CHOICE,
     TYPE_NUMBER,
@@ -95,6 +97,19 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_TIES] = {{"ties", "stable|cpu|gpu", "which of several equal elements comes first",
                      "ties"},
                     .type = TYPE_CHOICE},
+    [FIELD_KEY_BLOCK] = {{"key_block", NULL, "the keys that fused attention takes at a time",
+                          "order"},
+                         TYPE_NUMBER,
+                         1,
+                         512},
+    [FIELD_KEY_ORDER] = {{"key_order", "rising|falling",
+                          "the direction in which fused attention visits the blocks of keys",
+                          "order"},
+                         .type = TYPE_CHOICE},
+    [FIELD_WEIGHTS] = {{"weights", "wide|rounded",
+                        "whether attention's weights are rounded to the inputs' dtype",
+                        "partial_sums"},
+                       .type = TYPE_CHOICE},
 };
 
 static const TextAttribute tail_attributes[] = {
@@ -176,7 +191,7 @@ tn_status parse_plan_field(tn_plan *plan, PlanField field, const char *text) {
     case TYPE_ORDER: status = parse_orders(plan, text); break;
     case TYPE_VARIANT: status = parse_variant(plan, choices, text); break;
     }
-    plan->fields |= 1U << field;
+    plan->fields |= field_bit(field);
     return blame(status, descriptor->info.name);
 }
 

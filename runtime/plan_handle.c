@@ -11,7 +11,7 @@ static tn_status find_held_field(PlanField *field, const tn_plan *plan, const ch
 }
 
 static void copy_field(tn_plan *plan, const tn_plan *source, PlanField field) {
-    plan->fields |= 1U << field;
+    plan->fields |= field_bit(field);
     plan->numbers[field] = source->numbers[field];
     if (field == FIELD_FORMULA) plan->tails = source->tails;
     if (field != FIELD_ORDER) return;

@@ -25,10 +25,17 @@ typedef enum PlanField {
     FIELD_BIAS,
     FIELD_GROUPING,
     FIELD_TIES,
+    FIELD_KEY_BLOCK,
+    FIELD_KEY_ORDER,
+    FIELD_WEIGHTS,
     FIELD_COUNT,
 } PlanField;
 
-typedef unsigned FieldSet; /* a bit for each field */
+typedef uint64_t FieldSet; /* a bit for each field */
+
+static inline FieldSet field_bit(PlanField field) {
+    return (FieldSet)1 << field;
+}
 
 struct tn_plan {
     RefCount references;
@@ -39,7 +46,7 @@ struct tn_plan {
 };
 
 static inline bool holds_field(const tn_plan *plan, PlanField field) {
-    return plan->fields >> field & 1;
+    return plan->fields & field_bit(field);
 }
 
 /* Fails for an unknown name. */

@@ -29,8 +29,8 @@ FieldSet layout_fields(const PlanLayout *layout) {
     FieldSet fields = 0;
     for (int i = 0; i < layout->member_count; i++) {
         const PlanMember *member = &layout->members[i];
-        fields |=
-            member->kind == MEMBER_NESTED ? layout_fields(member->nested) : 1U << member->field;
+        fields |= member->kind == MEMBER_NESTED ? layout_fields(member->nested)
+                                                : field_bit(member->field);
     }
     return fields;
 }
@@ -88,7 +88,7 @@ void export_plan(tn_plan *exported, const PlanLayout *layout, const void *plan) 
         case MEMBER_TAILS: exported->tails = *(const Tails *)at; break;
         case MEMBER_NESTED: export_plan(exported, member->nested, at); break;
         }
-        if (member->kind != MEMBER_NESTED) exported->fields |= 1U << member->field;
+        if (member->kind != MEMBER_NESTED) exported->fields |= field_bit(member->field);
     }
 }
 

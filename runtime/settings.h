@@ -33,6 +33,7 @@ typedef struct Settings {
     int fp16_accumulation;
     int split_k;
     int prefer_cublaslt;
+    int attention; /* the permitted backends, as ops/attention/backends.h packs them */
     int cudnn_benchmark;
     int deterministic;
     int atomics; /* false under torch.use_deterministic_algorithms(True) */
