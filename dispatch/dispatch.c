@@ -10,10 +10,8 @@
 #include <tenon/ops.h>
 
 static tn_status begin_use(const Call *call, const View *view) {
-    if (call->device.type != TN_DEVICE_CUDA) return TN_OK;
-    Queue queue;
-    TRY(queue_for_work(&queue, call->context, call->device));
-    return storage_begin_use(view->storage, queue);
+    return call->device.type == TN_DEVICE_CUDA ? storage_begin_use(view->storage, call->queue)
+                                               : TN_OK;
 }
 
 /* Numbers and 0-dim CPU tensors go to any device by value, as in PyTorch. */
@@ -25,6 +23,12 @@ static bool follows_others(const Param *param, const View *view) {
 static inline tn_status admit_dtype(const Call *call, tn_dtype dtype, const char *name) {
     return is_storage_only(dtype) && !call->op->takes_storage_only ? require_arithmetic(dtype, name)
                                                                    : TN_OK;
+}
+
+static inline tn_status settle_device(Call *call, tn_device device) {
+    call->device = device;
+    return device.type == TN_DEVICE_CUDA ? queue_for_work(&call->queue, call->context, device)
+                                         : TN_OK;
 }
 
 /* `leader` names the argument that settled the call's device. */
@@ -42,8 +46,8 @@ static inline tn_status admit_tensor(Call *call, const char **leader, const Para
     if (*leader && !same_device(call->device, view_device(view)))
         return FAIL(TN_ERROR_DEVICE, "'%s' is on %s but '%s' is on %s", *leader,
                     device_text(call->device).chars, name, device_text(view_device(view)).chars);
+    if (!*leader) TRY(settle_device(call, view_device(view)));
     *leader = name;
-    call->device = view_device(view);
     return begin_use(call, view);
 }
 
@@ -56,7 +60,7 @@ static tn_status admit_value(Call *call, const Param *param) {
         if (field.dtype == TN_NO_DTYPE && info->default_value) return TN_OK;
         TRY(check_storable(field.dtype));
         return admit_dtype(call, field.dtype, info->name);
-    case TN_PARAM_DEVICE: call->device = field.device; return TN_OK;
+    case TN_PARAM_DEVICE: return settle_device(call, field.device);
     case TN_PARAM_CHOICE:
         if (field.choice >= 0 && choice_at(info->choices, field.choice).chars[0]) return TN_OK;
         return FAIL(TN_ERROR_ARGUMENT, "'%s' is %d, which is none of %s", info->name, field.choice,
@@ -194,8 +198,7 @@ static tn_status compute(Call *call, Recast *recast) {
 }
 
 static void end_uses(const Call *call) {
-    Queue queue;
-    if (queue_for_work(&queue, call->context, call->device) != TN_OK) return;
+    const Queue queue = call->queue;
     for (int p = 0; p < call->op->param_count; p++) {
         const tn_tensors inputs = tensors_of(call->arguments, &call->op->params[p]);
         for (int i = 0; i < inputs.count; i++)

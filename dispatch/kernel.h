@@ -13,6 +13,7 @@ typedef enum Family {
     FAMILY_COPY,                /* Loop: operand 1's bytes to operand 0 */
     FAMILY_CAST,                /* Conversion */
     FAMILY_POINTWISE,           /* Pointwise */
+    FAMILY_POINTWISE_SUM,       /* PointwiseSum */
     FAMILY_REDUCE,              /* Reduction */
     FAMILY_BATCH_NORM,          /* BatchNorm */
     FAMILY_BATCH_NORM_BACKWARD, /* BatchNorm */
@@ -35,6 +36,7 @@ typedef enum Family {
     FAMILY_GATHER,              /* Gather */
     FAMILY_LOOKUP,              /* Lookup */
     FAMILY_SCATTER,             /* Scatter */
+    FAMILY_TRIANGLE,            /* Triangle */
     FAMILY_SEQUENCE,            /* Sequence */
     /* The two steps that plans are carried out in. */
     FAMILY_PLANNED_REDUCE, /* PlannedReduction */

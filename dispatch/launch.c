@@ -1,7 +1,6 @@
 /* What surrounds a kernel's run: its plan, its scratch memory and the trace. */
 #include "dispatch/planning.h"
 #include "dispatch/registry.h"
-#include "runtime/capture.h"
 #include "runtime/device.h"
 #include "runtime/interrupt.h"
 #include "runtime/parallel.h"
@@ -73,8 +72,7 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
 }
 
 tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
-    Queue queue;
-    TRY(queue_for_work(&queue, call->context, call->device));
+    const Queue queue = call->queue;
     /* Every field is named, since clearing the struct first would be much of a small op's time. */
     LaunchState state = {
         .launch = {.settings = call->settings,
@@ -98,7 +96,6 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
         .scratch_blocks = NULL,
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
-    planning.layout = NULL;
     planning.layout = NULL;
     planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;

@@ -98,6 +98,7 @@ struct Call {
 
     const Op *op;
     const void *arguments;
+    Queue queue; /* found once, since that may take a call of the driver */
 
     tn_tensor **const *slots;        /* the caller's pointers */
     tn_tensor *results[MAX_RESULTS]; /* those that are new, or stand in for the caller's */
@@ -128,6 +129,11 @@ typedef struct ResultSpec {
 tn_status call_result(Call *call, View *result, int index, ResultSpec spec);
 /* The same without copies, which the smallest calls would feel. The view lasts as the call does. */
 tn_status call_result_view(Call *call, const View **result, int index, const ResultSpec *spec);
+
+/* Whether the result is still the call's own, so that a kernel may write it and then fail. */
+static inline bool is_new_result(const Call *call, int index) {
+    return call->results[index] != NULL;
+}
 
 /* A backward op's choice among the gradients of input, weight and bias. */
 static inline tn_status check_output_mask(tn_ints mask) {
