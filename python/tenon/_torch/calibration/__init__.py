@@ -1,0 +1,1 @@
+"""Finding out on a GPU which plans its libraries follow."""
