@@ -132,11 +132,15 @@ typedef struct RowBlock {
 static void multiply_block(const PackedGemmJob *job, const RowBlock *block) {
     const int64_t k_count = block->k_count;
     pack(MR, block->a, &job->matmul->a, block->part, block->rows, k_count);
-    for (int64_t column = 0; column < block->columns; column += NR)
-        for (int64_t row = 0; row < block->rows; row += MR)
-            job->kernel.multiply(
-                &job->kernel, micro_tile_at(block->sums, job, block->row + row, column),
-                block->a + row * k_count, block->b + column * k_count, k_count, block->first);
+    MicroKernel kernel = job->kernel;
+    for (int64_t column = 0; column < block->columns; column += NR) {
+        for (int64_t row = 0; row < block->rows; row += MR) {
+            kernel.padding_rows = max_i64(row + MR - block->rows, 0);
+            kernel.multiply(&kernel, micro_tile_at(block->sums, job, block->row + row, column),
+                            block->a + row * k_count, block->b + column * k_count, k_count,
+                            block->first);
+        }
+    }
 }
 
 /* With few columns, packing a would take as long as multiplying. So a micro-tile's rows of a stay

@@ -57,6 +57,7 @@ typedef struct MicroKernel {
      * each row are needed. */
     void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,
                           int64_t columns, bool first);
+    int64_t padding_rows; /* the last rows of this micro-tile, whose sums are not needed */
 } MicroKernel;
 
 /* Scratch memory lasts until the launch ends, so the GEMMs of one launch reuse it. */

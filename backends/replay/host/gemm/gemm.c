@@ -137,7 +137,7 @@ static tn_status multiply_slices(Launch *launch, SplitKWork work) {
     const GemmPlan *plan = launch->plan;
     if (is_plain_chains(plan, &work)) return multiply_plain_chains(launch, whole);
     MicroKernel kernel = {multiply_in_chain, plan, work.dtype,
-                          work.b_dtype ? work.b_dtype : work.dtype, NULL};
+                          .b_dtype = work.b_dtype ? work.b_dtype : work.dtype};
 #ifdef VALUE_FLOAT32
     const bool fits_core =
         dtype_size(work.dtype) <= 2 || (work.dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);

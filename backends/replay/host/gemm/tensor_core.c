@@ -1,8 +1,10 @@
-/* A tensor core's arithmetic, in integers.
+/* A tensor core's arithmetic.
  *
  * Products are exact and not normalised: exponents add, and significands multiply to less than 4.
  * A block of them and the sum so far are aligned to the largest exponent among them, and each loses
- * the bits below the last that is kept. Their total is exact, and is truncated to a float. */
+ * the bits below the last that is kept. Their total is exact, and is truncated to a float.
+ *
+ * To align a term is to scale it by a power of two, and to convert it to an integer. */
 #include "backends/replay/host/gemm/micro_kernels.h"
 
 enum {
@@ -10,126 +12,156 @@ enum {
     PRODUCTS_IN_INT32 = 16, /* so many stay below 2^31 */
     BIAS = 127,
     FLOAT_BITS = 23,
-    NO_EXPONENT = -1000, /* a zero's: it has no say in the alignment */
+    /* While the largest exponent is within this of 0, every term that counts is a normal float. */
+    MODERATE = 100,
 };
 
-/* A float is significand * 2^exponent. */
-typedef struct SplitFloat {
-    float significand;
-    int32_t exponent;
-} SplitFloat;
+/* One block of the operands' panels. */
+typedef struct Block {
+    const float *a, *b;
+    float a_exponents[MOST_PRODUCTS * MR + VECTOR_LANES], b_exponents[MOST_PRODUCTS * NR];
+} Block;
 
-/* Subnormals keep the lowest exponent of their format, as the hardware has them. */
-SPECIALISED SplitFloat split(float x, int32_t lowest_exponent) {
-    const int32_t own = (int32_t)(bits_of_float(x) >> FLOAT_BITS & 0xff) - BIAS;
-    const int32_t exponent = own > lowest_exponent ? own : lowest_exponent;
-    /* Halving first keeps the scale a normal float. What is not finite is dealt with apart. */
-    const float scaled = x * float_of_bits((uint32_t)(BIAS + 1 - exponent) << FLOAT_BITS) / 2;
-    return (SplitFloat){own > BIAS ? 0 : scaled, x == 0 ? NO_EXPONENT : exponent};
+SPECIALISED Vector to_floats(Mask integers) {
+    return __builtin_convertvector(integers, Vector);
 }
 
-SPECIALISED int32_t aligned(float fixed_point, int32_t exponent, int32_t largest) {
-    const int32_t whole = (int32_t)fixed_point, sign = whole < 0 ? -1 : 0;
-    const int32_t shift = largest - exponent < 31 ? largest - exponent : 31;
-    return ((((whole ^ sign) - sign) >> shift) ^ sign) - sign;
+SPECIALISED Mask to_integers(Vector x) {
+    return __builtin_convertvector(x, Mask);
 }
 
-/* total * 2^exponent, rounded towards zero; but 2^128 and more become infinite. */
-SPECIALISED float truncated(double total, int32_t exponent) {
-    const uint64_t scale_bits = (uint64_t)(exponent + 1023) << 52;
-    double scale;
-    memcpy(&scale, &scale_bits, sizeof scale);
-    const double exact = total * scale;
+SPECIALISED Vector powers_of_two(Mask exponents) {
+    return (Vector)((exponents + BIAS) << FLOAT_BITS);
+}
+
+/* Subnormals keep the lowest exponent of their format, as the hardware has them. A zero has no say
+ * in the alignment, so its exponent is a NaN, which `larger` passes over. */
+SPECIALISED Vector exponents_of(Vector x, float lowest) {
+    const Vector own = to_floats((Mask)((VectorBits)x << 1 >> (FLOAT_BITS + 1)) - BIAS);
+    return (Vector)((Mask)vector_max_second_if_nan(own, vector_broadcast(lowest)) | (x == 0));
+}
+
+SPECIALISED Vector larger(Vector so_far, Vector exponents) {
+    return vector_max_second_if_nan(exponents, so_far);
+}
+
+/* Returns the largest of them. */
+SPECIALISED Vector find_exponents(float *exponents, const float *x, int count, float lowest) {
+    Vector largest = {0};
+#pragma GCC unroll 4
+    for (int i = 0; i < count; i += VECTOR_LANES) {
+        Vector next = {0};
+        if (count % VECTOR_LANES && i + VECTOR_LANES > count)
+            memcpy(&next, x + i, (size_t)(count - i) * sizeof(float));
+        else
+            next = vector_load(x + i);
+        next = exponents_of(next, lowest);
+        vector_store(exponents + i, next);
+        largest = larger(largest, next);
+    }
+    return largest;
+}
+
+/* An integer of more than 32 bits: high * 2^LOW_BITS + low. Each part is exact as a float. */
+enum { LOW_BITS = 12 };
+typedef struct Total {
+    Mask high, low;
+} Total;
+
+SPECIALISED Total added(Total total, Mask x) {
+    return (Total){total.high + (x >> LOW_BITS), total.low + (x & ((1 << LOW_BITS) - 1))};
+}
+
+SPECIALISED uint32_t kept_bits(TensorCore core) {
+    return ~0U << (keeps_short_sums(core) ? FLOAT_BITS - core.fraction_bits : 0);
+}
+
+/* Steps towards zero wherever rounding to the nearest float went away from it. */
+SPECIALISED Vector truncated(Total total, TensorCore core) {
+    const Vector high = to_floats(total.high) * (1 << LOW_BITS), low = to_floats(total.low);
+    const Vector nearest = high + low, error = low - (nearest - high);
+    return (Vector)((VectorBits)((Mask)nearest + (error * nearest < 0)) & kept_bits(core));
+}
+
+/* `a` is a row of a's panel, and `b` some columns of b's. */
+SPECIALISED Vector add_moderate_terms(int size, TensorCore core, Vector sums, Vector largest,
+                                      const float *a, const float *b) {
+    const Mask last_bits =
+        to_integers(larger(largest, vector_broadcast(-MODERATE))) - core.fraction_bits;
+    const Vector scales = powers_of_two(-last_bits);
+    Total total = added((Total){{0}, {0}}, to_integers(sums * scales));
+    for (int start = 0; start < size; start += PRODUCTS_IN_INT32) {
+        Mask products = {0};
+#pragma GCC unroll 16
+        for (int64_t p = start; p < min_i64(start + PRODUCTS_IN_INT32, size); p++)
+            products += to_integers(a[p * MR] * vector_load(b + p * NR) * scales);
+        total = added(total, products);
+    }
+    return truncated(total, core) * powers_of_two(last_bits);
+}
+
+/* The same for one sum of any terms. Infinities and NaN combine as they do anywhere, except that no
+ * finite product overflows. */
+static float add_any_terms(TensorCore core, float sum, float largest, const float *a,
+                           const float *b) {
+    double terms[MOST_PRODUCTS], total = (double)sum;
+    for (int64_t p = 0; p < core.block; p++)
+        total += terms[p] = (double)a[p * MR] * (double)b[p * NR];
+    if (!isfinite(total)) return (float)total;
+
+    const int last_bit = (int)max_i64((int64_t)largest, core.lowest_exponent) - core.fraction_bits;
+    const double scale = ldexp(1.0, -last_bit);
+    int64_t aligned = (int64_t)((double)sum * scale);
+    for (int64_t p = 0; p < core.block; p++)
+        aligned += (int64_t)(terms[p] * scale);
+
+    /* A subnormal result is truncated too, but 2^128 and more become infinite. */
+    const double exact = (double)aligned / scale;
     const float nearest = (float)exact;
-    const uint32_t grew = fabs((double)nearest) > fabs(exact), in_range = fabs(exact) < 0x1p128;
-    return float_of_bits(bits_of_float(nearest) - (grew & in_range)) + 0.0F;
+    const uint32_t grew = fabs((double)nearest) > fabs(exact) && fabs(exact) < 0x1p128;
+    return float_of_bits((bits_of_float(nearest) - grew) & kept_bits(core)) + 0.0F;
 }
 
-typedef struct SplitOperands {
-    float a[MOST_PRODUCTS * MR], b[MOST_PRODUCTS * NR];
-    int32_t a_exponents[MOST_PRODUCTS * MR], b_exponents[MOST_PRODUCTS * NR];
-} SplitOperands;
+SPECIALISED void add_block(int size, TensorCore core, float *at, const Block *block, int64_t row,
+                           int64_t column, Mask not_finite) {
+    enum { ONLY_ZEROS = -1000 };
+    const Vector sums = vector_load(at);
+    Vector largest = vector_broadcast(ONLY_ZEROS);
+#pragma GCC unroll 16
+    for (int64_t p = 0; p < size; p++)
+        largest = larger(largest, block->a_exponents[p * MR + row] +
+                                      vector_load(block->b_exponents + p * NR + column));
+    largest = larger(largest, exponents_of(sums, 1 - BIAS));
 
-/* Splits each operand, and returns whether all were finite. */
-SPECIALISED bool split_all(float *restrict significands, int32_t *restrict exponents,
-                           const float *restrict x, int64_t count, int32_t lowest_exponent,
-                           float scale) {
-    int finite = 1;
-    for (int64_t i = 0; i < count; i++) {
-        const SplitFloat parts = split(x[i], lowest_exponent);
-        significands[i] = parts.significand * scale;
-        exponents[i] = parts.exponent;
-        finite &= fabs(x[i]) < INFINITY;
-    }
-    return finite;
+    const float *a = block->a + row, *b = block->b + column;
+    const Mask is_tiny = (largest < -MODERATE) & (largest != ONLY_ZEROS);
+    if (!mask_bits(not_finite | is_tiny | (largest > MODERATE)))
+        vector_store(at, add_moderate_terms(size, core, sums, largest, a, b));
+    else
+        for (int lane = 0; lane < VECTOR_LANES; lane++)
+            at[lane] = add_any_terms(core, at[lane], largest[lane], a, b + lane);
 }
 
-SPECIALISED void add_block_to_row(int block, TensorCore core, float *restrict sums,
-                                  const SplitOperands *operands, int64_t row) {
-    const float one = (float)(1 << core.fraction_bits);
-    const uint32_t kept = ~0U << (keeps_short_sums(core) ? FLOAT_BITS - core.fraction_bits : 0);
-#pragma omp simd
-    for (int64_t j = 0; j < NR; j++) {
-        const SplitFloat sum = split(sums[j], 1 - BIAS);
-        int32_t largest = sum.exponent > core.lowest_exponent ? sum.exponent : core.lowest_exponent;
-#pragma GCC unroll 32
-        for (int64_t p = 0; p < block; p++) {
-            const int32_t exponent =
-                operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j];
-            largest = exponent > largest ? exponent : largest;
-        }
-        int32_t first = 0, rest = 0;
-#pragma GCC unroll 32
-        for (int64_t p = 0; p < block; p++) {
-            const int32_t term = aligned(
-                operands->a[p * MR + row] * operands->b[p * NR + j],
-                operands->a_exponents[p * MR + row] + operands->b_exponents[p * NR + j], largest);
-            first += p < PRODUCTS_IN_INT32 ? term : 0;
-            rest += p < PRODUCTS_IN_INT32 ? 0 : term;
-        }
-        const double products =
-            block > PRODUCTS_IN_INT32 ? (double)first + (double)rest : (double)first;
-        const double total =
-            products + (double)aligned(sum.significand * one, sum.exponent, largest);
-        const float result =
-            float_of_bits(bits_of_float(truncated(total, largest - core.fraction_bits)) & kept);
-        sums[j] = fabs(sums[j]) < INFINITY ? result : sums[j];
-    }
-}
-
-/* Infinities and NaN combine as they do anywhere, except that no finite product overflows. */
-static void add_specials(float *sums, const float *before, const float *a, const float *b,
-                         int block) {
-    for (int64_t i = 0; i < MICRO_TILE; i++) {
-        double total = (double)before[i];
-        for (int64_t p = 0; p < block; p++)
-            total += (double)a[p * MR + i / NR] * (double)b[p * NR + i % NR];
-        if (!isfinite(total)) sums[i] = (float)total;
-    }
-}
-
-static int32_t lowest_exponent_of(tn_dtype dtype) {
+static float lowest_exponent_of(tn_dtype dtype) {
     if (dtype == TN_FLOAT8_E4M3FN) return -6;
     return dtype == TN_FLOAT16 || dtype == TN_FLOAT8_E5M2 ? -14 : 1 - BIAS;
 }
 
-SPECIALISED void multiply_as(int block, const MicroKernel *kernel, float *sums, const float *a,
+SPECIALISED void multiply_as(int size, const MicroKernel *kernel, float *sums, const float *a,
                              const float *b, int64_t k_count) {
     const TensorCore core = kernel->plan->tensor_core;
-    const int32_t a_lowest = lowest_exponent_of(kernel->a_dtype),
-                  b_lowest = lowest_exponent_of(kernel->b_dtype);
-    SplitOperands operands = {.a = {0}};
-    float before[MICRO_TILE];
-    for (int64_t p = 0; p < k_count;
-         p += block, a += (int64_t)block * MR, b += (int64_t)block * NR) {
-        const bool a_is_finite = split_all(operands.a, operands.a_exponents, a, (int64_t)block * MR,
-                                           a_lowest, (float)(1 << core.fraction_bits));
-        const bool b_is_finite =
-            split_all(operands.b, operands.b_exponents, b, (int64_t)block * NR, b_lowest, 1);
-        if (!a_is_finite || !b_is_finite) memcpy(before, sums, sizeof before);
-        for (int64_t row = 0; row < MR; row++)
-            add_block_to_row(block, core, sums + row * NR, &operands, row);
-        if (!a_is_finite || !b_is_finite) add_specials(sums, before, a, b, block);
+    const float a_lowest = lowest_exponent_of(kernel->a_dtype),
+                b_lowest = lowest_exponent_of(kernel->b_dtype);
+    const int64_t used = (MR - kernel->padding_rows) * NR;
+    Block block;
+    for (int64_t p = 0; p < k_count; p += size) {
+        block.a = a + p * MR;
+        block.b = b + p * NR;
+        const Mask not_finite =
+            larger(find_exponents(block.a_exponents, block.a, size * MR, a_lowest),
+                   find_exponents(block.b_exponents, block.b, size * NR, b_lowest)) > BIAS;
+        for (int64_t i = 0; i < used; i += VECTOR_LANES)
+            add_block(size, core, sums + i, &block, i / NR, i % NR, not_finite);
     }
 }
 
