@@ -101,9 +101,7 @@ tn_call *make_call(const char *op, PyObject *arguments, tn_device device) {
     return NULL;
 }
 
-/* One tensor, or a tuple of them. */
 static PyObject *adopt_results(tn_tensor **results, int count) {
-    if (count == 1) return adopt_tensor(TN_OK, results[0]);
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; i < count; i++) {
         PyObject *item = adopt_tensor(TN_OK, results[i]);
@@ -117,20 +115,55 @@ static PyObject *adopt_results(tn_tensor **results, int count) {
     return tuple;
 }
 
+/* After a failure, the results are released. */
+static bool run_call(const tn_context *context, tn_tensor **results, const tn_call *call) {
+    PyThreadState *thread = PyEval_SaveThread();
+    const tn_status status = tn_call_run(context, results, call);
+    PyEval_RestoreThread(thread);
+    if (!PyErr_Occurred() && succeeded(status)) return true;
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
+        tn_tensor_release(results[i]);
+    return false;
+}
+
+/* Gives one tensor, or a tuple of them. */
 static PyObject *run(Binding *binding, const Context *context, PyObject *out) {
     const int count = tn_call_op(binding->call)->result_count;
     tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     if (out && count > 1) return PyErr_Format(PyExc_TypeError, "'out' is for ops with one result");
     if (out && !(results[0] = placed(binding, out))) return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const tn_status status =
-        tn_call_run(context ? context->handle : default_context, results, binding->call);
-    PyEval_RestoreThread(thread);
-    const bool fine = !PyErr_Occurred() && succeeded(status);
-    if (fine && !out) return adopt_results(results, count);
-    for (int i = 0; i < count; i++)
-        tn_tensor_release(results[i]);
-    return fine ? Py_NewRef(out) : NULL;
+    if (!run_call(context ? context->handle : default_context, results, binding->call)) return NULL;
+    if (!out) return count == 1 ? adopt_tensor(TN_OK, results[0]) : adopt_results(results, count);
+    tn_tensor_release(results[0]);
+    return Py_NewRef(out);
+}
+
+enum { NO_KERNEL = TN_VERIFIED + 1 };
+
+static void note_weakest(const tn_trace_event *event, void *user) {
+    int *weakest = user;
+    if ((int)event->fidelity < *weakest) *weakest = (int)event->fidelity;
+}
+
+/* A tracer in Python would take longer than most of a model's ops do. */
+static PyObject *run_labelled(PyObject *self, PyObject *args) {
+    const tn_op_info *op = ((Op *)self)->info;
+    const Context *context;
+    PyObject *arguments;
+    if (!PyArg_ParseTuple(args, "O!O!", context_type, &context, &PyDict_Type, &arguments))
+        return NULL;
+    tn_call *bound = make_call(op->name, arguments, context->device);
+    tn_context *traced = NULL;
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
+    int weakest = NO_KERNEL;
+    const bool fine = bound && succeeded(tn_context_clone(&traced, context->handle)) &&
+                      succeeded(tn_context_set_tracer(traced, note_weakest, &weakest)) &&
+                      run_call(traced, results, bound);
+    tn_context_release(traced);
+    tn_call_release(bound);
+    if (!fine) return NULL;
+    return Py_BuildValue("Nz", adopt_results(results, op->result_count),
+                         weakest == NO_KERNEL ? NULL : tn_fidelity_name((tn_fidelity)weakest));
 }
 
 static PyObject *option(PyObject *keywords, const char *name) {
@@ -193,8 +226,10 @@ PyObject *core_op_names(PyObject *module, PyObject *unused) {
     return names;
 }
 
-static PyMethodDef methods[] = {
-    {"_describe", describe, METH_NOARGS, NULL}, {"_facts", facts, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {{"_run_labelled", run_labelled, METH_VARARGS, NULL},
+                                {"_describe", describe, METH_NOARGS, NULL},
+                                {"_facts", facts, METH_NOARGS, NULL},
+                                {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, create},
                               {Py_tp_dealloc, free_instance},

@@ -65,6 +65,10 @@ class Op:
 
     def __new__(cls: type[_Self], name: str) -> _Self: ...
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+    def _run_labelled(
+        self, context: Context, arguments: dict[str, Any], /
+    ) -> tuple[tuple[Tensor | None, ...], str | None]:
+        """The results, and the weakest label of the kernels that ran, if any did."""
     def _describe(self) -> tuple[str, int, list[tuple[str, int, str | None]]]:
         """The summary, the number of results, and each param's name, type and default."""
     def _facts(self) -> tuple[str, int, int, int, int, int]:

@@ -1,5 +1,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tenon._context import Context, Kernel
@@ -44,16 +45,16 @@ class Side:
     def __str__(self) -> str:
         return ",".join([self.device, *(f"{k}={v}".lower() for k, v in self.settings.items())])
 
-    @property
+    @cached_property
     def on_gpu(self) -> bool:
         return self.device.partition(":")[0] == "cuda"
 
-    @property
+    @cached_property
     def is_pytorch(self) -> bool:
         """`cpu` and `cuda` mean PyTorch itself, unless one of Tenon's profiles is named."""
         return (self.device == "cpu" or self.on_gpu) and "profile" not in self.settings
 
-    @property
+    @cached_property
     def is_portable(self) -> bool:
         return self.settings.get("profile") == "portable"
 

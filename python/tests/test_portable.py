@@ -4,7 +4,7 @@ import pytest
 import tenon
 import torch
 from tenon._side import Side
-from tenon._torch.execution.runner import run_in_tenon
+from tenon._torch.execution.computer import Computer, Contexts
 from tenon._torch.interception.aten import AtenCall
 from torch import nn
 from torch.nn import functional as f
@@ -101,7 +101,7 @@ def test_a_failure_is_not_taken_for_a_missing_op(monkeypatch, status):
         error.status = status
         raise error
 
-    monkeypatch.setattr(type(tenon.exp), "_call_foreign", fail)
+    monkeypatch.setattr(type(tenon.exp), "_run_labelled", fail)
     with pytest.raises(tenon.Error, match="machine failed"), tenon.portable(strict=False) as run:
         torch.ones(3).exp()
     assert not run.uncovered
@@ -110,7 +110,7 @@ def test_a_failure_is_not_taken_for_a_missing_op(monkeypatch, status):
 def test_a_full_gpu_gets_pytorchs_cache_back(monkeypatch):
     """The CPU stands in for a GPU whose allocations fail until the cache has been emptied."""
     emptied, op = [], type(tenon.exp)
-    run = op._call_foreign
+    run = op._run_labelled
 
     def run_if_emptied(*args):
         error = tenon.Error("out of memory")
@@ -121,12 +121,13 @@ def test_a_full_gpu_gets_pytorchs_cache_back(monkeypatch):
 
     x = torch.randn(100)
     expected = tenon.exp(x, context=PORTABLE)
-    monkeypatch.setattr(op, "_call_foreign", run_if_emptied)
+    monkeypatch.setattr(op, "_run_labelled", run_if_emptied)
     monkeypatch.setattr(Side, "on_gpu", True)
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(True))
     call = AtenCall(torch.ops.aten.exp.default, (x,), {})
-    assert torch.equal(run_in_tenon(call, Side("cpu", {"profile": "portable"})).results, expected)
+    compute = Computer(call, Contexts(Side("cpu", {"profile": "portable"})))
+    assert torch.equal(compute("exp", {"input": x})[0], expected)
 
 
 def test_integer_inputs_with_float_results_get_the_profiles_bits():

@@ -16,7 +16,7 @@ from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Runner
-from tenon._torch.interception.aten import AtenCall, Interception, is_plain
+from tenon._torch.interception.aten import META, AtenCall, Interception, is_plain
 from tenon._torch.interception.routing import Watch
 from tenon._torch.interception.threads import passed_to_threads
 from tenon._torch.interception.unseen import enclosing_recurrent
@@ -43,10 +43,12 @@ class Takeover:
         self.uncovered: Counter[str] = Counter()
         """The calls that it lacks, which PyTorch ran."""
         self._side, self._is_strict = side, strict
+        self._runners: dict[str, Runner] = {}  # by device
         self._lock = threading.Lock()
         self._entries: dict[int, list[Any]] = {}  # by thread
 
     def __enter__(self) -> "Takeover":
+        self._runners = {}  # which have read the environment
         entry = self._in_this_thread()
         entry.__enter__()
         self._entries.setdefault(threading.get_ident(), []).append(entry)
@@ -67,9 +69,9 @@ class Takeover:
             yield
 
     def _handle(self, call: AtenCall) -> Any:
-        if call.is_bookkeeping or call.device.type == "meta":
+        if call.is_bookkeeping or call.device == META:
             return call.run()
-        if outcome := Runner(self._side_for(call)).attempt(call):
+        if outcome := self._runner_for(call).attempt(call):
             if call.rounds and outcome.fidelity:
                 is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
                 self._count(self.fidelity, "approximate" if is_stand_in else outcome.fidelity)
@@ -87,16 +89,21 @@ class Takeover:
         with self._lock:
             counter[key] += 1
 
-    def _side_for(self, call: AtenCall) -> Side:
+    def _runner_for(self, call: AtenCall) -> Runner:
+        device = self._device_for(call)
+        if device not in self._runners:
+            self._runners[device] = Runner(Side(device, self._side.settings))
+        return self._runners[device]
+
+    def _device_for(self, call: AtenCall) -> str:
         if call.device.type != "cuda":
-            return self._side
+            return self._side.device
         if self._side.is_portable:
             index = call.device.index
-            gpu = torch.cuda.current_device() if index is None else index
-            return Side(f"cuda:{gpu}", self._side.settings)
+            return f"cuda:{torch.cuda.current_device() if index is None else index}"
         if call.rounds:
             raise Error(f"{self._side.device} takes CPU tensors, but {call.name} got CUDA ones")
-        return self._side
+        return self._side.device
 
 
 def _refusal_of(call: AtenCall) -> Error:

@@ -8,12 +8,15 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch import _C
 
 from tenon._context import Context
 from tenon._releases import VERIFIED, VERIFIED_CUDA, VERIFIED_CUDNN
 from tenon._torch.execution.process import remember_flags
 
 _matmul, _cudnn, _onednn = torch.backends.cuda.matmul, torch.backends.cudnn, torch.backends.mkldnn
+_precision = _C._get_fp32_precision_getter
+_CUBLASLT = int(_C._BlasBackend.Cublaslt)
 _REDUCTIONS = {
     torch.float16: "allow_fp16_reduced_precision_reduction",
     torch.bfloat16: "allow_bf16_reduced_precision_reduction",
@@ -37,33 +40,50 @@ _CUDNN_VARIABLES = {
 }
 
 
-def current_flags(dtype: Any = None, is_recurrent: bool = False) -> dict[str, bool]:
-    """As they bear on a call in `dtype`. Beyond the first four, only those that were changed."""
-    tf32_override = os.environ.get("NVIDIA_TF32_OVERRIDE")  # cuBLAS and cuDNN obey it over PyTorch
+def installed_flags() -> dict[str, bool]:
+    """Those that the installation and the environment decide, where they differ from the usual."""
+    others = {
+        "other_pytorch": _is_other_release(),
+        "other_cublas": _is_any_set(_CUBLAS_VARIABLES),
+        "other_cudnn": _is_other_cudnn() or _is_any_set(_CUDNN_VARIABLES),
+    }
+    flags = {name: True for name, is_on in others.items() if is_on}
+    if os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":  # cuBLAS and cuDNN obey it over PyTorch
+        flags |= {"matmul_tf32": False, "conv_tf32": False}
+    return flags
+
+
+def switched_flags(dtype: Any, is_recurrent: bool) -> dict[str, bool]:
+    """Those that a program can switch between two calls. PyTorch's own getters are the quickest."""
     reduces, splits_k = _reduction(dtype)
-    layer = _cudnn.rnn if is_recurrent else _cudnn.conv
+    is_deterministic = _C._get_deterministic_algorithms()
     flags = {
-        "matmul_tf32": _matmul.fp32_precision == "tf32" and tf32_override != "0",
-        "conv_tf32": layer.fp32_precision == "tf32" and tf32_override != "0",
-        "cudnn": _cudnn.enabled,
+        "matmul_tf32": _precision("cuda", "matmul") == "tf32",
+        "conv_tf32": _precision("cuda", "rnn" if is_recurrent else "conv") == "tf32",
+        "cudnn": _C._get_cudnn_enabled(),
         "reduced_precision_reduction": reduces,
     }
     if not splits_k:
         flags["split_k"] = False
-    if torch.are_deterministic_algorithms_enabled():
+    if is_deterministic:
         flags["atomics"] = False
     usually_off = {
-        "fp16_accumulation": _matmul.allow_fp16_accumulation,
+        "fp16_accumulation": _C._get_cublas_allow_fp16_accumulation(),
         "prefer_cublaslt": _prefers_cublaslt(),
-        "cudnn_benchmark": _cudnn.benchmark,
-        "deterministic": _cudnn.deterministic or torch.are_deterministic_algorithms_enabled(),
+        "cudnn_benchmark": _C._get_cudnn_benchmark(),
+        "deterministic": is_deterministic or _C._get_cudnn_deterministic(),
         "flush_denormal": sys.float_info.min / 2 == 0,  # PyTorch has no getter for it
         "onednn_reduced_precision": _onednn_may_round(),
-        "other_pytorch": _is_other_release(),
         "other_cublas": _is_cublas_steered(),
-        "other_cudnn": _is_other_cudnn() or _is_any_set(_CUDNN_VARIABLES),
     }
-    return flags | {name: True for name, is_on in usually_off.items() if is_on}
+    if any(usually_off.values()):
+        flags |= {name: True for name, is_on in usually_off.items() if is_on}
+    return flags
+
+
+def current_flags(dtype: Any = None, is_recurrent: bool = False) -> dict[str, bool]:
+    """As they bear on a call in `dtype`. Beyond the first four, only those that were changed."""
+    return switched_flags(dtype, is_recurrent) | installed_flags()
 
 
 def current_cpu() -> dict[str, Any]:
@@ -83,19 +103,23 @@ def flags_for_any_dtype() -> dict[str, bool]:
 
 def _reduction(dtype: Any) -> tuple[bool, bool]:
     """Whether cuBLAS may add partial sums in 16 bits, and whether it may split K at all."""
-    name = _REDUCTIONS.get(dtype, _REDUCTIONS[torch.float16])
-    return getattr(_matmul, name), getattr(_matmul, f"{name}_split_k")
+    flags: tuple[bool, bool] = (
+        _C._get_cublas_allow_bf16_reduced_precision_reduction()
+        if dtype == torch.bfloat16
+        else _C._get_cublas_allow_fp16_reduced_precision_reduction()
+    )
+    return flags
 
 
 def _prefers_cublaslt() -> bool:
-    return bool(torch.backends.cuda.preferred_blas_library() == torch._C._BlasBackend.Cublaslt)
+    return int(_C._get_blas_preferred_backend()) == _CUBLASLT
 
 
 def _onednn_may_round() -> bool:
     """oneDNN takes up a lower precision only on a CPU that has instructions for it."""
-    wanted = _onednn.matmul.fp32_precision, _onednn.conv.fp32_precision
+    wanted = _precision("mkldnn", "matmul"), _precision("mkldnn", "conv")
     return bool(
-        _onednn.enabled
+        _C._get_mkldnn_enabled()
         and (
             ("bf16" in wanted and torch.ops.mkldnn._is_mkldnn_bf16_supported())
             or ("tf32" in wanted and torch.cpu._is_amx_fp16_supported())
@@ -111,8 +135,7 @@ def _is_other_release() -> bool:
 
 def _is_cublas_steered() -> bool:
     is_tuned = torch.backends.cuda.is_built() and torch.cuda.tunable.is_enabled()
-    spares_sms = torch._C._get_sm_carveout_experimental() is not None
-    return is_tuned or spares_sms or _is_any_set(_CUBLAS_VARIABLES)
+    return is_tuned or _C._get_sm_carveout_experimental() is not None
 
 
 @cache

@@ -25,8 +25,11 @@ def faithful_copy(tensor: Any, device: Any = None) -> Any:
     return view_in(stretch.to(device or tensor.device, copy=True).untyped_storage(), tensor, lead)
 
 
-def placed_on(tensor: Any, device: Any) -> Any:
+def aligned(tensor: Any) -> Any:
     """Storage that maps a file can be misaligned, as it never is after a move to a GPU."""
+    return tensor if tensor.untyped_storage().data_ptr() % ALIGNMENT == 0 else faithful_copy(tensor)
+
+
+def placed_on(tensor: Any, device: Any) -> Any:
     is_there = tensor.device.type == device.type and device.index in (None, tensor.device.index)
-    is_aligned = tensor.untyped_storage().data_ptr() % ALIGNMENT == 0
-    return tensor if is_there and is_aligned else faithful_copy(tensor, device)
+    return aligned(tensor) if is_there else faithful_copy(tensor, device)

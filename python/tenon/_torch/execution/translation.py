@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import torch
 
 from tenon._op import OPS, Kind
-from tenon._torch.interception.aten import AtenCall, is_plain
+from tenon._torch.interception.aten import AtenCall, Overload, is_plain
 from tenon._torch.interception.counterparts import COUNTERPARTS
 from tenon._torch.interception.exactness import names
 
@@ -25,8 +24,7 @@ DTYPES = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class Translation:
+class Translation(NamedTuple):
     op: str
     arguments: Arguments
     finish: Callable[[list[Any], Compute], list[Any]] = lambda results, compute: results
@@ -215,28 +213,32 @@ RULES: dict[str, Rule] = {
 }
 
 
+@cache
+def _rule_for(overload: Overload) -> tuple[Rule | None, dict[str, str]]:
+    """And the op's name for each argument that it takes."""
+    counterpart = COUNTERPARTS.get(overload.name)
+    as_it_is = partial(Translation, counterpart.op.__name__) if counterpart else None
+    renames = {"self": "input", **(counterpart.renames if counterpart else {})}
+    taken = {key: renames.get(key, key) for key in overload.keys if key not in overload.out_keys}
+    return RULES.get(overload.name, as_it_is) if overload.is_aten else None, taken
+
+
 def translate(call: AtenCall) -> Translation | None:
     """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
-    counterpart = COUNTERPARTS.get(call.name)
-    as_it_is = partial(Translation, counterpart.op.__name__) if counterpart else None
-    rule = RULES.get(call.name, as_it_is)
-    if rule is None or call.function.namespace != "aten":
+    rule, taken = _rule_for(call.overload)
+    if rule is None or call.is_random or not all(map(is_readable, call.tensors)):
         return None
-    if call.is_random or not all(map(is_readable, call.tensors)):
-        return None
-    renames = {"self": "input", **(counterpart.renames if counterpart else {})}
-    present = {k: v for k, v in call.named.items() if v is not None and k not in call.outs}
-    given = {new: value for old, value in present.items() if (new := renames.get(old, old))}
+    given = {taken[k]: v for k, v in call.named.items() if v is not None and taken.get(k)}
     if isinstance(given.get("reduction"), int):  # a loss's, which ATen numbers
         given["reduction"] = dict(enumerate(("none", "mean", "sum"))).get(given["reduction"], "")
     translation = rule(given)
     if translation is None:
         return None
     kinds, arguments = OPS[translation.op].kinds, translation.arguments
-    if not all(name in kinds and _fits(kinds[name], value) for name, value in arguments.items()):
-        return None
     for name, value in arguments.items():
-        if torch.is_tensor(value) and value.device != call.device:
+        if name not in kinds or not _fits(kinds[name], value):
+            return None
+        if isinstance(value, torch.Tensor) and value.device != call.device:
             if kinds[name] != Kind.OPERAND or value.dim() or not value.is_cpu:
                 return None  # for PyTorch to refuse
             arguments[name] = value.item()  # which is how a GPU takes it
@@ -247,9 +249,12 @@ def is_readable(tensor: Any) -> bool:
     return is_plain(tensor) and tensor.dtype in DTYPES and (tensor.is_cpu or tensor.is_cuda)
 
 
+_TAKE_TENSORS = frozenset({Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND})
+
+
 def _fits(kind: int, value: Any) -> bool:
-    if torch.is_tensor(value):
-        return kind in (Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND)
+    if isinstance(value, torch.Tensor):
+        return kind in _TAKE_TENSORS
     if isinstance(value, torch.dtype):
         return value in DTYPES
     if kind == Kind.OPERAND and isinstance(value, int):

@@ -13,7 +13,7 @@ from tenon._side import FLAGS, Observed, Side
 from tenon._step import Evidence
 from tenon._torch.execution.flags import is_true
 from tenon._torch.execution.memory import faithful_copy
-from tenon._torch.execution.runner import Runner, case_of, run_in_tenon
+from tenon._torch.execution.runner import Runner, case_of
 from tenon._torch.execution.translation import translate
 from tenon._torch.explaining.measures import is_comparable
 from tenon._torch.explaining.replay import replay, with_own_targets
@@ -23,7 +23,7 @@ from tenon._torch.interception.aten import AtenCall
 def has_op(call: AtenCall) -> bool:
     """Only running it tells whether Tenon takes these arguments."""
     on_cpu = translate(call) and call.map(lambda tensor: faithful_copy(tensor, "cpu"))
-    return bool(on_cpu and run_in_tenon(on_cpu, Side("cpu", {"profile": "native"})))
+    return bool(on_cpu and Runner(Side("cpu", {"profile": "native"})).run_in_tenon(on_cpu))
 
 
 def case_under(call: AtenCall, b: Side | Observed) -> Case | None:

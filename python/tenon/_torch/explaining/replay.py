@@ -7,7 +7,7 @@ import torch
 
 from tenon._torch.execution.flags import pytorch_set_to
 from tenon._torch.execution.memory import faithful_copy, placed_on
-from tenon._torch.execution.runner import Runner, as_list, run_in_tenon
+from tenon._torch.execution.runner import Runner, as_list
 from tenon._torch.execution.translation import translate
 from tenon._torch.interception.aten import AtenCall
 
@@ -25,7 +25,7 @@ def replay(runner: Runner, call: AtenCall) -> Replay:
         placed = replace(placed, kwargs={**placed.kwargs, "device": runner.device})
     if runner.side.is_pytorch:
         results, fidelity = _attention_on(runner, placed) or runner.replay(placed), "observed"
-    elif call.rounds and (outcome := run_in_tenon(placed, runner.side)):
+    elif call.rounds and (outcome := runner.run_in_tenon(placed)):
         return Replay(results_of(placed, outcome.results), outcome.fidelity)
     else:
         results, fidelity = runner.replay(placed), None

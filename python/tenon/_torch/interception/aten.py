@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch._dynamo import eval_frame
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch._ops import HigherOrderOperator
 from torch.utils import _python_dispatch
 from torch.utils._pytree import tree_map
@@ -20,6 +21,7 @@ from tenon._torch.interception.patch import Patch
 
 # PyTorch's CPU builds these from other ops, where a GPU has one kernel.
 KEPT_WHOLE = frozenset({"rms_norm", "softmax", "log_softmax"})
+META = torch.device("meta")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _passing_whole: ContextVar[Any] = ContextVar("passing_whole", default=None)
 
@@ -58,11 +60,50 @@ def is_plain(tensor: Any) -> bool:
     return tensor.layout == torch.strided and not special and not tensor._is_zerotensor()
 
 
-@dataclass(frozen=True)
+class Overload:
+    """What all calls of an op's overload share."""
+
+    def __init__(self, function: Any) -> None:
+        name: str = function.overloadpacket.__name__
+        arguments = function._schema.arguments
+        self.is_in_place = name.endswith("_") and not name.endswith("__")
+        self.name = name[:-1] if self.is_in_place else name
+        self.is_aten: bool = function.namespace == "aten"
+        self.keys = [argument.name for argument in arguments]
+        self.written_keys = [argument.name for argument in arguments if argument.is_write]
+        self.out_keys = [argument.name for argument in arguments if argument.is_out]
+        self.result_count = len(function._schema.returns)
+        self.is_seeded: bool = torch.Tag.nondeterministic_seeded in function.tags
+        self.is_recurrent = "rnn" in self.name or self.name in ("lstm", "gru")
+        self.is_draw = self.is_aten and self.name in DRAWS
+        is_view = function.is_view or torch.Tag.inplace_view in function.tags
+        self.is_bookkeeping: bool = (
+            is_view or self.name in BOOKKEEPING
+            if self.is_aten
+            else function.namespace in ("prim", "profiler")
+        )
+
+
+_overload_of = cache(Overload)
+
+
+@dataclass
 class AtenCall:
+    """A model makes thousands of these for each token, so they look nothing up twice."""
+
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self.overload = overload = _overload_of(self.function)
+        self.name = overload.name
+        """Without an in-place op's underscore."""
+        self.is_in_place = overload.is_in_place
+        self.is_bookkeeping = overload.is_bookkeeping
+        """Whether it makes views or blank memory, and reads no values."""
+        self.is_recurrent = overload.is_recurrent
+        self.is_draw = overload.is_draw
 
     def run(self) -> Any:
         return self.function(*self.args, **self.kwargs)
@@ -81,8 +122,8 @@ class AtenCall:
             _passing_whole.reset(token)
 
     def having(self, /, **changes: Any) -> "AtenCall":
-        keys = (argument.name for argument in self.function._schema.arguments)
-        args = tuple(changes.pop(key, value) for value, key in zip(self.args, keys, strict=False))
+        given = zip(self.overload.keys, self.args, strict=False)
+        args = tuple(changes.pop(key, value) for key, value in given)
         return AtenCall(self.function, args, {**self.kwargs, **changes})
 
     def map(self, change: Callable[[Any], Any]) -> "AtenCall":
@@ -93,17 +134,6 @@ class AtenCall:
         args, kwargs = tree_map(lambda x: changed.get(id(x), x), (self.args, self.kwargs))
         return AtenCall(self.function, args, kwargs)
 
-    @cached_property
-    def is_in_place(self) -> bool:
-        name: str = self.function.overloadpacket.__name__
-        return name.endswith("_") and not name.endswith("__")
-
-    @cached_property
-    def name(self) -> str:
-        """Without an in-place op's underscore."""
-        name: str = self.function.overloadpacket.__name__
-        return name[:-1] if self.is_in_place else name
-
     @property
     def label(self) -> str:
         """Its name for people: a simulated GPU would not have chosen the CPU's attention."""
@@ -111,60 +141,51 @@ class AtenCall:
 
     @cached_property
     def named(self) -> dict[str, Any]:
-        keys = (argument.name for argument in self.function._schema.arguments)
-        return {**dict(zip(keys, self.args, strict=False)), **self.kwargs}
+        return dict(zip(self.overload.keys, self.args, strict=False), **self.kwargs)
 
     @cached_property
     def tensors(self) -> list[Any]:
-        return list(tensors_in((self.args, self.kwargs)))
+        found = []
+        for value in (*self.args, *self.kwargs.values()):
+            if isinstance(value, torch.Tensor):
+                found.append(value)
+            elif isinstance(value, list | tuple | dict):
+                found += tensors_in(value)
+        return found
 
     @cached_property
     def written(self) -> list[Any]:
-        keys = [a.name for a in self.function._schema.arguments if a.is_write]
+        keys = self.overload.written_keys
         if "batch_norm" in self.name and self.named.get("training"):  # its schema is silent
             keys = ["running_mean", "running_var"]
         return list(tensors_in([self.named.get(key) for key in keys]))
 
-    @cached_property
+    @property
     def outs(self) -> dict[str, Any]:
         """The tensors that an `out=` variant is to put its results in."""
-        return {a.name: self.named[a.name] for a in self.function._schema.arguments if a.is_out}
+        return {key: self.named[key] for key in self.overload.out_keys}
 
-    @cached_property
-    def is_bookkeeping(self) -> bool:
-        """Whether it makes views or blank memory, and reads no values."""
-        if self.function.namespace != "aten":
-            return self.function.namespace in ("prim", "profiler")
-        is_view = self.function.is_view or torch.Tag.inplace_view in self.function.tags
-        return is_view or self.name in BOOKKEEPING
-
-    @cached_property
-    def is_recurrent(self) -> bool:
-        return "rnn" in self.name or self.name in ("lstm", "gru")
-
-    @cached_property
+    @property
     def is_random(self) -> bool:
         if "attention" in self.name:
             return bool(self.named.get("dropout_p"))
         if self.is_recurrent:
             return bool(self.named.get("dropout") and self.named.get("train"))
-        return torch.Tag.nondeterministic_seeded in self.function.tags
-
-    @cached_property
-    def is_draw(self) -> bool:
-        return self.function.namespace == "aten" and self.name in DRAWS
+        return self.overload.is_seeded
 
     @cached_property
     def device(self) -> Any:
         """Where it computes. A GPU's calls may have indices and numbers on the CPU."""
-        devices = [tensor.device for tensor in self.tensors]
-        if not devices or (self.kwargs.get("device") is not None and self.name != "_to_copy"):
+        if not self.tensors or (self.kwargs.get("device") is not None and self.name != "_to_copy"):
             return torch.device(self.kwargs.get("device") or "cpu")
-        return next((device for device in devices if device.type != "cpu"), devices[0])
+        for tensor in self.tensors:
+            if not tensor.is_cpu:
+                return tensor.device
+        return self.tensors[0].device
 
     @cached_property
     def has_floats(self) -> bool:
-        return any(tensor.is_floating_point() or tensor.is_complex() for tensor in self.tensors)
+        return any(x.is_floating_point() or x.is_complex() for x in self.tensors)
 
     @cached_property
     def rounds(self) -> bool:
@@ -172,12 +193,13 @@ class AtenCall:
 
         Ties count. They depend on the tensors' values, so ask before the call runs.
         """
-        if self.is_bookkeeping or self.is_draw or self.device.type == "meta":
+        if self.is_bookkeeping or self.is_draw or self.device == META:
             return False
         return not is_exact(self)
 
 
 Handler = Callable[[AtenCall], Any]
+_PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 
 class Interception(_python_dispatch.TorchDispatchMode):
@@ -192,6 +214,11 @@ class Interception(_python_dispatch.TorchDispatchMode):
         super().__init__()
         self.handle = handle
         self._undo = ExitStack()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Its wrapper would slow every call. The end of this file tells Dynamo the same once."""
+        return False
 
     # The base class's pair also saves and restores globals, which overlapping threads corrupt.
     def __enter__(self) -> "Interception":
@@ -211,12 +238,11 @@ class Interception(_python_dispatch.TorchDispatchMode):
             if torch.is_grad_enabled() and function.name() in ("cond", "while_loop"):
                 raise Error(f"Tenon can follow {function.name()} here only under torch.no_grad()")
             return self._intercepting(lambda: run_higher_order_op(function, *args))
-        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+        if types and any(kind.__torch_dispatch__ is not _PLAIN_DISPATCH for kind in types):
             return NotImplemented  # a tensor subclass first turns it into calls on plain tensors
         call = AtenCall(function, args, kwargs or {})
         # Autograd takes composite ops apart, but inference mode goes without it.
-        is_whole = call.name in KEPT_WHOLE or function is _passing_whole.get()
-        if not is_whole and _is_composite(function) and not any(t.is_nested for t in call.tensors):
+        if _is_composite(function) and not _stays_whole(call):
             return self._intercepting(call.run_in_parts)
         return self.handle(call)
 
@@ -227,6 +253,11 @@ class Interception(_python_dispatch.TorchDispatchMode):
             return work()
         finally:
             _python_dispatch._pop_mode()
+
+
+def _stays_whole(call: AtenCall) -> bool:
+    is_wanted_whole = call.name in KEPT_WHOLE or call.function is _passing_whole.get()
+    return is_wanted_whole or any(tensor.is_nested for tensor in call.tensors)
 
 
 @cache
@@ -244,3 +275,6 @@ def _unless_intercepted(choose_compiler: Callable[[Any], Any], compiler: Any) ->
 
 
 _EAGER_COMPILATION = Patch(eval_frame, "_callback_from_stance", _unless_intercepted)
+eval_frame.set_code_exec_strategy(
+    Interception.__torch_dispatch__.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+)

@@ -57,15 +57,16 @@ INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
 
 def is_exact(call: "AtenCall") -> bool:
     """Some ops are exact only for certain arguments, so this may read the tensors' values."""
-    if call.function.namespace != "aten":
+    if not call.overload.is_aten:
         return call.function.namespace == "c10d" and call.name in TRANSFERS
     if call.name in MOVES:
         return call.name != "gather" or not _is_misread(call.named["index"])
-    if not all(map(is_ordinary, call.tensors)):
-        return call.name in ("_to_copy", "copy") and _converts_exactly(call)
+    if call.name in ("_to_copy", "copy"):
+        return _converts_exactly(call)
     if condition := _CONDITIONS.get(call.name):
-        return condition(call)
-    return call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
+        return all(map(is_ordinary, call.tensors)) and condition(call)
+    may_be = call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
+    return may_be and all(map(is_ordinary, call.tensors))
 
 
 def leaves_bits_open(call: "AtenCall") -> bool:
@@ -91,9 +92,11 @@ def _is_misread(index: Any) -> bool:
 
 
 def _is_integral(call: "AtenCall") -> bool:
+    if call.has_floats:
+        return False
     dtype = call.named.get("dtype") or torch.int64
     has_fraction = any(isinstance(value, float | complex) for value in call.named.values())
-    return not (call.has_floats or has_fraction or dtype.is_floating_point or dtype.is_complex)
+    return not (has_fraction or dtype.is_floating_point or dtype.is_complex)
 
 
 def _converts_exactly(call: "AtenCall") -> bool:
@@ -192,8 +195,6 @@ def _writes_agree(call: "AtenCall") -> bool:
 
 
 _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
-    "_to_copy": _converts_exactly,
-    "copy": _converts_exactly,
     "arange": _counts_exactly,
     "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
     "threshold": _holds_threshold,

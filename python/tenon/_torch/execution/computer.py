@@ -1,0 +1,101 @@
+"""Running Tenon's ops on PyTorch's tensors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from tenon import _core
+from tenon._context import Context
+from tenon._core import Error, Tensor
+from tenon._exchange import borrow, finish_work
+from tenon._op import OPS, Kind
+from tenon._side import Side
+from tenon._torch.execution.flags import installed_flags, is_true, switched_flags
+from tenon._torch.execution.memory import aligned
+from tenon._torch.execution.translation import Arguments
+from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent
+
+FIDELITIES = ("none", "approximate", "assumed", "verified")  # tn_fidelity
+
+
+def weakest(labels: list[str]) -> str:
+    return min(labels, key=FIDELITIES.index, default="none")
+
+
+def flags_for(
+    call: AtenCall, settings: Mapping[str, Any], installed: Mapping[str, bool]
+) -> dict[str, Any]:
+    """PyTorch's flags as they bear on the call, unless a side's own settings overrule them."""
+    is_part = enclosing_recurrent.get() == Recurrent.CUDNN_LAYER
+    dtype = call.tensors[0].dtype if call.tensors else None
+    flags = {**switched_flags(dtype, is_part or call.is_recurrent), **installed, **settings}
+    if is_part and is_true("cudnn", flags["cudnn"]):
+        flags["matmul_tf32"] = flags["conv_tf32"]
+    return flags
+
+
+class Contexts:
+    """A side's context for each state of PyTorch's flags that it has met."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self._installed = installed_flags()
+        self._made: dict[tuple[Any, ...], Context] = {}
+
+    def of(self, call: AtenCall) -> Context:
+        flags = flags_for(call, self.side.settings, self._installed)
+        key = tuple(flags.items())
+        return self._made.get(key) or self._made.setdefault(key, self.side.context(flags))
+
+
+class Computer:
+    """Runs the ops that one ATen call takes."""
+
+    def __init__(self, call: AtenCall, contexts: Contexts) -> None:
+        self.context = contexts.of(call)
+        self.labels: list[str] = []
+        """Of each op that ran a kernel."""
+        self._side = contexts.side
+
+    def __call__(self, op: str, arguments: Arguments) -> list[Any]:
+        if not self._side.on_gpu:
+            return self._run(op, arguments)
+        with torch.cuda.device(self._side.device):  # PyTorch lends only its current GPU's tensors
+            try:
+                return self._run(op, arguments)
+            except Error as error:
+                if error.status != "memory":
+                    raise
+            torch.cuda.empty_cache()  # PyTorch's allocator may hold the GPU's free memory
+            return self._run(op, arguments)
+
+    def _run(self, name: str, arguments: Arguments) -> list[Any]:
+        op, lent = OPS[name], dict(arguments)
+        for key, value in arguments.items():
+            if isinstance(value, torch.Tensor):
+                lent[key] = _lent(value if op.kinds[key] == _UPDATED else aligned(value))
+            elif op.kinds[key] == _LIST:
+                lent[key] = [None if entry is None else _lent(entry) for entry in value]
+        results, fidelity = op._run_labelled(self.context, lent)
+        if fidelity:
+            self.labels.append(fidelity)
+        if self._side.on_gpu:
+            finish_work(self._side.device)
+        return [result and _owned(result) for result in results]
+
+
+_UPDATED, _LIST = Kind.UPDATED_TENSOR, Kind.TENSORS
+
+
+def _lent(tensor: Any) -> Tensor:
+    """A CPU's tensor has no stream to order, and an intercepted one is known to be plain."""
+    if tensor.is_cpu and not tensor.is_neg():
+        return _core.from_capsule(torch._C._to_dlpack(tensor))
+    return borrow(tensor)
+
+
+def _owned(result: Tensor) -> Any:
+    """A copy, since PyTorch cannot resize borrowed memory."""
+    return torch._C._from_dlpack(result.__dlpack__()).clone()
