@@ -28,6 +28,11 @@ typedef enum PlanField {
     FIELD_KEY_BLOCK,
     FIELD_KEY_ORDER,
     FIELD_WEIGHTS,
+    FIELD_SLICE_MERGE,
+    FIELD_LANES,
+    FIELD_LANE_RUN,
+    FIELD_LANE_MERGE,
+    FIELD_CHAIN,
     FIELD_COUNT,
 } PlanField;
 

@@ -288,6 +288,16 @@ START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
     HOLDS(dot(x, ones), 1);
     GIVE_PLAN("slices", "5", "dealt", "1");
     HOLDS(dot(x, ones), 4);
+    GIVE_PLAN("lanes", "5", "lane_run", "1");
+    HOLDS(dot(x, ones), 4);
+    GIVE_PLAN("chain", "3");
+    HOLDS(dot(x, ones), 2);
+    GIVE_PLAN("lanes", "2", "lane_run", "2", "chain", "2");
+    HOLDS(dot(x, ones), 3);
+    GIVE_PLAN("slices", "6", "slice_merge", "halves");
+    HOLDS(dot(x, ones), 2);
+    GIVE_PLAN("tf32", "ties_away");
+    HOLDS(dot(VECTOR(TN_FLOAT32, 1 + 0x1p-11), VECTOR(TN_FLOAT32, 1)), 1 + 0x1p-10);
     GIVE_PLAN("tf32", "nearest");
     HOLDS(dot(VECTOR(TN_FLOAT32, 1 + 0x3p-12), VECTOR(TN_FLOAT32, 1)), 1 + 0x1p-10);
 

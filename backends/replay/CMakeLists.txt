@@ -3,11 +3,11 @@ target_sources(tenon_core PRIVATE
   norm_backward.c weight_norm.c
   moments.c nll.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
   host/sort/sort.c host/sort/unstable.c
-  host/backend.c host/nll_cascade.c host/rowwise/row_blocks.c special_unit_tables.c)
+  host/backend.c host/gemm/terms.c host/nll_cascade.c host/rowwise/row_blocks.c special_unit_tables.c)
 
 set(float80_sources
   elements.c
-  gemm/chain.c gemm/gemm.c
+  gemm/chain.c gemm/gemm.c gemm/tiles.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)
 set(float64_sources
@@ -29,5 +29,5 @@ foreach(value_type float32 float64 float80)
   target_sources(tenon_replay_scalar_${value_type} PRIVATE host/pool.c)
 endforeach()
 
-tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/gemm.c
+tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tiles.c
   host/reduce/output_tile.c host/reduce/reduce.c host/reduce/tree.c)

@@ -53,7 +53,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     *rule = rule_of(target, conv, by_cudnn);
     if (target->kind != TARGET_GPU || is_depthwise) return TN_OK;
 
-    plan->rounded_before_bias = by_cudnn;
+    plan->bias = by_cudnn ? BIAS_AFTER_ROUNDING : BIAS_BEFORE_ROUNDING;
     const bool permits_tf32 = by_cudnn ? target->settings->conv_tf32 && cudnn_takes_tf32(conv)
                                        : target->settings->matmul_tf32;
     const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(target) && permits_tf32;

@@ -16,8 +16,13 @@ static const PlanMember members[] = {
     PLAN_NUMBER(GemmPlan, split_multiple, FIELD_SLICE_MULTIPLE),
     PLAN_NUMBER(GemmPlan, interleave, FIELD_DEALT),
     PLAN_NUMBER(GemmPlan, short_tile, FIELD_SHORT_TILE),
-    PLAN_NUMBER(GemmPlan, rounded_partial_sums, FIELD_PARTIAL_SUMS),
-    PLAN_NUMBER(GemmPlan, rounded_before_bias, FIELD_BIAS),
+    PLAN_NUMBER(GemmPlan, slice_merge, FIELD_SLICE_MERGE),
+    PLAN_NUMBER(GemmPlan, lanes, FIELD_LANES),
+    PLAN_NUMBER(GemmPlan, lane_run, FIELD_LANE_RUN),
+    PLAN_NUMBER(GemmPlan, lane_merge, FIELD_LANE_MERGE),
+    PLAN_NUMBER(GemmPlan, chain, FIELD_CHAIN),
+    PLAN_NUMBER(GemmPlan, partial_sums, FIELD_PARTIAL_SUMS),
+    PLAN_NUMBER(GemmPlan, bias, FIELD_BIAS),
 };
 
 const PlanLayout gemm_plan_layout = {PLAN_MEMBERS(members)};
@@ -52,7 +57,8 @@ static const FidelityRule rules[] = {
 static GemmPlan one_chain(tn_dtype accumulator) {
     GemmPlan plan = {accumulator,  FUSES_ALL,
                      TF32_OFF,     machine_at(TN_SIM_H100)->tensor_cores[TN_FLOAT16],
-                     .split_k = 1, .split_multiple = 1};
+                     .split_k = 1, .split_multiple = 1,
+                     .lanes = 1};
     plan.tensor_core.block = 0;
     return plan;
 }

@@ -8,7 +8,23 @@
 struct Call;
 struct EmulationTarget;
 
-typedef enum Tf32 { TF32_OFF, TF32_NEAREST, TF32_TRUNCATED } Tf32;
+typedef enum Tf32 { TF32_OFF, TF32_NEAREST, TF32_TRUNCATED, TF32_TIES_AWAY } Tf32;
+
+/* How partial sums are added up. By halves, the upper half is added to the lower until one sum is
+ * left, as if their number were padded to a power of two. */
+typedef enum PartMerge { PARTS_IN_TURN, PARTS_BY_HALVES } PartMerge;
+
+typedef enum PartialSums {
+    PARTIALS_WIDE,
+    PARTIALS_ROUNDED, /* each is stored in the result's dtype */
+    PARTIALS_RUNNING, /* serial split-K: each slice updates the result itself */
+} PartialSums;
+
+typedef enum BiasPlace {
+    BIAS_BEFORE_ROUNDING,
+    BIAS_AFTER_ROUNDING,
+    BIAS_FIRST, /* the first chain starts from it */
+} BiasPlace;
 
 /* The length of a chain of FMAs on the CPU and in the portable profile. A plan with MOST_SPLITS
  * parts, in multiples of CHAIN, has such chains throughout, however large K is. */
@@ -20,11 +36,21 @@ typedef struct GemmPlan {
     Tf32 tf32;
     TensorCore tensor_core; /* a block of 0 means a chain of multiply-adds */
 
-    int split_k;        /* the parts that K is cut into; their sums are added in order */
-    int split_multiple; /* a part's length is rounded up to a multiple of this */
-    int interleave;     /* if not 0, the parts take turns at runs of this length */
-    int short_tile;     /* if not 0, each part starts with its partial K tile, of tiles this long */
-    bool rounded_partial_sums, rounded_before_bias;
+    /* K is cut into slices, as among a GPU's thread blocks. */
+    int split_k;
+    int split_multiple; /* a slice's length is rounded up to a multiple of this */
+    int interleave;     /* if not 0, the slices take turns at runs of this length */
+    int short_tile;     /* if not 0, a slice starts with its partial K tile, of tiles this long */
+    PartMerge slice_merge;
+    PartialSums partial_sums;
+
+    /* A slice is cut into lanes, as among a block's threads or warps. */
+    int lanes;
+    int lane_run; /* if not 0, the lanes take turns at runs of this length */
+    PartMerge lane_merge;
+    int chain; /* if not 0, a lane is cut into chains of this length, which are added in turn */
+
+    BiasPlace bias;
 
     /* Not a public field: our own kernels run, also on CUDA, and the NaNs are canonicalised. */
     bool is_portable;

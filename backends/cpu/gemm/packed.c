@@ -32,19 +32,15 @@ typedef struct PackedGemmJob {
     Value *shared_b; /* NULL, or [batch][tiles across][k][tile columns], packed by blocks of K */
 } PackedGemmJob;
 
-/* One block of K, from `start` on, of an operand's lines from `first_line` on. */
-typedef struct OperandPart {
-    int64_t batch, first_line, start;
-} OperandPart;
-
-/* This and the next pack `count` lines into panels, each [k_count][width] and padded with zeros. */
-SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const GemmOperand *source,
-                                  OperandPart part, int64_t count, int64_t k_count) {
+/* This and the next pack `count` lines into panels, each [length][width] and padded with zeros. */
+SPECIALISED void pack_whole_lines(int64_t width, int64_t length, Value *restrict packed,
+                                  const GemmOperand *source, OperandPart part, int64_t count,
+                                  int64_t k_count) {
     enum { SIZE = sizeof(Value), SIDE = SQUARE_BYTES / SIZE };
     static const Value zeros[K_BLOCK];
     _Alignas(CACHE_LINE) Value buffers[MR + NR][K_BLOCK];
     const char *lines[MR + NR];
-    for (int64_t first = 0; first < count; first += width, packed += width * k_count) {
+    for (int64_t first = 0; first < count; first += width, packed += width * length) {
         for (int64_t i = 0; i < width; i++)
             lines[i] =
                 (const char *)(first + i < count
@@ -66,7 +62,7 @@ SPECIALISED void pack_whole_lines(int64_t width, Value *restrict packed, const G
     }
 }
 
-SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed,
+SPECIALISED void pack_interleaved_lines(int64_t width, int64_t length, Value *restrict packed,
                                         const GemmOperand *source, OperandPart part, int64_t count,
                                         int64_t k_count) {
     RunBuffer buffer;
@@ -75,37 +71,32 @@ SPECIALISED void pack_interleaved_lines(int64_t width, Value *restrict packed,
         const Value *values = source->read(source->operand, buffer.values, part.batch,
                                            part.first_line, part.start + p, count);
         for (int64_t first = 0; first < whole; first += width)
-            memcpy(packed + first * k_count + p * width, values + first,
+            memcpy(packed + first * length + p * width, values + first,
                    (size_t)width * sizeof(Value));
         for (int64_t i = 0; whole < count && i < width; i++)
-            packed[whole * k_count + p * width + i] = whole + i < count ? values[whole + i] : 0;
+            packed[whole * length + p * width + i] = whole + i < count ? values[whole + i] : 0;
     }
 }
 
-SPECIALISED void pack(int64_t width, Value *packed, const GemmOperand *source, OperandPart part,
-                      int64_t count, int64_t k_count) {
+SPECIALISED void pack_as(int64_t width, Panels panels, const GemmOperand *source, OperandPart part,
+                         int64_t count, int64_t k_count) {
     if (source->reads_along)
-        pack_whole_lines(width, packed, source, part, count, k_count);
+        pack_whole_lines(width, panels.length, panels.values, source, part, count, k_count);
     else
-        pack_interleaved_lines(width, packed, source, part, count, k_count);
+        pack_interleaved_lines(width, panels.length, panels.values, source, part, count, k_count);
+}
+
+void pack_panels(Panels panels, const GemmOperand *source, OperandPart part, int64_t count,
+                 int64_t k_count) {
+    if (panels.width == MR)
+        pack_as(MR, panels, source, part, count, k_count);
+    else
+        pack_as(NR, panels, source, part, count, k_count);
 }
 
 /* A tile's sums are stored as micro-tiles, in column-major order. */
 static Value *micro_tile_at(Value *sums, const PackedGemmJob *job, int64_t row, int64_t column) {
     return sums + column * job->tile_rows + row * NR;
-}
-
-static void start_tile(const PackedGemmJob *job, Value *sums, GemmPosition corner, int64_t rows,
-                       int64_t columns) {
-    RunBuffer line = {{0}};
-    for (int64_t row = 0; row < round_up(rows, MR); row++) {
-        if (row < rows)
-            job->matmul->start(job->matmul->problem,
-                               (GemmPosition){corner.batch, corner.row + row, corner.column},
-                               line.values, columns);
-        for (int64_t column = 0; column < columns; column += NR)
-            memcpy(micro_tile_at(sums, job, row, column), line.values + column, NR * sizeof(Value));
-    }
 }
 
 static void finish_tile(const PackedGemmJob *job, Value *sums, GemmPosition corner, int64_t rows,
@@ -131,16 +122,13 @@ typedef struct RowBlock {
 
 static void multiply_block(const PackedGemmJob *job, const RowBlock *block) {
     const int64_t k_count = block->k_count;
-    pack(MR, block->a, &job->matmul->a, block->part, block->rows, k_count);
-    MicroKernel kernel = job->kernel;
-    for (int64_t column = 0; column < block->columns; column += NR) {
-        for (int64_t row = 0; row < block->rows; row += MR) {
-            kernel.padding_rows = max_i64(row + MR - block->rows, 0);
-            kernel.multiply(&kernel, micro_tile_at(block->sums, job, block->row + row, column),
-                            block->a + row * k_count, block->b + column * k_count, k_count,
-                            block->first);
-        }
-    }
+    pack_panels((Panels){block->a, MR, k_count}, &job->matmul->a, block->part, block->rows,
+                k_count);
+    for (int64_t column = 0; column < block->columns; column += NR)
+        for (int64_t row = 0; row < block->rows; row += MR)
+            job->kernel.multiply(
+                &job->kernel, micro_tile_at(block->sums, job, block->row + row, column),
+                block->a + row * k_count, block->b + column * k_count, k_count, block->first);
 }
 
 /* With few columns, packing a would take as long as multiplying. So a micro-tile's rows of a stay
@@ -170,8 +158,9 @@ static void multiply_unpacked_block(const PackedGemmJob *job, const RowBlock *bl
 
 static void pack_b(const PackedGemmJob *job, Value *packed, OperandPart part) {
     const PackedGemm *matmul = job->matmul;
-    pack(NR, packed, &matmul->b, part, min_i64(job->tile_columns, matmul->n - part.first_line),
-         min_i64(K_BLOCK, matmul->k - part.start));
+    const int64_t k_count = min_i64(K_BLOCK, matmul->k - part.start);
+    pack_panels((Panels){packed, NR, k_count}, &matmul->b, part,
+                min_i64(job->tile_columns, matmul->n - part.first_line), k_count);
 }
 
 static Value *shared_part(const PackedGemmJob *job, OperandPart part) {
@@ -204,7 +193,6 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     const bool packs_a =
         !job->kernel.multiply_rows || !matmul->a.reads_along || columns > FEW_COLUMNS;
 
-    if (matmul->start) start_tile(job, sums, corner, rows, columns);
     for (int64_t start = 0; start < matmul->k && !poll_interrupt(); start += K_BLOCK) {
         const int64_t k_count = min_i64(K_BLOCK, matmul->k - start);
         const OperandPart part = {corner.batch, corner.column, start};
@@ -219,7 +207,7 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
                                     .sums = sums,
                                     .a = packed_a,
                                     .b = packed_b,
-                                    .first = start == 0 && !matmul->start};
+                                    .first = start == 0};
             (packs_a ? multiply_block : multiply_unpacked_block)(job, &block);
         }
     }

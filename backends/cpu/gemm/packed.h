@@ -6,6 +6,7 @@
 #include "backends/cpu/simd/vector.h"
 #include "ops/gemm/plan.h"
 
+#define pack_panels VARIANT(pack_panels)
 #define multiply_packed VARIANT(multiply_packed)
 #define multiply_natively VARIANT(multiply_natively)
 #define multiply_matrices VARIANT(multiply_matrices)
@@ -32,6 +33,21 @@ typedef struct GemmOperand {
     bool reads_along; /* `read` goes along K; otherwise it goes across lines, at one k */
 } GemmOperand;
 
+/* An operand's lines from `first_line` on, and their elements from `start` on. */
+typedef struct OperandPart {
+    int64_t batch, first_line, start;
+} OperandPart;
+
+/* Panels that follow each other, each [length][width]. The width is MR or NR. */
+typedef struct Panels {
+    Value *values;
+    int64_t width, length;
+} Panels;
+
+/* Packs up to K_BLOCK elements of each of up to RUN lines, and fills the last panel with zeros. */
+void pack_panels(Panels panels, const GemmOperand *source, OperandPart part, int64_t count,
+                 int64_t k_count);
+
 typedef struct GemmPosition {
     int64_t batch, row, column;
 } GemmPosition;
@@ -42,7 +58,7 @@ typedef struct PackedGemm {
     /* Takes a run of finished sums along a row, and may change them. */
     void (*finish)(const void *problem, GemmPosition start, Value *sums, int64_t count);
     const void *problem;
-    /* If not NULL, reads the run of values that sums start from. */
+    /* If not NULL, reads the run of values that sums start from. Only a plan's GEMM has this. */
     void (*start)(const void *problem, GemmPosition start, Value *sums, int64_t count);
 } PackedGemm;
 

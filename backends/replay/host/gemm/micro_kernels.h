@@ -6,7 +6,7 @@
 #define multiply_as_planned VARIANT(multiply_as_planned)
 #define multiply_in_chain VARIANT(multiply_in_chain)
 
-/* Cuts K into the slices of launch->plan, and runs the plan's micro-kernel on each. */
+/* Adds up each element's products in the order of launch->plan. */
 tn_status multiply_as_planned(Launch *launch, const PackedGemm *matmul, tn_dtype a_dtype,
                               tn_dtype b_dtype, tn_dtype output_dtype);
 

@@ -1,0 +1,307 @@
+/* A task owns a tile of the output, and walks the plan's tree of sums once for all of its elements.
+ * So every order is vectorised in the same way, across the tile's columns. A leaf of the tree is a
+ * chain, whose terms are gathered into panels for the micro-kernel. */
+#include "backends/replay/host/gemm/tiles.h"
+
+#include "backends/replay/host/gemm/terms.h"
+#include "runtime/interrupt.h"
+#include "runtime/parallel.h"
+
+enum {
+    TILE_SIDE = 192,
+    STAGE_BYTES = 1 << 20,       /* tiles shrink until an operand's stage is this small */
+    MOST_STAGE_BYTES = 16 << 20, /* if even one panel's is larger, nothing is staged */
+    TASKS_PER_THREAD = 4,
+    SERIAL_WORK = 1 << 16, /* multiply-adds that are done before a helper would wake */
+};
+
+typedef struct TileJob {
+    const PlannedGemm *gemm;
+    int64_t rows, columns; /* of a tile */
+    int64_t tiles_down, tiles_across;
+    int64_t block_length; /* the terms that are packed at once */
+    int64_t stage_length; /* K, or 0 if nothing is staged */
+    int64_t workspace_size;
+    Value *workspaces;
+} TileJob;
+
+/* A tile's rows of a, or its columns of b. */
+typedef struct TileOperand {
+    const GemmOperand *source;
+    int64_t width; /* of a panel */
+    int64_t first_line, lines;
+    Value *packed;
+    /* If chains take short runs of K, all of K is packed here first, which transposes it once. */
+    Value *stage;
+} TileOperand;
+
+/* Its sums are stored as micro-tiles, in column-major order. They lie on a stack, so that the next
+ * `size` values are free for a partial sum. */
+typedef struct Tile {
+    const TileJob *job;
+    const GemmPlan *plan;
+    int64_t batch;
+    TileOperand a, b;
+    int64_t padded_rows, size;
+    bool is_started; /* the next chain goes on from the sums that it is given */
+} Tile;
+
+static Value *micro_tile_at(const Tile *tile, Value *sums, int64_t row, int64_t column) {
+    return sums + column * tile->padded_rows + row * NR;
+}
+
+static GemmPosition start_of_row(const Tile *tile, int64_t row) {
+    return (GemmPosition){tile->batch, tile->a.first_line + row, tile->b.first_line};
+}
+
+static void start_sums(const Tile *tile, Value *sums) {
+    const PackedGemm *matmul = tile->job->gemm->matmul;
+    Value line[TILE_SIDE] = {0};
+    for (int64_t row = 0; row < tile->padded_rows; row++) {
+        if (row < tile->a.lines)
+            matmul->start(matmul->problem, start_of_row(tile, row), line, tile->b.lines);
+        for (int64_t column = 0; column < tile->b.lines; column += NR)
+            memcpy(micro_tile_at(tile, sums, row, column), line + column, NR * sizeof(Value));
+    }
+}
+
+static void finish_sums(const Tile *tile, Value *sums) {
+    const PackedGemm *matmul = tile->job->gemm->matmul;
+    Value line[TILE_SIDE];
+    for (int64_t row = 0; row < tile->a.lines; row++) {
+        for (int64_t column = 0; column < tile->b.lines; column += NR)
+            memcpy(line + column, micro_tile_at(tile, sums, row, column), NR * sizeof(Value));
+        matmul->finish(matmul->problem, start_of_row(tile, row), line, tile->b.lines);
+    }
+}
+
+static void round_sums(const Tile *tile, tn_dtype dtype, Value *sums) {
+    for (int64_t i = 0; dtype != VALUE_DTYPE && i < tile->size; i++)
+        sums[i] = round_as(dtype, sums[i]);
+}
+
+static void narrow_to_tf32(Tf32 rounding, Value *values, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const float x = (float)values[i];
+        const float away = x == x ? float_of_bits(bits_of_float(x) + 0x1000) : round_to_tf32(x);
+        values[i] = (Value)(rounding == TF32_NEAREST
+                                ? round_to_tf32(x)
+                                : truncate_to_tf32(rounding == TF32_TIES_AWAY ? away : x));
+    }
+}
+
+static void stage_operand(const Tile *tile, const TileOperand *operand) {
+    const int64_t k = tile->job->stage_length;
+    /* Lines that lie along K are read a few at a time, so that the prefetcher can follow them. */
+    const int64_t step = operand->source->reads_along ? operand->width : operand->lines;
+    for (int64_t line = 0; line < operand->lines; line += step)
+        for (int64_t start = 0; start < k; start += K_BLOCK)
+            pack_panels(
+                (Panels){operand->stage + line * k + start * operand->width, operand->width, k},
+                operand->source, (OperandPart){tile->batch, operand->first_line + line, start},
+                min_i64(step, operand->lines - line), min_i64(K_BLOCK, k - start));
+}
+
+static void gather_run(const Tile *tile, const TileOperand *operand, Panels to, TermRun run) {
+    if (run.k != ZERO_TERMS && !operand->stage) {
+        pack_panels(to, operand->source, (OperandPart){tile->batch, operand->first_line, run.k},
+                    operand->lines, run.count);
+        return;
+    }
+    const size_t bytes = (size_t)(run.count * to.width) * sizeof(Value);
+    for (int64_t line = 0; line < operand->lines; line += to.width) {
+        Value *at = to.values + line * to.length;
+        if (run.k == ZERO_TERMS)
+            memset(at, 0, bytes);
+        else
+            memcpy(at, operand->stage + line * tile->job->stage_length + run.k * to.width, bytes);
+    }
+}
+
+static void gather_terms(const Tile *tile, const TileOperand *operand, const TermRun *runs,
+                         int64_t count) {
+    for (int64_t done = 0; done < count; done += runs++->count)
+        gather_run(tile, operand,
+                   (Panels){operand->packed + done * operand->width, operand->width, count}, *runs);
+    if (tile->plan->tf32 != TF32_OFF && tile->job->gemm->kernel.a_dtype == TN_FLOAT32)
+        narrow_to_tf32(tile->plan->tf32, operand->packed,
+                       round_up(operand->lines, operand->width) * count);
+}
+
+static void sum_chain(Tile *tile, const Terms *terms, Value *sums) {
+    const int64_t length = round_up(terms->count, max_i64(tile->plan->tensor_core.block, 1));
+    MicroKernel kernel = tile->job->gemm->kernel;
+    for (int64_t start = 0; start < length && !poll_interrupt(); start += K_BLOCK) {
+        const int64_t count = min_i64(K_BLOCK, length - start);
+        TermRun runs[K_BLOCK];
+        list_term_runs(runs, terms, start, count);
+        gather_terms(tile, &tile->a, runs, count);
+        gather_terms(tile, &tile->b, runs, count);
+        for (int64_t column = 0; column < tile->b.lines; column += NR) {
+            for (int64_t row = 0; row < tile->a.lines; row += MR) {
+                kernel.padding_rows = max_i64(row + MR - tile->a.lines, 0);
+                kernel.multiply(&kernel, micro_tile_at(tile, sums, row, column),
+                                tile->a.packed + row * count, tile->b.packed + column * count,
+                                count, start == 0 && !tile->is_started);
+            }
+        }
+    }
+    tile->is_started = false;
+}
+
+/* Adds the sums that lie next on the stack, times `scale`. */
+static void add_next_sums(const Tile *tile, Value *restrict sums, Value scale, tn_dtype dtype) {
+    const int64_t size = tile->size;
+    if (scale == 1)
+        for (int64_t i = 0; i < size; i++)
+            sums[i] += sums[size + i];
+    else
+        for (int64_t i = 0; i < size; i++)
+            sums[i] = times_plus(scale, sums[size + i], sums[i]);
+    round_sums(tile, dtype, sums);
+}
+
+/* Some terms, and how a level of the plan cuts them. */
+typedef struct Parts {
+    const Terms *whole;
+    CutLevel level;
+    Cut cut;
+} Parts;
+
+static Parts parts_of(const Tile *tile, const Terms *whole, CutLevel level) {
+    return (Parts){whole, level, cut_terms(tile->plan, level, whole->count)};
+}
+
+// NOLINTBEGIN(misc-no-recursion): once for each level of the plan, and for each halving
+
+static void sum_parts(Tile *tile, const Parts *parts, int64_t first, int64_t step, Value *sums);
+
+static void sum_part(Tile *tile, const Parts *parts, int64_t index, Value *sums) {
+    const Terms terms = part_of_terms(parts->whole, parts->cut, index);
+    if (parts->level == CUT_CHAINS) {
+        sum_chain(tile, &terms, sums);
+        return;
+    }
+    const Parts inner = parts_of(tile, &terms, parts->level + 1);
+    sum_parts(tile, &inner, 0, 1, sums);
+    if (parts->level == CUT_SLICES && parts->cut.parts > 1 &&
+        tile->plan->partial_sums == PARTIALS_ROUNDED)
+        round_sums(tile, tile->job->gemm->output_dtype, sums);
+}
+
+/* Adds up the parts `first`, `first + step` and so on. */
+static void sum_parts(Tile *tile, const Parts *parts, int64_t first, int64_t step, Value *sums) {
+    if (parts->cut.merge == PARTS_BY_HALVES && first + step < parts->cut.parts) {
+        sum_parts(tile, parts, first, 2 * step, sums);
+        sum_parts(tile, parts, first + step, 2 * step, sums + tile->size);
+        add_next_sums(tile, sums, 1, tile->plan->accumulator);
+        return;
+    }
+    sum_part(tile, parts, first, sums);
+    for (int64_t i = first + step; i < parts->cut.parts; i += step) {
+        sum_part(tile, parts, i, sums + tile->size);
+        add_next_sums(tile, sums, 1, tile->plan->accumulator);
+    }
+}
+
+// NOLINTEND(misc-no-recursion)
+
+static void run_through_slices(Tile *tile, const Parts *slices, Value *total) {
+    const PlannedGemm *gemm = tile->job->gemm;
+    if (gemm->starts_total)
+        start_sums(tile, total);
+    else
+        for (int64_t i = 0; i < tile->size; i++)
+            total[i] = (Value)-0.0;
+    for (int64_t i = 0; i < slices->cut.parts; i++) {
+        sum_part(tile, slices, i, total + tile->size);
+        add_next_sums(tile, total, gemm->slice_scale, gemm->output_dtype);
+    }
+}
+
+static Tile tile_of(const TileJob *job, int64_t task) {
+    const PackedGemm *matmul = job->gemm->matmul;
+    const int64_t row = task / job->tiles_across % job->tiles_down * job->rows,
+                  column = task % job->tiles_across * job->columns;
+    Tile tile = {job, job->gemm->kernel.plan, task / job->tiles_across / job->tiles_down,
+                 .a = {&matmul->a, MR, row, .lines = min_i64(job->rows, matmul->m - row)},
+                 .b = {&matmul->b, NR, column, .lines = min_i64(job->columns, matmul->n - column)}};
+    tile.padded_rows = round_up(tile.a.lines, MR);
+    tile.size = tile.padded_rows * round_up(tile.b.lines, NR);
+    return tile;
+}
+
+/* Gives an operand its share of the workspace, and returns what is left. */
+static Value *prepare_operand(const Tile *tile, TileOperand *operand, Value *workspace) {
+    const int64_t lines = round_up(operand->lines, operand->width);
+    operand->packed = workspace;
+    workspace += lines * tile->job->block_length;
+    if (!tile->job->stage_length) return workspace;
+    operand->stage = workspace;
+    stage_operand(tile, operand);
+    return workspace + lines * tile->job->stage_length;
+}
+
+static void multiply_tile(const void *context, int64_t task, int worker) {
+    const TileJob *job = context;
+    const PlannedGemm *gemm = job->gemm;
+    Tile tile = tile_of(job, task);
+    Value *sums = job->workspaces + worker * job->workspace_size;
+    sums = prepare_operand(&tile, &tile.a, prepare_operand(&tile, &tile.b, sums));
+
+    const Terms all = {.count = gemm->matmul->k};
+    const Parts slices = parts_of(&tile, &all, CUT_SLICES);
+    const bool is_running = tile.plan->partial_sums == PARTIALS_RUNNING;
+    tile.is_started = gemm->matmul->start && !gemm->starts_total;
+    if (tile.is_started) start_sums(&tile, is_running ? sums + tile.size : sums);
+    if (is_running)
+        run_through_slices(&tile, &slices, sums);
+    else
+        sum_parts(&tile, &slices, 0, 1, sums);
+    if (tile.plan->bias == BIAS_AFTER_ROUNDING) round_sums(&tile, gemm->output_dtype, sums);
+    finish_sums(&tile, sums);
+}
+
+/* Large tiles need the least packing, so they are cut only to keep every thread busy. */
+static void choose_tiles(TileJob *job, int threads) {
+    const PackedGemm *matmul = job->gemm->matmul;
+    const int64_t side =
+        min_i64(TILE_SIDE, STAGE_BYTES / (int64_t)sizeof(Value) / (job->stage_length + 1));
+    int64_t down = ceil_div(matmul->m, max_i64(side / MR, 1) * MR),
+            across = ceil_div(matmul->n, max_i64(side / NR, 1) * NR);
+    for (;; ++*(job->columns == NR || job->rows > max_i64(job->columns, MR) ? &down : &across)) {
+        job->rows = round_up(ceil_div(matmul->m, down), MR);
+        job->columns = round_up(ceil_div(matmul->n, across), NR);
+        job->tiles_down = ceil_div(matmul->m, job->rows);
+        job->tiles_across = ceil_div(matmul->n, job->columns);
+        const int64_t tasks = matmul->batch * job->tiles_down * job->tiles_across;
+        if (tasks % threads == 0 || tasks >= (int64_t)TASKS_PER_THREAD * threads ||
+            (job->columns == NR && job->rows <= max_i64(MR, NR)))
+            return;
+    }
+}
+
+tn_status multiply_in_tiles(Launch *launch, const PlannedGemm *gemm) {
+    _Static_assert(TILE_SIDE % MR == 0 && TILE_SIDE % NR == 0, "a tile holds whole micro-tiles");
+    const PackedGemm *matmul = gemm->matmul;
+    const GemmPlan *plan = gemm->kernel.plan;
+    const bool has_short_runs = plan->lanes > 1 || (plan->interleave && plan->split_k > 1);
+    const bool stages =
+        has_short_runs && matmul->k <= MOST_STAGE_BYTES / NR / (int64_t)sizeof(Value);
+    TileJob job = {gemm, .stage_length = stages ? matmul->k : 0,
+                   .block_length =
+                       min_i64(K_BLOCK, matmul->k + plan->short_tile + plan->tensor_core.block)};
+
+    const bool is_small = matmul->batch * matmul->m * matmul->n < SERIAL_WORK / matmul->k;
+    choose_tiles(&job, is_small ? 1 : launch->threads);
+    const int64_t tasks = matmul->batch * job.tiles_down * job.tiles_across;
+    const int threads = is_small ? 1 : (int)min_i64(launch->threads, tasks);
+    job.workspace_size = round_up((job.rows + job.columns) * (job.block_length + job.stage_length) +
+                                      job.rows * job.columns * most_partial_sums(plan),
+                                  CACHE_LINE);
+    void *memory;
+    TRY(launch->scratch(launch, &memory, threads * job.workspace_size * (int64_t)sizeof(Value)));
+    job.workspaces = memory;
+    parallel_for(threads, tasks, multiply_tile, &job);
+    return TN_OK;
+}
