@@ -17,14 +17,15 @@ def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
     return list(chosen.values())
 
 
-def with_fewer_intrinsics(entry: dict[str, str]) -> dict[str, str]:
+def for_clang(entry: dict[str, str]) -> dict[str, str]:
     """With __SCE__, clang's <immintrin.h> declares only what is enabled: a third of the reading."""
-    return {**entry, "command": entry["command"].replace(" -mavx2 ", " -mavx2 -D__SCE__ ")}
+    command = entry["command"].replace(" -mavx2 ", " -mavx2 -D__SCE__ ")
+    return {**entry, "command": re.sub(r" --param=\S+", "", command)}  # GCC's own
 
 
 if __name__ == "__main__":
     destination, *sources = map(Path, sys.argv[1:])
     databases = [json.loads(source.read_text()) for source in sources if source.exists()]
     entries = choose([entry for database in reversed(databases) for entry in database])
-    destination.write_text(json.dumps([with_fewer_intrinsics(entry) for entry in entries]))
+    destination.write_text(json.dumps([for_clang(entry) for entry in entries]))
     print(*sorted({entry["file"] for entry in entries}), sep="\n")

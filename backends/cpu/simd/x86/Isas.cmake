@@ -4,6 +4,7 @@ if(NOT TENON_ISAS MATCHES "^scalar(;avx2(;avx512)?)?$")
 endif()
 
 set(TENON_scalar_OPTIONS $<$<CONFIG:Release>:-O2>) # few machines run it, and -O3 takes long
-set(TENON_avx2_OPTIONS -mavx2 -mfma -mf16c)
+# GCC would unroll the scalar tail of each vectorised loop, which makes kernels a fifth larger.
+set(TENON_avx2_OPTIONS -mavx2 -mfma -mf16c $<$<C_COMPILER_ID:GNU>:--param=max-peel-branches=2>)
 set(TENON_avx512_OPTIONS ${TENON_avx2_OPTIONS}
   -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
