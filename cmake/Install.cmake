@@ -5,6 +5,7 @@ set_target_properties(tenon_command PROPERTIES INSTALL_RPATH $ORIGIN/${libraries
 
 install(TARGETS tenon tenon_static EXPORT TenonTargets)
 install(TARGETS tenon_command)
+install(FILES machines/h100.tenon DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenon-machines)
 install(DIRECTORY include/tenon TYPE INCLUDE)
 if(TARGET tenon_cuda)
   install(TARGETS tenon_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})

@@ -25,13 +25,14 @@ target_link_libraries(tenon PRIVATE Tenon::jansson Tenon::sleef Tenon::mpfr ${sy
 # The pool's threads run this code until the process ends, so it must never be unloaded.
 target_link_options(tenon PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
+add_dependencies(tenon tenon_machines)
 
 # Joining the objects first lets their internal names be hidden, so that they clash with no user's.
 set(joined ${PROJECT_BINARY_DIR}/tenon_joined.o)
 add_custom_command(OUTPUT ${joined}
-  COMMAND ${CMAKE_LINKER} -r -o ${joined} ${objects}
+  COMMAND ${CMAKE_LINKER} -r -o ${joined} ${objects} $<TARGET_OBJECTS:tenon_embedded>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${joined}
-  DEPENDS tenon ${objects}
+  DEPENDS tenon tenon_embedded ${objects} $<TARGET_OBJECTS:tenon_embedded>
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tenon_static STATIC ${joined})
 target_link_libraries(tenon_static INTERFACE

@@ -6,6 +6,7 @@ target_sources(tenon_core PRIVATE
   iterator.c
   labels.c
   launch.c
+  library_call.c
   named_call.c
   op_table.c
   planner.c

@@ -1,6 +1,9 @@
 #include "dispatch/labels.h"
 
+#include "dispatch/library_note.h"
 #include "runtime/host.h"
+
+#include <string.h>
 
 /* The libraries in the wheel of TN_PYTORCH_VERSION, as they number themselves. */
 enum { RECORDED_CUBLAS = 130100, RECORDED_CUDNN = 91900 };
@@ -15,11 +18,35 @@ static const char *cpu_caveat(tn_claim_basis basis, const EmulationTarget *targe
     return target->isa < ISA_AVX2 || !host_fuses() ? "the CPU lacks AVX2" : NULL;
 }
 
-static const char *gpu_caveat(tn_claim_basis basis, const EmulationTarget *target) {
+static bool is_version(const char *text, int version) {
+    return strcmp(text, choice_or_number(NULL, version).chars) == 0;
+}
+
+static const char *versions_caveat(tn_claim_basis basis, const Description *file) {
+    if (basis == TN_RESTS_ON_CUBLAS && !is_version(file->cublas, RECORDED_CUBLAS))
+        return "the machine file's cuBLAS is not version 13.1.0 with its default setup";
+    if (basis == TN_RESTS_ON_CUDNN && !is_version(file->cudnn, RECORDED_CUDNN))
+        return "the machine file's cuDNN is not version 9.19.0 with its default setup";
+    return NULL;
+}
+
+/* A measured choice holds for the GPU and the libraries of its own file, whichever those are. */
+static const char *machine_caveat(tn_claim_basis basis, const EmulationTarget *target) {
     const tn_device_info *gpu = target->gpu, *h100 = &machine_at(TN_SIM_H100)->info;
-    if (basis == TN_RESTS_ON_DEFINITION) return NULL;
+    const tn_machine *file = target->machine ? target->machine->file : NULL;
+    const LibraryNote *note = target->library;
+    if (file && strcmp(file->description.pytorch, TN_PYTORCH_VERSION) != 0)
+        return "the machine file's PyTorch is not version " TN_PYTORCH_VERSION;
+    if (note->call.library && note->found.source == TN_CHOICE_MEASURED) return NULL;
     if (gpu->compute_capability != h100->compute_capability || gpu->processors != h100->processors)
         return "the GPU is not an H100 with 132 SMs";
+    return file ? versions_caveat(basis, &file->description) : NULL;
+}
+
+static const char *gpu_caveat(tn_claim_basis basis, const EmulationTarget *target) {
+    if (basis == TN_RESTS_ON_DEFINITION) return NULL;
+    const char *caveat = machine_caveat(basis, target);
+    if (caveat) return caveat;
     if (target->settings->other_cublas && basis == TN_RESTS_ON_CUBLAS)
         return "PyTorch's cuBLAS is not set up as it is by default";
     if (target->settings->other_cudnn && basis == TN_RESTS_ON_CUDNN)

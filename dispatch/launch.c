@@ -44,6 +44,11 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
     const tn_dtype accumulator = plan_accumulator(planning->layout, &planning->plan);
     if (accumulator != TN_NO_DTYPE) launch->accumulator = accumulator;
     launch->plan = &planning->plan;
+    if (call->settings->skip_library_calls && planning->library.call.library) {
+        launch->kernel = "skipped";
+        planning->label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
+        return TN_OK;
+    }
     TRY(replay_procedure(family)(launch, problem));
     if (launch->is_uncontended) planning->label = planning->uncontended_label;
     if (call->device.type == TN_DEVICE_CUDA)
@@ -56,6 +61,12 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
                           family != FAMILY_LOOKUP && family != FAMILY_SORT && family != FAMILY_PICK;
     tn_plan plan = {0};
     if (planning->layout) export_plan(&plan, planning->layout, &planning->plan);
+    const bool calls_library = planning->library.call.library;
+    Text summary;
+    tn_library_call library_call;
+    if (calls_library)
+        library_call =
+            report_library_call(&summary, &planning->library, call->device, launch->hardware);
     const tn_trace_event event = {
         .op = call->op->info.name,
         .kernel = launch->ran_requested ? call->settings->kernel : launch->kernel,
@@ -67,6 +78,7 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
         .claim = planning->label.rule,
         .plan = planning->layout ? &plan : NULL,
         .caveat = planning->label.caveat,
+        .library_call = calls_library ? &library_call : NULL,
     };
     call->context->tracer(&event, call->context->tracer_user);
 }
@@ -97,6 +109,7 @@ tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, con
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
     planning.layout = NULL;
+    planning.library.call.library = NULL;
     planning.label = (Labelling){TN_IMITATES_NOTHING, NULL, NULL};
     DeviceScope scope;
     TRY(find_backends(&state.launch.native, &state.launch.executor, call->device, call->settings));

@@ -2,6 +2,7 @@
  * machine, and how far that imitation can be trusted. Each family has one, in ops/FAMILY/plan.c. */
 #pragma once
 
+#include "dispatch/library_call.h"
 #include "runtime/machines.h"
 #include "runtime/plan.h"
 #include "runtime/settings.h"
@@ -22,6 +23,7 @@ typedef struct EmulationTarget {
     Isa isa;              /* for TARGET_CPU */
     const tn_device_info *gpu;
     const Machine *machine; /* NULL unless the GPU is simulated */
+    struct LibraryNote *library; /* for follow_library to fill in */
 } EmulationTarget;
 
 /* A kind of call, its label on each device, and what the labels rest on. A test fails for a

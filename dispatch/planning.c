@@ -66,7 +66,7 @@ const tn_claim *tn_claim_at(int index) {
 }
 
 static EmulationTarget target_of(const Call *call, const tn_device_info *hardware,
-                                 tn_dtype value_dtype) {
+                                 tn_dtype value_dtype, LibraryNote *library) {
     const Settings *settings = call->settings;
     const Isa isa = imitated_isa((Isa)settings->isa);
     return (EmulationTarget){
@@ -80,6 +80,7 @@ static EmulationTarget target_of(const Call *call, const tn_device_info *hardwar
         .isa = isa,
         .gpu = hardware,
         .machine = call->device.type == TN_DEVICE_SIM ? machine_at(call->device.index) : NULL,
+        .library = library,
     };
 }
 
@@ -126,7 +127,7 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
         return TN_OK;
     }
 
-    const EmulationTarget target = target_of(call, hardware, value_dtype);
+    const EmulationTarget target = target_of(call, hardware, value_dtype, &planning->library);
     const FidelityRule *rule = NULL;
     if (planner->imitate && value_dtype == TN_INT64 && !planner->plans_integers)
         rule = &unrounded_rule;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatch/labels.h"
+#include "dispatch/library_note.h"
 #include "dispatch/profile.h"
 #include "ops/batch_norm/plan.h"
 #include "ops/conv/plan.h"
@@ -39,6 +40,7 @@ typedef struct Planning {
     AnyPlan plan;
     Labelling label;
     Labelling uncontended_label; /* only for a rule that rests on atomics */
+    LibraryNote library;
 } Planning;
 
 /* Leaves the label as it is where nothing is imitated. */

@@ -46,6 +46,8 @@ static const Setting settings[] = {
     PYTORCH_FLAG(other_cublas, "the imitated PyTorch's cuBLAS is not set up as it is by default"),
     PYTORCH_FLAG(other_cudnn, "the imitated PyTorch's cuDNN is not the default version or setup"),
     SETTING(exact_float64, flag, "has the exact device round to float64, not to the op's dtype"),
+    SETTING(skip_library_calls, flag,
+            "only traces what stands for cuBLAS or cuDNN, and leaves its results unwritten"),
     SETTING(
         element_allowance, NULL,
         "what an untrusted call may allocate beyond 64 times its own elements, in units of 2^20"),

@@ -9,6 +9,7 @@ set(extension_sources
   extension/explain.c
   extension/files.c
   extension/judge.c
+  extension/machines.c
   extension/module.c
   extension/op.c
   extension/remedies.c
@@ -41,6 +42,7 @@ set_target_properties(tenon PROPERTIES INSTALL_RPATH $ORIGIN)
 set_target_properties(tenon_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 set_property(TARGET tenon PROPERTY VERSION)
 install(TARGETS tenon LIBRARY DESTINATION tenon/lib NAMELINK_SKIP)
+install(FILES ${PROJECT_SOURCE_DIR}/machines/h100.tenon DESTINATION tenon/lib/tenon-machines)
 foreach(library jansson sleef mpfr gmp)
   execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${TENON_${library}_LIBRARY} OUTPUT_VARIABLE headers)
   if(headers MATCHES "SONAME +([^\n]+)")

@@ -12,6 +12,12 @@ target_sources(tenon_core PRIVATE
   graph.c
   host.c
   interrupt.c
+  machine_file/decode.c
+  machine_file/description.c
+  machine_file/load.c
+  machine_file/look_up.c
+  machine_file/predictor.c
+  machine_file/shipped.c
   machines.c
   module.c
   order.c

@@ -5,6 +5,7 @@
 #include "runtime/module.h"
 
 #include <string.h>
+#include <unistd.h>
 
 Text device_text(tn_device device) {
     static const char *const types[] = {"cpu", "cuda", "sim", "exact"};
@@ -30,6 +31,14 @@ static bool find_named(tn_device *device, Text *others, const char *name) {
     return true;
 }
 
+/* A word with no dot or slash that names no file is more likely a misspelt GPU. */
+static const char *machine_file_in(const char *name) {
+    static const char prefix[] = "sim:";
+    if (strncmp(name, prefix, strlen(prefix)) != 0) return NULL;
+    const char *path = name + strlen(prefix);
+    return strpbrk(path, "./") || access(path, F_OK) == 0 ? path : NULL;
+}
+
 tn_status tn_device_parse(tn_device *device, const char *name) {
     TRY(REQUIRE(device));
     TRY(REQUIRE(name));
@@ -39,11 +48,17 @@ tn_status tn_device_parse(tn_device *device, const char *name) {
     const bool numbered = strncmp(name, prefix, strlen(prefix)) == 0 &&
                           parse_int(&index, name + strlen(prefix)) == TN_OK && index >= 0 &&
                           index <= INT32_MAX;
-    if (numbered || strcmp(name, "cuda") == 0)
+    if (numbered || strcmp(name, "cuda") == 0) {
         *device = tn_cuda((int)index);
-    else if (!find_named(device, &others, name))
-        return FAIL(TN_ERROR_DEVICE, "unknown device '%s'; expected %scuda or cuda:N", name,
-                    others.chars);
+        return TN_OK;
+    }
+    if (find_named(device, &others, name)) return TN_OK;
+    const char *path = machine_file_in(name);
+    if (!path)
+        return FAIL(TN_ERROR_DEVICE, "unknown device '%s'; expected %ssim:FILE, cuda or cuda:N",
+                    name, others.chars);
+    TRY(machine_of_file(&device->index, path));
+    device->type = TN_DEVICE_SIM;
     return TN_OK;
 }
 
@@ -73,6 +88,7 @@ tn_status device_driver(const Driver **driver, tn_device device) {
     if (same_device(device, tn_cpu())) return TN_OK;
     int count;
     TRY(driver_of_type(driver, device.type));
+    if (device.type == TN_DEVICE_SIM && machine_at(device.index)) return TN_OK;
     TRY((*driver)->count(&count));
     if (device.index < 0 || device.index >= count)
         return FAIL(TN_ERROR_DEVICE, "there is no device %s; this machine has %d of that type",

@@ -1,4 +1,4 @@
-/* The GPUs that can be simulated. */
+/* The GPUs that can be simulated: those that are built in, and those of machine files. */
 #pragma once
 
 #include "runtime/driver.h"
@@ -15,9 +15,13 @@ typedef struct TensorCore {
 typedef struct Machine {
     tn_device_info info;
     TensorCore tensor_cores[DTYPE_END]; /* indexed by the format of the inputs */
+    const struct tn_machine *file;      /* NULL for a built-in GPU */
 } Machine;
 
-/* NULL past the last. */
+/* NULL if no simulated GPU has this index. */
 const Machine *machine_at(int index);
+
+/* Reads the file, unless it is already a device, and gives that device's index. */
+tn_status machine_of_file(int *index, const char *path);
 
 extern const Driver sim_driver, exact_driver;

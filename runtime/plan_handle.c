@@ -67,20 +67,25 @@ tn_status tn_plan_to_text(const tn_plan *plan, char *text, size_t capacity) {
     return TN_OK;
 }
 
-tn_status tn_plan_from_text(tn_plan **plan, const char *text) {
-    TRY(REQUIRE(text));
+tn_status parse_plan(tn_plan *plan, const char *text) {
     char chars[TN_PLAN_TEXT_CAPACITY], *rest;
     const size_t length = strlen(text);
     if (length >= sizeof chars)
         return FAIL(TN_ERROR_ARGUMENT, "no plan's text has %zu characters", length);
     memcpy(chars, text, length + 1);
-    tn_plan parsed = {0};
     for (char *name = strtok_r(chars, " \n", &rest); name; name = strtok_r(NULL, " \n", &rest)) {
         char *equals = strchr(name, '=');
         if (!equals) return FAIL(TN_ERROR_ARGUMENT, "expected FIELD=VALUE, not '%.100s'", name);
         *equals = '\0';
-        TRY(tn_plan_set(&parsed, name, equals + 1));
+        TRY(tn_plan_set(plan, name, equals + 1));
     }
+    return TN_OK;
+}
+
+tn_status tn_plan_from_text(tn_plan **plan, const char *text) {
+    TRY(REQUIRE(text));
+    tn_plan parsed = {0};
+    TRY(parse_plan(&parsed, text));
     return tn_plan_clone(plan, &parsed);
 }
 

@@ -54,6 +54,8 @@ static inline bool holds_field(const tn_plan *plan, PlanField field) {
     return plan->fields & field_bit(field);
 }
 
+/* Sets the fields that a text of FIELD=VALUE words names. */
+tn_status parse_plan(tn_plan *plan, const char *text);
 /* Fails for an unknown name. */
 tn_status find_plan_field(PlanField *field, const char *name);
 /* Reads a value as tn_plan_set takes it. After a failure the field is in no defined state. */

@@ -44,6 +44,7 @@ typedef struct Settings {
     int other_cudnn;
 
     int exact_float64;
+    int skip_library_calls;
     int element_allowance; /* in units of 2^20 */
 
     const char *kernel; /* a name from the kernel registry, or NULL to take the defaults */

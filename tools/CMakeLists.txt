@@ -25,6 +25,7 @@ add_executable(tenon_command
   diff.c
   explain.c
   info.c
+  machine.c
   main.c
   options.c
   print.c

@@ -15,14 +15,16 @@ static const char usage[] =
     "  tenon bench [OP|CASE]... [NAME=VALUE]... [OPTION]...     time ops, and measure their error\n"
     "  tenon bench RUN.json [--baseline OLD.json] [OPTION]...   show or compare saved runs\n"
     "  tenon info [ops|settings|kernels|plans|fidelity]         dtypes and devices, or a list\n"
+    "  tenon machine info [FILE]                                describe a machine file\n"
+    "  tenon machine merge FILE... -o FILE                      join machine files of one GPU\n"
     "  tenon demo [NAME|all]                                    show a classic effect, live\n"
     "  tenon audit FILE.cu|.ptx|.c [-- COMPILER OPTION...]      find float code done in double\n"
     "\n"
     "A tensor is FILE.npy, FILE.safetensors[:NAME], or a float32 list such as [1,2.5].\n"
     "\n"
     "Options of run and bench:\n"
-    "  --device D                 cpu (the default), cuda, cuda:N, sim:h100 and the like, or "
-    "exact\n"
+    "  --device D                 cpu (the default), cuda, cuda:N, sim:h100 and the like,\n"
+    "                             sim:FILE for a machine file, or exact\n"
     "  --set KEY=VALUE            change a setting; see tenon info settings\n"
     "  --profile P, --threads N, --isa scalar|avx2|avx512\n"
     "                             short for --set with those keys\n"
@@ -62,7 +64,7 @@ static const struct {
     {"run", RUN, command_run},       {"explain", EXPLAIN, command_explain},
     {"diff", DIFF, command_diff},    {"bench", BENCH, command_bench},
     {"info", INFO, command_info},    {"demo", DEMO, command_demo},
-    {"audit", AUDIT, command_audit},
+    {"audit", AUDIT, command_audit}, {"machine", MACHINE, command_machine},
 };
 
 static int print_usage(void) {
@@ -84,7 +86,7 @@ static int run_command(const char *name, int count, char *const *arguments) {
         free_options(&options);
         return status;
     }
-    die("unknown command '%s'; expected run, explain, diff, bench, info, demo or audit", name);
+    die("unknown command '%s'; expected run, explain, diff, bench, info, machine, demo or audit", name);
 }
 
 int main(int count, char **arguments) {

@@ -10,7 +10,8 @@ typedef enum Command {
     INFO = 8,
     EXPLAIN = 16,
     DEMO = 32,
-    AUDIT = 64
+    AUDIT = 64,
+    MACHINE = 128
 } Command;
 
 typedef struct Assignment {
@@ -45,5 +46,6 @@ int command_explain(const Options *options);
 int command_diff(const Options *options);
 int command_bench(const Options *options);
 int command_info(const Options *options);
+int command_machine(const Options *options);
 int command_demo(const Options *options);
 int command_audit(const Options *options);

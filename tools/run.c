@@ -5,10 +5,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static void print_library_call(const tn_library_call *call) {
+    fprintf(stderr, "    %s call: %s %s\n", call->library, call->kind, list_label(call->dims).chars);
+    fprintf(stderr, "    %s kernel: %s (%s)\n", call->library,
+            call->kernel ? call->kernel : "not in the machine file",
+            tn_choice_source_name(call->source));
+    if (call->summary) fprintf(stderr, "    %s\n", call->summary);
+}
+
 static void print_event(const tn_trace_event *event) {
     fprintf(stderr, "%s: kernel %s on %s, accumulator %s, math %s", event->op, event->kernel,
             event->target, tn_dtype_name(event->accumulator), event->math);
     fprintf(stderr, event->claim ? ", %s\n" : "\n", tn_fidelity_name(event->fidelity));
+    if (event->library_call) print_library_call(event->library_call);
     const tn_plan_field_info *field;
     for (int i = 0; (field = tn_plan_field_at(i)); i++) {
         char value[400];

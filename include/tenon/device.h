@@ -49,10 +49,11 @@ static inline tn_device tn_exact(void) {
 }
 
 /* Reads "cpu", "cuda", "cuda:N", "sim:h100" and the like, or "exact". The device need not be
- * present. */
+ * present. "sim:FILE" reads a machine file, which stays in memory until the process ends. */
 TN_CHECKED tn_status tn_device_parse(tn_device *device, const char *name);
 
-/* Counts the devices of a type. Fails, saying why, where there are none. */
+/* Counts the devices of a type, without those of machine files. Fails, saying why, where there are
+ * none. */
 TN_CHECKED tn_status tn_device_count(int *count, tn_device_type type);
 
 /* Owned by the library. Later versions may add fields at the end. */

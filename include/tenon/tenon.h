@@ -11,6 +11,7 @@
 #include <tenon/indexing.h>
 #include <tenon/interpolate.h>
 #include <tenon/loss.h>
+#include <tenon/machine.h>
 #include <tenon/nn.h>
 #include <tenon/ops.h>
 #include <tenon/optim.h>

@@ -52,14 +52,20 @@ static PyObject *dict_of_plan(const tn_plan *plan) {
     return dict;
 }
 
+static PyObject *tuple_of_library_call(const tn_library_call *call) {
+    if (!call) return Py_NewRef(Py_None);
+    return Py_BuildValue("ssNszz", call->library, call->kind, tuple_of_ints(call->dims),
+                         tn_choice_source_name(call->source), call->kernel, call->summary);
+}
+
 /* An exception stays set until the op has ended, and is raised then. */
 static void forward_event(const tn_trace_event *event, void *tracer) {
     const PyGILState_STATE state = PyGILState_Ensure();
     if (!PyErr_Occurred())
         Py_XDECREF(PyObject_CallFunction(
-            tracer, "sssszsN", event->op, event->kernel, event->target, event->math,
+            tracer, "sssszsNN", event->op, event->kernel, event->target, event->math,
             event->accumulator ? tn_dtype_name(event->accumulator) : NULL,
-            tn_fidelity_name(event->fidelity), dict_of_plan(event->plan)));
+            tn_fidelity_name(event->fidelity), dict_of_plan(event->plan), tuple_of_library_call(event->library_call)));
     PyGILState_Release(state);
 }
 

@@ -68,6 +68,9 @@ bool add_judging(PyObject *module);
 /* Adds the table of remedies and its constants. */
 bool add_remedies(PyObject *module);
 
+/* Adds the functions that read and write machine files. */
+bool add_machines(PyObject *module);
+
 /* The module's functions. */
 PyObject *core_from_capsule(PyObject *module, PyObject *capsule);
 PyObject *core_from_bytes(PyObject *module, PyObject *args);

@@ -120,7 +120,7 @@ static bool fill_module(PyObject *module) {
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) && add_judging(module) &&
-           add_remedies(module) && PyModule_AddStringConstant(module, "version", tn_version()) == 0;
+           add_remedies(module) && add_machines(module) && PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void);

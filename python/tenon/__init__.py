@@ -2,7 +2,7 @@
 
 from tenon import ops, testing
 from tenon._case import Case
-from tenon._context import Context, Kernel
+from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
 from tenon._entry import explain, portable, record, simulate
@@ -10,6 +10,7 @@ from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
 from tenon._gap import Gap
+from tenon._machines import merge_machines
 from tenon._report import Report
 from tenon._step import Step
 from tenon.ops import *  # noqa: F403
@@ -21,12 +22,14 @@ __all__ = [
     "Explanation",
     "Gap",
     "Kernel",
+    "LibraryCall",
     "Report",
     "Step",
     "Tensor",
     "__version__",
     "explain",
     "load",
+    "merge_machines",
     "ops",
     "portable",
     "record",

@@ -6,6 +6,17 @@ from tenon import _core
 from tenon._releases import is_supported
 
 
+class LibraryCall(NamedTuple):
+    """The call of cuBLAS or cuDNN that a kernel stands for, and what a machine file says of it."""
+
+    library: str
+    kind: str
+    dims: tuple[int, ...]
+    source: str
+    kernel: str | None
+    summary: str | None
+
+
 class Kernel(NamedTuple):
     """One kernel that ran."""
 
@@ -16,6 +27,7 @@ class Kernel(NamedTuple):
     accumulator: str | None
     fidelity: str
     plan: dict[str, str]
+    library_call: LibraryCall | None = None
 
 
 class Context(_core.Context):
@@ -45,13 +57,17 @@ class Context(_core.Context):
         plan: Mapping[str, Any] | None,
         tracer: Callable[[Kernel], object] | None,
     ) -> "Context":
-        forward = tracer and (lambda *fields: tracer(Kernel(*fields)))
+        forward = tracer and (lambda *fields: tracer(_kernel(*fields)))
         return super().__new__(cls, device, settings, dict(plan or {}), forward)
 
     def __repr__(self) -> str:
         defaults = Context().settings
         changed = [f", {k}={v!r}" for k, v in self.settings.items() if v != defaults[k]]
         return f"tenon.Context({self.device!r}{''.join(changed)})"
+
+
+def _kernel(*fields: Any) -> Kernel:
+    return Kernel._make((*fields[:-1], fields[-1] and LibraryCall(*fields[-1])))
 
 
 def _imitated(device: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,14 @@
+/* What follow_library leaves for the label and the trace. */
+#pragma once
+
+#include "dispatch/library_call.h"
+#include "runtime/machine_file/contents.h"
+
+typedef struct LibraryNote {
+    LibraryCall call; /* if its library is NULL, the planner made none, and the rest is not set */
+    Found found;
+} LibraryNote;
+
+/* The result points into the note and the summary. */
+tn_library_call report_library_call(Text *summary, const LibraryNote *note, tn_device device,
+                                    const tn_device_info *hardware);
