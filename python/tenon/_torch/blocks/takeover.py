@@ -15,7 +15,8 @@ from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.memory import faithful_copy
-from tenon._torch.execution.runner import Runner
+from tenon._torch.execution.runner import Outcome, Runner
+from tenon._torch.execution.shortcut import take_shortcut
 from tenon._torch.interception.aten import META, AtenCall, Interception, is_plain
 from tenon._torch.interception.routing import Watch
 from tenon._torch.interception.threads import passed_to_threads
@@ -69,13 +70,14 @@ class Takeover:
             yield
 
     def _handle(self, call: AtenCall) -> Any:
-        if call.is_bookkeeping or call.device == META:
+        if call.is_bookkeeping:
             return call.run()
-        if outcome := self._runner_for(call).attempt(call):
-            if call.rounds and outcome.fidelity:
-                is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
-                self._count(self.fidelity, "approximate" if is_stand_in else outcome.fidelity)
-            return outcome.results
+        if outcome := take_shortcut(call, self._runner_on(self._side.device).contexts):
+            return self._counted(outcome)
+        if call.device == META:
+            return call.run()
+        if outcome := self._runner_on(self._device_for(call)).attempt(call):
+            return self._counted(outcome) if call.rounds else outcome.results
         # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
         can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))
         if can_differ and self._is_strict:
@@ -85,12 +87,17 @@ class Takeover:
             self._count(self.uncovered, call.label)
         return results
 
+    def _counted(self, outcome: Outcome) -> Any:
+        if outcome.fidelity:
+            is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
+            self._count(self.fidelity, "approximate" if is_stand_in else outcome.fidelity)
+        return outcome.results
+
     def _count(self, counter: Counter[str], key: str) -> None:
         with self._lock:
             counter[key] += 1
 
-    def _runner_for(self, call: AtenCall) -> Runner:
-        device = self._device_for(call)
+    def _runner_on(self, device: str) -> Runner:
         if device not in self._runners:
             self._runners[device] = Runner(Side(device, self._side.settings))
         return self._runners[device]

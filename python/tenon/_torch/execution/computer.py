@@ -24,13 +24,17 @@ def weakest(labels: list[str]) -> str:
     return min(labels, key=FIDELITIES.index, default="none")
 
 
+def bearing_on(call: AtenCall) -> tuple[Any, bool]:
+    """What decides which of PyTorch's flags a call obeys: its dtype, and if it is recurrent."""
+    return call.tensors[0].dtype if call.tensors else None, call.is_recurrent
+
+
 def flags_for(
-    call: AtenCall, settings: Mapping[str, Any], installed: Mapping[str, bool]
+    dtype: Any, is_recurrent: bool, settings: Mapping[str, Any], installed: Mapping[str, bool]
 ) -> dict[str, Any]:
-    """PyTorch's flags as they bear on the call, unless a side's own settings overrule them."""
-    is_part = enclosing_recurrent.get() == Recurrent.CUDNN_LAYER
-    dtype = call.tensors[0].dtype if call.tensors else None
-    flags = {**switched_flags(dtype, is_part or call.is_recurrent), **installed, **settings}
+    """PyTorch's flags as they bear on a call, unless a side's own settings overrule them."""
+    is_part = enclosing_recurrent.get() is Recurrent.CUDNN_LAYER
+    flags = {**switched_flags(dtype, is_part or is_recurrent), **installed, **settings}
     if is_part and is_true("cudnn", flags["cudnn"]):
         flags["matmul_tf32"] = flags["conv_tf32"]
     return flags
@@ -44,8 +48,8 @@ class Contexts:
         self._installed = installed_flags()
         self._made: dict[tuple[Any, ...], Context] = {}
 
-    def of(self, call: AtenCall) -> Context:
-        flags = flags_for(call, self.side.settings, self._installed)
+    def of(self, dtype: Any, is_recurrent: bool = False) -> Context:
+        flags = flags_for(dtype, is_recurrent, self.side.settings, self._installed)
         key = tuple(flags.items())
         return self._made.get(key) or self._made.setdefault(key, self.side.context(flags))
 
@@ -54,7 +58,7 @@ class Computer:
     """Runs the ops that one ATen call takes."""
 
     def __init__(self, call: AtenCall, contexts: Contexts) -> None:
-        self.context = contexts.of(call)
+        self.context = contexts.of(*bearing_on(call))
         self.labels: list[str] = []
         """Of each op that ran a kernel."""
         self._side = contexts.side
@@ -75,7 +79,7 @@ class Computer:
         op, lent = OPS[name], dict(arguments)
         for key, value in arguments.items():
             if isinstance(value, torch.Tensor):
-                lent[key] = _lent(value if op.kinds[key] == _UPDATED else aligned(value))
+                lent[key] = _lent(value) if op.kinds[key] == _UPDATED else lent_to_read(value)
             elif op.kinds[key] == _LIST:
                 lent[key] = [None if entry is None else _lent(entry) for entry in value]
         results, fidelity = op._run_labelled(self.context, lent)
@@ -83,7 +87,7 @@ class Computer:
             self.labels.append(fidelity)
         if self._side.on_gpu:
             finish_work(self._side.device)
-        return [result and _owned(result) for result in results]
+        return [result and owned(result) for result in results]
 
 
 _UPDATED, _LIST = Kind.UPDATED_TENSOR, Kind.TENSORS
@@ -96,6 +100,10 @@ def _lent(tensor: Any) -> Tensor:
     return borrow(tensor)
 
 
-def _owned(result: Tensor) -> Any:
+def lent_to_read(tensor: Any) -> Tensor:
+    return _lent(aligned(tensor))
+
+
+def owned(result: Tensor) -> Any:
     """A copy, since PyTorch cannot resize borrowed memory."""
     return torch._C._from_dlpack(result.__dlpack__()).clone()

@@ -11,7 +11,7 @@ import torch
 
 from tenon._op import OPS
 from tenon._torch.execution.translation import Arguments, Compute
-from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.aten import AtenCall, Overload
 
 aten = torch.ops.aten
 
@@ -31,9 +31,9 @@ class Executor:
     imitates_gpu: bool
 
 
-def is_list_call(call: AtenCall) -> bool:
-    is_known = call.name.startswith("_foreach_") or call.name in _OWN_OPS
-    return call.function.namespace == "aten" and is_known and not call.outs
+def is_list_op(overload: Overload) -> bool:
+    is_known = overload.name.startswith("_foreach_") or overload.name in _OWN_OPS
+    return overload.is_aten and is_known and not overload.out_keys
 
 
 def run_over_lists(call: AtenCall, executor: Executor) -> Any:

@@ -9,10 +9,10 @@ import torch
 from tenon._case import Case
 from tenon._core import Error
 from tenon._side import Side
-from tenon._torch.execution.computer import Computer, Contexts, flags_for, weakest
+from tenon._torch.execution.computer import Computer, Contexts, bearing_on, flags_for, weakest
 from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, installed_flags, pytorch_set_to
-from tenon._torch.execution.lists import Executor, UnsupportedError, is_list_call, run_over_lists
+from tenon._torch.execution.lists import Executor, UnsupportedError, is_list_op, run_over_lists
 from tenon._torch.execution.memory import faithful_copy, placed_on
 from tenon._torch.execution.translation import is_readable, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
@@ -69,7 +69,7 @@ class Runner:
 
     def run_in_tenon(self, call: AtenCall, is_complete: bool = False) -> Outcome | None:
         """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""
-        if is_list_call(call):
+        if is_list_op(call.overload):
             return _run_over_lists(call, self)
         translation = translate(call)
         if translation is None:
@@ -137,7 +137,9 @@ def case_of(call: AtenCall, settings: dict[str, Any]) -> Case | None:
         for name, value in translation.arguments.items()
     }
     try:
-        return Case(translation.op, arguments, flags_for(call, settings, installed_flags()))
+        return Case(
+            translation.op, arguments, flags_for(*bearing_on(call), settings, installed_flags())
+        )
     except Error as error:
         if error.status in REFUSALS:
             return None

@@ -223,6 +223,15 @@ def _rule_for(overload: Overload) -> tuple[Rule | None, dict[str, str]]:
     return RULES.get(overload.name, as_it_is) if overload.is_aten else None, taken
 
 
+def plain_translation(overload: Overload) -> tuple[str, list[str]] | None:
+    """The op and its names for the arguments, if renaming those is all that translation does."""
+    rule, taken = _rule_for(overload)
+    names = list(taken.values())
+    if rule is None or overload.name in RULES or "reduction" in names:
+        return None
+    return COUNTERPARTS[overload.name].op.__name__, names
+
+
 def translate(call: AtenCall) -> Translation | None:
     """None if Tenon lacks the op or one of its arguments. It may still refuse their values."""
     rule, taken = _rule_for(call.overload)
@@ -236,7 +245,7 @@ def translate(call: AtenCall) -> Translation | None:
         return None
     kinds, arguments = OPS[translation.op].kinds, translation.arguments
     for name, value in arguments.items():
-        if name not in kinds or not _fits(kinds[name], value):
+        if name not in kinds or not fits(kinds[name], value):
             return None
         if isinstance(value, torch.Tensor) and value.device != call.device:
             if kinds[name] != Kind.OPERAND or value.dim() or not value.is_cpu:
@@ -252,7 +261,7 @@ def is_readable(tensor: Any) -> bool:
 _TAKE_TENSORS = frozenset({Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND})
 
 
-def _fits(kind: int, value: Any) -> bool:
+def fits(kind: int, value: Any) -> bool:
     if isinstance(value, torch.Tensor):
         return kind in _TAKE_TENSORS
     if isinstance(value, torch.dtype):

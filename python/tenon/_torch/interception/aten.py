@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch._dynamo import eval_frame
 from torch._dynamo.types import FrameAction, FrameExecStrategy
-from torch._ops import HigherOrderOperator
+from torch._ops import OpOverload
 from torch.utils import _python_dispatch
 from torch.utils._pytree import tree_map
 
@@ -234,7 +234,7 @@ class Interception(_python_dispatch.TorchDispatchMode):
     def __torch_dispatch__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        if isinstance(function, HigherOrderOperator):
+        if not isinstance(function, OpOverload):  # a higher-order op
             if torch.is_grad_enabled() and function.name() in ("cond", "while_loop"):
                 raise Error(f"Tenon can follow {function.name()} here only under torch.no_grad()")
             return self._intercepting(lambda: run_higher_order_op(function, *args))

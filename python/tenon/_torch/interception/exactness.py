@@ -48,6 +48,8 @@ SELECTIONS = aten_ops_with(Rounding.SELECTS_VALUES) | {"aminmax"}
 # Among the exact calls, those in which devices may differ over a zero's sign or a NaN's bits.
 CHOOSE_BITS = aten_ops_with(Rounding.SELECTS_VALUES) | names("""aminmax max min""")
 
+_CONVERSIONS = "_to_copy", "copy"
+
 # These are exact as long as every operand and the result are integers.
 INTEGER_ARITHMETIC = aten_ops(lambda op: op.is_exact_on_integers) | names(
     """addmv bincount gcd lcm trace unique_dim unique_consecutive
@@ -61,7 +63,7 @@ def is_exact(call: "AtenCall") -> bool:
         return call.function.namespace == "c10d" and call.name in TRANSFERS
     if call.name in MOVES:
         return call.name != "gather" or not _is_misread(call.named["index"])
-    if call.name in ("_to_copy", "copy"):
+    if call.name in _CONVERSIONS:
         return _converts_exactly(call)
     if condition := _CONDITIONS.get(call.name):
         return all(map(is_ordinary, call.tensors)) and condition(call)
@@ -69,11 +71,16 @@ def is_exact(call: "AtenCall") -> bool:
     return may_be and all(map(is_ordinary, call.tensors))
 
 
+def always_rounds_floats(name: str) -> bool:
+    """Whether no call of the ATen op on floats is exact, whatever their values."""
+    return not any(name in exact for exact in (MOVES, SELECTIONS, _CONDITIONS, _CONVERSIONS))
+
+
 def leaves_bits_open(call: "AtenCall") -> bool:
     """Whether an exact call may still give another sign of zero, or another NaN, elsewhere."""
     if not call.has_floats or call.function.namespace != "aten" or call.device.type == "meta":
         return False
-    if call.name in ("_to_copy", "copy"):
+    if call.name in _CONVERSIONS:
         dtypes = {call.kwargs.get("dtype"), *(tensor.dtype for tensor in call.tensors)}
         return sum(dtype.is_floating_point for dtype in dtypes if dtype) > 1
     return call.name in CHOOSE_BITS

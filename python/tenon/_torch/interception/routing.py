@@ -87,7 +87,8 @@ class Watch(TorchFunctionMode):
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         self.saw_autocast |= torch.is_autocast_enabled("cpu")
-        if isinstance(function, HigherOrderOperator) and function is not custom_function_call:
+        # The abstract class's own isinstance would take longer than many a call.
+        if HigherOrderOperator in type(function).__mro__ and function is not custom_function_call:
             with self:
                 return run_higher_order_op(function, *args)
         return function(*args, **(kwargs or {}))

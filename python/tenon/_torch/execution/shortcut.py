@@ -1,0 +1,58 @@
+"""A short way for most of a model's calls, which would spend longer in Python than in Tenon.
+
+It takes an op that has one new result, whose arguments need only renaming, and that rounds whenever
+its tensors are floats. `Runner` gives the same for those, and deals with every other call.
+"""
+
+from functools import cache
+from typing import Any
+
+import torch
+
+from tenon._core import Error
+from tenon._op import OPS, Op
+from tenon._torch.execution.computer import Contexts, lent_to_read, owned
+from tenon._torch.execution.lists import is_list_op
+from tenon._torch.execution.runner import REFUSALS, Outcome
+from tenon._torch.execution.translation import fits, plain_translation
+from tenon._torch.interception.aten import AtenCall, Overload, is_plain
+from tenon._torch.interception.exactness import always_rounds_floats
+
+_FLOATS = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
+
+
+@cache
+def _shortcut_for(overload: Overload) -> tuple[Op, list[tuple[str, int]]] | None:
+    """The op, and its name and kind for each of the overload's arguments."""
+    is_simple = overload.result_count == 1 and not overload.written_keys and not overload.is_seeded
+    found = is_simple and not is_list_op(overload) and plain_translation(overload)
+    if not found or not always_rounds_floats(overload.name):
+        return None
+    op, names = OPS[found[0]], found[1]
+    is_complete = op.result_count == 1 and all(name in op.kinds for name in names)
+    return (op, [(name, op.kinds[name]) for name in names]) if is_complete else None
+
+
+def take_shortcut(call: AtenCall, contexts: Contexts) -> Outcome | None:
+    """None if there is none for the call, and then nothing has changed."""
+    shortcut = _shortcut_for(call.overload)
+    if not shortcut or call.kwargs or not isinstance(call.args[0], torch.Tensor):
+        return None
+    op, params = shortcut
+    arguments: dict[str, Any] = {}
+    for (name, kind), value in zip(params, call.args, strict=False):
+        if isinstance(value, torch.Tensor):
+            if not (value.is_cpu and value.dtype in _FLOATS and is_plain(value)):
+                return None
+            arguments[name] = lent_to_read(value)
+        elif value is not None:
+            if not fits(kind, value):
+                return None
+            arguments[name] = value
+    try:
+        (result,), fidelity = op._run_labelled(contexts.of(call.args[0].dtype), arguments)
+    except Error as error:
+        if error.status in (*REFUSALS, "unsupported"):
+            return None
+        raise
+    return Outcome(owned(result), fidelity or "none")
