@@ -497,6 +497,25 @@ START_TEST(the_gpu_agrees_with_its_simulation) {
 }
 END_TEST
 
+/* A few rows stream the weight, where many pack it. */
+START_TEST(a_row_alone_has_its_bits_in_a_batch_under_one_plan) {
+    const tn_dtype dtype = _i ? TN_FLOAT16 : TN_BFLOAT16;
+    tn_tensor **all = slot(), **row = slot(), **alone = slot(), **expected = slot();
+    device = tn_sim(TN_SIM_H100);
+    const tn_tensor *x = random_tensor(TN_INTS(20, 352), dtype, DENSE, -1, 1),
+                    *weight = random_tensor(TN_INTS(64, 352), dtype, DENSE, -1, 1);
+    OK(tn_context_set_tracer(context, keep_plan, NULL));
+    OK(tn_linear(context, all, x, weight, NULL));
+    tn_plan *plan = take_last_plan();
+    OK(tn_context_set_plan(context, plan));
+    tn_plan_release(plan);
+    OK(tn_slice(row, x, 0, 5, 7, 1));
+    OK(tn_slice(expected, *all, 0, 5, 7, 1));
+    OK(tn_linear(context, alone, *row, weight, NULL));
+    ck_assert(same_bits(*alone, *expected));
+}
+END_TEST
+
 START_TEST(the_gpu_takes_no_plan_but_pytorchs) {
     const tn_tensor *x = VECTOR(TN_FLOAT32, 1);
     GIVE_PLAN("order", "serial");
@@ -524,6 +543,7 @@ void add_plans_tests(TCase *tests) {
                         3);
     tcase_add_loop_test(tests, each_accumulator_loses_what_it_cannot_hold, 0, 4);
     tcase_add_test(tests, a_products_plan_cuts_and_rounds_as_it_says);
+    tcase_add_loop_test(tests, a_row_alone_has_its_bits_in_a_batch_under_one_plan, 0, 2);
     tcase_add_test(tests, slices_share_their_scratch_memory);
     tcase_add_test(tests, a_simulated_gpu_refuses_the_formats_that_it_lacks);
     tcase_add_loop_test(tests, every_mixture_of_two_plans_runs, 0, 3 * COUNT_OF(mixed_ops));

@@ -67,7 +67,7 @@ class Op:
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
     def _run_labelled(
         self, context: Context, arguments: dict[str, Any], /
-    ) -> tuple[tuple[Tensor | None, ...], str | None]:
+    ) -> tuple[tuple[Any, ...], str | None]:
         """The results, and the weakest label of the kernels that ran, if any did."""
     def _describe(self) -> tuple[str, int, list[tuple[str, int, str | None]]]:
         """The summary, the number of results, and each param's name, type and default."""

@@ -62,6 +62,8 @@ typedef struct PackedGemm {
     void (*start)(const void *problem, GemmPosition start, Value *sums, int64_t count);
 } PackedGemm;
 
+enum { STRETCH = CACHE_LINE / 2 }; /* of 16-bit elements */
+
 /* Multiplies a panel of a, [k_count][MR], by a panel of b, [k_count][NR], and adds the result to a
  * micro-tile of sums. For the `first` block of K, it overwrites the sums. */
 typedef struct MicroKernel {
@@ -73,6 +75,10 @@ typedef struct MicroKernel {
      * each row are needed. */
     void (*multiply_rows)(Value *sums, const Value *const *rows, const Value *b, int64_t k_count,
                           int64_t columns, bool first);
+    /* If not NULL, does the same on NR unpacked columns of a 16-bit b, `stride` bytes apart.
+     * `k_count` is a multiple of STRETCH. */
+    void (*multiply_streamed)(const struct MicroKernel *kernel, Value *sums, const Value *a,
+                              const char *b, int64_t stride, int64_t k_count, bool first);
     int64_t padding_rows; /* the last rows of this micro-tile, whose sums are not needed */
 } MicroKernel;
 

@@ -52,6 +52,9 @@ SPECIALISED void narrow_to_float16_vec8(void *halves, const float *floats);
 #endif
 
 #if defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+/* Segments that lie `stride` bytes apart. */
+SPECIALISED Vector vector_of_segments(const char *first, int64_t stride);
+
 SPECIALISED Vector vector_from_float16(NarrowVector halves);
 SPECIALISED NarrowVector vector_to_float16(Vector x);
 

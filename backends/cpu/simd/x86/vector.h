@@ -158,6 +158,19 @@ SPECIALISED void narrow_to_float16_vec8(void *halves, const float *floats) {
 #endif
 
 #if defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+SPECIALISED __m256 two_segments(const char *first, int64_t stride) {
+    return _mm256_loadu2_m128((const void *)(first + stride), (const void *)first);
+}
+
+SPECIALISED Vector vector_of_segments(const char *first, int64_t stride) {
+#ifdef __AVX512F__
+    return _mm512_insertf32x8(_mm512_castps256_ps512(two_segments(first, stride)),
+                              two_segments(first + 2 * stride, stride), 1);
+#else
+    return two_segments(first, stride);
+#endif
+}
+
 SPECIALISED Vector vector_from_float16(NarrowVector halves) {
     return WIDE(cvtph_ps)(halves);
 }

@@ -36,6 +36,11 @@ static MicroKernel micro_kernel_of(const GemmPlan *plan, tn_dtype a_dtype, tn_dt
         dtype_size(a_dtype) <= 2 || (a_dtype == TN_FLOAT32 && plan->tf32 != TF32_OFF);
     if (plan->tensor_core.block && fits_core && plan->accumulator == TN_FLOAT32)
         kernel.multiply = multiply_in_blocks;
+#if VECTOR_HAS_HALVES
+    if (kernel.multiply == multiply_in_blocks && is_16_bit_float(b_dtype) &&
+        STRETCH % plan->tensor_core.block == 0)
+        kernel.multiply_streamed = multiply_streamed_blocks;
+#endif
 #endif
     return kernel;
 }
@@ -64,7 +69,7 @@ typedef struct EarlyEpilogue {
     Gemm rest;
     Matrix addend; /* transposed, if the GEMM is */
     Value slice_scale;
-    bool starts_total;
+    bool starts_total, is_transposed;
 } EarlyEpilogue;
 
 static void read_addend(const void *problem, GemmPosition start, Value *sums, int64_t count) {
@@ -85,7 +90,8 @@ static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
     started.start = early->addend.data ? read_addend : NULL;
     return multiply_planned(
         launch, &(PlannedGemm){&started, micro_kernel_of(launch->plan, dtype, dtype),
-                               early->rest.output_dtype, early->slice_scale, early->starts_total});
+                               early->rest.output_dtype, early->slice_scale, early->starts_total,
+                               early->is_transposed ? NULL : &early->rest});
 }
 
 static EarlyEpilogue split_epilogue(const GemmPlan *plan, const Gemm *gemm) {
@@ -114,6 +120,7 @@ tn_status host_gemm(Launch *launch, const void *problem) {
     /* Vectors run along the rows of the output, so a few columns would leave them mostly empty. */
     if (gemm->n > NR / 2 || gemm->m <= gemm->n)
         return multiply_matrices(launch, &early.rest, multiply_gemm);
+    early.is_transposed = true;
     early.addend.row_stride = gemm->addend.column_stride;
     early.addend.column_stride = gemm->addend.row_stride;
     return multiply_transposed(launch, &early.rest, multiply_gemm);

@@ -29,3 +29,11 @@ void multiply_in_new_chain(const MicroKernel *kernel, Value *sums, const Value *
 void multiply_in_blocks(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,
                         int64_t k_count, bool first);
 #endif
+
+#if defined(VALUE_FLOAT32) && VECTOR_HAS_HALVES
+#define multiply_streamed_blocks VARIANT(multiply_streamed_blocks)
+
+/* MicroKernel.multiply_streamed for a tensor core whose block divides STRETCH. */
+void multiply_streamed_blocks(const MicroKernel *kernel, Value *sums, const Value *a, const char *b,
+                              int64_t stride, int64_t k_count, bool first);
+#endif

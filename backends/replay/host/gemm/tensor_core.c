@@ -147,22 +147,23 @@ static float lowest_exponent_of(tn_dtype dtype) {
     return dtype == TN_FLOAT16 || dtype == TN_FLOAT8_E5M2 ? -14 : 1 - BIAS;
 }
 
+SPECIALISED void multiply_block(int size, const MicroKernel *kernel, float *sums, const float *a,
+                                const float *b) {
+    Block block;
+    block.a = a;
+    block.b = b;
+    const Vector largest = larger(
+        find_exponents(block.a_exponents, a, size * MR, lowest_exponent_of(kernel->a_dtype)),
+        find_exponents(block.b_exponents, b, size * NR, lowest_exponent_of(kernel->b_dtype)));
+    for (int64_t i = 0; i < (MR - kernel->padding_rows) * NR; i += VECTOR_LANES)
+        add_block(size, kernel->plan->tensor_core, sums + i, &block, i / NR, i % NR,
+                  largest > BIAS);
+}
+
 SPECIALISED void multiply_as(int size, const MicroKernel *kernel, float *sums, const float *a,
                              const float *b, int64_t k_count) {
-    const TensorCore core = kernel->plan->tensor_core;
-    const float a_lowest = lowest_exponent_of(kernel->a_dtype),
-                b_lowest = lowest_exponent_of(kernel->b_dtype);
-    const int64_t used = (MR - kernel->padding_rows) * NR;
-    Block block;
-    for (int64_t p = 0; p < k_count; p += size) {
-        block.a = a + p * MR;
-        block.b = b + p * NR;
-        const Mask not_finite =
-            larger(find_exponents(block.a_exponents, block.a, size * MR, a_lowest),
-                   find_exponents(block.b_exponents, block.b, size * NR, b_lowest)) > BIAS;
-        for (int64_t i = 0; i < used; i += VECTOR_LANES)
-            add_block(size, core, sums + i, &block, i / NR, i % NR, not_finite);
-    }
+    for (int64_t p = 0; p < k_count; p += size)
+        multiply_block(size, kernel, sums, a + p * MR, b + p * NR);
 }
 
 void multiply_in_blocks(const MicroKernel *kernel, Value *sums, const Value *a, const Value *b,

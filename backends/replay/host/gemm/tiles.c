@@ -3,6 +3,7 @@
  * chain, whose terms are gathered into panels for the micro-kernel. */
 #include "backends/replay/host/gemm/tiles.h"
 
+#include "backends/cpu/gemm/operands.h"
 #include "backends/replay/host/gemm/terms.h"
 #include "runtime/interrupt.h"
 #include "runtime/parallel.h"
@@ -128,6 +129,22 @@ static void gather_terms(const Tile *tile, const TileOperand *operand, const Ter
                        round_up(operand->lines, operand->width) * count);
 }
 
+/* Multiplies a's packed terms without packing b's, where that is possible and quicker. */
+static bool stream_run(const Tile *tile, Value *sums, TermRun run, bool first) {
+    const Gemm *gemm = tile->job->gemm->in_place;
+    MicroKernel kernel = tile->job->gemm->kernel;
+    if (!gemm || !kernel.multiply_streamed || tile->a.lines > MR || tile->b.lines % NR)
+        return false;
+    const OperandLines columns = columns_of_b(gemm, tile->batch);
+    if (columns.k_stride != 2 || run.k == ZERO_TERMS || run.count % STRETCH) return false;
+    kernel.padding_rows = MR - tile->a.lines;
+    for (int64_t column = 0; column < tile->b.lines; column += NR)
+        kernel.multiply_streamed(&kernel, micro_tile_at(tile, sums, 0, column), tile->a.packed,
+                                 line_at(columns, tile->b.first_line + column, run.k),
+                                 columns.line_stride, run.count, first);
+    return true;
+}
+
 static void sum_chain(Tile *tile, const Terms *terms, Value *sums) {
     const int64_t length = round_up(terms->count, max_i64(tile->plan->tensor_core.block, 1));
     MicroKernel kernel = tile->job->gemm->kernel;
@@ -136,13 +153,15 @@ static void sum_chain(Tile *tile, const Terms *terms, Value *sums) {
         TermRun runs[K_BLOCK];
         list_term_runs(runs, terms, start, count);
         gather_terms(tile, &tile->a, runs, count);
+        const bool first = start == 0 && !tile->is_started;
+        if (runs->count == count && stream_run(tile, sums, *runs, first)) continue;
         gather_terms(tile, &tile->b, runs, count);
         for (int64_t column = 0; column < tile->b.lines; column += NR) {
             for (int64_t row = 0; row < tile->a.lines; row += MR) {
                 kernel.padding_rows = max_i64(row + MR - tile->a.lines, 0);
                 kernel.multiply(&kernel, micro_tile_at(tile, sums, row, column),
                                 tile->a.packed + row * count, tile->b.packed + column * count,
-                                count, start == 0 && !tile->is_started);
+                                count, first);
             }
         }
     }

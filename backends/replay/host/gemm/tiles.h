@@ -13,6 +13,7 @@ typedef struct PlannedGemm {
     Value slice_scale;
     /* Whether that total starts from matmul->start. Otherwise the first chain does. */
     bool starts_total;
+    const struct Gemm *in_place; /* if not NULL, matmul->b reads this one's b as it lies */
 } PlannedGemm;
 
 tn_status multiply_in_tiles(Launch *launch, const PlannedGemm *gemm);
