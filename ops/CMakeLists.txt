@@ -20,6 +20,7 @@ target_sources(tenon_core PRIVATE
   distance/plan.c
   gemm/gemm.c
   gemm/grouped_mm.c
+  gemm/library_call.c
   gemm/matmul.c
   gemm/plan.c
   gemm/scaled_mm.c

@@ -97,9 +97,27 @@ static bool has_stand_in(const Call *call) {
     return *call->slots[0] && call->results[0];
 }
 
+/* PyTorch folds a batch into rows without a copy only. With a bias, it hands cuBLASLt the stride of
+ * a single row as it is, and we do not. */
+static bool is_pytorchs_mm(const View *a, const Gemm *gemm) {
+    const bool takes_cublaslt = addmm_takes_cublaslt(gemm);
+    const bool folds = view_is_dense_in(a, row_major(a->shape.rank)) &&
+                       (!gemm->addend.data || (takes_cublaslt && gemm->bias_shape == BIAS_VECTOR));
+    return (a->shape.rank == 2 || folds) &&
+           (gemm->m > 1 || !takes_cublaslt || a->strides[a->shape.rank - 2] == gemm->k);
+}
+
+/* PyTorch's bmm folds no shared operand, and takes some with a dim of size 1 for transposed. */
+static bool is_pytorchs_bmm(const Call *call, const Matmul *matmul, const Gemm *gemm) {
+    const View *a = &matmul->a;
+    const Shape a_batch = batch_shape(a), b_batch = batch_shape(&matmul->b);
+    return same_shape(&a_batch, &b_batch) && gemm->n > 1 && gemm->k > 1 &&
+           (gemm->m > 1 || a->strides[a->shape.rank - 2] >= gemm->k) && !gemm->addend.data &&
+           !call->settings->prefer_cublaslt;
+}
+
 static tn_status launch_gemm(Call *call, const Matmul *matmul, const Shape *batch,
                              const View *output, View *addend) {
-    const bool keeps_two_dims = output->shape.rank == 2 && batch->rank == 0;
     Gemm gemm = {
         .batch = shape_numel(batch),
         .m = size_from_end(&matmul->a, 2),
@@ -110,7 +128,6 @@ static tn_status launch_gemm(Call *call, const Matmul *matmul, const Shape *batc
         .alpha = matmul->alpha,
         .beta = addend ? matmul->beta : 0,
         .is_mma = matmul->is_mma,
-        .is_of_matrices = keeps_two_dims && !has_stand_in(call),
         .bias_shape = addend ? bias_shape(matmul) : BIAS_NONE,
     };
     /* Where every matrix meets the same b, one tall GEMM does the work of the batch. */
@@ -127,9 +144,10 @@ static tn_status launch_gemm(Call *call, const Matmul *matmul, const Shape *batc
         TRY(ensure_shape(call, addend, &(Shape){3, {gemm.batch, gemm.m, gemm.n}}));
         gemm.addend = matrix_of(addend);
     }
-    /* With a bias, PyTorch hands cuBLASLt the stride of a single row as it is, and we do not. */
-    if (gemm.m == 1 && addmm_takes_cublaslt(&gemm) && matmul->a.strides[0] != gemm.k)
-        gemm.is_of_matrices = false;
+    const bool has_vector = output->shape.rank < batch->rank + 2;
+    gemm.is_as_in_pytorch = !has_vector && !has_stand_in(call) &&
+                            (own_b_batch.rank == 0 ? is_pytorchs_mm(&matmul->a, &gemm)
+                                                   : is_pytorchs_bmm(call, matmul, &gemm));
     /* Doubles hold sums of int8 products exactly, so a backend needs no integer kernel for them. */
     const tn_dtype accumulator =
         matmul->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.a.dtype, call->device, call->settings);

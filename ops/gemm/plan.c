@@ -3,7 +3,7 @@
 #include "dispatch/planner.h"
 #include "dispatch/profile.h"
 #include "dispatch/promotion.h"
-#include "ops/gemm/problem.h"
+#include "ops/gemm/library_call.h"
 #include "runtime/plan_layout.h"
 
 static const PlanMember members[] = {
@@ -29,6 +29,8 @@ const PlanLayout gemm_plan_layout = {PLAN_MEMBERS(members)};
 
 enum {
     RULE_MMA,
+    RULE_MEASURED,
+    RULE_UNMODELLED,
     RULE_MATRICES,
     RULE_FP16_ACCUMULATION,
     RULE_OTHER,
@@ -38,16 +40,21 @@ enum {
 
 static const FidelityRule rules[] = {
     [RULE_MMA] = {"mma", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_HARDWARE},
-    [RULE_MATRICES] = {"matmul, addmm and linear of matrices", TN_APPROXIMATE, TN_ASSUMED,
-                       TN_VERIFIED, TN_RESTS_ON_CUBLAS},
-    [RULE_FP16_ACCUMULATION] = {"matmul, addmm and linear of matrices, accumulating in float16",
-                                TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_VERIFIED,
-                                TN_RESTS_ON_CUBLAS},
-    [RULE_OTHER] = {"matmuls of vectors or of batches; into a tensor that is not row-major; of one "
-                    "row whose stride is not its length, with a bias",
-                    TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUBLAS},
-    [RULE_OTHER_FP16_ACCUMULATION] = {"those matmuls, accumulating in float16", TN_IMITATES_NOTHING,
-                                      TN_APPROXIMATE, TN_ASSUMED, TN_RESTS_ON_CUBLAS},
+    [RULE_MEASURED] = {"matmuls whose kernel a machine file has measured, with alpha and beta of 1",
+                       TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_CUBLAS},
+    [RULE_UNMODELLED] = {"matmuls whose kernel no plan fits", TN_IMITATES_NOTHING, TN_APPROXIMATE,
+                         TN_IMITATES_NOTHING, TN_RESTS_ON_CUBLAS},
+    [RULE_MATRICES] = {"other matmuls of matrices, or of equal batches of them", TN_APPROXIMATE,
+                       TN_ASSUMED, TN_VERIFIED, TN_RESTS_ON_CUBLAS},
+    [RULE_FP16_ACCUMULATION] = {"those matmuls, accumulating in float16", TN_IMITATES_NOTHING,
+                                TN_APPROXIMATE, TN_VERIFIED, TN_RESTS_ON_CUBLAS},
+    [RULE_OTHER] =
+        {"matmuls of vectors or of broadcast batches; baddbmm; into a tensor that is not "
+         "row-major; of one row with an unusual stride",
+         TN_APPROXIMATE, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUBLAS},
+    [RULE_OTHER_FP16_ACCUMULATION] = {"those other matmuls, accumulating in float16",
+                                      TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED,
+                                      TN_RESTS_ON_CUBLAS},
     [RULE_ONEDNN_ROUNDING] =
         {"float32 matmuls and convolutions whose inputs oneDNN may round to bfloat16 or TF32",
          TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_NOTHING},
@@ -116,7 +123,7 @@ static void plan_float16_accumulation(GemmPlan *plan, const Gemm *gemm) {
     plan->split_multiple = INSTRUCTION_K;
 }
 
-/* cuBLAS chooses by closed heuristics. One sum over all of K is the best single guess. */
+/* Where no machine file knows the call, one sum over all of K is the best single guess. */
 static tn_status guess_cublas(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
     if (accumulates_in_float16(target, gemm)) plan_float16_accumulation(plan, gemm);
     const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && target->settings->matmul_tf32 &&
@@ -126,21 +133,40 @@ static tn_status guess_cublas(GemmPlan *plan, const EmulationTarget *target, con
                : TN_OK;
 }
 
+/* A machine file's plans leave the tensor core's precision to the GPU's description. */
+static tn_status plan_cublas(tn_choice_source *source, GemmPlan *plan,
+                             const EmulationTarget *target, const Gemm *gemm) {
+    const tn_dtype dtype = gemm->a.dtype;
+    const LibraryCall call = cublas_call_of(target, gemm);
+    if (target->machine && dtype != TN_FLOAT64) {
+        const TensorCore core =
+            target->machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype];
+        if (core.block > 0) plan->tensor_core = core;
+        plan->tensor_core.block = 0;
+    }
+    TRY(follow_library(source, plan, &gemm_plan_layout, target, &call));
+    return *source == TN_CHOICE_UNKNOWN ? guess_cublas(plan, target, gemm) : TN_OK;
+}
+
 const FidelityRule *onednn_rounding_rule(const EmulationTarget *target, tn_dtype dtype) {
     const bool may_round = target->kind == TARGET_CPU && dtype == TN_FLOAT32 &&
                            target->settings->onednn_reduced_precision;
     return may_round ? &rules[RULE_ONEDNN_ROUNDING] : NULL;
 }
 
-static const FidelityRule *rule_of(const EmulationTarget *target, const Gemm *gemm) {
-    const bool on_gpu = target->kind == TARGET_GPU;
+static const FidelityRule *rule_of(const EmulationTarget *target, const Gemm *gemm,
+                                   tn_choice_source source) {
+    const bool on_gpu = target->kind == TARGET_GPU, is_usual = gemm->is_as_in_pytorch;
+    const bool is_unscaled = gemm->alpha == 1 && (!gemm->addend.data || gemm->beta == 1);
     const FidelityRule *onednn_rule = onednn_rounding_rule(target, gemm->a.dtype);
-    if (gemm->a.dtype == TN_INT8) return &unrounded_rule;
     if (on_gpu && gemm->is_mma) return &rules[RULE_MMA];
     if (onednn_rule) return onednn_rule;
+    if (source == TN_CHOICE_UNMODELLED || source == TN_CHOICE_RACING)
+        return &rules[RULE_UNMODELLED];
+    if (source == TN_CHOICE_MEASURED && is_usual && is_unscaled) return &rules[RULE_MEASURED];
     if (on_gpu && accumulates_in_float16(target, gemm))
-        return &rules[gemm->is_of_matrices ? RULE_FP16_ACCUMULATION : RULE_OTHER_FP16_ACCUMULATION];
-    return &rules[gemm->is_of_matrices ? RULE_MATRICES : RULE_OTHER];
+        return &rules[is_usual ? RULE_FP16_ACCUMULATION : RULE_OTHER_FP16_ACCUMULATION];
+    return &rules[is_usual ? RULE_MATRICES : RULE_OTHER];
 }
 
 static void truncate_for_mma(GemmPlan *plan, const Gemm *gemm) {
@@ -151,12 +177,16 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
                          const void *problem) {
     const Gemm *gemm = problem;
     GemmPlan *plan = storage;
-    *rule = rule_of(target, gemm);
-    if (*rule == &unrounded_rule) return TN_OK;
+    tn_choice_source source = TN_CHOICE_UNKNOWN;
+    if (gemm->a.dtype == TN_INT8) {
+        *rule = &unrounded_rule;
+        return TN_OK;
+    }
     *plan = basic_gemm_plan(target, gemm->a.dtype, gemm->k);
     if (target->kind == TARGET_GPU)
-        TRY((gemm->is_mma ? plan_mma : guess_cublas)(plan, target, gemm));
+        TRY(gemm->is_mma ? plan_mma(plan, target, gemm) : plan_cublas(&source, plan, target, gemm));
     truncate_for_mma(plan, gemm);
+    *rule = rule_of(target, gemm, source);
     return TN_OK;
 }
 

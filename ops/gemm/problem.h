@@ -24,8 +24,7 @@ typedef struct Gemm {
     double alpha, beta;
     /* The op `mma`: the sums start from the addend, and float32 inputs are truncated to TF32. */
     bool is_mma;
-    /* PyTorch chooses among cuBLAS's routines by these two. */
-    bool is_of_matrices; /* two matrices give a row-major one */
+    bool is_as_in_pytorch; /* which hands cuBLAS these same sizes and strides */
     BiasShape bias_shape;
 } Gemm;
 

@@ -10,6 +10,7 @@ from typing import Any
 import cases_activations
 import cases_conv
 import cases_dtypes
+import cases_matmul
 import cases_resample
 import cases_scatter
 import cases_select
@@ -240,7 +241,8 @@ SHARES: dict[Callable[[], Drawn], int] = {
     cases_conv.pool_nd: 10,
     cases_conv.fold: 1,
     **cases_scatter.SHARES,
-    product: 8,
+    product: 4,
+    **cases_matmul.SHARES,
     mma: 1,
     cases_dtypes.storage_conversion: 2,
     cases_dtypes.scaled_product: 1,
