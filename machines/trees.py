@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
 from tenon._formulas import OPERATORS, compile_features
 from tenon._machines import Choice, Tree, Vote
 

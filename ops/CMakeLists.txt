@@ -15,6 +15,8 @@ target_sources(tenon_core PRIVATE
   conv/geometry.c
   conv/passes.c
   conv/plan.c
+  conv/routes.c
+  conv/terms.c
   distance/cdist.c
   distance/differences.c
   distance/plan.c

@@ -12,7 +12,7 @@ set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise scatter sort training transcendental)
 
-set(sources allocation exact properties recurrent registry streams ${host_suites} ${backend_suites})
+set(sources allocation conv_plans exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -54,7 +54,7 @@ foreach(suite ${backend_suites})
   endforeach()
 endforeach()
 # The other suites ask for results that are rounded once, which PyTorch's are not.
-foreach(suite activations conv index math pointwise)
+foreach(suite activations conv conv_plans index math pointwise)
   add_suite(${suite} sim)
 endforeach()
 foreach(backend scalar avx2 avx512 cuda wmma cudnn torch portable cuda_portable sim exact)

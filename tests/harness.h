@@ -99,6 +99,7 @@ void add_call_tests(TCase *tests);
 void add_cast_tests(TCase *tests);
 void add_command_tests(TCase *tests);
 void add_conv_tests(TCase *tests);
+void add_conv_plans_tests(TCase *tests);
 void add_copy_tests(TCase *tests);
 void add_demo_tests(TCase *tests);
 void add_dtype_tests(TCase *tests);

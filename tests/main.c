@@ -19,6 +19,7 @@ static const struct {
     {"command", add_command_tests},
     {"cast", add_cast_tests},
     {"conv", add_conv_tests},
+    {"conv_plans", add_conv_plans_tests},
     {"pool", add_pool_tests},
     {"copy", add_copy_tests},
     {"demo", add_demo_tests},

@@ -7,11 +7,11 @@ target_sources(tenon_core PRIVATE
 
 set(float80_sources
   elements.c
-  gemm/chain.c gemm/gemm.c gemm/tiles.c
+  gemm/chain.c gemm/conv.c gemm/gemm.c gemm/tiles.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)
 set(float64_sources
-  ${float80_sources} map.c reduce/dense_sums.c reduce/pairwise_sums.c scan/dense.c)
+  ${float80_sources} depthwise.c map.c reduce/dense_sums.c reduce/pairwise_sums.c scan/dense.c)
 set(float32_sources ${float64_sources} registry.c
   gemm/scaled_gemm.c gemm/streamed.c gemm/tensor_core.c rowwise/rowwise.c)
 foreach(value_type float32 float64 float80)

@@ -50,11 +50,9 @@ static tn_status replay_scaled_gemm(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SCALED_GEMM, problem);
 }
 
-/* An executor's convolution follows the nested GEMM plan. */
 static tn_status replay_conv(Launch *launch, const void *problem) {
     const Conv *conv = problem;
     const ConvPlan *plan = launch->plan;
-    launch->plan = &plan->gemm;
     TRY(run_executor(launch, FAMILY_CONV, conv));
     if (!plan->gemm.is_portable) return TN_OK;
     return canonicalise_dense(launch, conv_target(conv)->data, conv->dtype,

@@ -106,18 +106,27 @@ static tn_status place_windows(Layer *layer, int64_t sizes[SPATIAL_AXES], const 
     return count_windows(sizes, rank, conv->windows, &args->input->view, false);
 }
 
+/* PyTorch gives a lone sample a batch dim. It runs a 1-D convolution on one row of a contiguous
+ * input. */
+static bool is_channels_last_with_all_dims(View input, View weight, int rank) {
+    if (!has_batch_dim(&input, rank)) view_insert_dim(&input, 0);
+    if (rank == 1) view_insert_dim(&weight, 2);
+    return view_format(&input) == TN_CHANNELS_LAST || view_format(&weight) == TN_CHANNELS_LAST;
+}
+
 static tn_status describe_layer(Layer *layer, const Call *call, const ConvArgs *args) {
     const View *input = &args->input->view, *weight = &args->weight->view;
     int rank;
     TRY(find_rank(&rank, call, weight));
     TRY(check_operands(args, rank));
-    const bool has_formats =
-        has_batch_dim(input, rank) && convolves_channels_last(call, input->dtype);
+    const bool is_last = convolves_channels_last(call, input->dtype) &&
+                         is_channels_last_with_all_dims(*input, *weight, rank),
+               has_formats = has_batch_dim(input, rank) && rank > 1;
     *layer = (Layer){
         {.dtype = input->dtype,
          .spatial_rank = rank,
-         .channels_last = has_formats && (view_format(input) == TN_CHANNELS_LAST ||
-                                          view_format(weight) == TN_CHANNELS_LAST),
+         .channels_last = is_last && has_formats,
+         .hides_channels_last = is_last && !has_formats,
          .groups = args->groups,
          .is_transposed = args->transposed},
         .output_channels = weight->shape.sizes[0],

@@ -2,67 +2,99 @@
 
 #include "dispatch/planner.h"
 #include "dispatch/profile.h"
-#include "ops/conv/problem.h"
+#include "ops/conv/routes.h"
 #include "runtime/plan_layout.h"
 
 static const PlanMember members[] = {
     PLAN_NESTED(ConvPlan, gemm, &gemm_plan_layout),
+    PLAN_NUMBER(ConvPlan, terms, FIELD_TERMS),
+    PLAN_NUMBER(ConvPlan, channel_tile, FIELD_CHANNEL_TILE),
+    PLAN_NUMBER(ConvPlan, taps, FIELD_TAPS),
+    PLAN_NUMBER(ConvPlan, k_vector, FIELD_K_VECTOR),
+    PLAN_NUMBER(ConvPlan, skips_padding, FIELD_PADDING),
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members)};
 
-enum { RULE_CUDNN, RULE_CUDNN_3D, RULE_BENCHMARKED, RULE_OTHER };
+enum { RULE_MEASURED, RULE_CUDNN, RULE_UNMODELLED, RULE_BENCHMARKED, RULE_DEPTHWISE, RULE_OTHER };
 
 static const FidelityRule rules[] = {
-    [RULE_CUDNN] = {"conv1d and conv2d in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED,
+    [RULE_MEASURED] = {"convolutions whose cuDNN kernel the machine file has measured",
+                       TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_CUDNN},
+    [RULE_CUDNN] = {"other convolutions in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED,
                     TN_RESTS_ON_CUDNN},
-    [RULE_CUDNN_3D] = {"conv3d in cuDNN", TN_APPROXIMATE, TN_APPROXIMATE, TN_VERIFIED,
-                       TN_RESTS_ON_CUDNN},
+    [RULE_UNMODELLED] = {"convolutions whose cuDNN kernel no plan fits, such as Winograd's",
+                         TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING,
+                         TN_RESTS_ON_CUDNN},
     [RULE_BENCHMARKED] = {"convolutions under cudnn.benchmark, which picks a kernel by timing",
                           TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_CUDNN},
-    [RULE_OTHER] =
-        {"convolutions that are depthwise, transposed or not in cuDNN, and the backward op",
-         TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_DEPTHWISE] = {"depthwise convolutions in PyTorch's own kernels", TN_APPROXIMATE,
+                        TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER] = {"convolutions that are transposed or not in cuDNN, and the backward op",
+                    TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
-/* TF32 is only a permission. cuDNN's heuristics mostly take it up where the sums are long enough to
- * repay their set-up, which with channels first includes changing the layout. */
-static bool cudnn_takes_tf32(const Conv *conv) {
-    const int64_t channels = conv->weight.channels, taps = spatial_size(&conv->weight);
-    if (conv->channels_last) return channels >= 16 && channels * taps >= 32;
-    return channels * taps >= (taps == 1 ? 64 : 384);
+/* For calls that the machine file knows nothing of. TF32 is only a permission, which the libraries
+ * mostly take up unless there are few channels. */
+static tn_status guess_kernel(ConvPlan *plan, const EmulationTarget *target, const Conv *conv,
+                              bool permits_tf32) {
+    const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(target) && permits_tf32;
+    if (conv->weight.channels < 8 || !(as_tf32 || is_16_bit_float(conv->dtype))) return TN_OK;
+    return plan_tensor_cores(&plan->gemm, target, conv->dtype);
 }
 
-static const FidelityRule *rule_of(const EmulationTarget *target, const Conv *conv, bool by_cudnn) {
-    const FidelityRule *onednn_rule = onednn_rounding_rule(target, conv->dtype);
-    if (onednn_rule) return onednn_rule;
-    if (target->kind == TARGET_GPU && by_cudnn && target->settings->cudnn_benchmark)
-        return &rules[RULE_BENCHMARKED];
-    if (conv->pass != CONV_OUTPUT || conv->is_transposed || !by_cudnn) return &rules[RULE_OTHER];
-    return &rules[conv->spatial_rank == 3 ? RULE_CUDNN_3D : RULE_CUDNN];
+static const FidelityRule *cudnn_rule(tn_choice_source source, const Conv *conv) {
+    if (conv->pass != CONV_OUTPUT || conv->is_transposed) return &rules[RULE_OTHER];
+    switch (source) {
+    case TN_CHOICE_MEASURED: return &rules[RULE_MEASURED];
+    case TN_CHOICE_UNMODELLED:
+    case TN_CHOICE_RACING: return &rules[RULE_UNMODELLED];
+    case TN_CHOICE_PREDICTED:
+    case TN_CHOICE_UNKNOWN: break;
+    }
+    return &rules[RULE_CUDNN];
+}
+
+/* PyTorch adds the bias to cuDNN's result, in a kernel of its own. */
+static tn_status plan_cudnn(ConvPlan *plan, const FidelityRule **rule,
+                            const EmulationTarget *target, const Conv *conv) {
+    const LibraryCall call = cudnn_call(conv, target->settings);
+    tn_choice_source source;
+    TRY(follow_library(&source, plan, &layout, target, &call));
+    plan->gemm.bias = BIAS_AFTER_ROUNDING;
+    *rule = target->settings->cudnn_benchmark ? &rules[RULE_BENCHMARKED] : cudnn_rule(source, conv);
+    if (source != TN_CHOICE_UNKNOWN) return TN_OK;
+    return guess_kernel(plan, target, conv, target->settings->conv_tf32);
+}
+
+/* ATen's native/cuda/DepthwiseConv2d.cu starts from the bias, and DepthwiseConv3d.cu adds it last.
+ */
+static const FidelityRule *plan_depthwise(ConvPlan *plan, const Conv *conv) {
+    plan->skips_padding = true;
+    plan->gemm.bias = conv->spatial_rank == 3 ? BIAS_BEFORE_ROUNDING : BIAS_FIRST;
+    return &rules[conv->pass == CONV_OUTPUT ? RULE_DEPTHWISE : RULE_OTHER];
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Conv *conv = problem;
-    const bool is_depthwise =
-        conv->groups > 1 && conv->weight.channels == 1 && !conv->is_transposed;
-    const bool by_cudnn = target->settings->cudnn && !is_depthwise && !conv->omits_windows;
-    GemmPlan *plan = &((ConvPlan *)storage)->gemm;
-    *plan = basic_gemm_plan(target, conv->dtype, conv_k(conv));
-    *rule = rule_of(target, conv, by_cudnn);
-    if (target->kind != TARGET_GPU || is_depthwise) return TN_OK;
+    ConvPlan *plan = storage;
+    *plan = (ConvPlan){basic_gemm_plan(target, conv->dtype, conv_k(conv)), .channel_tile = 1};
+    *rule = onednn_rounding_rule(target, conv->dtype);
+    if (!*rule) *rule = &rules[RULE_OTHER];
+    if (target->kind != TARGET_GPU) return TN_OK;
 
-    plan->bias = by_cudnn ? BIAS_AFTER_ROUNDING : BIAS_BEFORE_ROUNDING;
-    const bool permits_tf32 = by_cudnn ? target->settings->conv_tf32 && cudnn_takes_tf32(conv)
-                                       : target->settings->matmul_tf32;
-    const bool as_tf32 = conv->dtype == TN_FLOAT32 && has_tf32(target) && permits_tf32;
-    const bool fills_blocks = is_16_bit_float(conv->dtype) && conv->weight.channels >= 8;
-    return as_tf32 || fills_blocks ? plan_tensor_cores(plan, target, conv->dtype) : TN_OK;
+    switch (conv_route(conv, target->settings)) {
+    case ROUTE_CUDNN: return plan_cudnn(plan, rule, target, conv);
+    case ROUTE_DEPTHWISE: *rule = plan_depthwise(plan, conv); return TN_OK;
+    case ROUTE_MATMULS: break;
+    }
+    return guess_kernel(plan, target, conv, target->settings->matmul_tf32);
 }
 
 static bool plan_portably(void *storage, tn_dtype accumulator, const void *problem) {
-    *(ConvPlan *)storage = (ConvPlan){portable_gemm_plan(accumulator, conv_k(problem))};
+    *(ConvPlan *)storage =
+        (ConvPlan){portable_gemm_plan(accumulator, conv_k(problem)), .channel_tile = 1};
     return true;
 }
 

@@ -3,8 +3,31 @@
 
 #include "ops/gemm/plan.h"
 
+/* How the terms of a sum, one for each channel and tap of the window, are laid out along K. */
+typedef enum TermOrder {
+    TERMS_AS_STORED,  /* as the memory format has them */
+    TERMS_BY_CHANNEL, /* channel tile, tap, channel within the tile */
+    TERMS_BY_TAP,     /* tap, channel */
+} TermOrder;
+
+typedef enum TapOrder {
+    TAPS_BY_ROWS,
+    TAPS_BY_COLUMNS,
+    TAPS_REVERSED,
+    TAPS_IN_PAIRS, /* by rows, each padded with zeros to an even length */
+} TapOrder;
+
 typedef struct ConvPlan {
-    GemmPlan gemm;
+    GemmPlan gemm; /* first, so that a GEMM's kernel can take this plan for its own */
+
+    /* The weight gradient, whose sums run over positions, has none of these. */
+    TermOrder terms;
+    int channel_tile; /* the channels are padded with zeros to a multiple of this */
+    TapOrder taps;
+    /* If not 0, each of four threads loads so many consecutive terms, and a tensor core's block
+     * takes a quarter of its terms from each. */
+    int k_vector;
+    bool skips_padding; /* taps in the padding are left out, and not multiplied by zero */
 } ConvPlan;
 
 extern const struct Planner conv_planner;

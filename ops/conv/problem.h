@@ -18,6 +18,8 @@ typedef struct Conv {
     int64_t groups;
     bool is_transposed; /* the op's own input is then `output`, and its output `input` */
     bool omits_windows; /* more windows fit than `output` has, as a large output_padding brings */
+    /* PyTorch sees channels last, but only after it has added a batch dim or a row dim. */
+    bool hides_channels_last;
 } Conv;
 
 FORMULA const FeatureMap *conv_target(const Conv *conv) {

@@ -4,7 +4,7 @@ import math
 import random
 from typing import Any
 
-from drawing import FLOATS, SMALL, Drawn, Spec, channels_last, scattered, size, tensor
+from drawing import FILLS, FLOATS, SMALL, Drawn, Spec, channels_last, scattered, size, tensor
 
 LONGEST_SIDE = {1: 200, 2: 24, 3: 9}
 
@@ -126,3 +126,60 @@ def convolution_nd() -> Drawn:
         inputs["bias"] = tensor([filters], dtype)
     op = f"conv{'_transpose' * transposed}{rank}d"
     return op, inputs, args, {"conv_tf32": random.random() < 0.7}
+
+
+def layer_width() -> int:
+    if random.random() < 0.7:
+        return random.choice([16, 32, 64, 96, 128, 256, 512])
+    return 8 * size(1, 128)
+
+
+def convolution() -> Drawn:
+    """A layer as vision models have them. Some have the usual sizes, and some any others."""
+    while True:
+        channels, filters, groups = layer_width(), layer_width(), 1
+        window, stride = random.choice([1, 1, 3, 3, 3]), random.choice([1, 1, 2])
+        side = random.choice([7, 8, 14, 16, 28, 32, 56, 64, size(5, 80), size(5, 80)])
+        style = random.random()
+        if style < 0.12:
+            channels, side = 3, random.choice([32, 64, 112, 224, size(32, 256)])
+            window, stride = random.choice([(3, 1), (3, 2), (7, 2), (4, 4), (16, 16)])
+        elif style < 0.24:
+            groups, filters, window = channels, channels, random.choice([3, 5, 7])
+        elif style < 0.28:
+            groups = random.choice([2, 4, 8])
+        batch = random.choice([1, 1, 2, 2, 4, 8, 16, size(1, 24)])
+        if batch * channels // groups * filters * (side // stride * window) ** 2 < 4e8:
+            break
+    dtype, last = random.choice(FLOATS[1:-1]), random.random() < 0.5
+    shapes = {
+        "input": ([batch, channels, side, side], FILLS[0]),
+        "weight": ([filters, channels // groups, window, window], SMALL),
+    }
+    inputs = {
+        name: scattered(channels_last(tensor(shape, dtype, fill), last), 0.06)
+        for name, (shape, fill) in shapes.items()
+    }
+    if random.random() < 0.4:
+        inputs["bias"] = tensor([filters], dtype, FILLS[0])
+    padding = 0 if window == stride else window // 2
+    args = {"stride": [stride] * 2, "padding": [padding] * 2, "groups": groups}
+    return "conv2d", inputs, args, {"conv_tf32": random.random() < 0.6}
+
+
+def depthwise() -> Drawn:
+    """Either side of PyTorch's choice between its own kernels and cuDNN's."""
+    rank, dtype = random.choice([1, 2, 2, 2, 3]), random.choice([*FLOATS, *["float16"] * 4])
+    channels, multiplier = size(2, 40 if rank == 3 else 600), random.choice([1, 1, 1, 2, 3])
+    window, dilation = random.choice([1, 2, 3, 3, 4, 5, 7]), random.choice([1, 1, 1, 1, 2])
+    sizes = [dilation * window + size(1, LONGEST_SIDE[rank]) - 1 for _ in range(rank)]
+    planes = [size(1, 3), channels][random.random() < 0.1 :]
+    inputs = {
+        "input": scattered(tensor([*planes, *sizes], dtype)),
+        "weight": scattered(tensor([channels * multiplier, 1, *[window] * rank], dtype, SMALL)),
+    }
+    if random.random() < 0.6:
+        inputs["bias"] = scattered(tensor([channels * multiplier], dtype))
+    args = {"stride": [random.choice([1, 1, 2, 2, 3])] * rank, "dilation": [dilation] * rank}
+    args |= {"padding": [random.choice([0, window // 2])] * rank, "groups": channels}
+    return f"conv{rank}d", inputs, args, {"cudnn": random.random() < 0.9}

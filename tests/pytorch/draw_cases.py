@@ -209,20 +209,6 @@ def mma() -> Drawn:
     return "mma", inputs | {"c": tensor([m, n], "float32")}, {}, {}
 
 
-def convolution() -> Drawn:
-    channels, filters = random.choice([3, 16, 32, 64, 128, 256]), random.choice([16, 32, 64, 128])
-    window, side = random.choice([1, 3, 3, 3, 5]), size(8, 56)
-    last = random.random() < 0.45
-    inputs = {
-        "input": channels_last(tensor([size(1, 12), channels, side, side], "float32"), last),
-        "weight": channels_last(
-            tensor([filters, channels, window, window], "float32", SMALL), last
-        ),
-    }
-    args = {"stride": [random.choice([1, 1, 2])] * 2, "padding": [window // 2] * 2}
-    return "conv2d", inputs, args, {"conv_tf32": True}
-
-
 SHARES: dict[Callable[[], Drawn], int] = {
     reduction: 26,
     along_a_dim: 14,
@@ -247,7 +233,8 @@ SHARES: dict[Callable[[], Drawn], int] = {
     cases_dtypes.storage_conversion: 2,
     cases_dtypes.scaled_product: 1,
     cases_dtypes.grouped_product: 1,
-    convolution: 3,
+    cases_conv.convolution: 5,
+    cases_conv.depthwise: 2,
     cases_conv.convolution_nd: 3,
 }
 

@@ -4,10 +4,13 @@
 #include "backends/cpu/sort.h"
 #include "backends/replay/host/rowwise/row_blocks.h"
 #include "backends/replay/predicates.h"
+#include "ops/conv/plan.h"
+#include "ops/conv/problem.h"
 
 DECLARE_BUILDS(host_gemm);
 DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
+DECLARE_BUILDS(host_depthwise);
 Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
 DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
@@ -29,6 +32,18 @@ static bool only_adds(const Launch *launch, const void *problem) {
     const bool narrows = is_16_bit_float(planned->accumulator) ||
                          (planned->narrowing && planned->narrowing != planned->accumulator);
     return reduces_pairwise(launch, problem) && adds && !narrows && planned->term != TERM_POWER;
+}
+
+static bool is_depthwise_chain(const Launch *launch, const void *problem) {
+    const Conv *conv = problem;
+    const ConvPlan *plan = launch->plan;
+    const GemmPlan *gemm = &plan->gemm;
+    const bool is_one_chain = !gemm->tensor_core.block && gemm->split_k == 1 && gemm->lanes == 1 &&
+                              !gemm->chain && gemm->fma & FUSES_SUMS;
+    return conv->pass == CONV_OUTPUT && conv->weight.channels == 1 &&
+           (plan->skips_padding || conv->groups == conv->output.channels) && is_one_chain &&
+           gemm->tf32 == TF32_OFF && !is_16_bit_float(gemm->accumulator) &&
+           plan->taps == TAPS_BY_ROWS;
 }
 
 // clang-format off
@@ -63,6 +78,8 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
     [FAMILY_SORT] = KERNEL_LIST(
         {{"replay_sort", "sorts and selections with a plan's ties"}, .run = {.int64 = host_sort}}),
     [FAMILY_CONV] = KERNEL_LIST(
+        {{"replay_depthwise", "depthwise convolutions whose plan is one chain of FMAs"},
+         .run = {IN_FLOATS(host_depthwise)}, .supports = is_depthwise_chain},
         {{"replay_conv", "any convolution that follows a plan"},
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(

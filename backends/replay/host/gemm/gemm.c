@@ -4,7 +4,6 @@
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/gemm/micro_kernels.h"
 #include "backends/replay/host/gemm/tiles.h"
-#include "ops/conv/problem.h"
 
 /* Whether the plan's slices are exactly the blocks of K that a packed GEMM takes anyway. */
 static bool is_plain_chains(const GemmPlan *plan, const PackedGemm *matmul) {
@@ -124,13 +123,4 @@ tn_status host_gemm(Launch *launch, const void *problem) {
     early.addend.row_stride = gemm->addend.column_stride;
     early.addend.column_stride = gemm->addend.row_stride;
     return multiply_transposed(launch, &early.rest, multiply_gemm);
-}
-
-static tn_status multiply_conv(Launch *launch, const PackedGemm *matmul) {
-    const Conv *conv = matmul->problem;
-    return multiply_as_planned(launch, matmul, conv->dtype, conv->dtype, conv->dtype);
-}
-
-tn_status host_conv(Launch *launch, const void *problem) {
-    return convolve(launch, problem, multiply_conv);
 }
