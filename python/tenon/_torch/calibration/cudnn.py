@@ -1,0 +1,142 @@
+"""From the kernels that cuDNN launches for a forward convolution to the plan that gives its bits.
+
+The orders were inferred from the kernels' results. docs/plans.md describes the fields.
+"""
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from tenon._machines import Choice
+from tenon._torch.calibration.convolutions import Convolution
+
+if TYPE_CHECKING:
+    from tenon._torch.calibration.launches import Launch
+
+# These only move, pad or convert the operands, or are PyTorch's own.
+HELPERS = re.compile(
+    "nchwToNhwc|nhwcToNchw|nhwcAddPadding|nhwcSliceC|convertTensor|tensorTransform|genericTranspose"
+    "|init_device_workspace|precompute_indices|_helper_kernel|at::native"
+)
+CHAINS_BY_CHANNEL = re.compile(
+    r"(implicit|precomputed)_convolve_sgemm|conv2d_grouped_direct|xmma_fprop.*nchwkcrs.*ffma"
+    r"|conv\d[dD]_(c1_k1|NCHW_general)|depthwise_convolution_fprop"
+)
+TILED = re.compile(
+    r"xmma_fprop\w*_tilesize\d+x\d+x(\d+)|fprop_(?:optimized|analytic)\w*x\d+_(\d+)x"
+)
+TRANSFORMS = {"fft": "an FFT convolution", "winograd": "a Winograd convolution"}
+
+
+class Order(NamedTuple):
+    """One of cuDNN's own orders. With the defaults, it is a chain of FMAs over the channels."""
+
+    terms: str = "by_channel"
+    channel_tile: int = 1
+    taps: str = "rows"
+    tensor_core: int = 0
+    tf32: str = "off"
+    k_vector: int = 0
+    slices: int = 1
+    dealt: int = 0
+    slice_merge: str = "in_turn"
+    padding: str = "multiplied"
+
+    def simplified(self, call: Convolution) -> "Order":
+        """One form for all the orders that give this call the same bits."""
+        channels, taps, block = call.layer.group_channels, call.layer.taps, self.tensor_core
+        order = self if call.dtype == "float32" else self._replace(tf32="off")
+        if self.dealt:
+            busy = min(self.slices, -(-channels // self.channel_tile))
+            merge = self.slice_merge if busy == self.slices > 2 else "in_turn"
+            order = order._replace(slices=busy, slice_merge=merge)
+            if busy > 1:
+                return order
+            order = order._replace(dealt=0)
+        if order.slices > 1 or order.taps != "rows":
+            return order
+        if taps == 1 or (channels == 1 and not block):
+            return order._replace(terms="by_channel", channel_tile=1)
+        if block and order.terms == "by_channel" and channels <= order.channel_tile:
+            return order._replace(terms="by_tap", channel_tile=block)
+        if block and order.terms == "by_tap" and channels % block == 0 and not order.k_vector:
+            return order._replace(channel_tile=block)
+        return order
+
+    def words(self) -> str:
+        if self.slices > 1:
+            return f"a tensor-core kernel with K split {self.slices} ways"
+        unit = "a TF32 kernel" if self.tf32 != "off" else "a tensor-core kernel"
+        unit = unit if self.tensor_core else "a chain of FMAs"
+        if self.terms == "by_tap":
+            return f"{unit} that goes tap by tap"
+        if self.channel_tile > 1:
+            return f"{unit} that takes {self.channel_tile} channels at a time"
+        return f"{unit} that goes channel by channel"
+
+    def choice(self, fit: str = "exact") -> Choice:
+        changed = {
+            name for name, value in Order()._asdict().items() if getattr(self, name) != value
+        }
+        fields = (f"{k}={v}" for k, v in self._asdict().items() if k in changed or k == "terms")
+        return Choice(" ".join(fields), self.words(), fit)
+
+
+def tensor_cores_of(name: str) -> Order:
+    """Hopper's kernels round to TF32 as they load. For older ones, a kernel before them does."""
+    if "tf32" not in name:
+        return Order(tensor_core=16)
+    return Order(tensor_core=8, tf32="nearest" if name.startswith("sm90") else "ties_away")
+
+
+@functools.cache
+def order_of_kernel(name: str) -> Order | None:
+    if CHAINS_BY_CHANNEL.search(name):
+        return Order()
+    if "convolve_common_engine_float_NHWC" in name:
+        return Order("by_tap")
+    if re.search("fprop_image_first_layer.*c4r7s7.*tensor1688", name):
+        return Order("by_tap", 4, "pairs", 8)
+    if "xmma_fprop" in name and "indexed_wo_smem" in name:
+        # A thread loads as many consecutive terms as the alignment allows, up to 16 bytes.
+        aligned = re.search(r"_aligna(\d+)", name)
+        order = tensor_cores_of(name)._replace(terms="by_tap")
+        vector = (int(aligned[1]) if aligned else 16) * order.tensor_core // 32
+        return order._replace(k_vector=vector if 4 * vector > order.tensor_core else 0)
+    if "ffma" not in name and (tile := TILED.search(name)):
+        return tensor_cores_of(name)._replace(channel_tile=int(tile[1] or tile[2]))
+    return None
+
+
+def order_of(call: Convolution, kernel: "Launch") -> tuple[Order, str] | None:
+    """The order of one of cuDNN's own kernels, and how well it fits."""
+    name, order = kernel.name, order_of_kernel(kernel.name)
+    if order is None:
+        return None
+    if "segment_k_on" in name:  # stream-K, which cuts each tile of the output in other places
+        return order, "none"
+    # A kernel that packs groups or taps together multiplies their inputs by zeros, so infinities
+    # spread. A TF32 kernel normalises float16's subnormals.
+    is_loose = bool(re.search(r"xmma_fprop.*_g(?!1_)\d|first_layer", name))
+    is_loose |= order.tf32 != "off" and call.format == "float16"
+    if "sm80_xmma_fprop" in name and order.tensor_core and kernel.grid[2] > 1:
+        # The slices take turns at channel tiles. How their sums meet is not in the launch.
+        merge = "in_turn" if order.tf32 != "off" else "last_first"
+        dealt = order.channel_tile * call.layer.taps
+        order = order._replace(slices=kernel.grid[2], dealt=dealt, slice_merge=merge)
+        is_loose |= order.simplified(call).slices > 2
+    return order, "unconfirmed" if is_loose else "exact"
+
+
+def decode(call: Convolution, launches: Sequence["Launch"], algorithm: str = "") -> Choice:
+    """`algorithm` is what cuBLASLt logged, if cuDNN passed the call on to it as a matmul."""
+    kernels = [launch for launch in launches if not HELPERS.search(launch.name)]
+    for word, transform in TRANSFORMS.items():
+        if any(word in kernel.name for kernel in kernels):
+            return Choice("", transform, "none")
+    if kernels and (found := order_of(call, kernels[0])):
+        order, fit = found
+        choice = order.simplified(call).choice(fit)
+        return choice._replace(kernel="a stream-K kernel") if fit == "none" else choice
+    return Choice("", "a kernel whose order is not known", "none")
