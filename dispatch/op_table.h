@@ -74,6 +74,8 @@
     ROW(amp_non_finite_check_and_unscale) \
     ROW(amp_update_scale)             \
     ROW(batch_norm)                   \
+    ROW(batch_norm_with_statistics)   \
+    ROW(batch_norm_backward)          \
     ROW(native_batch_norm)            \
     ROW(native_batch_norm_backward)   \
     ROW(layer_norm)                   \

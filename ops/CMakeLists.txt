@@ -4,9 +4,11 @@ target_sources(tenon_core PRIVATE
   attention/plan.c
   attention/scores.c
   attention/weighing.c
+  batch_norm/backward.c
   batch_norm/backward_plan.c
   batch_norm/batch_norm.c
   batch_norm/cudnn_plan.c
+  batch_norm/operands.c
   batch_norm/orders.c
   batch_norm/plan.c
   cast/plan.c

@@ -9,10 +9,16 @@ static const BatchNormBackwardPlan *backward_plan(Replay r) {
     return r.launch->plan;
 }
 
+/* Whether a GPU takes the sums in one kernel, and the input's gradient in another. */
+static bool has_two_kernels(Replay r) {
+    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
+    return variant == BN_BACKWARD_GPU_COLUMNS || variant == BN_BACKWARD_GPU_STRIDED;
+}
+
 static Elements running_invstd(Replay r, const BatchNorm *norm) {
     const BatchNormBackwardVariant variant = backward_plan(r)->variant;
     const Elements variance = per_channel(norm, &norm->running_var);
-    if (variant == BN_BACKWARD_GPU_COLUMNS || variant == BN_BACKWARD_PORTABLE)
+    if (has_two_kernels(r) || variant == BN_BACKWARD_PORTABLE)
         return running_statistics(r, norm).invstd;
     const Replay wide = variant == BN_BACKWARD_GPU ? r : in_dtype(r, TN_FLOAT64);
     const Elements padded = added(wide, variance, number(norm->eps));
@@ -20,16 +26,21 @@ static Elements running_invstd(Replay r, const BatchNorm *norm) {
 }
 
 static Channels channels_of(Replay r, const BatchNorm *norm) {
+    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
+    const bool is_saved = norm->training || (has_two_kernels(r) && norm->save_mean.data);
     PlannedReduction planned = channel_reduction(r, pair_reducer, norm);
     planned.gradient = norm->grad_out;
-    planned.centres = per_channel(norm, norm->training ? &norm->save_mean : &norm->running_mean);
-    if (backward_plan(r)->variant == BN_BACKWARD_GPU && is_16_bit_float(norm->dtype))
+    planned.centres = per_channel(norm, is_saved ? &norm->save_mean : &norm->running_mean);
+    if ((variant == BN_BACKWARD_GPU || variant == BN_BACKWARD_GPU_STRIDED) &&
+        is_16_bit_float(norm->dtype))
         planned.narrowing = norm->dtype;
-    const Reduced sums = reduced(r, planned);
+    const Reduced sums = variant == BN_BACKWARD_CUDNN_COLUMNS
+                             ? cudnn_column_gradient_sums(r, planned)
+                             : reduced(r, planned);
     Channels c = {planned.centres,
-                  norm->training ? per_channel(norm, &norm->save_invstd) : running_invstd(r, norm),
+                  is_saved ? per_channel(norm, &norm->save_invstd) : running_invstd(r, norm),
                   weight_of(norm), sums.first, sums.second};
-    if (backward_plan(r)->variant == BN_BACKWARD_CPU_COLUMNS) {
+    if (variant == BN_BACKWARD_CPU_COLUMNS) {
         c.sum = rounded(r, r.dtype, c.sum);
         c.dot = rounded(r, r.dtype, c.dot);
     }
@@ -41,9 +52,13 @@ static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
                    x = whole(norm, norm->input);
     const Elements share = divided(r, number(1), number((double)channel_length(norm)));
     const Elements scale = spread(norm, multiplied(r, c->weight, c->invstd));
-    if (!norm->training) {
+    if (!norm->training && has_two_kernels(r)) {
+        map_into(
+            unfused(r), dx, FUNCTION_normalise,
+            INPUTS(dy, number(0), spread(norm, c->weight), spread(norm, c->invstd), number(-0.0)));
+    } else if (!norm->training) {
         map_into(r, dx, FUNCTION_mul, INPUTS(dy, scale));
-    } else if (backward_plan(r)->variant == BN_BACKWARD_GPU_COLUMNS) {
+    } else if (has_two_kernels(r)) {
         const Elements slope =
             multiplied(r, multiplied(r, multiplied(r, c->invstd, c->invstd), c->dot), share);
         map_into(r, dx, FUNCTION_centre_then_project,
@@ -56,6 +71,35 @@ static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
                  INPUTS(dy, x, spread(norm, c->mean), spread(norm, slope),
                         spread(norm, multiplied(r, c->sum, share)), scale));
     }
+}
+
+static void cudnn_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
+    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
+                   x = whole(norm, norm->input), mean = spread(norm, c->mean);
+    const Elements share = divided(r, number(1), number((double)channel_length(norm)));
+    const Elements centre = multiplied(r, c->sum, share);
+    if (variant == BN_BACKWARD_CUDNN_LARGE) {
+        const Elements slope =
+            multiplied(r, multiplied(r, multiplied(r, c->dot, share), c->invstd), c->invstd);
+        const Elements unweighted = mapped(r, FUNCTION_project_then_centre,
+                                           INPUTS(dy, x, mean, spread(norm, slope),
+                                                  spread(norm, centre), spread(norm, c->invstd)));
+        map_into(r, dx, FUNCTION_mul, INPUTS(unweighted, spread(norm, c->weight)));
+        return;
+    }
+    const Elements scale = multiplied(r, c->weight, c->invstd),
+                   slope = multiplied(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd),
+                                      share);
+    if (variant == BN_BACKWARD_CUDNN_COLUMNS)
+        map_into(r, dx, FUNCTION_centre_then_project,
+                 INPUTS(dy, x, mean, spread(norm, slope), spread(norm, centre), number(-1),
+                        spread(norm, scale), number(1)));
+    else /* each term is scaled before they are added */
+        map_into(r, dx, FUNCTION_centre_then_project,
+                 INPUTS(spread(norm, negated(r, multiplied(r, centre, scale))), x, mean,
+                        spread(norm, multiplied(r, slope, scale)), dy, spread(norm, scale),
+                        number(1), number(1)));
 }
 
 static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
@@ -100,14 +144,21 @@ tn_status replay_batch_norm_backward(Launch *launch, const void *problem) {
     Replay r =
         with_sums(replay_start(launch, &status, norm->dtype, plan->sums.fma, plan->math_function),
                   &plan->sums);
-    if (plan->variant == BN_BACKWARD_GPU || plan->variant == BN_BACKWARD_GPU_COLUMNS)
-        r = as_wide_as_accumulator(r);
+    const bool is_on_cpu =
+        plan->variant == BN_BACKWARD_CPU || plan->variant == BN_BACKWARD_CPU_COLUMNS;
+    if (!is_on_cpu && !is_portable) r = as_wide_as_accumulator(r);
     const Channels c = channels_of(r, norm);
     switch (plan->variant) {
     case BN_BACKWARD_CPU:
     case BN_BACKWARD_CPU_COLUMNS: cpu_input_gradient(r, norm, &c); break;
     case BN_BACKWARD_GPU:
+    case BN_BACKWARD_GPU_STRIDED:
     case BN_BACKWARD_GPU_COLUMNS: gpu_input_gradient(r, norm, &c); break;
+    case BN_BACKWARD_CUDNN:
+    case BN_BACKWARD_CUDNN_LARGE:
+    case BN_BACKWARD_CUDNN_COLUMNS:
+        (norm->training ? cudnn_input_gradient : gpu_input_gradient)(r, norm, &c);
+        break;
     case BN_BACKWARD_PORTABLE: portable_input_gradient(r, norm, &c); break;
     }
     map_into(is_portable ? r : in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight),

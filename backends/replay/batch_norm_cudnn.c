@@ -37,14 +37,18 @@ static Statistics two_pass_statistics(Replay r, const BatchNorm *norm) {
         sum_of_products(r, multiplied(r, variance, t.momentum), bessel, t.inertia, t.old_var)};
 }
 
+static bool has_thread_slots(const Order *order) {
+    return order->kind == ORDER_TREE && !order->piece && !order->rows_apart &&
+           order->tree.edges == EDGES_STRIDED;
+}
+
 /* The other two kernels never merge threads' moments. They add up the totals, and then each
  * thread's squares about the common mean. */
 static Reduced thread_moments(Replay r, const BatchNorm *norm, Update update) {
     PlannedReduction planned =
         channel_reduction(r, (Reducer){update, update, COMBINE_CHAN, COMBINE_CHAN, 3}, norm);
     const Order *order = &planned.order;
-    if (order->kind == ORDER_TREE && !order->piece && !order->rows_apart &&
-        order->tree.edges == EDGES_STRIDED)
+    if (has_thread_slots(order))
         planned.survivors = order->tree.slots * order->tree.row_groups.count;
     return reduced(r, planned);
 }
@@ -113,6 +117,21 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
                            : sum_of_products(r, t.old_mean, t.inertia, t.momentum, mean),
         sum_of_products(r, t.old_var, t.inertia, multiplied(r, squares, t.momentum),
                         inverse_freedom)};
+}
+
+/* Each thread keeps running means, and multiplies them by its count before any are merged. */
+Reduced cudnn_column_gradient_sums(Replay r, PlannedReduction pairs) {
+    if (!has_thread_slots(&pairs.order)) return reduced(r, pairs);
+    const int64_t threads = pairs.order.tree.slots, blocks = pairs.order.tree.row_groups.count;
+    pairs.reducer = (Reducer){UPDATE_PAIR_MEANS, UPDATE_PAIR_MEANS, COMBINE_PAIR, COMBINE_PAIR, 3};
+    pairs.survivors = threads * blocks;
+    Reduced sums = reduced(r, pairs);
+    Elements *parts[] = {&sums.first, &sums.second};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        const Elements totals = multiplied(r, *parts[i], sums.count);
+        *parts[i] = block_sums(r, block_sums(r, totals, threads, threads), blocks, threads);
+    }
+    return sums;
 }
 
 Transform cudnn_batch_norm_formulas(Replay r, Statistics *statistics, const BatchNorm *norm) {

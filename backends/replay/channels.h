@@ -56,5 +56,8 @@ typedef Transform BatchNormFormulas(Replay r, Statistics *statistics, const Batc
 
 BatchNormFormulas cpu_batch_norm_formulas, cudnn_batch_norm_formulas, portable_batch_norm_formulas;
 
+/* The sums of a backward pass, as cuDNN takes them with channels last. */
+Reduced cudnn_column_gradient_sums(Replay r, PlannedReduction pairs);
+
 /* The statistics outside training. */
 Statistics running_statistics(Replay r, const BatchNorm *norm);

@@ -14,6 +14,7 @@
     ROW(PRODUCT, 1)                \
     ROW(SQUARES, 1)                \
     ROW(PAIR, 2)                   \
+    ROW(PAIR_MEANS, 3)             \
     ROW(WELFORD, 3)                \
     ROW(WELFORD_UNFUSED, 3)        \
     ROW(WELFORD_RECIPROCAL, 3)     \

@@ -59,6 +59,14 @@ FORMULA Slot welford_update(Update update, SlotMode mode, Slot slot, Value x) {
     return kept(mode, mean, multiply_add(fused, delta, x - mean, slot.second), count);
 }
 
+/* The running means of dy and of dy * deviation. */
+FORMULA Slot pair_means_update(SlotMode mode, Slot slot, Value dy, Value deviation) {
+    const Value count = slot.count + 1, share = 1 / count;
+    const Value excess = multiply_add(mode.fused, dy, deviation, -slot.second);
+    return kept(mode, multiply_add(mode.fused, dy - slot.first, share, slot.first),
+                multiply_add(mode.fused, excess, share, slot.second), count);
+}
+
 FORMULA Slot update_slot(Update update, SlotMode mode, Slot slot, Value x, Value dy, Value centre) {
     const Value deviation =
         mode.narrowing == TN_FLOAT32 ? round_as(TN_FLOAT32, x - centre) : x - centre;
@@ -69,6 +77,7 @@ FORMULA Slot update_slot(Update update, SlotMode mode, Slot slot, Value x, Value
         return kept(mode, add_product(mode, deviation, deviation, slot.first), 0, 0);
     case UPDATE_PAIR:
         return kept(mode, slot.first + dy, add_product(mode, dy, deviation, slot.second), 0);
+    case UPDATE_PAIR_MEANS: return pair_means_update(mode, slot, dy, deviation);
     case UPDATE_WELFORD:
     case UPDATE_WELFORD_UNFUSED:
     case UPDATE_WELFORD_RECIPROCAL:

@@ -35,6 +35,21 @@ TN_CHECKED tn_status tn_batch_norm(const tn_context *context, tn_tensor **out,
                                    const tn_tensor *bias, bool training, double momentum,
                                    double eps);
 /* Like tn_batch_norm, but also returns the statistics that it used, for the backward pass. */
+TN_CHECKED tn_status tn_batch_norm_with_statistics(const tn_context *context, tn_tensor **out,
+                                                   tn_tensor **save_mean, tn_tensor **save_invstd,
+                                                   const tn_tensor *input, tn_tensor *running_mean,
+                                                   tn_tensor *running_var, const tn_tensor *weight,
+                                                   const tn_tensor *bias, bool training,
+                                                   double momentum, double eps);
+/* A layer with a weight is taken to have a bias too, which matters only to PyTorch's bits. */
+TN_CHECKED tn_status tn_batch_norm_backward(const tn_context *context, tn_tensor **grad_input,
+                                            tn_tensor **grad_weight, tn_tensor **grad_bias,
+                                            const tn_tensor *grad_out, const tn_tensor *input,
+                                            const tn_tensor *weight, const tn_tensor *running_mean,
+                                            const tn_tensor *running_var,
+                                            const tn_tensor *save_mean,
+                                            const tn_tensor *save_invstd, bool train, double eps);
+/* Like those two, but where they imitate PyTorch it is always its own kernels, and never cuDNN. */
 TN_CHECKED tn_status tn_native_batch_norm(const tn_context *context, tn_tensor **out,
                                           tn_tensor **save_mean, tn_tensor **save_invstd,
                                           const tn_tensor *input, const tn_tensor *weight,

@@ -1,11 +1,19 @@
+#include "dispatch/profile.h"
 #include "dispatch/promotion.h"
+#include "ops/batch_norm/cudnn_plan.h"
 #include "ops/batch_norm/orders.h"
 #include "ops/batch_norm/plan.h"
 #include "runtime/plan_layout.h"
 
 static const char *const variants[] = {
-    [BN_BACKWARD_CPU] = "cpu",           [BN_BACKWARD_CPU_COLUMNS] = "cpu_columns",
-    [BN_BACKWARD_GPU] = "gpu",           [BN_BACKWARD_GPU_COLUMNS] = "gpu_columns",
+    [BN_BACKWARD_CPU] = "cpu",
+    [BN_BACKWARD_CPU_COLUMNS] = "cpu_columns",
+    [BN_BACKWARD_GPU] = "gpu",
+    [BN_BACKWARD_GPU_COLUMNS] = "gpu_columns",
+    [BN_BACKWARD_GPU_STRIDED] = "gpu_strided",
+    [BN_BACKWARD_CUDNN] = "cudnn",
+    [BN_BACKWARD_CUDNN_LARGE] = "cudnn_large",
+    [BN_BACKWARD_CUDNN_COLUMNS] = "cudnn_columns",
     [BN_BACKWARD_PORTABLE] = "portable",
 };
 
@@ -18,7 +26,7 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_USUAL, RULE_OTHER, RULE_16_BITS_ON_CPU };
+enum { RULE_USUAL, RULE_OTHER, RULE_16_BITS_ON_CPU, RULE_CUDNN, RULE_MAYBE_CUDNN };
 
 static const FidelityRule rules[] = {
     [RULE_USUAL] =
@@ -28,6 +36,11 @@ static const FidelityRule rules[] = {
                     TN_RESTS_ON_PYTORCH},
     [RULE_16_BITS_ON_CPU] = {"batch_norm's backward op in 16 bits, on a CPU", TN_ASSUMED,
                              TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+    [RULE_CUDNN] = {"batch_norm's backward op in cuDNN", TN_IMITATES_NOTHING, TN_ASSUMED,
+                    TN_ASSUMED, TN_RESTS_ON_CUDNN},
+    [RULE_MAYBE_CUDNN] =
+        {"the same without the bias's gradient, since a layer with no bias does not go to cuDNN",
+         TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
 };
 
 static void plan_for_cpu(BatchNormBackwardPlan *plan, const BatchNorm *norm,
@@ -53,15 +66,30 @@ static void plan_for_cpu(BatchNormBackwardPlan *plan, const BatchNorm *norm,
     sums->order.join = JOIN_IN_DOUBLE;
 }
 
-/* Unlike the forward op, this one counts an input that is dense in both formats as channels-last.
- */
+/* batch_norm_backward_reduce_cuda_template, in ATen's native/cuda/Normalization.cuh */
+static Order gpu_strided_order(const BatchNorm *norm) {
+    enum { BLOCK = 512 };
+    const int64_t plane = norm->outer * norm->inner / norm->batch;
+    const int height = (int)min_i64(power_of_two_below(norm->batch), BLOCK / WARP);
+    Order order = block_order(clamp_i64(power_of_two_above(plane), WARP, BLOCK / height), height,
+                              MERGE_HALVES);
+    order.row = plane;
+    return order;
+}
+
+/* batch_norm_backward_cuda, in ATen's native/cuda/Normalization.cu */
 static void plan_for_gpu(BatchNormBackwardPlan *plan, const BatchNorm *norm) {
-    const bool is_dense_in_both =
-        norm->rank > 3 && !norm->scattered && (norm->channels == 1 || norm->inner == 1);
-    const bool columns = is_dense_in_both || gpu_takes_columns(norm);
-    plan->variant = columns ? BN_BACKWARD_GPU_COLUMNS : BN_BACKWARD_GPU;
-    plan->sums.order =
-        columns ? gpu_channels_last_order(norm) : gpu_plane_order(norm, MERGE_HALVES);
+    const bool needs_sums = norm->training || norm->grad_weight.data || norm->grad_bias.data;
+    if (needs_sums && norm->output && !norm->input_lies_in_columns) {
+        plan->variant = BN_BACKWARD_GPU;
+        plan->sums.order = gpu_plane_order(norm, MERGE_HALVES);
+    } else if (norm->input_lies_in_columns && norm->gradient_lies_in_columns) {
+        plan->variant = BN_BACKWARD_GPU_COLUMNS;
+        plan->sums.order = gpu_channels_last_order(norm);
+    } else {
+        plan->variant = BN_BACKWARD_GPU_STRIDED;
+        plan->sums.order = gpu_strided_order(norm);
+    }
 }
 
 static const FidelityRule *rule_of(const EmulationTarget *target, const BatchNorm *norm) {
@@ -74,12 +102,19 @@ static const FidelityRule *rule_of(const EmulationTarget *target, const BatchNor
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
+    const BatchNorm *norm = problem;
     BatchNormBackwardPlan *plan = storage;
     *plan = (BatchNormBackwardPlan){serial_sums(target), BN_BACKWARD_GPU,
                                     .math_function = math_library_of(target)};
-    *rule = rule_of(target, problem);
-    if (target->kind == TARGET_GPU) plan_for_gpu(plan, problem);
-    if (target->kind == TARGET_CPU) plan_for_cpu(plan, problem, target);
+    *rule = rule_of(target, norm);
+    if (target->kind == TARGET_CPU) plan_for_cpu(plan, norm, target);
+    if (target->kind != TARGET_GPU) return TN_OK;
+    if (backward_goes_to_cudnn(norm, target->settings)) {
+        *rule = &rules[norm->grad_bias.data ? RULE_CUDNN : RULE_MAYBE_CUDNN];
+        plan_cudnn_batch_norm_backward(plan, norm, target->gpu);
+    } else {
+        plan_for_gpu(plan, norm);
+    }
     return TN_OK;
 }
 
@@ -91,3 +126,8 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
 }
 
 const Planner batch_norm_backward_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
+
+bool backward_needs_channels_first(const Call *call, const BatchNorm *norm) {
+    return imitates_gpu(call) && !norm->resembles_channels_last &&
+           backward_goes_to_cudnn(norm, call->settings);
+}

@@ -47,6 +47,13 @@ typedef enum BatchNormBackwardVariant {
     /* batch_norm_backward_reduce_channels_last_kernel and
      * batch_norm_backward_elemt_channels_last_kernel, in cuda/Normalization.cuh */
     BN_BACKWARD_GPU_COLUMNS,
+    /* batch_norm_backward_reduce_kernel, in cuda/Normalization.cuh, and then a map as for columns
+     */
+    BN_BACKWARD_GPU_STRIDED,
+    /* cuDNN's three kernels, as in the forward op */
+    BN_BACKWARD_CUDNN,
+    BN_BACKWARD_CUDNN_LARGE,
+    BN_BACKWARD_CUDNN_COLUMNS,
     /* docs/portable.md */
     BN_BACKWARD_PORTABLE,
 } BatchNormBackwardVariant;
@@ -60,9 +67,10 @@ typedef struct BatchNormBackwardPlan {
 
 extern const struct Planner batch_norm_planner, batch_norm_backward_planner;
 
-/* The forward op's front end asks these before it lays the input out. */
+/* The front ends ask these before they lay the input out. */
 
 /* Whether the input is copied to channels first, even if its channels are the innermost dim. */
 bool needs_channels_first(const struct Call *call, const BatchNorm *norm);
+bool backward_needs_channels_first(const struct Call *call, const BatchNorm *norm);
 /* Whether the kernels have a channels-last variant for an input of this rank. */
 bool has_channels_last_kernel(const struct Call *call, int rank);

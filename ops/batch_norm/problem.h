@@ -30,11 +30,12 @@ typedef struct BatchNorm {
     double momentum, eps;
 
     /* What PyTorch chooses its kernels by, of the input as it was given. */
+    bool is_native_op; /* which never goes to cuDNN */
     int rank;
     int64_t width; /* the last dim */
     bool channels_are_adjacent;
     bool resembles_channels_last;
-    bool gradient_lies_alike;
+    bool gradient_lies_alike, input_lies_in_columns, gradient_lies_in_columns; /* backward only */
     const Reduction *scattered; /* down to its channels, if it was in no format that it knows */
 } BatchNorm;
 

@@ -87,7 +87,10 @@ static Order gpu_softmax_order(const Rowwise *rows) {
     return order;
 }
 
+/* dispatch_host_softmax_backward, in ATen's native/cuda/SoftMax.cu. A softmax's terms are products
+ * in a new tensor, which is aligned. */
 static Order gpu_softmax_backward_order(const Rowwise *rows) {
+    enum { SHARED_BYTES = 49152 };
     const int64_t length = rows->length, size = dtype_size(rows->dtype), pack = PACK_BYTES / size;
     if (rows->inner > 1) return gpu_column_order(rows);
     if (length <= 1024 && length * size <= 4096)
@@ -95,9 +98,17 @@ static Order gpu_softmax_backward_order(const Rowwise *rows) {
 
     const int64_t threads =
         max_i64(power_of_two_above(min_i64(length / pack, BIG_BLOCK) / 2), WARP);
-    Order order = strided_order(threads);
+    const int shift = rows->function == ROW_SOFTMAX_BACKWARD
+                          ? 0
+                          : misalignment(rows->gradient, rows->dtype, pack);
+    const int64_t room = SHARED_BYTES - threads / WARP * dtype_size(value_type(rows->dtype));
+    const bool is_cached = length < room / size && length % pack == 0 && shift == 0 &&
+                           misalignment(rows->input, rows->dtype, pack) == 0;
+    Order order = is_cached ? block_order(threads, 1, MERGE_HALVES) : strided_order(threads);
     order.tree.vector_width = order.tree.pack = (int)pack;
+    if (is_cached) return order;
     order.tree.edges = EDGES_SINGLY;
+    order.tree.misalignment = shift;
     add_stage(&order, MERGE_IN_TURN, WARP, 1);
     add_stage(&order, MERGE_IN_TURN, threads / WARP, 1);
     return order;

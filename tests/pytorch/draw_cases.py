@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cases_activations
+import cases_backward
 import cases_conv
 import cases_dtypes
 import cases_matmul
@@ -217,6 +218,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     batch_norm_backward: 5,
     norm: 8,
     row_backward: 4,
+    **cases_backward.SHARES,
     **cases_resample.SHARES,
     arithmetic: 10,
     function: 6,

@@ -41,11 +41,47 @@ def update_scale(scale, growth_tracker, found_inf, growth_factor, backoff_factor
     return torch._amp_update_scale_(scale, growth_tracker, found_inf, *factors), growth_tracker
 
 
+def batch_norm_with_statistics(input, training, momentum, eps, **named):
+    vectors = (named[name] for name in ("weight", "bias", "running_mean", "running_var"))
+    may_use_cudnn = torch.backends.cudnn.enabled
+    return torch._batch_norm_impl_index(input, *vectors, training, momentum, eps, may_use_cudnn)[:3]
+
+
+def batch_norm_backward(grad_out, input, weight, train, eps, output_mask, **named):
+    """Goes where the forward op went, as autograd does."""
+    running = named["running_mean"], named["running_var"]
+    saved = named["save_mean"], named["save_invstd"]
+    if (
+        not train
+        or torch._C._select_batch_norm_backend(input, weight, weight, *running, train, eps)
+        != torch._C._BatchNormBackend.Cudnn
+    ):
+        arguments = grad_out, input, weight, *running, *saved, train, eps, output_mask
+        return torch.ops.aten.native_batch_norm_backward(*arguments)
+    layout = torch._prims_common.suggest_memory_format(input)
+    dense = (x.contiguous(memory_format=layout) for x in (input, grad_out))
+    reserve = input.new_empty(0, dtype=torch.uint8)
+    results = torch.ops.aten.cudnn_batch_norm_backward(
+        *dense, weight, *running, *saved, eps, reserve
+    )
+    return tuple(x if wanted else None for x, wanted in zip(results, output_mask, strict=True))
+
+
+def convolution_backward(**named):
+    rest = {"bias_sizes": None, "dilation": [1], "transposed": False, "output_padding": [0]}
+    results = torch.ops.aten.convolution_backward(**rest | named)
+    wanted = named["output_mask"]
+    return tuple(x if is_wanted else None for x, is_wanted in zip(results, wanted, strict=True))
+
+
 DIFFERENTIATED = ["nll_loss", "mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy"]
 
 # For the ops that PyTorch does not have by the same name and arguments.
 REFERENCES = {
     **{f"{op}_backward": partial(loss_backward, f"{op}_backward") for op in DIFFERENTIATED},
+    "batch_norm_with_statistics": batch_norm_with_statistics,
+    "batch_norm_backward": batch_norm_backward,
+    "convolution_backward": convolution_backward,
     "fused_sgd": fused_sgd,
     "fused_adam": partial(fused_adam, torch._fused_adam_),
     "fused_adamw": partial(fused_adam, torch._fused_adamw_),

@@ -143,7 +143,7 @@ static void reduce_tile(const OrderedReduceJob *job, int64_t first, int64_t widt
                              centres.values,
                              job->workspaces + worker * job->plane * planned->reducer.parts,
                              job->plane};
-    if (planned->reducer.update == UPDATE_SQUARES || planned->reducer.update == UPDATE_PAIR) {
+    if (planned->reducer.update == UPDATE_SQUARES || planned->gradient) {
         const Value *own =
             read_elements(centres.values, &planned->centres, planned->centres.data, first, width);
         memmove(centres.values, own, (size_t)width * sizeof(Value));

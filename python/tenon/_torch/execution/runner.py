@@ -90,8 +90,6 @@ class Runner:
             ours, results = results, as_list(call.run())
             for own, theirs in zip(ours, results, strict=False):
                 theirs.copy_(own)
-        if translation.may_use_cudnn and self.side.device != "cpu":
-            compute.labels += ["approximate"] * (compute.context.settings["cudnn"] == "true")
         return Outcome(tuple(results) if expected > 1 else results[0], weakest(compute.labels))
 
     def replay(self, call: AtenCall) -> list[Any] | None:

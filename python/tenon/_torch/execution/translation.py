@@ -29,8 +29,6 @@ class Translation(NamedTuple):
     arguments: Arguments
     finish: Callable[[list[Any], Compute], list[Any]] = lambda results, compute: results
     """From Tenon's results to ATen's. Those that it leaves out are PyTorch's to give."""
-    may_use_cudnn: bool = False
-    """In a kernel that is not modelled, so that no bits can be claimed."""
 
 
 Rule = Callable[[Arguments], Translation | None]
@@ -105,22 +103,20 @@ def index_put(given: Arguments) -> Translation:
 def batch_norm(result_count: int) -> Rule:
     """A CPU calls native_batch_norm where a GPU may call cuDNN. Tenon's batch_norm knows when."""
 
-    def rule(arguments: Arguments) -> Translation:
-        stateless = {k: v for k, v in arguments.items() if not k.startswith("running_")}
+    def add_empty(results: list[Any], _: Compute) -> list[Any]:
+        return results + [results[0].new_empty(0) for _ in range(len(results), result_count)]
 
-        def add_statistics(results: list[Any], compute: Compute) -> list[Any]:
-            if arguments.get("training"):
-                results += compute("native_batch_norm", stateless)[1:]
-            return results + [results[0].new_empty(0) for _ in range(len(results), result_count)]
-
-        return Translation("batch_norm", arguments, add_statistics)
+    def rule(given: Arguments) -> Translation:
+        op = "batch_norm_with_statistics" if given.get("training") else "batch_norm"
+        return Translation(op, given, add_empty)
 
     return rule
 
 
-def batch_norm_backward(given: Arguments) -> Translation:
-    cudnn_could = "weight" in given and given["input"].dim() > 2 and given["train"]
-    return Translation("native_batch_norm_backward", given, may_use_cudnn=cudnn_could)
+def native_batch_norm_backward(given: Arguments) -> Translation:
+    """On a CPU this op also stands for cuDNN's, which a GPU calls by another name."""
+    is_native = given["input"].is_cuda
+    return Translation("native_batch_norm_backward" if is_native else "batch_norm_backward", given)
 
 
 def scaled_mm_v2(given: Arguments) -> Translation | None:
@@ -203,8 +199,10 @@ RULES: dict[str, Rule] = {
     "_native_batch_norm_legit": batch_norm(3),
     "_native_batch_norm_legit_no_training": batch_norm(3),
     "cudnn_batch_norm": batch_norm(4),
-    "native_batch_norm_backward": batch_norm_backward,
-    "cudnn_batch_norm_backward": lambda given: batch_norm_backward({**given, "train": True}),
+    "native_batch_norm_backward": native_batch_norm_backward,
+    "cudnn_batch_norm_backward": lambda given: Translation(
+        "batch_norm_backward", {**given, "train": True}
+    ),
     "_scaled_mm_v2": scaled_mm_v2,
     **{name: attention for name in COUNTERPARTS if name.startswith("_scaled_dot_product")},
     **{name: interpolation(name) for name in COUNTERPARTS if "upsample" in name},
