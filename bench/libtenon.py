@@ -5,7 +5,7 @@ from ctypes import POINTER, byref, c_char_p, c_double, c_int, c_int64, c_size_t,
 from pathlib import Path
 from typing import Any
 
-from workloads import Data, Shape
+from workloads import Data, Result, Shape, Workload
 
 FLOAT64 = 1
 CONTIGUOUS = 0
@@ -75,10 +75,33 @@ class Library:
         for name, value in arguments.items():
             if isinstance(value, c_void_p):
                 self.do("tn_call_set_tensor", call, name, value)
+            elif isinstance(value, list):
+                for i, entry in enumerate(value):
+                    self.do("tn_call_set_tensor", call, f"{name}.{i}", entry)
             elif value is not None:
                 text = str(list(value) if isinstance(value, tuple) else value)
                 self.do("tn_call_set", call, name, text.lower())
         return call
+
+    def run(self, context: c_void_p | None, call: c_void_p) -> list[c_void_p]:
+        """The call's new results."""
+        results = (c_void_p * MAX_RESULTS)()
+        self.do("tn_call_run", context, results, call)
+        handles = [c_void_p(result) for result in results if result]
+        self.owned += [("tensor", handle) for handle in handles]
+        return handles
+
+    def tensors(self, workload: Workload) -> dict[str, c_void_p]:
+        return {
+            name: self.tensor(data, seed)
+            for seed, (name, data) in enumerate(workload.tensors.items())
+        }
+
+    def tensor(self, data: Data | Result, seed: int) -> c_void_p:
+        if isinstance(data, Data):
+            return self.random(data, seed)
+        call = self.call(data.of.op, **data.of.bound_to(self.tensors(data.of)))
+        return self.run(None, call)[data.index]
 
     def random(self, data: Data, seed: int) -> c_void_p:
         """The same numbers in every process. Beyond a million they repeat, which is quicker."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy
 from contender import Contender, Setup, digest_step
 from libtenon import Library
-from workloads import Workload
+from workloads import Data, Workload
 
 
 def openblas_configuration() -> str:
@@ -38,6 +38,7 @@ class Sgemm(Contender):
                 self.library.values(self.library.random(data, seed), 1), self.dtype
             ).reshape(data.shape)
             for seed, data in enumerate(workload.tensors.values())
+            if isinstance(data, Data)
         )
         self.library.release()
         result = a @ b

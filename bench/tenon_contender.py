@@ -33,10 +33,7 @@ class Tenon(Contender):
         library.release(self.lasting)
         library.do("tn_memory_release_cache", library.device)
         settings = {"threads": str(self.setup.threads), **workload.settings}
-        tensors = {
-            name: library.random(data, seed)
-            for seed, (name, data) in enumerate(workload.tensors.items())
-        }
+        tensors = library.tensors(workload)
         self.command = []
         prepare = self.prepare_program if workload.op in PROGRAMS else self.prepare_op
         result = prepare(workload, settings, tensors)
@@ -51,14 +48,15 @@ class Tenon(Contender):
         context = library.make("context", "tn_context_create", ...)
         for name, value in settings.items():
             library.do("tn_context_set", context, name, value)
+        if workload.foreach:
+            return self.prepare_foreach(workload, context, tensors)
         rest: tuple[object, ...]
         if workload.op == "contiguous":
             name, rest = "tn_contiguous", (tensors["input"], CONTIGUOUS)
         elif workload.op == "clone":
             name, rest = "tn_to", (tensors["input"], library.c.tn_tensor_dtype(tensors["input"]))
         else:
-            arguments = {**workload.arguments, **tensors}
-            name, rest = "tn_call_run", (library.call(workload.op, **arguments),)
+            name, rest = "tn_call_run", (library.call(workload.op, **workload.bound_to(tensors)),)
         run, release = getattr(library.c, name), library.c.tn_tensor_release
         library.do(name, context, results, *rest)
         handles = [c_void_p(result) for result in results if result]
@@ -75,6 +73,29 @@ class Tenon(Contender):
 
         self.work = work
         return handles[0]
+
+    def prepare_foreach(
+        self, workload: Workload, context: c_void_p, tensors: dict[str, c_void_p]
+    ) -> c_void_p:
+        """A call for each entry of the lists. It writes in place, or into its first run's results."""
+        library, whole = self.library, workload.bound_to(tensors)
+        lists = {name: x for name, x in whole.items() if isinstance(x, list)}
+        calls = []
+        for entries in zip(*lists.values(), strict=True):
+            own = dict(zip(lists, entries, strict=True))
+            call = library.call(workload.op, **whole | own)
+            results = [own[name] for name in workload.updates] or library.run(context, call)
+            calls.append(((c_void_p * MAX_RESULTS)(*results), call))
+        run = library.c.tn_call_run
+
+        def work() -> None:
+            for results, call in calls:
+                if status := run(context, results, call):
+                    library.check(status)
+
+        work()
+        self.work = work
+        return c_void_p(calls[0][0][0])
 
     def prepare_program(
         self, workload: Workload, settings: dict[str, str], tensors: dict[str, c_void_p]

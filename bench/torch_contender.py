@@ -5,18 +5,20 @@ import statistics
 from collections.abc import Callable
 
 import torch
+import torch_calls
 import torch_networks
 from contender import (
     NETWORK_PASSES,
     OVERHEAD_CALLS,
     Contender,
     Setup,
+    Work,
     digest_step,
     wall_seconds,
 )
 from libtenon import Library
 from torch.utils._pytree import tree_leaves
-from workloads import PROGRAMS, Data, Workload
+from workloads import PROGRAMS, Data, Result, Workload
 
 
 class Eager(Contender):
@@ -33,9 +35,9 @@ class Eager(Contender):
     def describe(self) -> str:
         return f"PyTorch {torch.__version__}"
 
-    def random(self, data: Data, seed: int) -> torch.Tensor:
+    def random(self, data: Data | Result, seed: int) -> torch.Tensor:
         """Tenon's numbers, in PyTorch's own memory."""
-        tensor = torch.from_dlpack(self.library.capsule(self.library.random(data, seed))).clone()
+        tensor = torch.from_dlpack(self.library.capsule(self.library.tensor(data, seed))).clone()
         self.synchronize()
         self.library.release()
         return tensor
@@ -45,6 +47,12 @@ class Eager(Contender):
         homes = (torch, torch.nn.functional, torch.Tensor, torch.ops.aten)[op == "batch_norm" :]
         found: Callable[..., torch.Tensor] = next(getattr(h, op) for h in homes if hasattr(h, op))
         return found
+
+    def bind(self, op: str, *arguments: object) -> Work:
+        if not hasattr(torch_calls, op):
+            return functools.partial(self.function(op), *arguments)
+        work: Work = getattr(torch_calls, op)(*arguments)
+        return work
 
     def prepare(self, workload: Workload) -> list[float]:
         self.op, self.work = workload.op, lambda: None  # lets the last workload's tensors go
@@ -62,9 +70,10 @@ class Eager(Contender):
         if workload.op in PROGRAMS:
             result, self.work = getattr(torch_networks, workload.op)(tensors)
         else:
-            arguments = {**workload.arguments, **tensors}.values()
-            self.work = functools.partial(self.function(workload.op), *arguments)
-            result = tree_leaves(self.work())[0]
+            arguments = workload.bound_to(tensors)
+            self.work = self.bind(workload.foreach or workload.op, *arguments.values())
+            given = self.work()
+            result = tree_leaves(arguments[workload.updates[0]] if workload.updates else given)[0]
         return list(result.flatten()[:: digest_step(result.numel())].double().tolist())
 
     def synchronize(self) -> None:

@@ -34,6 +34,17 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Result:
+    """A tensor that random numbers cannot stand for, such as a pooling op's indices."""
+
+    of: "Workload"
+    index: int = 0
+
+    def __str__(self) -> str:
+        return f"of {self.of.label}"
+
+
+@dataclass(frozen=True)
 class Workload:
     """An op, with its arguments under their names and in PyTorch's order; or one of PROGRAMS."""
 
@@ -45,14 +56,34 @@ class Workload:
     settings: Mapping[str, str] = field(default_factory=dict)
     peers: tuple[str, ...] = ("eager",)
     eager_drifts: bool = False  # PyTorch's running sum is rounded to 16 bits at every step
+    # If set, the lists hold a model's tensors. PyTorch gives them all to this function, and Tenon
+    # makes a call for each.
+    foreach: str = ""
+    updates: tuple[str, ...] = ()  # the arguments that the results overwrite
 
     @property
-    def tensors(self) -> dict[str, Data]:
-        return {name: x for name, x in self.arguments.items() if isinstance(x, Data)}
+    def tensors(self) -> dict[str, Data | Result]:
+        """A list's entries have names such as `params.0`."""
+        found: dict[str, Data | Result] = {}
+        for name, x in self.arguments.items():
+            if isinstance(x, list):
+                found |= {f"{name}.{i}": entry for i, entry in enumerate(x)}
+            elif isinstance(x, Data | Result):
+                found[name] = x
+        return found
+
+    def bound_to(self, tensors: Mapping[str, object]) -> dict[str, object]:
+        """The arguments, with a library's own tensors in the place of their descriptions."""
+        return {
+            name: [tensors[f"{name}.{i}"] for i in range(len(x))]
+            if isinstance(x, list)
+            else tensors.get(name, x)
+            for name, x in self.arguments.items()
+        }
 
     @property
     def label(self) -> str:
-        subject = "" if self.op in PROGRAMS else str(next(iter(self.tensors.values())))
+        subject = "" if self.op in PROGRAMS else str(next(iter(self.tensors.values()), ""))
         return " ".join(filter(None, (self.title, subject, *map("=".join, self.settings.items()))))
 
     def also_compiled(self, wanted: bool = True) -> "Workload":
