@@ -11,15 +11,21 @@ FORMULA Value finish_erfinv(Value x, Value y) {
 
 #ifdef VALUE_FLOAT32
 /* Here w is a logarithm to base 2. */
-FORMULA float erfinv_of(float x, float w, float inverse_root) {
+#define TAIL_OF_ERFINV 0x1.066666p3F
+
+FORMULA float central_erfinv(float x, float w) {
     static const float centre[] = {
         -0x1.14c6ep-32F,  0x1.43ec8ap-27F,  -0x1.02dfb4p-23F, 0x1.d1f08cp-23F, 0x1.0e8554p-17F,
         -0x1.09b69ap-15F, -0x1.95fd42p-11F, 0x1.6b804ep-8F,   0x1.495c1ep-3F,  0x1.c5bf88p-1F};
+    return x * POLYNOMIAL(centre, w);
+}
+
+FORMULA float erfinv_of(float x, float w, float inverse_root) {
     static const float tail[] = {-0x1.2e0942p-1F, -0x1.53754ap-1F, 0x1.98d5b8p0F,
                                  -0x1.59b5dap-1F, -0x1.860a6ep-4F, 0x1.abb372p-1F};
-    const float near = x * POLYNOMIAL(centre, w);
+    const float near = central_erfinv(x, w);
     const float far = inverse_root * w * POLYNOMIAL(tail, inverse_root);
-    return finish_erfinv(x, w > 0x1.066666p3F ? copysignf(far, x) : near);
+    return finish_erfinv(x, w > TAIL_OF_ERFINV ? copysignf(far, x) : near);
 }
 
 FORMULA float portable_erfinv(float x) {
@@ -77,6 +83,26 @@ SPECIALISED float simulated_erfinv(float x) {
     const float w = -special_log2(fmaf(-x, x, 1));
     return erfinv_of(x, w, special_rsqrt(w));
 }
+
+/* The tail takes a root and a division, which most vectors can do without. The bits are the same.
+ */
+SPECIALISED Vector portable_erfinvs(Vector x) {
+    const float short_of_tail = 0.998F;
+    const bool are_central = !mask_bits(~((Vector)((Mask)x & INT32_MAX) < short_of_tail));
+    float lanes[VECTOR_LANES];
+    vector_store(lanes, x);
+    if (are_central) {
+#pragma omp simd
+        for (int i = 0; i < VECTOR_LANES; i++)
+            lanes[i] = central_erfinv(lanes[i],
+                                      -log2_of_parts(split_number(fmaf(-lanes[i], lanes[i], 1))));
+    } else {
+#pragma omp simd
+        for (int i = 0; i < VECTOR_LANES; i++)
+            lanes[i] = portable_erfinv(lanes[i]);
+    }
+    return vector_load(lanes);
+}
 #else
 /* It has a logarithm of its own, which takes out an even power of two. */
 SPECIALISED double simulated_erfinv(double x) {
@@ -98,7 +124,13 @@ void MATH_ROUTINE(erfinv)(MathLibrary library, MathBatch batch) {
     case MATH_SLEEF: /* neither SLEEF nor the C library has it */
     case MATH_ROUNDED:
     case MATH_LIBM:
-    case MATH_PORTABLE: run_lanes(portable_erfinv, batch); break;
+    case MATH_PORTABLE:
+#ifdef VALUE_FLOAT32
+        run_vectors(portable_erfinvs, batch);
+#else
+        run_lanes(portable_erfinv, batch);
+#endif
+        break;
     }
 }
 #endif

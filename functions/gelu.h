@@ -62,7 +62,7 @@ static void run_native_gelu_slope(MathLibrary library, MathBatch batch) {
 FORMULA Value gelu_formula(Evaluation *e) {
     const Value x = e->x[0];
 #if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
-    if (e->is_native) return call_routine(e, run_native_gelu, x);
+    if (e->is_native) return whole_routine(e, run_native_gelu);
 #endif
     return x / 2 * (1 + math_erf(e, x * (Value)M_SQRT1_2));
 }

@@ -28,9 +28,12 @@ FORMULA Value scaled_log(Value f, Value high, Value low, Value addend) {
 #define LOG10_2_LOW (-0x1.9dc1da994fd21p-59)
 #endif
 
+FORMULA Value log2_of_parts(Exponential x) {
+    return x.exponent + scaled_log(x.excess, (Value)M_LOG2E, LOG2_E_LOW, 0);
+}
+
 FORMULA Value portable_log2(Value x) {
-    const Exponential split = split_number(x);
-    return finish_log(x, split.exponent + scaled_log(split.excess, (Value)M_LOG2E, LOG2_E_LOW, 0));
+    return finish_log(x, log2_of_parts(split_number(x)));
 }
 
 FORMULA Value portable_log10(Value x) {

@@ -179,11 +179,56 @@ static void run_sine(MathBatch batch, Bits quarters) {
         batch.results[i] = sine_of(reduce_small_angle(batch.x[i]), quarters);
 }
 
+/* The native sines of floats, moved on by 0 or 1 quarter turns. They are computed in double, so the
+ * float64 build has them. One reduction and one polynomial then err by at most 0.61 ULP. */
+#define sines_of_floats JOIN(JOIN(sines_of_floats, ISA_NAME), float64)
+void sines_of_floats(float *results, const float *x, int64_t count, int quarters);
+
+#ifdef VALUE_FLOAT64
+/* For an angle that is not large. */
+SPECIALISED float sine_of_float(float x, int quarters) {
+    static const double series[] = {0x1.5dab9525228p-19, -0x1.9f6ec47c541bp-13,
+                                    0x1.110ecd3892f7cp-7, -0x1.55554ba425ea1p-3, 1};
+    const double short_pi = 0x1.921fb544p1, pi_rest = 0x1.0b4611a626331p-33, lead = 0.5 * quarters;
+    const double shifted = multiply_add(VECTOR_FUSES, (double)x, M_1_PI, lead) + ROUNDER;
+    const double halves = shifted - ROUNDER - lead;
+    const double rest = multiply_add(VECTOR_FUSES, -halves, pi_rest,
+                                     multiply_add(VECTOR_FUSES, -halves, short_pi, (double)x));
+    double ratio = series[0];
+    UNROLLED
+    for (int k = 1; k < COUNT_OF(series); k++)
+        ratio = multiply_add(VECTOR_FUSES, ratio, rest * rest, series[k]);
+    return (float)value_of(bits_of(rest * ratio) ^ bits_of(shifted) << 63);
+}
+
+void sines_of_floats(float *results, const float *x, int64_t count, int quarters) {
+    const float large = 0x1p20F; /* below this, a multiple of short_pi is exact */
+    int has_large = 0;
+    for (int64_t i = 0; i < count; i++)
+        has_large |= fabsf(x[i]) >= large;
+    if (has_large) {
+        for (int64_t i = 0; i < count; i++)
+            results[i] = fabsf(x[i]) >= large ? (quarters ? cosf : sinf)(x[i])
+                                              : sine_of_float(x[i], quarters);
+        return;
+    }
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++)
+        results[i] = sine_of_float(x[i], quarters);
+}
+#endif
+
 SPECIALISED Vector sleef_sin(Vector x) {
     return SLEEF(sin)(x);
 }
 
 void MATH_ROUTINE(sin)(MathLibrary library, MathBatch batch) {
+#ifdef VALUE_FLOAT32
+    if (batch.is_native) {
+        sines_of_floats(batch.results, batch.x, batch.count, 0);
+        return;
+    }
+#endif
     switch (library) {
     case MATH_SLEEF:
     case MATH_ROUNDED: run_vectors(sleef_sin, batch); break;
@@ -198,6 +243,12 @@ SPECIALISED Vector sleef_cos(Vector x) {
 }
 
 void MATH_ROUTINE(cos)(MathLibrary library, MathBatch batch) {
+#ifdef VALUE_FLOAT32
+    if (batch.is_native) {
+        sines_of_floats(batch.results, batch.x, batch.count, 1);
+        return;
+    }
+#endif
     switch (library) {
     case MATH_SLEEF:
     case MATH_ROUNDED: run_vectors(sleef_cos, batch); break;

@@ -32,6 +32,7 @@ typedef struct Evaluation {
     MathRoutine *routine;
     Value arguments[2];
     bool is_binary;
+    bool is_whole; /* the routine is all that the formula does: see whole_routine */
     bool can_fuse; /* the formula has asked for maybe_fused */
 } Evaluation;
 
@@ -52,6 +53,12 @@ FORMULA Value call_routine(Evaluation *e, MathRoutine *routine, Value x) {
         e->arguments[0] = x;
     }
     return x;
+}
+
+/* For a formula that only returns this. Its loop then has no pass but the routine's. */
+FORMULA Value whole_routine(Evaluation *e, MathRoutine *routine) {
+    e->is_whole = true;
+    return call_routine(e, routine, e->x[0]);
 }
 
 FORMULA Value call_binary_routine(Evaluation *e, MathRoutine *routine, Value x, Value y) {

@@ -21,6 +21,18 @@ typedef struct FunctionRuns {
     bool streams;
 } FunctionRuns;
 
+typedef uint32_t Bfloat16Pair __attribute__((aligned(2), may_alias));
+
+/* Runs of bfloat16 as they lie, in whole cache lines. An input's value is its element's bits under
+ * its mask, joined with its constant. One of those two is zero. */
+typedef struct PairRuns {
+    Bfloat16Pair *output;
+    const Bfloat16Pair *inputs[MAX_ARGUMENTS];
+    uint32_t masks[MAX_ARGUMENTS], constants[MAX_ARGUMENTS];
+    Value scalars[MAX_SCALARS];
+    int64_t count; /* of pairs */
+} PairRuns;
+
 /* It writes every NaN as the canonical one. */
 typedef void PlannedLoop(const FunctionRuns *runs, bool fused, MathLibrary library);
 
@@ -28,6 +40,7 @@ typedef struct FunctionLoops {
     unsigned flags;
     void (*native)(const FunctionRuns *runs);
     PlannedLoop *planned;
+    void (*native_on_pairs)(const PairRuns *runs); /* or NULL */
 } FunctionLoops;
 
 /* NULL if the function has none for this value type. */

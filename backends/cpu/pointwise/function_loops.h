@@ -149,12 +149,6 @@ void VARIANT(map_routine_natively)(MathRoutine *routine, const FunctionRuns *run
 void VARIANT(map_routine_as_planned)(MathRoutine *routine, const FunctionRuns *runs,
                                      MathLibrary library);
 
-SPECIALISED MathRoutine *first_routine(FunctionFormula *formula) {
-    Evaluation e = {0};
-    formula(&e);
-    return e.routine;
-}
-
 SPECIALISED bool has_planned_loop(unsigned flags) {
     return !is_value_type(TN_INT64) && !(flags & (GIVES_BOOL | INTEGERS_ONLY));
 }
@@ -178,12 +172,13 @@ SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, 
                                 int scalars, unsigned flags, const FunctionRuns *runs) {
     const bool is_common_build = VECTOR_FUSES && sizeof(Value) == sizeof(float);
     if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && !is_value_type(TN_INT64))) return;
-    if (flags & ONLY_MATH)
-        VARIANT(map_routine_natively)(first_routine(formula), runs);
+    const LoopForm form = {inputs, .is_native = true, .fused = true};
+    if (flags & ONLY_MATH || dry_run(formula, form, 0).is_whole)
+        VARIANT(map_routine_natively)(dry_run(formula, form, 0).routine, runs);
     else if (flags & RARE && !is_common_build && has_planned_loop(flags))
         borrow_planned_loop(planned, inputs, scalars, *runs);
     else
-        apply(formula, (LoopForm){inputs, .is_native = true, .fused = true}, MATH_SLEEF, *runs);
+        apply(formula, form, MATH_SLEEF, *runs);
 }
 
 SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsigned flags,
@@ -191,11 +186,44 @@ SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsig
     if (!has_planned_loop(flags)) return;
     const LoopForm fusing = {arguments, .fused = true}, unfused = {arguments, .fused = false};
     if (flags & ONLY_MATH)
-        VARIANT(map_routine_as_planned)(first_routine(formula), runs, library);
+        VARIANT(map_routine_as_planned)(dry_run(formula, fusing, 0).routine, runs, library);
     else if (!fused && dry_run(formula, unfused, 0).can_fuse)
         apply(formula, unfused, library, *runs);
     else
         apply(formula, fusing, library, *runs);
+}
+
+/* A common function that calls no math routine waits for memory, unless it has to convert. */
+#define HAS_PAIRS_LOOP(flags)                                                                      \
+    (VECTOR_FUSES && VALUE_DTYPE == TN_FLOAT32 && !((flags) & ~ROUNDS_ONCE))
+
+/* The result for the bfloat16 that lies `shift` bits up in word `i`, in its place in the word. */
+SPECIALISED uint32_t half_of_pair(FunctionFormula *formula, int inputs, const PairRuns *runs,
+                                  int64_t i, int shift) {
+    Evaluation e = {.is_native = true, .fused = true};
+#pragma GCC unroll 8
+    for (int k = 0; k < inputs; k++)
+        e.x[k] = (Value)float_of_bits((runs->inputs[k][i] << (16 - shift) & runs->masks[k]) |
+                                      runs->constants[k]);
+#pragma GCC unroll 8
+    for (int k = 0; k < MAX_SCALARS; k++)
+        e.x[inputs + k] = runs->scalars[k];
+    const float y = (float)formula(&e);
+    return (y != y ? 0x7fc0 : shift_nearest_even(bits_of_float(y), 16)) << shift;
+}
+
+/* A word's two bfloat16 become floats by a shift and a mask, with no shuffle among lanes. */
+SPECIALISED void apply_to_pairs(FunctionFormula *formula, int inputs, PairRuns runs) {
+    enum { WORDS = CACHE_LINE / sizeof(Bfloat16Pair) };
+    for (int64_t line = 0; line < runs.count; line += WORDS) {
+#pragma GCC unroll 8
+        for (int k = 0; k < inputs; k++)
+            __builtin_prefetch((const char *)(runs.inputs[k] + line) + PREFETCH_BYTES);
+#pragma omp simd
+        for (int64_t i = line; i < line + WORDS; i++)
+            runs.output[i] = half_of_pair(formula, inputs, &runs, i, 0) |
+                             half_of_pair(formula, inputs, &runs, i, 16);
+    }
 }
 
 #define DEFINE_KERNELS(name, inputs, scalars, flags)                                               \
@@ -206,5 +234,10 @@ SPECIALISED void apply_as_planned(FunctionFormula *formula, int arguments, unsig
     static void name##_natively(const FunctionRuns *runs) {                                        \
         apply_natively(name##_formula, name##_as_planned, inputs, scalars, flags, runs);           \
     }                                                                                              \
-    const FunctionLoops VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned};
+    static inline void name##_on_pairs(const PairRuns *runs) {                                     \
+        if (HAS_PAIRS_LOOP(flags)) apply_to_pairs(name##_formula, inputs, *runs);                  \
+    }                                                                                              \
+    const FunctionLoops VARIANT(name##_kernels) = {flags, name##_natively, name##_as_planned,      \
+                                                   HAS_PAIRS_LOOP(flags) ? name##_on_pairs         \
+                                                                         : NULL};
 FUNCTION_ROWS(DEFINE_KERNELS)

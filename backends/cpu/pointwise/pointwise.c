@@ -107,12 +107,46 @@ static void map_pieces(const PointwiseJob *job, const Tile *tile) {
     }
 }
 
+/* Whether every operand is a constant, or dense bfloat16 in rows of whole cache lines. */
+static bool lies_in_pairs(const PointwiseJob *job, const Tile *tile) {
+    const Loop *loop = &job->problem->loop;
+    bool fits = job->kernels->native_on_pairs && tile->count % line_length(TN_BFLOAT16) == 0;
+    for (int i = 0; fits && i < loop->operand_count; i++) {
+        const Operand *operand = &loop->operands[i];
+        fits = !operand->data ||
+               (operand->dtype == TN_BFLOAT16 && operand->strides[0] == dtype_size(TN_BFLOAT16));
+    }
+    return fits;
+}
+
+static void map_pairs(const PointwiseJob *job, const Tile *tile) {
+    const Pointwise *problem = job->problem;
+    const Loop *loop = &problem->loop;
+    PairRuns runs = {.count = tile->count / 2};
+    for (int i = 0; i < MAX_SCALARS; i++)
+        runs.scalars[i] = SCALAR_VALUE(problem->scalars[i]);
+    for (TilePiece piece = {0}; piece.row < tile->rows; piece.row++) {
+        runs.output = (Bfloat16Pair *)piece_data(loop, 0, tile, piece);
+        for (int k = 0; k + 1 < loop->operand_count; k++) {
+            const bool is_constant = !loop->operands[k + 1].data;
+            runs.inputs[k] =
+                (const Bfloat16Pair *)piece_data(loop, is_constant ? 0 : k + 1, tile, piece);
+            runs.masks[k] = is_constant ? 0 : 0xffff0000;
+            if (is_constant)
+                runs.constants[k] = bits_of_float((float)SCALAR_VALUE(problem->constants[k]));
+        }
+        job->kernels->native_on_pairs(&runs);
+    }
+}
+
 static void map_tile(const void *context, const Tile *tile) {
     const PointwiseJob *job = context;
     /* Gathering short rows into a run pays only if later runs can use it again. */
     const bool gathers = tile->count <= SHORT_ROW && tile->rows * tile->count > RUN;
     if (!gathers && needs_no_buffers(job))
         map_rows_in_place(job, tile);
+    else if (is_value_type(TN_FLOAT32) && !gathers && lies_in_pairs(job, tile))
+        map_pairs(job, tile);
     else
         map_pieces(job, tile);
     finish_streaming(job->streams);
