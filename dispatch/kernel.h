@@ -18,6 +18,7 @@ typedef enum Family {
     FAMILY_BATCH_NORM,          /* BatchNorm */
     FAMILY_BATCH_NORM_BACKWARD, /* BatchNorm */
     FAMILY_GEMM,                /* Gemm */
+    FAMILY_GROUPED_GEMM,        /* GroupedGemm */
     FAMILY_SCALED_GEMM,         /* ScaledGemm */
     FAMILY_ROWWISE,             /* Rowwise */
     FAMILY_AFFINE_GRADIENTS,    /* Rowwise: a norm's backward op, for its weight and bias */

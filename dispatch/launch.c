@@ -58,7 +58,8 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
 
 static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
     const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER &&
-                          family != FAMILY_LOOKUP && family != FAMILY_SORT && family != FAMILY_PICK;
+                          family != FAMILY_LOOKUP && family != FAMILY_TRIANGLE &&
+                          family != FAMILY_SORT && family != FAMILY_PICK;
     tn_plan plan = {0};
     if (planning->layout) export_plan(&plan, planning->layout, &planning->plan);
     const bool calls_library = planning->library.call.library;

@@ -42,6 +42,7 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_POOL] = &pool_planner,
     [FAMILY_GATHER] = &gather_planner,
     [FAMILY_LOOKUP] = &lookup_planner,
+    [FAMILY_TRIANGLE] = &gather_planner,
     [FAMILY_SCATTER] = &scatter_planner,
     [FAMILY_SEQUENCE] = &sequence_planner,
 };

@@ -15,3 +15,9 @@ static inline bool imitates_gpu(const Call *call) {
     return (call->device.type == TN_DEVICE_SIM && !is_portable(call)) ||
            (call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_TORCH);
 }
+
+/* With no plan, and with the usual accumulators. */
+static inline bool is_native_on_gpu(const Call *call) {
+    return call->device.type == TN_DEVICE_CUDA && call->settings->profile == PROFILE_NATIVE &&
+           call->settings->accumulator == ACCUMULATE_AUTO && !call->context->plan;
+}

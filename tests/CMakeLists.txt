@@ -10,7 +10,7 @@ set(backend_suites
   resample
   cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
-  rowwise scatter sort training transcendental)
+  rowwise scatter shortcuts sort training transcendental)
 
 set(sources allocation conv_plans exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")

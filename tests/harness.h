@@ -126,6 +126,7 @@ void add_resample_tests(TCase *tests);
 void add_rowwise_tests(TCase *tests);
 void add_scaled_gemm_tests(TCase *tests);
 void add_scatter_tests(TCase *tests);
+void add_shortcuts_tests(TCase *tests);
 void add_sort_tests(TCase *tests);
 void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);

@@ -47,6 +47,7 @@ static const struct {
     {"resample", add_resample_tests},
     {"rowwise", add_rowwise_tests},
     {"scatter", add_scatter_tests},
+    {"shortcuts", add_shortcuts_tests},
     {"sort", add_sort_tests},
     {"streams", add_streams_tests},
     {"op_table", add_op_table_tests},

@@ -14,7 +14,7 @@ typedef struct Probe {
     const char *op;
     ProbeTensor tensors[MOST_TENSORS];
     const char *argument, *value;
-    const char *more[2][2]; /* further arguments and values */
+    const char *more[4][2]; /* further arguments and values */
     Layout layout;
     bool is_exact; /* its inputs are small integers, and no correct kernel rounds their sums */
     bool is_large; /* only the GPU has kernels that need it */
@@ -76,6 +76,11 @@ static const Probe probes[] = {
      "out_dtype",
      "float32",
      .is_exact = true},
+    {"_grouped_mm",
+     {{"input", .dims = {2, {5, 8}}},
+      {"mat2", .dims = {3, {1, 8, 16}}},
+      {"offs", {1, {1}}, TN_INT32}},
+     .is_exact = true},
     {"conv2d",
      {{"input", .dims = {4, {2, 3, 9, 9}}}, {"weight", .dims = {4, {4, 3, 3, 3}}}},
      .layout = DENSE},
@@ -90,6 +95,16 @@ static const Probe probes[] = {
      "2",
      .is_exact = true},
     {"avg_pool2d", {{"input", .dims = {4, {2, 3, 8, 8}}}}, "kernel_size", "2", .is_exact = true},
+    {"avg_pool2d_backward",
+     {{"grad_output", .dims = {4, {2, 11, 4, 4}}}, {"input", .dims = {4, {2, 11, 8, 8}}}},
+     "kernel_size",
+     "2",
+     {{"stride", "2"}, {"padding", "0"}, {"ceil_mode", "false"}, {"count_include_pad", "true"}},
+     .is_exact = true},
+    {"triu", {{"input", .dims = {3, {2, 9, 12}}}}, "diagonal", "1", .is_exact = true},
+    {"mse_loss",
+     {{"input", .dims = {1, {9999}}}, {"target", .dims = {1, {9999}}}},
+     .layout = DENSE},
     {"embedding",
      {{"input", {1, {20}}, TN_INT64}, {"weight", .dims = {2, {3, 7}}}},
      .is_exact = true},
@@ -115,10 +130,11 @@ static const Probe probes[] = {
 
 static tn_tensor *draw_tensor(const Probe *probe, const ProbeTensor *tensor, tn_dtype dtype) {
     const tn_ints shape = ints_of(&tensor->dims);
-    const bool is_positive = tensor->dtype == TN_INT64 || strcmp(tensor->name, "running_var") == 0;
+    const bool is_positive = tensor->dtype == TN_INT64 || tensor->dtype == TN_INT32 ||
+                             strcmp(tensor->name, "running_var") == 0;
     double *values = values_of(random_tensor(shape, TN_FLOAT64, DENSE, is_positive ? 0.25 : -2, 2));
     for (int64_t i = 0; probe->is_exact && i < count_of(shape); i++)
-        values[i] = round(values[i]);
+        values[i] = tensor->dtype == TN_INT32 ? ceil(values[i]) : round(values[i]);
     return filled(guarded(shape, tensor->dtype ? tensor->dtype : dtype, probe->layout), values);
 }
 

@@ -1,4 +1,4 @@
-target_sources(tenon_core PRIVATE backend.c index/keys.c sort.c walk.c
+target_sources(tenon_core PRIVATE backend.c index/keys.c index/triangle.c sort.c walk.c
   ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
 
 set(common_sources
@@ -13,7 +13,7 @@ set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c
   batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
-  conv_subpixel.c pool/backward.c
+  conv_subpixel.c pool/backward.c pool/planes.c
   interpolate/interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)

@@ -1,5 +1,6 @@
 /* The CPU's own kernels, for one instruction set. */
 #include "backends/cpu/builds.h"
+#include "backends/cpu/index/triangle.h"
 #include "backends/cpu/sort.h"
 
 DECLARE_BUILDS(cpu_copy);
@@ -91,6 +92,8 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
          .run = {IN_FLOATS(cpu_scatter_elements), IN_INT64(cpu_scatter_elements)},
          .supports = BUILD(scatter_needs_no_sort, float32)},
         {{"scatter", "any scatter"}, .run = {IN_FLOATS(cpu_scatter), IN_INT64(cpu_scatter)}}),
+    [FAMILY_TRIANGLE] = KERNEL_LIST(
+        {{"triangle", "any tril or triu"}, .run = {.int64 = cpu_triangle}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {IN_FLOAT64(cpu_sequence)}}),
 }};

@@ -20,7 +20,7 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 set(common_sources common/function_table.c native/pool.cu native/reduce.cu native/scan.cu
-  native/scatter.cu)
+  native/scatter.cu native/scatter_lines.cu)
 list(APPEND common_sources native/cast.cu native/histogram.cu)
 set(floating_sources ${common_sources}
   native/affine_gradients.cu native/interpolate.cu
@@ -34,11 +34,12 @@ foreach(value_type float32 float64 int64)
 endforeach()
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
   common/clusters.cu native/batch_norm_resident.cu native/batch_norm_small.cu
-  native/batch_norm_tiled.cu native/gemm_wmma.cu native/rowwise_resident.cu)
+  native/batch_norm_tiled.cu native/gemm_wmma.cu native/pool_gradients.cu native/rowwise_resident.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}
   native/sequence.cu)
 tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions}
-  native/copy.cu native/gather.cu native/keys.cu native/sort.cu)
+  common/alarm.cu native/copy.cu native/gather.cu native/keys.cu native/sort.cu native/triangle.cu
+  vendor/cublas_grouped.cu)
 tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 

@@ -12,9 +12,9 @@ TN_BEGIN_DECLS
 extern const Backend cuda_backend, cuda_executor;
 
 /* native/ */
-Kernel cuda_copy, cuda_gather, cuda_sequence;
+Kernel cuda_copy, cuda_gather, cuda_triangle, cuda_sequence;
 Kernel cuda_cast_float32, cuda_cast_float64, cuda_cast_int64;
-Kernel cuda_pointwise_float32, cuda_pointwise_float64, cuda_pointwise_int64;
+Kernel cuda_pointwise_float32, cuda_pointwise_float64, cuda_pointwise_int64, cuda_pointwise_sum;
 Kernel cuda_reduce_float32, cuda_reduce_float64, cuda_reduce_int64;
 Kernel cuda_batch_norm_float32, cuda_batch_norm_float64;
 Kernel cuda_tiled_batch_norm, cuda_small_batch_norm, cuda_resident_batch_norm;
@@ -26,13 +26,15 @@ Kernel cuda_interpolate_float32, cuda_interpolate_float64;
 Kernel cuda_nll_float32, cuda_nll_float64, cuda_step_float32, cuda_step_float64;
 Kernel cuda_scan_float32, cuda_scan_float64, cuda_scan_int64;
 Kernel cuda_lookup, cuda_scatter_float32, cuda_scatter_float64, cuda_scatter_int64;
+Kernel cuda_scatter_lines_float32, cuda_scatter_lines_float64, cuda_scatter_lines_int64;
 Kernel cuda_sort, cuda_pick, cuda_linspace;
 Kernel cuda_histogram_float32, cuda_histogram_float64, cuda_histogram_int64;
 Kernel cuda_conv_float32, cuda_conv_float64;
-Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64;
+Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64, cuda_pool_gradients;
 bool batch_norm_suits_tiles(const void *problem);
 bool batch_norm_is_small(const void *problem);
-KernelPredicate channels_can_reside, rows_can_reside;
+KernelPredicate channels_can_reside, rows_can_reside, suits_pool_gradients;
+KernelPredicate lines_fit_shared_memory, lines_are_short_or_many;
 bool has_room_for_four_stages(const Launch *launch);
 
 /* replay/ */
@@ -46,6 +48,7 @@ Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
 Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 
 /* vendor/ */
+Kernel cublas_grouped_gemm;
 Kernel cublas_gemm, cublas_int8_gemm, cublas_scaled_gemm, cudnn_batch_norm, cudnn_conv;
 
 static inline bool has_tf32_and_bfloat16(const Launch *launch) {

@@ -81,6 +81,11 @@ static tn_status run_cublas(Launch *launch, const void *problem) {
     return cublas_gemm(launch, problem);
 }
 
+static tn_status run_grouped_cublas(Launch *launch, const void *problem) {
+    TRY(check_gemm(launch, &((const GroupedGemm *)problem)->gemm, false));
+    return cublas_grouped_gemm(launch, problem);
+}
+
 /* Batch norm and convolution. */
 
 #ifndef TENON_HAS_CUDNN
@@ -211,11 +216,16 @@ static const KernelEntry conv_kernels[] = {
      .run = {.float32 = cuda_resident_rows}, .supports = rows_can_reside}
 
 static const KernelEntry pool_kernels[] = {
+    {{"pool_gradients", "the native gradients of 1-D and 2-D pooling, in float32"},
+     .run = {.float32 = cuda_pool_gradients}, .supports = suits_pool_gradients},
     {{"pool", "any pooling"}, .run = {IN_ALL_TYPES(cuda_pool)}},
     END_OF_KERNELS,
 };
 
 static const KernelEntry scatter_kernels[] = {
+    {{"scatter_lines", "natively adds single elements to lines that fit shared memory"},
+     .run = {IN_ALL_TYPES(cuda_scatter_lines)}, .supports = lines_fit_shared_memory,
+     .is_default = lines_are_short_or_many},
     {{"scatter", "any scatter"}, .run = {IN_ALL_TYPES(cuda_scatter)}},
     END_OF_KERNELS,
 };
@@ -228,6 +238,9 @@ const Backend cuda_backend = {"cuda", .families = {
          .run = {IN_ALL_TYPES(cuda_cast)}}),
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "any elementwise function"}, .run = {IN_ALL_TYPES(cuda_pointwise)}}),
+    [FAMILY_POINTWISE_SUM] = KERNEL_LIST(
+        {{"pointwise_sum", "the sum or the mean of a loss's terms, in float32"},
+         .run = {.float32 = cuda_pointwise_sum}}),
     [FAMILY_REDUCE] = KERNEL_LIST(
         {{"reduce", "any reduction"}, .run = {IN_ALL_TYPES(cuda_reduce)}}),
     [FAMILY_BATCH_NORM] = batch_norm_kernels,
@@ -235,6 +248,9 @@ const Backend cuda_backend = {"cuda", .families = {
         {{"batch_norm_backward", "any batch norm's gradients"},
          .run = {IN_FLOATS(cuda_batch_norm_backward)}}),
     [FAMILY_GEMM] = gemm_kernels,
+    [FAMILY_GROUPED_GEMM] = KERNEL_LIST(
+        {{"grouped_gemm_cublas", "native 16-bit matmuls of groups of rows"},
+         .run = {.float32 = run_grouped_cublas}}),
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(
         RESIDENT_ROWS,
@@ -268,6 +284,8 @@ const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_LOOKUP] = KERNEL_LIST(
         {{"lookup", "any indices of single elements"}, .run = {.int64 = cuda_lookup}}),
     [FAMILY_SCATTER] = scatter_kernels,
+    [FAMILY_TRIANGLE] = KERNEL_LIST(
+        {{"triangle", "any tril or triu"}, .run = {.int64 = cuda_triangle}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {.float64 = cuda_sequence}}),
 }, .push_range = push_range, .pop_range = pop_range};

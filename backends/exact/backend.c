@@ -1,4 +1,5 @@
 /* The exact device's registry. */
+#include "backends/cpu/index/triangle.h"
 #include "backends/cpu/sort.h"
 #include "backends/exact/kernels.h"
 
@@ -73,6 +74,8 @@ const Backend exact_backend = {"mpfr", .families = {
     [FAMILY_SCATTER] = KERNEL_LIST(
         {{"scatter", "any scatter"},
          .run = {IN_FLOATS(exact_scatter), .int64 = cpu_scatter_scalar_int64}}),
+    [FAMILY_TRIANGLE] = KERNEL_LIST(
+        {{"triangle", "any tril or triu"}, .run = {.int64 = cpu_triangle}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
         {{"sequence", "ranges and random numbers"}, .run = {IN_FLOATS(exact_sequence)}}),
 }};

@@ -33,6 +33,7 @@ static Real sum_of_terms(Reader inputs, Term term) {
         switch (term) {
         case TERM_SQUARE: sum_add_product(&sum, x, x); break;
         case TERM_MAGNITUDE: sum_add(&sum, fabs(x)); break;
+        case TERM_ALL_BYTES: /* only integers have it */
         case TERM_NONZERO: sum_add(&sum, x != 0); break;
         case TERM_ITSELF: sum_add(&sum, x); break;
         case TERM_OPPOSITE: sum_add(&sum, -x); break;

@@ -2,6 +2,7 @@
 #include "dispatch/op_table.h"
 #include "ops/gemm/matmul.h"
 #include "ops/gemm/plan.h"
+#include "ops/gemm/problem.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
@@ -91,6 +92,30 @@ static tn_status multiply(Call *call, View result, const View *a, const View *b)
                                     : multiply_into_float32(call, &into, a, b);
 }
 
+static Matrix matrix_of(const View *view) {
+    const int rank = view->shape.rank;
+    return (Matrix){view_data(view), view->dtype, rank == 3 ? view->strides[0] : 0,
+                    view->strides[rank - 2], view->strides[rank - 1]};
+}
+
+/* Whether a GroupedGemm can describe these. */
+static bool is_grouped_gemm(const Gemm *gemm, const View *results, const int32_t *ends) {
+    const Matrix *a = &gemm->a, *b = &gemm->b;
+    const bool b_has_rows = is_row_major(b, gemm->n);
+    const int64_t strides = a->row_stride | b->batch_stride | gemm->n | gemm->k |
+                            (b_has_rows ? b->row_stride : b->column_stride);
+    bool fits =
+        gemm->m > 0 && gemm->n > 0 && gemm->k > 0 && is_row_major(a, gemm->k) &&
+        (b_has_rows || (b->row_stride == 1 && b->column_stride >= gemm->k)) &&
+        results->dtype == a->dtype && view_is_dense_in(results, row_major(2)) &&
+        ((uintptr_t)a->data | (uintptr_t)b->data | (uintptr_t)(strides * dtype_size(a->dtype))) %
+                16 ==
+            0;
+    for (int64_t group = 1; group < gemm->batch; group++)
+        fits &= ends[group] >= ends[group - 1];
+    return fits;
+}
+
 /* What lies past the last group is zero, where PyTorch leaves it unset. */
 static tn_status multiply_groups(Call *call, const GroupedMmArgs *args, View results) {
     const Grouped a = {args->input->view, args->mat2->view.shape.rank == 2},
@@ -101,10 +126,20 @@ static tn_status multiply_groups(Call *call, const GroupedMmArgs *args, View res
     const int32_t *ends;
     int64_t furthest;
     TRY(read_ends(call, &ends, &furthest, args->offs, limit));
-    for (int64_t group = 0, begin = 0; group < tn_tensor_numel(args->offs); begin = ends[group++]) {
-        const View left = group_of(a, group, begin, ends[group]),
-                   right = group_of(b, group, begin, ends[group]);
-        TRY(multiply(call, group_of(c, group, begin, ends[group]), &left, &right));
+    const GroupedGemm whole = {{tn_tensor_numel(args->offs), furthest, size_from_end(&b.view, 1),
+                                size_from_end(&a.view, 1), matrix_of(&a.view), matrix_of(&b.view),
+                                .output = view_data(&results), .output_dtype = results.dtype,
+                                .alpha = 1},
+                               ends};
+    if (b.view.shape.rank == 3 && multiplies_groups_at_once(call, results.dtype) &&
+        is_grouped_gemm(&whole.gemm, &results, ends)) {
+        TRY(call_kernel(call, FAMILY_GROUPED_GEMM, TN_FLOAT32, &whole));
+    } else {
+        for (int64_t group = 0, begin = 0; group < whole.gemm.batch; begin = ends[group++]) {
+            const View left = group_of(a, group, begin, ends[group]),
+                       right = group_of(b, group, begin, ends[group]);
+            TRY(multiply(call, group_of(c, group, begin, ends[group]), &left, &right));
+        }
     }
     if (results.shape.rank == 3) return TN_OK;
     const View rest = group_of(c, 0, furthest, limit);

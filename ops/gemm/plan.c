@@ -205,6 +205,10 @@ bool rounds_lone_beta(const Call *call) {
     return imitates_cpu(call) || imitates_gpu(call);
 }
 
+bool multiplies_groups_at_once(const Call *call, tn_dtype dtype) {
+    return is_native_on_gpu(call) && is_16_bit_float(dtype) && call->settings->gemm != GEMM_WMMA;
+}
+
 /* On an H100, PyTorch runs CUTLASS's grouped kernel (native/cuda/GroupMM.cu), which never splits K.
  */
 bool groups_sum_in_one_chain(const Call *call, tn_dtype dtype) {

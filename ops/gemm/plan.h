@@ -77,6 +77,9 @@ const tn_claim *onednn_rounding_rule(const struct EmulationTarget *target, tn_dt
 
 /* The front end asks this where K is 0: whether beta is first rounded to the result's dtype. */
 bool rounds_lone_beta(const struct Call *call);
+/* Whether _grouped_mm may give all its groups to one kernel. */
+bool multiplies_groups_at_once(const struct Call *call, tn_dtype dtype);
+
 /* _grouped_mm asks this: whether each group's sums are one chain of tensor-core steps, as `mma`'s
  * are, and not a matmul's. */
 bool groups_sum_in_one_chain(const struct Call *call, tn_dtype dtype);

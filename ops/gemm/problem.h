@@ -28,6 +28,13 @@ typedef struct Gemm {
     BiasShape bias_shape;
 } Gemm;
 
+/* One matrix a, whose rows fall into groups, times a matrix b for each group. The rows of a, and
+ * the matrices of b and their lines, all start on 16 bytes, as do those of the output. */
+typedef struct GroupedGemm {
+    Gemm gemm;           /* `batch` counts the groups, and `m` all their rows; a is row-major */
+    const int32_t *ends; /* of each group's rows, ascending, in the host's memory */
+} GroupedGemm;
+
 /* Whether a or b, which has this many columns, is row-major rather than column-major. */
 FORMULA bool is_row_major(const Matrix *matrix, int64_t columns) {
     return matrix->column_stride == 1 && matrix->row_stride >= columns;

@@ -22,6 +22,23 @@ FORMULA void store_key(const Lookup *lookup, int64_t *key, int64_t index, int64_
     *key = place < 0 || start < 0 ? (int64_t)NO_KEY : start + origin + place * lookup->stride;
 }
 
+/* The key of a scatter's entry, which lies in this block. */
+FORMULA int64_t key_of(const Scatter *scatter, int64_t block, int64_t entry) {
+    const Indices *indices = &scatter->indices;
+    const int64_t place = resolved_index(indices->rule, indices->values[entry], indices->size);
+    return place == NO_KEY ? place : block * indices->size + place;
+}
+
+/* A line is one block of one outer position. This says whether passing whole lines of single
+ * elements through a buffer would do, and would cost less than sorting the keys. */
+FORMULA bool suits_lines(const Scatter *scatter) {
+    enum { MOST_ELEMENTS_PER_KEY = 32 };
+    const bool only_adds = scatter->op == SCATTER_SUM && !scatter->excludes_input &&
+                           scatter->scale == 1 && !scatter->scales_by_frequency;
+    return scatter->inner == 1 && scatter->size / MOST_ELEMENTS_PER_KEY <= scatter->count &&
+           scatter->skipped_key == NO_KEY && (scatter->op == SCATTER_ASSIGN || only_adds);
+}
+
 /* The entries of a scatter that share a key, in the source's order. */
 typedef struct KeyGroup {
     int64_t key, count;
@@ -73,4 +90,17 @@ FORMULA int64_t output_elements(const Scatter *scatter) {
 
 FORMULA int64_t output_bytes(const Scatter *scatter) {
     return output_elements(scatter) * dtype_size(scatter->dtype);
+}
+
+typedef struct ByteRange {
+    int64_t begin, end;
+} ByteRange;
+
+/* What a triangle keeps of this row of a matrix. */
+FORMULA ByteRange kept_bytes(const Triangle *triangle, int64_t row) {
+    const int64_t edge = row + triangle->diagonal + !triangle->is_upper,
+                  offset = clamp_i64(edge, 0, triangle->columns) * triangle->element_bytes;
+    const ByteRange upper = {offset, triangle->columns * triangle->element_bytes},
+                    lower = {0, offset};
+    return triangle->is_upper ? upper : lower;
 }

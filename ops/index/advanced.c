@@ -30,12 +30,16 @@ static tn_status find_positions(Call *call, View *positions, View mask) {
                   call->device));
 
     TRY(call_temporary(call, positions, &SHAPE(count + 1), row_major(1), TN_INT64));
-    Scatter scatter = scatter_of(SCATTER_ASSIGN, CALLER_SCATTER,
-                                 slicing_of(&positions->shape, 0, 1), &(*ranks)->view);
+    Scatter scatter =
+        scatter_of(SCATTER_ASSIGN, CALLER_SCATTER, slicing_of(&positions->shape, 0, 1));
     scatter.traits.has_one_value = true; /* but for the place that is dropped, so nothing races */
-    TRY(launch_scatter(
-        call, scatter,
-        (ScatterOperands){positions, NULL, row_major(1), (*every_position)->view, row_major(1)}));
+    TRY(launch_scatter(call, scatter,
+                       (ScatterOperands){positions,
+                                         NULL,
+                                         row_major(1),
+                                         (*every_position)->view,
+                                         row_major(1),
+                                         {(*ranks)->view, INDEX_STRICT, .are_valid = true}}));
     view_narrow(positions, 0, 1, count);
     return TN_OK;
 }
@@ -46,7 +50,7 @@ typedef struct Selection {
     int count;
     bool is_indexed[MAX_DIMS]; /* by the tensor's dim */
     Slicing slicing;
-    View keys;
+    Keys keys;
     Shape shape; /* of the selected elements */
 } Selection;
 
@@ -150,7 +154,7 @@ static tn_status define_index(Call *call, const void *arguments) {
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&selection.shape, input->dtype, row_major(selection.shape.rank),
                                  NEEDS_DENSE}));
-    return gather_slices(call, &output, *input, selection.slicing, &selection.keys);
+    return gather_slices(call, &output, *input, selection.slicing, selection.keys);
 }
 
 static tn_cost index_cost(const FinishedCall *call) {
@@ -218,8 +222,8 @@ static bool is_permuted(const View *view) {
 /* PyTorch's CPU goes through the dims in the order in which its operands lie in memory. */
 static bool may_be_reordered(const Selection *selection, const View *input, const View *values) {
     int long_dims = 0;
-    for (int dim = 0; dim < selection->keys.shape.rank; dim++)
-        long_dims += selection->keys.shape.sizes[dim] > 1;
+    for (int dim = 0; dim < selection->keys.view.shape.rank; dim++)
+        long_dims += selection->keys.view.shape.sizes[dim] > 1;
     bool permuted = is_permuted(input) || is_permuted(values);
     for (int i = 0; i < selection->count; i++)
         permuted |= is_permuted(&selection->dims[i].index);
@@ -237,14 +241,14 @@ static tn_status define_index_put(Call *call, const void *arguments) {
         return FAIL(TN_ERROR_SHAPE, "'values' is %s, which does not broadcast to the selected %s",
                     view_text(values).chars, ints_text(shape_ints(&selection.shape)).chars);
     Scatter scatter = scatter_of(args->accumulate ? SCATTER_SUM : SCATTER_ASSIGN, CALLER_INDEX_PUT,
-                                 selection.slicing, &selection.keys);
+                                 selection.slicing);
     scatter.traits.has_one_value = view_numel(values) == 1;
     scatter.traits.may_be_reordered = may_be_reordered(&selection, input, values);
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&input->shape, input->dtype, stride_order_of(input), TAKES_ANY}));
     return launch_scatter(call, scatter,
                           (ScatterOperands){&output, input, selection.slicing.order, source,
-                                            row_major(source.shape.rank)});
+                                            row_major(source.shape.rank), selection.keys});
 }
 
 static void draw_index_put(const Sampler *s) {

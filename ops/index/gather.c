@@ -16,15 +16,9 @@ static tn_status run_gather(Call *call, const View *source, int dim, View indice
     if (view_numel(&output) == 0) return TN_OK;
 
     const Slicing slicing = slicing_of(&source->shape, dim, dim + 1);
-    Gather gather = {slicing.outer,
-                     slicing.inner * dtype_size(source->dtype),
-                     {.count = view_numel(&indices), .size = slicing.size},
-                     .output = view_data(&output)};
-    TRY(dense_data(call, &gather.source, *source, slicing.order));
     TRY(ensure_dtype(call, &indices, TN_INT64));
     TRY(ensure_dense(call, &indices, row_major(indices.shape.rank)));
-    gather.indices.values = (const int64_t *)view_data(&indices);
-    return call_kernel(call, FAMILY_GATHER, TN_INT64, &gather);
+    return gather_slices(call, &output, *source, slicing, (Keys){indices, .rule = INDEX_STRICT});
 }
 
 typedef struct SelectArgs {

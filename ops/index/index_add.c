@@ -6,7 +6,7 @@
 #include <math.h>
 #include <tenon/indexing.h>
 
-static tn_status find_slice_keys(Call *call, View *keys, const View *index, int64_t size) {
+static tn_status find_slice_keys(Call *call, Keys *keys, const View *index, int64_t size) {
     TRY(require_indices(index));
     return find_keys(call, keys, &index->shape, &(IndexedDim){*index, size, 1, INDEX_STRICT}, 1);
 }
@@ -47,18 +47,19 @@ static tn_status scatter_slices(Call *call, const IndexAddArgs *args, ScatterOp 
     TRY(wrap_dim(&dim, args->dim, &input->shape));
     TRY(check_slices(input, dim, index, source));
     const Slicing slicing = slicing_of(&input->shape, dim, dim + 1);
-    View keys, output;
+    Keys keys;
+    View output;
     TRY(find_slice_keys(call, &keys, index, slicing.size));
-    Scatter scatter = scatter_of(op, CALLER_INDEX_ADD, slicing, &keys);
+    Scatter scatter = scatter_of(op, CALLER_INDEX_ADD, slicing);
     scatter.scale = scale;
     scatter.traits.is_vector = rank <= 1;
     scatter.traits.could_be_scatter =
         rank > 1 && (dim == 0 || dim == rank - 1) && scale == 1 && index->dtype == TN_INT64;
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&input->shape, input->dtype, slicing.order, TAKES_ANY}));
-    return launch_scatter(
-        call, scatter,
-        (ScatterOperands){&output, input, slicing.order, *source, row_major(source->shape.rank)});
+    return launch_scatter(call, scatter,
+                          (ScatterOperands){&output, input, slicing.order, *source,
+                                            row_major(source->shape.rank), keys});
 }
 
 static tn_status define_index_add(Call *call, const void *arguments) {
@@ -151,15 +152,17 @@ static tn_status define_embedding_backward(Call *call, const void *arguments) {
     const Shape shape = SHAPE(args->num_weights, size_from_end(gradient, 1));
     TRY(shape_check(&shape));
     const Slicing slicing = slicing_of(&shape, 0, 1);
-    View keys, output;
+    Keys keys;
+    View output;
     TRY(find_slice_keys(call, &keys, indices, slicing.size));
-    Scatter scatter = scatter_of(SCATTER_SUM, CALLER_EMBEDDING, slicing, &keys);
+    Scatter scatter = scatter_of(SCATTER_SUM, CALLER_EMBEDDING, slicing);
     scatter.skipped_key = args->padding_idx;
     scatter.scales_by_frequency = args->scale_grad_by_freq;
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&shape, gradient->dtype, slicing.order, TAKES_STRIDES}));
     return launch_scatter(
-        call, scatter, (ScatterOperands){&output, NULL, slicing.order, *gradient, row_major(rank)});
+        call, scatter,
+        (ScatterOperands){&output, NULL, slicing.order, *gradient, row_major(rank), keys});
 }
 
 static void draw_embedding_backward(const Sampler *s) {

@@ -24,6 +24,11 @@ static tn_status ensure_dense_indices(Call *call, View *index) {
     return ensure_dense(call, index, stride_order_of(index));
 }
 
+/* A kernel's output is the call's first result, or a temporary. */
+static bool hides_output(const Call *call) {
+    return !*call->slots[0] || is_new_result(call, 0);
+}
+
 tn_status launch_lookup(Call *call, LookupResult result, const View *output, IndexedDim dim,
                         const View *origin) {
     if (view_numel(output) == 0) return TN_OK;
@@ -32,7 +37,7 @@ tn_status launch_lookup(Call *call, LookupResult result, const View *output, Ind
     const bool may_be_refused = dim.rule == INDEX_STRICT || dim.rule == INDEX_FROM_END;
     Lookup lookup = {result,
                      {(const int64_t *)view_data(&dim.index), view_numel(&dim.index), dim.size,
-                      dim.rule, !may_be_refused},
+                      dim.rule, !may_be_refused, result != LOOKUP_ELEMENTS || hides_output(call)},
                      .stride = dim.stride,
                      .was_expanded_int32 = was_expanded_int32};
     loop_build(&lookup.loop, &output->shape, stride_order_of(output),
@@ -40,10 +45,40 @@ tn_status launch_lookup(Call *call, LookupResult result, const View *output, Ind
     return call_kernel(call, FAMILY_LOOKUP, TN_INT64, &lookup);
 }
 
-tn_status find_keys(Call *call, View *keys, const Shape *shape, const IndexedDim *dims, int count) {
-    TRY(call_temporary(call, keys, shape, row_major(shape->rank), TN_INT64));
+static tn_status look_up_keys(Call *call, Keys *keys, const Shape *shape, const IndexedDim *dims,
+                              int count) {
+    *keys = (Keys){.rule = INDEX_STRICT, .are_valid = true};
+    TRY(call_temporary(call, &keys->view, shape, row_major(shape->rank), TN_INT64));
     for (int i = 0; i < count; i++)
-        TRY(launch_lookup(call, i ? LOOKUP_ADDED_KEYS : LOOKUP_KEYS, keys, dims[i], NULL));
+        TRY(launch_lookup(call, i ? LOOKUP_ADDED_KEYS : LOOKUP_KEYS, &keys->view, dims[i], NULL));
+    return TN_OK;
+}
+
+tn_status find_keys(Call *call, Keys *keys, const Shape *shape, const IndexedDim *dims, int count) {
+    const View *index = &dims->index;
+    const bool serves_as_keys = count == 1 && dims->stride == 1 && index->dtype == TN_INT64 &&
+                                (dims->rule == INDEX_STRICT || dims->rule == INDEX_FROM_END) &&
+                                same_shape(&index->shape, shape) &&
+                                view_is_dense_in(index, row_major(shape->rank));
+    if (!serves_as_keys) return look_up_keys(call, keys, shape, dims, count);
+    *keys = (Keys){*index, dims->rule, .are_valid = false};
+    return TN_OK;
+}
+
+/* The caller's own indices are checked and copied here if no kernel will run, or if the kernel
+ * would write over them. */
+static tn_status bind_keys(Call *call, Indices *indices, Keys keys, int64_t size,
+                           const View *output) {
+    if (!keys.are_valid && (view_numel(output) == 0 || views_overlap(&keys.view, output))) {
+        const IndexedDim dim = {keys.view, size, 1, keys.rule};
+        TRY(look_up_keys(call, &keys, &dim.index.shape, &dim, 1));
+    }
+    *indices = (Indices){(const int64_t *)view_data(&keys.view),
+                         view_numel(&keys.view),
+                         size,
+                         keys.rule,
+                         keys.are_valid,
+                         hides_output(call)};
     return TN_OK;
 }
 
@@ -53,26 +88,21 @@ Slicing slicing_of(const Shape *shape, int begin, int end) {
                      shape_span(shape, begin, end), shape_span(shape, end, shape->rank)};
 }
 
-tn_status gather_slices(Call *call, const View *output, View source, Slicing slicing,
-                        const View *keys) {
+tn_status gather_slices(Call *call, const View *output, View source, Slicing slicing, Keys keys) {
+    Gather gather = {slicing.outer, slicing.inner * dtype_size(source.dtype),
+                     .output = view_data(output)};
+    TRY(bind_keys(call, &gather.indices, keys, slicing.size, output));
     if (view_numel(output) == 0) return TN_OK;
-    Gather gather = {
-        slicing.outer,
-        slicing.inner * dtype_size(source.dtype),
-        {(const int64_t *)view_data(keys), view_numel(keys), slicing.size, .are_valid = true},
-        .output = view_data(output)};
     TRY(dense_data(call, &gather.source, source, slicing.order));
     return call_kernel(call, FAMILY_GATHER, TN_INT64, &gather);
 }
 
-Scatter scatter_of(ScatterOp op, ScatterCaller caller, Slicing slicing, const View *keys) {
+Scatter scatter_of(ScatterOp op, ScatterCaller caller, Slicing slicing) {
     return (Scatter){op,
                      .outer = slicing.outer,
                      .size = slicing.size,
-                     .count = view_numel(keys),
                      .inner = slicing.inner,
                      .blocks = 1,
-                     .keys = (const int64_t *)view_data(keys),
                      .skipped_key = NO_KEY,
                      .scale = 1,
                      .traits = {caller, .slice = slicing.inner}};
@@ -93,8 +123,10 @@ static tn_status ensure_apart(Call *call, View *source, DimOrder order, const Vi
 
 tn_status launch_scatter(Call *call, Scatter scatter, ScatterOperands operands) {
     const View *output = operands.output;
-    if (view_numel(output) == 0) return TN_OK;
+    scatter.count = view_numel(&operands.keys.view);
     if (scatter.count == 0) return keep_input(call, output, operands.input);
+    TRY(bind_keys(call, &scatter.indices, operands.keys, scatter.size / scatter.blocks, output));
+    if (view_numel(output) == 0) return TN_OK;
 
     View dense = *output;
     if (!view_is_dense_in(output, operands.order))

@@ -18,8 +18,15 @@ typedef struct IndexedDim {
 tn_status launch_lookup(Call *call, LookupResult result, const View *output, IndexedDim dim,
                         const View *origin);
 
-/* Dense keys of this shape: the sum over the dims of index * stride. */
-tn_status find_keys(Call *call, View *keys, const Shape *shape, const IndexedDim *dims, int count);
+/* Dense int64 positions in an array. */
+typedef struct Keys {
+    View view;
+    IndexRule rule;
+    bool are_valid; /* or else they are the caller's own indices, for the kernel to check */
+} Keys;
+
+/* Keys of this shape: the sum over the dims of index * stride. */
+tn_status find_keys(Call *call, Keys *keys, const Shape *shape, const IndexedDim *dims, int count);
 
 /* An array's dims in memory order, in three parts. Keys point into the middle one. */
 typedef struct Slicing {
@@ -31,18 +38,18 @@ typedef struct Slicing {
 Slicing slicing_of(const Shape *shape, int begin, int end);
 
 /* Copies the slices that the keys name into `output`, which is dense [outer, keys, inner]. */
-tn_status gather_slices(Call *call, const View *output, View source, Slicing slicing,
-                        const View *keys);
+tn_status gather_slices(Call *call, const View *output, View source, Slicing slicing, Keys keys);
 
 /* It scales nothing, and skips no key. */
-Scatter scatter_of(ScatterOp op, ScatterCaller caller, Slicing slicing, const View *keys);
+Scatter scatter_of(ScatterOp op, ScatterCaller caller, Slicing slicing);
 
 typedef struct ScatterOperands {
-    const View *output; /* any strides; it may be the input or the source */
+    const View *output; /* any strides; it may be any of the other operands */
     const View *input;  /* NULL stands for zeros */
     DimOrder order;     /* the slicing's */
     View source;
     DimOrder source_order; /* in which it is [outer, keys, inner] */
+    Keys keys;
 } ScatterOperands;
 
 tn_status launch_scatter(Call *call, Scatter scatter, ScatterOperands operands);

@@ -95,7 +95,7 @@ static tn_status check_image_padding(const Padding *padding, const View *input, 
 }
 
 /* For each padded pixel, the input's pixel that it repeats. */
-static tn_status find_pixels(Call *call, View *keys, const Padding *padding, const Shape *input,
+static tn_status find_pixels(Call *call, Keys *keys, const Padding *padding, const Shape *input,
                              IndexRule rule) {
     Shape shape = {.rank = input->rank - padding->first_dim};
     IndexedDim dims[MOST_PADDED_DIMS];
@@ -126,11 +126,12 @@ static tn_status pad_with_pixels(Call *call, View input, Padding padding, IndexR
     if (rule == INDEX_CIRCULAR) TRY(crop(&input, &padding));
     TRY(check_image_padding(&padding, &input, rule));
     const Slicing slicing = pixel_slicing(&input, &padding);
-    View keys, output;
+    Keys keys;
+    View output;
     TRY(find_pixels(call, &keys, &padding, &input.shape, rule));
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&padding.shape, input.dtype, slicing.order, NEEDS_DENSE}));
-    return gather_slices(call, &output, input, slicing, &keys);
+    return gather_slices(call, &output, input, slicing, keys);
 }
 
 typedef struct PadArgs {
@@ -233,14 +234,16 @@ static tn_status run_backward(Call *call, const PadBackwardArgs *args, IndexRule
     TRY(check_alike(gradient, "'grad_output'",
                     &(View){.dtype = input->dtype, .shape = padding.shape}, "the padded input"));
     const Slicing slicing = pixel_slicing(input, &padding);
-    View keys, output;
+    Keys keys;
+    View output;
     TRY(find_pixels(call, &keys, &padding, &input->shape, rule));
-    Scatter scatter = scatter_of(SCATTER_SUM, CALLER_PADDING, slicing, &keys);
-    scatter.traits.reflects_two_dims = rule == INDEX_REFLECTED && keys.shape.rank == 2;
+    Scatter scatter = scatter_of(SCATTER_SUM, CALLER_PADDING, slicing);
+    scatter.traits.reflects_two_dims = rule == INDEX_REFLECTED && keys.view.shape.rank == 2;
     TRY(call_result(call, &output, 0,
                     (ResultSpec){&input->shape, input->dtype, slicing.order, TAKES_STRIDES}));
     return launch_scatter(
-        call, scatter, (ScatterOperands){&output, NULL, slicing.order, *gradient, slicing.order});
+        call, scatter,
+        (ScatterOperands){&output, NULL, slicing.order, *gradient, slicing.order, keys});
 }
 
 static tn_status define_reflection_backward(Call *call, const void *arguments) {

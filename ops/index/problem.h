@@ -14,12 +14,13 @@ typedef enum IndexRule {
     INDEX_CIRCULAR,
 } IndexRule;
 
-/* Dense indices into a dim. A kernel checks them before it writes. */
+/* Dense indices into a dim. A kernel checks them before it writes, unless `may_write_first`. */
 typedef struct Indices {
     const int64_t *values;
     int64_t count, size;
     IndexRule rule;
-    bool are_valid; /* they need no check */
+    bool are_valid;       /* they need no check */
+    bool may_write_first; /* nobody sees the output if the call fails */
 } Indices;
 
 static inline tn_status fail_index(const Indices *indices, int64_t index) {
@@ -30,7 +31,7 @@ static inline tn_status fail_index(const Indices *indices, int64_t index) {
 /* output[o][i] = source[o][indices[i]], where each entry is a stretch of bytes. All are dense. */
 typedef struct Gather {
     int64_t outer, entry_bytes;
-    Indices indices; /* INDEX_STRICT */
+    Indices indices; /* INDEX_STRICT or INDEX_FROM_END */
     const char *source;
     char *output;
 } Gather;
@@ -83,16 +84,17 @@ typedef struct ScatterTraits {
     bool reflects_two_dims; /* padding */
 } ScatterTraits;
 
-/* The output starts as the input, and then output[o][keys[i]] is combined with source[o][i]. The
+/* The output starts as the input, and then output[o][key i] is combined with source[o][i]. The
  * input and the output are dense [outer, size, inner], and the source is [outer, count, inner].
  * The input is the output itself, or lies apart from it. */
 typedef struct Scatter {
     ScatterOp op;
     tn_dtype dtype;
     int64_t outer, size, count, inner;
-    /* The keys fall into this many equal parts, and each part keeps to its part of `size`. */
+    /* The entries and `size` fall into this many equal parts, and an index counts within its own.
+     */
     int64_t blocks;
-    const int64_t *keys;
+    Indices indices;
     int64_t skipped_key; /* or NO_KEY */
     const char *input;   /* NULL stands for zeros */
     const char *source;
@@ -107,3 +109,13 @@ typedef struct Scatter {
 typedef struct SortedKeys {
     const int64_t *keys, *positions;
 } SortedKeys;
+
+/* Copies the elements of dense matrices that lie on one side of a diagonal, and clears the others.
+ * The output is the input itself, or lies apart from it. */
+typedef struct Triangle {
+    int64_t matrices, rows, columns, element_bytes;
+    int64_t diagonal; /* from -rows to columns */
+    bool is_upper;
+    const char *input;
+    char *output;
+} Triangle;

@@ -106,36 +106,39 @@ static bool names_slices(const View *index, const Shape *shape, int dim) {
     return true;
 }
 
-static tn_status scatter_of_slices(Call *call, Scatter *scatter, ScatterOp op, View index,
-                                   const Shape *shape, int dim) {
+static tn_status scatter_of_slices(Call *call, Scatter *scatter, Keys *keys, ScatterOp op,
+                                   View index, const Shape *shape, int dim) {
     const Slicing slicing = slicing_of(shape, dim, dim + 1);
     bool is_expanded = true; /* as _scatter_via_index_put sees it */
     for (int d = 0; d < shape->rank; d++) {
         is_expanded &= d == dim || index.strides[d] == 0;
         if (d != dim) index.shape.sizes[d] = 1;
     }
-    View keys;
-    TRY(find_keys(call, &keys, &index.shape, &(IndexedDim){index, slicing.size, 1, INDEX_STRICT},
+    TRY(find_keys(call, keys, &index.shape, &(IndexedDim){index, slicing.size, 1, INDEX_STRICT},
                   1));
-    *scatter = scatter_of(op, CALLER_SCATTER, slicing, &keys);
+    *scatter = scatter_of(op, CALLER_SCATTER, slicing);
     if (!is_expanded) scatter->traits.slice = 1;
     return TN_OK;
 }
 
-static tn_status scatter_of_elements(Call *call, Scatter *scatter, ScatterOp op, View index,
-                                     const Shape *shape, int dim) {
-    View keys;
-    TRY(call_temporary(call, &keys, &index.shape, row_major(shape->rank), TN_INT64));
-    View origin = {keys.storage, .dtype = TN_UINT8,
-                   .shape = index.shape}; /* only its strides count */
-    dense_strides(origin.strides, shape, row_major(shape->rank));
-    const IndexedDim indexed = {index, shape->sizes[dim], origin.strides[dim], INDEX_STRICT};
-    origin.strides[dim] = 0;
-    TRY(launch_lookup(call, LOOKUP_KEYS, &keys, indexed, &origin));
-    *scatter = scatter_of(op, CALLER_SCATTER, slicing_of(shape, 0, shape->rank), &keys);
-    for (int d = 0; d < dim && index.shape.sizes[d] == shape->sizes[d]; d++)
-        scatter->blocks *= shape->sizes[d];
-    return TN_OK;
+static tn_status scatter_of_elements(Call *call, Scatter *scatter, Keys *keys, ScatterOp op,
+                                     View index, const Shape *shape, int dim) {
+    int64_t strides[MAX_DIMS];
+    dense_strides(strides, shape, row_major(shape->rank));
+    const IndexedDim indexed = {index, shape->sizes[dim], strides[dim], INDEX_STRICT};
+    *scatter = scatter_of(op, CALLER_SCATTER, slicing_of(shape, 0, shape->rank));
+    int first = 0; /* of the dims within a block */
+    for (; first < dim && index.shape.sizes[first] == shape->sizes[first]; first++)
+        scatter->blocks *= shape->sizes[first];
+    if (first == shape->rank - 1) return find_keys(call, keys, &index.shape, &indexed, 1);
+
+    *keys = (Keys){.rule = INDEX_STRICT, .are_valid = true};
+    TRY(call_temporary(call, &keys->view, &index.shape, row_major(shape->rank), TN_INT64));
+    /* Only its strides count. */
+    View origin = {keys->view.storage, .dtype = TN_UINT8, .shape = index.shape};
+    for (int d = first; d < shape->rank; d++)
+        origin.strides[d] = d == dim ? 0 : strides[d];
+    return launch_lookup(call, LOOKUP_KEYS, &keys->view, indexed, &origin);
 }
 
 /* The part of `src` that the index covers. */
@@ -166,13 +169,14 @@ static tn_status run_scatter(Call *call, const ScatterArgs *args, ScatterOp op,
         return FAIL(TN_ERROR_DTYPE, "bool tensors have no mean");
 
     Scatter scatter = {0};
+    Keys keys = {.view = index};
     View source = input, output;
     if (view_numel(&index) > 0) {
         TRY(require_indices(&index));
         TRY(check_within(&index, &input, "input", dim));
         TRY(find_source(call, &source, src, &index, &input));
         TRY((names_slices(&index, &input.shape, dim) ? scatter_of_slices : scatter_of_elements)(
-            call, &scatter, op, index, &input.shape, dim));
+            call, &scatter, &keys, op, index, &input.shape, dim));
     } else if (!src->is_number) {
         TRY(require_same_dtype(src, "src", &input));
     }
@@ -181,7 +185,8 @@ static tn_status run_scatter(Call *call, const ScatterArgs *args, ScatterOp op,
     TRY(call_result(call, &output, 0,
                     (ResultSpec){shape, input.dtype, row_major(shape->rank), TAKES_ANY}));
     output = at_least_1d(output);
-    return launch_scatter(call, scatter, (ScatterOperands){&output, &input, order, source, order});
+    return launch_scatter(call, scatter,
+                          (ScatterOperands){&output, &input, order, source, order, keys});
 }
 
 static const Param scatter_params[] = {

@@ -2,7 +2,7 @@
 #include "ops/index/triangle.h"
 
 #include "dispatch/op_table.h"
-#include "dispatch/promotion.h"
+#include "ops/index/problem.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
@@ -37,18 +37,21 @@ static tn_status keep_triangle(Call *call, const TriangleArgs *args, bool is_upp
     const View *input = &args->input->view;
     if (input->shape.rank < 2)
         return FAIL(TN_ERROR_SHAPE, "expected matrices, not %s", view_text(input).chars);
+    const DimOrder order = row_major(input->shape.rank);
     View output;
-    tn_tensor *mask;
-    TRY(call_result(
-        call, &output, 0,
-        (ResultSpec){&input->shape, input->dtype, row_major(input->shape.rank), TAKES_ANY}));
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){&input->shape, input->dtype, order, WORKS_IN_PLACE}));
     if (view_numel(&output) == 0) return TN_OK;
-    /* An upper triangle is what the next lower one leaves. */
-    TRY(lower_triangle(call, &mask, size_from_end(input, 2), size_from_end(input, 1),
-                       max_i64(args->diagonal, -INT64_MAX) - is_upper));
-    Pointwise or_zero = {.function = FUNCTION_where};
-    const View *operands[] = {&mask->view, is_upper ? NULL : input, is_upper ? input : NULL};
-    return launch_pointwise(call, &or_zero, value_type(input->dtype), &output, operands, 3);
+    const int64_t rows = size_from_end(input, 2), columns = size_from_end(input, 1);
+    Triangle triangle = {view_numel(input) / (rows * columns),
+                         rows,
+                         columns,
+                         dtype_size(input->dtype),
+                         clamp_i64(args->diagonal, -rows, columns),
+                         is_upper,
+                         .output = view_data(&output)};
+    TRY(dense_data(call, &triangle.input, *input, order));
+    return call_kernel(call, FAMILY_TRIANGLE, TN_INT64, &triangle);
 }
 
 static tn_status define_tril(Call *call, const void *arguments) {

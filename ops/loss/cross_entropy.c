@@ -127,6 +127,10 @@ static tn_status check_cross_entropy(const LossArgs *args, bool has_probabilitie
     return check_alike(&args->weight->view, "'weight'", &by_class, "a row of the input's classes");
 }
 
+static bool has_dense_classes(const View *input) {
+    return input->shape.rank == 2 && input->strides[1] == 1 && view_numel(input) > 0;
+}
+
 static tn_status define_cross_entropy(Call *call, const void *arguments) {
     LossArgs args = *(const LossArgs *)arguments;
     const bool has_probabilities = same_shape(&args.input->view.shape, &args.target->view.shape);
@@ -135,14 +139,17 @@ static tn_status define_cross_entropy(Call *call, const void *arguments) {
     const tn_dtype working = has_probabilities || args.label_smoothing > 0
                                  ? loss_step_dtype(call, dtype)
                                  : loss_term_dtype(call, dtype);
+    args.has_logits = !has_probabilities && args.label_smoothing <= 0 &&
+                      has_dense_classes(&args.input->view) && fuses_losses(call, dtype);
     tn_tensor **logs = call_slot(call);
-    TRY(tn_log_softmax(call->context, logs, args.input, class_dim(args.input), working));
+    if (!args.has_logits)
+        TRY(tn_log_softmax(call->context, logs, args.input, class_dim(args.input), working));
     TRY(convert_tensor(call, &args.weight, working));
     if (has_probabilities) {
         TRY(floating_result_type(&dtype, args.input, args.target));
         TRY(convert_tensor(call, &args.target, loss_step_dtype(call, args.target->view.dtype)));
     }
-    args.input = *logs;
+    if (!args.has_logits) args.input = *logs;
     const tn_tensor *loss;
     TRY(has_probabilities ? against_probabilities(call, &loss, &args)
                           : against_classes(call, &loss, args));

@@ -29,15 +29,31 @@ static tn_status list_operands(Operands *operands, const Terms *terms) {
     return TN_OK;
 }
 
-static tn_status launch_terms(const Call *call, const View *output, const Terms *terms,
-                              const Operands *operands) {
+static Pointwise problem_of(const Terms *terms, const Operands *operands) {
     Pointwise problem = {.function = terms->function};
     for (int i = 0; i < MAX_SCALARS; i++)
         problem.scalars[i] = scalar_of_double(terms->scalars[i]);
     for (int i = 0; i < operands->count; i++)
         problem.constants[i] = scalar_of_double(1);
+    return problem;
+}
+
+static tn_status launch_terms(const Call *call, const View *output, const Terms *terms,
+                              const Operands *operands) {
+    Pointwise problem = problem_of(terms, operands);
     return launch_pointwise(call, &problem, operands->value_dtype, output, operands->views,
                             operands->count);
+}
+
+static tn_status sum_terms(const Call *call, const View *total, const Terms *terms,
+                           const Operands *operands, tn_loss_reduction reduction) {
+    PointwiseSum sum = {problem_of(terms, operands),
+                        reduction == TN_LOSS_MEAN ? (double)shape_numel(&operands->shape) : 1};
+    const View *views[MAX_OPERANDS] = {total};
+    for (int i = 0; i < operands->count; i++)
+        views[1 + i] = operands->views[i];
+    loop_build(&sum.terms.loop, &operands->shape, operands->order, views, 1 + operands->count);
+    return call_kernel(call, FAMILY_POINTWISE_SUM, operands->value_dtype, &sum);
 }
 
 tn_status deliver_terms(Call *call, const Terms *terms, bool is_row_major) {
@@ -56,6 +72,13 @@ tn_status reduce_terms(Call *call, const tn_tensor **loss, const Terms *terms,
     TRY(list_operands(&operands, terms));
     tn_tensor **each = call_slot(call);
     TRY(REQUIRE(each));
+    TRY(shape_check(&operands.shape));
+    if (reduction != TN_LOSS_NONE && shape_numel(&operands.shape) > 0 &&
+        fuses_losses(call, terms->dtype)) {
+        TRY(tn_empty(call->context, each, TN_NO_INTS, terms->dtype, call->device));
+        *loss = *each;
+        return sum_terms(call, &(*each)->view, terms, &operands, reduction);
+    }
     TRY(tensor_allocate(each, call->context, &operands.shape, operands.order,
                         reduction == TN_LOSS_NONE ? terms->dtype
                                                   : loss_term_dtype(call, terms->dtype),

@@ -15,7 +15,7 @@ typedef struct LossArgs {
     int64_t ignore_index;
     double beta, delta, label_smoothing;
     bool log_target;
-    bool is_loose_imitation; /* no parameter: cross_entropy sets it for the Nll */
+    bool is_loose_imitation, has_logits; /* no parameters: cross_entropy sets them for the Nll */
 } LossArgs;
 
 #define LOSS_PARAM(field, type, default_value) PARAM(LossArgs, field, type, default_value)

@@ -53,6 +53,7 @@ static tn_status start_problem(Call *call, Nll *nll, const LossArgs *args) {
                  .classes = input->shape.sizes[rank > 1],
                  .positions = rank > 2 ? shape_span(&input->shape, 2, rank) : 1,
                  .ignore_index = args->ignore_index,
+                 .has_logits = args->has_logits,
                  .input_rank = rank,
                  .is_loose_imitation = args->is_loose_imitation};
     View targets = args->target->view;
@@ -92,6 +93,8 @@ static tn_status define_nll_loss(Call *call, const void *arguments) {
             : call_temporary(call, &total_weight, &scalar, row_major(0), nll.dtype));
     nll.output = view_data(&output);
     nll.total_weight = view_data(&total_weight);
+    nll.may_write_first =
+        is_new_result(call, 0) && (call->op->info.result_count == 1 || is_new_result(call, 1));
 
     if (place_count(&nll) == 0) {
         TRY(launch_fill(call, &output, nll.reduction == TN_LOSS_MEAN ? (double)NAN : 0));
@@ -128,6 +131,7 @@ static tn_status define_nll_loss_backward(Call *call, const void *arguments) {
     TRY(dense_result(call, &output, 0, input->shape, nll.dtype));
     if (view_numel(&output) == 0) return TN_OK;
     nll.pass = NLL_BACKWARD;
+    nll.may_write_first = is_new_result(call, 0);
     nll.output = view_data(&output);
     nll.total_weight = view_data(&args->total_weight->view);
     return call_kernel(call, FAMILY_NLL, value_type(nll.dtype), &nll);

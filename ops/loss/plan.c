@@ -83,6 +83,10 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
 
 const Planner nll_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
 
+bool fuses_losses(const Call *call, tn_dtype dtype) {
+    return is_native_on_gpu(call) && dtype != TN_FLOAT64;
+}
+
 tn_dtype loss_term_dtype(const Call *call, tn_dtype dtype) {
     return call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : dtype;
 }

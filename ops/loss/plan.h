@@ -23,6 +23,8 @@ extern const struct Planner nll_planner;
 
 /* The front ends ask these. */
 
+/* Whether kernels take a loss from its operands to its sum, with no tensor of terms between. */
+bool fuses_losses(const struct Call *call, tn_dtype dtype);
 /* The dtype of a loss's terms, as they go into its sum. */
 tn_dtype loss_term_dtype(const struct Call *call, tn_dtype dtype);
 /* The dtype between the steps of a term that takes several ops. */

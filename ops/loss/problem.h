@@ -15,7 +15,7 @@ typedef enum NllPass {
 
 /* The input is [samples, classes, positions]. Each sample and position is a place, which has a
  * target and a term. Every array but the input is dense. The kernel checks the targets before it
- * writes. */
+ * writes, unless `may_write_first`. */
 typedef struct Nll {
     NllPass pass;
     tn_loss_reduction reduction;
@@ -29,7 +29,9 @@ typedef struct Nll {
     const char *grad_output;
     char *total_weight; /* NLL_TOTAL writes it, and NLL_BACKWARD reads it */
     char *output;
-    char *term_weights; /* NLL_FACTORS writes these, and -input to `output` */
+    char *term_weights;   /* NLL_FACTORS writes these, and -input to `output` */
+    bool may_write_first; /* nobody sees the results if the call fails */
+    bool has_logits;      /* the input, of one position, lacks its log_softmax: see fuses_losses */
 
     /* PyTorch has a kernel for each rank, and so the planner needs it. */
     int input_rank;

@@ -17,6 +17,7 @@ enum FunctionFlag {
     RARE = 64,
     INTEGERS_ONLY = 128, /* it needs no kernels in the floating value types */
     ONLY_MATH = 256, /* it is one math call on its one input, so it shares its loops on the CPU */
+    SUMMED = 512,    /* it is a loss's term, which a GPU adds up without storing it */
 };
 
 /* A function's arguments are its inputs, and then its scalar parameters. */

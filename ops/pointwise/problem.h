@@ -25,6 +25,12 @@ typedef struct Pointwise {
     Loop loop;                    /* the output, then the inputs */
 } Pointwise;
 
+/* The sum of a SUMMED function's results, over `divisor`. The loop's output is one element. */
+typedef struct PointwiseSum {
+    Pointwise terms;
+    double divisor;
+} PointwiseSum;
+
 /* Leaves out the loop and unused constants, since a small call would feel the cost of clearing
  * them. */
 static inline void pointwise_init(Pointwise *problem, Function function, int input_count) {

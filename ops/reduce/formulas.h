@@ -23,6 +23,9 @@ FORMULA Partial reduce_identity(ReduceOp reduce_op) {
 FORMULA Value term_of(Term term, Value x, Value power) {
 #ifdef VALUE_INT64
     (void)power;
+    const uint64_t ones = UINT64_MAX / 255, bits = (uint64_t)x;
+    if (term == TERM_NONZERO) return x != 0;
+    if (term == TERM_ALL_BYTES) return !((bits - ones) & ~bits & ones << 7);
     return term == TERM_OPPOSITE ? ~x : x; /* -x could overflow */
 #else
     switch (term) {
@@ -31,6 +34,7 @@ FORMULA Value term_of(Term term, Value x, Value power) {
     case TERM_OPPOSITE: return -x;
     case TERM_NONZERO: return (Value)(x != 0);
     case TERM_POWER: return pow(fabs(x), power);
+    case TERM_ALL_BYTES:
     case TERM_ITSELF: break;
     }
     return x;

@@ -20,6 +20,7 @@ typedef enum Term {
     TERM_OPPOSITE, /* reverses the order, which makes argmax argmin */
     TERM_NONZERO,
     TERM_POWER,
+    TERM_ALL_BYTES, /* whether no byte of an int64 is zero */
 } Term;
 
 typedef struct Formula {

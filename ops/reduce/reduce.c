@@ -91,6 +91,26 @@ static bool are_reduced_apart(const Request *request) {
     return runs > 1;
 }
 
+/* The extremes of bools, which are `any` and `all`, can take them eight at a time. */
+static void read_bools_as_words(Reduction *problem) {
+    const ReduceOp reduce_op = problem->formula.reduce_op;
+    Loop *reduced = &problem->reduced;
+    Operand *input = reduced->operands, *start = &problem->kept.operands[1];
+    const int64_t word = dtype_size(TN_INT64);
+    if ((reduce_op != REDUCE_MAX && reduce_op != REDUCE_MIN) || input->strides[0] != 1) return;
+    int64_t offsets = (int64_t)(uintptr_t)input->data | reduced->sizes[0];
+    for (int dim = 1; dim < reduced->rank; dim++)
+        offsets |= input->strides[dim];
+    for (int dim = 0; dim < problem->kept.rank; dim++)
+        offsets |= start->strides[dim];
+    if (offsets % word != 0) return;
+    problem->formula.term = reduce_op == REDUCE_MAX ? TERM_NONZERO : TERM_ALL_BYTES;
+    input->dtype = start->dtype = TN_INT64;
+    input->strides[0] = word;
+    reduced->sizes[0] /= word;
+    reduced->count /= word;
+}
+
 static tn_status run_request(Call *call, Request *request) {
     const ReduceOp reduce_op = request->formula.reduce_op;
     const Shape shape = shape_reduced(&request->input.shape, request->reduces, request->keepdim);
@@ -115,6 +135,7 @@ static tn_status run_request(Call *call, Request *request) {
     loop_build(&problem.kept, &kept.shape, stride_order_of(&kept), (const View *[]){&output, &kept},
                2);
     loop_build(&problem.reduced, &reduced.shape, reduced_order, (const View *[]){&reduced}, 1);
+    if (reduced.dtype == TN_BOOL) read_bools_as_words(&problem);
 
     const bool accumulates =
         reduce_op == REDUCE_SUM || reduce_op == REDUCE_PRODUCT || reduce_op == REDUCE_MOMENTS;

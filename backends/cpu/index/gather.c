@@ -8,9 +8,10 @@ static int64_t entries_per_task(const Gather *gather) {
 }
 
 SPECIALISED void copy_entries(int64_t bytes, char *restrict output, const char *source,
-                              const int64_t *indices, int64_t count) {
+                              const int64_t *indices, int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++)
-        memcpy(output + i * bytes, source + indices[i] * bytes, (size_t)bytes);
+        memcpy(output + i * bytes, source + place_of_index(indices[i], size) * bytes,
+               (size_t)bytes);
 }
 
 static void gather_entries(const void *problem, int64_t task, int worker) {
@@ -25,16 +26,66 @@ static void gather_entries(const void *problem, int64_t task, int worker) {
         const int64_t count = min_i64(indices->count - first, end - entry);
         WITH_CONSTANT_SIZE(copy_entries, bytes, gather->output + entry * bytes,
                            gather->source + outer * indices->size * bytes, indices->values + first,
-                           count);
+                           count, indices->size);
         entry += count;
     }
 }
 
+/* Indices that count upwards, as most of a padded image's do, name one stretch of the source. */
+typedef struct Streaks {
+    const Gather *gather;
+    int64_t *ends; /* among the indices */
+    int64_t count, outers_per_task;
+} Streaks;
+
+static void find_streaks(Streaks *streaks) {
+    const Indices *indices = &streaks->gather->indices;
+    for (int64_t i = 1; i <= indices->count; i++)
+        if (i == indices->count || indices->values[i] != indices->values[i - 1] + 1 ||
+            indices->values[i] == 0)
+            streaks->ends[streaks->count++] = i;
+}
+
+SPECIALISED void copy_streaks(int64_t bytes, const Streaks *streaks, char *output,
+                              const char *source) {
+    const Indices indices = streaks->gather->indices;
+    for (int64_t s = 0, begin = 0; s < streaks->count; begin = streaks->ends[s++]) {
+        const char *from = source + place_of_index(indices.values[begin], indices.size) * bytes;
+        if (streaks->ends[s] == begin + 1)
+            memcpy(output + begin * bytes, from, (size_t)bytes);
+        else
+            memcpy(output + begin * bytes, from, (size_t)((streaks->ends[s] - begin) * bytes));
+    }
+}
+
+static void gather_streaks(const void *job, int64_t task, int worker) {
+    (void)worker;
+    const Streaks *streaks = job;
+    const Gather *gather = streaks->gather;
+    const int64_t bytes = gather->entry_bytes, first = task * streaks->outers_per_task;
+    for (int64_t o = first; o < min_i64(first + streaks->outers_per_task, gather->outer); o++)
+        WITH_CONSTANT_SIZE(copy_streaks, bytes, streaks,
+                           gather->output + o * gather->indices.count * bytes,
+                           gather->source + o * gather->indices.size * bytes);
+}
+
 tn_status cpu_gather(Launch *launch, const void *problem) {
+    enum { FEWEST_OUTERS = 8, SHORTEST_STREAK = 4 }; /* the latter on average */
     const Gather *gather = problem;
+    const int64_t count = gather->indices.count;
     TRY(check_indices(launch, &gather->indices));
-    parallel_for(launch->threads,
-                 ceil_div(gather->outer * gather->indices.count, entries_per_task(gather)),
+    if (gather->outer >= max_i64(FEWEST_OUTERS, launch->threads)) {
+        void *memory;
+        TRY(launch->scratch(launch, &memory, count * (int64_t)sizeof(int64_t)));
+        Streaks streaks = {gather, memory, 0, ceil_div(entries_per_task(gather), count)};
+        find_streaks(&streaks);
+        if (streaks.count * SHORTEST_STREAK <= count) {
+            parallel_for(launch->threads, ceil_div(gather->outer, streaks.outers_per_task),
+                         gather_streaks, &streaks);
+            return TN_OK;
+        }
+    }
+    parallel_for(launch->threads, ceil_div(gather->outer * count, entries_per_task(gather)),
                  gather_entries, gather);
     return TN_OK;
 }

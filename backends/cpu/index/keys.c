@@ -12,17 +12,22 @@ typedef struct IndexCheck {
     atomic_bool *found_bad;
 } IndexCheck;
 
+bool has_bad_index(const Indices *indices, int64_t first, int64_t count) {
+    const uint64_t lowest = indices->rule == INDEX_FROM_END ? (uint64_t)-indices->size : 0;
+    const uint64_t highest = (uint64_t)indices->size - 1;
+    uint64_t signs = 0; /* differences, since the baseline ISA cannot compare 64-bit lanes */
+    for (int64_t i = first; i < first + count; i++)
+        signs |= ((uint64_t)indices->values[i] - lowest) | (highest - (uint64_t)indices->values[i]);
+    return signs >> 63;
+}
+
 static void check_part(const void *job, int64_t task, int worker) {
     (void)worker;
     const IndexCheck *check = job;
-    const Indices *indices = check->indices;
-    const uint64_t lowest = indices->rule == INDEX_FROM_END ? (uint64_t)-indices->size : 0;
-    const uint64_t highest = (uint64_t)indices->size - 1;
-    const int64_t end = min_i64((task + 1) * INDICES_PER_TASK, indices->count);
-    uint64_t signs = 0; /* differences, since the baseline ISA cannot compare 64-bit lanes */
-    for (int64_t i = task * INDICES_PER_TASK; i < end; i++)
-        signs |= ((uint64_t)indices->values[i] - lowest) | (highest - (uint64_t)indices->values[i]);
-    if (signs >> 63) atomic_store(check->found_bad, true);
+    const int64_t first = task * INDICES_PER_TASK;
+    if (has_bad_index(check->indices, first,
+                      min_i64(INDICES_PER_TASK, check->indices->count - first)))
+        atomic_store(check->found_bad, true);
 }
 
 tn_status check_indices(const Launch *launch, const Indices *indices) {
@@ -41,8 +46,13 @@ tn_status sort_keys(Launch *launch, SortedKeys *sorted, const Scatter *scatter) 
     enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS };
     const int64_t count = scatter->count;
     void *memory;
+    TRY(check_indices(launch, &scatter->indices));
     TRY(launch->scratch(launch, &memory, 4 * count * (int64_t)sizeof(int64_t)));
-    SortedKeys from = {scatter->keys, NULL};
+    int64_t *unsorted = (int64_t *)memory + 2 * count;
+    for (int64_t block = 0, i = 0; block < scatter->blocks; block++)
+        for (const int64_t end = i + count / scatter->blocks; i < end; i++)
+            unsorted[i] = key_of(scatter, block, i);
+    SortedKeys from = {unsorted, NULL};
     for (int pass = 0; pass == 0 || pass * DIGIT_BITS < ceil_log2(scatter->size); pass++) {
         int64_t *keys = (int64_t *)memory + pass % 2 * (2 * count), *positions = keys + count;
         const int shift = pass * DIGIT_BITS;

@@ -5,8 +5,14 @@
 #include "ops/index/addressing.h"
 
 tn_status check_indices(const Launch *launch, const Indices *indices);
+bool has_bad_index(const Indices *indices, int64_t first, int64_t count);
 
-/* Into scratch memory. */
+/* For an index that has been checked. */
+static inline int64_t place_of_index(int64_t index, int64_t size) {
+    return index < 0 ? index + size : index;
+}
+
+/* Checks the indices, and sorts their keys into scratch memory. */
 tn_status sort_keys(Launch *launch, SortedKeys *sorted, const Scatter *scatter);
 
 /* Makes a scatter's output hold its input. */

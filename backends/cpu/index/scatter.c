@@ -4,6 +4,8 @@
 #include "ops/index/formulas.h"
 #include "runtime/parallel.h"
 
+#include <stdatomic.h>
+
 /* With sorted keys, each group is a task's own. */
 
 typedef struct SortedScatter {
@@ -87,27 +89,30 @@ tn_status cpu_scatter(Launch *launch, const void *problem) {
     return TN_OK;
 }
 
-/* Single elements are too cheap to sort. A line is one block of one outer position, and a task goes
- * through its lines' keys as they come. */
+/* Single elements are too cheap to sort. A task goes through its lines' indices as they come. */
 
 typedef struct LineScatter {
     const Scatter *scatter;
     int64_t size, count; /* of a line */
     int64_t lines_per_task;
     Value *sums; /* a line for each worker */
+    /* If given, each line checks its indices as it comes to them, which spares a pass over memory.
+     */
+    atomic_bool *found_bad;
 } LineScatter;
 
 SPECIALISED void assign_elements(int64_t bytes, char *output, const char *source,
-                                 const int64_t *keys, int64_t count) {
+                                 const int64_t *indices, int64_t count, int64_t size) {
     for (int64_t i = 0; i < count; i++)
-        memcpy(output + keys[i] * bytes, source + i * bytes, (size_t)bytes);
+        memcpy(output + place_of_index(indices[i], size) * bytes, source + i * bytes,
+               (size_t)bytes);
 }
 
 static void sum_line(const LineScatter *job, int64_t line, Value *restrict sums) {
     const Scatter *scatter = job->scatter;
     const tn_dtype dtype = scatter->dtype;
     const int64_t bytes = dtype_size(dtype), block = line % scatter->blocks;
-    const int64_t offset = line * job->size * bytes, first_key = block * job->size;
+    const int64_t size = job->size, offset = line * size * bytes;
     if (scatter->input)
         copy_run(sums, scatter->input + offset, dtype, bytes, job->size);
     else
@@ -115,12 +120,14 @@ static void sum_line(const LineScatter *job, int64_t line, Value *restrict sums)
     RunBuffer buffer;
     for (int64_t start = 0; start < job->count; start += RUN) {
         const int64_t count = min_i64(RUN, job->count - start);
-        const int64_t *keys = scatter->keys + block * job->count + start;
+        const int64_t *indices = scatter->indices.values + block * job->count + start;
         const Value *terms =
             read_run(buffer.values, scatter->source + (line * job->count + start) * bytes, dtype,
                      bytes, count);
-        for (int64_t i = 0; i < count; i++)
-            sums[keys[i] - first_key] = plus(sums[keys[i] - first_key], terms[i]);
+        for (int64_t i = 0; i < count; i++) {
+            Value *sum = sums + place_of_index(indices[i], size);
+            *sum = plus(*sum, terms[i]);
+        }
     }
     for (int64_t start = 0; start < job->size; start += RUN)
         write_run(scatter->output + offset + start * bytes, dtype, bytes, sums + start,
@@ -131,9 +138,10 @@ static void assign_line(const LineScatter *job, int64_t line) {
     const Scatter *scatter = job->scatter;
     const int64_t bytes = dtype_size(scatter->dtype);
     start_output_part(scatter, line * job->size * bytes, job->size * bytes);
-    WITH_CONSTANT_SIZE(assign_elements, bytes, output_row(scatter, line / scatter->blocks, 0),
+    WITH_CONSTANT_SIZE(assign_elements, bytes, scatter->output + line * job->size * bytes,
                        scatter->source + line * job->count * bytes,
-                       scatter->keys + line % scatter->blocks * job->count, job->count);
+                       scatter->indices.values + line % scatter->blocks * job->count, job->count,
+                       job->size);
 }
 
 static void scatter_lines(const void *work, int64_t task, int worker) {
@@ -141,22 +149,18 @@ static void scatter_lines(const void *work, int64_t task, int worker) {
     const int64_t lines = job->scatter->outer * job->scatter->blocks;
     const int64_t end = min_i64((task + 1) * job->lines_per_task, lines);
     for (int64_t line = task * job->lines_per_task; line < end; line++) {
-        if (job->scatter->op == SCATTER_ASSIGN)
+        if (job->found_bad && has_bad_index(&job->scatter->indices, line * job->count, job->count))
+            atomic_store(job->found_bad, true);
+        else if (job->scatter->op == SCATTER_ASSIGN)
             assign_line(job, line);
         else
             sum_line(job, line, job->sums + worker * job->size);
     }
 }
 
-/* With few keys, sorting them costs less than passing every element through a line. */
 bool scatter_needs_no_sort(const Launch *launch, const void *problem) {
-    enum { MOST_ELEMENTS_PER_KEY = 32 };
     (void)launch;
-    const Scatter *scatter = problem;
-    const bool only_adds = scatter->op == SCATTER_SUM && !scatter->excludes_input &&
-                           scatter->scale == 1 && !scatter->scales_by_frequency;
-    return scatter->inner == 1 && scatter->size / MOST_ELEMENTS_PER_KEY <= scatter->count &&
-           scatter->skipped_key == NO_KEY && (scatter->op == SCATTER_ASSIGN || only_adds);
+    return suits_lines(problem);
 }
 
 tn_status cpu_scatter_elements(Launch *launch, const void *problem) {
@@ -171,6 +175,12 @@ tn_status cpu_scatter_elements(Launch *launch, const void *problem) {
         TRY(launch->scratch(launch, &memory, threads * job.size * (int64_t)sizeof(Value)));
         job.sums = memory;
     }
+    const Indices *indices = &scatter->indices;
+    atomic_bool found_bad = false;
+    if (indices->may_write_first && !indices->are_valid && scatter->outer == 1)
+        job.found_bad = &found_bad;
+    else
+        TRY(check_indices(launch, indices));
     parallel_for(threads, tasks, scatter_lines, &job);
-    return TN_OK;
+    return found_bad ? check_indices(launch, indices) : TN_OK;
 }

@@ -1,6 +1,6 @@
 /* The native gradients of pooling. A task owns a few channels of one sample, and spreads each
- * output's gradient over its window. So an input's terms are added in the formulas' order. */
-#include "backends/cpu/pool/rows.h"
+ * output's gradient over its window. */
+#include "backends/cpu/pool/planes.h"
 
 enum { MOST_CHANNELS = 32 }; /* of a task, with channels last */
 
@@ -28,13 +28,6 @@ SPECIALISED void spread_average(const Pool *pool, Block block, const Value *grad
                 for (int64_t c = 0; c < block.channels; c++)
                     row[x * block.channels + c] += shares[c];
         }
-}
-
-/* The formulas give an input only the gradients of the windows that reach over it. The spans of a
- * dilated window start at its first tap, and are widened to that reach. */
-static inline Span whole_reach(Span span, const Window *window, int64_t output) {
-    if (span.step > 1) span.begin = max_i64(window_input(window, output, 0), 0);
-    return span;
 }
 
 static inline bool holds_index(const Pool *pool, Box window, int64_t index) {
@@ -88,23 +81,14 @@ SPECIALISED void spread_row(bool has_one_channel, const Pool *pool, Block block,
 
 /* Adds one tap of a row of windows to the row of the input that it falls on. */
 static void fold_row(const Pool *pool, Value *sums, const char *terms, int64_t tap) {
-    const Window *window = &pool->windows[AXIS_X];
-    const int64_t start = window_input(window, 0, tap), stride = window->stride,
-                  step = pool->output.column_stride * dtype_size(pool->dtype),
-                  end = min_i64(pool->output.width,
-                                ceil_div(max_i64(pool->input.width - start, 0), stride));
+    const int64_t step = pool->output.column_stride * dtype_size(pool->dtype);
+    const Span outputs = outputs_with_tap(pool, tap);
     RunBuffer buffer;
-    for (int64_t x = ceil_div(max_i64(-start, 0), stride); x < end; x += RUN) {
-        const int64_t count = min_i64(RUN, end - x);
-        const Value *restrict values =
-            read_run(buffer.values, terms + x * step, pool->dtype, step, count);
-        Value *restrict into = sums + start + x * stride;
-        if (stride == 1)
-            for (int64_t i = 0; i < count; i++)
-                into[i] += values[i];
-        else
-            for (int64_t i = 0; i < count; i++)
-                into[i * stride] += values[i];
+    for (int64_t x = outputs.begin; x < outputs.end; x += RUN) {
+        const int64_t count = min_i64(RUN, outputs.end - x);
+        add_spaced(sums + window_input(&pool->windows[AXIS_X], x, tap),
+                   pool->windows[AXIS_X].stride,
+                   read_run(buffer.values, terms + x * step, pool->dtype, step, count), count);
     }
 }
 
@@ -125,6 +109,11 @@ static void fold_channel(const Pool *pool, Value *sums, Voxel at) {
 }
 
 static void spread_outputs(const Pool *shared, Block block, Voxel at) {
+    if (block.channels == 1 && spreads_by_rows(shared)) {
+        (shared->function == POOL_MAX ? spread_maxima_by_rows
+                                      : spread_averages_by_rows)(shared, block.sums, at);
+        return;
+    }
     const Pool pool = *shared; /* a copy, which the stores cannot alias */
     for (at.z = 0; at.z < pool.output.depth; at.z++)
         for (at.y = 0; at.y < pool.output.height; at.y++) {

@@ -52,8 +52,9 @@ static const Value *terms_of(Value *buffer, const Formula *formula, const Value 
     case TERM_SQUARE: map_terms(TERM_SQUARE, buffer, x, 0, count); break;
     case TERM_MAGNITUDE: map_terms(TERM_MAGNITUDE, buffer, x, 0, count); break;
     case TERM_OPPOSITE: map_terms(TERM_OPPOSITE, buffer, x, 0, count); break;
-    case TERM_NONZERO:
-    case TERM_POWER: map_terms(formula->term, buffer, x, (Value)formula->power, count); break;
+    case TERM_NONZERO: map_terms(TERM_NONZERO, buffer, x, 0, count); break;
+    case TERM_ALL_BYTES: map_terms(TERM_ALL_BYTES, buffer, x, 0, count); break;
+    case TERM_POWER: map_terms(TERM_POWER, buffer, x, (Value)formula->power, count); break;
     }
     return buffer;
 }

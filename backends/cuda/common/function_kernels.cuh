@@ -26,6 +26,8 @@ constexpr FunctionKernels kernels_of() {
         kernels.native = launch_pointwise<F>;
     if constexpr (VALUE_DTYPE != TN_INT64 && !(F::FLAGS & (GIVES_BOOL | INTEGERS_ONLY)))
         kernels.planned = launch_map<F>;
+    if constexpr (VALUE_DTYPE == TN_FLOAT32 && F::FLAGS & SUMMED)
+        kernels.summed = launch_partial_sums<F>;
     return kernels;
 }
 

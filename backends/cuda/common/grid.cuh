@@ -99,6 +99,17 @@ __device__ inline int64_t thread_in_grid() {
     return int64_t(blockIdx.x) * BLOCK_THREADS + threadIdx.x;
 }
 
+// Where each thread takes COUNT items, so that it has several loads in flight.
+template <int COUNT>
+__device__ int64_t item_of_thread(int i) {
+    return (int64_t(blockIdx.x) * COUNT + i) * BLOCK_THREADS + threadIdx.x;
+}
+
+// The widest word, up to a pack, that all of these are multiples of.
+inline int64_t common_word(const void *first, const void *second, int64_t bytes) {
+    return int64_t(1) << __builtin_ctzl(uintptr_t(first) | uintptr_t(second) | bytes | PACK_BYTES);
+}
+
 // Calls `launch` with a value of a plain type of that many bytes.
 template <typename Launcher>
 tn_status with_word(int64_t bytes, Launcher launch) {

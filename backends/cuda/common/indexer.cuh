@@ -44,6 +44,27 @@ struct Divider {
     }
 };
 
+// The same for dividends below 2^31.
+struct NarrowDivider {
+    unsigned divisor, multiplier, shift;
+
+    static NarrowDivider by(int64_t divisor) {
+        const Divider wide = Divider::by(divisor);
+        return {unsigned(wide.divisor), unsigned((wide.multiplier - 1) >> 32) + 1,
+                unsigned(wide.shift)};
+    }
+
+    __device__ unsigned quotient(unsigned n) const {
+        return (__umulhi(n, multiplier) + n) >> shift;
+    }
+    // Takes the fastest coordinate off a position.
+    __device__ unsigned take(unsigned &position) const {
+        const unsigned rest = quotient(position), own = position - rest * divisor;
+        position = rest;
+        return own;
+    }
+};
+
 template <int OPERANDS>
 struct Offsets {
     int64_t of[OPERANDS];
@@ -97,9 +118,7 @@ struct Indexer {
 template <int OPERANDS>
 struct NarrowIndexer {
     static constexpr int DIMS = 3;
-    struct {
-        unsigned size, multiplier, shift;
-    } dividers[DIMS - 1];
+    NarrowDivider dividers[DIMS - 1];
     int strides[DIMS][OPERANDS];
 
     static bool suits(const Loop &loop) {
@@ -115,12 +134,8 @@ struct NarrowIndexer {
 
     static NarrowIndexer over(const Loop &loop) {
         NarrowIndexer indexer = {};
-        for (int dim = 0; dim + 1 < DIMS; dim++) {
-            const Divider wide = Divider::by(dim < loop.rank ? loop.sizes[dim] : 1);
-            indexer.dividers[dim] = {unsigned(wide.divisor),
-                                     unsigned((wide.multiplier - 1) >> 32) + 1,
-                                     unsigned(wide.shift)};
-        }
+        for (int dim = 0; dim + 1 < DIMS; dim++)
+            indexer.dividers[dim] = NarrowDivider::by(dim < loop.rank ? loop.sizes[dim] : 1);
         for (int dim = 0; dim < loop.rank; dim++)
             for (int i = 0; i < OPERANDS; i++)
                 indexer.strides[dim][i] = int(loop.operands[i].strides[dim]);
@@ -128,13 +143,8 @@ struct NarrowIndexer {
     }
 
     __device__ Offsets<OPERANDS> at(int64_t position) const {
-        unsigned indices[DIMS] = {unsigned(position)};
-        for (int dim = 0; dim + 1 < DIMS; dim++) {
-            const auto &divider = dividers[dim];
-            indices[dim + 1] =
-                (__umulhi(indices[dim], divider.multiplier) + indices[dim]) >> divider.shift;
-            indices[dim] -= indices[dim + 1] * divider.size;
-        }
+        unsigned rest = unsigned(position);
+        const unsigned indices[DIMS] = {dividers[0].take(rest), dividers[1].take(rest), rest};
         Offsets<OPERANDS> offsets;
         for (int i = 0; i < OPERANDS; i++)
             offsets.of[i] = indices[0] * strides[0][i] + indices[1] * strides[1][i] +

@@ -38,6 +38,21 @@ __device__ int64_t take_coordinate(int64_t &position, const Divider &size) {
     return coordinate;
 }
 
+// With the first of the thread's channels.
+template <bool HAS_DEPTH>
+__device__ Voxel voxel_of_thread(const InterpolationJob &job) {
+    const bool channels_last = job.problem.channels_last;
+    int64_t position = thread_in_grid();
+    Voxel at = {};
+    if (channels_last) at.channel = take_coordinate(position, job.channel_step);
+    at.x = take_coordinate(position, job.width);
+    at.y = take_coordinate(position, job.height);
+    if (HAS_DEPTH) at.z = take_coordinate(position, job.depth);
+    at.sample = channels_last ? position : 0;
+    if (!channels_last) at.channel = position;
+    return at;
+}
+
 struct Sums {
     Value of[CHANNELS_PER_THREAD];
 };
@@ -63,14 +78,10 @@ __global__ void gather_by_axes(const __grid_constant__ InterpolationJob job) {
     const Interpolation &problem = job.problem;
     const FeatureMap &source = problem.source, &target = problem.target;
     const tn_dtype dtype = DTYPE == TN_NO_DTYPE ? problem.dtype : DTYPE;
-    int64_t position = thread_in_grid();
-    if (position >= job.threads) return;
-    int64_t channel = problem.channels_last ? take_coordinate(position, job.channel_step) : 0;
-    const int64_t x = take_coordinate(position, job.width),
-                  y = take_coordinate(position, job.height),
-                  z = HAS_DEPTH ? take_coordinate(position, job.depth) : 0;
-    const int64_t sample = problem.channels_last ? position : 0;
-    if (!problem.channels_last) channel = position;
+    if (thread_in_grid() >= job.threads) return;
+    const Voxel at = voxel_of_thread<HAS_DEPTH>(job);
+    const int64_t sample = at.sample, z = at.z, y = at.y, x = at.x;
+    int64_t channel = at.channel;
 
     const char *planes[CHANNELS_PER_THREAD];
     for (int c = 0; c < CHANNELS_PER_THREAD; c++) {
@@ -97,6 +108,33 @@ __global__ void gather_by_axes(const __grid_constant__ InterpolationJob job) {
                             sums.of[c]);
 }
 
+// A native nearest neighbour only moves elements, and so a thread can take more of them.
+constexpr int COPIES_PER_THREAD = 8;
+
+template <typename Word>
+__global__ void copy_nearest(const __grid_constant__ InterpolationJob job) {
+    const FeatureMap &source = job.problem.source, &target = job.problem.target;
+    if (thread_in_grid() >= job.threads) return;
+    const Voxel at = voxel_of_thread<true>(job);
+    const auto nearest = [&](int axis, int64_t index) {
+        return job.tables[axis].taps[index].index;
+    };
+    const Word *from =
+        reinterpret_cast<const Word *>(source.data) + at.sample * source.batch_stride +
+        at.channel * source.channel_stride + nearest(AXIS_Z, at.z) * source.depth_stride +
+        nearest(AXIS_Y, at.y) * source.row_stride + nearest(AXIS_X, at.x) * source.column_stride;
+    Word *to = reinterpret_cast<Word *>(
+        voxel_address(&target, job.problem.dtype, at.sample, at.channel, at.z, at.y, at.x));
+    const int64_t step = job.channel_step.divisor;
+    Word words[COPIES_PER_THREAD];
+#pragma unroll
+    for (int c = 0; c < COPIES_PER_THREAD; c++)
+        if (at.channel + c * step < job.channels) words[c] = from[c * step * source.channel_stride];
+#pragma unroll
+    for (int c = 0; c < COPIES_PER_THREAD; c++)
+        if (at.channel + c * step < job.channels) to[c * step * target.channel_stride] = words[c];
+}
+
 using GatherKernel = void (*)(InterpolationJob);
 
 GatherKernel choose_kernel(const Interpolation &problem) {
@@ -109,7 +147,7 @@ GatherKernel choose_kernel(const Interpolation &problem) {
     return gather_by_axes<TN_NO_DTYPE, false>;
 }
 
-InterpolationJob describe_job(const Interpolation &problem) {
+InterpolationJob describe_job(const Interpolation &problem, int channels_per_thread) {
     const FeatureMap &target = problem.target;
     InterpolationJob job = {};
     job.problem = problem;
@@ -118,7 +156,7 @@ InterpolationJob describe_job(const Interpolation &problem) {
         job.problem.source.channel_stride = spatial_size(&problem.source);
         job.problem.target.channel_stride = spatial_size(&target);
     }
-    job.channel_step = Divider::by(ceil_div(job.channels, CHANNELS_PER_THREAD));
+    job.channel_step = Divider::by(ceil_div(job.channels, channels_per_thread));
     job.width = Divider::by(target.width);
     job.height = Divider::by(target.height);
     job.depth = Divider::by(target.depth);
@@ -131,13 +169,18 @@ InterpolationJob describe_job(const Interpolation &problem) {
 tn_status VARIANT(cuda_interpolate)(Launch *launch, const void *described) {
     const Interpolation &problem = *static_cast<const Interpolation *>(described);
     const FeatureMap &target = problem.target;
-    InterpolationJob job = describe_job(problem);
+    const bool copies = !launch->plan && picks_nearest(&problem) && !problem.is_backward;
+    InterpolationJob job = describe_job(problem, copies ? COPIES_PER_THREAD : CHANNELS_PER_THREAD);
     void *memory;
     TRY(launch->scratch(launch, &memory, place_tables(job.tables, &problem, nullptr)));
     place_tables(job.tables, &problem, static_cast<char *>(memory));
     const int64_t longest = max_i64(target.depth, max_i64(target.height, target.width));
     TRY(launch_kernel(launch, make_tables, ceil_div(longest, BLOCK_THREADS), SPATIAL_AXES,
                       BLOCK_THREADS, job));
+    if (copies)
+        return with_word(dtype_size(problem.dtype), [&](auto type) {
+            return launch_threads(launch, copy_nearest<decltype(type)>, job.threads, job);
+        });
     if (needs_plain_kernel(&problem))
         return launch_threads(launch, gather_plainly, feature_count(&target), job);
     return launch_threads(launch, choose_kernel(problem), job.threads, job);

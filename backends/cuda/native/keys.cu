@@ -9,20 +9,16 @@ template <typename Property>
 struct Search {
     Property holds_at;
     int64_t count;
-    unsigned long long *first;
+    unsigned long long *first; // NULL if the alarm is all that is wanted
+    Alarm alarm;
 };
 
 template <typename Property>
 __global__ void find_first(const __grid_constant__ Search<Property> search) {
     const int64_t i = thread_in_grid();
-    if (i < search.count && search.holds_at(i)) atomicMin(search.first, (unsigned long long)i);
-}
-
-tn_status read_back(const Launch *launch, int64_t *value, const void *from) {
-    TRY(cuda_status(cudaMemcpyAsync(value, from, sizeof *value, cudaMemcpyDeviceToHost,
-                                    cudaStream_t(launch->stream)),
-                    "copy"));
-    return cuda_status(cudaStreamSynchronize(cudaStream_t(launch->stream)), "finish its work");
+    if (i >= search.count || !search.holds_at(i)) return;
+    if (search.first) atomicMin(search.first, (unsigned long long)i);
+    search.alarm.raise();
 }
 
 tn_status fill_bytes(const Launch *launch, void *memory, int value, int64_t bytes) {
@@ -38,8 +34,8 @@ tn_status search_for(Launch *launch, int64_t *position, int64_t count, Property 
     TRY(fill_bytes(launch, first, 0xff, sizeof *position));
     TRY(launch_threads(
         launch, find_first<Property>, count,
-        Search<Property>{property, count, static_cast<unsigned long long *>(first)}));
-    return read_back(launch, position, first);
+        Search<Property>{property, count, static_cast<unsigned long long *>(first), {}}));
+    return read_back(launch, position, first, sizeof *position);
 }
 
 struct IsBadIndex {
@@ -60,37 +56,65 @@ struct IsContended {
 };
 
 struct Numbering {
-    int64_t *positions;
-    int64_t count;
+    Indices indices;
+    Divider entries_per_block;
+    int64_t *keys, *positions;
+    Alarm alarm;
 };
 
-__global__ void number_positions(const __grid_constant__ Numbering job) {
+__global__ void number_keys(const __grid_constant__ Numbering job) {
     const int64_t i = thread_in_grid();
-    if (i < job.count) job.positions[i] = i;
+    if (i >= job.indices.count) return;
+    const int64_t place = checked_index(job.indices, job.indices.values[i], job.alarm);
+    job.keys[i] =
+        place == NO_KEY ? place : job.entries_per_block.quotient(i) * job.indices.size + place;
+    job.positions[i] = i;
 }
 
-tn_status sort_keys(Launch *launch, SortedKeys *sorted, const Scatter &scatter) {
+tn_status radix_sort(Launch *launch, SortedKeys *sorted, const Scatter &scatter, Alarm alarm) {
     const int64_t count = scatter.count;
     if (count > INT32_MAX) return FAIL(TN_ERROR_UNSUPPORTED, "there are too many indices to sort");
     void *memory, *workspace = nullptr;
-    TRY(launch->scratch(launch, &memory, 3 * count * sizeof(int64_t)));
-    int64_t *numbers = static_cast<int64_t *>(memory), *keys = numbers + count,
-            *positions = keys + count;
+    TRY(launch->scratch(launch, &memory, 4 * count * sizeof(int64_t)));
+    int64_t *numbers = static_cast<int64_t *>(memory), *unsorted = numbers + count,
+            *keys = unsorted + count, *positions = keys + count;
     // These bits leave room for NO_KEY, which then comes last.
     const int bits = ceil_log2(scatter.size + 1);
     size_t bytes = 0;
     const auto sort = [&] {
         return cuda_status(cub::DeviceRadixSort::SortPairs(
-                               workspace, bytes, reinterpret_cast<const uint64_t *>(scatter.keys),
+                               workspace, bytes, reinterpret_cast<const uint64_t *>(unsorted),
                                reinterpret_cast<uint64_t *>(keys), numbers, positions, int(count),
                                0, bits, cudaStream_t(launch->stream)),
                            "sort");
     };
     TRY(sort()); // with no workspace, this only says how much it needs
     TRY(launch->scratch(launch, &workspace, max_i64(int64_t(bytes), 1)));
-    TRY(launch_threads(launch, number_positions, count, Numbering{numbers, count}));
+    TRY(launch_threads(
+        launch, number_keys, count,
+        Numbering{scatter.indices, Divider::by(count / scatter.blocks), unsorted, numbers, alarm}));
     *sorted = {keys, positions};
     return sort();
+}
+
+struct GroupSearch {
+    const int64_t *keys;
+    int64_t count, size;
+    int64_t *starts;
+};
+
+__global__ void find_starts(const __grid_constant__ GroupSearch job) {
+    const int64_t key = thread_in_grid();
+    if (key > job.size) return;
+    int64_t low = 0, high = job.count;
+    while (low < high) {
+        const int64_t middle = (low + high) / 2;
+        if (uint64_t(job.keys[middle]) < uint64_t(key))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    job.starts[key] = low;
 }
 
 template <typename Word>
@@ -104,19 +128,23 @@ __global__ void assign_words(const __grid_constant__ GroupThreads job) {
 
 } // namespace
 
-// An assertion on the device would cost the process its CUDA context, so the host waits and asks.
 tn_status check_indices(Launch *launch, const Indices &indices) {
-    if (indices.are_valid || launch->capturing) return TN_OK;
-    int64_t position, index;
-    TRY(search_for(launch, &position, indices.count, IsBadIndex{indices}));
+    const IsBadIndex is_bad = {indices};
+    bool was_raised;
+    TRY(watch(launch, &was_raised, [&](Alarm alarm) {
+        return launch_threads(launch, find_first<IsBadIndex>, indices.count,
+                              Search<IsBadIndex>{is_bad, indices.count, nullptr, alarm});
+    }));
+    int64_t position = -1, index;
+    if (was_raised) TRY(search_for(launch, &position, indices.count, is_bad));
     if (position < 0) return TN_OK;
-    TRY(read_back(launch, &index, indices.values + position));
+    TRY(read_back(launch, &index, indices.values + position, sizeof index));
     return fail_index(&indices, index);
 }
 
-tn_status start_scatter(Launch *launch, SortedKeys *sorted, const Scatter &scatter,
-                        const ScatterPlan &plan) {
-    TRY(sort_keys(launch, sorted, scatter));
+tn_status sort_keys(Launch *launch, SortedKeys *sorted, const Scatter &scatter,
+                    const ScatterPlan &plan, Alarm alarm) {
+    TRY(radix_sort(launch, sorted, scatter, alarm));
     if (plan.harmless_terms && !launch->capturing) {
         const int64_t suspects =
             plan.adds_in_pairs && scatter.input ? output_elements(&scatter) : 0;
@@ -125,6 +153,20 @@ tn_status start_scatter(Launch *launch, SortedKeys *sorted, const Scatter &scatt
                        IsContended{scatter, *sorted, plan.harmless_terms, suspects}));
         launch->is_uncontended = position < 0;
     }
+    return TN_OK;
+}
+
+tn_status find_groups(Launch *launch, const int64_t **starts, const Scatter &scatter,
+                      SortedKeys sorted) {
+    void *memory;
+    TRY(launch->scratch(launch, &memory, (scatter.size + 1) * sizeof(int64_t)));
+    const GroupSearch job = {sorted.keys, scatter.count, scatter.size,
+                             static_cast<int64_t *>(memory)};
+    *starts = job.starts;
+    return launch_threads(launch, find_starts, scatter.size + 1, job);
+}
+
+tn_status start_output(const Launch *launch, const Scatter &scatter) {
     if (!scatter.input) return fill_bytes(launch, scatter.output, 0, output_bytes(&scatter));
     if (scatter.input == scatter.output) return TN_OK;
     return cuda_status(cudaMemcpyAsync(scatter.output, scatter.input, output_bytes(&scatter),

@@ -1,18 +1,47 @@
 // The integer work that the kernels which indices steer have in common.
 #pragma once
 
-#include "backends/cuda/common/grid.cuh"
+#include "backends/cuda/common/alarm.cuh"
 #include "ops/index/addressing.h"
 #include "ops/index/plan.h"
 
-// A graph cannot wait for the check. There, an index that is out of range gathers zeros and
-// scatters nothing.
+// Waits for the stream, and fails if an index is out of range.
 tn_status check_indices(Launch *launch, const Indices &indices);
 
-// Sorts the keys into scratch memory, and then makes the output hold the input. If the plan
-// imitates atomics, it also waits to tell the launch whether they are contended.
-tn_status start_scatter(Launch *launch, SortedKeys *sorted, const Scatter &scatter,
-                        const ScatterPlan &plan);
+// Calls `queue` with an Alarm, for kernels that read the indices through checked_index. A graph
+// cannot wait for the check. There, an index that is out of range gathers zeros and scatters
+// nothing.
+template <typename Queue>
+tn_status with_checked(Launch *launch, const Indices &indices, Queue queue) {
+    if (indices.are_valid || launch->capturing) return queue(Alarm{});
+    if (!indices.may_write_first) {
+        TRY(check_indices(launch, indices));
+        return queue(Alarm{});
+    }
+    bool was_raised;
+    TRY(watch(launch, &was_raised, queue));
+    return was_raised ? check_indices(launch, indices) : TN_OK;
+}
+
+// For INDEX_STRICT and INDEX_FROM_END.
+__device__ inline int64_t checked_index(const Indices &indices, int64_t index, Alarm alarm) {
+    if (indices.rule == INDEX_FROM_END && index < 0) index += indices.size;
+    if (uint64_t(index) < uint64_t(indices.size)) return index;
+    alarm.raise();
+    return NO_KEY;
+}
+
+// Into scratch memory. If the plan imitates atomics, this also waits to tell the launch whether
+// they are contended.
+tn_status sort_keys(Launch *launch, SortedKeys *sorted, const Scatter &scatter,
+                    const ScatterPlan &plan, Alarm alarm);
+
+// Lists where each key's group starts among the sorted keys, and then where the last one ends.
+tn_status find_groups(Launch *launch, const int64_t **starts, const Scatter &scatter,
+                      SortedKeys sorted);
+
+// Makes the output hold the input.
+tn_status start_output(const Launch *launch, const Scatter &scatter);
 
 // Finishes a scatter whose op is SCATTER_ASSIGN.
 tn_status assign_rows(const Launch *launch, const Scatter &scatter, SortedKeys sorted);
@@ -44,8 +73,3 @@ struct GroupThreads {
                 thread - entry * per_entry.divisor};
     }
 };
-
-// The widest word, up to a pack, that all of these are multiples of.
-inline int64_t common_word(const void *first, const void *second, int64_t bytes) {
-    return int64_t(1) << __builtin_ctzl(uintptr_t(first) | uintptr_t(second) | bytes | PACK_BYTES);
-}

@@ -3,6 +3,8 @@
 
 #include "backends/cuda/common/access.cuh"
 #include "backends/cuda/common/canonical_nan.cuh"
+#include "backends/cuda/common/function_kernels.h"
+#include "backends/cuda/common/thread_group.cuh"
 #include "functions/support/evaluation.h"
 #include "ops/pointwise/problem.h"
 
@@ -48,21 +50,20 @@ __device__ Value repeated_input(const PointwiseJob<F, In> &job, int input, int64
                 : job.constants[input];
 }
 
-template <typename F, typename In, typename Out>
-__device__ void map_one(const PointwiseJob<F, In> &job, int64_t position) {
-    const auto offsets = job.indexer.at(position);
+template <typename F, typename In>
+__device__ Value result_at(const PointwiseJob<F, In> &job, const Offsets<1 + F::INPUTS> &offsets) {
     Value x[F::INPUTS];
     for (int i = 0; i < F::INPUTS; i++)
         x[i] = repeated_input<In>(job, i, offsets.of[1 + i]);
-    store_canonical(job.data[0] + offsets.of[0], Out::dtype(job.dtypes[0]), apply_natively(job, x));
+    return apply_natively(job, x);
 }
 
-template <typename F, typename In, typename Out>
-__global__ void map_packs(const __grid_constant__ PointwiseJob<F, In> job) {
-    wait_for_turn();
+// Calls take(offset in the output, results) for this thread's packs in a tile, which is a block's
+// work at one time.
+template <typename F, typename In, typename Take>
+__device__ __forceinline__ void map_tile(const PointwiseJob<F, In> &job, int64_t first, Take take) {
     const int64_t packs = job.count / In::LANES;
     constexpr int PACKS = PACKS_PER_THREAD<F::INPUTS, In>;
-    const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * PACKS + threadIdx.x;
     typename In::Raw raw[PACKS][F::INPUTS];
     Offsets<1 + F::INPUTS> offsets[PACKS];
 #pragma unroll
@@ -95,19 +96,47 @@ __global__ void map_packs(const __grid_constant__ PointwiseJob<F, In> job) {
 #pragma unroll
         for (int lane = 0; lane < In::LANES; lane++)
             y.lane[lane] = apply_natively(job, x[lane]);
-        char *at = job.data[0] + offsets[p].of[0];
-        Out::store(at, job.dtypes[0], y);
-        if (F::FLAGS & ROUNDS_ONCE && job.is_portable)
-            canonicalise_nans(at, Out::dtype(job.dtypes[0]), y.lane);
-    }
-    if constexpr (In::LANES > 1) {
-        const int64_t leftover = packs * In::LANES + first;
-        if (leftover < job.count) map_one<F, In, Out>(job, leftover);
+        take(offsets[p].of[0], y);
     }
 }
 
+template <typename F, typename In>
+constexpr int TILE_PACKS = BLOCK_THREADS *PACKS_PER_THREAD<F::INPUTS, In>;
+
 template <typename F, typename In, typename Out>
-tn_status launch_packs(Launch *launch, const Pointwise &problem) {
+__global__ void map_packs(const __grid_constant__ PointwiseJob<F, In> job) {
+    wait_for_turn();
+    const int64_t first = int64_t(blockIdx.x) * TILE_PACKS<F, In> + threadIdx.x;
+    const tn_dtype dtype = Out::dtype(job.dtypes[0]);
+    map_tile(job, first, [&](int64_t offset, const Values<In::LANES> &y) {
+        Out::store(job.data[0] + offset, dtype, y);
+        if (F::FLAGS & ROUNDS_ONCE && job.is_portable)
+            canonicalise_nans(job.data[0] + offset, dtype, y.lane);
+    });
+    const int64_t leftover = round_down(job.count, In::LANES) + first;
+    if (In::LANES == 1 || leftover >= job.count) return;
+    const auto offsets = job.indexer.at(leftover);
+    store_canonical(job.data[0] + offsets.of[0], dtype, result_at(job, offsets));
+}
+
+// Each block takes tiles in turn, and writes their sum as a Value.
+template <typename F, typename In>
+__global__ void sum_packs(const __grid_constant__ PointwiseJob<F, In> job) {
+    wait_for_turn();
+    Value sum = 0;
+    for (int64_t first = int64_t(blockIdx.x) * TILE_PACKS<F, In> + threadIdx.x;
+         first * In::LANES < job.count; first += int64_t(gridDim.x) * TILE_PACKS<F, In>)
+        map_tile(job, first, [&](int64_t, const Values<In::LANES> &y) {
+            sum += tree_of<REDUCE_SUM, In::LANES>(y.lane);
+        });
+    const int64_t leftover = round_down(job.count, In::LANES) + thread_in_grid();
+    if (In::LANES > 1 && leftover < job.count) sum += result_at(job, job.indexer.at(leftover));
+    sum = reduce_group<REDUCE_SUM, 0>(sum);
+    if (threadIdx.x == 0) reinterpret_cast<Value *>(job.data[0])[blockIdx.x] = sum;
+}
+
+template <typename F, typename In>
+PointwiseJob<F, In> job_of(const Launch *launch, const Pointwise &problem) {
     const Loop &loop = problem.loop;
     PointwiseJob<F, In> job = {
         {}, {}, {}, launch->plan != nullptr, loop.count, decltype(job.indexer)::over(loop)};
@@ -118,10 +147,15 @@ tn_status launch_packs(Launch *launch, const Pointwise &problem) {
     }
     for (int i = F::INPUTS; i < F::ARGUMENTS; i++)
         job.constants[i] = SCALAR_VALUE(problem.scalars[i - F::INPUTS]);
+    return job;
+}
+
+template <typename F, typename In, typename Out>
+tn_status launch_packs(Launch *launch, const Pointwise &problem) {
     launch->kernel = In::LANES > 1 ? "pointwise_packed" : "pointwise";
-    const int64_t blocks =
-        ceil_div(loop.count, In::LANES * BLOCK_THREADS * PACKS_PER_THREAD<F::INPUTS, In>);
-    return launch_early(launch, map_packs<F, In, Out>, blocks, 1, BLOCK_THREADS, job);
+    return launch_early(launch, map_packs<F, In, Out>,
+                        ceil_div(problem.loop.count, In::LANES * TILE_PACKS<F, In>), 1,
+                        BLOCK_THREADS, job_of<F, In>(launch, problem));
 }
 
 inline bool packs_fit(const Loop &loop, int64_t lanes) {
@@ -222,6 +256,19 @@ tn_status launch_pointwise(Launch *launch, const void *work) {
             return launch_packs<F, decltype(access), decltype(access)>(launch, problem);
         });
     }
+}
+
+template <typename F>
+tn_status launch_partial_sums(Launch *launch, const void *work) {
+    const PartialSums &sums = *static_cast<const PartialSums *>(work);
+    const Loop &loop = sums.terms.loop;
+    const tn_dtype dtype = loop.operands[1].dtype;
+    const bool fit = inputs_are(dtype, loop) && packs_fit(loop, PACK_BYTES / dtype_size(dtype));
+    return with_access(dtype, fit, [&](auto access) {
+        using In = decltype(access);
+        return launch_early(launch, sum_packs<F, In>, sums.count, 1, BLOCK_THREADS,
+                            job_of<F, In>(launch, sums.terms));
+    });
 }
 
 } // namespace
