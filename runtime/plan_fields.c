@@ -21,6 +21,8 @@ typedef struct FieldDescriptor {
     int least, most; /* of a number */
 } FieldDescriptor;
 
+#define PART_MERGES "in_turn|reversed|last_first|folded|halves|last_pairs|fours"
+
 static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_ACCUMULATOR] = {{"accumulator", "float16|bfloat16|float32|float64|float80",
                             "the dtype that sums are kept in", "accumulator"},
@@ -84,7 +86,7 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
                           TYPE_NUMBER,
                           0,
                           1024},
-    [FIELD_SLICE_MERGE] = {{"slice_merge", "in_turn|halves", "how the parts' sums are added up",
+    [FIELD_SLICE_MERGE] = {{"slice_merge", PART_MERGES, "how the parts' sums are added up",
                             "order"},
                            .type = TYPE_CHOICE},
     [FIELD_LANES] = {{"lanes", NULL,
@@ -99,8 +101,7 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
                         TYPE_NUMBER,
                         0,
                         1 << 20},
-    [FIELD_LANE_MERGE] = {{"lane_merge", "in_turn|halves", "how the lanes' sums are added up",
-                           "order"},
+    [FIELD_LANE_MERGE] = {{"lane_merge", PART_MERGES, "how the lanes' sums are added up", "order"},
                           .type = TYPE_CHOICE},
     [FIELD_CHAIN] = {{"chain", NULL,
                       "a lane sums so many terms from zero, and adds that to its total; or 0",
@@ -108,6 +109,18 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
                      TYPE_NUMBER,
                      0,
                      1 << 20},
+    [FIELD_CHAINS] = {{"chains", NULL,
+                       "a lane keeps so many sums, which take turns at its chains; or 0", "order"},
+                      TYPE_NUMBER,
+                      0,
+                      1024},
+    [FIELD_SLICE_LENGTHS] = {{"slice_lengths", "equal|balanced",
+                              "whether the last part is the short one, or the shortfall is spread",
+                              "order"},
+                             .type = TYPE_CHOICE},
+    [FIELD_ALPHA] = {{"alpha", "fused|apart|left|right", "where a matmul multiplies by alpha",
+                      "formula"},
+                     .type = TYPE_CHOICE},
     [FIELD_PARTIAL_SUMS] = {{"partial_sums", "wide|rounded|running",
                              "whether each part's sum, or their running total, is rounded to the "
                              "result's dtype",

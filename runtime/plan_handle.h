@@ -38,6 +38,9 @@ typedef enum PlanField {
     FIELD_LANE_RUN,
     FIELD_LANE_MERGE,
     FIELD_CHAIN,
+    FIELD_CHAINS,
+    FIELD_SLICE_LENGTHS,
+    FIELD_ALPHA,
     FIELD_COUNT,
 } PlanField;
 

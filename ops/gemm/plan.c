@@ -14,6 +14,7 @@ static const PlanMember members[] = {
     PLAN_NUMBER(GemmPlan, tensor_core.fraction_bits, FIELD_TENSOR_CORE_BITS),
     PLAN_NUMBER(GemmPlan, split_k, FIELD_SLICES),
     PLAN_NUMBER(GemmPlan, split_multiple, FIELD_SLICE_MULTIPLE),
+    PLAN_NUMBER(GemmPlan, is_balanced, FIELD_SLICE_LENGTHS),
     PLAN_NUMBER(GemmPlan, interleave, FIELD_DEALT),
     PLAN_NUMBER(GemmPlan, short_tile, FIELD_SHORT_TILE),
     PLAN_NUMBER(GemmPlan, slice_merge, FIELD_SLICE_MERGE),
@@ -21,7 +22,9 @@ static const PlanMember members[] = {
     PLAN_NUMBER(GemmPlan, lane_run, FIELD_LANE_RUN),
     PLAN_NUMBER(GemmPlan, lane_merge, FIELD_LANE_MERGE),
     PLAN_NUMBER(GemmPlan, chain, FIELD_CHAIN),
+    PLAN_NUMBER(GemmPlan, chains, FIELD_CHAINS),
     PLAN_NUMBER(GemmPlan, partial_sums, FIELD_PARTIAL_SUMS),
+    PLAN_NUMBER(GemmPlan, alpha, FIELD_ALPHA),
     PLAN_NUMBER(GemmPlan, bias, FIELD_BIAS),
 };
 

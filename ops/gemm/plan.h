@@ -10,15 +10,29 @@ struct EmulationTarget;
 
 typedef enum Tf32 { TF32_OFF, TF32_NEAREST, TF32_TRUNCATED, TF32_TIES_AWAY } Tf32;
 
-/* How partial sums are added up. By halves, the upper half is added to the lower until one sum is
- * left, as if their number were padded to a power of two. */
-typedef enum PartMerge { PARTS_IN_TURN, PARTS_BY_HALVES } PartMerge;
+/* How partial sums are added up. */
+typedef enum PartMerge {
+    PARTS_IN_TURN,
+    PARTS_REVERSED,
+    PARTS_LAST_FIRST, /* the last part, and then the others in turn */
+    PARTS_FOLDED,     /* the same, once the upper half of the others is added to the lower */
+    PARTS_BY_HALVES,  /* the upper half to the lower, as if their number were a power of two */
+    PARTS_LAST_PAIRS, /* neighbours, then neighbouring pairs and so on, counting from the last */
+    PARTS_IN_FOURS,   /* reduce_1Block_kernel: to 128 in turn, 32 by halves, 4 and 1 in turn */
+} PartMerge;
 
 typedef enum PartialSums {
     PARTIALS_WIDE,
     PARTIALS_ROUNDED, /* each is stored in the result's dtype */
     PARTIALS_RUNNING, /* serial split-K: each slice updates the result itself */
 } PartialSums;
+
+typedef enum AlphaPlace {
+    ALPHA_FUSED, /* fma(alpha, sum, beta * addend) */
+    ALPHA_APART, /* fma(beta, addend, alpha * sum) */
+    ALPHA_LEFT,  /* the same, but it scales the elements of a */
+    ALPHA_RIGHT, /* or of b */
+} AlphaPlace;
 
 typedef enum BiasPlace {
     BIAS_BEFORE_ROUNDING,
@@ -39,6 +53,7 @@ typedef struct GemmPlan {
     /* K is cut into slices, as among a GPU's thread blocks. */
     int split_k;
     int split_multiple; /* a slice's length is rounded up to a multiple of this */
+    bool is_balanced;   /* as in stream-K, the first slices are one such multiple shorter */
     int interleave;     /* if not 0, the slices take turns at runs of this length */
     int short_tile;     /* if not 0, a slice starts with its partial K tile, of tiles this long */
     PartMerge slice_merge;
@@ -48,8 +63,10 @@ typedef struct GemmPlan {
     int lanes;
     int lane_run; /* if not 0, the lanes take turns at runs of this length */
     PartMerge lane_merge;
-    int chain; /* if not 0, a lane is cut into chains of this length, which are added in turn */
+    int chain;  /* if not 0, a lane is cut into chains of this length, which are added in turn */
+    int chains; /* if not 0, only so many, which take turns at runs of that length */
 
+    AlphaPlace alpha;
     BiasPlace bias;
 
     /* Not a public field: our own kernels run, also on CUDA, and the NaNs are canonicalised. */

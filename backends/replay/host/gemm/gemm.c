@@ -6,17 +6,15 @@
 #include "backends/replay/host/gemm/tiles.h"
 
 /* Whether the plan's slices are exactly the blocks of K that a packed GEMM takes anyway. */
-static bool is_plain_chains(const GemmPlan *plan, const PackedGemm *matmul) {
+static bool is_plain_chains(const GemmPlan *plan, int64_t k) {
     _Static_assert((int)CHAIN == (int)K_BLOCK, "a packed GEMM adds its sums once for each K_BLOCK");
-    const bool are_chains =
-        plan->split_multiple == CHAIN &&
-        (plan->split_k == MOST_SPLITS || (int64_t)plan->split_k * CHAIN >= matmul->k) &&
-        !plan->interleave && !plan->short_tile && plan->slice_merge == PARTS_IN_TURN &&
-        plan->lanes == 1 && !plan->chain;
+    const bool are_chains = plan->split_multiple == CHAIN &&
+                            (plan->split_k == MOST_SPLITS || (int64_t)plan->split_k * CHAIN >= k) &&
+                            !plan->interleave && !plan->short_tile && !plan->is_balanced &&
+                            plan->slice_merge == PARTS_IN_TURN && plan->lanes == 1 && !plan->chain;
     return are_chains && !plan->tensor_core.block && plan->tf32 == TF32_OFF &&
            plan->fma & FUSES_SUMS && plan->accumulator == VALUE_DTYPE &&
-           plan->partial_sums == PARTIALS_WIDE && plan->bias != BIAS_AFTER_ROUNDING &&
-           !matmul->start;
+           plan->partial_sums == PARTIALS_WIDE && plan->bias != BIAS_AFTER_ROUNDING;
 }
 
 static tn_status multiply_plain_chains(Launch *launch, const PackedGemm *matmul) {
@@ -46,7 +44,6 @@ static MicroKernel micro_kernel_of(const GemmPlan *plan, tn_dtype a_dtype, tn_dt
 
 static tn_status multiply_planned(Launch *launch, const PlannedGemm *gemm) {
     const GemmPlan *plan = launch->plan;
-    if (is_plain_chains(plan, gemm->matmul)) return multiply_plain_chains(launch, gemm->matmul);
     if (plan->tf32 != TF32_OFF && gemm->kernel.a_dtype == TN_FLOAT32)
         launch->math = "tf32";
     else if (gemm->kernel.multiply != multiply_in_chain)
@@ -58,69 +55,72 @@ static tn_status multiply_planned(Launch *launch, const PlannedGemm *gemm) {
 
 tn_status multiply_as_planned(Launch *launch, const PackedGemm *matmul, tn_dtype a_dtype,
                               tn_dtype b_dtype, tn_dtype output_dtype) {
+    if (is_plain_chains(launch->plan, matmul->k) && !matmul->start)
+        return multiply_plain_chains(launch, matmul);
     return multiply_planned(launch,
                             &(PlannedGemm){matmul, micro_kernel_of(launch->plan, a_dtype, b_dtype),
-                                           output_dtype, .slice_scale = 1});
+                                           output_dtype, .a_scale = 1, .b_scale = 1, .alpha = 1,
+                                           .beta = 1, .starts_chain = true});
 }
 
-/* A Gemm, less the parts of its epilogue that the plan does earlier. */
-typedef struct EarlyEpilogue {
-    Gemm rest;
-    Matrix addend; /* transposed, if the GEMM is */
-    Value slice_scale;
-    bool starts_total, is_transposed;
-} EarlyEpilogue;
+/* The plan applies the epilogue, so the Gemm that reads and stores has none. */
+typedef struct BareGemm {
+    Gemm bare;
+    const Gemm *whole;
+    bool is_transposed;
+} BareGemm;
 
-static void read_addend(const void *problem, GemmPosition start, Value *sums, int64_t count) {
-    const EarlyEpilogue *early = problem;
-    const Matrix *addend = &early->addend;
+static void read_addend(const void *problem, GemmPosition start, Value *values, int64_t count) {
+    const BareGemm *gemm = problem;
+    const Matrix *addend = &gemm->whole->addend;
     const int64_t size = dtype_size(addend->dtype);
-    copy_run(sums,
-             addend->data + matrix_offset(addend, start.batch, start.row, start.column) * size,
-             addend->dtype, addend->column_stride * size, count);
-    for (int64_t i = 0; early->rest.beta != 1 && i < count; i++)
-        sums[i] *= (Value)early->rest.beta;
+    const int64_t down = gemm->is_transposed ? addend->column_stride : addend->row_stride,
+                  across = gemm->is_transposed ? addend->row_stride : addend->column_stride;
+    const int64_t offset =
+        start.batch * addend->batch_stride + start.row * down + start.column * across;
+    copy_run(values, addend->data + offset * size, addend->dtype, across * size, count);
 }
 
 static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
-    const EarlyEpilogue *early = matmul->problem;
-    const tn_dtype dtype = early->rest.a.dtype;
-    PackedGemm started = *matmul;
-    started.start = early->addend.data ? read_addend : NULL;
-    return multiply_planned(
-        launch, &(PlannedGemm){&started, micro_kernel_of(launch->plan, dtype, dtype),
-                               early->rest.output_dtype, early->slice_scale, early->starts_total,
-                               early->is_transposed ? NULL : &early->rest});
+    const GemmPlan *plan = launch->plan;
+    const BareGemm *bare = matmul->problem;
+    const Gemm *gemm = bare->whole;
+    PackedGemm with_addend = *matmul;
+    with_addend.start = gemm->addend.data ? read_addend : NULL;
+    PlannedGemm planned = {&with_addend,
+                           micro_kernel_of(plan, gemm->a.dtype, gemm->b.dtype),
+                           gemm->output_dtype,
+                           .a_scale = 1,
+                           .b_scale = 1,
+                           .alpha = (Value)gemm->alpha,
+                           .beta = (Value)gemm->beta};
+    if (plan->alpha == ALPHA_LEFT || plan->alpha == ALPHA_RIGHT) {
+        const bool scales_a = (plan->alpha == ALPHA_LEFT) != bare->is_transposed;
+        *(scales_a ? &planned.a_scale : &planned.b_scale) = planned.alpha;
+        planned.alpha = 1;
+    }
+    if (!bare->is_transposed && planned.b_scale == 1) planned.in_place = gemm;
+    /* Sums that alpha is going to scale cannot start from the addend. */
+    planned.starts_chain = gemm->is_mma || (plan->bias == BIAS_FIRST && planned.alpha == 1);
+    return multiply_planned(launch, &planned);
 }
 
-static EarlyEpilogue split_epilogue(const GemmPlan *plan, const Gemm *gemm) {
-    EarlyEpilogue early = {*gemm, .slice_scale = 1};
-    const bool is_running = plan->partial_sums == PARTIALS_RUNNING;
-    /* Sums that alpha is going to scale cannot start from the addend. */
-    const bool starts_chain = gemm->is_mma || (plan->bias == BIAS_FIRST && gemm->alpha == 1);
-    early.starts_total =
-        gemm->addend.data && is_running && !starts_chain && plan->bias != BIAS_AFTER_ROUNDING;
-    early.rest.is_mma = false;
-    if (is_running) {
-        early.slice_scale = (Value)gemm->alpha;
-        early.rest.alpha = 1;
-    }
-    if (starts_chain || early.starts_total) {
-        early.addend = gemm->addend;
-        early.rest.addend.data = NULL;
-    }
-    return early;
+static bool has_native_epilogue(const GemmPlan *plan, const Gemm *gemm) {
+    const bool is_scaled = gemm->alpha != 1 || (gemm->addend.data && gemm->beta != 1);
+    return !gemm->is_mma && plan->bias != BIAS_FIRST &&
+           (!is_scaled || (plan->alpha == ALPHA_FUSED && plan->fma & FUSES_RESULTS));
 }
 
 tn_status host_gemm(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
     TRY(require_one_input_dtype(gemm, "a planned matmul"));
-    EarlyEpilogue early = split_epilogue(launch->plan, gemm);
+    if (is_plain_chains(launch->plan, gemm->k) && has_native_epilogue(launch->plan, gemm))
+        return multiply_matrices(launch, gemm, multiply_plain_chains);
     /* Vectors run along the rows of the output, so a few columns would leave them mostly empty. */
-    if (gemm->n > NR / 2 || gemm->m <= gemm->n)
-        return multiply_matrices(launch, &early.rest, multiply_gemm);
-    early.is_transposed = true;
-    early.addend.row_stride = gemm->addend.column_stride;
-    early.addend.column_stride = gemm->addend.row_stride;
-    return multiply_transposed(launch, &early.rest, multiply_gemm);
+    BareGemm bare = {*gemm, gemm, .is_transposed = gemm->n <= NR / 2 && gemm->m > gemm->n};
+    bare.bare.addend.data = NULL;
+    bare.bare.alpha = 1;
+    bare.bare.is_mma = false;
+    return bare.is_transposed ? multiply_transposed(launch, &bare.bare, multiply_gemm)
+                              : multiply_matrices(launch, &bare.bare, multiply_gemm);
 }

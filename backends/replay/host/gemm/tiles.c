@@ -31,6 +31,7 @@ typedef struct TileOperand {
     const GemmOperand *source;
     int64_t width; /* of a panel */
     int64_t first_line, lines;
+    Value scale;
     Value *packed;
     /* If chains take short runs of K, all of K is packed here first, which transposes it once. */
     Value *stage;
@@ -55,7 +56,7 @@ static GemmPosition start_of_row(const Tile *tile, int64_t row) {
     return (GemmPosition){tile->batch, tile->a.first_line + row, tile->b.first_line};
 }
 
-static void start_sums(const Tile *tile, Value *sums) {
+static void read_addend(const Tile *tile, Value *sums) {
     const PackedGemm *matmul = tile->job->gemm->matmul;
     Value line[TILE_SIDE] = {0};
     for (int64_t row = 0; row < tile->padded_rows; row++) {
@@ -79,6 +80,11 @@ static void finish_sums(const Tile *tile, Value *sums) {
 static void round_sums(const Tile *tile, tn_dtype dtype, Value *sums) {
     for (int64_t i = 0; dtype != VALUE_DTYPE && i < tile->size; i++)
         sums[i] = round_as(dtype, sums[i]);
+}
+
+static void scale_values(Value *values, int64_t count, Value scale) {
+    for (int64_t i = 0; scale != 1 && i < count; i++)
+        values[i] *= scale;
 }
 
 static void narrow_to_tf32(Tf32 rounding, Value *values, int64_t count) {
@@ -124,9 +130,10 @@ static void gather_terms(const Tile *tile, const TileOperand *operand, const Ter
     for (int64_t done = 0; done < count; done += runs++->count)
         gather_run(tile, operand,
                    (Panels){operand->packed + done * operand->width, operand->width, count}, *runs);
+    const int64_t size = round_up(operand->lines, operand->width) * count;
+    scale_values(operand->packed, size, operand->scale);
     if (tile->plan->tf32 != TF32_OFF && tile->job->gemm->kernel.a_dtype == TN_FLOAT32)
-        narrow_to_tf32(tile->plan->tf32, operand->packed,
-                       round_up(operand->lines, operand->width) * count);
+        narrow_to_tf32(tile->plan->tf32, operand->packed, size);
 }
 
 /* Multiplies a's packed terms without packing b's, where that is possible and quicker. */
@@ -168,16 +175,10 @@ static void sum_chain(Tile *tile, const Terms *terms, Value *sums) {
     tile->is_started = false;
 }
 
-/* Adds the sums that lie next on the stack, times `scale`. */
-static void add_next_sums(const Tile *tile, Value *restrict sums, Value scale, tn_dtype dtype) {
+static void add_sums(const Tile *tile, Value *restrict sums, const Value *restrict more) {
     const int64_t size = tile->size;
-    if (scale == 1)
-        for (int64_t i = 0; i < size; i++)
-            sums[i] += sums[size + i];
-    else
-        for (int64_t i = 0; i < size; i++)
-            sums[i] = times_plus(scale, sums[size + i], sums[i]);
-    round_sums(tile, dtype, sums);
+    for (int64_t i = 0; i < size; i++)
+        sums[i] += more[i];
 }
 
 /* Some terms, and how a level of the plan cuts them. */
@@ -191,9 +192,9 @@ static Parts parts_of(const Tile *tile, const Terms *whole, CutLevel level) {
     return (Parts){whole, level, cut_terms(tile->plan, level, whole->count)};
 }
 
-// NOLINTBEGIN(misc-no-recursion): once for each level of the plan, and for each halving
+// NOLINTBEGIN(misc-no-recursion): once for each level of the plan, and of a merge's tree
 
-static void sum_parts(Tile *tile, const Parts *parts, int64_t first, int64_t step, Value *sums);
+static void sum_group(Tile *tile, const Parts *parts, PartGroup group, Value *sums);
 
 static void sum_part(Tile *tile, const Parts *parts, int64_t index, Value *sums) {
     const Terms terms = part_of_terms(parts->whole, parts->cut, index);
@@ -202,40 +203,92 @@ static void sum_part(Tile *tile, const Parts *parts, int64_t index, Value *sums)
         return;
     }
     const Parts inner = parts_of(tile, &terms, parts->level + 1);
-    sum_parts(tile, &inner, 0, 1, sums);
-    if (parts->level == CUT_SLICES && parts->cut.parts > 1 &&
+    sum_group(tile, &inner, (PartGroup){0, 1, inner.cut.parts}, sums);
+    if (parts->level == CUT_SLICES && tile->plan->split_k > 1 &&
         tile->plan->partial_sums == PARTIALS_ROUNDED)
         round_sums(tile, tile->job->gemm->output_dtype, sums);
 }
 
-/* Adds up the parts `first`, `first + step` and so on. */
-static void sum_parts(Tile *tile, const Parts *parts, int64_t first, int64_t step, Value *sums) {
-    if (parts->cut.merge == PARTS_BY_HALVES && first + step < parts->cut.parts) {
-        sum_parts(tile, parts, first, 2 * step, sums);
-        sum_parts(tile, parts, first + step, 2 * step, sums + tile->size);
-        add_next_sums(tile, sums, 1, tile->plan->accumulator);
+static void sum_group(Tile *tile, const Parts *parts, PartGroup group, Value *sums) {
+    if (group.count == 1) {
+        sum_part(tile, parts, group.first, sums);
         return;
     }
-    sum_part(tile, parts, first, sums);
-    for (int64_t i = first + step; i < parts->cut.parts; i += step) {
-        sum_part(tile, parts, i, sums + tile->size);
-        add_next_sums(tile, sums, 1, tile->plan->accumulator);
+    sum_group(tile, parts, branch_of_group(parts->cut, group, 0), sums);
+    PartGroup branch;
+    for (int64_t i = 1; (branch = branch_of_group(parts->cut, group, i)).count > 0; i++) {
+        sum_group(tile, parts, branch, sums + tile->size);
+        add_sums(tile, sums, sums + tile->size);
+        round_sums(tile, tile->plan->accumulator, sums);
     }
 }
 
 // NOLINTEND(misc-no-recursion)
 
-static void run_through_slices(Tile *tile, const Parts *slices, Value *total) {
-    const PlannedGemm *gemm = tile->job->gemm;
-    if (gemm->starts_total)
-        start_sums(tile, total);
+/* sums = alpha * sums + beta * addend, with the roundings that the plan asks for. */
+static void combine(const Tile *tile, Value alpha, Value *restrict sums, Value beta,
+                    Value *restrict addend) {
+    const int64_t size = tile->size;
+    const bool fuses = tile->plan->fma & FUSES_RESULTS,
+               fuses_alpha = fuses && tile->plan->alpha == ALPHA_FUSED;
+    if (!fuses_alpha) scale_values(sums, size, alpha);
+    if (!fuses || fuses_alpha) scale_values(addend, size, beta);
+    const Value factor = fuses_alpha ? alpha : fuses ? beta : 1;
+    if (factor == 1)
+        add_sums(tile, sums, addend);
     else
-        for (int64_t i = 0; i < tile->size; i++)
-            total[i] = (Value)-0.0;
-    for (int64_t i = 0; i < slices->cut.parts; i++) {
-        sum_part(tile, slices, i, total + tile->size);
-        add_next_sums(tile, total, gemm->slice_scale, gemm->output_dtype);
+        for (int64_t i = 0; i < size; i++)
+            sums[i] = times_plus(factor, fuses_alpha ? sums[i] : addend[i],
+                                 fuses_alpha ? addend[i] : sums[i]);
+}
+
+/* In place of an addend, most kernels add a zero, which turns -0 into +0. */
+static void apply_epilogue(const Tile *tile, Value *sums, bool has_addend) {
+    const PlannedGemm *gemm = tile->job->gemm;
+    Value *addend = sums + tile->size;
+    if (has_addend) {
+        read_addend(tile, addend);
+        combine(tile, gemm->alpha, sums, gemm->beta, addend);
+    } else if (tile->plan->alpha == ALPHA_APART || gemm->starts_chain) {
+        scale_values(sums, tile->size, gemm->alpha);
+    } else {
+        memset(addend, 0, (size_t)tile->size * sizeof(Value));
+        combine(tile, gemm->alpha, sums, 1, addend);
     }
+}
+
+/* In serial split-K, each further slice takes the result so far as its addend. */
+static void add_running_slices(Tile *tile, const Parts *slices, Value *total) {
+    const PlannedGemm *gemm = tile->job->gemm;
+    Value *sums = total + tile->size;
+    for (int64_t i = 1; i < slices->cut.parts; i++) {
+        round_sums(tile, gemm->output_dtype, total);
+        sum_part(tile, slices, i, sums);
+        combine(tile, gemm->alpha, sums, 1, total);
+        memcpy(total, sums, (size_t)tile->size * sizeof(Value));
+    }
+}
+
+static void compute_results(Tile *tile, Value *sums) {
+    const PlannedGemm *gemm = tile->job->gemm;
+    const Terms all = {.count = gemm->matmul->k};
+    const Parts slices = parts_of(tile, &all, CUT_SLICES);
+    const bool is_running = tile->plan->partial_sums == PARTIALS_RUNNING,
+               rounds_first = tile->plan->bias == BIAS_AFTER_ROUNDING,
+               has_addend = gemm->matmul->start && !gemm->starts_chain;
+    tile->is_started = gemm->matmul->start && gemm->starts_chain;
+    if (tile->is_started) {
+        read_addend(tile, sums);
+        scale_values(sums, tile->size, gemm->beta);
+    }
+    sum_group(tile, &slices, (PartGroup){0, 1, is_running ? 1 : slices.cut.parts}, sums);
+    apply_epilogue(tile, sums, has_addend && !rounds_first);
+    if (is_running) add_running_slices(tile, &slices, sums);
+    if (!rounds_first) return;
+    round_sums(tile, gemm->output_dtype, sums);
+    if (!has_addend) return;
+    read_addend(tile, sums + tile->size);
+    combine(tile, 1, sums, gemm->beta, sums + tile->size);
 }
 
 static Tile tile_of(const TileJob *job, int64_t task) {
@@ -243,8 +296,10 @@ static Tile tile_of(const TileJob *job, int64_t task) {
     const int64_t row = task / job->tiles_across % job->tiles_down * job->rows,
                   column = task % job->tiles_across * job->columns;
     Tile tile = {job, job->gemm->kernel.plan, task / job->tiles_across / job->tiles_down,
-                 .a = {&matmul->a, MR, row, .lines = min_i64(job->rows, matmul->m - row)},
-                 .b = {&matmul->b, NR, column, .lines = min_i64(job->columns, matmul->n - column)}};
+                 .a = {&matmul->a, MR, row, .lines = min_i64(job->rows, matmul->m - row),
+                       .scale = job->gemm->a_scale},
+                 .b = {&matmul->b, NR, column, .lines = min_i64(job->columns, matmul->n - column),
+                       .scale = job->gemm->b_scale}};
     tile.padded_rows = round_up(tile.a.lines, MR);
     tile.size = tile.padded_rows * round_up(tile.b.lines, NR);
     return tile;
@@ -263,21 +318,10 @@ static Value *prepare_operand(const Tile *tile, TileOperand *operand, Value *wor
 
 static void multiply_tile(const void *context, int64_t task, int worker) {
     const TileJob *job = context;
-    const PlannedGemm *gemm = job->gemm;
     Tile tile = tile_of(job, task);
     Value *sums = job->workspaces + worker * job->workspace_size;
     sums = prepare_operand(&tile, &tile.a, prepare_operand(&tile, &tile.b, sums));
-
-    const Terms all = {.count = gemm->matmul->k};
-    const Parts slices = parts_of(&tile, &all, CUT_SLICES);
-    const bool is_running = tile.plan->partial_sums == PARTIALS_RUNNING;
-    tile.is_started = gemm->matmul->start && !gemm->starts_total;
-    if (tile.is_started) start_sums(&tile, is_running ? sums + tile.size : sums);
-    if (is_running)
-        run_through_slices(&tile, &slices, sums);
-    else
-        sum_parts(&tile, &slices, 0, 1, sums);
-    if (tile.plan->bias == BIAS_AFTER_ROUNDING) round_sums(&tile, gemm->output_dtype, sums);
+    compute_results(&tile, sums);
     finish_sums(&tile, sums);
 }
 

@@ -9,10 +9,10 @@ typedef struct PlannedGemm {
     const PackedGemm *matmul;
     MicroKernel kernel;
     tn_dtype output_dtype;
-    /* With running partial sums, each slice's sum is scaled by this as it joins the total. */
-    Value slice_scale;
-    /* Whether that total starts from matmul->start. Otherwise the first chain does. */
-    bool starts_total;
+    Value a_scale, b_scale;
+    /* The results are alpha * sums + beta * addend, where matmul->start reads the addend. */
+    Value alpha, beta;
+    bool starts_chain;           /* the first chain starts from beta * addend instead */
     const struct Gemm *in_place; /* if not NULL, matmul->b reads this one's b as it lies */
 } PlannedGemm;
 
