@@ -103,6 +103,7 @@
     ROW(grouped_mm)                   \
     ROW(mma)                          \
     ROW(scaled_dot_product_attention) \
+    ROW(attention_with_lse)           \
     ROW(lstm)                         \
     ROW(gru)                          \
     ROW(rnn_tanh)                     \

@@ -4,6 +4,7 @@
 #include "dispatch/labels.h"
 #include "dispatch/library_note.h"
 #include "dispatch/profile.h"
+#include "ops/attention/plan.h"
 #include "ops/batch_norm/plan.h"
 #include "ops/conv/plan.h"
 #include "ops/index/plan.h"
@@ -25,6 +26,7 @@ typedef union AnyPlan {
     BatchNormBackwardPlan batch_norm_backward;
     GemmPlan gemm;
     RowwisePlan rowwise;
+    AttentionPlan attention;
     InterpolationPlan interpolation;
     NllPlan nll;
     ScanPlan scan;

@@ -1,5 +1,6 @@
 /* Reads and writes a context's settings by name, as text. */
 #include "dispatch/registry.h"
+#include "ops/attention/backends.h"
 #include "runtime/context.h"
 #include "runtime/parallel.h"
 #include "runtime/text.h"
@@ -36,6 +37,10 @@ static const Setting settings[] = {
     PYTORCH_FLAG(fp16_accumulation, "the imitated PyTorch accumulates float16 matmuls in float16"),
     PYTORCH_FLAG(split_k, "the imitated PyTorch permits split-K in 16-bit matmuls"),
     PYTORCH_FLAG(prefer_cublaslt, "the imitated PyTorch prefers cuBLASLt to cuBLAS"),
+    {{"attention", ATTENTION_SETTING_VALUES,
+      "the imitated PyTorch's backends for attention; join several with +, or in order with >",
+      true},
+     offsetof(Settings, attention)},
     PYTORCH_FLAG(cudnn_benchmark, "the imitated PyTorch picks convolution kernels by timing them"),
     PYTORCH_FLAG(deterministic, "the imitated PyTorch uses only deterministic cuDNN kernels"),
     PYTORCH_FLAG(atomics, "the imitated PyTorch may use kernels whose threads race, as atomics do"),
@@ -82,6 +87,10 @@ static bool names_kernel(const Setting *setting) {
     return setting->offset == offsetof(Settings, kernel);
 }
 
+static bool lists_backends(const Setting *setting) {
+    return setting->offset == offsetof(Settings, attention);
+}
+
 static tn_status request_kernel(tn_context *context, const char *name) {
     const char *registered = NULL;
     if (strcmp(name, "auto") != 0) TRY(find_kernel_name(&registered, name));
@@ -97,8 +106,9 @@ tn_status tn_context_set(tn_context *context, const char *name, const char *valu
     if (names_kernel(setting)) return request_kernel(context, value);
     const char *choices = setting->info.values;
     int parsed;
-    TRY(blame(choices ? parse_any_spelling(&parsed, choices, value)
-                      : parse_count(&parsed, setting, value),
+    TRY(blame(lists_backends(setting) ? parse_backends(&parsed, value)
+              : choices               ? parse_any_spelling(&parsed, choices, value)
+                                      : parse_count(&parsed, setting, value),
               name));
     memcpy((char *)&context->settings + setting->offset, &parsed, sizeof parsed);
     return TN_OK;
@@ -115,7 +125,8 @@ tn_status tn_context_get(const tn_context *context, char *value, size_t capacity
     } else {
         int stored;
         memcpy(&stored, (const char *)current + setting->offset, sizeof stored);
-        text = choice_or_number(setting->info.values, stored);
+        text = lists_backends(setting) ? describe_backends(stored)
+                                       : choice_or_number(setting->info.values, stored);
     }
     return text_deliver(value, capacity, &text, name);
 }

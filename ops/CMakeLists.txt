@@ -1,8 +1,11 @@
 target_sources(tenon_core PRIVATE
   attention/attention.c
+  attention/backends.c
   attention/backward.c
+  attention/fused.c
   attention/plan.c
   attention/scores.c
+  attention/unfused.c
   attention/weighing.c
   batch_norm/backward.c
   batch_norm/backward_plan.c

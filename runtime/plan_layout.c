@@ -16,11 +16,13 @@ static int find_variant(const PlanLayout *layout, const char *name) {
     return -1;
 }
 
-static int nearest_variant(const PlanLayout *layout, const tn_plan *given) {
+/* It is `own` if the family has nothing like the given one. */
+static int64_t nearest_variant(const PlanLayout *layout, const tn_plan *given, int64_t own) {
     const Text name = describe_plan_field(given, FIELD_FORMULA);
-    const int variant = find_variant(layout, name.chars);
-    if (variant >= 0) return variant;
-    return find_variant(layout, strncmp(name.chars, "cpu", 3) == 0 ? "cpu" : "gpu");
+    int variant = find_variant(layout, name.chars);
+    if (variant < 0)
+        variant = find_variant(layout, strncmp(name.chars, "cpu", 3) == 0 ? "cpu" : "gpu");
+    return variant < 0 ? own : variant;
 }
 
 // NOLINTBEGIN(misc-no-recursion): once for each level of nesting
@@ -57,7 +59,8 @@ void overrule_plan(const PlanLayout *layout, void *plan, const tn_plan *given) {
         case MEMBER_ORDER: *(Order *)at = given->order; break;
         case MEMBER_MEAN_ORDER: *(Order *)at = given->mean_order; break;
         case MEMBER_VARIANT:
-            store_member(plan, member->place, nearest_variant(layout, given));
+            store_member(plan, member->place,
+                         nearest_variant(layout, given, load_member(plan, member->place)));
             break;
         case MEMBER_TAILS: *(Tails *)at = given->tails; break;
         case MEMBER_NESTED: overrule_plan(member->nested, at, given); break;

@@ -16,8 +16,9 @@ typedef struct Probe {
     const char *argument, *value;
     const char *more[4][2]; /* further arguments and values */
     Layout layout;
-    bool is_exact; /* its inputs are small integers, and no correct kernel rounds their sums */
-    bool is_large; /* only the GPU has kernels that need it */
+    bool is_exact;     /* its inputs are small integers, and no correct kernel rounds their sums */
+    bool is_large;     /* only the GPU has kernels that need it */
+    bool is_simulated; /* the host runs its kernel only for a simulated GPU */
 } Probe;
 
 static const Probe probes[] = {
@@ -125,6 +126,11 @@ static const Probe probes[] = {
      "lr",
      "2",
      .is_exact = true},
+    {"scaled_dot_product_attention",
+     {{"query", .dims = {4, {1, 2, 5, 8}}},
+      {"key", .dims = {4, {1, 2, 9, 8}}},
+      {"value", .dims = {4, {1, 2, 9, 8}}}},
+     .is_simulated = true},
     {"arange", .argument = "end", "100", .is_exact = true},
 };
 
@@ -148,6 +154,7 @@ static tn_call *call_on(tn_device on, const Probe *probe, tn_tensor *const *tens
     for (int i = 0; tensors[i]; i++) {
         tn_tensor **copy = slot();
         if (on.type == TN_DEVICE_EXACT) OK(tn_to_device(NULL, copy, tensors[i], on));
+        if (on.type == TN_DEVICE_SIM) OK(tn_view_on(copy, tensors[i], on));
         OK(tn_call_set_tensor(call, probe->tensors[i].name, *copy ? *copy : tensors[i]));
     }
     return call;
@@ -212,7 +219,8 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     tn_tensor *tensors[MOST_TENSORS + 1] = {NULL}, *truths[MOST_OUTPUTS] = {NULL};
     for (int i = 0; i < MOST_TENSORS && probe->tensors[i].name; i++)
         tensors[i] = draw_tensor(probe, &probe->tensors[i], dtype);
-    tn_call *referee = call_on(tn_exact(), probe, tensors), *call = call_on(device, probe, tensors);
+    const tn_device on = probe->is_simulated && !on_gpu() ? tn_sim(TN_SIM_H100) : device;
+    tn_call *referee = call_on(tn_exact(), probe, tensors), *call = call_on(on, probe, tensors);
     OK(tn_call_run(NULL, truths, referee));
     /* Permitting TF32 opens WMMA to float32, and changes no small integer. */
     OK(tn_context_set(context, "matmul_tf32", "true"));

@@ -69,6 +69,10 @@ static tn_status replay_scan(Launch *launch, const void *problem) {
                               scan->outer * scan->length * scan->inner);
 }
 
+static tn_status replay_attention(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_ATTENTION, problem);
+}
+
 static tn_status replay_sort(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SORT, problem);
 }
@@ -150,6 +154,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_SCALED_GEMM] = replay_scaled_gemm,
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_AFFINE_GRADIENTS] = replay_affine,
+        [FAMILY_ATTENTION] = replay_attention,
         [FAMILY_INTERPOLATE] = replay_interpolation,
         [FAMILY_NLL] = replay_nll,
         [FAMILY_SCAN] = replay_scan,

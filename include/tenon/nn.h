@@ -138,6 +138,18 @@ TN_CHECKED tn_status tn_scaled_dot_product_attention(const tn_context *context, 
                                                      const tn_tensor *value,
                                                      const tn_tensor *attn_mask, bool is_causal,
                                                      double scale, bool enable_gqa);
+/* Also gives log(sum(exp(scores))) for each query, as fused kernels save it for their backward ops.
+ * It is float32 for 16-bit inputs. */
+TN_CHECKED tn_status tn_scaled_dot_product_attention_with_lse(
+    const tn_context *context, tn_tensor **out, tn_tensor **logsumexp, const tn_tensor *query,
+    const tn_tensor *key, const tn_tensor *value, const tn_tensor *attn_mask, bool is_causal,
+    double scale, bool enable_gqa);
+/* The backend that the imitated PyTorch takes for such a call: "cudnn", "flash", "efficient" or
+ * "math". It is "none" where no choice is imitated. The library owns the name. */
+TN_CHECKED tn_status tn_attention_backend(const tn_context *context, const char **name,
+                                          const tn_tensor *query, const tn_tensor *key,
+                                          const tn_tensor *value, const tn_tensor *attn_mask,
+                                          bool is_causal, bool enable_gqa);
 /* It computes the weights anew, and so needs nothing that the forward call gave. Only a floating
  * mask has a gradient. */
 TN_CHECKED tn_status tn_scaled_dot_product_attention_backward(

@@ -1,11 +1,15 @@
-/* scaled_dot_product_attention, built from other ops. */
+/* scaled_dot_product_attention: as the imitated PyTorch runs it, or else built from other ops. */
 #include "dispatch/op_table.h"
-#include "ops/attention/scores.h"
+#include "dispatch/promotion.h"
+#include "ops/attention/fused.h"
+#include "ops/attention/plan.h"
+#include "ops/attention/unfused.h"
 #include "ops/attention/weighing.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
 #include <tenon/nn.h>
+#include <tenon/ops.h>
 
 static const Param attention_params[] = {
     PARAM(AttentionArgs, query, TENSOR, REQUIRED), PARAM(AttentionArgs, key, TENSOR, REQUIRED),
@@ -14,16 +18,40 @@ static const Param attention_params[] = {
     PARAM(AttentionArgs, scale, FLOAT, "none"),    PARAM(AttentionArgs, enable_gqa, BOOL, "false"),
 };
 
+static tn_status ask_for_copy(Call *call, View *result, int index, const View *source,
+                              tn_dtype dtype) {
+    return call_result(
+        call, result, index,
+        (ResultSpec){&source->shape, dtype, row_major(source->shape.rank), TAKES_ANY});
+}
+
+static tn_status attend_in_parts(Call *call, View *mixed, tn_tensor **logsumexp,
+                                 const AttentionArgs *args) {
+    Scored scored;
+    TRY(score_keys(call, &scored, args));
+    if (logsumexp)
+        TRY(tn_logsumexp(call->context, logsumexp, AS_TENSOR(scored.scores), TN_INTS(-1), false));
+    return weigh_values(call, mixed, &scored.scores, &scored.value, args->attn_mask);
+}
+
 static tn_status define_attention(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_dtype dtype = args->query->view.dtype;
-    Scored scored;
-    TRY(score_keys(call, &scored, args));
-    View mixed, output;
-    TRY(weigh_values(call, &mixed, &scored.scores, &scored.value, args->attn_mask));
-    TRY(call_result(call, &output, 0,
-                    (ResultSpec){&mixed.shape, dtype, row_major(mixed.shape.rank), TAKES_ANY}));
-    return launch_convert(call, &output, &mixed);
+    tn_tensor **logsumexp = call->op->info.result_count > 1 ? call_slot(call) : NULL;
+    AttentionBackend backend;
+    TRY(check_attention(args));
+    TRY(choose_backend(&backend, call, args));
+    if (fuses_attention(call, backend)) return attend_fused(call, args, backend, logsumexp);
+
+    View mixed, results[2];
+    TRY(backend == BACKEND_MATH && !logsumexp ? attend_unfused(call, &mixed, args)
+                                              : attend_in_parts(call, &mixed, logsumexp, args));
+    TRY(ask_for_copy(call, &results[0], 0, &mixed, dtype));
+    if (logsumexp) {
+        TRY(ask_for_copy(call, &results[1], 1, &(*logsumexp)->view, value_type(dtype)));
+        TRY(launch_convert(call, &results[1], &(*logsumexp)->view));
+    }
+    return launch_convert(call, &results[0], &mixed);
 }
 
 /* Each element of the query, and each of the result, meets every key. */
@@ -41,8 +69,10 @@ static const tn_workload_info attention_workload = {
     ARGUMENTS(SIZED("query", "*", NORMAL), SIZED("key", "*", NORMAL), SIZED("value", "*", NORMAL))};
 
 void draw_attention(const Sampler *s) {
-    const Shape batch = sample_shape(s, 0, 1, 2), lengths = sample_shape(s, 2, 2, 150);
-    const int64_t heads = sample_int(s, 1, 2), head_size = sample_int(s, 1, 17),
+    /* A GPU's fused kernels take such shapes. */
+    const bool suits_gpus = !has_param(s, "grad_out") && sample_one_in(s, 2);
+    const Shape batch = sample_shape(s, suits_gpus, 1, 2), lengths = sample_shape(s, 2, 2, 150);
+    const int64_t heads = sample_int(s, 1, 2), head_size = suits_gpus ? 8 : sample_int(s, 1, 17),
                   queries = lengths.sizes[0], keys = lengths.sizes[1];
     const int64_t query_heads = put_flag(s, "enable_gqa") ? 2 * heads : heads;
     const Shape query = joined_shape(batch, SHAPE(query_heads, queries, head_size));
@@ -52,7 +82,7 @@ void draw_attention(const Sampler *s) {
     else
         put_floats(s, "query", query);
     put_floats(s, "key", joined_shape(batch, SHAPE(heads, keys, head_size)));
-    const int64_t value_size = sample_int(s, 1, 17);
+    const int64_t value_size = suits_gpus ? 8 * sample_int(s, 1, 2) : sample_int(s, 1, 17);
     put_floats(s, "value", joined_shape(batch, SHAPE(heads, keys, value_size)));
     if (has_param(s, "grad_out"))
         put_floats(s, "grad_out", joined_shape(batch, SHAPE(query_heads, queries, value_size)));
@@ -81,6 +111,17 @@ const Op op_scaled_dot_product_attention = {
     .draw_sample = draw_attention,
 };
 
+const Op op_attention_with_lse = {
+    .info = {"scaled_dot_product_attention_with_lse",
+             "attention, and the logsumexp of each query's scores", 2, .aten = "",
+             AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .noise = TN_NOISE_ATTENTION,
+             .workload = &attention_workload},
+    .define = define_attention,
+    PARAMS(attention_params),
+    .cost = attention_cost,
+    .draw_sample = draw_attention,
+};
+
 tn_status tn_scaled_dot_product_attention(const tn_context *context, tn_tensor **out,
                                           const tn_tensor *query, const tn_tensor *key,
                                           const tn_tensor *value, const tn_tensor *attn_mask,
@@ -88,4 +129,37 @@ tn_status tn_scaled_dot_product_attention(const tn_context *context, tn_tensor *
     const AttentionArgs args = {query, key,       value, attn_mask,
                                 0,     is_causal, scale, .enable_gqa = enable_gqa};
     return dispatch(&op_scaled_dot_product_attention, context, &out, &args);
+}
+
+tn_status tn_scaled_dot_product_attention_with_lse(const tn_context *context, tn_tensor **out,
+                                                   tn_tensor **logsumexp, const tn_tensor *query,
+                                                   const tn_tensor *key, const tn_tensor *value,
+                                                   const tn_tensor *attn_mask, bool is_causal,
+                                                   double scale, bool enable_gqa) {
+    const AttentionArgs args = {query, key,       value, attn_mask,
+                                0,     is_causal, scale, .enable_gqa = enable_gqa};
+    return dispatch(&op_attention_with_lse, context, (tn_tensor * *[]){out, logsumexp}, &args);
+}
+
+tn_status tn_attention_backend(const tn_context *context, const char **name, const tn_tensor *query,
+                               const tn_tensor *key, const tn_tensor *value,
+                               const tn_tensor *attn_mask, bool is_causal, bool enable_gqa) {
+    static const char *const names[] = {[BACKEND_NONE] = "none",
+                                        [BACKEND_CUDNN] = "cudnn",
+                                        [BACKEND_FLASH] = "flash",
+                                        [BACKEND_EFFICIENT] = "efficient",
+                                        [BACKEND_MATH] = "math"};
+    TRY(REQUIRE(name));
+    TRY(REQUIRE(query));
+    TRY(REQUIRE(key));
+    TRY(REQUIRE(value));
+    const AttentionArgs args = {
+        query, key, value, attn_mask, .is_causal = is_causal, .enable_gqa = enable_gqa};
+    const Call call = {.settings = &context_or_default(context)->settings,
+                       .device = tn_tensor_device(query)};
+    AttentionBackend backend;
+    TRY(check_attention(&args));
+    TRY(choose_backend(&backend, &call, &args));
+    *name = names[backend];
+    return TN_OK;
 }

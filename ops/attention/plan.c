@@ -1,7 +1,150 @@
 #include "ops/attention/plan.h"
 
+#include "dispatch/planner.h"
 #include "dispatch/profile.h"
 #include "dispatch/promotion.h"
+#include "ops/attention/problem.h"
+#include "runtime/plan_layout.h"
+
+#include <math.h>
+
+static const PlanMember members[] = {
+    PLAN_VARIANT(AttentionPlan, variant),
+    PLAN_NUMBER(AttentionPlan, tensor_core.block, FIELD_TENSOR_CORE),
+    PLAN_NUMBER(AttentionPlan, tensor_core.fraction_bits, FIELD_TENSOR_CORE_BITS),
+    PLAN_NUMBER(AttentionPlan, key_block, FIELD_KEY_BLOCK),
+    PLAN_NUMBER(AttentionPlan, falls, FIELD_KEY_ORDER),
+    PLAN_NUMBER(AttentionPlan, rounds_weights, FIELD_WEIGHTS),
+    PLAN_NUMBER(AttentionPlan, math_function, FIELD_MATH_FUNCTION),
+    PLAN_NUMBER(AttentionPlan, reciprocal, FIELD_RECIPROCAL),
+    PLAN_NUMBER(AttentionPlan, splits, FIELD_SLICES),
+    PLAN_NUMBER(AttentionPlan, interleave, FIELD_DEALT),
+};
+
+static const char *const variants[] = {
+    [ATTENTION_CUDNN] = "cudnn",
+    [ATTENTION_CUDNN_DECODING] = "cudnn_decoding",
+    [ATTENTION_FLASH] = "flash",
+    [ATTENTION_EFFICIENT] = "efficient",
+};
+
+static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
+
+enum { RULE_CUDNN, RULE_CUDNN_GUESS, RULE_FLASH, RULE_EFFICIENT, RULE_OTHER_GPU };
+
+static const FidelityRule rules[] = {
+    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
+                    TN_RESTS_ON_CUDNN},
+    [RULE_CUDNN_GUESS] = {"cuDNN's attention, where its choice of kernel is predicted",
+                          TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING, TN_RESTS_ON_CUDNN},
+    [RULE_FLASH] = {"FlashAttention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
+                    TN_RESTS_ON_PYTORCH},
+    [RULE_EFFICIENT] = {"memory-efficient attention", TN_IMITATES_NOTHING, TN_ASSUMED,
+                        TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+    [RULE_OTHER_GPU] = {"memory-efficient attention before sm_80, and cuDNN's beyond sm_90",
+                        TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING,
+                        TN_RESTS_ON_NOTHING},
+};
+
+static const FidelityRule *plan_cudnn(AttentionPlan *plan, const tn_device_info *gpu,
+                                      const Attention *attention) {
+    plan->variant = ATTENTION_CUDNN;
+    plan->key_block = plan->query_tile = 128;
+    if (gpu->compute_capability != 90) return &rules[RULE_OTHER_GPU];
+    if (attention->queries > 1) return &rules[RULE_CUDNN];
+    plan->key_block = attention->keys <= 32 ? 32 : attention->keys <= 256 ? 64 : 128;
+    if (attention->keys > 512) {
+        plan->splits = 4;
+        plan->interleave = plan->key_block;
+    }
+    return &rules[RULE_CUDNN_GUESS];
+}
+
+/* The share of the GPU's places for thread blocks that so many keep busy. */
+static float occupancy(int64_t tiles, int places) {
+    const float waves = (float)tiles / (float)places;
+    return waves / ceilf(waves);
+}
+
+/* num_splits_heuristic, in flash_api.cpp: the fewest splits that fill the GPU nearly as well as any
+ * number does. It passes over a number that leaves the splits as long as they were. */
+static int flash_splits(int64_t tiles, int places, int64_t blocks) {
+    enum { MOST_SPLITS_OF_KEYS = 128 };
+    if ((float)tiles >= 0.8F * (float)places) return 1;
+    const int most = (int)min_i64(min_i64(MOST_SPLITS_OF_KEYS, places), blocks);
+    float occupancies[MOST_SPLITS_OF_KEYS + 1] = {0}, best = 0;
+    for (int n = 1; n <= most; n++) {
+        if (n == 1 || ceil_div(blocks, n) != ceil_div(blocks, n - 1))
+            occupancies[n] = occupancy(tiles * n, places);
+        best = fmaxf(best, occupancies[n]);
+    }
+    int splits = 1;
+    while (splits < most && (double)occupancies[splits] < 0.85 * (double)best)
+        splits++;
+    return splits;
+}
+
+/* The tiles are those of flash_fwd_launch_template.h. With one query, the heads that share their
+ * keys are the rows of one tile. */
+static const FidelityRule *plan_flash(AttentionPlan *plan, const tn_device_info *gpu,
+                                      const Attention *attention) {
+    enum { SPLIT_QUERIES = 64 };
+    const int64_t size = attention->head_size, heads = attention->query.count,
+                  group = attention->queries == 1 ? heads / attention->key.count : 1,
+                  tiles = attention->batch * (heads / group) *
+                          ceil_div(attention->queries * group, SPLIT_QUERIES);
+    const bool has_little_memory = gpu->compute_capability > 80 && gpu->compute_capability < 90;
+    plan->variant = ATTENTION_FLASH;
+    plan->falls = true;
+    plan->key_block = size <= 64 ? 256 : size <= 128 ? 128 : 64;
+    plan->query_tile = SPLIT_QUERIES;
+    plan->splits =
+        flash_splits(tiles, 2 * gpu->processors, ceil_div(attention->keys, plan->key_block));
+    if (plan->splits == 1) {
+        plan->key_block = size <= 64 ? 128 : 64;
+        plan->query_tile = size <= 192 ? 128 : 64;
+        if (has_little_memory && size > 96 && size <= 128 && !attention->is_causal)
+            plan->key_block = 32;
+    }
+    return &rules[RULE_FLASH];
+}
+
+/* The tiles are those of kernels/cutlassF.h. Its instructions take 8 products. */
+static const FidelityRule *plan_efficient(AttentionPlan *plan, const tn_device_info *gpu,
+                                          const Attention *attention) {
+    const int64_t size = max_i64(attention->head_size, attention->value_size);
+    plan->variant = ATTENTION_EFFICIENT;
+    plan->tensor_core.block = (int)min_i64(plan->tensor_core.block, 8);
+    plan->key_block = size <= 64 ? 64 : 128;
+    plan->query_tile = size <= 128 ? 64 : 32;
+    plan->sums_blocks_apart = size > 128;
+    return &rules[gpu->compute_capability >= 80 ? RULE_EFFICIENT : RULE_OTHER_GPU];
+}
+
+static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
+                         const void *problem) {
+    const Attention *attention = problem;
+    const Machine *machine = target->machine ? target->machine : machine_at(TN_SIM_H100);
+    const tn_dtype dtype = attention->query.dtype;
+    AttentionPlan *plan = storage;
+    *plan = (AttentionPlan){
+        .tensor_core = machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype],
+        .rounds_weights = is_16_bit_float(dtype),
+        .math_function = MATH_CUDA,
+        .reciprocal = true,
+        .splits = 1,
+    };
+    switch (attention->backend) {
+    case BACKEND_CUDNN: *rule = plan_cudnn(plan, target->gpu, attention); return TN_OK;
+    case BACKEND_FLASH: *rule = plan_flash(plan, target->gpu, attention); return TN_OK;
+    case BACKEND_EFFICIENT: *rule = plan_efficient(plan, target->gpu, attention); return TN_OK;
+    case BACKEND_NONE:
+    case BACKEND_MATH: break;
+    }
+    return FAIL(TN_ERROR_UNSUPPORTED, "this backend of attention has no fused kernel");
+}
+
+const Planner attention_planner = {&layout, imitate, PLANNER_RULES(rules)};
 
 tn_dtype attention_dtype(const Call *call, tn_dtype dtype) {
     return call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : value_type(dtype);
@@ -9,4 +152,12 @@ tn_dtype attention_dtype(const Call *call, tn_dtype dtype) {
 
 bool skips_leading_masked_keys(const Call *call) {
     return is_portable(call);
+}
+
+/* Fused kernels have no accumulator but float32. */
+bool fuses_attention(const Call *call, AttentionBackend backend) {
+    const int accumulator = call->settings->accumulator;
+    return backend != BACKEND_NONE && backend != BACKEND_MATH &&
+           call->device.type == TN_DEVICE_SIM &&
+           (accumulator == ACCUMULATE_AUTO || accumulator == ACCUMULATE_FLOAT32);
 }

@@ -1,10 +1,51 @@
-/* Attention is built from other ops, which have the plans. These are its own choices. */
+/* The plan of fused attention, and the choices of Tenon's own, which is built from other ops.
+ *
+ * A fused kernel visits the keys a block at a time. For each query it keeps the largest score so
+ * far, the sum of the weights and the weighted sum of the values, and it rescales both sums when
+ * the largest score grows. */
 #pragma once
 
-#include "dispatch/op.h"
+#include "ops/attention/backends.h"
+#include "runtime/machines.h"
+#include "runtime/plan.h"
 
-/* The dtype of the scores and the weights, for inputs of `dtype`. */
-tn_dtype attention_dtype(const Call *call, tn_dtype dtype);
+/* The kernels differ in where they scale the scores, and in how they add up the weights. */
+typedef enum AttentionVariant {
+    ATTENTION_CUDNN,          /* cudnn-frontend's generated/sdpa/sm90/prefill */
+    ATTENTION_CUDNN_DECODING, /* closed: four warps share each block of keys */
+    ATTENTION_FLASH,          /* FlashAttention-2's flash_fwd_kernel.h and softmax.h */
+    ATTENTION_EFFICIENT,      /* ATen's transformers/cuda/mem_eff_attention/kernel_forward.h */
+} AttentionVariant;
+
+enum { MOST_BLOCK_KEYS = 512 };
+
+typedef struct AttentionPlan {
+    AttentionVariant variant;
+    /* For both matmuls. A float32 product is made of three TF32 ones. */
+    TensorCore tensor_core;
+    int key_block;
+    bool falls; /* the last block comes first */
+    bool rounds_weights;
+    MathLibrary math_function; /* any but CUDA's means correctly rounded */
+    bool reciprocal;
+
+    int splits;     /* split-KV: the blocks are shared among this many partial results */
+    int interleave; /* if not 0, the splits take turns at runs of this many keys, in whole blocks */
+
+    /* The rest are not public fields. With this one, each block's values are summed from zero. */
+    bool sums_blocks_apart;
+    /* Causal kernels skip the keys that a whole tile of this many queries is
+     * blind to, which matters only where a value is not finite. */
+    int query_tile;
+} AttentionPlan;
+
+extern const struct Planner attention_planner;
+
+/* The dtype of the composite's scores and weights, for inputs of `dtype`. */
+tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);
 
 /* Whether a row's sums start at its first unmasked key, so that left padding changes no bit. */
-bool skips_leading_masked_keys(const Call *call);
+bool skips_leading_masked_keys(const struct Call *call);
+
+/* Whether the call's device runs this backend as one kernel. If not, the composite stands in. */
+bool fuses_attention(const struct Call *call, AttentionBackend backend);

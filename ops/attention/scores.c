@@ -7,7 +7,7 @@
 #include <math.h>
 #include <tenon/ops.h>
 
-static tn_status check_arguments(const AttentionArgs *args) {
+tn_status check_attention(const AttentionArgs *args) {
     const View *q = &args->query->view, *k = &args->key->view, *v = &args->value->view;
     const int fewest_dims = args->enable_gqa ? 3 : 2;
     const bool dtypes_fit = is_floating(q->dtype) && k->dtype == q->dtype && v->dtype == q->dtype;
@@ -27,8 +27,12 @@ static tn_status check_arguments(const AttentionArgs *args) {
     return args->dropout_p == 0 ? TN_OK : FAIL(TN_ERROR_UNSUPPORTED, "dropout is not supported");
 }
 
-/* Repeats each head (dim -3) in place, until there are as many as the query has. */
-static tn_status repeat_heads(Call *call, View *view, const View *query) {
+double attention_scale(const AttentionArgs *args) {
+    return isnan(args->scale) ? 1 / sqrt((double)size_from_end(&args->query->view, 1))
+                              : args->scale;
+}
+
+tn_status repeat_heads(Call *call, View *view, const View *query) {
     const int dim = view->shape.rank - 3;
     const int64_t heads = view->shape.sizes[dim], wanted = size_from_end(query, 3);
     if (heads == 0 || wanted % heads != 0 || view->shape.rank == MAX_DIMS)
@@ -43,6 +47,24 @@ static tn_status repeat_heads(Call *call, View *view, const View *query) {
     return ensure_shape(call, view, &shape);
 }
 
+tn_status broadcast_mask(View *broadcast, const View *mask, const Shape *scores) {
+    if (view_broadcast(broadcast, mask, scores)) return TN_OK;
+    return FAIL(TN_ERROR_SHAPE, "'attn_mask' is %s, which does not broadcast to the scores' %s",
+                view_text(mask).chars, ints_text(shape_ints(scores)).chars);
+}
+
+tn_status additive_mask(Call *call, const tn_tensor **mask, tn_dtype dtype, double hidden) {
+    if ((*mask)->view.dtype != TN_BOOL) return TN_OK;
+    tn_tensor **number = call_slot(call), **added = call_slot(call);
+    View zero;
+    TRY(call_temporary(call, &zero, &(Shape){0}, row_major(0), dtype));
+    TRY(launch_fill(call, &zero, 0));
+    TRY(tn_number_float(number, hidden));
+    TRY(tn_where(call->context, added, *mask, AS_TENSOR(zero), *number));
+    *mask = *added;
+    return TN_OK;
+}
+
 static tn_status apply_mask(Call *call, tn_tensor **scores, const AttentionArgs *args) {
     const View *view = &(*scores)->view;
     tn_tensor *mask = (tn_tensor *)args->attn_mask, **excluded = call_slot(call);
@@ -50,9 +72,7 @@ static tn_status apply_mask(Call *call, tn_tensor **scores, const AttentionArgs 
         TRY(lower_triangle(call, &mask, size_from_end(view, 2), size_from_end(view, 1), 0));
     if (!mask) return TN_OK;
     View broadcast;
-    if (!view_broadcast(&broadcast, &mask->view, &view->shape))
-        return FAIL(TN_ERROR_SHAPE, "'attn_mask' is %s, which does not broadcast to the scores' %s",
-                    view_text(&mask->view).chars, ints_text(shape_ints(&view->shape)).chars);
+    TRY(broadcast_mask(&broadcast, &mask->view, &view->shape));
     if (mask->view.dtype != TN_BOOL) return tn_add(call->context, scores, *scores, mask, 1);
     TRY(tn_number_float(excluded, -(double)INFINITY));
     return tn_where(call->context, scores, mask, *scores, *excluded);
@@ -60,7 +80,7 @@ static tn_status apply_mask(Call *call, tn_tensor **scores, const AttentionArgs 
 
 /* 16-bit inputs are widened, since scores rounded to 16 bits would lose most of their digits. */
 tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
-    TRY(check_arguments(args));
+    TRY(check_attention(args));
     View q = args->query->view, k = args->key->view, v = args->value->view;
     const tn_dtype wide = attention_dtype(call, q.dtype);
     TRY(ensure_dtype(call, &q, wide));
@@ -74,8 +94,7 @@ tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
     view_transpose(&transposed, k.shape.rank - 1, k.shape.rank - 2);
 
     tn_tensor **scale = call_slot(call), **scaled = call_slot(call), **scores = call_slot(call);
-    TRY(tn_number_float(scale,
-                        isnan(args->scale) ? 1 / sqrt((double)size_from_end(&q, 1)) : args->scale));
+    TRY(tn_number_float(scale, attention_scale(args)));
     TRY(tn_mul(call->context, scaled, AS_TENSOR(q), *scale));
     TRY(tn_matmul(call->context, scores, *scaled, AS_TENSOR(transposed)));
     TRY(apply_mask(call, scores, args));

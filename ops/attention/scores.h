@@ -13,6 +13,14 @@ typedef struct AttentionArgs {
     tn_ints output_mask;
 } AttentionArgs;
 
+tn_status check_attention(const AttentionArgs *args);
+double attention_scale(const AttentionArgs *args);
+/* Repeats each head (dim -3) in place, until there are as many as the query has. */
+tn_status repeat_heads(Call *call, View *view, const View *query);
+tn_status broadcast_mask(View *broadcast, const View *mask, const Shape *scores);
+/* Replaces a boolean mask with a temporary that is 0 where it holds, and otherwise `hidden`. */
+tn_status additive_mask(Call *call, const tn_tensor **mask, tn_dtype dtype, double hidden);
+
 /* These have the dtype of the scores, and last until the call ends. */
 typedef struct Scored {
     View scaled_query;

@@ -86,7 +86,23 @@ static PyObject *synchronize(PyObject *module, PyObject *args) {
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *attention_backend(PyObject *module, PyObject *args) {
+    Context *context;
+    int is_causal, enable_gqa;
+    PyObject *query, *key, *value, *mask = NULL;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "O!ppO!O!O!|O!", context_type, &context, &is_causal, &enable_gqa,
+                          tensor_type, &query, tensor_type, &key, tensor_type, &value, tensor_type,
+                          &mask))
+        return NULL;
+    const tn_status status = tn_attention_backend(
+        context->handle, &name, handle_of(query), handle_of(key), handle_of(value),
+        mask ? handle_of(mask) : NULL, is_causal, enable_gqa);
+    return succeeded(status) ? PyUnicode_FromString(name) : NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"attention_backend", attention_backend, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
     {"from_capsule", core_from_capsule, METH_O, NULL},
     {"from_bytes", core_from_bytes, METH_VARARGS, NULL},
@@ -120,7 +136,8 @@ static bool fill_module(PyObject *module) {
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) && add_judging(module) &&
-           add_remedies(module) && add_machines(module) && PyModule_AddStringConstant(module, "version", tn_version()) == 0;
+           add_remedies(module) && add_machines(module) &&
+           PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 
 PyMODINIT_FUNC PyInit__core(void);

@@ -79,6 +79,11 @@ def from_capsule(capsule: object, /) -> Tensor: ...
 def from_bytes(words: bytes, are_integers: bool, /) -> Tensor:
     """A vector of int64 or float64."""
 
+def attention_backend(
+    context: Context, is_causal: bool, enable_gqa: bool, /, *tensors: Tensor
+) -> str:
+    """tn_attention_backend, of a query, a key, a value and perhaps a mask."""
+
 def synchronize(device: str, /) -> None: ...
 def load(path: bytes, unreadable: dict[str, str] = ..., /) -> dict[str, Tensor]:
     """A tensor of a dtype that Tenon lacks is an error, unless `unreadable` takes the message."""

@@ -15,6 +15,7 @@ FLAGS = (
     "fp16_accumulation",
     "split_k",
     "prefer_cublaslt",
+    "attention",
     "cudnn_benchmark",
     "deterministic",
     "atomics",

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import decompositions
 
-from tenon._torch.blocks import recurrent, training, transformer
+from tenon._torch.blocks import attention, recurrent, training, transformer
 from tenon._torch.blocks.casts import is_narrow, widened
 from tenon._torch.blocks.whole import Gradients, in_one_piece
 from tenon._torch.interception.aten import AtenCall
@@ -133,4 +133,6 @@ _PADS = {getattr(aten, f"replication_pad{rank}d").default: _replication_pad for 
 _RESIZES = dict.fromkeys(
     (aten.upsample_bilinear2d.vec, aten.upsample_trilinear3d.vec), _linear_interpolation
 )
-GPU_ROUTES = RouteTable(GPU_KEY, {**ROUTES, **_PADS, **_RESIZES, **transformer.ROUTES})
+GPU_ROUTES = RouteTable(
+    GPU_KEY, {**ROUTES, **_PADS, **_RESIZES, **attention.ROUTES, **transformer.ROUTES}
+)

@@ -11,6 +11,7 @@ import torch
 
 from tenon._core import Error
 from tenon._side import Side
+from tenon._torch.blocks.attention import simulated_side
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
@@ -31,6 +32,7 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
     if side.is_portable:
         return stack.enter_context(PORTABLE_ROUTES.in_force())
     if side.device.startswith("sim:"):
+        stack.callback(simulated_side.reset, simulated_side.set(side))
         return stack.enter_context(GPU_ROUTES.in_force())
     return Watch()
 

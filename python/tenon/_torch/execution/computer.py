@@ -11,6 +11,7 @@ from tenon._core import Error, Tensor
 from tenon._exchange import borrow, finish_work
 from tenon._op import OPS, Kind
 from tenon._side import Side
+from tenon._torch.execution.attention import backends_for
 from tenon._torch.execution.flags import installed_flags, is_true, switched_flags
 from tenon._torch.execution.memory import aligned
 from tenon._torch.execution.translation import Arguments
@@ -48,8 +49,10 @@ class Contexts:
         self._installed = installed_flags()
         self._made: dict[tuple[Any, ...], Context] = {}
 
-    def of(self, dtype: Any, is_recurrent: bool = False) -> Context:
+    def of(self, dtype: Any, is_recurrent: bool = False, attention: str = "auto") -> Context:
         flags = flags_for(dtype, is_recurrent, self.side.settings, self._installed)
+        if attention != "auto":
+            flags["attention"] = attention
         key = tuple(flags.items())
         return self._made.get(key) or self._made.setdefault(key, self.side.context(flags))
 
@@ -57,8 +60,10 @@ class Contexts:
 class Computer:
     """Runs the ops that one ATen call takes."""
 
-    def __init__(self, call: AtenCall, contexts: Contexts) -> None:
-        self.context = contexts.of(*bearing_on(call))
+    def __init__(self, call: AtenCall, contexts: Contexts, backend: str | None = None) -> None:
+        """`backend` is attention's, if that has been chosen already."""
+        attention = backend or contexts.side.settings.get("attention") or backends_for(call)
+        self.context = contexts.of(*bearing_on(call), attention)
         self.labels: list[str] = []
         """Of each op that ran a kernel."""
         self._side = contexts.side

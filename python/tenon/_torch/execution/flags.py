@@ -12,6 +12,8 @@ from torch import _C
 
 from tenon._context import Context
 from tenon._releases import VERIFIED, VERIFIED_CUDA, VERIFIED_CUDNN
+from tenon._side import FLAGS
+from tenon._torch.execution.attention import permit_backends, permitted_backends
 from tenon._torch.execution.process import remember_flags
 
 _matmul, _cudnn, _onednn = torch.backends.cuda.matmul, torch.backends.cudnn, torch.backends.mkldnn
@@ -93,9 +95,9 @@ def current_cpu() -> dict[str, Any]:
     return {"isa": isa, "threads": torch.get_num_threads()}
 
 
-def flags_for_any_dtype() -> dict[str, bool]:
+def flags_for_any_dtype() -> dict[str, Any]:
     """PyTorch has a reduction flag for each 16-bit dtype, and one setting cannot stand for both."""
-    flags = current_flags()
+    flags: dict[str, Any] = {**current_flags(), "attention": permitted_backends()}
     if _reduction(torch.float16) != _reduction(torch.bfloat16):
         flags["other_cublas"] = True
     return flags
@@ -152,6 +154,11 @@ def is_true(flag: str, value: Any) -> bool:
     return Context(**{flag: value}).settings[flag] == "true"
 
 
+def flags_among(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As a case file holds them."""
+    return {k: v if k == "attention" else is_true(k, v) for k, v in settings.items() if k in FLAGS}
+
+
 @contextmanager
 def pytorch_set_to(settings: Mapping[str, Any]) -> Iterator[None]:
     """Sets PyTorch's flags for the length of a block, and then puts back exactly what it found."""
@@ -163,6 +170,8 @@ def pytorch_set_to(settings: Mapping[str, Any]) -> Iterator[None]:
         for name, assign in _SETTERS.items():
             if name in settings:
                 assign(is_true(name, settings[name]))
+        if "attention" in settings:
+            permit_backends(Context(attention=settings["attention"]).settings["attention"])
         if threads := int(settings.get("threads", 0)):
             torch.set_num_threads(threads)
         yield

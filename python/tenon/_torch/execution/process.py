@@ -51,6 +51,7 @@ _FLAGS = (
     (_cuda.mem_efficient_sdp_enabled, _cuda.enable_mem_efficient_sdp),
     (_cuda.cudnn_sdp_enabled, _cuda.enable_cudnn_sdp),
     (_cuda.math_sdp_enabled, _cuda.enable_math_sdp),
+    (torch._C._get_sdp_priority_order, torch._C._set_sdp_priority_order),
     (_cuda.fp16_bf16_reduction_math_sdp_allowed, _cuda.allow_fp16_bf16_reduction_math_sdp),
     (_cuda.preferred_blas_library, _cuda.preferred_blas_library),
     (_cuda.preferred_linalg_library, _cuda.preferred_linalg_library),

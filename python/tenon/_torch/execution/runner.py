@@ -9,6 +9,7 @@ import torch
 from tenon._case import Case
 from tenon._core import Error
 from tenon._side import Side
+from tenon._torch.execution.attention import backend_of, backends_for, with_all_results
 from tenon._torch.execution.computer import Computer, Contexts, bearing_on, flags_for, weakest
 from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, installed_flags, pytorch_set_to
@@ -74,7 +75,10 @@ class Runner:
         translation = translate(call)
         if translation is None:
             return None
-        compute = Computer(call, self.contexts)
+        backend = backend_of(call) if is_complete else None
+        if backend and not self.side.on_gpu and "grad_out" not in translation.arguments:
+            translation = with_all_results(call, translation)
+        compute = Computer(call, self.contexts, backend)
         try:
             computed = translation.finish(compute(translation.op, translation.arguments), compute)
         except Error as error:
@@ -134,6 +138,8 @@ def case_of(call: AtenCall, settings: dict[str, Any]) -> Case | None:
         name: _each_tensor(value, lambda tensor: faithful_copy(tensor, "cpu"))
         for name, value in translation.arguments.items()
     }
+    if (backends := backends_for(call)) != "auto":
+        settings = {"attention": backends, **settings}
     try:
         return Case(
             translation.op, arguments, flags_for(*bearing_on(call), settings, installed_flags())

@@ -9,9 +9,9 @@ from tenon._core import Error, Tensor
 from tenon._exchange import borrow
 from tenon._gap import gap_between
 from tenon._op import OPS
-from tenon._side import FLAGS, Observed, Side
+from tenon._side import Observed, Side
 from tenon._step import Evidence
-from tenon._torch.execution.flags import is_true
+from tenon._torch.execution.flags import flags_among
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Runner, case_of
 from tenon._torch.execution.translation import translate
@@ -29,7 +29,7 @@ def has_op(call: AtenCall) -> bool:
 def case_under(call: AtenCall, b: Side | Observed) -> Case | None:
     """b's flags go into the case, so that a file of it tells them."""
     settings = b.settings if isinstance(b, Side) else {}
-    return case_of(call, {k: is_true(k, v) for k, v in settings.items() if k in FLAGS})
+    return case_of(call, flags_among(settings))
 
 
 def gather_evidence(call: AtenCall, a: Side | Observed, b: Side | Observed) -> Evidence:

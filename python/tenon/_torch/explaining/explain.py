@@ -13,7 +13,7 @@ from tenon._recording import read_call, write_call, write_manifest
 from tenon._report import Report
 from tenon._side import FLAGS, Observed, Side
 from tenon._step import Evidence, Step
-from tenon._torch.execution.flags import current_flags, describe_machine, is_true
+from tenon._torch.execution.flags import current_flags, describe_machine, flags_among
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.process import Restore, flags_as, remember_flags
 from tenon._torch.execution.runner import Runner, as_list
@@ -30,6 +30,8 @@ CPU, H100 = Side("cpu"), Side("sim:h100")
 def _with_settings(side: Side, settings: dict[str, Any]) -> Side:
     """PyTorch itself takes only those that it has."""
     takes = [k for k in settings if not side.is_pytorch or k in (*FLAGS, "threads")]
+    if side.device == "cpu" and side.is_pytorch:  # which lacks a GPU's backends
+        takes = [k for k in takes if k != "attention"]
     return Side(side.device, {**{k: settings[k] for k in takes}, **side.settings})
 
 
@@ -103,7 +105,7 @@ def record_function(subject: Subject, folder: Path, b: Side, settings: dict[str,
     Side("exact", settings).check()
     b = _with_settings(b, settings)
     runner = Runner(b)
-    flags = current_flags() | {k: is_true(k, v) for k, v in b.settings.items() if k in FLAGS}
+    flags = current_flags() | flags_among(b.settings)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with draft_of(folder) as draft:
 

@@ -49,5 +49,8 @@ def _attention_on(runner: Runner, call: AtenCall) -> list[Any] | None:
     translation = translate(call)
     if translation is None or translation.op != "scaled_dot_product_attention":
         return None
-    with pytorch_set_to(runner.side.settings), torch.no_grad():
+    settings = dict(runner.side.settings)
+    if not runner.side.on_gpu and not torch.backends.cuda.math_sdp_enabled():
+        settings.setdefault("attention", "flash+math")  # the CPU may lack those that are left
+    with pytorch_set_to(settings), torch.no_grad():
         return [torch.nn.functional.scaled_dot_product_attention(**translation.arguments)]

@@ -1,5 +1,6 @@
 """PyTorch's ATen calls: catching them, and telling what kind each is."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from contextvars import ContextVar
@@ -23,6 +24,7 @@ from tenon._torch.interception.patch import Patch
 KEPT_WHOLE = frozenset({"rms_norm", "softmax", "log_softmax"})
 META = torch.device("meta")
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_FUSED_ATTENTION = re.compile(r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_for_cpu)?")
 _passing_whole: ContextVar[Any] = ContextVar("passing_whole", default=None)
 
 # These read or change what describes a tensor, or allocate one.
@@ -136,8 +138,8 @@ class AtenCall:
 
     @property
     def label(self) -> str:
-        """Its name for people: a simulated GPU would not have chosen the CPU's attention."""
-        return self.name.replace("_scaled_dot_product_flash_attention_for_cpu", "attention")
+        """Its name for people, which for attention is the same on every device."""
+        return _FUSED_ATTENTION.sub("attention", self.name)
 
     @cached_property
     def named(self) -> dict[str, Any]:

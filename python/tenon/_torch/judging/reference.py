@@ -40,7 +40,8 @@ class Reference:
         self._subject, self._tape = Subject.of(function, args, kwargs), Tape()
         with _attention_in_own_dtype():
             taped = Subject.of(function, args, kwargs)  # which remembers the flags
-        with taped.running(Runner(Side("cpu", self._flags)), self._tape.record) as run:
+        on_cpu = {k: v for k, v in self._flags.items() if k != "attention"}
+        with taped.running(Runner(Side("cpu", on_cpu)), self._tape.record) as run:
             self._taped = [self._tape.place(result) for result in run.results]
             self.results: list[Any] = [result.clone() for result in run.results]
             """The tensors that it returned, and then the gradients that it set."""
