@@ -90,6 +90,17 @@ static void report_computed(SideReport *report, const ComparedSide *side, tn_dev
                      is_exact ? "the true result, rounded once" : origins[report->fidelity]);
 }
 
+/* An observed side has the simulated H100's kernels only if it has that one's bits. A side whose
+ * plan is overruled has no library's. */
+static void report_kernels(Study *study, SideReport *report, const ComparedSide *side,
+                           const Outcome *simulated) {
+    if (side->is_observed && side->is_pytorchs)
+        report->library_kernels = simulated->library_kernels;
+    else if (!side->is_observed && !strstr(side->setup.words.chars, ",plan."))
+        report->library_kernels = side->outcome.library_kernels;
+    if (side->plan) require(study, tn_plan_to_text(side->plan, report->plan, sizeof report->plan));
+}
+
 static ComparedSide take_side(Study *study, SideReport *report, const Baseline *baseline, int s) {
     const Question *question = study->question;
     const char *words = question->sides[s];
@@ -116,6 +127,7 @@ static ComparedSide take_side(Study *study, SideReport *report, const Baseline *
         side.races = side.outcome.races;
         report_computed(report, &side, device_of(study, &side.setup));
     }
+    report_kernels(study, report, &side, &baseline->defaults[1]);
     return side;
 }
 

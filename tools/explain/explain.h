@@ -42,11 +42,25 @@ typedef struct OutcomeGap {
     int64_t histogram[ULP_BINS]; /* up to 1/2 ULP, up to 1, 2, 4 ... and beyond */
 } OutcomeGap;
 
+/* The kernels that cuBLAS or cuDNN takes for a call, as far as a machine file knows them. A
+ * convolution's backward op has two. */
+enum { MOST_LIBRARY_KERNELS = 2 };
+
+typedef struct LibraryKernels {
+    struct LibraryKernel {
+        Label library, kernel, summary;
+        tn_choice_source source;
+    } items[MOST_LIBRARY_KERNELS];
+    int count;
+} LibraryKernels;
+
 typedef struct SideReport {
     Label name;
     Label origin; /* its label, or the plan that gives an observed result's bits */
     tn_fidelity fidelity;
-    bool confirmed; /* it was computed, and real results have the same bits */
+    LibraryKernels library_kernels;
+    char plan[TN_PLAN_TEXT_CAPACITY]; /* that gives its bits, or else the nearest; or empty */
+    bool confirmed;                   /* it was computed, and real results have the same bits */
     bool reproduced, faulty;
     /* Why an observed result is not what the call's settings allow; empty if it is. A plan with
      * TF32 or a narrow accumulator may still explain it, and then it is not faulty. */

@@ -40,6 +40,10 @@ static void write_sides(FILE *file, const Explanation *explanation) {
         write_element(file, "code", side->name.chars);
         fputs("<br>", file);
         write_element(file, "small", side->origin.chars);
+        for (int i = 0; i < side->library_kernels.count; i++) {
+            fputs("<br>", file);
+            write_element(file, "small", library_sentence(&side->library_kernels.items[i]).chars);
+        }
         fprintf(file, "<td>%.3g<td>%.3g<td>%.2g\n", side->error.mean_ulps, side->error.largest_ulps,
                 side->error.relative);
     }
@@ -111,7 +115,7 @@ static void write_cause(FILE *file, const Cause *cause) {
 static void write_walk(FILE *file, const Explanation *explanation) {
     if (explanation->cause_count == 0) return;
     write_element(file, "h2", causes_heading(explanation).chars);
-    fputs("<table>\n<tr><th>Step<th>Cause<th>Change<th>Share<th>OutcomeGap left\n", file);
+    fputs("<table>\n<tr><th>Step<th>Cause<th>Change<th>Share<th>Gap left\n", file);
     for (int step = 1; step <= MOST_CAUSES + 1; step++)
         for (int i = 0; i < explanation->cause_count; i++)
             if (explanation->causes[i].step == step % (MOST_CAUSES + 1))

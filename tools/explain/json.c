@@ -23,12 +23,23 @@ static json_t *gap_json(const OutcomeGap *gap) {
                      "relative", number(gap->relative));
 }
 
+static json_t *library_kernels_json(const LibraryKernels *kernels) {
+    json_t *list = json_array();
+    for (const struct LibraryKernel *k = kernels->items; k < kernels->items + kernels->count; k++)
+        json_array_append_new(list, json_pack("{so so ss so}", "library", string(k->library),
+                                              "kernel", string(k->kernel), "source",
+                                              tn_choice_source_name(k->source), "summary",
+                                              string(k->summary)));
+    return list;
+}
+
 static json_t *side_json(const SideReport *side) {
-    return json_pack("{so so ss sb sb so sI sI so}", "name", string(side->name), "origin",
+    return json_pack("{so so ss sb sb so sI sI so ss so}", "name", string(side->name), "origin",
                      string(side->origin), "fidelity", tn_fidelity_name(side->fidelity),
                      "reproduced", side->reproduced, "faulty", side->faulty, "excess",
                      string(side->excess), "nans", (json_int_t)side->nans, "infinities",
-                     (json_int_t)side->infinities, "error", gap_json(&side->error));
+                     (json_int_t)side->infinities, "error", gap_json(&side->error), "plan",
+                     side->plan, "library_kernels", library_kernels_json(&side->library_kernels));
 }
 
 static json_t *steps_json(const Explanation *explanation, bool names_only) {

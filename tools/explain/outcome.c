@@ -31,12 +31,21 @@ typedef struct Watch {
     tn_plan *plan;
 } Watch;
 
+static void note_library_kernel(LibraryKernels *kernels, const tn_library_call *call) {
+    if (!call || !call->kernel || kernels->count == MOST_LIBRARY_KERNELS) return;
+    const Label summary = printable(call->summary);
+    if (kernels->count && strcmp(kernels->items[0].summary.chars, summary.chars) == 0) return;
+    kernels->items[kernels->count++] = (struct LibraryKernel){
+        printable(call->library), printable(call->kernel), summary, call->source};
+}
+
 static void watch_kernel(const tn_trace_event *event, void *user) {
     const Watch *watch = user;
     Outcome *outcome = watch->outcome;
     if (!outcome->fidelity || event->fidelity < outcome->fidelity)
         outcome->fidelity = event->fidelity;
     outcome->races |= event->claim && event->claim->basis == TN_RESTS_ON_ATOMICS;
+    note_library_kernel(&outcome->library_kernels, event->library_call);
     if (event->accumulator) outcome->accumulator = event->accumulator;
     const tn_plan_field_info *field;
     for (int i = 0; (field = tn_plan_field_at(i)); i++)

@@ -14,6 +14,7 @@ typedef struct Outcome {
     tn_dtype accumulator; /* its last kernel's */
     tn_fidelity fidelity;
     bool races; /* it imitates a kernel whose results change from run to run */
+    LibraryKernels library_kernels;
     Mark begin, end;
 } Outcome;
 

@@ -35,6 +35,14 @@ Label gap_sentence(const Explanation *explanation) {
     return text;
 }
 
+Label library_sentence(const struct LibraryKernel *kernel) {
+    Label text = kernel->summary;
+    if (!strstr(text.chars, kernel->kernel.chars))
+        label_append(&text, ". Here it runs %s", kernel->kernel.chars);
+    label_append(&text, ".");
+    return text;
+}
+
 Label closer_sentence(const Explanation *explanation) {
     const double condition = explanation->condition;
     Label text = {""};
@@ -114,6 +122,9 @@ static void write_sides(FILE *file, const Explanation *explanation) {
         const SideReport *side = &explanation->sides[s];
         fprintf(file, "  %s  %s\n", closer_name((Closer)s), side->name.chars);
         write_wrapped(file, 5, fprintf(file, "     "), side->origin.chars);
+        for (int i = 0; i < side->library_kernels.count; i++)
+            write_wrapped(file, 5, fprintf(file, "     "),
+                          library_sentence(&side->library_kernels.items[i]).chars);
         fprintf(file, "     off by %.3g ULP on average and %.3g at most; relative error %.2g",
                 side->error.mean_ulps, side->error.largest_ulps, side->error.relative);
         fprintf(file, side->error.non_finite ? "; %" PRId64 " out of range\n" : "\n",
