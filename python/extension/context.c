@@ -65,7 +65,8 @@ static void forward_event(const tn_trace_event *event, void *tracer) {
         Py_XDECREF(PyObject_CallFunction(
             tracer, "sssszsNN", event->op, event->kernel, event->target, event->math,
             event->accumulator ? tn_dtype_name(event->accumulator) : NULL,
-            tn_fidelity_name(event->fidelity), dict_of_plan(event->plan), tuple_of_library_call(event->library_call)));
+            tn_fidelity_name(event->fidelity), dict_of_plan(event->plan),
+            tuple_of_library_call(event->library_call)));
     PyGILState_Release(state);
 }
 

@@ -1,11 +1,12 @@
 """Tenon reproduces and explains the differences between PyTorch's CPU and GPU results."""
 
 from tenon import ops, testing
+from tenon._calibration import Calibration
 from tenon._case import Case
 from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
-from tenon._entry import explain, portable, record, simulate
+from tenon._entry import calibrate, explain, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
@@ -16,6 +17,7 @@ from tenon._step import Step
 from tenon.ops import *  # noqa: F403
 
 __all__ = [
+    "Calibration",
     "Case",
     "Context",
     "Error",
@@ -27,6 +29,7 @@ __all__ = [
     "Step",
     "Tensor",
     "__version__",
+    "calibrate",
     "explain",
     "load",
     "merge_machines",

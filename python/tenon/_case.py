@@ -12,7 +12,7 @@ from tenon._explanation import Explanation
 from tenon._files import PathLike, named_tensors, names_a_file, read
 from tenon._op import OPS, Kind, find_op
 from tenon._progress import advance, stage
-from tenon._side import FLAGS, Observed, Side
+from tenon._side import FLAGS, Observed, Side, names_a_machine
 
 FORMAT = "1"
 ALIGNMENT = 64  # of fresh storage, in bytes
@@ -124,6 +124,8 @@ def _results_in(path: PathLike) -> dict[str, Tensor]:
 def as_side(value: Any) -> Side | Observed:
     if isinstance(value, Side | Observed):
         return value
+    if names_a_machine(value):
+        return Side.parse(value)
     if names_a_file(value):
         return Observed(os.fspath(value), _results_in(value))
     if isinstance(value, str):

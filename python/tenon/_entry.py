@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from tenon._calibration import Calibration
 from tenon._case import Case, as_side
 from tenon._core import Error
 from tenon._exchange import borrow, is_array, is_torch
@@ -14,7 +15,7 @@ from tenon._files import PathLike, load_one, names_a_file
 from tenon._op import OPS, Op, find_op
 from tenon._recording import read_recording
 from tenon._report import Report
-from tenon._side import Side
+from tenon._side import Side, names_a_machine, simulated_device
 
 
 def explain(
@@ -31,9 +32,11 @@ def explain(
     One op gets an Explanation: a PyTorch function, one of Tenon's ops or its name, or a case. A
     module, a longer function or a recording's folder gets a Report.
 
-    A side is a device with its settings, such as "sim:a100,matmul_tf32=true"; for one op it can
-    also be observed results, or a file of them. By default `a` is PyTorch on the CPU and `b` a
-    simulated H100. `settings` go to both. An argument may be a file that holds one tensor.
+    A side is a device with its settings, such as "sim:a100,matmul_tf32=true", or a machine file;
+    for one op it can also be observed results, or a file of them. By default `a` is PyTorch on the
+    CPU and `b` a simulated H100.
+
+    `settings` go to both. An argument may be a file that holds one tensor.
     """
     settings = dict(settings or {})
     if isinstance(subject, os.PathLike) or (isinstance(subject, str) and _is_path(subject)):
@@ -74,20 +77,22 @@ def _as_if_fresh(value: Any, copies: bool = False) -> Any:
 def _explain_stored(path: Path, a: Any, b: Any, settings: dict[str, Any]) -> Explanation | Report:
     if not path.is_dir():
         return Case.load(path, **settings).explain(a, b)
-    if b is not None or not (a is None or isinstance(a, str)):
+    if b is not None or not (a is None or isinstance(a, str) or names_a_machine(a)):
         raise Error("a recording is side b; only side a can be chosen, as a device")
     return read_recording(path, None if a is None else Side.parse(a), settings)
 
 
-def simulate(gpu: str = "h100", /, **settings: Any) -> AbstractContextManager[Any]:
+def simulate(gpu: PathLike = "h100", /, **settings: Any) -> AbstractContextManager[Any]:
     """Within this block, PyTorch's ops on CPU tensors have the arithmetic of that GPU.
+
+    The GPU is a name, or a machine file that `calibrate` wrote.
 
     PyTorch's own flags count, as they would there, unless `settings` say otherwise. The block's
     value counts the calls by label, and those that Tenon lacks; they also get a warning.
     """
     from tenon._torch.blocks.takeover import Takeover
 
-    return Takeover(Side(f"sim:{gpu.removeprefix('sim:').lower()}", settings))
+    return Takeover(Side(simulated_device(gpu), settings))
 
 
 def portable(*, strict: bool = True, **settings: Any) -> AbstractContextManager[Any]:
@@ -114,15 +119,44 @@ def record(
 
     `explain(folder)` then gives the same report on any machine. The folder must be new or empty.
     """
-    if folder is None:
-        if not args or not isinstance(args[-1], str | os.PathLike):
-            raise TypeError("record needs a folder, after the model's arguments")
-        *rest, folder = args
-        args = tuple(rest)
+    args, target = _split_target(args, folder, "record needs a folder")
     from tenon._torch.explaining.explain import record_function
     from tenon._torch.subjects.subject import Subject
 
-    assert folder is not None
     kwargs = {name: _loaded(value) for name, value in kwargs.items()}
     inputs = Subject.of(subject, tuple(map(_loaded, args)), kwargs)
-    return record_function(inputs, Path(folder), Side.parse(b), dict(settings or {}))
+    return record_function(inputs, target, Side.parse(b), dict(settings or {}))
+
+
+def calibrate(
+    subject: Callable[..., Any],
+    /,
+    *args: Any,
+    path: PathLike | None = None,
+    on: PathLike = "cuda",
+    **kwargs: Any,
+) -> Calibration:
+    """`calibrate(model, x, "my-gpu.tenon")` writes a machine file for the GPU that it runs on.
+
+    It runs the model once, and finds the plan of each call of cuBLAS and cuDNN from random probes
+    of the same shapes. `simulate("my-gpu.tenon")` then has that GPU's bits on any machine. The file
+    holds shapes and plans, and none of the model's data. The result lists the calls.
+    """
+    args, target = _split_target(args, path, "calibrate needs the path of a machine file")
+    from tenon._torch.calibration.calibrate import calibrate_function
+    from tenon._torch.subjects.subject import Subject
+
+    kwargs = {name: _loaded(value) for name, value in kwargs.items()}
+    inputs = Subject.of(subject, tuple(map(_loaded, args)), kwargs)
+    return calibrate_function(inputs, target, Side.parse(on))
+
+
+def _split_target(
+    args: tuple[Any, ...], target: PathLike | None, need: str
+) -> tuple[tuple[Any, ...], Path]:
+    """Unless it is given by name, the path to write to follows the model's arguments."""
+    if target is not None:
+        return args, Path(target)
+    if not args or not isinstance(args[-1], str | os.PathLike):
+        raise TypeError(f"{need}, after the model's arguments")
+    return args[:-1], Path(args[-1])

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,21 @@ FLAGS = (
     "other_cublas",
     "other_cudnn",
 )
+MACHINE_SUFFIX = ".tenon"
+
+
+def names_a_machine(value: object) -> bool:
+    """Whether it is the path of a machine file, which in a string may have settings after it."""
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value)).endswith(MACHINE_SUFFIX)
+    return isinstance(value, str) and value.partition(",")[0].strip().endswith(MACHINE_SUFFIX)
+
+
+def simulated_device(gpu: str | os.PathLike[str]) -> str:
+    """From the name of a GPU, such as "h100", or from the path of a machine file."""
+    name = gpu.removeprefix("sim:") if isinstance(gpu, str) else os.fspath(gpu)
+    is_word = isinstance(gpu, str) and name.isalnum()
+    return f"sim:{name.lower() if is_word else os.path.abspath(name)}"
 
 
 @dataclass(frozen=True)
@@ -35,8 +51,12 @@ class Side:
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def parse(words: str) -> "Side":
-        device, *assignments = (word.strip() for word in words.split(","))
+    def parse(words: str | os.PathLike[str]) -> "Side":
+        if isinstance(words, os.PathLike):
+            device, assignments = simulated_device(words), []
+        else:
+            device, *assignments = (word.strip() for word in words.split(","))
+            device = simulated_device(device) if names_a_machine(device) else device
         if stray := [word for word in assignments if "=" not in word]:
             raise Error(f"expected NAME=VALUE after a side's device, not '{stray[0]}'")
         side = Side(device, dict(word.split("=", 1) for word in assignments))

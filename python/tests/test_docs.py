@@ -12,6 +12,7 @@ import pytest
 import tenon
 import torch
 from safetensors.torch import save_file
+from tenon._machines import MachineWriter
 
 ROOT = Path(__file__).parents[2]
 HAS_GPU = torch.cuda.is_available()
@@ -76,6 +77,8 @@ def test_python_code_runs(x, monkeypatch, page, code):
     if not HAS_GPU:
         code = code.replace('"cuda"', '"sim:a100"')
         monkeypatch.setitem(tenon.record.__kwdefaults__, "b", "sim:a100")
+        monkeypatch.setitem(tenon.calibrate.__kwdefaults__, "on", "my-gpu.tenon")
+    MachineWriter().save("my-gpu.tenon")
     model = torch.nn.Sequential(torch.nn.Linear(600, 30), torch.nn.LayerNorm(30))
     names = {"x": x, "model": model, "mine": x.double().softmax(1).float()}
     exec(code, {"json": json, "save_file": save_file, "tenon": tenon, "torch": torch, **names})

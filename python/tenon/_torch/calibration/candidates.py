@@ -1,0 +1,61 @@
+"""The plans that calibration tries for a call, the likeliest first."""
+
+from collections.abc import Iterator, Sequence
+
+from tenon._context import LibraryCall
+from tenon._machines import Choice, MachineFile
+from tenon._side import Side
+from tenon._torch.calibration import cublas, cudnn
+from tenon._torch.calibration.calls import Signature
+from tenon._torch.calibration.convolutions import Convolution
+from tenon._torch.calibration.launches import Launch
+from tenon._torch.calibration.probes import Sample
+from tenon._torch.calibration.simulator import Plan, fields_of
+from tenon._torch.execution.runner import case_of
+
+# Values of the last dim at which the H100's choices are worth a try.
+_LAST_DIMS = (*(2**i for i in range(15)), *(3 * 2**i for i in range(12)))
+
+
+def from_launches(
+    call: LibraryCall, signature: Signature, launches: Sequence[Launch]
+) -> Iterator[Choice]:
+    family = call.kind.partition(" ")[0]
+    if launches and family == "gemm":
+        yield from cublas.candidates(_matmul_of(call, signature), launches)
+    elif launches and family == "conv":
+        yield cudnn.decode(Convolution.of_library_call(call.kind, call.dims), launches)
+
+
+def _matmul_of(call: LibraryCall, signature: Signature) -> cublas.Matmul:
+    a, b = (signature.arguments[name] for name in signature.roles.summed.dims)
+    batch, m, k = (1, 1, *a.shape)[-3:]
+    n, words = b.shape[-1] if len(b.shape) > 1 else 1, call.kind.split()
+    dtype = str(a.dtype).removeprefix("torch.")
+    has_bias = "bias" in words
+    has_addend = signature.roles.addend is not None and not has_bias
+    return cublas.Matmul(dtype, batch, m, n, k, has_bias, "tn" in words, has_addend)
+
+
+def from_shipped_file(call: LibraryCall) -> Iterator[Choice]:
+    shipped = MachineFile()
+    for last in (call.dims[-1], *_LAST_DIMS):
+        if choice := shipped.look_up(call.kind, (*call.dims[:-1], last)).choice:
+            yield choice
+
+
+def from_search(sample: Sample, result: int, base: Plan, simulated: Side) -> Iterator[Choice]:
+    """The plan that `explain` finds for the GPU's result."""
+    if not (case := case_of(sample.call, {})):
+        return
+    observed = case.explain(simulated, {str(result): sample.expected}).as_dict()["b"]
+    if observed["reproduced"] and observed["plan"]:
+        found = fields_of(observed["plan"]).items()
+        yield unnamed(" ".join(f"{k}={v}" for k, v in found if k in base and base[k] != v))
+
+
+def unnamed(plan: str) -> Choice:
+    """For a kernel that is known only by its bits."""
+    fields = fields_of(plan)
+    slices = int(fields.get("slices", 1))
+    return Choice(plan, "a kernel" + f" with K split {slices} ways" * (slices > 1))
