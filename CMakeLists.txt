@@ -27,7 +27,8 @@ set_source_files_properties(runtime/module.c PROPERTIES
   COMPILE_DEFINITIONS TENON_INSTALL_LIBDIR="${CMAKE_INSTALL_FULL_LIBDIR}")
 
 tenon_optimise_when_sanitized(backends/cpu/walk.c dispatch/iterator.c
-  runtime/dtype.c runtime/shape.c runtime/text.c runtime/view.c)
+  runtime/dtype.c runtime/shape.c runtime/text.c runtime/view.c
+  runtime/machine_file/decode.c runtime/machine_file/load.c runtime/machine_file/predictor.c)
 
 add_subdirectory(runtime)
 add_subdirectory(dispatch)

@@ -54,10 +54,21 @@ static const char *gpu_caveat(tn_claim_basis basis, const EmulationTarget *targe
     return NULL;
 }
 
+/* Calibration probes a tensor core only with ordinary numbers. */
+static const char *hardware_caveat(const Machine *machine) {
+    if (!machine || !machine->file) return NULL;
+    const Machine *known;
+    for (int i = 0; (known = machine_at(i)); i++)
+        if (known->info.compute_capability == machine->info.compute_capability &&
+            memcmp(known->tensor_cores, machine->tensor_cores, sizeof known->tensor_cores) == 0)
+            return NULL;
+    return "the machine file's tensor cores are not those of a built-in GPU";
+}
+
 static const char *caveat_of(tn_claim_basis basis, const EmulationTarget *target, bool overruled) {
     if (overruled) return "a plan or the accumulator setting overrules PyTorch's choice";
     if (basis == TN_RESTS_ON_NOTHING) return "the rule does not say what it rests on";
-    if (basis == TN_RESTS_ON_HARDWARE) return NULL;
+    if (basis == TN_RESTS_ON_HARDWARE) return hardware_caveat(target->machine);
     if (target->settings->other_pytorch) return "PyTorch is not version " TN_PYTORCH_VERSION;
     return (target->kind == TARGET_CPU ? cpu_caveat : gpu_caveat)(basis, target);
 }

@@ -115,7 +115,8 @@ tn_library_call report_library_call(Text *summary, const LibraryNote *note, tn_d
     const LibraryCall *call = &note->call;
     const Found found =
         device.type == TN_DEVICE_CUDA ? look_up_for_gpu(hardware, call) : note->found;
-    tn_library_call report = {call->library, call->kind.chars, dims_of(call), .source = found.source};
+    tn_library_call report = {call->library, call->kind.chars, dims_of(call),
+                              .source = found.source};
     if (!found.choice) return report;
     *summary = summarise(call, &found);
     report.kernel = found.choice->info.kernel;

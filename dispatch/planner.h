@@ -22,7 +22,7 @@ typedef struct EmulationTarget {
     int threads;          /* for TARGET_CPU */
     Isa isa;              /* for TARGET_CPU */
     const tn_device_info *gpu;
-    const Machine *machine; /* NULL unless the GPU is simulated */
+    const Machine *machine;      /* NULL unless the GPU is simulated */
     struct LibraryNote *library; /* for follow_library to fill in */
 } EmulationTarget;
 

@@ -1,6 +1,7 @@
 /* Detects the format of a file or folder, and opens it. */
 #include "files/bundle.h"
 #include "files/formats.h"
+#include "runtime/machine_file/contents.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,8 @@ static const struct {
                    "numpy.load, and write it with safetensors' save_file or numpy.save"},
     {"\x80\x02\x8a\x0a", "this is a .pt file of the old kind; open it in Python with torch.load, "
                          "and write it with safetensors' save_file"},
+    {MACHINE_MAGIC,
+     "this is a machine file, which holds no tensors; use it as the device sim:FILE"},
     {"\x1f\x8b\x08", "this is compressed with gzip; unpack it first"},
     {"version https://git-lfs", "this is a Git LFS pointer; fetch the file with git lfs pull"},
 };

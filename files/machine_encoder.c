@@ -63,7 +63,8 @@ static int predictor_number(Encoder *encoder, const Predictor *predictor) {
             write_signed(out, node.value);
             continue;
         }
-        const int64_t vote = node.value == NEAREST_ROW ? -1 : choice_number(encoder, (int)node.value);
+        const int64_t vote =
+            node.value == NEAREST_ROW ? -1 : choice_number(encoder, (int)node.value);
         write_varint(out, 2 * (vote + 1) + 1);
     }
     return pool_scratch(encoder, &encoder->predictors);
@@ -105,7 +106,8 @@ static int by_uses(const void *a, const void *b) {
 }
 
 /* The caller frees the result, which is NULL if memory has run out. */
-static Ranked *sorted(Encoder *encoder, const Pool *pool, int (*order)(const void *, const void *)) {
+static Ranked *sorted(Encoder *encoder, const Pool *pool,
+                      int (*order)(const void *, const void *)) {
     Ranked *items = calloc((size_t)pool->count + 1, sizeof *items);
     encoder->failed = encoder->failed || !items;
     if (!items) return NULL;
@@ -132,8 +134,8 @@ static void encode_table(Encoder *encoder, const DraftTable *table) {
     encoder->table_count++;
     write_string(out, table->kind);
     write_varint(out, table->dim_count - 1);
-    write_varint(out,
-                 table->predictor.node_count ? predictor_number(encoder, &table->predictor) + 1 : 0);
+    write_varint(out, table->predictor.node_count ? predictor_number(encoder, &table->predictor) + 1
+                                                  : 0);
     write_varint(out, table->rows.count);
     Ranked *rows = sorted(encoder, &table->rows, by_dims);
     for (int i = 0; rows && i < table->rows.count; i++) {

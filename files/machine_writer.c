@@ -168,8 +168,8 @@ static tn_status check_stretches(const tn_machine_writer *writer, const tn_stret
                         s.last);
         if (s.choice < 0 || s.choice >= writer->choices.count ||
             (unsigned)s.measured > TN_MEASURED_ALL)
-            return FAIL(TN_ERROR_ARGUMENT, "the stretch from %d has an unknown choice or `measured`",
-                        s.first);
+            return FAIL(TN_ERROR_ARGUMENT,
+                        "the stretch from %d has an unknown choice or `measured`", s.first);
     }
     return TN_OK;
 }
@@ -299,7 +299,8 @@ tn_status tn_machine_writer_add_machine(tn_machine_writer *writer, const tn_mach
     TRY(writer_status(writer));
     TRY(REQUIRE(machine));
     TRY(require_same_machine(&writer->description, &machine->description));
-    Import import = {writer, machine, .numbers = calloc((size_t)machine->choice_count + 1, sizeof(int))};
+    Import import = {writer, machine,
+                     .numbers = calloc((size_t)machine->choice_count + 1, sizeof(int))};
     const tn_status status = import.numbers ? import_machine(&import) : run_out(writer);
     free(import.numbers);
     buffer_free(&import.stretches);

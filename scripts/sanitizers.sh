@@ -32,7 +32,7 @@ plant_seeds() {
       printf %b "$line" >"$corpus/seed$count"
     done <"tests/fuzz/$name.seeds"
   else
-    cp tests/samples/*."$name" "$corpus"
+    cp tests/samples/*."${name/machine/tenon}" "$corpus"
   fi
 }
 
@@ -56,7 +56,7 @@ fuzz() {
 # Takes the seconds for each, and their names; by default all.
 fuzz_each() {
   local name names=("${@:2}")
-  ((${#names[@]})) || names=(case command npy ptx safetensors)
+  ((${#names[@]})) || names=(case command machine npy ptx safetensors)
   for name in "${names[@]}"; do
     fuzz "$name" "$1"
   done

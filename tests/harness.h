@@ -111,6 +111,7 @@ void add_gemm_tests(TCase *tests);
 void add_embedding_tests(TCase *tests);
 void add_index_tests(TCase *tests);
 void add_limits_tests(TCase *tests);
+void add_machines_tests(TCase *tests);
 void add_math_tests(TCase *tests);
 void add_memory_tests(TCase *tests);
 void add_plans_tests(TCase *tests);

@@ -33,6 +33,7 @@ static const struct {
     {"embedding", add_embedding_tests},
     {"index", add_index_tests},
     {"limits", add_limits_tests},
+    {"machines", add_machines_tests},
     {"math", add_math_tests},
     {"memory", add_memory_tests},
     {"plans", add_plans_tests},

@@ -266,7 +266,44 @@ START_TEST(a_save_leaves_the_new_file_or_the_old) {
 }
 END_TEST
 
+static tn_status rewrite_machine(void *path) {
+    tn_machine *machine = NULL;
+    tn_machine_writer *writer = NULL;
+    tn_status status = tn_machine_load(&machine, SAMPLES_DIRECTORY "/version1.tenon");
+    if (status == TN_OK)
+        status = tn_machine_writer_create(&writer, tn_machine_description(machine));
+    if (status == TN_OK) status = tn_machine_writer_add_machine(writer, machine);
+    if (status == TN_OK) status = tn_machine_writer_save(writer, path);
+    tn_machine_writer_release(writer);
+    tn_machine_release(machine);
+    return status;
+}
+
+static void review_machine(void *path, bool succeeded) {
+    size_t length, sample_length;
+    const char *saved = read_file(path, &length),
+               *sample = read_file(SAMPLES_DIRECTORY "/version1.tenon", &sample_length);
+    ck_assert(succeeded ? length == sample_length && memcmp(saved, sample, length) == 0
+                        : strcmp(saved, "old") == 0);
+    write_file(path, "old", 3);
+}
+
+START_TEST(a_machine_file_is_read_and_written_or_left_alone) {
+    enter_scratch_directory();
+    write_file("x.tenon", "old", 3);
+    fail_each((FaultTarget){"machine file", rewrite_machine, review_machine, "x.tenon"});
+}
+END_TEST
+
+/* The H100's file stays in memory from its first use on, which would look like a leak. */
+static void read_shipped_machine(void) {
+    tn_machine *shipped;
+    if (tn_machine_load_shipped(&shipped) == TN_OK) tn_machine_release(shipped);
+}
+
 void add_allocation_tests(TCase *tests) {
+    read_shipped_machine();
+    tcase_add_test(tests, a_machine_file_is_read_and_written_or_left_alone);
     tcase_add_loop_test(tests, every_op_survives, 0, op_count());
     tcase_add_test(tests, a_refusal_empties_the_cache_and_is_tried_again);
     tcase_add_test(tests, handles_and_copies_survive);

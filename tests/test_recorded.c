@@ -1,6 +1,7 @@
 /* Calls with a checksum of their results: PyTorch's, as tests/pytorch/check_labels.py records them,
  * or those that a version of the portable profile promises. */
 #include "tests/checksum.h"
+#include "tests/harness.h"
 
 #include <jansson.h>
 #include <stdio.h>

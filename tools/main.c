@@ -86,7 +86,8 @@ static int run_command(const char *name, int count, char *const *arguments) {
         free_options(&options);
         return status;
     }
-    die("unknown command '%s'; expected run, explain, diff, bench, info, machine, demo or audit", name);
+    die("unknown command '%s'; expected run, explain, diff, bench, info, machine, demo or audit",
+        name);
 }
 
 int main(int count, char **arguments) {

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 static void print_library_call(const tn_library_call *call) {
-    fprintf(stderr, "    %s call: %s %s\n", call->library, call->kind, list_label(call->dims).chars);
+    fprintf(stderr, "    %s call: %s %s\n", call->library, call->kind,
+            list_label(call->dims).chars);
     fprintf(stderr, "    %s kernel: %s (%s)\n", call->library,
             call->kernel ? call->kernel : "not in the machine file",
             tn_choice_source_name(call->source));

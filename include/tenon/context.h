@@ -72,7 +72,8 @@ typedef struct tn_trace_event {
     const tn_claim *claim; /* the fidelity rule; NULL if nothing is imitated */
     const tn_plan *plan;   /* NULL if it followed none. To keep it, clone it. */
     const char *caveat;    /* why the fidelity is lower than the claim's, or NULL */
-    const tn_library_call *library_call; /* the call of cuBLAS or cuDNN that it stands for, or NULL */
+    const tn_library_call
+        *library_call; /* the call of cuBLAS or cuDNN that it stands for, or NULL */
 } tn_trace_event;
 
 typedef void tn_tracer(const tn_trace_event *event, void *user);

@@ -63,8 +63,8 @@ static int read_dim_count(Reader *reader) {
 tn_status check_words(const char *what, const char *text) {
     for (int i = 0; text[i]; i++)
         if (i == MAX_WORDS_BYTES || text[i] < ' ' || text[i] > '~')
-            return FAIL(TN_ERROR_FORMAT, "%s must be at most %d characters of printable ASCII", what,
-                        MAX_WORDS_BYTES);
+            return FAIL(TN_ERROR_FORMAT, "%s must be at most %d characters of printable ASCII",
+                        what, MAX_WORDS_BYTES);
     return text[0] ? TN_OK : FAIL(TN_ERROR_FORMAT, "%s must not be empty", what);
 }
 

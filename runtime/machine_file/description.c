@@ -9,11 +9,12 @@ static const struct {
     const char *name;
     tn_dtype format;
     int longest_block;
+    int needed_from; /* the compute capability from which planners count on it */
 } cores[] = {
-    {"tensor_core.float16", TN_FLOAT16, 16},
-    {"tensor_core.bfloat16", TN_BFLOAT16, 16},
-    {"tensor_core.tf32", TN_TF32, 16},
-    {"tensor_core.float8", TN_FLOAT8_E4M3FN, 32},
+    {"tensor_core.float16", TN_FLOAT16, 16, 0},
+    {"tensor_core.bfloat16", TN_BFLOAT16, 16, 80},
+    {"tensor_core.tf32", TN_TF32, 16, 80},
+    {"tensor_core.float8", TN_FLOAT8_E4M3FN, 32, INT32_MAX},
 };
 
 /* Empty if there is no such line. */
@@ -56,7 +57,6 @@ static tn_status read_small_number(int *number, const char *text, const char *na
 
 static tn_status read_core(TensorCore *core, const char *text, const char *name, int longest) {
     const Text value = property(text, name);
-    if (!value.chars[0]) return TN_OK;
     int64_t v[3];
     int count;
     if (parse_ints(v, &count, 3, NULL, value.chars) != TN_OK || count != 3 || v[0] < 1 ||
@@ -78,8 +78,10 @@ static tn_status read_gpu(Machine *gpu, const char *text) {
     TRY(read_small_number(&gpu->info.compute_capability, text, "compute_capability"));
     TRY(read_small_number(&gpu->info.fp32_per_fp64, text, "fp32_per_fp64"));
     for (int i = 0; i < COUNT_OF(cores); i++)
-        TRY(read_core(&gpu->tensor_cores[cores[i].format], text, cores[i].name,
-                      cores[i].longest_block));
+        if (gpu->info.compute_capability >= cores[i].needed_from ||
+            property(text, cores[i].name).chars[0])
+            TRY(read_core(&gpu->tensor_cores[cores[i].format], text, cores[i].name,
+                          cores[i].longest_block));
     return TN_OK;
 }
 
@@ -103,8 +105,8 @@ static bool differs(const Description *a, const Description *b, const char *name
 }
 
 const char *differing_property(const Description *a, const Description *b) {
-    static const char *const names[] = {"model",   "compute_capability", "processors",
-                                        "pytorch", "cublas",             "cudnn"};
+    static const char *const names[] = {
+        "model", "compute_capability", "processors", "pytorch", "cublas", "cudnn"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (differs(a, b, names[i])) return names[i];
     for (int i = 0; i < COUNT_OF(cores); i++)

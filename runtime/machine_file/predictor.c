@@ -80,7 +80,8 @@ void cast_votes(int votes[MAX_TREES], const Predictor *predictor, const int64_t 
     for (int tree = 0; tree < predictor->tree_count; tree++) {
         const TreeNode *node = &predictor->nodes[predictor->roots[tree]];
         while (node->feature != LEAF)
-            node = features[node->feature] > node->value ? &predictor->nodes[node->above] : node + 1;
+            node =
+                features[node->feature] > node->value ? &predictor->nodes[node->above] : node + 1;
         votes[tree] = (int)node->value;
     }
 }

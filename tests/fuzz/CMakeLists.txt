@@ -1,7 +1,7 @@
 option(TENON_FUZZ "Link the libFuzzer targets (needs Clang and TENON_SANITIZE)" OFF)
 
 # Every build of the tests compiles these, so that they are linted and keep up with the code.
-set(fuzzers case command npy ptx safetensors)
+set(fuzzers case command machine npy ptx safetensors)
 foreach(name support ${fuzzers})
   add_library(fuzz_${name}_source OBJECT ${name}.c)
   target_link_libraries(fuzz_${name}_source PRIVATE tenon_conventions Tenon::jansson)
@@ -23,6 +23,9 @@ foreach(name ${fuzzers})
     fuzz_${name}_source fuzz_support_source tenon Tenon::jansson)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
+
+target_sources(fuzz_machine PRIVATE ../checksum.c)
+target_include_directories(fuzz_machine PRIVATE ${PROJECT_SOURCE_DIR})
 
 # These two are the command with another main.
 foreach(name command ptx)

@@ -28,7 +28,7 @@ static const struct {
     {"run", RUN, command_run},    {"diff", DIFF, command_diff},
     {"info", INFO, command_info}, {"explain", EXPLAIN, command_explain},
     {"bench", BENCH, NULL},       {"demo", DEMO, NULL},
-    {"audit", AUDIT, NULL},
+    {"audit", AUDIT, NULL},       {"machine", MACHINE, command_machine},
 };
 
 static void run_command(int index, int count, char *const *words) {

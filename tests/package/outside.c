@@ -26,6 +26,15 @@ int dispatch(void) {
     return failed;
 }
 
+/* The H100's machine file must be found, wherever the library has been put. */
+static bool lacks_machine_file(void) {
+    tn_machine *machine = NULL;
+    const bool failed = tn_machine_load_shipped(&machine);
+    if (failed) fprintf(stderr, "%s\n", tn_last_error());
+    tn_machine_release(machine);
+    return failed;
+}
+
 int main(void) {
-    return dispatch();
+    return dispatch() || lacks_machine_file();
 }

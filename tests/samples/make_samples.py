@@ -2,7 +2,7 @@
 
 The samples stand for files that users already have, so add to them and never rewrite them.
 tenon.npy and tenon.safetensors are Tenon 0.1's own: `tenon run sum input=version1.npy dim=1`.
-So is run1.json, from `tenon bench`.
+So is run1.json, from `tenon bench`, and version1.tenon, a machine file of a made-up GPU.
 Each tensor here holds [[1, 0, 1], [0, 1, 1]] if it is bool, and [[1, 2, 3], [4, 5, 6]] otherwise.
 """
 
