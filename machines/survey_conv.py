@@ -6,12 +6,15 @@ import math
 import multiprocessing
 import random
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import conv_layers
 from cudnn_capture import Answer, Cudnn
+from tenon._machines import Choice, MachineWriter
 from tenon._torch.calibration.convolutions import Convolution, Layer
+from tenon._torch.calibration.cudnn import decode
 from tenon._torch.calibration.launches import Launch
 
 FORMATS = ("float32", "tf32", "float16", "bfloat16")
@@ -19,6 +22,7 @@ LAYOUTS = ("nchw", "nhwc")
 BATCHES = (1, 2, 4, 8, 16, 32, 3, 64, 128)
 MOST_ELEMENTS = 1 << 26
 RANDOM_CALLS = 400_000
+TREE_LEAVES = 6000
 
 
 def is_surveyed(call: Convolution) -> bool:
@@ -86,3 +90,20 @@ def survey(folder: Path) -> None:
     shares = min(multiprocessing.cpu_count(), 16)
     with multiprocessing.get_context("spawn").Pool(shares) as pool:
         pool.starmap(survey_share, [(folder, i, shares, layers) for i in range(shares)])
+
+
+def decoded(paths: Iterable[Path]) -> dict[str, dict[tuple[int, ...], Choice]]:
+    kinds: dict[str, dict[tuple[int, ...], Choice]] = defaultdict(dict)
+    for call, answer in recorded(paths):
+        kinds[call.kind][call.dims] = decode(call, answer.launches, answer.algorithm)
+    return kinds
+
+
+def fit(folder: Path, writer: MachineWriter) -> None:
+    import conv_tables  # a survey needs no scikit-learn
+
+    tables = decoded(sorted(folder.glob("conv-table-*.jsonl")))
+    drawn = decoded(sorted(folder.glob("conv-random-*.jsonl")))
+    for kind in sorted({*tables, *drawn}):
+        conv_tables.add_table(writer, kind, tables[kind])
+        conv_tables.add_predictor(writer, kind, tables[kind] | drawn[kind], TREE_LEAVES)

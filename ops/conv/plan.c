@@ -58,13 +58,19 @@ static const FidelityRule *cudnn_rule(tn_choice_source source, const Conv *conv)
 /* PyTorch adds the bias to cuDNN's result, in a kernel of its own. */
 static tn_status plan_cudnn(ConvPlan *plan, const FidelityRule **rule,
                             const EmulationTarget *target, const Conv *conv) {
+    enum { USUAL_TILE_BYTES = 128 };
     const LibraryCall call = cudnn_call(conv, target->settings);
     tn_choice_source source;
     TRY(follow_library(&source, plan, &layout, target, &call));
     plan->gemm.bias = BIAS_AFTER_ROUNDING;
     *rule = target->settings->cudnn_benchmark ? &rules[RULE_BENCHMARKED] : cudnn_rule(source, conv);
     if (source != TN_CHOICE_UNKNOWN) return TN_OK;
-    return guess_kernel(plan, target, conv, target->settings->conv_tf32);
+    TRY(guess_kernel(plan, target, conv, target->settings->conv_tf32));
+    if (plan->gemm.tensor_core.block) {
+        plan->terms = TERMS_BY_CHANNEL;
+        plan->channel_tile = USUAL_TILE_BYTES / (int)dtype_size(conv->dtype);
+    }
+    return TN_OK;
 }
 
 /* ATen's native/cuda/DepthwiseConv2d.cu starts from the bias, and DepthwiseConv3d.cu adds it last.

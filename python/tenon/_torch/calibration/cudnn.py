@@ -4,11 +4,13 @@ The orders were inferred from the kernels' results. docs/plans.md describes the 
 """
 
 import functools
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tenon._machines import Choice
+from tenon._torch.calibration import cublas
 from tenon._torch.calibration.convolutions import Convolution
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ TILED = re.compile(
     r"xmma_fprop\w*_tilesize\d+x\d+x(\d+)|fprop_(?:optimized|analytic)\w*x\d+_(\d+)x"
 )
 TRANSFORMS = {"fft": "an FFT convolution", "winograd": "a Winograd convolution"}
+SLICE_MERGES = ("in_turn", "last_first", "folded")
+UNKNOWN = Choice("", "a kernel whose order is not known", "none")
 
 
 class Order(NamedTuple):
@@ -109,34 +113,76 @@ def order_of_kernel(name: str) -> Order | None:
     return None
 
 
-def order_of(call: Convolution, kernel: "Launch") -> tuple[Order, str] | None:
-    """The order of one of cuDNN's own kernels, and how well it fits."""
-    name, order = kernel.name, order_of_kernel(kernel.name)
-    if order is None:
-        return None
-    if "segment_k_on" in name:  # stream-K, which cuts each tile of the output in other places
-        return order, "none"
+def own_choice(call: Convolution, kernels: Sequence["Launch"], order: Order) -> Choice:
+    name, grid = kernels[0].name, kernels[0].grid
+    if "segment_k_on" in name:  # it cuts each tile of the output in other places
+        return order.simplified(call).choice("none")._replace(kernel="a stream-K kernel")
     # A kernel that packs groups or taps together multiplies their inputs by zeros, so infinities
     # spread. A TF32 kernel normalises float16's subnormals.
     is_loose = bool(re.search(r"xmma_fprop.*_g(?!1_)\d|first_layer", name))
     is_loose |= order.tf32 != "off" and call.format == "float16"
-    if "sm80_xmma_fprop" in name and order.tensor_core and kernel.grid[2] > 1:
+    if "sm80_xmma_fprop" in name and order.tensor_core and grid[2] > 1:
         # The slices take turns at channel tiles. How their sums meet is not in the launch.
         merge = "in_turn" if order.tf32 != "off" else "last_first"
         dealt = order.channel_tile * call.layer.taps
-        order = order._replace(slices=kernel.grid[2], dealt=dealt, slice_merge=merge)
+        order = order._replace(slices=grid[2], dealt=dealt, slice_merge=merge)
         is_loose |= order.simplified(call).slices > 2
-    return order, "unconfirmed" if is_loose else "exact"
+    return order.simplified(call).choice("unconfirmed" if is_loose else "exact")
+
+
+def as_matmul(call: Convolution) -> cublas.Matmul:
+    """How cuDNN passes a 1x1 convolution on to cuBLAS."""
+    layer, positions = call.layer, math.prod(call.layer.output_sizes)
+    if call.layout == "nhwc" or positions == 1:
+        return cublas.Matmul(call.dtype, 1, call.batch * positions, layer.filters, layer.channels)
+    sizes = layer.filters, positions, layer.channels
+    return cublas.Matmul(call.dtype, call.batch, *sizes, lies_along_k=False)
+
+
+def logged_algorithm(log: str) -> cublas.Algorithm:
+    numbers = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)\b", log)}
+    return cublas.Algorithm(numbers.get("numSplitsK", 1), numbers.get("customOption", 0))
+
+
+def from_cublas(call: Convolution, choice: Choice) -> Choice:
+    plan = cublas.simplified(choice.plan, call.layer.channels, is_scaled=False)
+    fields = dict(word.split("=") for word in plan.split())
+    if fields.keys() <= {"tensor_core", "tf32"}:
+        order = Order(tensor_core=int(fields.get("tensor_core", 0)), tf32=fields.get("tf32", "off"))
+        return order.choice(choice.fit)
+    return Choice(plan, f"cuBLAS's {choice.kernel}", choice.fit)
+
+
+def kernels_of(launches: Sequence["Launch"]) -> list["Launch"]:
+    return [launch for launch in launches if not HELPERS.search(launch.name)]
+
+
+def is_matmul(call: Convolution) -> bool:
+    return call.layer.taps == 1 and call.layer.groups == 1
 
 
 def decode(call: Convolution, launches: Sequence["Launch"], algorithm: str = "") -> Choice:
-    """`algorithm` is what cuBLASLt logged, if cuDNN passed the call on to it as a matmul."""
-    kernels = [launch for launch in launches if not HELPERS.search(launch.name)]
+    """`algorithm` is what cuBLASLt logged, if cuDNN passed the call on to it."""
+    kernels = kernels_of(launches)
     for word, transform in TRANSFORMS.items():
         if any(word in kernel.name for kernel in kernels):
             return Choice("", transform, "none")
-    if kernels and (found := order_of(call, kernels[0])):
-        order, fit = found
-        choice = order.simplified(call).choice(fit)
-        return choice._replace(kernel="a stream-K kernel") if fit == "none" else choice
-    return Choice("", "a kernel whose order is not known", "none")
+    if kernels and (order := order_of_kernel(kernels[0].name)):
+        return own_choice(call, kernels, order)
+    if is_matmul(call):
+        choice = cublas.decode(as_matmul(call), kernels, logged_algorithm(algorithm))
+        return from_cublas(call, choice) if choice else UNKNOWN
+    return UNKNOWN
+
+
+def candidates(call: Convolution, launches: Sequence["Launch"]) -> Iterator[Choice]:
+    """Where only the launches are known: each plan that they allow, the likeliest first."""
+    kernels = kernels_of(launches)
+    if kernels and (order := order_of_kernel(kernels[0].name)):
+        choice = own_choice(call, kernels, order)
+        yield choice
+        for merge in SLICE_MERGES if "slices=" in choice.plan else ():
+            plan = re.sub(r" slice_merge=\w+", "", choice.plan)
+            yield choice._replace(plan=f"{plan} slice_merge={merge}")
+    elif is_matmul(call):
+        yield from (from_cublas(call, c) for c in cublas.candidates(as_matmul(call), kernels))
