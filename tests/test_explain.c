@@ -109,6 +109,19 @@ START_TEST(an_observed_results_plan_is_found) {
 }
 END_TEST
 
+#define CONV "conv2d input=x.npy weight=w.npy padding=1 "
+
+START_TEST(an_observed_convolutions_order_is_found) {
+    enter_scratch_directory();
+    shell(0, "tenon run normal size=2,40,3,3 seed=1 -o x.npy && "
+             "tenon run normal size=3,40,3,3 seed=2 -o w.npy && "
+             "tenon run " CONV "--device sim:h100 --plan tf32=ties_away --plan tensor_core=8 "
+             "--plan terms=by_channel --plan channel_tile=16 -o y.npy");
+    says(0, "tenon explain " CONV "--a exact --b y.npy",
+         "over 16 channels at a time: all 54 elements reproduced");
+}
+END_TEST
+
 START_TEST(an_unknown_sound_order_is_no_fault) {
     write_inputs();
     for (int tf32 = 0; tf32 < 2; tf32++) {
@@ -201,6 +214,7 @@ void add_explain_tests(TCase *tests) {
                         COUNT_OF(planted_fields));
     tcase_add_test(tests, each_verdict_has_its_cause);
     tcase_add_test(tests, an_observed_results_plan_is_found);
+    tcase_add_test(tests, an_observed_convolutions_order_is_found);
     tcase_add_test(tests, an_unknown_sound_order_is_no_fault);
     tcase_add_loop_test(tests, a_bug_is_a_fault_with_its_pattern, 0, COUNT_OF(bugs));
     tcase_add_test(tests, the_tolerance_passes_both_sides_with_little_to_spare);

@@ -11,6 +11,7 @@ add_library(tenon_explain STATIC
   outcome.c
   remedies.c
   search.c
+  search_conv.c
   search_gemm.c
   setup.c
   spread.c

@@ -113,6 +113,7 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     if (is_composite(study)) { /* no plan describes a fused kernel, so there is little to search */
         try_candidate(study, truth, side, default_cpu);
     } else if (has_gemm) {
+        if (is_convolution(study)) search_conv_plans(study, truth, side);
         search_gemm_plans(study, truth, side);
     } else {
         search_machines(study, truth, side);
@@ -134,9 +135,10 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     if (!side->fits)
         label_append(&found, "no known plan gives these bits");
     else
-        label_append(&found, "%s: %s %" PRId64 " element%s reproduced",
+        label_append(&found, "%s%s: %s %" PRId64 " element%s reproduced",
                      tn_plan_has(side->plan, "slices") ? describe_gemm_plan(side->plan).chars
                                                        : side->setup.words.chars,
-                     error.count == 1 ? "its" : "all", error.count, error.count == 1 ? "" : "s");
+                     describe_conv_terms(side->plan).chars, error.count == 1 ? "its" : "all",
+                     error.count, error.count == 1 ? "" : "s");
     return found;
 }

@@ -23,6 +23,9 @@ bool try_candidate(Study *study, const Truth *truth, ComparedSide *side, Setup s
 
 void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side);
 Label describe_gemm_plan(const tn_plan *plan);
+void search_conv_plans(Study *study, const Truth *truth, ComparedSide *side);
+/* A clause that continues describe_gemm_plan's words, or nothing. */
+Label describe_conv_terms(const tn_plan *plan);
 
 /* A field's value, or nothing. */
 Label plan_value(const tn_plan *plan, const char *field);
