@@ -31,6 +31,7 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_ROWWISE] = &rowwise_planner,
     [FAMILY_AFFINE_GRADIENTS] = &affine_gradients_planner,
     [FAMILY_ATTENTION] = &attention_planner,
+    [FAMILY_ATTENTION_BACKWARD] = &attention_backward_planner,
     [FAMILY_INTERPOLATE] = &interpolation_planner,
     [FAMILY_NLL] = &nll_planner,
     [FAMILY_STEP] = &step_planner,

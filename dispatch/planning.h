@@ -4,7 +4,7 @@
 #include "dispatch/labels.h"
 #include "dispatch/library_note.h"
 #include "dispatch/profile.h"
-#include "ops/attention/plan.h"
+#include "ops/attention/backward_plan.h"
 #include "ops/batch_norm/plan.h"
 #include "ops/conv/plan.h"
 #include "ops/index/plan.h"
@@ -27,6 +27,7 @@ typedef union AnyPlan {
     GemmPlan gemm;
     RowwisePlan rowwise;
     AttentionPlan attention;
+    AttentionBackwardPlan attention_backward;
     InterpolationPlan interpolation;
     NllPlan nll;
     ScanPlan scan;

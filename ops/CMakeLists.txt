@@ -2,6 +2,8 @@ target_sources(tenon_core PRIVATE
   attention/attention.c
   attention/backends.c
   attention/backward.c
+  attention/backward_fused.c
+  attention/backward_plan.c
   attention/fused.c
   attention/plan.c
   attention/scores.c

@@ -1,7 +1,7 @@
 /* Every kernel of the device's registry, asked for by name, against `exact`. */
 #include "tests/harness.h"
 
-enum { MOST_KERNELS = 64, MOST_TENSORS = 7, MOST_OUTPUTS = 3 };
+enum { MOST_KERNELS = 64, MOST_TENSORS = 7, MOST_OUTPUTS = 4 };
 
 typedef struct ProbeTensor {
     const char *name;
@@ -128,6 +128,12 @@ static const Probe probes[] = {
      .is_exact = true},
     {"scaled_dot_product_attention",
      {{"query", .dims = {4, {1, 2, 5, 8}}},
+      {"key", .dims = {4, {1, 2, 9, 8}}},
+      {"value", .dims = {4, {1, 2, 9, 8}}}},
+     .is_simulated = true},
+    {"scaled_dot_product_attention_backward",
+     {{"grad_out", .dims = {4, {1, 2, 5, 8}}},
+      {"query", .dims = {4, {1, 2, 5, 8}}},
       {"key", .dims = {4, {1, 2, 9, 8}}},
       {"value", .dims = {4, {1, 2, 9, 8}}}},
      .is_simulated = true},

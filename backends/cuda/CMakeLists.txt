@@ -58,6 +58,7 @@ set_target_properties(tenon_cuda PROPERTIES SUFFIX .so.${PROJECT_VERSION}
 tenon_find_nvidia_library(CUDNN cudnn_graph.h libcudnn.so.9)
 if(CUDNN_DIRECTORY)
   target_sources(tenon_cuda PRIVATE
+    vendor/cudnn_attention.c vendor/cudnn_attention_graph.c vendor/cudnn_fusion.c
     vendor/cudnn_batch_norm.c vendor/cudnn_conv.c vendor/cudnn_graph.c vendor/cudnn_library.c)
   target_include_directories(tenon_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
   target_compile_definitions(tenon_cuda PRIVATE TENON_HAS_CUDNN)

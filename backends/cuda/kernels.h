@@ -50,6 +50,7 @@ Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 /* vendor/ */
 Kernel cublas_grouped_gemm;
 Kernel cublas_gemm, cublas_int8_gemm, cublas_scaled_gemm, cudnn_batch_norm, cudnn_conv;
+Kernel cudnn_attention, cudnn_attention_backward;
 
 static inline bool has_tf32_and_bfloat16(const Launch *launch) {
     return launch->hardware->compute_capability >= 80;

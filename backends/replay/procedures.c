@@ -73,6 +73,10 @@ static tn_status replay_attention(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_ATTENTION, problem);
 }
 
+static tn_status replay_attention_backward(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_ATTENTION_BACKWARD, problem);
+}
+
 static tn_status replay_sort(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SORT, problem);
 }
@@ -155,6 +159,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_AFFINE_GRADIENTS] = replay_affine,
         [FAMILY_ATTENTION] = replay_attention,
+        [FAMILY_ATTENTION_BACKWARD] = replay_attention_backward,
         [FAMILY_INTERPOLATE] = replay_interpolation,
         [FAMILY_NLL] = replay_nll,
         [FAMILY_SCAN] = replay_scan,

@@ -70,7 +70,7 @@ static const tn_workload_info attention_workload = {
 
 void draw_attention(const Sampler *s) {
     /* A GPU's fused kernels take such shapes. */
-    const bool suits_gpus = !has_param(s, "grad_out") && sample_one_in(s, 2);
+    const bool suits_gpus = sample_one_in(s, 2);
     const Shape batch = sample_shape(s, suits_gpus, 1, 2), lengths = sample_shape(s, 2, 2, 150);
     const int64_t heads = sample_int(s, 1, 2), head_size = suits_gpus ? 8 : sample_int(s, 1, 17),
                   queries = lengths.sizes[0], keys = lengths.sizes[1];
@@ -144,11 +144,10 @@ tn_status tn_scaled_dot_product_attention_with_lse(const tn_context *context, tn
 tn_status tn_attention_backend(const tn_context *context, const char **name, const tn_tensor *query,
                                const tn_tensor *key, const tn_tensor *value,
                                const tn_tensor *attn_mask, bool is_causal, bool enable_gqa) {
-    static const char *const names[] = {[BACKEND_NONE] = "none",
-                                        [BACKEND_CUDNN] = "cudnn",
-                                        [BACKEND_FLASH] = "flash",
-                                        [BACKEND_EFFICIENT] = "efficient",
-                                        [BACKEND_MATH] = "math"};
+    static const char *const names[] = {
+        [BACKEND_NONE] = "none",   [BACKEND_CUDNN] = "cudnn",
+        [BACKEND_FLASH] = "flash", [BACKEND_EFFICIENT] = "efficient",
+        [BACKEND_MATH] = "math",   [BACKEND_CPU_FLASH] = "flash"};
     TRY(REQUIRE(name));
     TRY(REQUIRE(query));
     TRY(REQUIRE(key));

@@ -2,6 +2,7 @@
 #include "ops/attention/backends.h"
 
 #include "dispatch/profile.h"
+#include "ops/attention/backward_problem.h"
 #include "ops/attention/scores.h"
 
 #include <string.h>
@@ -47,7 +48,7 @@ Text describe_backends(int packed) {
 /* A call, and the GPU that it is made on. */
 typedef struct Candidate {
     const View *query, *key, *value, *mask;
-    bool is_causal, enable_gqa;
+    bool is_causal, enable_gqa, differentiates_mask;
     int capability;
 } Candidate;
 
@@ -79,7 +80,7 @@ static bool suits_cudnn(const Candidate *c) {
     const int mask_rank = c->mask ? c->mask->shape.rank : 4;
     const bool is_large = c->capability / 10 == 10 && head_size == 192 && value_size == 128;
     const int64_t largest = c->capability == 90 || is_large ? 256 : 128;
-    return c->capability >= 80 && is_16_bit_float(c->query->dtype) &&
+    return c->capability >= 80 && is_16_bit_float(c->query->dtype) && !c->differentiates_mask &&
            suits_fused_kernels(c, false) && (mask_rank == 2 || mask_rank == 4) &&
            max_i64(head_size, value_size) <= largest && head_size % 8 == 0 && value_size % 8 == 0 &&
            size_from_end(c->key, 2) > 1;
@@ -104,7 +105,8 @@ static bool suits_efficient(const Candidate *c) {
 
 static bool suits(AttentionBackend backend, const Candidate *candidate) {
     switch (backend) {
-    case BACKEND_NONE: break;
+    case BACKEND_NONE:
+    case BACKEND_CPU_FLASH: break;
     case BACKEND_CUDNN: return suits_cudnn(candidate);
     case BACKEND_FLASH: return suits_flash(candidate);
     case BACKEND_EFFICIENT: return suits_efficient(candidate);
@@ -126,17 +128,33 @@ static bool permits(const Settings *settings, AttentionBackend backend) {
                                : backend != BACKEND_CUDNN || settings->atomics;
 }
 
+/* use_flash_attention_cpp, in sdp_utils_cpp.cpp. It takes float64 too, which has no plan here. */
+static AttentionBackend choose_on_cpu(const Settings *settings, Candidate c) {
+    const int mask_rank = c.mask ? c.mask->shape.rank : 4;
+    c.mask = NULL; /* whose rows need not be dense */
+    const bool is_flash = permits(settings, BACKEND_FLASH) && suits_fused_kernels(&c, false) &&
+                          size_from_end(c.query, 1) == size_from_end(c.value, 1) &&
+                          (mask_rank == 2 || mask_rank == 4);
+    if (!is_flash) return BACKEND_MATH;
+    return c.query->dtype == TN_FLOAT64 ? BACKEND_NONE : BACKEND_CPU_FLASH;
+}
+
 tn_status choose_backend(AttentionBackend *backend, const Call *call, const AttentionArgs *args) {
     const Settings *settings = call->settings;
-    *backend = BACKEND_NONE;
+    Candidate candidate = {
+        .query = &args->query->view,
+        .key = &args->key->view,
+        .value = &args->value->view,
+        .mask = args->attn_mask ? &args->attn_mask->view : NULL,
+        .is_causal = args->is_causal,
+        .enable_gqa = args->enable_gqa,
+        .differentiates_mask = args->grad_out && args->output_mask.values[OF_MASK],
+    };
+    *backend = imitates_cpu(call) ? choose_on_cpu(settings, candidate) : BACKEND_NONE;
     if (!imitates_gpu(call)) return TN_OK;
     const tn_device_info *gpu;
     TRY(tn_device_describe(&gpu, call->device));
-    const Candidate candidate = {
-        &args->query->view,     &args->key->view,
-        &args->value->view,     args->attn_mask ? &args->attn_mask->view : NULL,
-        args->is_causal,        args->enable_gqa,
-        gpu->compute_capability};
+    candidate.capability = gpu->compute_capability;
     for (int place = 0; place < BACKENDS; place++) {
         *backend = settings->attention & IS_ORDERED ? listed_at(settings->attention, place)
                                                     : usual_at(candidate.capability, place);

@@ -12,6 +12,7 @@ typedef enum AttentionBackend {
     BACKEND_FLASH,
     BACKEND_EFFICIENT,
     BACKEND_MATH,
+    BACKEND_CPU_FLASH, /* what the setting's `flash` means on a CPU */
 } AttentionBackend;
 
 /* The setting `attention` lists the permitted backends. Between plus signs they are tried in the

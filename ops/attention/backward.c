@@ -1,14 +1,15 @@
-/* scaled_dot_product_attention's backward op, built from other ops. */
+/* scaled_dot_product_attention's backward op: as the imitated GPU runs it, or else built from
+ * other ops. */
 #include "dispatch/op_table.h"
-#include "ops/attention/scores.h"
+#include "ops/attention/backward_fused.h"
+#include "ops/attention/fused.h"
+#include "ops/attention/plan.h"
 #include "ops/attention/weighing.h"
 #include "ops/pointwise/launch.h"
 #include "ops/rowwise/softmax.h"
 #include "ops/samples.h"
 
 #include <tenon/nn.h>
-
-enum { OF_QUERY, OF_KEY, OF_VALUE, OF_MASK, GRADIENTS };
 
 static const Param backward_params[] = {
     PARAM(AttentionArgs, grad_out, TENSOR, REQUIRED),
@@ -32,9 +33,8 @@ static tn_status check_output_choice(const AttentionArgs *args) {
     return TN_OK;
 }
 
-static tn_status check_gradient(const AttentionArgs *args, const Scored *scored) {
-    View result = {.dtype = args->query->view.dtype};
-    TRY(weighed_shape(&result.shape, &scored->scores, &scored->value));
+static tn_status check_gradient(const AttentionArgs *args, const Shape *shape) {
+    const View result = {.dtype = args->query->view.dtype, .shape = *shape};
     return check_alike(&args->grad_out->view, "grad_out", &result, "the attention's result");
 }
 
@@ -112,26 +112,47 @@ static tn_status find_gradients(Call *call, View *found, const Scored *scored,
                              &args->value->view.shape));
     }
     found[OF_MASK] = of_scores;
-    return wanted[OF_MASK] ? sum_broadcast(call, &found[OF_MASK], &args->attn_mask->view.shape)
-                           : TN_OK;
+    return TN_OK;
+}
+
+static tn_status differentiate_in_parts(Call *call, View *found, const AttentionArgs *args) {
+    Scored scored;
+    Shape shape;
+    TRY(score_keys(call, &scored, args));
+    TRY(weighed_shape(&shape, &scored.scores, &scored.value));
+    TRY(check_gradient(args, &shape));
+    return find_gradients(call, found, &scored, args);
+}
+
+static tn_status differentiate_as(AttentionBackend backend, Call *call, View *found,
+                                  const AttentionArgs *args) {
+    Shape shape = args->query->view.shape;
+    shape.sizes[3] = size_from_end(&args->value->view, 1);
+    TRY(check_gradient(args, &shape));
+    return differentiate_fused(call, found, args, backend);
 }
 
 static tn_status define_backward(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_tensor *const models[GRADIENTS] = {args->query, args->key, args->value,
                                                 args->attn_mask};
-    Scored scored;
+    AttentionBackend backend;
     View found[GRADIENTS], results[GRADIENTS];
     TRY(check_output_choice(args));
-    TRY(score_keys(call, &scored, args));
-    TRY(check_gradient(args, &scored));
-    TRY(find_gradients(call, found, &scored, args));
+    TRY(check_attention(args));
+    TRY(choose_backend(&backend, call, args));
+    const bool is_fused = fuses_attention(call, backend) && backend != BACKEND_CPU_FLASH;
+    TRY(is_fused ? differentiate_as(backend, call, found, args)
+                 : differentiate_in_parts(call, found, args));
+    if (args->output_mask.values[OF_MASK])
+        TRY(sum_broadcast(call, &found[OF_MASK], &args->attn_mask->view.shape));
     for (int i = 0; i < GRADIENTS; i++) {
         if (!args->output_mask.values[i]) continue;
         const View *model = &models[i]->view;
-        TRY(call_result(
-            call, &results[i], i,
-            (ResultSpec){&model->shape, model->dtype, row_major(model->shape.rank), TAKES_ANY}));
+        const DimOrder order =
+            is_fused && i != OF_MASK ? fused_order(backend, model) : row_major(model->shape.rank);
+        TRY(call_result(call, &results[i], i,
+                        (ResultSpec){&model->shape, model->dtype, order, TAKES_ANY}));
     }
     for (int i = 0; i < GRADIENTS; i++)
         if (args->output_mask.values[i]) TRY(launch_convert(call, &results[i], &found[i]));

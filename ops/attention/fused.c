@@ -42,9 +42,8 @@ tn_status describe_attention(Call *call, Attention *attention, const AttentionAr
     return args->attn_mask ? describe_bias(call, attention, args->attn_mask) : TN_OK;
 }
 
-/* The memory-efficient kernel keeps a query's heads together. The others follow the query. */
-static DimOrder output_order(AttentionBackend backend, const View *query) {
-    return backend == BACKEND_EFFICIENT ? (DimOrder){{3, 1, 2, 0}} : stride_order_of(query);
+DimOrder fused_order(AttentionBackend backend, const View *input) {
+    return backend == BACKEND_EFFICIENT ? (DimOrder){{3, 1, 2, 0}} : stride_order_of(input);
 }
 
 tn_status attend_fused(Call *call, const AttentionArgs *args, AttentionBackend backend,
@@ -57,7 +56,7 @@ tn_status attend_fused(Call *call, const AttentionArgs *args, AttentionBackend b
     shape.sizes[3] = attention.value_size;
     View output, logsumexp;
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){&shape, query->dtype, output_order(backend, query), NEEDS_DENSE}));
+                    (ResultSpec){&shape, query->dtype, fused_order(backend, query), NEEDS_DENSE}));
     attention.output = heads_in(&output);
     if (gives_logsumexp) {
         shape.rank = 3;

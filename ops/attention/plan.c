@@ -12,6 +12,7 @@ static const PlanMember members[] = {
     PLAN_VARIANT(AttentionPlan, variant),
     PLAN_NUMBER(AttentionPlan, tensor_core.block, FIELD_TENSOR_CORE),
     PLAN_NUMBER(AttentionPlan, tensor_core.fraction_bits, FIELD_TENSOR_CORE_BITS),
+    PLAN_NUMBER(AttentionPlan, chain, FIELD_CHAIN),
     PLAN_NUMBER(AttentionPlan, key_block, FIELD_KEY_BLOCK),
     PLAN_NUMBER(AttentionPlan, falls, FIELD_KEY_ORDER),
     PLAN_NUMBER(AttentionPlan, rounds_weights, FIELD_WEIGHTS),
@@ -22,28 +23,40 @@ static const PlanMember members[] = {
 };
 
 static const char *const variants[] = {
-    [ATTENTION_CUDNN] = "cudnn",
-    [ATTENTION_CUDNN_DECODING] = "cudnn_decoding",
-    [ATTENTION_FLASH] = "flash",
-    [ATTENTION_EFFICIENT] = "efficient",
+    [ATTENTION_CUDNN] = "cudnn", [ATTENTION_CUDNN_DECODING] = "cudnn_decoding",
+    [ATTENTION_FLASH] = "flash", [ATTENTION_EFFICIENT] = "efficient",
+    [ATTENTION_CPU] = "cpu",
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_CUDNN, RULE_CUDNN_GUESS, RULE_FLASH, RULE_EFFICIENT, RULE_OTHER_GPU };
+enum {
+    RULE_CUDNN,
+    RULE_CUDNN_GUESS,
+    RULE_FLASH,
+    RULE_EFFICIENT,
+    RULE_OTHER_GPU,
+    RULE_CPU,
+    RULE_CPU_GUESS
+};
 
 static const FidelityRule rules[] = {
-    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
+    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED,
                     TN_RESTS_ON_CUDNN},
     [RULE_CUDNN_GUESS] = {"cuDNN's attention, where its choice of kernel is predicted",
-                          TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING, TN_RESTS_ON_CUDNN},
+                          TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
     [RULE_FLASH] = {"FlashAttention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
                     TN_RESTS_ON_PYTORCH},
     [RULE_EFFICIENT] = {"memory-efficient attention", TN_IMITATES_NOTHING, TN_ASSUMED,
                         TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
     [RULE_OTHER_GPU] = {"memory-efficient attention before sm_80, and cuDNN's beyond sm_90",
-                        TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING,
-                        TN_RESTS_ON_NOTHING},
+                        TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED, TN_RESTS_ON_NOTHING},
+    [RULE_CPU] = {"the CPU's flash attention in float32 and float16, for 12 to 192 keys and "
+                  "elements in a head, and no block of under 4 queries",
+                  TN_ASSUMED, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+    [RULE_CPU_GUESS] =
+        {"the CPU's flash attention, where the order of MKL's sums depends on the processor",
+         TN_APPROXIMATE, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_NOTHING},
 };
 
 static const FidelityRule *plan_cudnn(AttentionPlan *plan, const tn_device_info *gpu,
@@ -121,14 +134,39 @@ static const FidelityRule *plan_efficient(AttentionPlan *plan, const tn_device_i
     return &rules[gpu->compute_capability >= 80 ? RULE_EFFICIENT : RULE_OTHER_GPU];
 }
 
+/* MKL is closed. Its chains were measured on an AMD EPYC with AVX2 and on an Intel Xeon with
+ * AVX-512. It has other kernels for few rows or columns, and for bfloat16 where there is AMX. */
+static const FidelityRule *plan_cpu(AttentionPlan *plan, const EmulationTarget *target,
+                                    const Attention *attention) {
+    enum { SHORTEST_CHAIN = 192, FEWEST_QUERIES = 4, FEWEST_COLUMNS = 12 };
+    const int64_t queries = attention->queries;
+    plan->variant = ATTENTION_CPU;
+    plan->tensor_core.block = 0;
+    plan->has_avx512 = target->isa == ISA_AVX512;
+    plan->chain = plan->has_avx512 ? 2 * SHORTEST_CHAIN : SHORTEST_CHAIN;
+    plan->key_block = 512;
+    plan->query_tile = queries >= 768 ? 256 : queries >= 192 ? 64 : 32;
+    plan->math_function = MATH_SLEEF;
+    const bool is_alike_everywhere =
+        attention->query.dtype != TN_BFLOAT16 && target->isa >= ISA_AVX2 &&
+        max_i64(attention->keys, attention->head_size) <= SHORTEST_CHAIN &&
+        min_i64(attention->keys, attention->head_size) >= FEWEST_COLUMNS &&
+        (queries - 1) % plan->query_tile + 1 >= FEWEST_QUERIES;
+    return &rules[is_alike_everywhere ? RULE_CPU : RULE_CPU_GUESS];
+}
+
+TensorCore attention_tensor_core(const EmulationTarget *target, tn_dtype dtype) {
+    const Machine *machine = target->machine ? target->machine : machine_at(TN_SIM_H100);
+    return machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype];
+}
+
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Attention *attention = problem;
-    const Machine *machine = target->machine ? target->machine : machine_at(TN_SIM_H100);
     const tn_dtype dtype = attention->query.dtype;
     AttentionPlan *plan = storage;
     *plan = (AttentionPlan){
-        .tensor_core = machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype],
+        .tensor_core = attention_tensor_core(target, dtype),
         .rounds_weights = is_16_bit_float(dtype),
         .math_function = MATH_CUDA,
         .reciprocal = true,
@@ -138,6 +176,7 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     case BACKEND_CUDNN: *rule = plan_cudnn(plan, target->gpu, attention); return TN_OK;
     case BACKEND_FLASH: *rule = plan_flash(plan, target->gpu, attention); return TN_OK;
     case BACKEND_EFFICIENT: *rule = plan_efficient(plan, target->gpu, attention); return TN_OK;
+    case BACKEND_CPU_FLASH: *rule = plan_cpu(plan, target, attention); return TN_OK;
     case BACKEND_NONE:
     case BACKEND_MATH: break;
     }
@@ -154,10 +193,11 @@ bool skips_leading_masked_keys(const Call *call) {
     return is_portable(call);
 }
 
-/* Fused kernels have no accumulator but float32. */
+/* Of the GPU's kernels, `cuda` has only cuDNN's. No fused kernel has an accumulator but float32. */
 bool fuses_attention(const Call *call, AttentionBackend backend) {
     const int accumulator = call->settings->accumulator;
-    return backend != BACKEND_NONE && backend != BACKEND_MATH &&
-           call->device.type == TN_DEVICE_SIM &&
-           (accumulator == ACCUMULATE_AUTO || accumulator == ACCUMULATE_FLOAT32);
+    const bool has_kernel = call->device.type == TN_DEVICE_CUDA
+                                ? backend == BACKEND_CUDNN && call->settings->cudnn
+                                : backend != BACKEND_NONE && backend != BACKEND_MATH;
+    return has_kernel && (accumulator == ACCUMULATE_AUTO || accumulator == ACCUMULATE_FLOAT32);
 }

@@ -9,12 +9,15 @@
 #include "runtime/machines.h"
 #include "runtime/plan.h"
 
+struct EmulationTarget;
+
 /* The kernels differ in where they scale the scores, and in how they add up the weights. */
 typedef enum AttentionVariant {
     ATTENTION_CUDNN,          /* cudnn-frontend's generated/sdpa/sm90/prefill */
     ATTENTION_CUDNN_DECODING, /* closed: four warps share each block of keys */
     ATTENTION_FLASH,          /* FlashAttention-2's flash_fwd_kernel.h and softmax.h */
     ATTENTION_EFFICIENT,      /* ATen's transformers/cuda/mem_eff_attention/kernel_forward.h */
+    ATTENTION_CPU,            /* ATen's cpu/FlashAttentionKernel.cpp */
 } AttentionVariant;
 
 enum { MOST_BLOCK_KEYS = 512 };
@@ -23,10 +26,11 @@ typedef struct AttentionPlan {
     AttentionVariant variant;
     /* For both matmuls. A float32 product is made of three TF32 ones. */
     TensorCore tensor_core;
+    int chain; /* without a tensor core: the most FMAs in a sum from zero, or 0 for one chain */
     int key_block;
     bool falls; /* the last block comes first */
     bool rounds_weights;
-    MathLibrary math_function; /* any but CUDA's means correctly rounded */
+    MathLibrary math_function; /* on a GPU's variant, any but CUDA's means correctly rounded */
     bool reciprocal;
 
     int splits;     /* split-KV: the blocks are shared among this many partial results */
@@ -37,9 +41,12 @@ typedef struct AttentionPlan {
     /* Causal kernels skip the keys that a whole tile of this many queries is
      * blind to, which matters only where a value is not finite. */
     int query_tile;
+    bool has_avx512; /* the CPU's variant sums the weights in 16 lanes, and not in 8 */
 } AttentionPlan;
 
 extern const struct Planner attention_planner;
+
+TensorCore attention_tensor_core(const struct EmulationTarget *target, tn_dtype dtype);
 
 /* The dtype of the composite's scores and weights, for inputs of `dtype`. */
 tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);

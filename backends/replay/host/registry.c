@@ -12,6 +12,7 @@ DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
 DECLARE_BUILDS(host_depthwise);
 DECLARE_BUILDS(host_attention);
+DECLARE_BUILDS(host_attention_backward);
 Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
 DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
@@ -70,6 +71,9 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
     [FAMILY_ATTENTION] = KERNEL_LIST(
         {{"replay_attention", "fused attention that follows a plan"},
          .run = {IN_FLOAT32(host_attention)}}),
+    [FAMILY_ATTENTION_BACKWARD] = KERNEL_LIST(
+        {{"replay_attention_backward", "the gradients of fused attention that follows a plan"},
+         .run = {IN_FLOAT32(host_attention_backward)}}),
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cpu_interpolate), IN_FLOAT80(cpu_interpolate)}}),

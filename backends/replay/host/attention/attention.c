@@ -1,6 +1,7 @@
 /* Fused attention that follows a plan. A task takes a tile of queries through the blocks of keys,
  * so its memory does not grow with their number. Where queries are few, the heads that share their
  * keys share a tile. */
+#include "backends/replay/host/attention/common.h"
 #include "backends/replay/host/attention/online_softmax.h"
 #include "backends/replay/host/attention/products.h"
 #include "runtime/parallel.h"
@@ -48,12 +49,6 @@ typedef struct KeyBlock {
     int64_t split;
     bool is_last;
 } KeyBlock;
-
-static void *carve(char *memory, int64_t *used, int64_t count, size_t size) {
-    void *piece = memory ? memory + *used : NULL;
-    *used += round_up(count * (int64_t)size, CACHE_LINE);
-    return piece;
-}
 
 /* Returns the bytes that it takes. */
 static int64_t lay_out(Workspace *at, const AttentionJob *job, char *memory) {
@@ -104,10 +99,6 @@ static void pack_head(const Tile *tile, float *panels, int64_t width, int64_t li
         lane[(k + gap) * width] = elements[k];
 }
 
-static void clear(float *values, int64_t count) {
-    memset(values, 0, (size_t)count * sizeof *values);
-}
-
 static void pack_block(const Tile *tile, const KeyBlock *block) {
     const AttentionJob *job = tile->job;
     const Attention *attention = job->attention;
@@ -136,12 +127,6 @@ static void score_rows(const Tile *tile, const KeyBlock *block, int64_t first, i
     }
 }
 
-static void round_weights(tn_dtype dtype, float *weights, int64_t count) {
-    uint16_t narrow[MOST_BLOCK_KEYS];
-    write_run((char *)narrow, dtype, sizeof *narrow, weights, count);
-    copy_run(weights, (const char *)narrow, dtype, sizeof *narrow, count);
-}
-
 /* Puts the row's weights into the panel, and returns the factor for its values so far. */
 static float weigh_row(const Tile *tile, const KeyBlock *block, int64_t row) {
     const AttentionJob *job = tile->job;
@@ -155,7 +140,7 @@ static float weigh_row(const Tile *tile, const KeyBlock *block, int64_t row) {
                                 block->count);
     const float factor = weigh_block(&job->softmax, progress_of(tile, row, block->split), scores);
     if (is_16_bit_float(job->weighing.a_dtype))
-        round_weights(job->weighing.a_dtype, scores.scores, block->count);
+        round_floats(job->weighing.a_dtype, scores.scores, block->count);
     for (int64_t j = 0; j < block->count; j++)
         tile->at.weights[j * MR + row % MR] = scores.scores[j];
     return factor;
@@ -283,16 +268,15 @@ tn_status host_attention(Launch *launch, const void *problem) {
         attention,
         plan,
         softmax_for(plan, attention),
-        .scoring = {plan->tensor_core, dtype, dtype},
-        .weighing = {plan->tensor_core, plan->rounds_weights ? dtype : TN_FLOAT32, dtype},
+        .scoring = {plan->tensor_core, dtype, .b_dtype = dtype},
+        .weighing = products_of_weights(plan->tensor_core, dtype, plan->rounds_weights),
         .tile_queries = min_i64(attention->queries, min_i64(plan->query_tile, TILE_ROWS)),
         .blocks = ceil_div(attention->keys, plan->key_block),
         .depth = round_up(attention->head_size, K_TILE),
         .lead = plan->variant == ATTENTION_EFFICIENT ? attention->head_size % K_TILE : 0,
         .width = round_up(attention->value_size, NR),
     };
-    /* No tensor core takes wide weights with narrow values. */
-    if (job.weighing.a_dtype != dtype) job.weighing.core.block = 0;
+    job.scoring.chain = job.weighing.chain = plan->chain;
     job.tile_heads = heads_in_tile(attention, job.tile_queries);
     job.splits = min_i64(plan->splits, job.blocks);
     job.worker_bytes = lay_out(&(Workspace){0}, &job, NULL);

@@ -2,6 +2,8 @@
  * names the sources. */
 #include "backends/replay/host/attention/online_softmax.h"
 
+#include "backends/replay/host/attention/common.h"
+#include "backends/replay/host/attention/cpu_softmax.h"
 #include "functions/exp.h"
 #include "functions/support/cuda_log.h"
 
@@ -16,40 +18,25 @@ static bool is_flash(const Softmax *softmax) {
     return softmax->plan->variant == ATTENTION_FLASH;
 }
 
+static bool is_cpu(const Softmax *softmax) {
+    return softmax->plan->variant == ATTENTION_CPU;
+}
+
 static bool has_cuda_math(const Softmax *softmax) {
     return softmax->plan->math_function == MATH_CUDA;
 }
 
 Softmax softmax_for(const AttentionPlan *plan, const Attention *attention) {
-    const bool scales_first = attention->bias.data || plan->variant == ATTENTION_EFFICIENT;
+    const bool scales_first = attention->bias.data || plan->variant == ATTENTION_EFFICIENT ||
+                              plan->variant == ATTENTION_CPU;
     const float scale = scales_first ? 1 : (float)attention->scale;
     const float in_double = (float)((double)scale * M_LOG2E); /* audit: deliberate */
     return (Softmax){plan, attention, scales_first, scale,
                      plan->variant == ATTENTION_FLASH ? in_double : scale * log2_e};
 }
 
-/* cuDNN's kernels are built with fast math, which takes subnormals for zeros. */
-SPECIALISED float flushed(float x) {
-    return fabs(x) < FLT_MIN ? copysign(0.0F, x) : x;
-}
-
-/* In place. CUDA's exp2f reaches subnormal results by squaring. */
-static void take_exp2(const Softmax *softmax, float *x, int64_t count) {
-    const float lowest = is_cudnn(softmax) ? -INFINITY : -126;
-    if (!has_cuda_math(softmax)) {
-        for (int64_t i = 0; i < count; i++)
-            x[i] = (float)exp2((double)x[i]); /* audit: deliberate */
-        return;
-    }
-    for (int64_t i = 0; i < count; i++) {
-        const bool is_low = x[i] < lowest;
-        const float power = special_exp2(x[i] * (is_low ? 0.5F : 1));
-        x[i] = is_nan(x[i]) ? x[i] : power * (is_low ? power : 1);
-    }
-}
-
 static float exp2_of(const Softmax *softmax, float x) {
-    take_exp2(softmax, &x, 1);
+    take_exp2(softmax->plan->math_function, is_cudnn(softmax), &x, 1);
     return x;
 }
 
@@ -111,6 +98,7 @@ static void add_weights(const Softmax *softmax, float *sums, float factor, float
         for (int t = 0; t < QUAD; t++)
             sums[t] = fma(factor, sums[t], fresh[t]);
         break;
+    case ATTENTION_CPU: break; /* which has its own file */
     case ATTENTION_FLASH:
         for (int64_t t = 0; t < QUAD; t++)
             sums[t] = fma(sums[t], factor, weights[2 * t]) + weights[2 * t + 1];
@@ -134,6 +122,7 @@ float weigh_block(const Softmax *softmax, Progress *progress, ScoreRow row) {
     if (softmax->scales_first) scale_first(softmax, row);
     for (int64_t j = row.visible; j < padded; j++)
         x[j] = -INFINITY;
+    if (is_cpu(softmax)) return weigh_block_as_cpu(softmax, progress, x, row.count);
 
     const float in_block = largest_of(x, padded);
     progress->largest = fmax(before, is_flash(softmax) ? in_block : in_block * c);
@@ -142,7 +131,7 @@ float weigh_block(const Softmax *softmax, Progress *progress, ScoreRow row) {
     const float factor = progress->visited++ ? exp2_of(softmax, (before - largest) * unit) : 0;
     for (int64_t j = 0; j < padded; j++)
         x[j] = x[j] * c - shift;
-    take_exp2(softmax, x, padded);
+    take_exp2(softmax->plan->math_function, is_cudnn(softmax), x, padded);
     add_weights(softmax, progress->sums, factor, x, padded);
     return factor;
 }
@@ -189,6 +178,7 @@ static float finish_split(const Softmax *softmax, Progress *split, float if_empt
     const float total = total_of(softmax, split), largest = split->largest;
     if (total == 0 || (is_flash(softmax) && is_nan(total))) return if_empty;
     if (!split->is_normalised) divide(softmax, split->values, total);
+    if (is_cpu(softmax)) return largest + log(total);
     if (softmax->plan->variant == ATTENTION_EFFICIENT)
         return largest / log2_e + log_of(softmax, total);
     if (is_flash(softmax)) return fma(largest, softmax->scale, fast_log2_of(softmax, total) * ln_2);
@@ -244,7 +234,8 @@ static float merge_unnormalised(const Softmax *softmax, Progress *splits, int64_
 
 float finish_query(const Softmax *softmax, Progress *splits, int64_t count) {
     if (count > 1)
-        return (is_flash(softmax) ? merge_normalised : merge_unnormalised)(softmax, splits, count);
+        return (is_flash(softmax) || is_cpu(softmax) ? merge_normalised
+                                                     : merge_unnormalised)(softmax, splits, count);
     return finish_split(softmax, splits,
                         is_cudnn(softmax)   ? -INFINITY
                         : is_flash(softmax) ? INFINITY

@@ -26,7 +26,7 @@ enum { QUAD = 4, MOST_THREADS = 16 };
 
 /* What a query has gathered from the blocks of one split. */
 typedef struct Progress {
-    float largest; /* of the scores; all kernels but flash keep it as an exponent */
+    float largest; /* of the scores; the GPU's kernels but flash keep it as an exponent */
     float sums[MOST_THREADS];
     float *values;   /* their weighted sum */
     int64_t visited; /* blocks */

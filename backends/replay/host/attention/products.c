@@ -32,6 +32,19 @@ static void multiply_as_three_tf32(const MicroKernel *kernel, float *sums, const
     }
 }
 
+/* As MKL does, this halves a K that is less than two chains long. */
+static void multiply_in_chains(const MicroKernel *kernel, float *sums, const float *a,
+                               const float *b, int64_t k_count, int64_t longest) {
+    const int64_t length = k_count <= longest ? k_count : min_i64(k_count / 2, longest);
+    float chain[MICRO_TILE];
+    for (int64_t k = 0; k < k_count; k += length) {
+        multiply_in_chain(kernel, chain, a + k * MR, b + k * NR, min_i64(length, k_count - k),
+                          true);
+        for (int64_t i = 0; i < MICRO_TILE; i++)
+            sums[i] += chain[i];
+    }
+}
+
 void multiply_panels(const Products *products, float *sums, const float *a, const float *b,
                      int64_t rows, int64_t k_count) {
     GemmPlan plan = {.accumulator = TN_FLOAT32, .fma = FUSES_ALL, .tensor_core = products->core};
@@ -39,7 +52,9 @@ void multiply_panels(const Products *products, float *sums, const float *a, cons
                                 .a_dtype = products->a_dtype,
                                 .b_dtype = products->b_dtype,
                                 .padding_rows = MR - rows};
-    if (!products->core.block) {
+    if (!products->core.block && products->chain) {
+        multiply_in_chains(&kernel, sums, a, b, k_count, products->chain);
+    } else if (!products->core.block) {
         multiply_in_chain(&kernel, sums, a, b, k_count, false);
     } else if (products->b_dtype == TN_FLOAT32) {
         plan.tensor_core.block = (int)min_i64(products->core.block, STEP);

@@ -11,7 +11,15 @@ enum { K_TILE = 32 };
 typedef struct Products {
     TensorCore core; /* a block of 0 means a chain of FMAs */
     tn_dtype a_dtype, b_dtype;
+    int chain; /* if not 0, the FMAs start from zero, in chains no longer than this */
 } Products;
+
+/* Weights times a tensor of `dtype`. No tensor core takes wide weights with narrow values. */
+static inline Products products_of_weights(TensorCore core, tn_dtype dtype, bool are_rounded) {
+    const tn_dtype weights = are_rounded ? dtype : TN_FLOAT32;
+    if (weights != dtype) core.block = 0;
+    return (Products){core, weights, .b_dtype = dtype};
+}
 
 /* Adds a, [k_count][MR], times b, [k_count][NR], to the first `rows` rows of a micro-tile. Both
  * panels are padded with zeros to a multiple of K_TILE. On a tensor core, float32 values of b make

@@ -1,0 +1,37 @@
+/* Matmuls of the small blocks of floats that attention's backward op works on. */
+#pragma once
+
+#include "backends/replay/host/attention/products.h"
+
+#define multiply_blocks VARIANT(multiply_blocks)
+
+typedef struct Block {
+    float *values;
+    int64_t rows, columns, row_stride, column_stride;
+} Block;
+
+static inline Block dense_block(float *values, int64_t rows, int64_t columns) {
+    return (Block){values, rows, columns, columns, 1};
+}
+
+static inline Block transposed(Block block) {
+    return (Block){block.values, block.columns, block.rows, block.column_stride, block.row_stride};
+}
+
+static inline float *row_of(Block block, int64_t row) {
+    return block.values + row * block.row_stride;
+}
+
+typedef struct BlockMatmul {
+    Products products;
+    bool short_tile_first; /* as CUTLASS has it for an operand that it reads from global memory */
+    float *panels;         /* room for panel_floats() */
+} BlockMatmul;
+
+/* For sums of up to `rows` rows, and a K of up to `depth`. */
+static inline int64_t panel_floats(int64_t rows, int64_t depth) {
+    return (round_up(rows, MR) + NR) * round_up(depth, K_TILE);
+}
+
+/* sums += a @ b */
+void multiply_blocks(BlockMatmul matmul, Block sums, Block a, Block b);

@@ -1,0 +1,28 @@
+/* The plan of fused attention's backward op.
+ *
+ * A thread block takes a block of keys through the blocks of queries. It keeps the gradients of
+ * its keys and values to itself, and adds to those of the queries, as the other thread blocks do.
+ */
+#pragma once
+
+#include "ops/attention/plan.h"
+
+/* The variants' sources are FlashAttention-2's flash_bwd_kernel.h and ATen's
+ * mem_eff_attention/kernel_backward.h. cuDNN's is closed, and was fitted to its results. */
+typedef struct AttentionBackwardPlan {
+    AttentionVariant variant;
+    TensorCore tensor_core;
+    int key_block;
+    bool rounds_weights; /* and the scores' gradients */
+    MathLibrary math_function;
+    int splits; /* the thread blocks, which take turns at the blocks of keys */
+
+    /* The rest are not public fields. */
+    int query_block;
+    int delta_threads;       /* that share a row's sum of grad_output * output */
+    bool keeps_splits_apart; /* each has its own sum for the query's gradient, with no atomics */
+} AttentionBackwardPlan;
+
+enum { MOST_DELTA_THREADS = 32 };
+
+extern const struct Planner attention_backward_planner;
