@@ -2,7 +2,6 @@
  * and adds up the terms from the other side's blocks in the order that the GPU would. So each
  * gradient computes the weights anew, and no two tasks share a sum. */
 #include "backends/replay/host/attention/blocks.h"
-#include "backends/replay/host/attention/common.h"
 #include "backends/replay/host/attention/score_gradients.h"
 #include "ops/attention/backward_problem.h"
 #include "runtime/parallel.h"
@@ -75,25 +74,6 @@ static void store(const Worker *worker, const Heads *heads, Block block, int64_t
                   heads->column_stride * dtype_size(heads->dtype), row_of(block, i), block.columns);
 }
 
-static int64_t size_of(Block block) {
-    return block.rows * block.columns;
-}
-
-static Block zeros(float *values, int64_t rows, int64_t columns) {
-    clear(values, rows * columns);
-    return dense_block(values, rows, columns);
-}
-
-static void scale_block(Block block, float factor) {
-    for (int64_t i = 0; i < size_of(block); i++)
-        block.values[i] *= factor;
-}
-
-static void add_block(Block sums, Block terms) {
-    for (int64_t i = 0; i < size_of(sums); i++)
-        sums.values[i] += terms.values[i];
-}
-
 static void round_factors(const BackwardJob *job, Block block) {
     if (is_16_bit_float(job->of_weights.a_dtype))
         round_floats(job->of_weights.a_dtype, block.values, size_of(block));
@@ -148,11 +128,12 @@ static Block find_score_gradients(const Worker *worker, Block weights, Block gra
                 gradients = zeros(worker->of_scores, queries.count, keys.count);
     multiply_blocks(matmul_of_inputs(worker), gradients, grad_output, transposed(value));
     for (int64_t i = 0; i < queries.count; i++)
-        differentiate_scores(row_of(gradients, i), row_of(weights, i), keys.count,
+        differentiate_scores(job->plan, row_of(gradients, i), row_of(weights, i), keys.count,
                              delta_of(worker, row_of(grad_output, i), queries.first + i));
     if (job->gradient == OF_QUERY && of_mask->data)
         store(worker, of_mask, gradients, queries.first, keys.first);
     if (!is_variant(job, ATTENTION_FLASH)) scale_block(gradients, (float)job->forward->scale);
+    if (is_variant(job, ATTENTION_CUDNN)) flush_block(gradients);
     round_factors(job, gradients);
     return gradients;
 }
@@ -183,7 +164,8 @@ static void add_terms(const Worker *worker, Block sums, int64_t query_block, int
                     sums_blocks_apart(job) ? zeros(worker->term, sums.rows, sums.columns) : sums;
     multiply_blocks((BlockMatmul){job->of_weights, false, worker->panels}, terms,
                     job->gradient == OF_QUERY ? factors : transposed(factors), rows[job->gradient]);
-    if (terms.values != sums.values) add_block(sums, terms);
+    if (sums_blocks_apart(job))
+        (job->gradient == OF_QUERY ? add_atomically : add_block)(sums, terms);
 }
 
 /* The block of queries that a block of keys meets at this step, or -1 after its last. Each split of

@@ -1,6 +1,7 @@
-/* Matmuls of the small blocks of floats that attention's backward op works on. */
+/* The small blocks of floats that attention's backward op works on, and their matmuls. */
 #pragma once
 
+#include "backends/replay/host/attention/common.h"
 #include "backends/replay/host/attention/products.h"
 
 #define multiply_blocks VARIANT(multiply_blocks)
@@ -20,6 +21,38 @@ static inline Block transposed(Block block) {
 
 static inline float *row_of(Block block, int64_t row) {
     return block.values + row * block.row_stride;
+}
+
+/* These take dense blocks. */
+
+static inline int64_t size_of(Block block) {
+    return block.rows * block.columns;
+}
+
+static inline Block zeros(float *values, int64_t rows, int64_t columns) {
+    clear(values, rows * columns);
+    return dense_block(values, rows, columns);
+}
+
+static inline void scale_block(Block block, float factor) {
+    for (int64_t i = 0; i < size_of(block); i++)
+        block.values[i] *= factor;
+}
+
+static inline void add_block(Block sums, Block terms) {
+    for (int64_t i = 0; i < size_of(sums); i++)
+        sums.values[i] += terms.values[i];
+}
+
+static inline void flush_block(Block block) {
+    for (int64_t i = 0; i < size_of(block); i++)
+        block.values[i] = flushed(block.values[i]);
+}
+
+/* A GPU's atomic addition takes subnormals for zeros. */
+static inline void add_atomically(Block sums, Block terms) {
+    for (int64_t i = 0; i < size_of(sums); i++)
+        sums.values[i] = flushed(sums.values[i] + flushed(terms.values[i]));
 }
 
 typedef struct BlockMatmul {

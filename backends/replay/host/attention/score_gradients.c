@@ -34,6 +34,7 @@ static void hide_future(ScoreRow row) {
 
 static void restore_as_cudnn(MathLibrary library, ScoreRow row, float scale, float logsumexp) {
     float *x = row.scores;
+    if (logsumexp == -INFINITY) logsumexp = 0; /* a row that is all masked */
     for (int64_t j = 0; j < row.visible; j++)
         x[j] = log2_e * (row.bias ? fma(x[j], scale, row.bias[j]) - logsumexp
                                   : fma(x[j], scale, -logsumexp));
@@ -70,7 +71,12 @@ void restore_weights(const AttentionBackwardPlan *plan, ScoreRow row, float scal
          : restore_as_cudnn)(plan->math_function, row, scale, logsumexp);
 }
 
-void differentiate_scores(float *gradients, const float *weights, int64_t count, float delta) {
-    for (int64_t j = 0; j < count; j++)
-        gradients[j] = (gradients[j] - delta) * weights[j];
+void differentiate_scores(const AttentionBackwardPlan *plan, float *gradients, const float *weights,
+                          int64_t count, float delta) {
+    if (plan->variant == ATTENTION_CUDNN)
+        for (int64_t j = 0; j < count; j++)
+            gradients[j] = flushed(flushed(flushed(gradients[j]) - flushed(delta)) * weights[j]);
+    else
+        for (int64_t j = 0; j < count; j++)
+            gradients[j] = (gradients[j] - delta) * weights[j];
 }

@@ -16,4 +16,5 @@ float sum_delta(const AttentionBackwardPlan *plan, const float *grad_output, con
 void restore_weights(const AttentionBackwardPlan *plan, ScoreRow row, float scale, float logsumexp);
 
 /* Turns the weights' gradients into the scores'. */
-void differentiate_scores(float *gradients, const float *weights, int64_t count, float delta);
+void differentiate_scores(const AttentionBackwardPlan *plan, float *gradients, const float *weights,
+                          int64_t count, float delta);
