@@ -44,6 +44,11 @@ tn_status follow_library(tn_choice_source *source, void *plan, const PlanLayout 
     return TN_OK;
 }
 
+void note_choice(LibraryNote *note, const LibraryCall *call, const Text *kernel,
+                 tn_choice_source source) {
+    *note = (LibraryNote){*call, {.source = source}, *kernel};
+}
+
 /* A real GPU needs no machine file, so the kernel just goes unnamed if that cannot be read. */
 static Found look_up_for_gpu(const tn_device_info *gpu, const LibraryCall *call) {
     const tn_machine *shipped;
@@ -113,6 +118,14 @@ static Text summarise(const LibraryCall *call, const Found *found) {
 tn_library_call report_library_call(Text *summary, const LibraryNote *note, tn_device device,
                                     const tn_device_info *hardware) {
     const LibraryCall *call = &note->call;
+    if (note->kernel.chars[0]) {
+        *summary = (Text){""};
+        text_append(summary, "%s%s runs %s", call->library,
+                    note->found.source == TN_CHOICE_MEASURED ? "" : " probably",
+                    note->kernel.chars);
+        return (tn_library_call){call->library,      call->kind.chars,   dims_of(call),
+                                 note->found.source, note->kernel.chars, summary->chars};
+    }
     const Found found =
         device.type == TN_DEVICE_CUDA ? look_up_for_gpu(hardware, call) : note->found;
     tn_library_call report = {call->library, call->kind.chars, dims_of(call),

@@ -4,6 +4,7 @@ target_sources(tenon_core PRIVATE
   attention/backward.c
   attention/backward_fused.c
   attention/backward_plan.c
+  attention/cudnn_plan.c
   attention/fused.c
   attention/plan.c
   attention/scores.c

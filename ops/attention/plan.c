@@ -1,9 +1,10 @@
 #include "ops/attention/plan.h"
 
-#include "dispatch/planner.h"
+#include "dispatch/labels.h"
+#include "dispatch/library_note.h"
 #include "dispatch/profile.h"
 #include "dispatch/promotion.h"
-#include "ops/attention/problem.h"
+#include "ops/attention/cudnn_plan.h"
 #include "runtime/plan_layout.h"
 
 #include <math.h>
@@ -23,8 +24,11 @@ static const PlanMember members[] = {
 };
 
 static const char *const variants[] = {
-    [ATTENTION_CUDNN] = "cudnn", [ATTENTION_CUDNN_DECODING] = "cudnn_decoding",
-    [ATTENTION_FLASH] = "flash", [ATTENTION_EFFICIENT] = "efficient",
+    [ATTENTION_CUDNN] = "cudnn",
+    [ATTENTION_CUDNN_DECODING] = "cudnn_decoding",
+    [ATTENTION_CUDNN_SLICED] = "cudnn_sliced",
+    [ATTENTION_FLASH] = "flash",
+    [ATTENTION_EFFICIENT] = "efficient",
     [ATTENTION_CPU] = "cpu",
 };
 
@@ -32,23 +36,33 @@ static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)
 
 enum {
     RULE_CUDNN,
-    RULE_CUDNN_GUESS,
+    RULE_CUDNN_DECODING,
+    RULE_CUDNN_RACING,
     RULE_FLASH,
     RULE_EFFICIENT,
+    RULE_UNUSUAL,
     RULE_OTHER_GPU,
     RULE_CPU,
     RULE_CPU_GUESS
 };
 
 static const FidelityRule rules[] = {
-    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED,
+    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_VERIFIED, TN_ASSUMED,
                     TN_RESTS_ON_CUDNN},
-    [RULE_CUDNN_GUESS] = {"cuDNN's attention, where its choice of kernel is predicted",
-                          TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
-    [RULE_FLASH] = {"FlashAttention", TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
+    [RULE_CUDNN_DECODING] =
+        {"cuDNN's attention for one query and up to 256 keys, or 128 in over 132 heads",
+         TN_IMITATES_NOTHING, TN_VERIFIED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
+    /* The race moves the float32 sum by a unit or so, which few 16-bit results show. */
+    [RULE_CUDNN_RACING] = {"the same for more keys, where warps race to add up the weights",
+                           TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
+    [RULE_FLASH] = {"FlashAttention", TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING,
                     TN_RESTS_ON_PYTORCH},
-    [RULE_EFFICIENT] = {"memory-efficient attention", TN_IMITATES_NOTHING, TN_ASSUMED,
+    [RULE_EFFICIENT] = {"memory-efficient attention", TN_IMITATES_NOTHING, TN_VERIFIED,
                         TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+    [RULE_UNUSUAL] = {"fused attention of inputs that are unaligned or broadcast, with a mask of "
+                      "another dtype or of one column, or with a scale that is not positive; "
+                      "cuDNN's for one query that is causal",
+                      TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
     [RULE_OTHER_GPU] = {"memory-efficient attention before sm_80, and cuDNN's beyond sm_90",
                         TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED, TN_RESTS_ON_NOTHING},
     [RULE_CPU] = {"the CPU's flash attention in float32 and float16, for 12 to 192 keys and "
@@ -61,16 +75,11 @@ static const FidelityRule rules[] = {
 
 static const FidelityRule *plan_cudnn(AttentionPlan *plan, const tn_device_info *gpu,
                                       const Attention *attention) {
-    plan->variant = ATTENTION_CUDNN;
-    plan->key_block = plan->query_tile = 128;
+    const bool is_surveyed = plan_cudnn_attention(plan, attention, gpu->processors);
     if (gpu->compute_capability != 90) return &rules[RULE_OTHER_GPU];
-    if (attention->queries > 1) return &rules[RULE_CUDNN];
-    plan->key_block = attention->keys <= 32 ? 32 : attention->keys <= 256 ? 64 : 128;
-    if (attention->keys > 512) {
-        plan->splits = 4;
-        plan->interleave = plan->key_block;
-    }
-    return &rules[RULE_CUDNN_GUESS];
+    if (!is_surveyed) return &rules[RULE_UNUSUAL];
+    if (plan->variant == ATTENTION_CUDNN_SLICED) return &rules[RULE_CUDNN_RACING];
+    return &rules[attention->queries > 1 ? RULE_CUDNN : RULE_CUDNN_DECODING];
 }
 
 /* The share of the GPU's places for thread blocks that so many keep busy. */
@@ -130,7 +139,6 @@ static const FidelityRule *plan_efficient(AttentionPlan *plan, const tn_device_i
     plan->tensor_core.block = (int)min_i64(plan->tensor_core.block, 8);
     plan->key_block = size <= 64 ? 64 : 128;
     plan->query_tile = size <= 128 ? 64 : 32;
-    plan->sums_blocks_apart = size > 128;
     return &rules[gpu->compute_capability >= 80 ? RULE_EFFICIENT : RULE_OTHER_GPU];
 }
 
@@ -160,6 +168,54 @@ TensorCore attention_tensor_core(const EmulationTarget *target, tn_dtype dtype) 
     return machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype];
 }
 
+/* The kernels read rows in packs of 16 bytes. */
+static bool has_usual_rows(const Attention *attention, const Heads *heads, int64_t rows) {
+    const int64_t sizes[] = {attention->batch, heads->count, rows},
+                  strides[] = {heads->batch_stride, heads->head_stride, heads->row_stride};
+    for (int d = 0; d < COUNT_OF(sizes); d++)
+        if (sizes[d] > 1 && (strides[d] <= 0 || strides[d] * dtype_size(heads->dtype) % 16))
+            return false;
+    return (uintptr_t)heads->data % 16 == 0;
+}
+
+static bool is_usual(const Attention *attention) {
+    const Heads *bias = &attention->bias;
+    const bool is_padded = attention->backend == BACKEND_FLASH && attention->head_size % 8,
+               has_usual_inputs =
+                   has_usual_rows(attention, &attention->query, attention->queries) &&
+                   has_usual_rows(attention, &attention->key, attention->keys) &&
+                   has_usual_rows(attention, &attention->value, attention->keys);
+    return (is_padded || has_usual_inputs) && attention->scale >= 0x1p-64 &&
+           attention->scale <= 0x1p64 &&
+           (!bias->data ||
+            (bias->dtype == attention->query.dtype && (uintptr_t)bias->data % 16 == 0 &&
+             (bias->column_stride == 1 || attention->keys == 1)));
+}
+
+static void name_kernel(const AttentionPlan *plan, const FidelityRule *rule,
+                        const EmulationTarget *target, const Attention *attention) {
+    static const char *const names[] = {
+        [ATTENTION_CUDNN] = "its attention kernel for prompts",
+        [ATTENTION_CUDNN_DECODING] = "its attention kernel for one query and few keys",
+        [ATTENTION_CUDNN_SLICED] = "its attention kernel for one query",
+        [ATTENTION_FLASH] = "FlashAttention-2",
+        [ATTENTION_EFFICIENT] = "its memory-efficient attention kernel",
+        [ATTENTION_CPU] = "the CPU's flash attention",
+    };
+    LibraryCall call = {
+        attention->backend == BACKEND_CUDNN ? "cuDNN" : "PyTorch", "key", .dim_count = 7,
+        .dims = {attention->batch, attention->query.count, attention->key.count,
+                 attention->head_size, attention->value_size, attention->queries, attention->keys}};
+    Text kernel = {""};
+    text_append(&call.kind, "attention %s", tn_dtype_name(attention->query.dtype));
+    text_append(&kernel, "%s, in blocks of %d keys", names[plan->variant], plan->key_block);
+    if (plan->splits > 1) text_append(&kernel, " that are split %d ways", plan->splits);
+    const bool is_sure = plan->variant == ATTENTION_CPU ||
+                         label_by_rule(rule, target, false).fidelity == TN_VERIFIED;
+    note_choice(target->library, &call, &kernel,
+                is_sure ? TN_CHOICE_MEASURED : TN_CHOICE_PREDICTED);
+}
+
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Attention *attention = problem;
@@ -172,15 +228,18 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
         .reciprocal = true,
         .splits = 1,
     };
+    const tn_device_info *gpu = target->gpu;
     switch (attention->backend) {
-    case BACKEND_CUDNN: *rule = plan_cudnn(plan, target->gpu, attention); return TN_OK;
-    case BACKEND_FLASH: *rule = plan_flash(plan, target->gpu, attention); return TN_OK;
-    case BACKEND_EFFICIENT: *rule = plan_efficient(plan, target->gpu, attention); return TN_OK;
-    case BACKEND_CPU_FLASH: *rule = plan_cpu(plan, target, attention); return TN_OK;
+    case BACKEND_CUDNN: *rule = plan_cudnn(plan, gpu, attention); break;
+    case BACKEND_FLASH: *rule = plan_flash(plan, gpu, attention); break;
+    case BACKEND_EFFICIENT: *rule = plan_efficient(plan, gpu, attention); break;
+    case BACKEND_CPU_FLASH: *rule = plan_cpu(plan, target, attention); break;
     case BACKEND_NONE:
-    case BACKEND_MATH: break;
+    case BACKEND_MATH: return FAIL(TN_ERROR_UNSUPPORTED, "this backend has no fused kernel");
     }
-    return FAIL(TN_ERROR_UNSUPPORTED, "this backend of attention has no fused kernel");
+    if ((*rule)->on_sim == TN_VERIFIED && !is_usual(attention)) *rule = &rules[RULE_UNUSUAL];
+    name_kernel(plan, *rule, target, attention);
+    return TN_OK;
 }
 
 const Planner attention_planner = {&layout, imitate, PLANNER_RULES(rules)};

@@ -14,7 +14,8 @@ struct EmulationTarget;
 /* The kernels differ in where they scale the scores, and in how they add up the weights. */
 typedef enum AttentionVariant {
     ATTENTION_CUDNN,          /* cudnn-frontend's generated/sdpa/sm90/prefill */
-    ATTENTION_CUDNN_DECODING, /* closed: four warps share each block of keys */
+    ATTENTION_CUDNN_DECODING, /* closed: for one query and few keys */
+    ATTENTION_CUDNN_SLICED,   /* the same for more keys, which four warps share in runs of 32 */
     ATTENTION_FLASH,          /* FlashAttention-2's flash_fwd_kernel.h and softmax.h */
     ATTENTION_EFFICIENT,      /* ATen's transformers/cuda/mem_eff_attention/kernel_forward.h */
     ATTENTION_CPU,            /* ATen's cpu/FlashAttentionKernel.cpp */
@@ -36,10 +37,8 @@ typedef struct AttentionPlan {
     int splits;     /* split-KV: the blocks are shared among this many partial results */
     int interleave; /* if not 0, the splits take turns at runs of this many keys, in whole blocks */
 
-    /* The rest are not public fields. With this one, each block's values are summed from zero. */
-    bool sums_blocks_apart;
-    /* Causal kernels skip the keys that a whole tile of this many queries is
-     * blind to, which matters only where a value is not finite. */
+    /* The rest are not public fields. Causal kernels skip the keys that a whole tile of this many
+     * queries is blind to, which matters only where a value is not finite. */
     int query_tile;
     bool has_avx512; /* the CPU's variant sums the weights in 16 lanes, and not in 8 */
 } AttentionPlan;

@@ -81,12 +81,18 @@ def by_atens_names(op, named):
     return results if isinstance(results, tuple) else [results]
 
 
+def allow_attention(backend):
+    for name in ("cudnn", "flash", "mem_efficient", "math"):
+        getattr(torch.backends.cuda, f"enable_{name}_sdp")(backend in ("auto", name.split("_")[-1]))
+
+
 def in_pytorch(op, arguments, flags):
     torch.backends.cuda.matmul.allow_tf32 = flags["matmul_tf32"]
     torch.backends.cuda.matmul.allow_fp16_accumulation = flags["fp16_accumulation"]
     torch.backends.cudnn.allow_tf32 = flags["conv_tf32"]
     torch.backends.cudnn.enabled = flags["cudnn"]
     torch.use_deterministic_algorithms(not flags.get("atomics", True))
+    allow_attention(flags.get("attention", "auto"))
     named = {k: getattr(torch, v) if k.endswith("dtype") else v for k, v in arguments.items()}
     if op == "to":
         return [named["input"].to(named["dtype"])]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cases_activations
+import cases_attention
 import cases_attention_backward
 import cases_backward
 import cases_conv
@@ -219,6 +220,7 @@ SHARES: dict[Callable[[], Drawn], int] = {
     batch_norm_backward: 5,
     norm: 8,
     row_backward: 4,
+    **cases_attention.SHARES,
     **cases_attention_backward.SHARES,
     **cases_backward.SHARES,
     **cases_resample.SHARES,

@@ -44,6 +44,16 @@ static void search_machines(Study *study, const Truth *truth, ComparedSide *side
                                threads[i / 2]));
 }
 
+/* Each of PyTorch's backends is a kernel of its own. */
+static void search_attention(Study *study, const Truth *truth, ComparedSide *side) {
+    static const char *const setups[] = {
+        "sim:h100,attention=cudnn", "sim:h100,attention=flash",   "sim:h100,attention=efficient",
+        "sim:h100,attention=math",  "sim:a100,attention=flash",   "sim:a100,attention=efficient",
+        "sim:ada,attention=flash",  "cpu,profile=torch,isa=avx2", "cpu,profile=torch,isa=avx512"};
+    for (int i = 0; i < COUNT_OF(setups); i++)
+        try_candidate(study, truth, side, setup_of("%s", setups[i]));
+}
+
 /* These divide as they should, and come with and without FMAs. */
 static void search_hand_written(Study *study, const Truth *truth, ComparedSide *side) {
     static const char *const ways[] = {"halves", "in_turn", "pairs", "warps"};
@@ -110,7 +120,8 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
     const bool has_gemm = tn_plan_has(simulated->plan, "slices");
     side->misfit = (double)INFINITY;
     side->is_pytorchs = try_candidate(study, truth, side, default_gpu);
-    if (is_composite(study)) { /* no plan describes a fused kernel, so there is little to search */
+    if (is_composite(study)) {
+        if (!is_recurrent(study)) search_attention(study, truth, side);
         try_candidate(study, truth, side, default_cpu);
     } else if (has_gemm) {
         if (is_convolution(study)) search_conv_plans(study, truth, side);
@@ -136,8 +147,9 @@ Label search_setups(Study *study, const Truth *truth, ComparedSide *side,
         label_append(&found, "no known plan gives these bits");
     else
         label_append(&found, "%s%s: %s %" PRId64 " element%s reproduced",
-                     tn_plan_has(side->plan, "slices") ? describe_gemm_plan(side->plan).chars
-                                                       : side->setup.words.chars,
+                     tn_plan_has(side->plan, "slices") && !is_composite(study)
+                         ? describe_gemm_plan(side->plan).chars
+                         : side->setup.words.chars,
                      describe_conv_terms(side->plan).chars, error.count == 1 ? "its" : "all",
                      error.count, error.count == 1 ? "" : "s");
     return found;

@@ -84,7 +84,7 @@ static void add_flushed_run(Study *study, SoundRuns *sound) {
     sound->count += ran;
 }
 
-/* Fused kernels round their probabilities to 16 bits, which no plan states yet. */
+/* Any fused kernel may round its probabilities to 16 bits, also where PyTorch has none. */
 static void add_fused_attention(Study *study, SoundRuns *sound, const Truth *truth) {
     const NoisyCall call = {ATTENTION, .terms = 1};
     NoiseSource source = {0};

@@ -21,6 +21,9 @@ typedef struct Study {
 static inline bool is_attention(const Study *study) {
     return strcmp(study->op, ATTENTION) == 0;
 }
+static inline bool is_fused_attention(const tn_plan *plan) {
+    return tn_plan_has(plan, "key_block");
+}
 static inline bool is_convolution(const Study *study) {
     return strncmp(study->op, "conv", strlen("conv")) == 0;
 }
@@ -28,7 +31,7 @@ static inline bool is_recurrent(const Study *study) {
     return strcmp(study->op, "lstm") == 0 || strcmp(study->op, "gru") == 0 ||
            strncmp(study->op, "rnn_", strlen("rnn_")) == 0;
 }
-/* Whether Tenon builds it from other ops, where PyTorch has a fused kernel. */
+/* Whether `exact` builds it from other ops, where PyTorch has a fused kernel. */
 static inline bool is_composite(const Study *study) {
     return strncmp(study->op, ATTENTION, strlen(ATTENTION)) == 0 || is_recurrent(study);
 }

@@ -47,7 +47,7 @@ static const struct {
     {"reciprocal", "false"}, {"math_function", "rounded"},
     {"cast", "saturating"},  {"accumulator", "float64"},
     {"tensor_core", "0"},    {"partial_sums", "wide"},
-    {"ties", "stable"},
+    {"ties", "stable"},      {"weights", "wide"},
 };
 
 /* The next plan field of a cause, from `*index` on; or NULL. */
@@ -214,8 +214,10 @@ static const char *residual_cause(const Study *study, const ComparedSide *side, 
 static void walk_between(Study *study, Explanation *explanation, const Truth *truth,
                          const ComparedSide *start, const ComparedSide *goal, bool backwards) {
     const bool sums = tn_plan_has(goal->plan, "order") || tn_plan_has(goal->plan, "slices");
+    const bool is_comparable =
+        start->plan && is_fused_attention(start->plan) == is_fused_attention(goal->plan);
     Walk walk = {study, truth, goal,
-                 .plan = start->plan ? start->plan : ideal_plan(study, start, goal->plan),
+                 .plan = is_comparable ? start->plan : ideal_plan(study, start, goal->plan),
                  .races = start->races || goal->races};
     walk.outcome = run_plan(&walk, walk.plan);
     const double before = distance_between(truth, &start->outcome, &walk.outcome);
@@ -237,7 +239,9 @@ void find_causes(Study *study, Explanation *explanation, const Truth *truth,
                  const ComparedSide sides[2]) {
     const tn_dtype first = sides[0].outcome.accumulator, second = sides[1].outcome.accumulator;
     if (sides[0].plan || sides[1].plan) {
-        const bool backwards = !sides[1].plan;
+        /* The plans of attention's unfused parts cannot describe a fused kernel. */
+        const bool backwards = !sides[1].plan || (is_fused_attention(sides[0].plan) &&
+                                                  !is_fused_attention(sides[1].plan));
         walk_between(study, explanation, truth, &sides[backwards], &sides[!backwards], backwards);
     } else if (selects_indices(study)) {
         add_unproved(explanation, kinds[TIES].name, 1, "presumably: neither side follows a plan");

@@ -18,10 +18,13 @@ typedef struct AttentionJob {
     Products scoring, weighing;
     int64_t tile_heads, tile_queries;
     int64_t blocks, splits;
+    int64_t warps; /* that each keep a sum of values */
     /* The head's elements are padded to `depth`. Where `lead` is not 0, the zeros follow so many.
      */
     int64_t depth, lead;
     int64_t width; /* the value's size, padded to whole panels */
+    bool
+        sums_blocks_apart; /* as the memory-efficient kernel does where its registers are too few */
     char *memory;
     int64_t worker_bytes;
 } AttentionJob;
@@ -32,7 +35,7 @@ typedef struct Workspace {
     float *queries, *keys, *values; /* as panels */
     float *weights;                 /* one panel */
     float *scores;                  /* [MR][MOST_BLOCK_KEYS] */
-    float *sums;                    /* [row][split][width] */
+    float *sums;                    /* [row][split][warp][width] */
     float *block_sums;              /* [MR][width] */
     float *line;                    /* a head's or a value's elements, or a row of biases */
 } Workspace;
@@ -61,7 +64,7 @@ static int64_t lay_out(Workspace *at, const AttentionJob *job, char *memory) {
     at->values = carve(memory, &used, keys * job->width, sizeof(float));
     at->weights = carve(memory, &used, keys * MR, sizeof(float));
     at->scores = carve(memory, &used, (int64_t)MR * MOST_BLOCK_KEYS, sizeof(float));
-    at->sums = carve(memory, &used, rows * job->splits * job->width, sizeof(float));
+    at->sums = carve(memory, &used, rows * job->splits * job->warps * job->width, sizeof(float));
     at->block_sums = carve(memory, &used, MR * job->width, sizeof(float));
     at->line = carve(memory, &used, job->depth + job->width + keys, sizeof(float));
     return used;
@@ -146,24 +149,29 @@ static float weigh_row(const Tile *tile, const KeyBlock *block, int64_t row) {
     return factor;
 }
 
-/* Adds the weighted values to each row's `sums`. */
+/* Adds the weighted values to each row's `sums`. Warps take turns at runs of the keys. */
 static void weigh_values(const Tile *tile, const KeyBlock *block, float *const *sums,
                          int64_t rows) {
     const AttentionJob *job = tile->job;
-    for (int64_t column = 0; column < job->width; column += NR) {
-        float micro_tile[MICRO_TILE] = {0};
-        for (int64_t i = 0; i < rows; i++)
-            memcpy(micro_tile + i * NR, sums[i] + column, sizeof(float[NR]));
-        multiply_panels(&job->weighing, micro_tile, tile->at.weights,
-                        tile->at.values + column * block->padded, rows, block->count);
-        for (int64_t i = 0; i < rows; i++)
-            memcpy(sums[i] + column, micro_tile + i * NR, sizeof(float[NR]));
+    const int64_t run = job->warps > 1 ? WARP_KEYS : block->count;
+    for (int64_t j = 0; j < block->count; j += run) {
+        for (int64_t column = 0; column < job->width; column += NR) {
+            const int64_t at = j / run % job->warps * job->width + column;
+            float micro_tile[MICRO_TILE] = {0};
+            for (int64_t i = 0; i < rows; i++)
+                memcpy(micro_tile + i * NR, sums[i] + at, sizeof(float[NR]));
+            multiply_panels(&job->weighing, micro_tile, tile->at.weights + j * MR,
+                            tile->at.values + column * block->padded + j * NR, rows,
+                            min_i64(run, block->count - j));
+            for (int64_t i = 0; i < rows; i++)
+                memcpy(sums[i] + at, micro_tile + i * NR, sizeof(float[NR]));
+        }
     }
 }
 
 static void attend_rows(const Tile *tile, const KeyBlock *block, int64_t first, int64_t rows) {
     const AttentionJob *job = tile->job;
-    const bool is_apart = job->plan->sums_blocks_apart;
+    const bool is_apart = job->sums_blocks_apart;
     float *sums[MR], factors[MR];
     score_rows(tile, block, first, rows);
     clear(tile->at.weights, block->padded * MR);
@@ -171,10 +179,9 @@ static void attend_rows(const Tile *tile, const KeyBlock *block, int64_t first, 
         factors[i] = weigh_row(tile, block, first + i);
         sums[i] = is_apart ? tile->at.block_sums + i * job->width
                            : progress_of(tile, first + i, block->split)->values;
-        if (is_apart)
-            clear(sums[i], job->width);
-        else
-            rescale(&job->softmax, sums[i], factors[i]);
+        if (is_apart) clear(sums[i], job->width);
+        for (int64_t warp = 0; !is_apart && warp < job->warps; warp++)
+            rescale(&job->softmax, sums[i] + warp * job->width, factors[i]);
     }
     weigh_values(tile, block, sums, rows);
     for (int64_t i = 0; is_apart && i < rows; i++)
@@ -202,12 +209,13 @@ static int64_t split_of(const AttentionJob *job, int64_t block) {
 static void start_tile(const Tile *tile) {
     const AttentionJob *job = tile->job;
     clear(tile->at.queries, round_up(tile->rows, MR) * job->depth);
-    clear(tile->at.sums, tile->rows * job->splits * job->width);
+    clear(tile->at.sums, tile->rows * job->splits * job->warps * job->width);
     for (int64_t row = 0; row < tile->rows; row++)
         pack_head(tile, tile->at.queries, MR, row, &job->attention->query, head_of(tile, row),
                   query_of(tile, row));
     for (int64_t i = 0; i < tile->rows * job->splits; i++)
-        tile->at.progress[i] = (Progress){-INFINITY, .values = tile->at.sums + i * job->width};
+        tile->at.progress[i] =
+            (Progress){-INFINITY, .values = tile->at.sums + i * job->warps * job->width};
 }
 
 static void write_row(const Tile *tile, int64_t row) {
@@ -215,6 +223,8 @@ static void write_row(const Tile *tile, int64_t row) {
     const Heads *output = &attention->output;
     const int64_t head = head_of(tile, row), query = query_of(tile, row);
     Progress *splits = progress_of(tile, row, 0);
+    for (int64_t i = 0; tile->job->warps > 1 && i < tile->job->splits; i++)
+        merge_warps(splits[i].values, tile->job->width);
     const float logsumexp = finish_query(&tile->job->softmax, splits, tile->job->splits);
     write_run(row_address(attention, output, tile->sample, head, query), output->dtype,
               output->column_stride * dtype_size(output->dtype), splits->values,
@@ -272,6 +282,9 @@ tn_status host_attention(Launch *launch, const void *problem) {
         .weighing = products_of_weights(plan->tensor_core, dtype, plan->rounds_weights),
         .tile_queries = min_i64(attention->queries, min_i64(plan->query_tile, TILE_ROWS)),
         .blocks = ceil_div(attention->keys, plan->key_block),
+        .warps = plan->variant == ATTENTION_CUDNN_SLICED ? WARPS : 1,
+        .sums_blocks_apart = plan->variant == ATTENTION_EFFICIENT &&
+                             max_i64(attention->head_size, attention->value_size) > 128,
         .depth = round_up(attention->head_size, K_TILE),
         .lead = plan->variant == ATTENTION_EFFICIENT ? attention->head_size % K_TILE : 0,
         .width = round_up(attention->value_size, NR),

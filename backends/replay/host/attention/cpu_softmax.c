@@ -45,7 +45,8 @@ static void take_exp(const Softmax *softmax, float *x, int64_t in_vectors, int64
 }
 
 static float sum_in_lanes(const float *x, int64_t lanes, int64_t in_vectors, int64_t count) {
-    float sums[MOST_THREADS] = {0};
+    enum { MOST_LANES = 16 };
+    float sums[MOST_LANES] = {0};
     for (int64_t j = 0; j < in_vectors; j += lanes)
         for (int64_t lane = 0; lane < lanes; lane++)
             sums[lane] += x[j + lane];

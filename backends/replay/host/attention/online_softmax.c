@@ -11,7 +11,8 @@ static const float ln_2 = (float)M_LN2;
 
 static bool is_cudnn(const Softmax *softmax) {
     const AttentionVariant variant = softmax->plan->variant;
-    return variant == ATTENTION_CUDNN || variant == ATTENTION_CUDNN_DECODING;
+    return variant == ATTENTION_CUDNN || variant == ATTENTION_CUDNN_DECODING ||
+           variant == ATTENTION_CUDNN_SLICED;
 }
 
 static bool is_flash(const Softmax *softmax) {
@@ -27,8 +28,8 @@ static bool has_cuda_math(const Softmax *softmax) {
 }
 
 Softmax softmax_for(const AttentionPlan *plan, const Attention *attention) {
-    const bool scales_first = attention->bias.data || plan->variant == ATTENTION_EFFICIENT ||
-                              plan->variant == ATTENTION_CPU;
+    const bool scales_first = attention->bias.data || (plan->variant != ATTENTION_CUDNN &&
+                                                       plan->variant != ATTENTION_FLASH);
     const float scale = scales_first ? 1 : (float)attention->scale;
     const float in_double = (float)((double)scale * M_LOG2E); /* audit: deliberate */
     return (Softmax){plan, attention, scales_first, scale,
@@ -87,9 +88,17 @@ static float quad_total(const float *sums) {
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
+/* On the GPU the warps' sums arrive in any order. This one fitted an H100's results best. */
+static void add_warps_weights(float *sums, float factor, const float *weights, int64_t count) {
+    float warps[WARPS][QUAD] = {{0}};
+    for (int64_t j = 0; j < count; j += WARP_KEYS)
+        add_to_quad(warps[j / WARP_KEYS % WARPS], weights + j, min_i64(WARP_KEYS, count - j));
+    for (int t = 0; t < QUAD; t++)
+        sums[t] = fma(factor, sums[t], warps[0][t] + ((warps[1][t] + warps[2][t]) + warps[3][t]));
+}
+
 static void add_weights(const Softmax *softmax, float *sums, float factor, float *weights,
                         int64_t count) {
-    enum { WARP_KEYS = 32 };
     float fresh[QUAD] = {0};
     switch (softmax->plan->variant) {
     case ATTENTION_CUDNN:
@@ -99,6 +108,7 @@ static void add_weights(const Softmax *softmax, float *sums, float factor, float
             sums[t] = fma(factor, sums[t], fresh[t]);
         break;
     case ATTENTION_CPU: break; /* which has its own file */
+    case ATTENTION_CUDNN_SLICED: add_warps_weights(sums, factor, weights, count); break;
     case ATTENTION_FLASH:
         for (int64_t t = 0; t < QUAD; t++)
             sums[t] = fma(sums[t], factor, weights[2 * t]) + weights[2 * t + 1];
@@ -128,7 +138,10 @@ float weigh_block(const Softmax *softmax, Progress *progress, ScoreRow row) {
     progress->largest = fmax(before, is_flash(softmax) ? in_block : in_block * c);
     const float largest = progress->largest == -INFINITY ? 0 : progress->largest,
                 unit = is_flash(softmax) ? c : 1, shift = largest * unit;
-    const float factor = progress->visited++ ? exp2_of(softmax, (before - largest) * unit) : 0;
+    /* Flash guards against a largest score of -inf only where it masks. */
+    const bool is_guarded = !is_flash(softmax) || row.bias || row.visible < row.count;
+    const float fall = before - (is_guarded ? largest : progress->largest),
+                factor = progress->visited++ ? exp2_of(softmax, fall * unit) : 0;
     for (int64_t j = 0; j < padded; j++)
         x[j] = x[j] * c - shift;
     take_exp2(softmax->plan->math_function, is_cudnn(softmax), x, padded);
@@ -182,14 +195,9 @@ static float finish_split(const Softmax *softmax, Progress *split, float if_empt
     if (softmax->plan->variant == ATTENTION_EFFICIENT)
         return largest / log2_e + log_of(softmax, total);
     if (is_flash(softmax)) return fma(largest, softmax->scale, fast_log2_of(softmax, total) * ln_2);
+    if (softmax->plan->variant == ATTENTION_CUDNN)
+        return fma(largest, ln_2, fast_log2_of(softmax, total) * ln_2);
     return fma(fast_log2_of(softmax, total), ln_2, largest * ln_2);
-}
-
-/* The first split's values become the weighted sum of all, as a chain of FMAs. */
-static void add_split(const Softmax *softmax, Progress *splits, int64_t index, float weight) {
-    float *merged = splits[0].values;
-    for (int64_t i = 0; i < softmax->attention->value_size; i++)
-        merged[i] = fma(weight, splits[index].values[i], index ? merged[i] : 0);
 }
 
 /* combine_attn_seqk_parallel. A block of 128 threads takes several rows, by the head size. */
@@ -211,25 +219,38 @@ static float merge_normalised(const Softmax *softmax, Progress *splits, int64_t 
         for (int64_t t = 0; t < half; t++)
             sums[t] += sums[t + half];
     const float logsumexp = sums[0] > 0 ? log_of(softmax, sums[0]) + largest : INFINITY;
-    for (int64_t i = 0; i < count; i++)
-        add_split(softmax, splits, i, exp_of(softmax, splits[i].largest - logsumexp));
+    float *merged = splits[0].values;
+    for (int64_t i = 0; i < count; i++) {
+        const float weight = exp_of(softmax, splits[i].largest - logsumexp);
+        for (int64_t j = 0; j < size; j++)
+            merged[j] = fma(weight, splits[i].values[j], i ? merged[j] : 0);
+    }
     return logsumexp;
 }
 
-/* cuDNN's lean_reduction_kernel. */
+/* cuDNN's lean_reduction_kernel, which is an online softmax over the splits. */
 static float merge_unnormalised(const Softmax *softmax, Progress *splits, int64_t count) {
-    float largest = -INFINITY, total = 0;
-    for (int64_t i = 0; i < count; i++)
-        largest = fmax(largest, splits[i].largest * ln_2);
-    if (largest == -INFINITY) largest = 0;
+    float largest = -INFINITY, total = 0, *merged = splits[0].values;
     for (int64_t i = 0; i < count; i++) {
-        const float weight = exp2_of(softmax, (splits[i].largest * ln_2 - largest) * log2_e);
-        total = fma(weight, total_of(softmax, &splits[i]), total);
-        add_split(softmax, splits, i, weight);
+        const float own = splits[i].largest * ln_2, before = largest;
+        largest = fmax(before, own);
+        const float shift = largest == -INFINITY ? 0 : largest,
+                    factor = exp2_of(softmax, (before - shift) * log2_e),
+                    weight = exp2_of(softmax, (own - shift) * log2_e);
+        total = fma(total, factor, weight * total_of(softmax, &splits[i]));
+        for (int64_t j = 0; j < softmax->attention->value_size; j++)
+            merged[j] =
+                flushed(fma(i ? merged[j] : 0, factor, flushed(weight * splits[i].values[j])));
     }
     if (total == 0) return -INFINITY;
     divide(softmax, splits[0].values, total);
     return fma(fast_log2_of(softmax, total), ln_2, largest);
+}
+
+void merge_warps(float *values, int64_t width) {
+    for (int64_t half = WARPS / 2 * width; half >= width; half /= 2)
+        for (int64_t i = 0; i < half; i++)
+            values[i] = flushed((0 + flushed(values[i])) + flushed(values[i + half]));
 }
 
 float finish_query(const Softmax *softmax, Progress *splits, int64_t count) {

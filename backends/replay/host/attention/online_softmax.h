@@ -9,6 +9,7 @@
 #define weigh_block VARIANT(weigh_block)
 #define rescale VARIANT(rescale)
 #define add_block_values VARIANT(add_block_values)
+#define merge_warps VARIANT(merge_warps)
 #define finish_query VARIANT(finish_query)
 
 typedef struct Softmax {
@@ -21,14 +22,15 @@ typedef struct Softmax {
 
 Softmax softmax_for(const AttentionPlan *plan, const Attention *attention);
 
-/* The threads that share a row of scores: four in each of up to four warps. */
-enum { QUAD = 4, MOST_THREADS = 16 };
+/* A quad of threads shares a warp's scores for one query. Some kernels give each of their warps a
+ * run of the keys. */
+enum { QUAD = 4, WARPS = 4, WARP_KEYS = 32 };
 
 /* What a query has gathered from the blocks of one split. */
 typedef struct Progress {
     float largest; /* of the scores; the GPU's kernels but flash keep it as an exponent */
-    float sums[MOST_THREADS];
-    float *values;   /* their weighted sum */
+    float sums[QUAD];
+    float *values;   /* their weighted sum, or one for each warp */
     int64_t visited; /* blocks */
     bool is_normalised;
 } Progress;
@@ -43,9 +45,12 @@ typedef struct ScoreRow {
 /* Turns the scores into weights. Returns the factor by which the values' sum must shrink. */
 float weigh_block(const Softmax *softmax, Progress *progress, ScoreRow row);
 void rescale(const Softmax *softmax, float *values, float factor);
-/* In place of `rescale`, for a plan that sums blocks apart. */
+/* In place of `rescale`, for a kernel that sums each block's values from zero. */
 void add_block_values(const Softmax *softmax, Progress *progress, const float *block, float factor,
                       bool normalises);
+
+/* Adds the warps' sums of values, which lie `width` apart, into the first. */
+void merge_warps(float *values, int64_t width);
 
 /* Merges the splits into the first one's values, and normalises those. Returns the log-sum-exp. */
 float finish_query(const Softmax *softmax, Progress *splits, int64_t count);
