@@ -25,7 +25,12 @@ target_link_libraries(tenon PRIVATE Tenon::jansson Tenon::sleef Tenon::mpfr ${sy
 # The pool's threads run this code until the process ends, so it must never be unloaded.
 target_link_options(tenon PRIVATE LINKER:-z,nodelete)
 set_target_properties(tenon PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1)
-add_dependencies(tenon tenon_machines)
+# It reads the H100's machine file from a folder beside itself, wherever a parent project puts it.
+set(h100 ${PROJECT_SOURCE_DIR}/machines/h100.tenon)
+set_property(TARGET tenon APPEND PROPERTY LINK_DEPENDS ${h100})
+add_custom_command(TARGET tenon POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E copy ${h100} $<TARGET_FILE_DIR:tenon>/tenon-machines/h100.tenon
+  VERBATIM)
 
 # Joining the objects first lets their internal names be hidden, so that they clash with no user's.
 set(joined ${PROJECT_BINARY_DIR}/tenon_joined.o)

@@ -82,8 +82,15 @@ static GemmPlan short_chains(tn_dtype accumulator, int64_t k) {
 
 /* MKL and oneDNN add in the elements' own precision, a few hundred terms at a time. */
 GemmPlan basic_gemm_plan(const EmulationTarget *target, tn_dtype dtype, int64_t k) {
-    return target->kind == TARGET_CPU ? short_chains(value_type(dtype), k)
-                                      : one_chain(target->accumulator);
+    if (target->kind == TARGET_CPU) return short_chains(value_type(dtype), k);
+    GemmPlan plan = one_chain(target->accumulator);
+    /* A machine file's plans set only the block, and count on the rest being their own GPU's. */
+    const tn_dtype format = dtype == TN_FLOAT32 ? TN_TF32 : dtype;
+    if (target->machine && target->machine->tensor_cores[format].block > 0) {
+        plan.tensor_core = target->machine->tensor_cores[format];
+        plan.tensor_core.block = 0;
+    }
+    return plan;
 }
 
 GemmPlan portable_gemm_plan(tn_dtype accumulator, int64_t k) {
@@ -139,14 +146,7 @@ static tn_status guess_cublas(GemmPlan *plan, const EmulationTarget *target, con
 /* A machine file's plans leave the tensor core's precision to the GPU's description. */
 static tn_status plan_cublas(tn_choice_source *source, GemmPlan *plan,
                              const EmulationTarget *target, const Gemm *gemm) {
-    const tn_dtype dtype = gemm->a.dtype;
     const LibraryCall call = cublas_call_of(target, gemm);
-    if (target->machine && dtype != TN_FLOAT64) {
-        const TensorCore core =
-            target->machine->tensor_cores[dtype == TN_FLOAT32 ? TN_TF32 : dtype];
-        if (core.block > 0) plan->tensor_core = core;
-        plan->tensor_core.block = 0;
-    }
     TRY(follow_library(source, plan, &gemm_plan_layout, target, &call));
     return *source == TN_CHOICE_UNKNOWN ? guess_cublas(plan, target, gemm) : TN_OK;
 }

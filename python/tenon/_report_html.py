@@ -56,6 +56,7 @@ def _parts(report: Findings) -> Iterator[str]:
             (f"{s.share:.0%}", s.op, str(s.calls), words.cause_of(s)) for s in report.sources
         ]
         yield from _table([("Share", "Op", "Calls", "Causes in the worst"), *sources])
+        yield from (_element("p", sentence) for sentence in words.library_kernels(report))
         for source in report.sources:
             if source.explanation:
                 title = _element("summary", f"{source.op} in {source.worst.place}")

@@ -59,6 +59,7 @@ def _sources(report: Findings) -> Iterator[str]:
                 if s.share >= 0.005 or s.explanation
             ]
         )
+        yield from _wrapped(words.library_kernels(report)[:3], indent="  ")
 
 
 def _worst_calls(report: Findings) -> Iterator[str]:

@@ -99,6 +99,17 @@ def cause_of(source: Source) -> str:
     return ", ".join(cause["cause"] for cause in answer["walk"] if cause["share"] >= 0.05)
 
 
+def library_kernels(report: Findings) -> list[str]:
+    """What cuBLAS or cuDNN does in the worst call of each op that adds to the gap."""
+    return [
+        f"In {source.op} of {source.worst.inputs}, on side {side}, {kernel['summary']}."
+        for source in report.sources
+        if source.explanation
+        for side in "ab"
+        for kernel in source.explanation.as_dict()[side]["library_kernels"]
+    ]
+
+
 def rows(steps: list[Step]) -> list[tuple[str, ...]]:
     head = ("added", "inherited", "total", "#", "module", "op")
     gaps = [(figure(step.added), figure(step.inherited), figure(step.total)) for step in steps]

@@ -75,6 +75,8 @@ def test_explain_names_the_kernel(splitting, layer):
     assert answer.as_dict()["b"]["library_kernels"] == [
         {"library": "cuBLAS", "kernel": SPLIT.kernel, "source": "measured", "summary": sentence}
     ]
+    report = tenon.explain(lambda x: functional.linear(x, weight).relu(), x[:1], b=splitting)
+    assert sentence in " ".join(str(report).split())
     summary = library_call(tenon.linear, x, weight, device=f"sim:{splitting}").summary
     assert summary == "cuBLAS does not split K at 64 rows, and splits it four ways at 16"
 

@@ -90,7 +90,7 @@ class Calibrator:
         return calls
 
     def _by_library_call(self, signatures: list[Signature]) -> dict[Key, list[Signature]]:
-        """Leaves out the calls for which PyTorch has a kernel of its own."""
+        """Leaves out the calls whose kernel the simulator knows without a machine file."""
         simulator, groups = self._draft({}), defaultdict(list)
         for signature in signatures:
             with _as_in_the_model(signature):

@@ -1,6 +1,7 @@
 """The plans that calibration tries for a call, the likeliest first."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from tenon._context import LibraryCall
 from tenon._machines import Choice, MachineFile
@@ -11,10 +12,12 @@ from tenon._torch.calibration.convolutions import Convolution
 from tenon._torch.calibration.launches import Launch
 from tenon._torch.calibration.probes import Sample
 from tenon._torch.calibration.simulator import Plan, fields_of
+from tenon._torch.execution.attention import backend_of
 from tenon._torch.execution.runner import case_of
 
 # Values of the last dim at which the H100's choices are worth a try.
 _LAST_DIMS = (*(2**i for i in range(15)), *(3 * 2**i for i in range(12)))
+_KEY_BLOCKS = 128, 64, 32, 256
 
 
 def from_launches(
@@ -24,7 +27,23 @@ def from_launches(
     if launches and family == "gemm":
         yield from cublas.candidates(_matmul_of(call, signature), launches)
     elif launches and family == "conv":
-        yield cudnn.decode(Convolution.of_library_call(call.kind, call.dims), launches)
+        convolution = Convolution.of_library_call(call.kind, call.dims)
+        yield from cudnn.candidates(convolution, launches)
+        yield cudnn.decode(convolution, launches)  # names the kernel also if no plan fits
+    elif family == "attention":
+        yield from _attention_plans(call)
+
+
+def _attention_plans(call: LibraryCall) -> Iterator[Choice]:
+    """The planner has rules of its own for attention, so the first choice changes nothing."""
+    yield Choice("", call.kernel or "fused attention")
+    is_decoding = call.library == "cuDNN" and call.dims[-2] == 1
+    variants = [f"formula=cudnn{name} " for name in ("_decoding", "_sliced", "")]
+    splits = [2**i for i in range(7)] if is_decoding else [1]
+    for variant, keys, slices in product(variants if is_decoding else [""], _KEY_BLOCKS, splits):
+        plan = f"{variant}key_block={keys} slices={slices} dealt={keys * (slices > 1)}"
+        words = f"fused attention in blocks of {keys} keys"
+        yield Choice(plan, words + f" that are split {slices} ways" * (slices > 1))
 
 
 def _matmul_of(call: LibraryCall, signature: Signature) -> cublas.Matmul:
@@ -45,8 +64,8 @@ def from_shipped_file(call: LibraryCall) -> Iterator[Choice]:
 
 
 def from_search(sample: Sample, result: int, base: Plan, simulated: Side) -> Iterator[Choice]:
-    """The plan that `explain` finds for the GPU's result."""
-    if not (case := case_of(sample.call, {})):
+    """The plan that `explain` finds for the GPU's result. It has no search for attention."""
+    if backend_of(sample.call) or not (case := case_of(sample.call, {})):
         return
     observed = case.explain(simulated, {str(result): sample.expected}).as_dict()["b"]
     if observed["reproduced"] and observed["plan"]:

@@ -13,6 +13,7 @@ from tenon._side import Side
 from tenon._torch.calibration.calls import Signature
 from tenon._torch.calibration.probes import Sample, same_bits
 from tenon._torch.calibration.roles import Roles
+from tenon._torch.execution.attention import backend_of
 from tenon._torch.execution.computer import bearing_on, flags_for
 from tenon._torch.execution.flags import installed_flags
 from tenon._torch.execution.runner import REFUSALS, as_list
@@ -63,6 +64,8 @@ class Simulator:
         """None if the simulator refuses the call, or the plan."""
         if not (translation := translate(call)):
             return None
+        if backend := backend_of(call):
+            settings = {**settings, "attention": backend}
         flags = flags_for(*bearing_on(call), settings, self._installed)
         try:
             context = self.side.context(flags, tracer)
