@@ -42,6 +42,8 @@ enum {
     RULE_EFFICIENT,
     RULE_UNUSUAL,
     RULE_OTHER_GPU,
+    RULE_UNCONFIRMED,
+    RULE_UNFIT,
     RULE_CPU,
     RULE_CPU_GUESS
 };
@@ -65,6 +67,11 @@ static const FidelityRule rules[] = {
                       TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
     [RULE_OTHER_GPU] = {"memory-efficient attention before sm_80, and cuDNN's beyond sm_90",
                         TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_ASSUMED, TN_RESTS_ON_NOTHING},
+    [RULE_UNCONFIRMED] = {"fused attention whose plan calibration could not confirm",
+                          TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
+                          TN_RESTS_ON_NOTHING},
+    [RULE_UNFIT] = {"fused attention for which calibration found no plan", TN_IMITATES_NOTHING,
+                    TN_APPROXIMATE, TN_IMITATES_NOTHING, TN_RESTS_ON_NOTHING},
     [RULE_CPU] = {"the CPU's flash attention in float32 and float16, for 12 to 192 keys and "
                   "elements in a head, and no block of under 4 queries",
                   TN_ASSUMED, TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
@@ -192,6 +199,12 @@ static bool is_usual(const Attention *attention) {
              (bias->column_stride == 1 || attention->keys == 1)));
 }
 
+static const char *backend_word(AttentionBackend backend) {
+    return backend == BACKEND_CUDNN       ? "cudnn"
+           : backend == BACKEND_EFFICIENT ? "efficient"
+                                          : "flash";
+}
+
 static void name_kernel(const AttentionPlan *plan, const FidelityRule *rule,
                         const EmulationTarget *target, const Attention *attention) {
     static const char *const names[] = {
@@ -207,13 +220,39 @@ static void name_kernel(const AttentionPlan *plan, const FidelityRule *rule,
         .dims = {attention->batch, attention->query.count, attention->key.count,
                  attention->head_size, attention->value_size, attention->queries, attention->keys}};
     Text kernel = {""};
-    text_append(&call.kind, "attention %s", tn_dtype_name(attention->query.dtype));
+    text_append(&call.kind, "attention %s %s%s%s", backend_word(attention->backend),
+                tn_dtype_name(attention->query.dtype), attention->is_causal ? " causal" : "",
+                attention->bias.data ? " masked" : "");
     text_append(&kernel, "%s, in blocks of %d keys", names[plan->variant], plan->key_block);
     if (plan->splits > 1) text_append(&kernel, " that are split %d ways", plan->splits);
     const bool is_sure = plan->variant == ATTENTION_CPU ||
                          label_by_rule(rule, target, false).fidelity == TN_VERIFIED;
     note_choice(target->library, &call, &kernel,
                 is_sure ? TN_CHOICE_MEASURED : TN_CHOICE_PREDICTED);
+}
+
+/* What calibration found for this very call overrules the rules above. */
+static tn_status follow_machine_file(AttentionPlan *plan, const FidelityRule **rule,
+                                     const EmulationTarget *target, const Attention *attention) {
+    const LibraryNote by_rule = *target->library;
+    tn_choice_source source;
+    TRY(follow_library(&source, plan, &layout, target, &by_rule.call));
+    const bool is_known_to_race = *rule == &rules[RULE_CUDNN_RACING];
+    switch (source) {
+    case TN_CHOICE_UNKNOWN: *target->library = by_rule; break;
+    case TN_CHOICE_UNMODELLED:
+    case TN_CHOICE_RACING: *rule = is_known_to_race ? *rule : &rules[RULE_UNFIT]; break;
+    case TN_CHOICE_PREDICTED: *rule = &rules[RULE_UNCONFIRMED]; break;
+    case TN_CHOICE_MEASURED:
+        if (*rule != &rules[RULE_OTHER_GPU]) break;
+        /* There, a kernel for one query may race as the H100's does, too seldom for probes. */
+        *rule = &rules[attention->backend == BACKEND_CUDNN && attention->queries > 1 &&
+                               is_usual(attention)
+                           ? RULE_CUDNN
+                           : RULE_UNCONFIRMED];
+        break;
+    }
+    return TN_OK;
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
@@ -239,7 +278,8 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     }
     if ((*rule)->on_sim == TN_VERIFIED && !is_usual(attention)) *rule = &rules[RULE_UNUSUAL];
     name_kernel(plan, *rule, target, attention);
-    return TN_OK;
+    const bool has_file = target->machine && target->machine->file;
+    return has_file ? follow_machine_file(plan, rule, target, attention) : TN_OK;
 }
 
 const Planner attention_planner = {&layout, imitate, PLANNER_RULES(rules)};

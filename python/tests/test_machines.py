@@ -151,3 +151,16 @@ def test_calibration_covers_convolutions_and_their_gradients(tmp_path, layout):
     result = tenon.calibrate(step, model, x, tmp_path / "found.tenon", on=gpu)
     assert len(result.calls) == 5
     assert not result.unfit
+
+
+def test_calibration_finds_attentions_blocks(tmp_path):
+    qkv = torch.randn(3, 1, 2, 150, 16).half().unbind()
+    attend = functional.scaled_dot_product_attention
+    call = library_call(tenon.scaled_dot_product_attention, *qkv)
+    row = call, Stretch(150, 150, Choice("key_block=32", "short blocks"))
+    gpu = write(tmp_path / "gpu.tenon", H100 | {"processors": "114"}, row)
+    result = tenon.calibrate(attend, *qkv, tmp_path / "found.tenon", on=gpu)
+    found, labels = simulated(result.path, attend, *qkv)
+    assert torch.equal(found, simulated(gpu, attend, *qkv)[0])
+    assert not torch.equal(found, simulated("h100", attend, *qkv)[0])
+    assert labels == {"verified"}
