@@ -46,21 +46,19 @@ class Layout(NamedTuple):
 class Signature:
     """An ATen call with a Layout in place of each tensor, and the flags that it ran under."""
 
-    function: Any
-    arguments: dict[str, Any]
+    outline: AtenCall
     roles: Roles
     restore_flags: Restore
 
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {name: x for name, x in self.outline.named.items() if isinstance(x, Layout)}
+
     def blank(self, device: Any) -> AtenCall:
-        arguments = {
-            name: value.allocate(device) if isinstance(value, Layout) else value
-            for name, value in self.arguments.items()
-        }
-        return AtenCall(self.function, (), arguments)
+        return self.outline.having(**{name: x.allocate(device) for name, x in self.layouts.items()})
 
     def __str__(self) -> str:
-        tensors = [str(value) for value in self.arguments.values() if isinstance(value, Layout)]
-        return f"{self.function.overloadpacket.__name__}({', '.join(tensors)})"
+        return f"{self.outline.name}({', '.join(map(str, self.layouts.values()))})"
 
 
 def distinct_calls(subject: Subject, gpu: Runner) -> list[Signature]:
@@ -75,10 +73,12 @@ def distinct_calls(subject: Subject, gpu: Runner) -> list[Signature]:
             or not all(map(_is_probeable, call.tensors))
         ):
             return
-        arguments = {k: Layout.of(v) if torch.is_tensor(v) else v for k, v in call.named.items()}
-        key = repr((call.function, arguments, switched_flags(call.tensors[0].dtype, False)))
+        outline = call.having(
+            **{k: Layout.of(x) for k, x in call.named.items() if torch.is_tensor(x)}
+        )
+        key = repr((outline, switched_flags(call.tensors[0].dtype, False)))
         if key not in signatures:
-            signatures[key] = Signature(call.function, arguments, roles, remember_flags())
+            signatures[key] = Signature(outline, roles, remember_flags())
 
     def handle(call: AtenCall) -> Any:
         nonlocal used_gpu
@@ -104,16 +104,15 @@ def distinct_calls(subject: Subject, gpu: Runner) -> list[Signature]:
 
 def _one_kernel_at_a_time(call: AtenCall) -> Iterator[AtenCall]:
     """The library calls that it makes, each as an op that returns a new tensor."""
-    given = {name: value for name, value in call.named.items() if name not in call.outs}
+    options = {name: call.kwargs[name] for name in ("beta", "alpha") if name in call.kwargs}
     if call.name == "convolution_backward":
         for wanted in (0, 1):  # the bias's gradient is a sum of PyTorch's own
-            if given["output_mask"][wanted]:
+            if call.named["output_mask"][wanted]:
                 yield call.having(output_mask=[i == wanted for i in range(3)])
     elif call.name == "_addmm_activation":  # the simulator runs it as addmm and an activation
-        given.pop("use_gelu", None)
-        yield AtenCall(torch.ops.aten.addmm.default, (), given)
-    elif call.name in MATMULS and "out_dtype" not in given:
-        yield AtenCall(getattr(torch.ops.aten, call.name).default, (), given)
+        yield AtenCall(torch.ops.aten.addmm.default, call.args, options)
+    elif call.name in MATMULS and "out_dtype" not in call.named:
+        yield AtenCall(getattr(torch.ops.aten, call.name).default, call.args, options)
     elif not call.written:
         yield call
 

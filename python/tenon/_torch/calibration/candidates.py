@@ -47,7 +47,7 @@ def _attention_plans(call: LibraryCall) -> Iterator[Choice]:
 
 
 def _matmul_of(call: LibraryCall, signature: Signature) -> cublas.Matmul:
-    a, b = (signature.arguments[name] for name in signature.roles.summed.dims)
+    a, b = (signature.layouts[name] for name in signature.roles.summed.dims)
     batch, m, k = (1, 1, *a.shape)[-3:]
     n, words = b.shape[-1] if len(b.shape) > 1 else 1, call.kind.split()
     dtype = str(a.dtype).removeprefix("torch.")

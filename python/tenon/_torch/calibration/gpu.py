@@ -86,13 +86,12 @@ def _cublas_version() -> str:
 
 def _find_tensor_core(simulator: Simulator, prober: Prober, name: str) -> str | None:
     """From a matmul that is too short for its K to be split. None if no known kind fits."""
-    layout = Layout((1024, 64), (64, 1), FORMATS[name], 0)
-    layouts = {"self": layout, "mat2": layout._replace(shape=(64, 1024), strides=(1, 64))}
-    blank = {key: each.allocate("meta") for key, each in layouts.items()}
-    roles = roles_of(AtenCall(torch.ops.aten.mm.default, (), blank))
+    a, b = (Layout(*x, FORMATS[name], 0) for x in (((1024, 64), (64, 1)), ((64, 1024), (1, 64))))
+    outline = AtenCall(torch.ops.aten.mm.default, (a, b), {})
+    roles = roles_of(outline.having(self=a.allocate("meta"), mat2=b.allocate("meta")))
     assert roles
     with pytorch_set_to({"matmul_tf32": True}):
-        signature = Signature(torch.ops.aten.mm.default, layouts, roles, remember_flags())
+        signature = Signature(outline, roles, remember_flags())
         sample = prober.probes(signature)[0].sample(1 << 16)
         roundings = ("nearest", "ties_away") if name == "tf32" else ("off",)
         for block, bits, tf32 in product((16, 8, 4), LOWEST_EXPONENTS, roundings):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from tenon._torch.calibration.calls import Signature
+from tenon._torch.calibration.calls import Layout, Signature
 from tenon._torch.calibration.roles import Roles
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Runner, as_list
@@ -54,7 +54,7 @@ class Probe(NamedTuple):
                 tensor = arguments.get(name)
                 if tensor is not None and -dim <= tensor.dim() and tensor.shape[dim] == size:
                     arguments[name] = _selected(tensor, dim, indices)
-        call = AtenCall(self.call.function, (), arguments).map(lambda x: faithful_copy(x, "cpu"))
+        call = self.call.having(**arguments).map(lambda x: faithful_copy(x, "cpu"))
         return Sample(call, result.cpu(), result is self.result)
 
 
@@ -125,19 +125,19 @@ class Prober:
 
 def can_cancel(signature: Signature) -> bool:
     dims, groups = signature.roles.summed
-    layouts = [(signature.arguments[name], dim) for name, dim in dims.items()]
+    layouts = [(signature.layouts[name], dim) for name, dim in dims.items()]
     (first, dim), _ = layouts
     return first.shape[dim] // groups > 1 and not any(_overlaps(x, d) for x, d in layouts)
 
 
-def _overlaps(layout: Any, summed_dim: int) -> bool:
+def _overlaps(layout: Layout, summed_dim: int) -> bool:
     """Whether elements share memory, other than by broadcasting along a dim that is not summed."""
     reach = 0
     for stride, size in sorted(zip(layout.strides, layout.shape, strict=True)):
         if size > 1 and 0 < stride <= reach:
             return True
         reach += (size - 1) * stride
-    return bool(layout.strides[summed_dim] == 0)
+    return layout.strides[summed_dim] == 0
 
 
 def same_bits(a: Any, b: Any) -> bool:
