@@ -104,7 +104,7 @@ def distinct_calls(subject: Subject, gpu: Runner) -> list[Signature]:
 
 def _one_kernel_at_a_time(call: AtenCall) -> Iterator[AtenCall]:
     """The library calls that it makes, each as an op that returns a new tensor."""
-    options = {name: call.kwargs[name] for name in ("beta", "alpha") if name in call.kwargs}
+    options = {name: x for name, x in call.kwargs.items() if name in ("beta", "alpha")}
     if call.name == "convolution_backward":
         for wanted in (0, 1):  # the bias's gradient is a sum of PyTorch's own
             if call.named["output_mask"][wanted]:
