@@ -1,9 +1,10 @@
 """Makes tables and predictors from the choices that a survey of cuDNN has found."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.ensemble import RandomForestClassifier
 from tenon._machines import Choice, MachineWriter, Stretch
 from trees import feature_matrix, trees_of
 
@@ -65,11 +66,27 @@ def add_table(writer: MachineWriter, kind: str, calls: Calls) -> None:
         writer.add_row(kind, leading, stretches_of(by_batch))
 
 
-def add_predictor(writer: MachineWriter, kind: str, calls: Calls, leaves: int) -> None:
+def for_usual_values(choice: Choice) -> Choice:
+    """A tree has better uses for its nodes than to tell kernels apart by how they underflow."""
+    plan = re.sub(" epilogue=(adds_zero|flushes)", "", choice.plan)
+    return Choice(plan, choice.kernel, "exact" if choice.fit == "unconfirmed" else choice.fit)
+
+
+def add_predictor(
+    writer: MachineWriter, kind: str, calls: Calls, leaves: int, trees: int = 1
+) -> None:
     if len(calls) < LEAST_CALLS:
         return
+    calls = {dims: for_usual_values(choice) for dims, choice in calls.items()}
     choices = sorted(set(calls.values()))
     numbers = {choice: number for number, choice in enumerate(choices)}
-    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=leaves, random_state=0)
-    tree.fit(feature_matrix(FEATURES, list(calls)), [numbers[choice] for choice in calls.values()])
-    writer.set_predictor(kind, FEATURES, trees_of(tree, choices), len(next(iter(calls))))
+    forest = RandomForestClassifier(
+        trees,
+        criterion="entropy",
+        max_leaf_nodes=leaves,
+        max_features=0.5 if trees > 1 else 1.0,
+        bootstrap=False,
+        random_state=0,
+    )
+    forest.fit(feature_matrix(FEATURES, list(calls)), [numbers[each] for each in calls.values()])
+    writer.set_predictor(kind, FEATURES, trees_of(forest, choices), len(next(iter(calls))))

@@ -17,9 +17,9 @@ from tenon._torch.calibration.convolutions import Convolution
 from tenon._torch.calibration.launches import Launch
 
 CONVOLUTION, ENGINE, CONFIGURATION, HEURISTICS, PLAN = 1, 2, 3, 4, 5
-GRAPH, ARGUMENTS, TENSOR = 15, 16, 17
+KNOB, GRAPH, ARGUMENTS, TENSOR = 7, 15, 16, 17
 HANDLE, DATA_TYPE, INT64, FLOAT, POINTER, MODE, HEURISTIC_MODE = 0, 1, 3, 4, 6, 7, 8
-NOTE, DESCRIPTOR = 11, 15
+KNOB_TYPE, NOTE, DESCRIPTOR = 9, 11, 15
 TENSOR_CORE, CONVERTS_INPUTS, NONDETERMINISTIC = 0, 1, 4
 DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 9}
 # Each pass's operation, and its attributes: input, weight, output, windows, alpha and beta.
@@ -29,6 +29,7 @@ OPERATIONS = {
     "weight_gradient": (11, (716, 715, 717, 714, 712, 713)),
 }
 RELAXED_CAPTURE, KERNEL_NODE, LOG_TRACE = 2, 0, 2
+MOST_KNOBS = 16
 MEMORY_BYTES = 640 << 20
 # cuDNN takes half a second to compile one of these for a shape.
 COMPILED_AT_RUN_TIME = re.compile(r"conv\d[dD]_(c1_k1|NCHW_general)")
@@ -39,7 +40,7 @@ Logger = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
 
 class Answer(NamedTuple):
     launches: list[Launch]
-    algorithm: str  # as cuBLASLt logs it, if cuDNN called that
+    algorithm: str  # as cuBLASLt logs it, if cuDNN called that; or the knobs of a split kernel
     workspace_bytes: int
 
 
@@ -68,6 +69,11 @@ def values(kind: int, *items: Any) -> Values:
 @functools.cache
 def demangled(name: bytes) -> str:
     return torch._C._demangle(name.decode()) if name.startswith(b"_Z") else name.decode()
+
+
+def splits_k(launch: Launch) -> bool:
+    is_split = launch.grid[2] > 1 or "segment_k_on" in launch.name
+    return is_split and "xmma_fprop" in launch.name
 
 
 class Cudnn:
@@ -103,6 +109,8 @@ class Cudnn:
                 answer = self.capture(plan)
                 if answer and COMPILED_AT_RUN_TIME.match(answer.launches[0].name):
                     self.compiled_engines[call.result, engine] = answer
+                if answer and any(map(splits_k, answer.launches)):
+                    return answer._replace(algorithm=self.knobs_of(configuration))
                 return answer
             return None
         finally:
@@ -127,6 +135,13 @@ class Cudnn:
         get_attribute = self.cudnn.cudnnBackendGetAttribute
         check(get_attribute(descriptor, name, type_, c_int64(len(array)), byref(count), array))
         return list(array[: count.value])
+
+    def knobs_of(self, configuration: c_void_p) -> str:
+        knobs = [self.create(KNOB) for _ in range(MOST_KNOBS)]
+        count = len(self.get(configuration, 302, values(DESCRIPTOR, *knobs)))
+        kinds = (self.get(knob, 600, values(KNOB_TYPE, 0))[0] for knob in knobs[:count])
+        settings = (self.get(knob, 601, values(INT64, 0))[0] for knob in knobs[:count])
+        return " ".join(f"knob{kind}={value}" for kind, value in zip(kinds, settings, strict=True))
 
     def graph_of(self, call: Convolution) -> c_void_p:
         layer, dtype = call.layer, values(DATA_TYPE, DATA_TYPES[call.dtype])

@@ -28,6 +28,7 @@ typedef enum PlanField {
     FIELD_TAPS,
     FIELD_K_VECTOR,
     FIELD_PADDING,
+    FIELD_EPILOGUE,
     FIELD_GROUPING,
     FIELD_TIES,
     FIELD_KEY_BLOCK,

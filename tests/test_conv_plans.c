@@ -99,8 +99,32 @@ START_TEST(a_depthwise_plan_can_start_from_the_bias_and_skip_the_padding) {
 }
 END_TEST
 
+START_TEST(an_epilogue_changes_unusual_sums_before_the_bias) {
+    const tn_tensor *x = tensor_of(TN_INTS(1, 3), TN_FLOAT32,
+                                   (double[]){-0x1p-100, -0x1p-30, -INFINITY}),
+                    *w = tensor_of(TN_INTS(1, 1, 1), TN_FLOAT32, (double[]){0x1p-100}),
+                    *bias = VECTOR(TN_FLOAT32, -0.0);
+    static const struct {
+        const char *field;
+        double sums[3];
+    } epilogues[] = {
+        {"epilogue=plain", {-0.0, -0x1p-130, -INFINITY}},
+        {"epilogue=adds_zero", {0, -0x1p-130, -INFINITY}},
+        {"epilogue=flushes", {0, 0, -INFINITY}},
+        {"epilogue=zeroes_minus_infinity", {-0.0, -0x1p-130, 0}},
+    };
+    for (int i = 0; i < COUNT_OF(epilogues); i++) {
+        tn_tensor **y = slot();
+        give_plan("tf32=off tensor_core=0", epilogues[i].field);
+        OK(tn_conv1d(context, y, x, w, bias, TN_NO_INTS, TN_NO_INTS, TN_NO_INTS, 1));
+        ck_assert(same_bits(*y, tensor_of(TN_INTS(1, 3), TN_FLOAT32, epilogues[i].sums)));
+    }
+}
+END_TEST
+
 void add_conv_plans_tests(TCase *tests) {
     tcase_add_loop_test(tests, terms_are_added_in_the_plans_order_in_either_layout, 0,
                         2 * COUNT_OF(orders));
+    tcase_add_test(tests, an_epilogue_changes_unusual_sums_before_the_bias);
     tcase_add_test(tests, a_depthwise_plan_can_start_from_the_bias_and_skip_the_padding);
 }

@@ -12,6 +12,7 @@ static const PlanMember members[] = {
     PLAN_NUMBER(ConvPlan, taps, FIELD_TAPS),
     PLAN_NUMBER(ConvPlan, k_vector, FIELD_K_VECTOR),
     PLAN_NUMBER(ConvPlan, skips_padding, FIELD_PADDING),
+    PLAN_NUMBER(ConvPlan, epilogue, FIELD_EPILOGUE),
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members)};

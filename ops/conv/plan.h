@@ -17,6 +17,14 @@ typedef enum TapOrder {
     TAPS_IN_PAIRS, /* by rows, each padded with zeros to an even length */
 } TapOrder;
 
+/* What a kernel does to unusual sums as it stores them. */
+typedef enum Epilogue {
+    EPILOGUE_PLAIN,
+    EPILOGUE_ADDS_ZERO,             /* -0 becomes +0 */
+    EPILOGUE_FLUSHES,               /* so do subnormal floats */
+    EPILOGUE_ZEROES_MINUS_INFINITY, /* after rounding to the result's dtype */
+} Epilogue;
+
 typedef struct ConvPlan {
     GemmPlan gemm; /* first, so that a GEMM's kernel can take this plan for its own */
 
@@ -28,6 +36,7 @@ typedef struct ConvPlan {
      * takes a quarter of its terms from each. */
     int k_vector;
     bool skips_padding; /* taps in the padding are left out, and not multiplied by zero */
+    Epilogue epilogue;
 } ConvPlan;
 
 extern const struct Planner conv_planner;

@@ -65,7 +65,7 @@ static bool passes_probe(ConvSearch *search, const tn_plan *plan) {
 #define ONE_SUM                                                                                    \
     "tf32=off tensor_core=0 slices=1 slice_multiple=1 slice_lengths=equal dealt=0 short_tile=0 "   \
     "slice_merge=in_turn partial_sums=wide lanes=1 chain=0 terms=by_channel channel_tile=1 "       \
-    "taps=rows k_vector=0"
+    "taps=rows k_vector=0 padding=multiplied"
 
 static void overlay(Study *study, tn_plan *plan, const char *text) {
     tn_plan **changes = new_plan_slot(study);

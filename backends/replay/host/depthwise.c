@@ -1,6 +1,6 @@
-/* A convolution whose filters each read one channel, and whose plan is one chain of FMAs. As a GEMM
- * it would fill a single row of the micro-tile. Here a task takes a row of one output channel, and
- * adds one tap after another to all of it. */
+/* A convolution whose plan is one chain of FMAs, and that is depthwise or skips its padding. As a
+ * GEMM, a depthwise one would fill a single row of the micro-tile. Here a task takes a row of one
+ * output channel, and adds one tap after another to all of it. */
 #include "backends/replay/host/executor.h"
 #include "ops/conv/plan.h"
 #include "ops/conv/problem.h"
@@ -25,8 +25,10 @@ static void add_tap(const DepthwiseJob *job, Value *restrict sums, Voxel at, int
                   y = window_input(&conv->windows[AXIS_Y], at.y, tap.y),
                   x = window_input(&conv->windows[AXIS_X], at.x, tap.x),
                   stride = conv->windows[AXIS_X].stride;
+    const int64_t group = at.channel / (conv->output.channels / conv->groups);
     const Value weight = load_value(
-        voxel_address(&conv->weight, conv->dtype, at.channel, 0, tap.z, tap.y, tap.x), conv->dtype);
+        voxel_address(&conv->weight, conv->dtype, at.channel, tap.channel, tap.z, tap.y, tap.x),
+        conv->dtype);
     int64_t begin = 0, end = z >= 0 && z < input->depth && y >= 0 && y < input->height ? count : 0;
     while (begin < end && x + begin * stride < 0)
         begin++;
@@ -40,7 +42,8 @@ static void add_tap(const DepthwiseJob *job, Value *restrict sums, Voxel at, int
     RunBuffer buffer;
     const Value *values = read_run(
         buffer.values,
-        voxel_address(input, conv->dtype, at.sample, tap.channel, z, y, x + begin * stride),
+        voxel_address(input, conv->dtype, at.sample, group * conv->weight.channels + tap.channel, z,
+                      y, x + begin * stride),
         conv->dtype, end - begin > 1 ? stride * input->column_stride * dtype_size(conv->dtype) : 0,
         end - begin);
     for (int64_t i = begin; i < end; i++)
@@ -57,11 +60,11 @@ static void convolve_run(const DepthwiseJob *job, Voxel at, int64_t count) {
     Value *sums = buffer.values;
     for (int64_t i = 0; i < count; i++)
         sums[i] = place == BIAS_FIRST ? bias : 0;
-    Voxel tap = {.channel = at.channel / (output->channels / conv->groups)};
-    for (tap.z = 0; tap.z < weight->depth; tap.z++)
-        for (tap.y = 0; tap.y < weight->height; tap.y++)
-            for (tap.x = 0; tap.x < weight->width; tap.x++)
-                add_tap(job, sums, at, count, tap);
+    for (Voxel tap = {0}; tap.channel < weight->channels; tap.channel++)
+        for (tap.z = 0; tap.z < weight->depth; tap.z++)
+            for (tap.y = 0; tap.y < weight->height; tap.y++)
+                for (tap.x = 0; tap.x < weight->width; tap.x++)
+                    add_tap(job, sums, at, count, tap);
     for (int64_t i = 0; conv->bias && place != BIAS_FIRST && i < count; i++)
         sums[i] = (place == BIAS_AFTER_ROUNDING ? round_as(conv->dtype, sums[i]) : sums[i]) + bias;
     write_run(voxel_address(output, conv->dtype, at.sample, at.channel, at.z, at.y, at.x),

@@ -42,8 +42,11 @@ static bool is_depthwise_chain(const Launch *launch, const void *problem) {
     const GemmPlan *gemm = &plan->gemm;
     const bool is_one_chain = !gemm->tensor_core.block && gemm->split_k == 1 && gemm->lanes == 1 &&
                               !gemm->chain && gemm->fma & FUSES_SUMS;
-    return conv->pass == CONV_OUTPUT && conv->weight.channels == 1 &&
-           (plan->skips_padding || conv->groups == conv->output.channels) && is_one_chain &&
+    const bool is_depthwise = conv->weight.channels == 1,
+               is_by_channel = plan->terms == TERMS_BY_CHANNEL && plan->channel_tile == 1;
+    const bool suits = plan->skips_padding ? is_depthwise || is_by_channel
+                                           : is_depthwise && conv->groups == conv->output.channels;
+    return conv->pass == CONV_OUTPUT && suits && is_one_chain && plan->epilogue == EPILOGUE_PLAIN &&
            gemm->tf32 == TF32_OFF && !is_16_bit_float(gemm->accumulator) &&
            plan->taps == TAPS_BY_ROWS;
 }

@@ -5,6 +5,8 @@
 #include "ops/conv/terms.h"
 #include "runtime/parallel.h"
 
+#include <float.h>
+
 typedef struct OrderedTerms {
     GemmOperand patches, filters; /* in the memory format's order */
     int64_t stored_count, count;
@@ -88,6 +90,8 @@ static tn_status order_terms(Launch *launch, PackedGemm *matmul, OrderedTerms *o
 typedef struct PlannedConv {
     Conv conv;
     const char *first_bias;
+    const ConvPlan *plan;
+    const PackedGemm *stored;
 } PlannedConv;
 
 static void start_from_bias(const void *problem, GemmPosition start, Value *sums, int64_t count) {
@@ -100,22 +104,53 @@ static void start_from_bias(const void *problem, GemmPosition start, Value *sums
              conv->channels_last ? size : 0, count);
 }
 
+static Value through_epilogue(Epilogue epilogue, tn_dtype dtype, Value sum) {
+    switch (epilogue) {
+    case EPILOGUE_PLAIN: break;
+    case EPILOGUE_ADDS_ZERO: return sum == 0 ? 0 : sum;
+    case EPILOGUE_FLUSHES: return fabs(sum) < (Value)FLT_MIN ? 0 : sum;
+    case EPILOGUE_ZEROES_MINUS_INFINITY: return round_as(dtype, sum) == -(Value)INFINITY ? 0 : sum;
+    }
+    return sum;
+}
+
+static void finish_with_epilogue(const void *problem, GemmPosition start, Value *sums,
+                                 int64_t count) {
+    const PlannedConv *planned = problem;
+    const tn_dtype dtype = planned->conv.dtype;
+    for (int64_t i = 0; i < count; i++)
+        sums[i] = through_epilogue(planned->plan->epilogue, dtype, sums[i]);
+    const bool rounds = planned->conv.bias && planned->plan->gemm.bias == BIAS_AFTER_ROUNDING;
+    for (int64_t i = 0; rounds && i < count; i++)
+        sums[i] = round_as(dtype, sums[i]);
+    planned->stored->finish(problem, start, sums, count);
+}
+
 static tn_status multiply_conv(Launch *launch, const PackedGemm *stored) {
-    const PlannedConv *planned = stored->problem;
-    const Conv *conv = &planned->conv;
+    PlannedConv planned = *(const PlannedConv *)stored->problem;
+    const Conv *conv = &planned.conv;
     PackedGemm matmul = *stored;
+    planned.stored = stored;
+    matmul.problem = &planned;
     OrderedTerms ordered;
     if (!takes_terms_as_stored(launch->plan, conv)) TRY(order_terms(launch, &matmul, &ordered));
-    if (planned->first_bias) matmul.start = start_from_bias;
+    if (planned.first_bias) matmul.start = start_from_bias;
+    if (planned.plan->epilogue != EPILOGUE_PLAIN) matmul.finish = finish_with_epilogue;
     return multiply_as_planned(launch, &matmul, conv->dtype, conv->dtype, conv->dtype);
 }
 
 tn_status host_conv(Launch *launch, const void *problem) {
     const ConvPlan *plan = launch->plan;
-    PlannedConv planned = {*(const Conv *)problem, NULL};
+    PlannedConv planned = {*(const Conv *)problem, .plan = plan};
     if (plan->gemm.bias == BIAS_FIRST) {
         planned.first_bias = planned.conv.bias;
         planned.conv.bias = NULL;
     }
-    return convolve(launch, &planned.conv, multiply_conv);
+    /* The epilogue comes before the rounding, so it takes that over from the GEMM. */
+    ConvPlan inner = *plan;
+    if (plan->epilogue != EPILOGUE_PLAIN) inner.gemm.bias = BIAS_BEFORE_ROUNDING;
+    launch->plan = &inner;
+    const tn_status status = convolve(launch, &planned.conv, multiply_conv);
+    launch->plan = plan;
+    return status;
 }

@@ -236,7 +236,7 @@ _FAMILIES: list[tuple[str, str, _Rule]] = [
     (
         "nvjet",
         rf"nvjet_sm90_(?:hsh|tst)_{_TILE}_(?P<k>\d+)x\d+_(?P<cluster_m>\d+)x(?P<cluster_n>\d+)"
-        r"_[hv]_b(?P<beta>z|x|add)_",
+        r"_[hv]_(?:ssched_)?b(?P<beta>z|x|add)_",
         _nvjet,
     ),
     (

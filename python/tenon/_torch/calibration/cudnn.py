@@ -22,8 +22,7 @@ HELPERS = re.compile(
     "|init_device_workspace|precompute_indices|_helper_kernel|at::native"
 )
 CHAINS_BY_CHANNEL = re.compile(
-    r"(implicit|precomputed)_convolve_sgemm|conv2d_grouped_direct|xmma_fprop.*nchwkcrs.*ffma"
-    r"|conv\d[dD]_(c1_k1|NCHW_general)|depthwise_convolution_fprop"
+    r"(implicit|precomputed)_convolve_sgemm|conv\d[dD]_(c1_k1|NCHW_general)|depthwise_convolution_fprop"
 )
 TILED = re.compile(
     r"xmma_fprop\w*_tilesize\d+x\d+x(\d+)|fprop_(?:optimized|analytic)\w*x\d+_(\d+)x"
@@ -46,11 +45,16 @@ class Order(NamedTuple):
     dealt: int = 0
     slice_merge: str = "in_turn"
     padding: str = "multiplied"
+    epilogue: str = "plain"
 
     def simplified(self, call: Convolution) -> "Order":
         """One form for all the orders that give this call the same bits."""
         channels, taps, block = call.layer.group_channels, call.layer.taps, self.tensor_core
         order = self if call.dtype == "float32" else self._replace(tf32="off")
+        if not any(call.layer.padding):
+            order = order._replace(padding="multiplied")
+        if call.dtype == "float16" and self.epilogue in ("adds_zero", "flushes"):
+            order = order._replace(epilogue="plain")  # its products cannot underflow a float
         if self.dealt:
             busy = min(self.slices, -(-channels // self.channel_tile))
             merge = self.slice_merge if busy == self.slices > 2 else "in_turn"
@@ -98,6 +102,10 @@ def tensor_cores_of(name: str) -> Order:
 def order_of_kernel(name: str) -> Order | None:
     if CHAINS_BY_CHANNEL.search(name):
         return Order()
+    if "conv2d_grouped_direct" in name:
+        return Order(padding="skipped")
+    if re.search("xmma_fprop.*nchwkcrs.*ffma", name):
+        return Order(epilogue="adds_zero")
     if "convolve_common_engine_float_NHWC" in name:
         return Order("by_tap")
     if re.search("fprop_image_first_layer.*c4r7s7.*tensor1688", name):
@@ -106,21 +114,35 @@ def order_of_kernel(name: str) -> Order | None:
         # A thread loads as many consecutive terms as the alignment allows, up to 16 bytes.
         aligned = re.search(r"_aligna(\d+)", name)
         order = tensor_cores_of(name)._replace(terms="by_tap")
+        if order.tf32 == "off":
+            order = order._replace(epilogue="zeroes_minus_infinity")
         vector = (int(aligned[1]) if aligned else 16) * order.tensor_core // 32
         return order._replace(k_vector=vector if 4 * vector > order.tensor_core else 0)
     if "ffma" not in name and (tile := TILED.search(name)):
-        return tensor_cores_of(name)._replace(channel_tile=int(tile[1] or tile[2]))
+        epilogue = "flushes" if "cutlass" in name else "plain"
+        return tensor_cores_of(name)._replace(
+            channel_tile=int(tile[1] or tile[2]), epilogue=epilogue
+        )
     return None
+
+
+def strays_with_odd_values(call: Convolution, name: str, order: Order) -> bool:
+    """A kernel whose blocks reach into the next group or tap multiplies those inputs by zeros, so
+    infinities spread. A TF32 kernel normalises float16's subnormals."""
+    if "first_layer" in name or (order.tf32 != "off" and call.format == "float16"):
+        return True
+    packed = re.search(r"xmma_fprop.*_g(\d+)_", name)
+    if not packed or not order.tensor_core or call.layer.groups == 1:
+        return False
+    share = order.channel_tile // int(packed[1])
+    return share < order.tensor_core or call.layer.group_channels % share != 0
 
 
 def own_choice(call: Convolution, kernels: Sequence["Launch"], order: Order) -> Choice:
     name, grid = kernels[0].name, kernels[0].grid
     if "segment_k_on" in name:  # it cuts each tile of the output in other places
         return order.simplified(call).choice("none")._replace(kernel="a stream-K kernel")
-    # A kernel that packs groups or taps together multiplies their inputs by zeros, so infinities
-    # spread. A TF32 kernel normalises float16's subnormals.
-    is_loose = bool(re.search(r"xmma_fprop.*_g(?!1_)\d|first_layer", name))
-    is_loose |= order.tf32 != "off" and call.format == "float16"
+    is_loose = strays_with_odd_values(call, name, order)
     if "sm80_xmma_fprop" in name and order.tensor_core and grid[2] > 1:
         # The slices take turns at channel tiles. How their sums meet is not in the launch.
         merge = "in_turn" if order.tf32 != "off" else "last_first"
@@ -144,13 +166,18 @@ def logged_algorithm(log: str) -> cublas.Algorithm:
     return cublas.Algorithm(numbers.get("numSplitsK", 1), numbers.get("customOption", 0))
 
 
-def from_cublas(call: Convolution, choice: Choice) -> Choice:
+def from_cublas(call: Convolution, kernel: "Launch", choice: Choice) -> Choice:
+    """The sign of a zero that underflowed is known only where one kernel stores the result once."""
     plan = cublas.simplified(choice.plan, call.layer.channels, is_scaled=False)
     fields = dict(word.split("=") for word in plan.split())
+    adds_zero = call.dtype != "float16" and re.search("gemmSN_NN|magma|_ffma_", kernel.name)
+    epilogue = "adds_zero" if adds_zero else "plain"
     if fields.keys() <= {"tensor_core", "tf32"}:
-        order = Order(tensor_core=int(fields.get("tensor_core", 0)), tf32=fields.get("tf32", "off"))
-        return order.choice(choice.fit)
-    return Choice(plan, f"cuBLAS's {choice.kernel}", choice.fit)
+        block, tf32 = int(fields.get("tensor_core", 0)), fields.get("tf32", "off")
+        return Order(tensor_core=block, tf32=tf32, epilogue=epilogue).choice(choice.fit)
+    fit = "unconfirmed" if "partial_sums=running" in plan else choice.fit
+    plan += f" epilogue={epilogue}" if adds_zero else ""
+    return Choice(plan, f"cuBLAS's {choice.kernel}", fit)
 
 
 def kernels_of(launches: Sequence["Launch"]) -> list["Launch"]:
@@ -171,7 +198,7 @@ def decode(call: Convolution, launches: Sequence["Launch"], algorithm: str = "")
         return own_choice(call, kernels, order)
     if is_matmul(call):
         choice = cublas.decode(as_matmul(call), kernels, logged_algorithm(algorithm))
-        return from_cublas(call, choice) if choice else UNKNOWN
+        return from_cublas(call, kernels[0], choice) if choice else UNKNOWN
     return UNKNOWN
 
 
@@ -185,4 +212,5 @@ def candidates(call: Convolution, launches: Sequence["Launch"]) -> Iterator[Choi
             plan = re.sub(r" slice_merge=\w+", "", choice.plan)
             yield choice._replace(plan=f"{plan} slice_merge={merge}")
     elif is_matmul(call):
-        yield from (from_cublas(call, c) for c in cublas.candidates(as_matmul(call), kernels))
+        for choice in cublas.candidates(as_matmul(call), kernels):
+            yield from_cublas(call, kernels[0], choice)
