@@ -77,7 +77,7 @@ class Tenon(Contender):
     def prepare_foreach(
         self, workload: Workload, context: c_void_p, tensors: dict[str, c_void_p]
     ) -> c_void_p:
-        """A call for each entry of the lists. It writes in place, or into its first run's results."""
+        """A call for each entry of the lists. It writes in place, or over its first results."""
         library, whole = self.library, workload.bound_to(tensors)
         lists = {name: x for name, x in whole.items() if isinstance(x, list)}
         calls = []

@@ -12,7 +12,7 @@ MEAN = 1
 
 def recurrent(kind: type[torch.nn.RNNBase], x: Tensor, state: object, params: list[Tensor]) -> Work:
     """A module keeps its weights in the one buffer that cuDNN wants."""
-    layer = kind(x.shape[-1], params[1].shape[-1], device=x.device)  # type: ignore[call-overload]
+    layer = kind(x.shape[-1], params[1].shape[-1], device=x.device)
     for own, given in zip(layer.parameters(), params, strict=True):
         own.copy_(given)
     return partial(layer, x, state)
@@ -67,7 +67,7 @@ def _fused_rms_norm_backward(
     if x.is_cuda:
         backward = aten._fused_rms_norm_backward.default
         return partial(backward, grad, x, shape, rstd, weight, [True] * 2)
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         y = torch.rms_norm(x.requires_grad_(), shape, weight.requires_grad_())
     return partial(torch.autograd.grad, y, (x, weight), grad, retain_graph=True)
 

@@ -162,6 +162,8 @@ def all_workloads(on_gpu: bool) -> Iterator[Workload]:
     yield from image_gradients(batch)
     yield from convolutions(batch)
     yield from recurrent(64, 64, 1024) if on_gpu else recurrent(32, 16, 512)
-    yield from transformers(*((16384, 2048, 32, "bfloat16") if on_gpu else (1024, 768, 8, "float32")))
+    yield from transformers(
+        *((16384, 2048, 32, "bfloat16") if on_gpu else (1024, 768, 8, "float32"))
+    )
     yield from distances(4096 if on_gpu else 1024)
     yield from optimizers(LLAMA_LAYER if on_gpu else GPT2_LAYER)
