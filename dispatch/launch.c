@@ -56,7 +56,7 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
     return TN_OK;
 }
 
-static void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
+static __attribute__((noinline)) void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
     const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER &&
                           family != FAMILY_LOOKUP && family != FAMILY_TRIANGLE &&
                           family != FAMILY_SORT && family != FAMILY_PICK;
@@ -84,7 +84,8 @@ static void trace(const Call *call, const Launch *launch, const Planning *planni
     call->context->tracer(&event, call->context->tracer_user);
 }
 
-tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
+/* A small call would feel each of the short functions here, so they are inlined. */
+__attribute__((flatten, noinline)) tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
     const Queue queue = call->queue;
     /* Every field is named, since clearing the struct first would be much of a small op's time. */
     LaunchState state = {
