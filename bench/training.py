@@ -118,7 +118,9 @@ def transformers(tokens: int, width: int, experts: int, dtype: str) -> Iterator[
     table = {"num_weights": VOCABULARY, "padding_idx": -1, "scale_grad_by_freq": False}
     words = indices((tokens,), VOCABULARY)
     yield call("embedding_dense_backward", grad_output=x, indices=words, **table)
-    a, b = Data(x.shape, "float8_e4m3fn"), Data((width, width), "float8_e4m3fn", TRANSPOSED)
+    # PyTorch's CPU takes seconds over more than a few rows of float8.
+    a = Data((tokens if dtype == "bfloat16" else 4, width), "float8_e4m3fn")
+    b = Data((width, width), a.dtype, TRANSPOSED)
     yield call("_scaled_mm", input=a, mat2=b, scale_a=ONE, scale_b=ONE, out_dtype=dtype)
     share = tokens // experts
     ends = Result(call("arange", start=share, end=tokens + 1, step=share, dtype="int32"))

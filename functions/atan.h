@@ -5,12 +5,14 @@
 #include "functions/function.h"
 #include "functions/support/float_bits.h"
 
+#define FLOAT_ATAN_SERIES                                                                          \
+    0x1.66e216p-9F, -0x1.00ee9p-6F, 0x1.59b564p-5F, -0x1.325a2p-4F, 0x1.b3d4d8p-4F,                \
+        -0x1.22f962p-3F, 0x1.9979cp-3F, -0x1.5554fap-2F
+
 /* For |x| <= 1. */
 FORMULA Value atan_near_zero(Value x) {
 #ifdef VALUE_FLOAT32
-    static const Value series[] = {0x1.66e216p-9F, -0x1.00ee9p-6F, 0x1.59b564p-5F,
-                                   -0x1.325a2p-4F, 0x1.b3d4d8p-4F, -0x1.22f962p-3F,
-                                   0x1.9979cp-3F,  -0x1.5554fap-2F};
+    static const Value series[] = {FLOAT_ATAN_SERIES};
 #else
     static const Value series[] = {
         -0x1.53e1d2a25ff7ep-16, 0x1.d3b63dbb65b49p-13, -0x1.312788dde082ep-10, 0x1.f9690c8249315p-9,
@@ -83,7 +85,34 @@ SPECIALISED Vector sleef_atan(Vector x) {
     return SLEEF(atan)(x);
 }
 
+#if defined(VALUE_FLOAT32) && VECTOR_FUSES
+#include "backends/cpu/simd/exp.h"
+
+/* portable_atan, with its bits. */
+SPECIALISED void atan_in_step(int count, Vector *x) {
+    static const Value series[] = {FLOAT_ATAN_SERIES};
+    Vector t[IN_STEP], squares[IN_STEP], sums[IN_STEP];
+    for (int v = 0; v < count; v++) {
+        const Vector a = (Vector)((Mask)x[v] & INT32_MAX);
+        t[v] = vector_min_second_if_nan(1 / a, a);
+        squares[v] = t[v] * t[v];
+    }
+    evaluate_polynomial(count, sums, squares, series, COUNT_OF(series), 1);
+    for (int v = 0; v < count; v++) {
+        const Vector angle = vector_multiply_add(squares[v] * sums[v], t[v], t[v]);
+        const Vector complement = vector_multiply_add(vector_broadcast(0x1.ddcb02p-1F),
+                                                      vector_broadcast(0x1.aee9d6p0F), -angle);
+        const Mask is_steep = (Vector)((Mask)x[v] & INT32_MAX) > 1;
+        x[v] =
+            (Vector)((Mask)vector_select(is_steep, complement, angle) | ((Mask)x[v] & INT32_MIN));
+    }
+}
+#endif
+
 void MATH_ROUTINE(atan)(MathLibrary library, MathBatch batch) {
+#if defined(VALUE_FLOAT32) && VECTOR_FUSES
+    if (batch.is_native) batch = run_interleaved(atan_in_step, VECTOR_REGISTERS / 8, batch);
+#endif
     run_version(library, batch,
                 (MathVersions){sleef_atan, LIBM(atan), portable_atan, simulated_atan});
 }

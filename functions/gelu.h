@@ -49,8 +49,19 @@ SPECIALISED void gelu_slope_in_step(int count, Vector *x) {
 }
 
 static void run_native_gelu(MathLibrary library, MathBatch batch) {
+    enum { STEP = IN_STEP * VECTOR_LANES };
     (void)library;
-    run_in_step(gelu_in_step, batch);
+    for (; batch.count >= STEP; batch.count -= STEP, batch.x += STEP, batch.results += STEP) {
+        Vector x[IN_STEP];
+        for (int64_t line = 0; line < STEP; line += line_length(VALUE_DTYPE))
+            __builtin_prefetch((const char *)(batch.x + line) + PREFETCH_BYTES);
+        for (int64_t v = 0; v < IN_STEP; v++)
+            x[v] = vector_load(batch.x + v * VECTOR_LANES);
+        gelu_in_step(IN_STEP, x);
+        for (int64_t v = 0; v < IN_STEP; v++)
+            vector_send(VALUE_DTYPE, batch.results, v * VECTOR_LANES, batch.streams, x[v]);
+    }
+    run_one_by_one(gelu_in_step, batch);
 }
 
 static void run_native_gelu_slope(MathLibrary library, MathBatch batch) {

@@ -23,24 +23,28 @@ FORMULA Value gate(Evaluation *e, Value x, Value is_coarse) {
     return is_coarse != 0 ? s + segment_error(x / 2, 2 * s - 1) / 2 : s;
 }
 
+/* A gate's sum comes as two arguments: the hidden state's part and the input's. */
+FORMULA Value sum_at(const Evaluation *e, int first) {
+    return e->x[first] + e->x[first + 1];
+}
+
 /* From the input, forget and cell gates, and the last cell state. */
 FORMULA Value lstm_state_formula(Evaluation *e) {
-    const Value admitted = gate(e, e->x[0], e->x[4]), kept = gate(e, e->x[1], e->x[4]);
-    return kept * e->x[3] + admitted * squash(e, e->x[2], e->x[4]);
+    const Value admitted = gate(e, sum_at(e, 0), e->x[7]), kept = gate(e, sum_at(e, 2), e->x[7]);
+    return kept * e->x[6] + admitted * squash(e, sum_at(e, 4), e->x[7]);
 }
 
 /* From the output gate, and the new cell state. */
 FORMULA Value lstm_output_formula(Evaluation *e) {
-    const Value emitted = gate(e, e->x[0], e->x[2]);
-    return emitted * squash(e, e->x[1], e->x[2]);
+    const Value emitted = gate(e, sum_at(e, 0), e->x[3]);
+    return emitted * squash(e, e->x[2], e->x[3]);
 }
 
-/* From the reset and update gates, the input's and the state's parts of the new gate, and the last
- * state. */
+/* From the reset, update and new gates, and the last state. */
 FORMULA Value gru_cell_formula(Evaluation *e) {
-    const Value reset = gate(e, e->x[0], e->x[5]), kept = gate(e, e->x[1], e->x[5]);
-    const Value candidate = squash(e, e->x[2] + e->x[3] * reset, e->x[5]);
-    return (e->x[4] - candidate) * kept + candidate;
+    const Value reset = gate(e, sum_at(e, 0), e->x[7]), kept = gate(e, sum_at(e, 2), e->x[7]);
+    const Value candidate = squash(e, e->x[5] + e->x[4] * reset, e->x[7]);
+    return (e->x[6] - candidate) * kept + candidate;
 }
 
 FORMULA Value tanh_cell_formula(Evaluation *e) {
@@ -52,17 +56,22 @@ FORMULA Value relu_cell_formula(Evaluation *e) {
 }
 
 #if BUILDING(DEFINITIONS)
+static Real exact_gate(const Real *parts) {
+    return logistic(add(parts[0], parts[1]));
+}
+
 static Real exact_lstm_state(const Real *x) {
-    return add(mul(logistic(x[1]), x[3]), mul(logistic(x[0]), evaluate(mpfr_tanh, x[2])));
+    return add(mul(exact_gate(x + 2), x[6]),
+               mul(exact_gate(x), evaluate(mpfr_tanh, add(x[4], x[5]))));
 }
 
 static Real exact_lstm_output(const Real *x) {
-    return mul(logistic(x[0]), evaluate(mpfr_tanh, x[1]));
+    return mul(exact_gate(x), evaluate(mpfr_tanh, x[2]));
 }
 
 static Real exact_gru_cell(const Real *x) {
-    const Real candidate = evaluate(mpfr_tanh, add(x[2], mul(x[3], logistic(x[0]))));
-    return add(mul(sub(x[4], candidate), logistic(x[1])), candidate);
+    const Real candidate = evaluate(mpfr_tanh, add(x[5], mul(x[4], exact_gate(x))));
+    return add(mul(sub(x[6], candidate), exact_gate(x + 2)), candidate);
 }
 
 static Real exact_tanh_cell(const Real *x) {

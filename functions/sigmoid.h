@@ -13,12 +13,7 @@ FORMULA Value sigmoid_of(Evaluation *e, Value x) {
 #include "functions/support/host_math.h"
 
 SPECIALISED void run_in_step(void function(int, Vector *), MathBatch batch) {
-    batch = run_interleaved(function, IN_STEP, batch);
-    for (int64_t i = 0; i < batch.count; i += VECTOR_LANES) {
-        Vector x = vector_read(VALUE_DTYPE, batch.x, i, batch.count - i);
-        function(1, &x);
-        vector_write(VALUE_DTYPE, batch.results, i, batch.count - i, x);
-    }
+    run_one_by_one(function, run_interleaved(function, IN_STEP, batch));
 }
 
 SPECIALISED void sigmoid_in_step(int count, Vector *x) {

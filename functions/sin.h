@@ -185,36 +185,61 @@ static void run_sine(MathBatch batch, Bits quarters) {
 void sines_of_floats(float *results, const float *x, int64_t count, int quarters);
 
 #ifdef VALUE_FLOAT64
-/* For an angle that is not large. */
-SPECIALISED float sine_of_float(float x, int quarters) {
+#include "backends/cpu/simd/exp.h"
+
+/* For `count` vectors of angles that are not large. */
+SPECIALISED void sines_in_step(int count, Vector *x, int quarters) {
     static const double series[] = {0x1.5dab9525228p-19, -0x1.9f6ec47c541bp-13,
                                     0x1.110ecd3892f7cp-7, -0x1.55554ba425ea1p-3, 1};
-    const double short_pi = 0x1.921fb544p1, pi_rest = 0x1.0b4611a626331p-33, lead = 0.5 * quarters;
-    const double shifted = multiply_add(VECTOR_FUSES, (double)x, M_1_PI, lead) + ROUNDER;
-    const double halves = shifted - ROUNDER - lead;
-    const double rest = multiply_add(VECTOR_FUSES, -halves, pi_rest,
-                                     multiply_add(VECTOR_FUSES, -halves, short_pi, (double)x));
-    double ratio = series[0];
-    UNROLLED
-    for (int k = 1; k < COUNT_OF(series); k++)
-        ratio = multiply_add(VECTOR_FUSES, ratio, rest * rest, series[k]);
-    return (float)value_of(bits_of(rest * ratio) ^ bits_of(shifted) << 63);
+    const Vector short_pi = vector_broadcast(0x1.921fb544p1),
+                 pi_rest = vector_broadcast(0x1.0b4611a626331p-33),
+                 lead = vector_broadcast(0.5 * quarters);
+    Vector squares[IN_STEP], ratios[IN_STEP];
+    for (int v = 0; v < count; v++) {
+        const Vector inverse = vector_broadcast(M_1_PI), rounder = vector_broadcast(ROUNDER);
+        const Vector shifted = quarters ? vector_multiply_add(x[v], inverse, lead) + rounder
+                                        : vector_multiply_add(x[v], inverse, rounder);
+        const Vector halves = shifted - ROUNDER - lead;
+        const Vector rest =
+            vector_multiply_add(-halves, pi_rest, vector_multiply_add(-halves, short_pi, x[v]));
+        squares[v] = rest * rest;
+        x[v] = (Vector)((VectorBits)rest ^ (VectorBits)shifted << 63);
+    }
+    evaluate_polynomial(count, ratios, squares, series, COUNT_OF(series), 1);
+    for (int v = 0; v < count; v++)
+        x[v] *= ratios[v];
 }
 
-void sines_of_floats(float *results, const float *x, int64_t count, int quarters) {
+SPECIALISED void take_sines(float *results, const float *x, int64_t count, int quarters) {
+    enum { WIDTH = VECTOR_REGISTERS / 4, STEP = WIDTH * VECTOR_LANES };
     const float large = 0x1p20F; /* below this, a multiple of short_pi is exact */
     int has_large = 0;
     for (int64_t i = 0; i < count; i++)
         has_large |= fabsf(x[i]) >= large;
-    if (has_large) {
-        for (int64_t i = 0; i < count; i++)
-            results[i] = fabsf(x[i]) >= large ? (quarters ? cosf : sinf)(x[i])
-                                              : sine_of_float(x[i], quarters);
-        return;
+    Vector angles[WIDTH];
+    int64_t i = 0;
+    for (; !has_large && i + STEP <= count; i += STEP) {
+        for (int64_t v = 0; v < WIDTH; v++)
+            angles[v] = vector_read(TN_FLOAT32, x, i + v * VECTOR_LANES, VECTOR_LANES);
+        sines_in_step(WIDTH, angles, quarters);
+        for (int64_t v = 0; v < WIDTH; v++)
+            vector_write(TN_FLOAT32, results, i + v * VECTOR_LANES, VECTOR_LANES, angles[v]);
     }
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        results[i] = sine_of_float(x[i], quarters);
+    for (; i < count; i += VECTOR_LANES) {
+        *angles = vector_read(TN_FLOAT32, x, i, count - i);
+        sines_in_step(1, angles, quarters);
+        for (int64_t lane = 0; has_large && lane < min_i64(VECTOR_LANES, count - i); lane++)
+            if (fabsf(x[i + lane]) >= large)
+                (*angles)[lane] = (quarters ? cos : sin)((double)x[i + lane]);
+        vector_write(TN_FLOAT32, results, i, count - i, *angles);
+    }
+}
+
+void sines_of_floats(float *results, const float *x, int64_t count, int quarters) {
+    if (quarters)
+        take_sines(results, x, count, 1);
+    else
+        take_sines(results, x, count, 0);
 }
 #endif
 

@@ -13,6 +13,7 @@ typedef struct MathBatch {
     const Value *x, *y; /* `y` is for functions of two */
     int64_t count;
     bool is_native; /* no plan is followed, so the routine may take any accurate library */
+    bool streams;   /* only for whole_routine: see backends/cpu/streaming.h */
 } MathBatch;
 
 /* A math function on the CPU, as one of the libraries computes it. */
@@ -55,7 +56,8 @@ FORMULA Value call_routine(Evaluation *e, MathRoutine *routine, Value x) {
     return x;
 }
 
-/* For a formula that only returns this. Its loop then has no pass but the routine's. */
+/* For a formula that only returns this. The routine then gets whole runs as they lie, and
+ * prefetches and streams for itself. */
 FORMULA Value whole_routine(Evaluation *e, MathRoutine *routine) {
     e->is_whole = true;
     return call_routine(e, routine, e->x[0]);

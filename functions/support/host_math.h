@@ -97,6 +97,15 @@ SPECIALISED MathBatch run_interleaved(void function(int, Vector *), int width, M
     return batch;
 }
 
+/* The same function, on a vector at a time. */
+SPECIALISED void run_one_by_one(void function(int, Vector *), MathBatch batch) {
+    for (int64_t i = 0; i < batch.count; i += VECTOR_LANES) {
+        Vector x = vector_read(VALUE_DTYPE, batch.x, i, batch.count - i);
+        function(1, &x);
+        vector_write(VALUE_DTYPE, batch.results, i, batch.count - i, x);
+    }
+}
+
 /* A bit for each lane whose result SLEEF may have got wrong: the double exp and pow of SLEEF 3.5
  * overflow from 0.999998 of the largest double on. */
 SPECIALISED unsigned doubtful_overflows(Vector y) {

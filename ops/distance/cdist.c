@@ -96,7 +96,7 @@ static tn_status extend_points(Call *call, tn_tensor **extended, const tn_tensor
 }
 
 /* _euclidean_dist, in ATen's native/Distance.cpp */
-static tn_status measure_by_matmul(Call *call, View *distances, const CdistArgs *args) {
+static tn_status measure_by_matmul(Call *call, View distances, const CdistArgs *args) {
     tn_tensor **firsts = call_slot(call), **seconds = call_slot(call), **found = call_slot(call),
               **zero = call_slot(call);
     TRY(extend_points(call, firsts, args->x1, true));
@@ -106,9 +106,7 @@ static tn_status measure_by_matmul(Call *call, View *distances, const CdistArgs 
     TRY(tn_matmul(call->context, found, *firsts, AS_TENSOR(transposed)));
     TRY(tn_number_float(zero, 0));
     TRY(tn_clamp(call->context, found, *found, *zero, NULL));
-    TRY(tn_sqrt(call->context, found, *found));
-    *distances = (*found)->view;
-    return TN_OK;
+    return tn_sqrt(call->context, &(tn_tensor *){AS_TENSOR(distances)}, *found);
 }
 
 static bool wants_matmul(const CdistArgs *args) {
@@ -128,14 +126,12 @@ static tn_status define_cdist(Call *call, const void *arguments) {
                     (ResultSpec){&pairs, args->x1->view.dtype, row_major(pairs.rank), TAKES_ANY}));
     if (view_numel(&result) == 0 || view_numel(&args->x1->view) == 0)
         return launch_fill(call, &result, 0);
-    if (wants_matmul(args) && may_measure_by_matmul(call)) {
-        TRY(measure_by_matmul(call, &distances, args));
-    } else {
-        PointSets sets;
-        TRY(take_sets(call, &sets, args, &pairs));
-        TRY(measure_differences(call, &distances, &sets));
-        TRY(ensure_shape(call, &distances, &pairs));
-    }
+    if (wants_matmul(args) && may_measure_by_matmul(call))
+        return measure_by_matmul(call, result, args);
+    PointSets sets;
+    TRY(take_sets(call, &sets, args, &pairs));
+    TRY(measure_differences(call, &distances, &sets));
+    TRY(ensure_shape(call, &distances, &pairs));
     return launch_convert(call, &result, &distances);
 }
 

@@ -2,6 +2,8 @@
 
 #include "dispatch/iterator.h"
 #include "dispatch/promotion.h"
+#include "ops/distance/plan.h"
+#include "ops/pointwise/launch.h"
 #include "ops/reduce/problem.h"
 
 #include <math.h>
@@ -112,9 +114,19 @@ static tn_status reduce_part(const Call *call, View output, const Workspace *spa
                       (Formula){REDUCE_SUM, .divisor = 1, .root = 1});
 }
 
+/* A few coordinates would not fill a vector, so the second points then lie side by side. */
+static bool lies_by_coordinate(const Call *call, const PointSets *sets) {
+    enum { FEW_COORDINATES = 32 };
+    const int64_t coordinates = size_from_end(&sets->x2, 1);
+    return may_lay_out_differences(call) && coordinates < FEW_COORDINATES &&
+           coordinates < size_from_end(&sets->x2, 2);
+}
+
 static tn_status make_workspace(Call *call, Workspace *space, const Shape *shape,
                                 const PointSets *sets, bool for_slopes) {
-    const DimOrder order = row_major(DIFFERENCE_DIMS);
+    const DimOrder order = !for_slopes && lies_by_coordinate(call, sets)
+                               ? (DimOrder){{SECONDS, COORDINATES, FIRSTS, BATCHES}}
+                               : row_major(DIFFERENCE_DIMS);
     TRY(shape_check(shape));
     TRY(call_temporary(call, &space->differences, shape, order, sets->x1.dtype));
     if (sets->p == 0) return tn_number_float(space->one = call_slot(call), 1);
@@ -148,7 +160,10 @@ static tn_status reduce_in_parts(Call *call, View *result, const PointSets *sets
 }
 
 tn_status measure_differences(Call *call, View *distances, const PointSets *sets) {
-    return reduce_in_parts(call, distances, sets, COORDINATES);
+    PointSets laid_out = *sets;
+    if (lies_by_coordinate(call, sets))
+        TRY(ensure_dense(call, &laid_out.x2, (DimOrder){{1, 2, 0}}));
+    return reduce_in_parts(call, distances, &laid_out, COORDINATES);
 }
 
 tn_status sum_slopes(Call *call, View *sums, const PointSets *sets) {

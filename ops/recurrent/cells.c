@@ -16,42 +16,31 @@ static tn_status launch_cell(const Call *call, Function function, const View *ou
     return launch_pointwise(call, &problem, value_type(output->dtype), output, inputs, count);
 }
 
-/* The columns of `count` gates, from the gate `first` on. */
-static View gates_of(const CellStep *step, View sums, int first, int count) {
+/* Launches a function of some gates, each as its two parts, and then of a state. */
+static tn_status launch_gates(const Call *call, Function function, const View *output,
+                              const CellStep *step, int first_gate, const View *state) {
     const int64_t width = size_from_end(&step->output, 1);
-    view_narrow(&sums, 1, first * width, count * width);
-    return sums;
-}
-
-/* Adds the input's terms of the first `count` gates to the hidden state's, and points at each. */
-static tn_status sum_gates(const Call *call, View *gates, const CellStep *step, int count) {
-    const View sums = gates_of(step, step->from_hidden, 0, count),
-               terms = gates_of(step, step->from_input, 0, count);
-    for (int i = 0; i < count; i++)
-        gates[i] = gates_of(step, sums, i, 1);
-    return launch_function(call, FUNCTION_add, &sums, (const View *[]){&sums, &terms});
+    const int count = function_table[function].inputs - 1;
+    View parts[MAX_INPUTS];
+    const View *inputs[MAX_INPUTS];
+    for (int i = 0; i < count; i++) {
+        parts[i] = i % 2 ? step->from_input : step->from_hidden;
+        view_narrow(&parts[i], 1, (first_gate + i / 2) * width, width);
+        inputs[i] = &parts[i];
+    }
+    inputs[count] = state;
+    return launch_cell(call, function, output, inputs);
 }
 
 static tn_status step_lstm(const Call *call, const CellStep *step) {
-    enum { INPUT, FORGET, CELL, OUTPUT, GATES };
+    enum { OUTPUT_GATE = 3 };
     const View *state = &step->cell_state;
-    View gates[GATES];
-    TRY(sum_gates(call, gates, step, GATES));
-    TRY(launch_cell(call, FUNCTION_lstm_state, state,
-                    (const View *[]){&gates[INPUT], &gates[FORGET], &gates[CELL], state}));
-    return launch_cell(call, FUNCTION_lstm_output, &step->output,
-                       (const View *[]){&gates[OUTPUT], state});
+    TRY(launch_gates(call, FUNCTION_lstm_state, state, step, 0, state));
+    return launch_gates(call, FUNCTION_lstm_output, &step->output, step, OUTPUT_GATE, state);
 }
 
 static tn_status step_gru(const Call *call, const CellStep *step) {
-    enum { RESET, UPDATE, NEW };
-    const View from_input = gates_of(step, step->from_input, NEW, 1),
-               from_hidden = gates_of(step, step->from_hidden, NEW, 1);
-    View gates[NEW];
-    TRY(sum_gates(call, gates, step, NEW));
-    return launch_cell(
-        call, FUNCTION_gru_cell, &step->output,
-        (const View *[]){&gates[RESET], &gates[UPDATE], &from_input, &from_hidden, &step->hidden});
+    return launch_gates(call, FUNCTION_gru_cell, &step->output, step, 0, &step->hidden);
 }
 
 static tn_status step_tanh(const Call *call, const CellStep *step) {

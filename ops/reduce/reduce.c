@@ -102,7 +102,7 @@ static void read_bools_as_words(Reduction *problem) {
     for (int dim = 1; dim < reduced->rank; dim++)
         offsets |= input->strides[dim];
     for (int dim = 0; dim < problem->kept.rank; dim++)
-        offsets |= start->strides[dim];
+        if (problem->kept.sizes[dim] > 1) offsets |= start->strides[dim];
     if (offsets % word != 0) return;
     problem->formula.term = reduce_op == REDUCE_MAX ? TERM_NONZERO : TERM_ALL_BYTES;
     input->dtype = start->dtype = TN_INT64;

@@ -49,7 +49,7 @@ SPECIALISED Evaluation start_evaluation(LoopForm form, const FunctionRuns *runs,
 #pragma GCC unroll 8
     for (int k = 0; k < form.inputs; k++)
         e.x[k] = runs->inputs[k][i];
-    const int scalars = form.is_native ? MAX_SCALARS : 0;
+    const int scalars = form.is_native ? (int)min_i64(MAX_SCALARS, MAX_ARGUMENTS - form.inputs) : 0;
 #pragma GCC unroll 8
     for (int k = 0; k < scalars; k++)
         e.x[form.inputs + k] = runs->scalars[k];
@@ -89,7 +89,7 @@ SPECIALISED void answer(FunctionFormula *formula, LoopForm form, MathLibrary lib
         note_arguments(formula, form, &runs, i, answers, second, call, line + i);
     Value *values = answers->of[call];
     dry_run(formula, form, call)
-        .routine(library, (MathBatch){values, values, second, count, form.is_native});
+        .routine(library, (MathBatch){values, values, second, count, form.is_native, false});
 }
 
 SPECIALISED Value result_at(FunctionFormula *formula, LoopForm form, const FunctionRuns *runs,
@@ -173,8 +173,12 @@ SPECIALISED void apply_natively(FunctionFormula *formula, PlannedLoop *planned, 
     const bool is_common_build = VECTOR_FUSES && sizeof(Value) == sizeof(float);
     if (flags & REPLAY_ONLY || (flags & INTEGERS_ONLY && !is_value_type(TN_INT64))) return;
     const LoopForm form = {inputs, .is_native = true, .fused = true};
-    if (flags & ONLY_MATH || dry_run(formula, form, 0).is_whole)
-        VARIANT(map_routine_natively)(dry_run(formula, form, 0).routine, runs);
+    const Evaluation dry = dry_run(formula, form, 0);
+    if (dry.is_whole)
+        dry.routine(MATH_SLEEF, (MathBatch){runs->output, runs->inputs[0], NULL, runs->count, true,
+                                            runs->streams});
+    else if (flags & ONLY_MATH)
+        VARIANT(map_routine_natively)(dry.routine, runs);
     else if (flags & RARE && !is_common_build && has_planned_loop(flags))
         borrow_planned_loop(planned, inputs, scalars, *runs);
     else

@@ -1,11 +1,13 @@
 // The gradients of a row norm's weight and bias. One kernel sums each entry over chunks of the
 // samples, and a second adds up the chunks, with no atomics.
+#include "backends/cuda/common/access.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "ops/rowwise/formulas.h"
 
 namespace {
 
-constexpr int64_t FEWEST_SAMPLES_PER_CHUNK = 32, MOST_CHUNKS = 1024, ELEMENTS_PER_THREAD = 16;
+constexpr int64_t FEWEST_SAMPLES_PER_CHUNK = 128, MOST_CHUNKS = 1024, ELEMENTS_PER_THREAD = 16;
+constexpr int COLUMN_WARPS = 8;
 
 struct AffineJob {
     Rowwise rows;
@@ -14,35 +16,52 @@ struct AffineJob {
     Value *for_weight, *for_bias; // [chunks, entries]
 };
 
-template <tn_dtype DTYPE>
-__device__ __forceinline__ void add_term(Value &for_weight, Value &for_bias, const Rowwise &rows,
-                                         int64_t position, Value mean, Value rstd) {
-    const tn_dtype dtype = DTYPE == TN_NO_DTYPE ? rows.dtype : DTYPE;
-    const Value x = load_value(rows.input + position * dtype_size(dtype), dtype),
-                dy = load_value(rows.gradient + position * dtype_size(dtype), dtype);
-    for_weight = fma((x - mean) * rstd, dy, for_weight);
-    for_bias += dy;
-}
+// A thread's sums, for each lane of its packs.
+template <typename Access>
+struct LaneSums {
+    Values<Access::LANES> for_weight = {}, for_bias = {};
 
-// Where each plane is one element, a thread goes down a chunk's column.
-template <tn_dtype DTYPE, tn_dtype STATISTIC_DTYPE>
-__global__ void sum_columns(const __grid_constant__ AffineJob job) {
-    Rowwise rows = job.rows;
-    if (STATISTIC_DTYPE != TN_NO_DTYPE) rows.statistic_dtype = STATISTIC_DTYPE;
-    const int64_t place = thread_in_grid(), chunk = job.entries.quotient(place),
-                  entry = place - chunk * job.entries.divisor, group = job.planes.quotient(entry);
-    if (chunk >= job.chunks) return;
-    const int64_t first = chunk * job.samples_per_chunk,
-                  end = min_i64(first + job.samples_per_chunk, job.samples);
-    Value for_weight = 0, for_bias = 0;
-#pragma unroll 8
-    for (int64_t sample = first; sample < end; sample++) {
-        const int64_t row = sample * rows.groups + group;
-        add_term<DTYPE>(for_weight, for_bias, rows, sample * job.entries.divisor + entry,
-                        load_centre(&rows, row), load_statistic(&rows, rows.rstd, row));
+    __device__ void add(const Rowwise &rows, int64_t position, Value mean, Value rstd) {
+        const int64_t offset = position * dtype_size(Access::dtype(rows.dtype));
+        const auto x = Access::unpack(Access::fetch(rows.input + offset, rows.dtype)),
+                   dy = Access::unpack(Access::fetch(rows.gradient + offset, rows.dtype));
+        for (int i = 0; i < Access::LANES; i++) {
+            for_weight.lane[i] = fma((x.lane[i] - mean) * rstd, dy.lane[i], for_weight.lane[i]);
+            for_bias.lane[i] += dy.lane[i];
+        }
     }
-    job.for_weight[place] = for_weight;
-    job.for_bias[place] = for_bias;
+};
+
+// Where each plane is one element, a block takes a warp's width of packs, and its warps take turns
+// at a chunk's samples.
+template <typename Access>
+__global__ void sum_columns(const __grid_constant__ AffineJob job) {
+    constexpr int LANES = Access::LANES, WIDTH = WARP_THREADS * LANES;
+    const Rowwise &rows = job.rows;
+    const int64_t entries = job.entries.divisor, left = int64_t(blockIdx.x) * WIDTH,
+                  entry = left + threadIdx.x * LANES, group = job.planes.quotient(entry),
+                  first = blockIdx.y * job.samples_per_chunk,
+                  end = entry < entries ? min_i64(first + job.samples_per_chunk, job.samples) : 0;
+    LaneSums<Access> sums;
+#pragma unroll 4
+    for (int64_t sample = first + threadIdx.y; sample < end; sample += COLUMN_WARPS) {
+        const int64_t row = sample * rows.groups + group;
+        sums.add(rows, sample * entries + entry, load_centre(&rows, row),
+                 load_statistic(&rows, rows.rstd, row));
+    }
+    __shared__ Values<LANES> of_warps[2][COLUMN_WARPS][WARP_THREADS];
+    of_warps[0][threadIdx.y][threadIdx.x] = sums.for_weight;
+    of_warps[1][threadIdx.y][threadIdx.x] = sums.for_bias;
+    __syncthreads();
+    const int column = threadIdx.y * WARP_THREADS + threadIdx.x;
+    if (column >= WIDTH || left + column >= entries) return;
+    for (int which = 0; which < 2; which++) {
+        Value terms[COLUMN_WARPS];
+        for (int warp = 0; warp < COLUMN_WARPS; warp++)
+            terms[warp] = of_warps[which][warp][column / LANES].lane[column % LANES];
+        (which ? job.for_bias : job.for_weight)[blockIdx.y * entries + left + column] =
+            tree_of<REDUCE_SUM, COLUMN_WARPS>(terms);
+    }
 }
 
 __device__ int64_t group_in_grid() {
@@ -50,18 +69,21 @@ __device__ int64_t group_in_grid() {
 }
 
 // Otherwise a thread group takes a plane, and each sample is a chunk.
-template <tn_dtype DTYPE>
+template <typename Access>
 __global__ void sum_planes(const __grid_constant__ AffineJob job) {
     const Rowwise &rows = job.rows;
     const int64_t count = job.chunks * job.entries.divisor,
                   place = min_i64(group_in_grid(), count - 1), row = job.planes.quotient(place);
     const Value mean = load_centre(&rows, row), rstd = load_statistic(&rows, rows.rstd, row);
-    Value for_weight = 0, for_bias = 0;
-#pragma unroll 8
-    for (int64_t i = threadIdx.x; i < rows.plane; i += blockDim.x)
-        add_term<DTYPE>(for_weight, for_bias, rows, place * rows.plane + i, mean, rstd);
-    for_weight = reduce_group<REDUCE_SUM, 0>(for_weight);
-    for_bias = reduce_group<REDUCE_SUM, 1>(for_bias);
+    constexpr int LANES = Access::LANES;
+    LaneSums<Access> sums;
+#pragma unroll 4
+    for (int64_t i = threadIdx.x * LANES; i < rows.plane; i += blockDim.x * LANES)
+        sums.add(rows, place * rows.plane + i, mean, rstd);
+    const Value for_weight =
+                    reduce_group<REDUCE_SUM, 0>(tree_of<REDUCE_SUM, LANES>(sums.for_weight.lane)),
+                for_bias =
+                    reduce_group<REDUCE_SUM, 1>(tree_of<REDUCE_SUM, LANES>(sums.for_bias.lane));
     if (threadIdx.x > 0 || group_in_grid() >= count) return;
     job.for_weight[place] = for_weight;
     job.for_bias[place] = for_bias;
@@ -88,16 +110,14 @@ tn_status launch_sums(const Launch *launch, void (*kernel)(AffineJob), int64_t s
     return launch_groups(launch, kernel, ceil_div(sums, block.y), 1, block, job);
 }
 
-template <tn_dtype DTYPE>
+template <typename Access>
 tn_status sum_chunks(const Launch *launch, const AffineJob &job) {
-    const int64_t partials = job.chunks * job.entries.divisor;
+    const int64_t entries = job.entries.divisor;
     if (job.rows.plane > 1)
-        return launch_sums(launch, sum_planes<DTYPE>, partials, job.rows.plane, job);
-    return launch_threads(launch,
-                          job.rows.statistic_dtype == VALUE_DTYPE
-                              ? sum_columns<DTYPE, VALUE_DTYPE>
-                              : sum_columns<TN_NO_DTYPE, TN_NO_DTYPE>,
-                          partials, job);
+        return launch_sums(launch, sum_planes<Access>, job.chunks * entries, job.rows.plane, job);
+    return launch_kernel(launch, sum_columns<Access>,
+                         ceil_div(entries, WARP_THREADS * Access::LANES), job.chunks,
+                         dim3(WARP_THREADS, COLUMN_WARPS), job);
 }
 
 } // namespace
@@ -116,8 +136,8 @@ tn_status VARIANT(cuda_affine_gradients)(Launch *launch, const void *problem) {
     TRY(launch->scratch(launch, &memory, 2 * partials * int64_t(sizeof(Value))));
     job.for_weight = static_cast<Value *>(memory);
     job.for_bias = job.for_weight + partials;
-    TRY(rows.dtype == VALUE_DTYPE   ? sum_chunks<VALUE_DTYPE>(launch, job)
-        : rows.dtype == TN_BFLOAT16 ? sum_chunks<TN_BFLOAT16>(launch, job)
-                                    : sum_chunks<TN_NO_DTYPE>(launch, job));
+    const int64_t stretch = (rows.plane > 1 ? rows.plane : rows.length) * dtype_size(rows.dtype);
+    TRY(with_access(rows.dtype, common_word(rows.input, rows.gradient, stretch) == PACK_BYTES,
+                    [&](auto access) { return sum_chunks<decltype(access)>(launch, job); }));
     return launch_sums(launch, merge_chunks, affine_count(&rows), job.chunks, job);
 }

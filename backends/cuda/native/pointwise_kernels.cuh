@@ -10,9 +10,12 @@
 
 namespace {
 
-// Where a pack is little data or much work, more of them keep memory busy.
+// Where a pack is little data or much work, more of them keep memory busy. Many inputs do that
+// by themselves.
 template <int INPUTS, typename In>
-constexpr int PACKS_PER_THREAD = In::LANES == 1 || (INPUTS == 1 && In::LANES == 8) ? 4 : 2;
+constexpr int PACKS_PER_THREAD = In::LANES == 1 || (INPUTS == 1 && In::LANES == 8) ? 4
+                                 : INPUTS > 4                                      ? 1
+                                                                                   : 2;
 
 // A launch takes longer for every byte of its job.
 constexpr int MOST_PACKED_DIMS = 4;

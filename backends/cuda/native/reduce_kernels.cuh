@@ -173,11 +173,22 @@ __device__ Partial reduce_edges(const ReduceJob &job, int64_t base, int64_t head
     return total;
 }
 
+// The kernel before this one may be another reduction's last, which leaves memory idle.
+template <int LANES>
+__device__ void prefetch_first_packs(const ReduceJob &job) {
+    int64_t element = (blockIdx.y * blockDim.x + threadIdx.x) * LANES;
+    for (int p = 0; p < LOADS_IN_FLIGHT && element < job.length; p++) {
+        prefetch(job.input + element * job.reduced.strides[0][0]);
+        element += gridDim.y * blockDim.x * LANES;
+    }
+}
+
 // Each row of the block takes an output, and shares it with the blocks above and below.
 template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, RESIDENT_BLOCKS)
     reduce_along(const __grid_constant__ ReduceJob job) {
     constexpr int LANES = Access::LANES;
+    if (job.outputs == 1 && job.reduced.rank == 1) prefetch_first_packs<LANES>(job);
     wait_for_turn();
     const int64_t output = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     Partial total = reduce_identity(REDUCE_OP);

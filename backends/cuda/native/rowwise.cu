@@ -4,7 +4,7 @@
 
 namespace {
 
-constexpr int PACKS_PER_THREAD = 4, WIDEST_BLOCK = 512;
+constexpr int PACKS_PER_THREAD = 4, WIDEST_BLOCK = 512, LONG_ROW_THREADS = 1024;
 
 __device__ unsigned thread_in_group() {
     return blockIdx.y * blockDim.x + threadIdx.x;
@@ -40,8 +40,9 @@ struct StreamedRow {
                                 dy = HAS_GRADIENT ? load(job.rows.gradient, i) : x;
             const Values<LANES> weight =
                 WITH_AFFINE ? load_affine<Access>(job, job.rows.weight, first + i, 1) : x;
-            const Values<LANES> bias =
-                WITH_AFFINE ? load_affine<Access>(job, job.rows.bias, first + i, 0) : x;
+            const Values<LANES> bias = WITH_AFFINE && !HAS_GRADIENT
+                                           ? load_affine<Access>(job, job.rows.bias, first + i, 0)
+                                           : x;
             Element elements[LANES];
             for (int lane = 0; lane < LANES; lane++)
                 elements[lane] = {x.lane[lane], dy.lane[lane], weight.lane[lane], bias.lane[lane]};
@@ -119,11 +120,19 @@ __device__ void norm_backward(const StreamedRow<FUNCTION, Access> &row, const Ro
     const int64_t index = min_i64(row.index, rows.rows - 1);
     const Value mean = load_centre(&rows, index), rstd = load_statistic(&rows, rows.rstd, index),
                 share = 1 / Value(rows.length);
-    const Partial sums = {
-        rows.function == ROW_RMS_NORM_BACKWARD ? 0 : row.template sum<0, true>([](Element e) {
-            return e.dy * e.weight;
-        }),
-        row.template sum<1, true>([&](Element e) { return e.dy * e.weight * (e.x - mean); }), 0};
+    Partial sums = {};
+    row.template for_each_pack<true>([&](int64_t, const Element(&elements)[Access::LANES]) {
+        Value terms[Access::LANES], products[Access::LANES];
+        for (int lane = 0; lane < Access::LANES; lane++) {
+            terms[lane] = elements[lane].dy * elements[lane].weight;
+            products[lane] = terms[lane] * (elements[lane].x - mean);
+        }
+        sums.value += tree_of<REDUCE_SUM, Access::LANES>(terms);
+        sums.second += tree_of<REDUCE_SUM, Access::LANES>(products);
+    });
+    sums.value =
+        rows.function == ROW_RMS_NORM_BACKWARD ? 0 : reduce_group<REDUCE_SUM, 0>(sums.value);
+    sums.second = reduce_group<REDUCE_SUM, 1>(sums.second);
     row.template map<true>([&](Element e) {
         return layer_norm_gradient(e.x, e.dy * e.weight, mean, rstd, sums, share);
     });
@@ -200,9 +209,12 @@ tn_status VARIANT(cuda_rowwise)(Launch *launch, const void *problem) {
         using Access = decltype(access);
         const auto kernel = choose_kernel<Access>(rows.function);
         const int64_t wanted = ceil_div(rows.length, Access::LANES * PACKS_PER_THREAD);
+        // A long row takes a cluster, so that the rows in progress stay in the cache between
+        // passes.
+        const bool is_long = is_backward(rows.function) && wanted > LONG_ROW_THREADS;
         const bool are_few = rows.rows < launch->hardware->processors;
         const dim3 block = block_for_group(min_i64(wanted, are_few ? WIDEST_BLOCK : BLOCK_THREADS));
-        const int blocks = are_few && wanted > block.x
+        const int blocks = (are_few || is_long) && wanted > block.x
                                ? power_of_two_within(wanted / block.x, largest_cluster())
                                : 1;
         launch->kernel = Access::LANES > 1 ? "rowwise_packed" : "rowwise";
