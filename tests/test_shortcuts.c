@@ -105,6 +105,19 @@ START_TEST(pooling_gradients_heed_the_edges) {
 }
 END_TEST
 
+START_TEST(a_plan_adds_an_averages_shares_in_order) {
+    const tn_tensor *x = random_tensor(TN_INTS(1, 2, 6, 7), TN_FLOAT64, DENSE, -1, 1);
+    tn_tensor **gradients[2];
+    OK(tn_context_set(context, "profile", "portable"));
+    for (int turn = 0; turn < 2; turn++) {
+        const tn_tensor *laid = laid_out(x, turn ? CHANNELS_LAST : DENSE);
+        OK(tn_avg_pool2d_backward(context, gradients[turn] = slot(), laid, laid, TN_INTS(3),
+                                  TN_INTS(1), TN_INTS(1), false, true, 0));
+    }
+    check_close(gradients, 0);
+}
+END_TEST
+
 START_TEST(losses_are_summed_as_their_terms_are_made) {
     const int64_t classes = _i < FLOAT_DTYPES ? 2104 : 37;
     const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
@@ -195,6 +208,7 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_line_adds_its_terms_in_the_sources_order, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, rows_that_fill_packs_are_added_to_a_copy, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, pooling_gradients_heed_the_edges, 0, 2 * FLOAT_DTYPES);
+    tcase_add_test(tests, a_plan_adds_an_averages_shares_in_order);
     tcase_add_loop_test(tests, losses_are_summed_as_their_terms_are_made, 0, 2 * FLOAT_DTYPES);
     tcase_add_loop_test(tests, streaks_of_indices_may_wrap_round, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, groups_of_rows_need_not_fill_their_tiles, 0, FLOAT_DTYPES);

@@ -1,5 +1,6 @@
 /* The native gradients of pooling. A task owns a few channels of one sample, and spreads each
- * output's gradient over its window. */
+ * output's gradient over its window. So an input's terms are added in the formulas' order, which
+ * plans rely on. Only a call with no plan takes the other order of planes.h. */
 #include "backends/cpu/pool/planes.h"
 
 enum { MOST_CHANNELS = 32 }; /* of a task, with channels last */
@@ -8,6 +9,7 @@ typedef struct Spreading {
     const Pool *pool;
     int64_t channels, blocks; /* of a task, and the tasks of a sample */
     Value *sums;              /* for each worker */
+    bool goes_by_rows;
 } Spreading;
 
 /* The sums of one task's inputs, with the channel varying fastest. */
@@ -109,11 +111,6 @@ static void fold_channel(const Pool *pool, Value *sums, Voxel at) {
 }
 
 static void spread_outputs(const Pool *shared, Block block, Voxel at) {
-    if (block.channels == 1 && spreads_by_rows(shared)) {
-        (shared->function == POOL_MAX ? spread_maxima_by_rows
-                                      : spread_averages_by_rows)(shared, block.sums, at);
-        return;
-    }
     const Pool pool = *shared; /* a copy, which the stores cannot alias */
     for (at.z = 0; at.z < pool.output.depth; at.z++)
         for (at.y = 0; at.y < pool.output.height; at.y++) {
@@ -197,8 +194,12 @@ static void spread_block(const void *job, int64_t task, int worker) {
     memset(block.sums, 0, (size_t)(volume * block.channels) * sizeof(Value));
     if (pool->function == POOL_FOLD)
         fold_channel(pool, block.sums, first);
-    else
+    else if (block.channels > 1 || !spreading->goes_by_rows)
         spread_outputs(pool, block, first);
+    else if (pool->function == POOL_MAX)
+        spread_maxima_by_rows(pool, block.sums, first);
+    else
+        spread_averages_by_rows(pool, block.sums, first);
     write_block(pool, block, first);
 }
 
@@ -211,6 +212,7 @@ tn_status cpu_pool_backward(Launch *launch, const void *problem) {
     void *sums;
     TRY(launch->scratch(launch, &sums,
                         threads * spatial_size(&pool->input) * channels * (int64_t)sizeof(Value)));
-    parallel_for(threads, tasks, spread_block, &(Spreading){pool, channels, blocks, sums});
+    const Spreading job = {pool, channels, blocks, sums, !launch->plan && spreads_by_rows(pool)};
+    parallel_for(threads, tasks, spread_block, &job);
     return TN_OK;
 }
