@@ -35,10 +35,15 @@ static void add_column_stages(Order *order) {
     add_stage(order, MERGE_PAIRS, rows, 1);
 }
 
+typedef struct ColumnKernel {
+    int in_registers, most_shared; /* the values that a thread keeps at a time */
+    int lead_multiple;             /* the first round starts short by a multiple of this */
+} ColumnKernel;
+
 /* All blocks are resident at once. A thread keeps some values in registers, round after round, and
  * as few as will do in shared memory. */
-static Order column_order(const BatchNorm *norm, const tn_device_info *gpu, int in_registers,
-                          int most_shared) {
+static Order column_order(const BatchNorm *norm, const tn_device_info *gpu, ColumnKernel kernel) {
+    const int in_registers = kernel.in_registers, most_shared = kernel.most_shared;
     const int64_t resident_blocks = BLOCKS_PER_SM * (int64_t)gpu->processors;
     const int64_t count = norm->outer * norm->inner;
     const int across = norm->channels < 4 ? 4 : 16, down = BLOCK / across;
@@ -53,7 +58,7 @@ static Order column_order(const BatchNorm *norm, const tn_device_info *gpu, int 
         const int64_t turns = ceil_div(count - most_shared * threads, in_registers * threads);
         const int64_t spare = threads * (in_registers * turns + most_shared) - count;
         *row_groups = (RowGroups){(int)resident_blocks, in_registers, turns, most_shared,
-                                  (int)round_down(spare, WARP)};
+                                  (int)round_down(spare, kernel.lead_multiple)};
         return order;
     }
     const int64_t channel_blocks =
@@ -79,7 +84,8 @@ void plan_cudnn_batch_norm(BatchNormPlan *plan, const BatchNorm *norm, const tn_
         plan->variant = last && plane > 1 ? BN_CUDNN_COLUMNS : BN_CUDNN_LARGE;
     } else if (last && norm->dtype != TN_FLOAT64) {
         plan->variant = BN_CUDNN_COLUMNS;
-        plan->sums.order = column_order(norm, gpu, norm->dtype == TN_FLOAT16 ? 5 : 2, 7);
+        plan->sums.order =
+            column_order(norm, gpu, (ColumnKernel){norm->dtype == TN_FLOAT16 ? 5 : 2, 7, WARP});
     } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
                norm->dtype != TN_FLOAT64) {
         plan->variant = BN_CUDNN;
@@ -100,7 +106,7 @@ void plan_cudnn_batch_norm_backward(BatchNormBackwardPlan *plan, const BatchNorm
     const bool in_pairs = norm->dtype == TN_FLOAT16 && plane % 2 == 0;
     if (norm->resembles_channels_last && norm->dtype != TN_FLOAT64) {
         plan->variant = BN_BACKWARD_CUDNN_COLUMNS;
-        plan->sums.order = column_order(norm, gpu, 3, 3);
+        plan->sums.order = column_order(norm, gpu, (ColumnKernel){3, 3, 1});
     } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
                norm->dtype != TN_FLOAT64) {
         plan->variant = BN_BACKWARD_CUDNN;

@@ -47,6 +47,11 @@ def batch_norm_with_statistics(input, training, momentum, eps, **named):
     return torch._batch_norm_impl_index(input, *vectors, training, momentum, eps, may_use_cudnn)[:3]
 
 
+def masked(results, output_mask):
+    """Some kernels give a gradient that was not asked for."""
+    return tuple(x if wanted else None for x, wanted in zip(results, output_mask, strict=True))
+
+
 def batch_norm_backward(grad_out, input, weight, train, eps, output_mask, **named):
     """Goes where the forward op went, as autograd does."""
     running = named["running_mean"], named["running_var"]
@@ -57,21 +62,20 @@ def batch_norm_backward(grad_out, input, weight, train, eps, output_mask, **name
         != torch._C._BatchNormBackend.Cudnn
     ):
         arguments = grad_out, input, weight, *running, *saved, train, eps, output_mask
-        return torch.ops.aten.native_batch_norm_backward(*arguments)
+        return masked(torch.ops.aten.native_batch_norm_backward(*arguments), output_mask)
     layout = torch._prims_common.suggest_memory_format(input)
     dense = (x.contiguous(memory_format=layout) for x in (input, grad_out))
     reserve = input.new_empty(0, dtype=torch.uint8)
     results = torch.ops.aten.cudnn_batch_norm_backward(
         *dense, weight, *running, *saved, eps, reserve
     )
-    return tuple(x if wanted else None for x, wanted in zip(results, output_mask, strict=True))
+    return masked(results, output_mask)
 
 
 def convolution_backward(**named):
     rest = {"bias_sizes": None, "dilation": [1], "transposed": False, "output_padding": [0]}
     results = torch.ops.aten.convolution_backward(**rest | named)
-    wanted = named["output_mask"]
-    return tuple(x if is_wanted else None for x, is_wanted in zip(results, wanted, strict=True))
+    return masked(results, named["output_mask"])
 
 
 DIFFERENTIATED = ["nll_loss", "mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy"]

@@ -86,11 +86,13 @@ __global__ void merge_slots(const __grid_constant__ TreeReduceJob job) {
             area_of(job, output, l + 1)[i] = merged(planned, level, area_of(job, output, l), i);
         __syncthreads();
     }
-    if (threadIdx.x != 0) return;
-    const Slot total = *area_of(job, output, job.levels.count);
-    const Value parts[MAX_PARTS] = {total.first, total.second, total.count};
-    for (int part = 0; part < planned.reducer.parts; part++)
-        reinterpret_cast<Value *>(planned.results[part])[job.first_output + output] = parts[part];
+    const int64_t first = (job.first_output + output) * planned.survivors;
+    for (int64_t i = threadIdx.x; i < planned.survivors; i += blockDim.x) {
+        const Slot survivor = area_of(job, output, job.levels.count)[i];
+        const Value parts[MAX_PARTS] = {survivor.first, survivor.second, survivor.count};
+        for (int part = 0; part < planned.reducer.parts; part++)
+            reinterpret_cast<Value *>(planned.results[part])[first + i] = parts[part];
+    }
 }
 
 } // namespace
