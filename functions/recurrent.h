@@ -1,26 +1,26 @@
-/* The cells of recurrent layers, from their gates' sums. A GPU runs cuDNN's closed kernels for
- * them, and a CPU oneDNN's, so no rule claims PyTorch's bits. */
+/* The cells of recurrent layers, from their gates' sums. A CPU runs oneDNN's closed kernels for
+ * them, which are not modelled. cuDNN's formulas for float32 were fitted to an H100's results. */
 #pragma once
 
+#include "backends/replay/special_activations.h"
 #include "functions/exp.h"
 #include "functions/tanh.h"
+#include "ops/recurrent/cell_style.h"
 
-/* cuDNN's tanh errs by up to 7e-6, as if it were interpolated along straight segments. This is the
- * error of such segments, 1/128 long, where t = tanh(x). It has that size, but not those bits. */
-FORMULA Value segment_error(Value x, Value t) {
-    const Value position = within_limit(x, 16) * 128, offset = position - rint(position);
-    return t * (1 - t * t) * offset * offset / (128 * 128);
+/* Each cell's last argument is a CellStyle. */
+FORMULA bool is_cudnns(const Evaluation *e, Value style) {
+    return !e->is_native && style != CELL_PLAIN;
 }
 
-/* Each cell's last argument, `is_coarse`, asks for that error. */
-FORMULA Value squash(Evaluation *e, Value x, Value is_coarse) {
+FORMULA Value squash(Evaluation *e, Value x, Value style) {
     const Value t = math_tanh(e, x);
-    return is_coarse != 0 ? t + segment_error(x, t) : t;
+    return is_cudnns(e, style) && style == CELL_CUDNN_PERSISTENT ? (Value)special_tanh((float)x)
+                                                                 : t;
 }
 
-FORMULA Value gate(Evaluation *e, Value x, Value is_coarse) {
+FORMULA Value gate(Evaluation *e, Value x, Value style) {
     const Value s = 1 / (1 + math_exp(e, -x));
-    return is_coarse != 0 ? s + segment_error(x / 2, 2 * s - 1) / 2 : s;
+    return is_cudnns(e, style) ? (Value)special_sigmoid((float)x) : s;
 }
 
 /* A gate's sum comes as two arguments: the hidden state's part and the input's. */
@@ -31,7 +31,8 @@ FORMULA Value sum_at(const Evaluation *e, int first) {
 /* From the input, forget and cell gates, and the last cell state. */
 FORMULA Value lstm_state_formula(Evaluation *e) {
     const Value admitted = gate(e, sum_at(e, 0), e->x[7]), kept = gate(e, sum_at(e, 2), e->x[7]);
-    return kept * e->x[6] + admitted * squash(e, sum_at(e, 4), e->x[7]);
+    return multiply_add(is_cudnns(e, e->x[7]), admitted, squash(e, sum_at(e, 4), e->x[7]),
+                        kept * e->x[6]);
 }
 
 /* From the output gate, and the new cell state. */
@@ -43,8 +44,10 @@ FORMULA Value lstm_output_formula(Evaluation *e) {
 /* From the reset, update and new gates, and the last state. */
 FORMULA Value gru_cell_formula(Evaluation *e) {
     const Value reset = gate(e, sum_at(e, 0), e->x[7]), kept = gate(e, sum_at(e, 2), e->x[7]);
-    const Value candidate = squash(e, e->x[5] + e->x[4] * reset, e->x[7]);
-    return (e->x[6] - candidate) * kept + candidate;
+    const bool as_cudnn = is_cudnns(e, e->x[7]);
+    const Value candidate = squash(e, multiply_add(as_cudnn, e->x[4], reset, e->x[5]), e->x[7]);
+    return as_cudnn ? multiply_add(true, kept, e->x[6], (1 - kept) * candidate)
+                    : (e->x[6] - candidate) * kept + candidate;
 }
 
 FORMULA Value tanh_cell_formula(Evaluation *e) {
@@ -56,6 +59,8 @@ FORMULA Value relu_cell_formula(Evaluation *e) {
 }
 
 #if BUILDING(DEFINITIONS)
+#include "ops/pointwise/function_planners.h"
+
 static Real exact_gate(const Real *parts) {
     return logistic(add(parts[0], parts[1]));
 }
@@ -83,9 +88,24 @@ static Real exact_relu_cell(const Real *x) {
     return mpfr_nan_p(sum) || mpfr_sgn(sum) > 0 ? sum : real(0);
 }
 
-const FunctionTraits lstm_state_traits = {.exact = exact_lstm_state},
-                     lstm_output_traits = {.exact = exact_lstm_output},
-                     gru_cell_traits = {.exact = exact_gru_cell},
+/* cuDNN chooses the matmuls around a cell itself, so a layer's bits are at best assumed. */
+static const FidelityRule *plan_gated_cell(PointwisePlan *plan, const EmulationTarget *target,
+                                           const Pointwise *problem) {
+    (void)plan, (void)target;
+    const bool is_modelled =
+        problem->scalars[0].real != CELL_PLAIN && result_dtype(problem) == TN_FLOAT32;
+    return is_modelled ? function_table[FUNCTION_lstm_state].traits->rules : NULL;
+}
+
+const FunctionTraits lstm_state_traits = {
+    .exact = exact_lstm_state,
+    .rules = {{"cuDNN's LSTM and GRU in float32", TN_IMITATES_NOTHING, TN_ASSUMED, TN_APPROXIMATE,
+               TN_RESTS_ON_CUDNN}},
+    .plan = plan_gated_cell,
+};
+
+const FunctionTraits lstm_output_traits = {.exact = exact_lstm_output, .plan = plan_gated_cell},
+                     gru_cell_traits = {.exact = exact_gru_cell, .plan = plan_gated_cell},
                      tanh_cell_traits = {.exact = exact_tanh_cell},
                      relu_cell_traits = {.exact = exact_relu_cell};
 #endif

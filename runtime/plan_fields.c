@@ -130,7 +130,7 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_BIAS] = {{"bias", "before_rounding|after_rounding|first",
                      "when a bias or other addend is added to a matmul", "formula"},
                     .type = TYPE_CHOICE},
-    [FIELD_TERMS] = {{"terms", "stored|by_channel|by_tap",
+    [FIELD_TERMS] = {{"terms", "stored|by_channel|by_tap|by_sample|winograd",
                       "whether a convolution's outer loop is over channel tiles or over taps",
                       "order"},
                      .type = TYPE_CHOICE},

@@ -15,6 +15,7 @@ typedef struct Probe {
     ProbeTensor tensors[MOST_TENSORS];
     const char *argument, *value;
     const char *more[4][2]; /* further arguments and values */
+    const char *plan;       /* for a kernel that no planner chooses on a CPU */
     Layout layout;
     bool is_exact;     /* its inputs are small integers, and no correct kernel rounds their sums */
     bool is_large;     /* only the GPU has kernels that need it */
@@ -89,6 +90,21 @@ static const Probe probes[] = {
      {{"input", .dims = {3, {2, 3, 9}}}, {"weight", .dims = {3, {3, 1, 3}}}},
      "groups",
      "3",
+     .is_exact = true},
+    {"convolution_backward",
+     {{"grad_output", .dims = {4, {2, 4, 5, 6}}},
+      {"input", .dims = {4, {2, 3, 7, 8}}},
+      {"weight", .dims = {4, {4, 3, 3, 3}}}},
+     "output_mask",
+     "[false, true, false]",
+     .plan = "terms=winograd"},
+    {"convolution_backward",
+     {{"grad_output", .dims = {4, {9, 4, 3, 6}}},
+      {"input", .dims = {4, {9, 2, 5, 7}}},
+      {"weight", .dims = {4, {4, 1, 3, 2}}}},
+     "groups",
+     "2",
+     .plan = "terms=by_sample padding=skipped slices=1",
      .is_exact = true},
     {"conv_transpose2d",
      {{"input", .dims = {4, {2, 3, 5, 6}}}, {"weight", .dims = {4, {3, 4, 4, 2}}}},
@@ -231,6 +247,10 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     /* Permitting TF32 opens WMMA to float32, and changes no small integer. */
     OK(tn_context_set(context, "matmul_tf32", "true"));
     OK(tn_context_set(context, "conv_tf32", "false"));
+    tn_plan *plan = NULL;
+    if (probe->plan && !on_gpu()) OK(tn_plan_from_text(&plan, probe->plan));
+    OK(tn_context_set_plan(context, plan));
+    tn_plan_release(plan);
     for (int p = 0; p < COUNT_OF(profiles); p++) {
         OK(tn_context_set(context, "profile", profiles[p]));
         for (Coverage *kernel = kernels; kernel->name; kernel++)

@@ -3,7 +3,8 @@ target_sources(tenon_core PRIVATE
   norm_backward.c weight_norm.c
   moments.c nll.c norm.c pointwise.c pool.c procedures.c reduce.c replay.c softmax.c
   host/sort/sort.c host/sort/unstable.c
-  host/backend.c host/gemm/terms.c host/nll_cascade.c host/rowwise/row_blocks.c special_unit_tables.c)
+  host/backend.c host/gemm/terms.c host/nll_cascade.c host/rowwise/row_blocks.c
+  special_activations.c special_unit_tables.c)
 
 set(float80_sources
   elements.c
@@ -15,7 +16,8 @@ set(float64_sources
 set(float32_sources ${float64_sources} registry.c
   attention/attention.c attention/backward.c attention/blocks.c attention/cpu_softmax.c
   attention/online_softmax.c attention/products.c attention/score_gradients.c
-  gemm/scaled_gemm.c gemm/streamed.c gemm/tensor_core.c rowwise/rowwise.c)
+  gemm/scaled_gemm.c gemm/streamed.c gemm/tensor_core.c gemm/winograd.c
+  depthwise_backward.c rowwise/rowwise.c)
 foreach(value_type float32 float64 float80)
   list(TRANSFORM ${value_type}_sources PREPEND host/)
 endforeach()

@@ -5,6 +5,8 @@
 #include "ops/conv/routes.h"
 #include "runtime/plan_layout.h"
 
+#include <string.h>
+
 static const PlanMember members[] = {
     PLAN_NESTED(ConvPlan, gemm, &gemm_plan_layout),
     PLAN_NUMBER(ConvPlan, terms, FIELD_TERMS),
@@ -17,21 +19,39 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members)};
 
-enum { RULE_MEASURED, RULE_CUDNN, RULE_UNMODELLED, RULE_BENCHMARKED, RULE_DEPTHWISE, RULE_OTHER };
+enum {
+    RULE_MEASURED,
+    RULE_CUDNN,
+    RULE_UNMODELLED,
+    RULE_BENCHMARKED,
+    RULE_DEPTHWISE,
+    RULE_DEPTHWISE_GRADIENTS,
+    RULE_MEASURED_GRADIENTS,
+    RULE_RACING,
+    RULE_OTHER
+};
 
 static const FidelityRule rules[] = {
     [RULE_MEASURED] = {"convolutions whose cuDNN kernel the machine file has measured",
                        TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_CUDNN},
     [RULE_CUDNN] = {"other convolutions in cuDNN", TN_APPROXIMATE, TN_ASSUMED, TN_VERIFIED,
                     TN_RESTS_ON_CUDNN},
-    [RULE_UNMODELLED] = {"convolutions whose cuDNN kernel no plan fits, such as Winograd's",
+    [RULE_UNMODELLED] = {"convolutions whose cuDNN kernel no plan fits, such as an FFT",
                          TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING,
                          TN_RESTS_ON_CUDNN},
     [RULE_BENCHMARKED] = {"convolutions under cudnn.benchmark, which picks a kernel by timing",
                           TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_CUDNN},
     [RULE_DEPTHWISE] = {"depthwise convolutions in PyTorch's own kernels", TN_APPROXIMATE,
                         TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
-    [RULE_OTHER] = {"convolutions that are transposed or not in cuDNN, and the backward op",
+    [RULE_DEPTHWISE_GRADIENTS] = {"their gradients, in one or two dims and not in float64",
+                                  TN_APPROXIMATE, TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_MEASURED_GRADIENTS] = {"gradients and transposed convolutions of finite operands, whose "
+                                 "cuDNN kernel the machine file has measured",
+                                 TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING,
+                                 TN_RESTS_ON_CUDNN},
+    [RULE_RACING] = {"gradients and transposed convolutions whose cuDNN kernel adds with atomics",
+                     TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING, TN_RESTS_ON_ATOMICS},
+    [RULE_OTHER] = {"other gradients and transposed convolutions, and those not in cuDNN",
                     TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
@@ -44,16 +64,39 @@ static tn_status guess_kernel(ConvPlan *plan, const EmulationTarget *target, con
     return plan_tensor_cores(&plan->gemm, target, conv->dtype);
 }
 
+static bool holds_only_finite(const FeatureMap *map, tn_dtype dtype) {
+    /* An element's last two bytes hold its exponent. */
+    const uint16_t exponent = dtype == TN_FLOAT16 ? 0x7c00 : dtype == TN_FLOAT64 ? 0x7ff0 : 0x7f80;
+    const int64_t size = dtype_size(dtype), count = feature_count(map);
+    for (int64_t i = 1; i <= count; i++) {
+        uint16_t bits;
+        memcpy(&bits, map->data + i * size - sizeof bits, sizeof bits);
+        if ((bits & exponent) == exponent) return false;
+    }
+    return true;
+}
+
+/* cuDNN's backward kernels differ in which zeros they multiply, of the padding and between strides.
+ * Plans do not say, since it only shows beside an infinity or a NaN. A measured call is simulated,
+ * so its operands lie on the host. */
+static bool has_finite_operands(const Conv *conv) {
+    const FeatureMap *other = conv->pass == CONV_INPUT_GRADIENT ? &conv->weight : &conv->input;
+    return holds_only_finite(&conv->output, conv->dtype) && holds_only_finite(other, conv->dtype);
+}
+
 static const FidelityRule *cudnn_rule(tn_choice_source source, const Conv *conv) {
-    if (conv->pass != CONV_OUTPUT || conv->is_transposed) return &rules[RULE_OTHER];
+    const bool is_forward = conv->pass == CONV_OUTPUT;
     switch (source) {
-    case TN_CHOICE_MEASURED: return &rules[RULE_MEASURED];
-    case TN_CHOICE_UNMODELLED:
-    case TN_CHOICE_RACING: return &rules[RULE_UNMODELLED];
+    case TN_CHOICE_MEASURED:
+        if (is_forward) return &rules[RULE_MEASURED];
+        if (has_finite_operands(conv)) return &rules[RULE_MEASURED_GRADIENTS];
+        break;
+    case TN_CHOICE_UNMODELLED: return &rules[RULE_UNMODELLED];
+    case TN_CHOICE_RACING: return &rules[RULE_RACING];
     case TN_CHOICE_PREDICTED:
     case TN_CHOICE_UNKNOWN: break;
     }
-    return &rules[RULE_CUDNN];
+    return &rules[is_forward && !conv->is_transposed ? RULE_CUDNN : RULE_OTHER];
 }
 
 /* PyTorch adds the bias to cuDNN's result, in a kernel of its own. */
@@ -79,7 +122,10 @@ static tn_status plan_cudnn(ConvPlan *plan, const FidelityRule **rule,
 static const FidelityRule *plan_depthwise(ConvPlan *plan, const Conv *conv) {
     plan->skips_padding = true;
     plan->gemm.bias = conv->spatial_rank == 3 ? BIAS_BEFORE_ROUNDING : BIAS_FIRST;
-    return &rules[conv->pass == CONV_OUTPUT ? RULE_DEPTHWISE : RULE_OTHER];
+    if (conv->pass == CONV_OUTPUT) return &rules[RULE_DEPTHWISE];
+    plan->terms = conv->pass == CONV_WEIGHT_GRADIENT ? TERMS_BY_SAMPLE : TERMS_BY_CHANNEL;
+    return &rules[conv->spatial_rank < 3 && conv->dtype != TN_FLOAT64 ? RULE_DEPTHWISE_GRADIENTS
+                                                                      : RULE_OTHER];
 }
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,

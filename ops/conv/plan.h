@@ -8,6 +8,10 @@ typedef enum TermOrder {
     TERMS_AS_STORED,  /* as the memory format has them */
     TERMS_BY_CHANNEL, /* channel tile, tap, channel within the tile */
     TERMS_BY_TAP,     /* tap, channel */
+    /* These two are for weight gradients, whose sums run over positions. */
+    TERMS_BY_SAMPLE, /* a depthwise one's: warps take turns at samples, and lanes at their positions
+                      */
+    TERMS_WINOGRAD,  /* a 3x3 one's: a term for each tile, at each of F(3x3, 4x4)'s 36 points */
 } TermOrder;
 
 typedef enum TapOrder {
@@ -28,8 +32,8 @@ typedef enum Epilogue {
 typedef struct ConvPlan {
     GemmPlan gemm; /* first, so that a GEMM's kernel can take this plan for its own */
 
-    /* The weight gradient, whose sums run over positions, has none of these. */
     TermOrder terms;
+    /* The weight gradient has none of the next three. */
     int channel_tile; /* the channels are padded with zeros to a multiple of this */
     TapOrder taps;
     /* If not 0, each of four threads loads so many consecutive terms, and a tensor core's block

@@ -11,7 +11,9 @@ enum { MOST_PARAMS = sizeof(LayerParams) / sizeof(const tn_tensor *) };
 /* What all layers share, so that the memory does not grow with their number. */
 typedef struct Workspace {
     const Recurrence *recurrence;
-    tn_context context;
+    tn_context context, hidden_context; /* for the matmuls */
+    tn_plan hidden_plan;
+    CellStyle style;
     tn_dtype dtype;
     View from_input, from_hidden, unprojected;
     tn_tensor **converted[MOST_PARAMS];
@@ -61,10 +63,18 @@ static tn_status copy_state(Call *call, View *copy, const tn_tensor *state, cons
     return call_copy(call, copy, &state->view);
 }
 
-static tn_status project(const Workspace *w, View output, View input, const tn_tensor *weight,
-                         const tn_tensor *bias) {
+static tn_status project(const tn_context *context, View output, View input,
+                         const tn_tensor *weight, const tn_tensor *bias) {
     tn_tensor *result = AS_TENSOR(output);
-    return tn_linear(&w->context, &result, AS_TENSOR(input), weight, bias);
+    return tn_linear(context, &result, AS_TENSOR(input), weight, bias);
+}
+
+/* cuDNN's gated cells add the biases themselves. */
+static void defer_biases(CellStep *step, LayerParams *p, const Workspace *w) {
+    if (w->style == CELL_PLAIN || w->dtype != TN_FLOAT32 || w->recurrence->cell->gates == 1) return;
+    step->input_bias = p->b_ih;
+    step->hidden_bias = p->b_hh;
+    p->b_ih = p->b_hh = NULL;
 }
 
 /* `index` counts the directions of all layers. The states start as the initial ones. */
@@ -75,21 +85,23 @@ static tn_status run_direction(const Call *call, const RecurrentResults *results
                   is_reverse = index % recurrence->directions;
     LayerParams p = params_at(recurrence, index);
     TRY(prepare_params(call, &p, w));
-    TRY(project(w, w->from_input, input, p.w_ih, p.b_ih));
+    CellStep step = {.from_hidden = w->from_hidden, .style = w->style};
+    defer_biases(&step, &p, w);
+    TRY(project(&w->context, w->from_input, input, p.w_ih, p.b_ih));
 
     View outputs = results->output;
     view_narrow(&outputs, 2, is_reverse * width, width);
     const View last_hidden = entry_of(results->hidden, index);
-    CellStep step = {.from_hidden = w->from_hidden, .hidden = last_hidden};
+    step.hidden = last_hidden;
     if (recurrence->cell_state) step.cell_state = entry_of(results->cell_state, index);
     for (int64_t i = 0; i < steps; i++) {
         const int64_t t = is_reverse ? steps - 1 - i : i;
         const View output = entry_of(outputs, t);
         step.from_input = entry_of(w->from_input, t);
         step.output = p.w_hr ? w->unprojected : output;
-        TRY(project(w, step.from_hidden, step.hidden, p.w_hh, p.b_hh));
+        TRY(project(&w->hidden_context, step.from_hidden, step.hidden, p.w_hh, p.b_hh));
         TRY(recurrence->cell->step(call, &step));
-        if (p.w_hr) TRY(project(w, output, step.output, p.w_hr, NULL));
+        if (p.w_hr) TRY(project(&w->context, output, step.output, p.w_hr, NULL));
         step.hidden = output;
     }
     return call_copy(call, &last_hidden, &step.hidden);
@@ -103,7 +115,9 @@ static tn_status allocate(Call *call, View *view, Shape shape, const Workspace *
 tn_status run_layers(Call *call, RecurrentResults *results, const Recurrence *recurrence) {
     View input = recurrence->input, outputs[2];
     Workspace w = {recurrence, .dtype = recurrent_dtype(call, input.dtype)};
-    recurrent_context(&w.context, call, input.dtype);
+    w.style = cell_style(call, recurrence);
+    recurrent_context(&w.context, call, recurrence);
+    hidden_context(&w.hidden_context, &w.hidden_plan, call, recurrence);
     for (int i = 0; i < MOST_PARAMS; i++)
         w.converted[i] = call_slot(call);
     TRY(ensure_dtype(call, &input, w.dtype));

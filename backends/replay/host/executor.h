@@ -15,6 +15,8 @@
 #define host_gemm VARIANT(host_gemm)
 #define host_conv VARIANT(host_conv)
 #define host_depthwise VARIANT(host_depthwise)
+#define host_depthwise_backward VARIANT(host_depthwise_backward)
+#define host_winograd VARIANT(host_winograd)
 #define host_rows VARIANT(host_rows)
 #define suits_host_moments VARIANT(suits_host_moments)
 #define suits_host_rows VARIANT(suits_host_rows)
@@ -29,7 +31,8 @@
 #endif
 
 Kernel host_reduce, host_map, host_scan, host_gemm, host_conv, host_moments, host_rows;
-Kernel host_depthwise, reduce_pairwise, sum_pairwise, scan_pairwise;
+Kernel host_depthwise, host_depthwise_backward, host_winograd;
+Kernel reduce_pairwise, sum_pairwise, scan_pairwise;
 KernelPredicate suits_host_moments, suits_host_rows;
 
 /* Whether `count` elements from `position` on follow each other in memory. */

@@ -13,6 +13,8 @@ DECLARE_BUILDS(host_conv);
 DECLARE_BUILDS(host_depthwise);
 DECLARE_BUILDS(host_attention);
 DECLARE_BUILDS(host_attention_backward);
+DECLARE_BUILDS(host_depthwise_backward);
+DECLARE_BUILDS(host_winograd);
 Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
 DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
@@ -36,19 +38,43 @@ static bool only_adds(const Launch *launch, const void *problem) {
     return reduces_pairwise(launch, problem) && adds && !narrows && planned->term != TERM_POWER;
 }
 
+static bool is_one_fma_chain(const GemmPlan *plan) {
+    return !plan->tensor_core.block && plan->split_k == 1 && plan->lanes == 1 && !plan->chain &&
+           plan->fma & FUSES_SUMS && plan->tf32 == TF32_OFF && !is_16_bit_float(plan->accumulator);
+}
+
 static bool is_depthwise_chain(const Launch *launch, const void *problem) {
     const Conv *conv = problem;
     const ConvPlan *plan = launch->plan;
-    const GemmPlan *gemm = &plan->gemm;
-    const bool is_one_chain = !gemm->tensor_core.block && gemm->split_k == 1 && gemm->lanes == 1 &&
-                              !gemm->chain && gemm->fma & FUSES_SUMS;
     const bool is_depthwise = conv->weight.channels == 1,
                is_by_channel = plan->terms == TERMS_BY_CHANNEL && plan->channel_tile == 1;
     const bool suits = plan->skips_padding ? is_depthwise || is_by_channel
                                            : is_depthwise && conv->groups == conv->output.channels;
-    return conv->pass == CONV_OUTPUT && suits && is_one_chain && plan->epilogue == EPILOGUE_PLAIN &&
-           gemm->tf32 == TF32_OFF && !is_16_bit_float(gemm->accumulator) &&
-           plan->taps == TAPS_BY_ROWS;
+    return conv->pass == CONV_OUTPUT && suits && is_one_fma_chain(&plan->gemm) &&
+           plan->epilogue == EPILOGUE_PLAIN && plan->taps == TAPS_BY_ROWS;
+}
+
+static bool is_depthwise_gradient(const Launch *launch, const void *problem) {
+    const Conv *conv = problem;
+    const ConvPlan *plan = launch->plan;
+    if (conv->weight.channels > 1 || conv->spatial_rank == 3 || conv->bias ||
+        launch->accumulator != TN_FLOAT32 || !plan->skips_padding || !is_one_fma_chain(&plan->gemm))
+        return false;
+    if (conv->pass == CONV_WEIGHT_GRADIENT) return plan->terms == TERMS_BY_SAMPLE;
+    return conv->pass == CONV_INPUT_GRADIENT &&
+           (plan->taps == TAPS_BY_ROWS || plan->taps == TAPS_REVERSED);
+}
+
+static bool is_winograd_window(const Window *window) {
+    return window->size == 3 && window->stride == 1 && window->dilation == 1;
+}
+
+static bool follows_winograd(const Launch *launch, const void *problem) {
+    const Conv *conv = problem;
+    const ConvPlan *plan = launch->plan;
+    return plan->terms == TERMS_WINOGRAD && conv->pass == CONV_WEIGHT_GRADIENT &&
+           launch->accumulator == TN_FLOAT32 && conv->spatial_rank == 2 && conv->groups == 1 &&
+           is_winograd_window(&conv->windows[AXIS_Y]) && is_winograd_window(&conv->windows[AXIS_X]);
 }
 
 // clang-format off
@@ -91,6 +117,10 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
     [FAMILY_CONV] = KERNEL_LIST(
         {{"replay_depthwise", "depthwise convolutions whose plan is one chain of FMAs"},
          .run = {IN_FLOATS(host_depthwise)}, .supports = is_depthwise_chain},
+        {{"replay_depthwise_backward", "their gradients, where the plan skips the padding"},
+         .run = {IN_FLOAT32(host_depthwise_backward)}, .supports = is_depthwise_gradient},
+        {{"replay_winograd", "3x3 weight gradients whose plan is Winograd's"},
+         .run = {IN_FLOAT32(host_winograd)}, .supports = follows_winograd},
         {{"replay_conv", "any convolution that follows a plan"},
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
