@@ -188,11 +188,11 @@ const tn_plan_field_info *tn_plan_field_at(int index) {
 
 tn_status find_plan_field(PlanField *field, const char *name) {
     TRY(REQUIRE(name));
-    Suggestion suggestion = {.typed = name};
-    for (*field = 0; *field < FIELD_COUNT; ++*field) {
+    for (*field = 0; *field < FIELD_COUNT; ++*field)
         if (strcmp(descriptors[*field].info.name, name) == 0) return TN_OK;
-        suggestion_offer(&suggestion, descriptors[*field].info.name);
-    }
+    Suggestion suggestion = {.typed = name};
+    for (int i = 0; i < FIELD_COUNT; i++)
+        suggestion_offer(&suggestion, descriptors[i].info.name);
     return fail_unknown("plan field", &suggestion);
 }
 

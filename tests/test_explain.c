@@ -2,6 +2,7 @@
 #include "tests/harness.h"
 #include "tests/scratch_files.h"
 #include "tests/shell.h"
+#include "tools/explain/gemm_orders.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -122,6 +123,28 @@ START_TEST(an_observed_convolutions_order_is_found) {
 }
 END_TEST
 
+static const struct {
+    const char *call, *plan, *words;
+} library_orders[] = {
+    {"linear input=v.npy weight=w.npy", "lanes=24 lane_run=4 lane_merge=halves", "24 lanes"},
+    {"matmul input=w.npy other=v.npy", "slices=3 lanes=2 lane_run=64 lane_merge=halves", "2 lanes"},
+    {"matmul input=p.npy other=q.npy", "slices=6 dealt=8 slice_merge=folded", "runs of 8 over 6"},
+    {"baddbmm input=b.npy batch1=p.npy batch2=q.npy alpha=0.3", "lanes=4 chain=128 alpha=left", "4 lanes"},
+    {HALF_LINEAR, "slices=3 slice_multiple=8 short_tile=32 partial_sums=running", "to the result"},
+};
+
+START_TEST(the_orders_of_cublas_are_found) {
+    char line[800];
+    write_inputs();
+    shell(0, "made() { tenon run normal size=$2 seed=$3 -o $1.npy; }; made v 520 4; made p 3,5,520 5; made q 3,520,20 6");
+    snprintf(line, sizeof line,
+             "tenon run %s --device sim:h100 $(printf -- '--plan %%s ' %s %s) -o y.npy;"
+             "tenon explain %s --a exact --b y.npy",
+             library_orders[_i].call, ONE_CHAIN, library_orders[_i].plan, library_orders[_i].call);
+    says(0, line, library_orders[_i].words);
+}
+END_TEST
+
 START_TEST(an_unknown_sound_order_is_no_fault) {
     write_inputs();
     for (int tf32 = 0; tf32 < 2; tf32++) {
@@ -215,6 +238,7 @@ void add_explain_tests(TCase *tests) {
     tcase_add_test(tests, each_verdict_has_its_cause);
     tcase_add_test(tests, an_observed_results_plan_is_found);
     tcase_add_test(tests, an_observed_convolutions_order_is_found);
+    tcase_add_loop_test(tests, the_orders_of_cublas_are_found, 0, COUNT_OF(library_orders));
     tcase_add_test(tests, an_unknown_sound_order_is_no_fault);
     tcase_add_loop_test(tests, a_bug_is_a_fault_with_its_pattern, 0, COUNT_OF(bugs));
     tcase_add_test(tests, the_tolerance_passes_both_sides_with_little_to_spare);

@@ -4,6 +4,7 @@ add_library(tenon_explain STATIC
   explain.c
   fault.c
   gap.c
+  gemm_orders.c
   html.c
   json.c
   measures.c

@@ -42,7 +42,7 @@ typedef struct Remedy {
     const char *setting; /* Tenon's name for it */
     unsigned scope;      /* the ops that it can change */
     const char *field;   /* of a plan: it is at work where this starts with one of `active` */
-    const char *active[2];
+    const char *active[3];
     const char *inactive; /* the field's value without it; NULL leaves that to the planner */
 } Remedy;
 

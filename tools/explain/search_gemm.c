@@ -2,35 +2,41 @@
  *
  * There are thousands, but a few elements refute nearly all. So each is first tried on a probe: the
  * matmul of a few rows and columns. An element that refutes a plan in full joins the probe. */
+#include "tools/explain/gemm_orders.h"
 #include "tools/explain/side.h"
 #include "tools/explain/terms.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { PROBE_ROWS = 6, PROBE_COLUMNS = 16, MOST_SLICES = 64 };
-static const double WORK_LIMIT = 2e10; /* multiply-adds in full runs: some seconds */
+enum { PROBE_ROWS = 6, PROBE_COLUMNS = 16, RUN_OVERHEAD = 1000000 };
+static const double WORK_LIMIT = 3e10; /* multiply-adds: some seconds */
 
 static const struct GemmOperands {
     const char *op, *left, *right, *addend;
-    int column_dim; /* of the right one */
+    bool is_batched;
+    bool is_transposed; /* the right one */
 } operand_names[] = {
-    {"matmul", "input", "other", NULL, 1},
-    {"linear", "input", "weight", "bias", 0},
-    {"addmm", "mat1", "mat2", "input", 1},
+    {"matmul", "input", "other", NULL, true, false},
+    {"bmm", "input", "mat2", NULL, true, false},
+    {"baddbmm", "batch1", "batch2", "input", true, false},
+    {"addmm", "mat1", "mat2", "input", false, false},
+    {"linear", "input", "weight", "bias", false, true},
 };
 
 typedef struct GemmSearch {
     Study *study;
     const Truth *truth;
     ComparedSide *side;
+    tn_plan *plan;
     double work, full_work;
     int64_t k;
 
-    /* Only a matmul of two matrices has a probe. */
+    /* A convolution has no probe. The operands are batches of matrices. */
     const struct GemmOperands *names;
     const tn_tensor *left, *right, *addend;
-    int64_t n, rows[PROBE_ROWS], columns[PROBE_COLUMNS];
+    int64_t m, n;
+    int64_t matrix, rows[PROBE_ROWS], columns[PROBE_COLUMNS];
     int refutations;
     Prepared probe;
 } GemmSearch;
@@ -44,43 +50,65 @@ static const tn_tensor *select_along(Study *study, const tn_tensor *matrix, int 
     return *selected;
 }
 
-static void cut_probe(const GemmSearch *search) {
+/* Takes the probe's rows or columns along the dims given, or everything along a dim of 0. */
+static void cut_operand(const GemmSearch *search, const char *name, const tn_tensor *batch, int row_dim, int column_dim) {
     Study *study = search->study;
-    tn_call *call = search->probe.call;
-    const Mark mark = mark_holdings(study);
-    require(study,
-            tn_call_set_tensor(call, search->names->left,
-                               select_along(study, search->left, 0, search->rows, PROBE_ROWS)));
-    require(study, tn_call_set_tensor(call, search->names->right,
-                                      select_along(study, search->right, search->names->column_dim,
-                                                   search->columns, PROBE_COLUMNS)));
-    if (search->addend) {
-        const tn_tensor *columns =
-            select_along(study, search->addend, 1, search->columns, PROBE_COLUMNS);
-        require(study,
-                tn_call_set_tensor(call, search->names->addend,
-                                   select_along(study, columns, 0, search->rows, PROBE_ROWS)));
-    }
-    drop_since(study, mark);
+    tn_tensor **matrix = new_tensor_slot(study), **flat = new_tensor_slot(study);
+    require(study, tn_slice(matrix, batch, 0, search->matrix, search->matrix + 1, 1));
+    const tn_tensor *cut = *matrix;
+    if (column_dim) cut = select_along(study, cut, column_dim, search->columns, PROBE_COLUMNS);
+    if (row_dim) cut = select_along(study, cut, row_dim, search->rows, PROBE_ROWS);
+    require(study, tn_reshape(NULL, flat, cut, (tn_ints){tn_tensor_shape(cut).values + 1, 2}));
+    require(study, tn_call_set_tensor(search->probe.call, name, search->names->is_batched ? cut : *flat));
+}
+
+static void cut_probe(const GemmSearch *search) {
+    const struct GemmOperands *names = search->names;
+    const Mark mark = mark_holdings(search->study);
+    cut_operand(search, names->left, search->left, 1, 0);
+    cut_operand(search, names->right, search->right, 0, names->is_transposed ? 1 : 2);
+    if (search->addend) cut_operand(search, names->addend, search->addend, 1, 2);
+    drop_since(search->study, mark);
+}
+
+static const tn_tensor *as_batch(Study *study, const tn_tensor *tensor, int64_t rows, int64_t columns) {
+    tn_tensor **batch = new_tensor_slot(study);
+    require(study, tn_reshape(NULL, batch, tensor, TN_INTS(-1, rows, columns)));
+    return *batch;
+}
+
+/* Repeats a tensor along the output's first `count` dims, which `last` then follow. */
+static const tn_tensor *broadcast(const GemmSearch *search, const tn_tensor *tensor, int count, tn_ints last) {
+    int64_t *sizes = new_memory(search->study, count + last.count, sizeof *sizes);
+    memcpy(sizes, search->side->outcome.outputs[0].shape.values, (size_t)count * sizeof *sizes);
+    for (int i = 0; i < last.count; i++)
+        sizes[count + i] = last.values[i];
+    tn_tensor **whole = new_tensor_slot(search->study);
+    require(search->study, tn_expand(whole, tensor, (tn_ints){sizes, count + last.count}));
+    return *whole;
 }
 
 static void start_probe(GemmSearch *search, const struct GemmOperands *names) {
     Study *study = search->study;
     const tn_call *call = search->probe.call;
-    const tn_tensor *right = tn_call_tensor(call, names->right);
-    const tn_tensor *addend = names->addend ? tn_call_tensor(call, names->addend) : NULL;
-    if (tn_tensor_shape(right).count != 2 || tn_tensor_shape(addend).count > 2) return;
-    tn_tensor **left = new_tensor_slot(study), **expanded = new_tensor_slot(study);
-    *new_tensor_slot(study) = tn_tensor_retain(right);
-    require(study,
-            tn_reshape(NULL, left, tn_call_tensor(call, names->left), TN_INTS(-1, search->k)));
-    const int64_t m = tn_tensor_shape(*left).values[0],
-                  n = tn_tensor_shape(right).values[names->column_dim];
-    if (addend) require(study, tn_expand(expanded, addend, TN_INTS(m, n)));
+    const Output *output = search->side->outcome.outputs;
+    const tn_tensor *left = tn_call_tensor(call, names->left), *right = tn_call_tensor(call, names->right),
+                    *addend = names->addend ? tn_call_tensor(call, names->addend) : NULL;
+    const int64_t k = search->k;
+    const tn_ints left_shape = tn_tensor_shape(left), right_shape = tn_tensor_shape(right);
+    const int64_t n = right_shape.count == 1 ? 1 : right_shape.values[names->is_transposed ? 0 : right_shape.count - 1];
+    int64_t m = output->count / n;
+    if (right_shape.count > 2) {
+        const bool has_rows = left_shape.count > 1;
+        m = has_rows ? left_shape.values[left_shape.count - 2] : 1;
+        left = broadcast(search, left, output->shape.count - 1 - has_rows, TN_INTS(m, k));
+        right = broadcast(search, right, output->shape.count - 1 - has_rows, TN_INTS(k, n));
+    }
     search->names = names;
-    search->left = *left;
-    search->right = right;
-    search->addend = *expanded;
+    search->left = as_batch(study, left, m, k);
+    search->right = names->is_transposed ? as_batch(study, right, n, k) : as_batch(study, right, k, n);
+    if (addend) search->addend = as_batch(study, broadcast(search, addend, output->shape.count, TN_NO_INTS), m, n);
+    search->m = m;
     search->n = n;
     for (int i = 0; i < PROBE_ROWS; i++)
         search->rows[i] = i * m / PROBE_ROWS;
@@ -93,11 +121,11 @@ static bool passes_probe(const GemmSearch *search, const tn_plan *plan) {
     Outcome outcome;
     require(search->study, tn_context_set_plan(search->probe.context, plan));
     bool passes = try_prepared(search->study, &outcome, search->probe);
-    for (int i = 0; passes && i < PROBE_ROWS * PROBE_COLUMNS; i++)
-        passes = same_value(
-            value_at(outcome.outputs, i),
-            value_at(search->side->outcome.outputs, search->rows[i / PROBE_COLUMNS] * search->n +
-                                                        search->columns[i % PROBE_COLUMNS]));
+    for (int i = 0; passes && i < PROBE_ROWS * PROBE_COLUMNS; i++) {
+        const int64_t row = search->matrix * search->m + search->rows[i / PROBE_COLUMNS];
+        passes = same_value(value_at(outcome.outputs, i),
+            value_at(search->side->outcome.outputs, row * search->n + search->columns[i % PROBE_COLUMNS]));
+    }
     drop_outcome(search->study, &outcome);
     return passes;
 }
@@ -116,125 +144,58 @@ static bool survives_in_full(GemmSearch *search, const Setup *setup) {
     }
     drop_outcome(search->study, &outcome);
     if (worst < 0) return true;
-    search->rows[search->refutations % PROBE_ROWS] = worst / search->n;
+    search->matrix = worst / search->n / search->m;
+    search->rows[search->refutations % PROBE_ROWS] = worst / search->n % search->m;
     search->columns[search->refutations++ % PROBE_COLUMNS] = worst % search->n;
     cut_probe(search);
     return false;
 }
 
-typedef struct SplitK {
-    int slices, multiple, dealt, short_tile;
-} SplitK;
-
-static void set_number(Study *study, tn_plan *plan, const char *field, int value) {
-    Label text = {""};
-    label_append(&text, "%d", value);
-    require(study, tn_plan_set(plan, field, text.chars));
+static void set_fields(Study *study, tn_plan *plan, const char *text) {
+    Label words = {""};
+    label_append(&words, "%s", text);
+    char *rest;
+    for (char *name = strtok_r(words.chars, " =", &rest); name; name = strtok_r(NULL, " =", &rest))
+        require(study, tn_plan_set(plan, name, strtok_r(NULL, " =", &rest)));
 }
 
-static void try_plan(GemmSearch *search, const tn_plan *plan) {
-    if (search->side->fits || search->work > WORK_LIMIT ||
-        (search->names && !passes_probe(search, plan)))
-        return;
-    Setup setup = default_gpu;
-    setup.plan = new_plan(search->study, plan);
-    search->work += search->full_work;
-    if (!search->names || survives_in_full(search, &setup))
-        try_candidate(search->study, search->truth, search->side, setup);
-}
-
-/* What multiplies: a chain of FMAs, or a tensor core of some generation. */
-static const struct MathUnit {
-    bool for_16_bits, for_float32;
-    const char *tf32;
-    int block, bits;
-} units[] = {
-    {true, false, "off", 16, 25},    {true, true, "off", 0, 25},
-    {false, true, "nearest", 8, 25}, {true, false, "off", 8, 25},
-    {false, true, "nearest", 4, 25}, {false, true, "truncated", 8, 25},
-    {true, false, "off", 8, 24},     {false, true, "nearest", 4, 24},
-    {true, false, "off", 4, 23},
-};
-
-static void try_split(GemmSearch *search, tn_plan *plan, SplitK split, int unit_count) {
+static bool try_order(void *user, const char *order) {
+    GemmSearch *search = user;
     Study *study = search->study;
-    const int size = search->truth->formats[0]->size;
-    const bool has_addend = search->addend || !search->names;
-    set_number(study, plan, "slices", split.slices);
-    set_number(study, plan, "slice_multiple", split.multiple);
-    set_number(study, plan, "dealt", split.dealt);
-    set_number(study, plan, "short_tile", split.short_tile);
-    for (const struct MathUnit *unit = units; unit < units + unit_count; unit++) {
-        const bool fits = size == 2   ? unit->for_16_bits
-                          : size == 4 ? unit->for_float32
-                                      : unit->block == 0;
-        if (!fits || (split.short_tile && !unit->block) ||
-            (split.dealt && split.dealt < unit->block))
-            continue;
-        require(study, tn_plan_set(plan, "tf32", unit->tf32));
-        set_number(study, plan, "tensor_core", unit->block);
-        set_number(study, plan, "tensor_core_bits", unit->bits);
-        for (int roundings = 0; roundings < (size == 2 ? 4 : 1); roundings++) {
-            if ((roundings & 1 && split.slices == 1) || (roundings & 2 && !has_addend)) continue;
-            require(study, tn_plan_set(plan, "partial_sums", roundings & 1 ? "rounded" : "wide"));
-            require(study, tn_plan_set(plan, "bias",
-                                       roundings & 2 ? "after_rounding" : "before_rounding"));
-            try_plan(search, plan);
-        }
+    /* A plan is laid over the machine file's, so it has to undo whatever that may say. */
+    set_fields(study, search->plan, ONE_CHAIN " terms=stored channel_tile=1 taps=rows k_vector=0");
+    set_fields(study, search->plan, order);
+    search->work += (double)search->k * PROBE_ROWS * PROBE_COLUMNS;
+    if (!search->names || passes_probe(search, search->plan)) {
+        Setup setup = default_gpu;
+        setup.plan = new_plan(study, search->plan);
+        search->work += search->full_work;
+        if (!search->names || survives_in_full(search, &setup))
+            try_candidate(study, search->truth, search->side, setup);
     }
-}
-
-static int64_t slice_length(int64_t k, int slices, int multiple) {
-    return ((k + slices - 1) / slices + multiple - 1) / multiple * multiple;
-}
-
-/* Each length of slice is tried once, with the number of slices that it makes. */
-static bool is_new_length(int64_t k, int slices, int multiple) {
-    const int64_t length = slice_length(k, slices, multiple);
-    return (k + length - 1) / length == slices &&
-           (multiple == 1 || (slices > 1 && length != slice_length(k, slices, multiple / 2)));
-}
-
-static void try_splits(GemmSearch *search, tn_plan *plan, int unit_count, int first_slices,
-                       int most_slices) {
-    for (int slices = first_slices;
-         slices <= most_slices && !search->side->fits && search->work <= WORK_LIMIT; slices++) {
-        Label activity = {""};
-        label_append(&activity, "searching plans with %d of up to %d slices", slices, most_slices);
-        announce(search->study, activity.chars);
-        for (int multiple = 1; multiple <= 128; multiple *= 2) {
-            if (!is_new_length(search->k, slices, multiple)) continue;
-            const int64_t length = slice_length(search->k, slices, multiple);
-            try_split(search, plan, (SplitK){slices, multiple, 0, 0}, unit_count);
-            const bool has_short_blocks = length % 16 != 0 || search->k % 16 != 0;
-            for (int tile = 16; has_short_blocks && tile <= 128; tile *= 2)
-                try_split(search, plan, (SplitK){slices, multiple, 0, tile}, unit_count);
-        }
-        for (int dealt = 1;
-             dealt <= 64 && slices > 1 && slices <= 32 && (int64_t)dealt * slices < search->k;
-             dealt *= 2)
-            try_split(search, plan, (SplitK){slices, 1, dealt, 0}, unit_count);
-    }
+    return !search->side->fits && search->work <= WORK_LIMIT;
 }
 
 void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side) {
-    enum { HOPPER_UNITS = 5, RUN_OVERHEAD = 1000000 };
     if (side->fits || side->outcome.outputs[0].count == 0) return;
-    GemmSearch search = {study, truth, side, .probe = prepare(study, &default_gpu)};
+    GemmSearch search = {study, truth, side, new_plan(study, NULL), .probe = prepare(study, &default_gpu)};
     search.k = k_of(search.probe.call);
+    if (search.k == 0) return;
     search.full_work = (double)search.k * (double)side->outcome.outputs[0].count + RUN_OVERHEAD;
     for (int i = 0; i < COUNT_OF(operand_names); i++)
-        if (strcmp(tn_call_op(search.probe.call)->name, operand_names[i].op) == 0)
-            start_probe(&search, &operand_names[i]);
+        if (strcmp(study->op, operand_names[i].op) == 0) start_probe(&search, &operand_names[i]);
 
     /* Even if nothing fits, it matters which of these comes nearest. */
     for (int on = 0; on < 2 && truth->formats[0]->size == 4; on++)
         try_candidate(study, truth, side,
                       with_setting(default_gpu,
                                    on ? "plan.tf32=nearest,plan.tensor_core=8" : "plan.tf32=off"));
-    tn_plan *plan = new_plan(study, NULL);
-    try_splits(&search, plan, COUNT_OF(units), 1, 8);
-    try_splits(&search, plan, HOPPER_UNITS, 9, MOST_SLICES);
+    announce(study, "searching cuBLAS's orders");
+    visit_gemm_orders(&(GemmOrders){
+        search.k, truth->formats[0]->size,
+        .thinnest = !search.names ? INT64_MAX : search.m < search.n ? search.m : search.n,
+        .has_addend = search.addend || !search.names, .has_alpha = strstr(study->op, "add") != NULL,
+        .visit = try_order, .user = &search});
 }
 
 static long number_in(const tn_plan *plan, const char *field) {
@@ -258,6 +219,9 @@ Label describe_gemm_plan(const tn_plan *plan) {
     else if (slices > 1)
         label_append(&text, ", K cut into %ld slices", slices);
     if (number_in(plan, "short_tile")) label_append(&text, ", the short tile first");
+    if (number_in(plan, "lanes") > 1)
+        label_append(&text, ", %ld lanes added %s", number_in(plan, "lanes"), says(plan, "lane_merge", "in_turn") ? "in turn" : "as a tree");
+    if (says(plan, "partial_sums", "running")) label_append(&text, ", each added to the result");
     if (says(plan, "partial_sums", "rounded")) label_append(&text, ", 16-bit partial sums");
     if (says(plan, "bias", "after_rounding"))
         label_append(&text, ", any bias added after rounding");

@@ -81,19 +81,26 @@ static void read_addend(const void *problem, GemmPosition start, Value *values, 
     copy_run(values, addend->data + offset * size, addend->dtype, across * size, count);
 }
 
+/* Sums that start from these are their first product, even if that is -0. */
+static void read_no_addend(const void *problem, GemmPosition start, Value *values, int64_t count) {
+    (void)problem, (void)start;
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (Value)-0.0;
+}
+
 static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
     const GemmPlan *plan = launch->plan;
     const BareGemm *bare = matmul->problem;
     const Gemm *gemm = bare->whole;
     PackedGemm with_addend = *matmul;
-    with_addend.start = gemm->addend.data ? read_addend : NULL;
+    with_addend.start = gemm->addend.data ? read_addend : plan->bias == BIAS_FIRST ? read_no_addend : NULL;
     PlannedGemm planned = {&with_addend,
                            micro_kernel_of(plan, gemm->a.dtype, gemm->b.dtype),
                            gemm->output_dtype,
                            .a_scale = 1,
                            .b_scale = 1,
                            .alpha = (Value)gemm->alpha,
-                           .beta = (Value)gemm->beta};
+                           .beta = gemm->addend.data ? (Value)gemm->beta : 1};
     if (plan->alpha == ALPHA_LEFT || plan->alpha == ALPHA_RIGHT) {
         const bool scales_a = (plan->alpha == ALPHA_LEFT) != bare->is_transposed;
         *(scales_a ? &planned.a_scale : &planned.b_scale) = planned.alpha;

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Fields = dict[str, int | str]
 
 MOST_SPLITS = 528  # cuBLAS was never seen to ask for more: four blocks for each multiprocessor
+WIDEST_CLUSTER = 16  # in thread blocks
 ELEMENT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
 
@@ -85,6 +86,10 @@ def _tensor_cores(matmul: Matmul, block: int) -> Fields:
     return {} if matmul.dtype == "float64" else {"tensor_core": block}
 
 
+def _bias_epilogue(kernel: _Kernel) -> Fields:
+    return {"alpha": "apart"} if kernel.matmul.has_bias else {}
+
+
 def _nvjet(kernel: _Kernel) -> Fields | None:
     """The grid has a block for each tile and slice, unless they are more than the GPU can hold.
     A survey may record it as 0."""
@@ -98,39 +103,46 @@ def _nvjet(kernel: _Kernel) -> Fields | None:
     if kernel.is_reduced != (kernel.splits > 1) or (kernel.is_reduced and not fits_grid):
         return None
     fields = _tensor_cores(call, 16) | _split(kernel.splits, slice_multiple=kernel.number("k"))
-    return fields | ({"bias": "after_rounding"} if kernel.name["beta"] == "add" else {})
+    if kernel.name["beta"] == "add":
+        fields["bias"] = "after_rounding"
+    return fields | _bias_epilogue(kernel)
 
 
 def _xmma(kernel: _Kernel) -> Fields | None:
-    """The slices take turns at K tiles."""
-    folds = 1  # the option under which two slices share each buffer of partial sums
+    """The slices take turns at K tiles. Without a second kernel, the option says whether they
+    share one buffer of partial sums, or every two slices have one."""
     block = 8 if kernel.matmul.dtype == "float32" else 16
     fields = {} if "_ffma_" in kernel.name.string else _tensor_cores(kernel.matmul, block)
     if "segment_k_on" in kernel.name.string:
-        split = _stream_k(kernel)
-        return None if split is None else fields | split
-    if not kernel.has_slices(kernel.splits) and "warpgroupsize" not in kernel.name.string:
+        return _stream_k(kernel, fields)
+    if "segment_k_off" in kernel.name.string:
+        return fields if kernel.splits == 1 else None
+    is_serial = kernel.splits > 1 and not kernel.is_reduced
+    if not kernel.has_slices(kernel.splits) or (is_serial and kernel.option not in (1, 2)):
         return None
     fields |= _split(kernel.splits, dealt=kernel.number("k"))
-    if kernel.splits > 2 and kernel.option == folds and not kernel.is_reduced:
-        fields["slice_merge"] = "folded"
-    return fields
+    return fields | ({"slice_merge": "folded"} if is_serial and kernel.option == 1 and kernel.splits > 2 else {})
 
 
-def _stream_k(kernel: _Kernel) -> Fields | None:
+def _stream_k_splits(kernel: _Kernel) -> list[int]:
+    """The numbers of blocks that each output tile may have, the likeliest first. The tiles are
+    padded to whole clusters, whose width the launch does not show."""
+    call, (across, down, _) = kernel.matmul, kernel.grid
+    rows, columns = (call.n, call.m) if kernel.name["layout"] == "nn" else (call.m, call.n)
+    tiles_down = _round_up(_ceil_div(rows, kernel.number("m")), down)
+    widths = (width for width in range(1, WIDEST_CLUSTER // down + 1) if across % width == 0)
+    paddings = sorted({tiles_down * _round_up(_ceil_div(columns, kernel.number("n")), width) for width in widths})
+    return [across * down // tiles for tiles in paddings if across * down % tiles == 0 and across * down > tiles]
+
+
+def _stream_k(kernel: _Kernel, unit: Fields) -> Fields | None:
     """The blocks share out the K tiles of all output tiles. Unless each output tile gets the same
     whole number of blocks, the order differs from tile to tile, which no plan expresses."""
-    call, (across, down, _) = kernel.matmul, kernel.grid
-    tiles = _ceil_div(call.n, kernel.number("n")) * _round_up(
-        _ceil_div(call.m, kernel.number("m")), down
-    )
-    slices, rest = divmod(across * down, tiles)
-    if rest or call.batch > 1 or slices < 2:
+    if kernel.matmul.batch > 1 or not (possible := _stream_k_splits(kernel)):
         return None
+    slices = kernel.splits if kernel.splits in possible else possible[0]
     merge = "reversed" if kernel.is_reduced else "last_pairs"
-    return _split(
-        slices, slice_multiple=kernel.number("k"), slice_lengths="balanced", slice_merge=merge
-    )
+    return unit | _split(slices, slice_multiple=kernel.number("k"), slice_lengths="balanced", slice_merge=merge)
 
 
 def _cutlass(kernel: _Kernel) -> Fields | None:
@@ -150,7 +162,8 @@ def _cutlass(kernel: _Kernel) -> Fields | None:
     if kernel.splits > 1 and not kernel.is_reduced:
         fields["partial_sums"] = "running"
     adds = call.has_bias or call.has_addend or "partial_sums" in fields
-    return fields | ({} if adds and kernel.name["alignment"] in ("4", "8") else {"alpha": "apart"})
+    fuses_alpha = adds and (kernel.name["alignment"] != "1" or call.dtype == "bfloat16")
+    return fields | ({} if fuses_alpha else {"alpha": "apart"})
 
 
 def _largek(kernel: _Kernel) -> Fields | None:
@@ -161,10 +174,6 @@ def _largek(kernel: _Kernel) -> Fields | None:
         return None
     multiple = 8 if length == _slice_length(k, count, 8) else length
     return _split(count, slice_multiple=multiple) | {"partial_sums": "running", "fma": "sums"}
-
-
-def _gemv_epilogue(kernel: _Kernel) -> Fields:
-    return {"alpha": "apart"} if kernel.matmul.has_bias else {}
 
 
 def _gemvx(kernel: _Kernel) -> Fields | None:
@@ -179,19 +188,19 @@ def _gemvx(kernel: _Kernel) -> Fields | None:
     fields: Fields = {"lanes": lanes, "lane_run": run, "lane_merge": "halves"}
     if kernel.splits == 1 and run == share > 1:
         del fields["lane_run"]
-    return _split(kernel.splits) | fields | _gemv_epilogue(kernel)
+    return _split(kernel.splits) | fields | _bias_epilogue(kernel)
 
 
 def _gemv_nsp(kernel: _Kernel) -> Fields | None:
     fields: Fields = {"lanes": kernel.block[1], "lane_run": 4, "lane_merge": "halves"}
-    return fields | _gemv_epilogue(kernel) if kernel.splits == 1 else None
+    return fields | _bias_epilogue(kernel) if kernel.splits == 1 else None
 
 
 def _staged(kernel: _Kernel) -> Fields | None:
     """gemv2 and gemmSN stage the thin operand in shared memory, times alpha, a tile at a time. A
     lane sums its share of each tile from zero."""
     call, lanes = kernel.matmul, kernel.number("lanes")
-    if not kernel.has_slices(_slice_count(call.k, kernel.splits)):
+    if not kernel.has_slices(_slice_count(call.k, kernel.splits)) or kernel.is_reduced != (kernel.splits > 1):
         return None
     fields = _split(kernel.splits) | ({"lanes": lanes} if lanes > 1 else {})
     if kernel.name["transposed"]:
@@ -209,7 +218,7 @@ def _dot(kernel: _Kernel) -> Fields | None:
     width = 2 if call.lies_along_k and call.dtype != "float64" else 1
     fields = _split(kernel.grid[0], dealt=lanes * width, slice_merge="fours")
     fields |= {"lanes": lanes, "lane_run": width, "lane_merge": "halves"}
-    return fields | ({"chain": 1, "chains": width} if width > 1 else {})
+    return fields | ({"chain": 1, "chains": width} if width > 1 else {}) | _bias_epilogue(kernel)
 
 
 def _one_chain(kernel: _Kernel) -> Fields | None:
@@ -217,7 +226,7 @@ def _one_chain(kernel: _Kernel) -> Fields | None:
 
 
 def _outer_product(kernel: _Kernel) -> Fields | None:
-    return {"alpha": "left", "bias": "first"} if kernel.splits == 1 else None
+    return {"alpha": "right", "bias": "first"} if kernel.splits == 1 else None
 
 
 _TILE = r"(?P<m>\d+)x(?P<n>\d+)"
@@ -241,7 +250,7 @@ _FAMILIES: list[tuple[str, str, _Rule]] = [
     ),
     (
         "xmma",
-        rf"xmma_gemm_\w+_f(?:32|64)_[nt]{{2}}_n_tilesize{_TILE}x(?P<k>\d+)_\w*size\d+x\d+x1_",
+        rf"xmma_gemm_\w+_f(?:32|64)_(?P<layout>[nt]{{2}})_n_tilesize{_TILE}x(?P<k>\d+)_\w*size\d+x\d+x1_",
         _xmma,
     ),
     ("CUTLASS", _CUTLASS, _cutlass),
@@ -292,15 +301,14 @@ def _finishing(name: str) -> Fields | None:
 
 def decode(matmul: Matmul, launches: Sequence["Launch"], algorithm: Algorithm) -> Choice | None:
     """None if a kernel is unknown, if no plan has its order, or if the algorithm contradicts it."""
-    own = [each for each in launches if not re.search("at::native|scal_kernel<", each.name)]
+    own = [each for each in launches if not re.search("at::native|scal_(64addr_)?kernel<", each.name)]
     if not own or matmul.dtype not in ELEMENT_BYTES or not (family := _family_of(own[0].name)):
         return None
     (first, *later), (words, name, rule) = own, family
     is_reduced = bool(later) and "epilogue::" not in later[0].name
     splits = max(algorithm.splits, 1)
-    fields = rule(
-        _Kernel(name, first.grid, first.block, matmul, splits, algorithm.option, is_reduced)
-    )
+    kernel = _Kernel(name, first.grid, first.block, matmul, splits, algorithm.option, is_reduced)
+    fields = rule(kernel)
     for launch in later:
         finishing = _finishing(launch.name)
         fields = None if fields is None or finishing is None else fields | finishing
@@ -308,8 +316,8 @@ def decode(matmul: Matmul, launches: Sequence["Launch"], algorithm: Algorithm) -
         return None
     if "slices" in fields:
         words += f" with K split {fields['slices']} ways"
-    # A stream-K grid may be padded to whole clusters, whose width the launch does not show.
-    return Choice(_text(fields), words, "unconfirmed" if "slice_lengths" in fields else "exact")
+    is_a_guess = "slice_lengths" in fields and len(_stream_k_splits(kernel)) > 1
+    return Choice(_text(fields), words, "unconfirmed" if is_a_guess else "exact")
 
 
 def candidates(matmul: Matmul, launches: Sequence["Launch"]) -> Iterator[Choice]:
