@@ -129,14 +129,16 @@ static const struct {
     {"linear input=v.npy weight=w.npy", "lanes=24 lane_run=4 lane_merge=halves", "24 lanes"},
     {"matmul input=w.npy other=v.npy", "slices=3 lanes=2 lane_run=64 lane_merge=halves", "2 lanes"},
     {"matmul input=p.npy other=q.npy", "slices=6 dealt=8 slice_merge=folded", "runs of 8 over 6"},
-    {"baddbmm input=b.npy batch1=p.npy batch2=q.npy alpha=0.3", "lanes=4 chain=128 alpha=left", "4 lanes"},
+    {"baddbmm input=b.npy batch1=p.npy batch2=q.npy alpha=0.3", "lanes=4 chain=128 alpha=left",
+     "4 lanes"},
     {HALF_LINEAR, "slices=3 slice_multiple=8 short_tile=32 partial_sums=running", "to the result"},
 };
 
 START_TEST(the_orders_of_cublas_are_found) {
     char line[800];
     write_inputs();
-    shell(0, "made() { tenon run normal size=$2 seed=$3 -o $1.npy; }; made v 520 4; made p 3,5,520 5; made q 3,520,20 6");
+    shell(0, "made() { tenon run normal size=$2 seed=$3 -o $1.npy; }; made v 520 4; made p 3,5,520 "
+             "5; made q 3,520,20 6");
     snprintf(line, sizeof line,
              "tenon run %s --device sim:h100 $(printf -- '--plan %%s ' %s %s) -o y.npy;"
              "tenon explain %s --a exact --b y.npy",

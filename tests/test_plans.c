@@ -323,28 +323,33 @@ static const char *one_of(const char *const *values, int count) {
     return values[draw_between(0, count - 1)];
 }
 #define ONE_OF(...) one_of((const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})))
-#define ANY_MERGE ONE_OF("in_turn", "reversed", "last_first", "folded", "halves", "last_pairs", "fours")
+#define ANY_MERGE                                                                                  \
+    ONE_OF("in_turn", "reversed", "last_first", "folded", "halves", "last_pairs", "fours")
 
 static const tn_tensor *whole_numbers(tn_ints shape) {
     tn_tensor **rounded = slot();
-    OK(tn_floor(NULL, rounded, random_tensor(shape, TN_FLOAT32, one_in(2) ? DENSE : REVERSED, -3, 4)));
+    OK(tn_floor(NULL, rounded,
+                random_tensor(shape, TN_FLOAT32, one_in(2) ? DENSE : REVERSED, -3, 4)));
     return *rounded;
 }
 
 /* Small whole numbers have the same sum in any order. */
 START_TEST(any_mixture_of_cuts_takes_each_term_once) {
     seed_draws((uint64_t)_i);
-    const int64_t m = draw_between(1, _i % 2 ? 3 : 30), n = draw_between(1, _i % 3 ? 40 : 3), k = draw_between(1, 700);
-    const tn_tensor *a = whole_numbers(TN_INTS(2, m, k)), *b = whole_numbers(TN_INTS(2, k, n)), *addend = whole_numbers(TN_INTS(m, n));
+    const int64_t m = draw_between(1, _i % 2 ? 3 : 30), n = draw_between(1, _i % 3 ? 40 : 3),
+                  k = draw_between(1, 700);
+    const tn_tensor *a = whole_numbers(TN_INTS(2, m, k)), *b = whole_numbers(TN_INTS(2, k, n)),
+                    *addend = whole_numbers(TN_INTS(m, n));
     tn_tensor **expected = slot(), **planned = slot();
     OK(tn_baddbmm(context, expected, addend, a, b, 3, 2));
     GIVE_PLAN("slices", ONE_OF("1", "2", "7", "200"), "slice_multiple", ONE_OF("1", "8", "64"),
               "slice_lengths", ONE_OF("equal", "balanced"), "dealt", ONE_OF("0", "0", "1", "24"),
-              "short_tile", ONE_OF("0", "32"), "slice_merge", ANY_MERGE, "partial_sums", ONE_OF("wide", "running"),
-              "lanes", ONE_OF("1", "3", "32"), "lane_run", ONE_OF("0", "1", "4"), "lane_merge", ANY_MERGE,
-              "chain", ONE_OF("0", "5"), "chains", ONE_OF("0", "2"), "tf32", ONE_OF("off", "nearest"),
-              "tensor_core", ONE_OF("0", "8"), "alpha", ONE_OF("fused", "apart", "left", "right"),
-              "bias", ONE_OF("before_rounding", "after_rounding", "first"));
+              "short_tile", ONE_OF("0", "32"), "slice_merge", ANY_MERGE, "partial_sums",
+              ONE_OF("wide", "running"), "lanes", ONE_OF("1", "3", "32"), "lane_run",
+              ONE_OF("0", "1", "4"), "lane_merge", ANY_MERGE, "chain", ONE_OF("0", "5"), "chains",
+              ONE_OF("0", "2"), "tf32", ONE_OF("off", "nearest"), "tensor_core", ONE_OF("0", "8"),
+              "alpha", ONE_OF("fused", "apart", "left", "right"), "bias",
+              ONE_OF("before_rounding", "after_rounding", "first"));
     OK(tn_baddbmm(context, planned, addend, a, b, 3, 2));
     ck_assert(same_bits(*planned, *expected));
 }

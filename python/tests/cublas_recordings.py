@@ -43,10 +43,14 @@ def checksum(corner):
 
 def choice_of(call):
     launches = [Launch(*launch) for launch in call["launches"]]
-    return cublas.decode(cublas.Matmul(*call["matmul"]), launches, cublas.Algorithm(*call["algorithm"]))
+    return cublas.decode(
+        cublas.Matmul(*call["matmul"]), launches, cublas.Algorithm(*call["algorithm"])
+    )
 
 
 def simulated(call, plan):
     a, b, addend = corner_of(call)
-    context = tenon.Context("sim:h100", plan=dict(word.split("=") for word in f"{ONE_CHAIN} {plan}".split()))
+    context = tenon.Context(
+        "sim:h100", plan=dict(word.split("=") for word in f"{ONE_CHAIN} {plan}".split())
+    )
     return tenon.addmm(addend, a, b.T, call["beta"], call["alpha"], context=context)

@@ -49,7 +49,9 @@ def draw(seed):
     rng = random.Random(seed)
 
     def size(most):
-        return int(math.exp(rng.uniform(0, math.log(most)))) * rng.choice([1, 8, 8, 64]) + rng.choice([0, 0, 0, 1])
+        return int(math.exp(rng.uniform(0, math.log(most)))) * rng.choice(
+            [1, 8, 8, 64]
+        ) + rng.choice([0, 0, 0, 1])
 
     while True:
         batch = rng.choice([1, 1, 1, 1, rng.randint(2, 40)])
@@ -61,13 +63,24 @@ def draw(seed):
     transposes = [m > 1 and rng.random() < 0.3, n == 1 or rng.random() < 0.6]
     beta = rng.choice([0, 0, 1, 1, 1, 0.7])
     has_bias = beta == 1 and batch == 1 and min(n, k) > 1 and rng.random() < 0.8
-    matmul = cublas.Matmul(dtype, batch, m, n, k, has_bias, transposes == [False, True], bool(beta) and not has_bias)
-    return {"seed": seed, "matmul": matmul, "alpha": rng.choice([1, 1, 1, -0.3]), "beta": beta,
-            "transposes": transposes, "tf32": rng.random() < 0.4}
+    matmul = cublas.Matmul(
+        dtype, batch, m, n, k, has_bias, transposes == [False, True], bool(beta) and not has_bias
+    )
+    return {
+        "seed": seed,
+        "matmul": matmul,
+        "alpha": rng.choice([1, 1, 1, -0.3]),
+        "beta": beta,
+        "transposes": transposes,
+        "tf32": rng.random() < 0.4,
+    }
 
 
 def repeated(corner, batch, rows, columns, is_transposed=False):
-    down, across = (torch.arange(count, device="cuda") % period for count, period in zip((rows, columns), corner.shape, strict=True))
+    down, across = (
+        torch.arange(count, device="cuda") % period
+        for count, period in zip((rows, columns), corner.shape, strict=True)
+    )
     whole = corner.cuda()[down][:, across].expand(batch, rows, columns)
     return whole.mT.contiguous().mT if is_transposed else whole.contiguous()
 
@@ -75,7 +88,11 @@ def repeated(corner, batch, rows, columns, is_transposed=False):
 def operands_of(call):
     matmul, (a, b, addend) = call["matmul"], corner_of(call)
     _, batch, m, n, k, *_ = matmul
-    operands = [repeated(addend, batch, m, n), repeated(a, batch, m, k, call["transposes"][0]), repeated(b.T, batch, k, n, call["transposes"][1])]
+    operands = [
+        repeated(addend, batch, m, n),
+        repeated(a, batch, m, k, call["transposes"][0]),
+        repeated(b.T, batch, k, n, call["transposes"][1]),
+    ]
     if batch == 1:
         operands = [operand[0] for operand in operands]
     return [operands[0][0], *operands[1:]] if matmul.has_bias else operands
@@ -103,19 +120,34 @@ def main(count, first_seed=0, path=None):
         calls = [draw(seed) for seed in range(start, start + CALLS_AT_A_TIME)]
         runs = [partial(run, call, operands_of(call)) for call in calls]
         for call, launches in zip(calls, launches_of_each(runs), strict=True):
-            call["launches"] = [(re.sub(r"\((?!false).*|cublasGemv.*", "", each.name), each.grid, each.block) for each in launches if "at::native" not in each.name]
+            call["launches"] = [
+                (re.sub(r"\((?!false).*|cublasGemv.*", "", each.name), each.grid, each.block)
+                for each in launches
+                if "at::native" not in each.name
+            ]
             if not (choice := choice_of(call)):
                 tally["unknown", "skipped"] += 1
                 continue
             family, is_right = choice.kernel.split()[0], has_bits(call, choice.plan)
             tally[family, "right" if is_right else "wrong"] += 1
-            kind = family, re.sub(r" ?(?!tensor_core)\b\w+=\d+|^tf32=\w+", "", choice.plan), call["matmul"].dtype.endswith("16")
+            kind = (
+                family,
+                re.sub(r" ?(?!tensor_core)\b\w+=\d+|^tf32=\w+", "", choice.plan),
+                call["matmul"].dtype.endswith("16"),
+            )
             if not is_right:
                 print("wrong:", json.dumps(call), choice.plan, flush=True)
-            elif call["matmul"].k > 300 and (kind not in shortest or call["matmul"].k < shortest[kind]["matmul"].k):
+            elif call["matmul"].k > 300 and (
+                kind not in shortest or call["matmul"].k < shortest[kind]["matmul"].k
+            ):
                 shortest[kind] = call
         if path:
-            Path(path).write_text("".join(json.dumps(shortest[kind], separators=(",", ":")) + "\n" for kind in sorted(shortest)))
+            Path(path).write_text(
+                "".join(
+                    json.dumps(shortest[kind], separators=(",", ":")) + "\n"
+                    for kind in sorted(shortest)
+                )
+            )
     for (family, verdict), calls in sorted(tally.items()):
         print(family, verdict, calls)
     return any(verdict == "wrong" for _, verdict in tally)

@@ -76,14 +76,16 @@ static bool visit_slices(const GemmOrders *orders, const struct MathUnit *unit, 
         const bool has_short_blocks = unit->block && (length | orders->k) % unit->block != 0;
         for (int tile = 0; tile <= (has_short_blocks ? 128 : 0); tile = tile ? 2 * tile : 16) {
             Label sums = {""};
-            label_append(&sums, "%s slices=%d slice_multiple=%d short_tile=%d", unit->words, slices, multiple, tile);
+            label_append(&sums, "%s slices=%d slice_multiple=%d short_tile=%d", unit->words, slices,
+                         multiple, tile);
             if (!visit_partial_sums(orders, &sums, slices > 1)) return false;
         }
     }
     return true;
 }
 
-static bool visit_merges(const GemmOrders *orders, const Label *sums, const char *one, const char *other) {
+static bool visit_merges(const GemmOrders *orders, const Label *sums, const char *one,
+                         const char *other) {
     Label first = *sums, second = *sums;
     label_append(&first, " slice_merge=%s", one);
     label_append(&second, " slice_merge=%s", other);
@@ -95,14 +97,19 @@ static bool visit_xmma_slices(const GemmOrders *orders, const struct MathUnit *u
     enum { STREAM_K_TILE = 32 };
     const bool is_wide = orders->element_size > 2;
     for (int run = slices > MANY_SLICES / 2 ? 8 : 1; run <= 64; run *= 2) {
-        if (run < unit->block || (int64_t)run * slices / 2 >= orders->k || (!is_wide && slices > MANY_SLICES / 2)) continue;
+        if (run < unit->block || (int64_t)run * slices / 2 >= orders->k ||
+            (!is_wide && slices > MANY_SLICES / 2))
+            continue;
         Label sums = {""};
         label_append(&sums, "%s slices=%d dealt=%d", unit->words, slices, run);
-        if (!(is_wide ? visit_merges(orders, &sums, "in_turn", "folded") : visit_partial_sums(orders, &sums, true))) return false;
+        if (!(is_wide ? visit_merges(orders, &sums, "in_turn", "folded")
+                      : visit_partial_sums(orders, &sums, true)))
+            return false;
     }
     if (!is_wide || !unit->block || slices > MANY_SLICES) return true;
     Label sums = {""};
-    label_append(&sums, "%s slices=%d slice_multiple=%d slice_lengths=balanced", unit->words, slices, STREAM_K_TILE);
+    label_append(&sums, "%s slices=%d slice_multiple=%d slice_lengths=balanced", unit->words,
+                 slices, STREAM_K_TILE);
     return visit_merges(orders, &sums, "last_pairs", "reversed");
 }
 
@@ -111,19 +118,24 @@ static bool visit_largek(const GemmOrders *orders, int slices) {
     const int64_t length = ceil_div(orders->k / slices, 8) * 8;
     if (orders->element_size != 4 || length == 0 || length > 1 << 20) return true;
     Label sums = {""};
-    label_append(&sums, "slices=%d slice_multiple=%d partial_sums=running fma=sums", slices + 1, (int)length);
+    label_append(&sums, "slices=%d slice_multiple=%d partial_sums=running fma=sums", slices + 1,
+                 (int)length);
     return visit_words(orders, &sums, "") && visit_words(orders, &sums, "bias=after_rounding");
 }
 
 /* gemv2 and gemmSN. */
 static bool visit_staged(const GemmOrders *orders) {
-    static const char *const ways[] = {
-        "lanes=16 lane_run=1 chain=16", "lanes=16 lane_run=1 chain=32", "chain=256", "chain=512",
-        "lanes=2 chain=256", "lanes=4 chain=128"};
+    static const char *const ways[] = {"lanes=16 lane_run=1 chain=16",
+                                       "lanes=16 lane_run=1 chain=32",
+                                       "chain=256",
+                                       "chain=512",
+                                       "lanes=2 chain=256",
+                                       "lanes=4 chain=128"};
     for (int i = 0; i < COUNT_OF(ways); i++) {
         Label sums = {""};
         label_append(&sums, "%s", ways[i]);
-        if (!visit_words(orders, &sums, "alpha=left") || (orders->has_alpha && !visit_words(orders, &sums, "alpha=right")))
+        if (!visit_words(orders, &sums, "alpha=left") ||
+            (orders->has_alpha && !visit_words(orders, &sums, "alpha=right")))
             return false;
     }
     return true;
@@ -131,17 +143,20 @@ static bool visit_staged(const GemmOrders *orders) {
 
 static bool visit_lanes(const GemmOrders *orders, int slices, int lanes, int64_t run) {
     Label sums = {""};
-    label_append(&sums, "slices=%d lanes=%d lane_run=%d lane_merge=halves", slices, lanes, (int)run);
+    label_append(&sums, "slices=%d lanes=%d lane_run=%d lane_merge=halves", slices, lanes,
+                 (int)run);
     return visit_epilogues(orders, &sums);
 }
 
 /* gemvx, gemvNSP, and gemv2 with split-K. */
 static bool visit_gemv(const GemmOrders *orders, int slices) {
-    const int64_t length = slice_length(orders->k, slices, 1), longest_run = orders->element_size == 8 ? 32 : 64;
+    const int64_t length = slice_length(orders->k, slices, 1),
+                  longest_run = orders->element_size == 8 ? 32 : 64;
     if (ceil_div(orders->k, length) != slices) return true;
     for (int lanes = 2; lanes <= 64; lanes *= 2) {
         const int64_t share = ceil_div(length, lanes);
-        if (!visit_lanes(orders, slices, lanes, 1) || !visit_lanes(orders, slices, lanes, share < longest_run ? share : longest_run))
+        if (!visit_lanes(orders, slices, lanes, 1) ||
+            !visit_lanes(orders, slices, lanes, share < longest_run ? share : longest_run))
             return false;
     }
     for (int lanes = 2; lanes <= 32 && slices == 1; lanes += 2)
@@ -156,7 +171,9 @@ static bool visit_dot(const GemmOrders *orders, int slices) {
     enum { LANES = 128 };
     for (int width = 1; width <= 2 && (int64_t)(slices - 1) * LANES * width < orders->k; width++) {
         Label sums = {""};
-        label_append(&sums, "slices=%d dealt=%d slice_merge=fours lanes=%d lane_run=%d lane_merge=halves%s", slices, LANES * width, LANES, width, width > 1 ? " chain=1 chains=2" : "");
+        label_append(
+            &sums, "slices=%d dealt=%d slice_merge=fours lanes=%d lane_run=%d lane_merge=halves%s",
+            slices, LANES * width, LANES, width, width > 1 ? " chain=1 chains=2" : "");
         if (!visit_words(orders, &sums, "")) return false;
     }
     return true;
@@ -164,8 +181,12 @@ static bool visit_dot(const GemmOrders *orders, int slices) {
 
 static bool visit_with_slices(const GemmOrders *orders, int slices) {
     for (const struct MathUnit *unit = units; unit < units + COUNT_OF(units); unit++) {
-        if ((unit->element_size && unit->element_size != orders->element_size) || slices > unit->most_slices) continue;
-        if (!visit_slices(orders, unit, slices) || (slices > 1 && !visit_xmma_slices(orders, unit, slices))) return false;
+        if ((unit->element_size && unit->element_size != orders->element_size) ||
+            slices > unit->most_slices)
+            continue;
+        if (!visit_slices(orders, unit, slices) ||
+            (slices > 1 && !visit_xmma_slices(orders, unit, slices)))
+            return false;
     }
     if (slices <= MANY_SLICES && !visit_largek(orders, slices)) return false;
     if (slices == 1 && orders->thinnest <= MOST_THIN_ROWS && !visit_staged(orders)) return false;

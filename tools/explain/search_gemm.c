@@ -51,7 +51,8 @@ static const tn_tensor *select_along(Study *study, const tn_tensor *matrix, int 
 }
 
 /* Takes the probe's rows or columns along the dims given, or everything along a dim of 0. */
-static void cut_operand(const GemmSearch *search, const char *name, const tn_tensor *batch, int row_dim, int column_dim) {
+static void cut_operand(const GemmSearch *search, const char *name, const tn_tensor *batch,
+                        int row_dim, int column_dim) {
     Study *study = search->study;
     tn_tensor **matrix = new_tensor_slot(study), **flat = new_tensor_slot(study);
     require(study, tn_slice(matrix, batch, 0, search->matrix, search->matrix + 1, 1));
@@ -59,7 +60,8 @@ static void cut_operand(const GemmSearch *search, const char *name, const tn_ten
     if (column_dim) cut = select_along(study, cut, column_dim, search->columns, PROBE_COLUMNS);
     if (row_dim) cut = select_along(study, cut, row_dim, search->rows, PROBE_ROWS);
     require(study, tn_reshape(NULL, flat, cut, (tn_ints){tn_tensor_shape(cut).values + 1, 2}));
-    require(study, tn_call_set_tensor(search->probe.call, name, search->names->is_batched ? cut : *flat));
+    require(study,
+            tn_call_set_tensor(search->probe.call, name, search->names->is_batched ? cut : *flat));
 }
 
 static void cut_probe(const GemmSearch *search) {
@@ -71,14 +73,16 @@ static void cut_probe(const GemmSearch *search) {
     drop_since(search->study, mark);
 }
 
-static const tn_tensor *as_batch(Study *study, const tn_tensor *tensor, int64_t rows, int64_t columns) {
+static const tn_tensor *as_batch(Study *study, const tn_tensor *tensor, int64_t rows,
+                                 int64_t columns) {
     tn_tensor **batch = new_tensor_slot(study);
     require(study, tn_reshape(NULL, batch, tensor, TN_INTS(-1, rows, columns)));
     return *batch;
 }
 
 /* Repeats a tensor along the output's first `count` dims, which `last` then follow. */
-static const tn_tensor *broadcast(const GemmSearch *search, const tn_tensor *tensor, int count, tn_ints last) {
+static const tn_tensor *broadcast(const GemmSearch *search, const tn_tensor *tensor, int count,
+                                  tn_ints last) {
     int64_t *sizes = new_memory(search->study, count + last.count, sizeof *sizes);
     memcpy(sizes, search->side->outcome.outputs[0].shape.values, (size_t)count * sizeof *sizes);
     for (int i = 0; i < last.count; i++)
@@ -92,11 +96,14 @@ static void start_probe(GemmSearch *search, const struct GemmOperands *names) {
     Study *study = search->study;
     const tn_call *call = search->probe.call;
     const Output *output = search->side->outcome.outputs;
-    const tn_tensor *left = tn_call_tensor(call, names->left), *right = tn_call_tensor(call, names->right),
+    const tn_tensor *left = tn_call_tensor(call, names->left),
+                    *right = tn_call_tensor(call, names->right),
                     *addend = names->addend ? tn_call_tensor(call, names->addend) : NULL;
     const int64_t k = search->k;
     const tn_ints left_shape = tn_tensor_shape(left), right_shape = tn_tensor_shape(right);
-    const int64_t n = right_shape.count == 1 ? 1 : right_shape.values[names->is_transposed ? 0 : right_shape.count - 1];
+    const int64_t n = right_shape.count == 1
+                          ? 1
+                          : right_shape.values[names->is_transposed ? 0 : right_shape.count - 1];
     int64_t m = output->count / n;
     if (right_shape.count > 2) {
         const bool has_rows = left_shape.count > 1;
@@ -106,8 +113,11 @@ static void start_probe(GemmSearch *search, const struct GemmOperands *names) {
     }
     search->names = names;
     search->left = as_batch(study, left, m, k);
-    search->right = names->is_transposed ? as_batch(study, right, n, k) : as_batch(study, right, k, n);
-    if (addend) search->addend = as_batch(study, broadcast(search, addend, output->shape.count, TN_NO_INTS), m, n);
+    search->right =
+        names->is_transposed ? as_batch(study, right, n, k) : as_batch(study, right, k, n);
+    if (addend)
+        search->addend =
+            as_batch(study, broadcast(search, addend, output->shape.count, TN_NO_INTS), m, n);
     search->m = m;
     search->n = n;
     for (int i = 0; i < PROBE_ROWS; i++)
@@ -124,7 +134,8 @@ static bool passes_probe(const GemmSearch *search, const tn_plan *plan) {
     for (int i = 0; passes && i < PROBE_ROWS * PROBE_COLUMNS; i++) {
         const int64_t row = search->matrix * search->m + search->rows[i / PROBE_COLUMNS];
         passes = same_value(value_at(outcome.outputs, i),
-            value_at(search->side->outcome.outputs, row * search->n + search->columns[i % PROBE_COLUMNS]));
+                            value_at(search->side->outcome.outputs,
+                                     row * search->n + search->columns[i % PROBE_COLUMNS]));
     }
     drop_outcome(search->study, &outcome);
     return passes;
@@ -178,7 +189,8 @@ static bool try_order(void *user, const char *order) {
 
 void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side) {
     if (side->fits || side->outcome.outputs[0].count == 0) return;
-    GemmSearch search = {study, truth, side, new_plan(study, NULL), .probe = prepare(study, &default_gpu)};
+    GemmSearch search = {study, truth, side, new_plan(study, NULL),
+                         .probe = prepare(study, &default_gpu)};
     search.k = k_of(search.probe.call);
     if (search.k == 0) return;
     search.full_work = (double)search.k * (double)side->outcome.outputs[0].count + RUN_OVERHEAD;
@@ -191,11 +203,13 @@ void search_gemm_plans(Study *study, const Truth *truth, ComparedSide *side) {
                       with_setting(default_gpu,
                                    on ? "plan.tf32=nearest,plan.tensor_core=8" : "plan.tf32=off"));
     announce(study, "searching cuBLAS's orders");
-    visit_gemm_orders(&(GemmOrders){
-        search.k, truth->formats[0]->size,
-        .thinnest = !search.names ? INT64_MAX : search.m < search.n ? search.m : search.n,
-        .has_addend = search.addend || !search.names, .has_alpha = strstr(study->op, "add") != NULL,
-        .visit = try_order, .user = &search});
+    visit_gemm_orders(&(GemmOrders){search.k, truth->formats[0]->size,
+                                    .thinnest = !search.names         ? INT64_MAX
+                                                : search.m < search.n ? search.m
+                                                                      : search.n,
+                                    .has_addend = search.addend || !search.names,
+                                    .has_alpha = strstr(study->op, "add") != NULL,
+                                    .visit = try_order, .user = &search});
 }
 
 static long number_in(const tn_plan *plan, const char *field) {
@@ -220,7 +234,8 @@ Label describe_gemm_plan(const tn_plan *plan) {
         label_append(&text, ", K cut into %ld slices", slices);
     if (number_in(plan, "short_tile")) label_append(&text, ", the short tile first");
     if (number_in(plan, "lanes") > 1)
-        label_append(&text, ", %ld lanes added %s", number_in(plan, "lanes"), says(plan, "lane_merge", "in_turn") ? "in turn" : "as a tree");
+        label_append(&text, ", %ld lanes added %s", number_in(plan, "lanes"),
+                     says(plan, "lane_merge", "in_turn") ? "in turn" : "as a tree");
     if (says(plan, "partial_sums", "running")) label_append(&text, ", each added to the result");
     if (says(plan, "partial_sums", "rounded")) label_append(&text, ", 16-bit partial sums");
     if (says(plan, "bias", "after_rounding"))

@@ -93,7 +93,9 @@ static tn_status multiply_gemm(Launch *launch, const PackedGemm *matmul) {
     const BareGemm *bare = matmul->problem;
     const Gemm *gemm = bare->whole;
     PackedGemm with_addend = *matmul;
-    with_addend.start = gemm->addend.data ? read_addend : plan->bias == BIAS_FIRST ? read_no_addend : NULL;
+    with_addend.start = gemm->addend.data          ? read_addend
+                        : plan->bias == BIAS_FIRST ? read_no_addend
+                                                   : NULL;
     PlannedGemm planned = {&with_addend,
                            micro_kernel_of(plan, gemm->a.dtype, gemm->b.dtype),
                            gemm->output_dtype,

@@ -121,7 +121,9 @@ def _xmma(kernel: _Kernel) -> Fields | None:
     if not kernel.has_slices(kernel.splits) or (is_serial and kernel.option not in (1, 2)):
         return None
     fields |= _split(kernel.splits, dealt=kernel.number("k"))
-    return fields | ({"slice_merge": "folded"} if is_serial and kernel.option == 1 and kernel.splits > 2 else {})
+    return fields | (
+        {"slice_merge": "folded"} if is_serial and kernel.option == 1 and kernel.splits > 2 else {}
+    )
 
 
 def _stream_k_splits(kernel: _Kernel) -> list[int]:
@@ -131,8 +133,14 @@ def _stream_k_splits(kernel: _Kernel) -> list[int]:
     rows, columns = (call.n, call.m) if kernel.name["layout"] == "nn" else (call.m, call.n)
     tiles_down = _round_up(_ceil_div(rows, kernel.number("m")), down)
     widths = (width for width in range(1, WIDEST_CLUSTER // down + 1) if across % width == 0)
-    paddings = sorted({tiles_down * _round_up(_ceil_div(columns, kernel.number("n")), width) for width in widths})
-    return [across * down // tiles for tiles in paddings if across * down % tiles == 0 and across * down > tiles]
+    paddings = sorted(
+        {tiles_down * _round_up(_ceil_div(columns, kernel.number("n")), width) for width in widths}
+    )
+    return [
+        across * down // tiles
+        for tiles in paddings
+        if across * down % tiles == 0 and across * down > tiles
+    ]
 
 
 def _stream_k(kernel: _Kernel, unit: Fields) -> Fields | None:
@@ -142,7 +150,9 @@ def _stream_k(kernel: _Kernel, unit: Fields) -> Fields | None:
         return None
     slices = kernel.splits if kernel.splits in possible else possible[0]
     merge = "reversed" if kernel.is_reduced else "last_pairs"
-    return unit | _split(slices, slice_multiple=kernel.number("k"), slice_lengths="balanced", slice_merge=merge)
+    return unit | _split(
+        slices, slice_multiple=kernel.number("k"), slice_lengths="balanced", slice_merge=merge
+    )
 
 
 def _cutlass(kernel: _Kernel) -> Fields | None:
@@ -200,7 +210,9 @@ def _staged(kernel: _Kernel) -> Fields | None:
     """gemv2 and gemmSN stage the thin operand in shared memory, times alpha, a tile at a time. A
     lane sums its share of each tile from zero."""
     call, lanes = kernel.matmul, kernel.number("lanes")
-    if not kernel.has_slices(_slice_count(call.k, kernel.splits)) or kernel.is_reduced != (kernel.splits > 1):
+    if not kernel.has_slices(_slice_count(call.k, kernel.splits)) or kernel.is_reduced != (
+        kernel.splits > 1
+    ):
         return None
     fields = _split(kernel.splits) | ({"lanes": lanes} if lanes > 1 else {})
     if kernel.name["transposed"]:
@@ -301,7 +313,9 @@ def _finishing(name: str) -> Fields | None:
 
 def decode(matmul: Matmul, launches: Sequence["Launch"], algorithm: Algorithm) -> Choice | None:
     """None if a kernel is unknown, if no plan has its order, or if the algorithm contradicts it."""
-    own = [each for each in launches if not re.search("at::native|scal_(64addr_)?kernel<", each.name)]
+    own = [
+        each for each in launches if not re.search("at::native|scal_(64addr_)?kernel<", each.name)
+    ]
     if not own or matmul.dtype not in ELEMENT_BYTES or not (family := _family_of(own[0].name)):
         return None
     (first, *later), (words, name, rule) = own, family
