@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from sklearn.ensemble import RandomForestClassifier
 from tenon._machines import Choice, MachineWriter, Stretch
-from trees import feature_matrix, trees_of
+
+from machines.trees import feature_matrix, trees_of
 
 Calls = Mapping[tuple[int, ...], Choice]  # of one kind, by their dims
 

@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import conv_layers
-from cudnn_capture import Answer, Cudnn
 from tenon._machines import Choice, MachineWriter
 from tenon._torch.calibration.convolutions import Convolution, Layer
 from tenon._torch.calibration.cudnn import decode
 from tenon._torch.calibration.launches import Launch
+
+from machines import conv_layers
+from machines.cudnn_capture import Answer, Cudnn
 
 FORMATS = ("float32", "tf32", "float16", "bfloat16")
 LAYOUTS = ("nchw", "nhwc")
@@ -100,7 +101,7 @@ def decoded(paths: Iterable[Path]) -> dict[str, dict[tuple[int, ...], Choice]]:
 
 
 def fit(folder: Path, writer: MachineWriter) -> None:
-    import conv_tables  # a survey needs no scikit-learn
+    from machines import conv_tables  # a survey needs no scikit-learn
 
     tables = decoded(sorted(folder.glob("conv-table-*.jsonl")))
     drawn = decoded(sorted(folder.glob("conv-random-*.jsonl")))

@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import conv_layers
-from conv_layers import square
-from survey_conv import record, recorded
 from tenon._machines import Choice, MachineWriter
 from tenon._torch.calibration.convolutions import Convolution, Layer
 from tenon._torch.calibration.cudnn_backward import decode
+
+from machines import conv_layers
+from machines.conv_layers import square
+from machines.survey_conv import record, recorded
 
 GRADIENTS = ("input_gradient", "weight_gradient")
 # The commonest come first, since the file has no room for every layer in every format.
@@ -87,7 +88,7 @@ def decoded(paths: Iterable[Path]) -> dict[str, dict[tuple[int, ...], Choice]]:
 
 
 def fit(folder: Path, writer: MachineWriter) -> None:
-    import conv_tables  # a survey needs no scikit-learn
+    from machines import conv_tables  # a survey needs no scikit-learn
 
     tables = decoded(sorted(folder.glob("table-*.jsonl")))
     drawn = decoded(sorted(folder.glob("random-*.jsonl")))
