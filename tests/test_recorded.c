@@ -200,7 +200,18 @@ static void check_recording(const char *file, int line, bool imitates_pytorch) {
     json_decref(recording);
 }
 
+/* Of PyTorch's fused kernels for attention, `cuda` has only cuDNN's. */
+static bool is_only_simulated(int line) {
+    json_t *recording = read_line("h100", line);
+    const char *backend =
+        json_string_value(json_object_get(json_object_get(recording, "settings"), "attention"));
+    const bool is_absent = backend && (!strcmp(backend, "flash") || !strcmp(backend, "efficient"));
+    json_decref(recording);
+    return is_absent;
+}
+
 START_TEST(a_gpu_gives_the_h100s_bits) {
+    if (on_gpu() && is_only_simulated(_i)) return;
     if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
     OK(tn_context_set(context, "profile", "torch"));
     check_recording("h100", _i, true);

@@ -26,12 +26,12 @@ enum { RULE_CUDNN, RULE_FLASH, RULE_EFFICIENT, RULE_RACING, RULE_OTHER_GPU };
 
 static const FidelityRule rules[] = {
     [RULE_CUDNN] = {"the backward op of cuDNN's attention, for up to 256 keys", TN_IMITATES_NOTHING,
-                    TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
+                    TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_CUDNN},
     [RULE_FLASH] = {"FlashAttention's backward op, for up to two blocks of keys or without atomics",
-                    TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+                    TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
     [RULE_EFFICIENT] =
         {"memory-efficient attention's backward op, where it does not split the keys",
-         TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
+         TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
     [RULE_RACING] = {"attention's backward ops, where blocks of keys race to add to the query's "
                      "gradient",
                      TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_ATOMICS},

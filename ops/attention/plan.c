@@ -49,11 +49,11 @@ enum {
 };
 
 static const FidelityRule rules[] = {
-    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_VERIFIED, TN_ASSUMED,
+    [RULE_CUDNN] = {"cuDNN's attention", TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED,
                     TN_RESTS_ON_CUDNN},
     [RULE_CUDNN_DECODING] =
         {"cuDNN's attention for one query and up to 256 keys, or 128 in over 132 heads",
-         TN_IMITATES_NOTHING, TN_VERIFIED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
+         TN_IMITATES_NOTHING, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_CUDNN},
     /* The race moves the float32 sum by a unit or so, which few 16-bit results show. */
     [RULE_CUDNN_RACING] = {"the same for more keys, where warps race to add up the weights",
                            TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},

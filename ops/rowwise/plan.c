@@ -52,8 +52,9 @@ static const FidelityRule rules[] = {
          TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_OTHER] = {"logsumexp, layer_norm with a bias and no weight", TN_ASSUMED, TN_ASSUMED,
                     TN_ASSUMED, TN_RESTS_ON_PYTORCH},
-    [RULE_ATTENTION] = {"scaled_dot_product_attention and its backward op, which PyTorch fuses",
-                        TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+    [RULE_ATTENTION] =
+        {"attention and its backward op, where other ops stand in for PyTorch's kernel",
+         TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
 };
 
 enum { BIG_BLOCK = 1024, PACK_BYTES = 16 };
