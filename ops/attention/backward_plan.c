@@ -15,9 +15,9 @@ static const PlanMember members[] = {
 };
 
 static const char *const variants[] = {
-    [ATTENTION_CUDNN] = "cudnn",
-    [ATTENTION_FLASH] = "flash",
-    [ATTENTION_EFFICIENT] = "efficient",
+    [GRADIENTS_BY_CUDNN] = "cudnn",
+    [GRADIENTS_BY_FLASH] = "flash",
+    [GRADIENTS_BY_EFFICIENT] = "efficient",
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
@@ -54,7 +54,7 @@ static bool atomics_race(const AttentionBackwardPlan *plan, const Attention *att
 
 static int plan_cudnn(AttentionBackwardPlan *plan, const EmulationTarget *target,
                       const Attention *attention) {
-    plan->variant = ATTENTION_CUDNN;
+    plan->variant = GRADIENTS_BY_CUDNN;
     plan->key_block = 128;
     plan->query_block = 64;
     plan->delta_threads = MOST_DELTA_THREADS;
@@ -66,7 +66,7 @@ static int plan_cudnn(AttentionBackwardPlan *plan, const EmulationTarget *target
 static int plan_flash(AttentionBackwardPlan *plan, const EmulationTarget *target,
                       const Attention *attention) {
     const int64_t size = attention->head_size, heads = attention->batch * attention->query.count;
-    plan->variant = ATTENTION_FLASH;
+    plan->variant = GRADIENTS_BY_FLASH;
     plan->key_block = size <= 128 ? 128 : 64;
     plan->query_block = size <= 64 ? 128 : 64;
     plan->delta_threads = size <= 32 || (size > 64 && size <= 96) ? 4 : 8;
@@ -90,7 +90,7 @@ static int plan_efficient(AttentionBackwardPlan *plan, const EmulationTarget *ta
                           const Attention *attention) {
     const int64_t size = max_i64(attention->head_size, attention->value_size);
     const bool is_narrow = is_16_bit_float(attention->query.dtype);
-    plan->variant = ATTENTION_EFFICIENT;
+    plan->variant = GRADIENTS_BY_EFFICIENT;
     plan->tensor_core.block = (int)min_i64(plan->tensor_core.block, 8);
     plan->key_block = is_narrow && size > 64 && size <= 128 ? 128 : 64;
     plan->query_block = size <= 64 ? 64 : 128;

@@ -7,10 +7,14 @@
 
 #include "ops/attention/plan.h"
 
-/* The variants' sources are FlashAttention-2's flash_bwd_kernel.h and ATen's
- * mem_eff_attention/kernel_backward.h. cuDNN's is closed, and was fitted to its results. */
+typedef enum AttentionBackwardVariant {
+    GRADIENTS_BY_CUDNN,     /* closed, and fitted to its results */
+    GRADIENTS_BY_FLASH,     /* FlashAttention-2's flash_bwd_kernel.h */
+    GRADIENTS_BY_EFFICIENT, /* ATen's transformers/cuda/mem_eff_attention/kernel_backward.h */
+} AttentionBackwardVariant;
+
 typedef struct AttentionBackwardPlan {
-    AttentionVariant variant;
+    AttentionBackwardVariant variant;
     TensorCore tensor_core;
     int key_block;
     bool rounds_weights; /* and the scores' gradients */

@@ -79,12 +79,12 @@ static void round_factors(const BackwardJob *job, Block block) {
         round_floats(job->of_weights.a_dtype, block.values, size_of(block));
 }
 
-static bool is_variant(const BackwardJob *job, AttentionVariant variant) {
+static bool is_variant(const BackwardJob *job, AttentionBackwardVariant variant) {
     return job->plan->variant == variant;
 }
 
 static BlockMatmul matmul_of_inputs(const Worker *worker) {
-    return (BlockMatmul){worker->job->of_inputs, is_variant(worker->job, ATTENTION_EFFICIENT),
+    return (BlockMatmul){worker->job->of_inputs, is_variant(worker->job, GRADIENTS_BY_EFFICIENT),
                          worker->panels};
 }
 
@@ -105,7 +105,7 @@ static Block find_weights(const Worker *worker, Block query, Block key, Span que
             row.bias = load(worker, worker->line, &forward->bias, (Span){at, 1}, keys).values;
         restore_weights(job->plan, row, (float)forward->scale, logsumexps[at]);
     }
-    if (job->gradient == OF_VALUE || is_variant(job, ATTENTION_EFFICIENT))
+    if (job->gradient == OF_VALUE || is_variant(job, GRADIENTS_BY_EFFICIENT))
         round_factors(job, weights);
     return weights;
 }
@@ -132,8 +132,8 @@ static Block find_score_gradients(const Worker *worker, Block weights, Block gra
                              delta_of(worker, row_of(grad_output, i), queries.first + i));
     if (job->gradient == OF_QUERY && of_mask->data)
         store(worker, of_mask, gradients, queries.first, keys.first);
-    if (!is_variant(job, ATTENTION_FLASH)) scale_block(gradients, (float)job->forward->scale);
-    if (is_variant(job, ATTENTION_CUDNN)) flush_block(gradients);
+    if (!is_variant(job, GRADIENTS_BY_FLASH)) scale_block(gradients, (float)job->forward->scale);
+    if (is_variant(job, GRADIENTS_BY_CUDNN)) flush_block(gradients);
     round_factors(job, gradients);
     return gradients;
 }
@@ -141,7 +141,7 @@ static Block find_score_gradients(const Worker *worker, Block weights, Block gra
 /* Whether a block's terms are summed from zero and then added in memory, rather than in a tensor
  * core's accumulator that goes on from the sums so far. */
 static bool sums_blocks_apart(const BackwardJob *job) {
-    if (!is_variant(job, ATTENTION_EFFICIENT)) return job->gradient == OF_QUERY;
+    if (!is_variant(job, GRADIENTS_BY_EFFICIENT)) return job->gradient == OF_QUERY;
     return job->gradient != OF_QUERY && job->forward->query.dtype == TN_FLOAT32;
 }
 
@@ -175,8 +175,8 @@ static int64_t query_block_at(const BackwardJob *job, int64_t key_block, int64_t
     const int64_t first_key = is_causal ? key_block * job->plan->key_block : 0,
                   first = first_key / job->plan->query_block;
     if (first + step >= job->query_blocks || first_key >= job->forward->queries) return -1;
-    if (is_variant(job, ATTENTION_FLASH)) return job->query_blocks - 1 - step;
-    if (is_variant(job, ATTENTION_EFFICIENT) && !is_causal)
+    if (is_variant(job, GRADIENTS_BY_FLASH)) return job->query_blocks - 1 - step;
+    if (is_variant(job, GRADIENTS_BY_EFFICIENT) && !is_causal)
         return (step + key_block % job->splits) % job->query_blocks;
     return first + step;
 }
@@ -200,7 +200,7 @@ static Block sum_for_queries(const Worker *worker, int64_t query_block, int64_t 
         add_key_blocks(worker, part, query_block, (Span){split, together});
         add_block(total, part);
     }
-    if (is_variant(job, ATTENTION_FLASH)) scale_block(total, (float)job->forward->scale);
+    if (is_variant(job, GRADIENTS_BY_FLASH)) scale_block(total, (float)job->forward->scale);
     return total;
 }
 
@@ -209,7 +209,7 @@ static Block sum_for_keys(const Worker *worker, int64_t key_block, int64_t rows,
     const Block sums = zeros(worker->part, rows, columns);
     for (int64_t step = 0, i; (i = query_block_at(job, key_block, step)) >= 0; step++)
         add_terms(worker, sums, i, key_block);
-    if (is_variant(job, ATTENTION_FLASH) && job->gradient == OF_KEY)
+    if (is_variant(job, GRADIENTS_BY_FLASH) && job->gradient == OF_KEY)
         scale_block(sums, (float)job->forward->scale);
     return sums;
 }

@@ -13,14 +13,14 @@ float sum_delta(const AttentionBackwardPlan *plan, const float *grad_output, con
     float sums[MOST_DELTA_THREADS] = {0};
     for (int64_t i = 0; i < count; i++) {
         float *sum = &sums[i / PACK % threads];
-        if (plan->variant == ATTENTION_CUDNN && i + 1 < count) {
+        if (plan->variant == GRADIENTS_BY_CUDNN && i + 1 < count) {
             *sum += fma(grad_output[i], output[i], grad_output[i + 1] * output[i + 1]);
             i++;
         } else {
             *sum = fma(grad_output[i], output[i], *sum);
         }
     }
-    const bool by_pairs = plan->variant == ATTENTION_EFFICIENT;
+    const bool by_pairs = plan->variant == GRADIENTS_BY_EFFICIENT;
     for (int64_t half = threads / 2; half > 0; half /= 2)
         for (int64_t t = 0; t < half; t++)
             sums[t] = by_pairs ? sums[2 * t] + sums[2 * t + 1] : sums[t] + sums[t + half];
@@ -65,15 +65,15 @@ static void restore_as_efficient(MathLibrary library, ScoreRow row, float scale,
 
 void restore_weights(const AttentionBackwardPlan *plan, ScoreRow row, float scale,
                      float logsumexp) {
-    (plan->variant == ATTENTION_FLASH ? restore_as_flash
-     : plan->variant == ATTENTION_EFFICIENT
+    (plan->variant == GRADIENTS_BY_FLASH ? restore_as_flash
+     : plan->variant == GRADIENTS_BY_EFFICIENT
          ? restore_as_efficient
          : restore_as_cudnn)(plan->math_function, row, scale, logsumexp);
 }
 
 void differentiate_scores(const AttentionBackwardPlan *plan, float *gradients, const float *weights,
                           int64_t count, float delta) {
-    if (plan->variant == ATTENTION_CUDNN)
+    if (plan->variant == GRADIENTS_BY_CUDNN)
         for (int64_t j = 0; j < count; j++)
             gradients[j] = flushed(flushed(flushed(gradients[j]) - flushed(delta)) * weights[j]);
     else
