@@ -118,7 +118,7 @@ START_TEST(an_observed_convolutions_order_is_found) {
              "tenon run normal size=3,40,3,3 seed=2 -o w.npy && "
              "tenon run " CONV "--device sim:h100 --plan tf32=ties_away --plan tensor_core=8 "
              "--plan terms=by_channel --plan channel_tile=16 -o y.npy");
-    says(0, "tenon explain " CONV "--a exact --b y.npy",
+    says(0, "tenon explain " CONV "--a exact --b y.npy --json",
          "over 16 channels at a time: all 54 elements reproduced");
 }
 END_TEST
@@ -141,7 +141,7 @@ START_TEST(the_orders_of_cublas_are_found) {
              "5; made q 3,520,20 6");
     snprintf(line, sizeof line,
              "tenon run %s --device sim:h100 $(printf -- '--plan %%s ' %s %s) -o y.npy;"
-             "tenon explain %s --a exact --b y.npy",
+             "tenon explain %s --a exact --b y.npy --json",
              library_orders[_i].call, ONE_CHAIN, library_orders[_i].plan, library_orders[_i].call);
     says(0, line, library_orders[_i].words);
 }

@@ -8,7 +8,7 @@ target_sources(tenon_core PRIVATE
 
 set(float80_sources
   elements.c
-  gemm/chain.c gemm/conv.c gemm/gemm.c gemm/tiles.c
+  gemm/chain.c gemm/conv.c gemm/gemm.c gemm/tile_chain.c gemm/tiles.c
   reduce/cascade.c reduce/output_tile.c reduce/pairwise.c reduce/reduce.c reduce/tree.c
   scan/pairwise.c scan/scan.c)
 set(float64_sources
@@ -33,5 +33,5 @@ foreach(value_type float32 float64 float80)
   target_sources(tenon_replay_scalar_${value_type} PRIVATE host/pool.c)
 endforeach()
 
-tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tiles.c
+tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tile_chain.c host/gemm/tiles.c
   host/reduce/output_tile.c host/reduce/reduce.c host/reduce/tree.c)

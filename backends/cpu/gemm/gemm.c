@@ -54,7 +54,7 @@ static void multiply_rows(Value *sums, const Value *const *rows, const Value *b,
 
 tn_status multiply_natively(Launch *launch, const PackedGemm *matmul) {
     const MicroKernel kernel = {multiply_micro_tile, .multiply_rows = multiply_rows};
-    return multiply_packed(launch, matmul, kernel, &(GemmWorkspace){0});
+    return multiply_packed(launch, matmul, kernel);
 }
 
 /* In a linear layer over a small batch, the weight needs no packing if it is made the first

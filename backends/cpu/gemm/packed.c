@@ -234,8 +234,7 @@ static void choose_tiles(PackedGemmJob *job, int threads) {
     }
 }
 
-tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel,
-                          GemmWorkspace *workspace) {
+tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel) {
     const bool small = matmul->batch * matmul->m * matmul->n < SERIAL_WORK / matmul->k;
     PackedGemmJob job = {
         .matmul = matmul, .kernel = kernel, .k_count = min_i64(matmul->k, K_BLOCK)};
@@ -250,11 +249,9 @@ tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel 
                           b_tiles <= MOST_SHARED_BYTES / (int64_t)sizeof(Value) / b_tile_size;
     const int64_t bytes = (threads * job.workspace_size + (shares_b ? b_tiles * b_tile_size : 0)) *
                           (int64_t)sizeof(Value);
-    if (bytes > workspace->bytes) {
-        TRY(launch->scratch(launch, &workspace->memory, bytes));
-        workspace->bytes = bytes;
-    }
-    job.workspaces = workspace->memory;
+    void *memory;
+    TRY(launch->scratch(launch, &memory, bytes));
+    job.workspaces = memory;
     if (shares_b) {
         job.shared_b = job.workspaces + threads * job.workspace_size;
         parallel_for(threads, b_tiles * ceil_div(matmul->k, K_BLOCK), pack_shared_part, &job);

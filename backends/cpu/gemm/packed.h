@@ -82,14 +82,7 @@ typedef struct MicroKernel {
     int64_t padding_rows; /* the last rows of this micro-tile, whose sums are not needed */
 } MicroKernel;
 
-/* Scratch memory lasts until the launch ends, so the GEMMs of one launch reuse it. */
-typedef struct GemmWorkspace {
-    void *memory;
-    int64_t bytes;
-} GemmWorkspace;
-
-tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel,
-                          GemmWorkspace *workspace);
+tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel kernel);
 
 typedef tn_status Multiplier(Launch *launch, const PackedGemm *matmul);
 

@@ -21,8 +21,7 @@ static tn_status multiply_plain_chains(Launch *launch, const PackedGemm *matmul)
 #if VECTOR_FUSES
     return multiply_natively(launch, matmul);
 #else
-    return multiply_packed(launch, matmul, (MicroKernel){.multiply = multiply_in_new_chain},
-                           &(GemmWorkspace){0});
+    return multiply_packed(launch, matmul, (MicroKernel){.multiply = multiply_in_new_chain});
 #endif
 }
 

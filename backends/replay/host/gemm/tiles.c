@@ -1,11 +1,8 @@
 /* A task owns a tile of the output, and walks the plan's tree of sums once for all of its elements.
- * So every order is vectorised in the same way, across the tile's columns. A leaf of the tree is a
- * chain, whose terms are gathered into panels for the micro-kernel. */
+ * So every order is vectorised in the same way, across the tile's columns. */
 #include "backends/replay/host/gemm/tiles.h"
 
-#include "backends/cpu/gemm/operands.h"
-#include "backends/replay/host/gemm/terms.h"
-#include "runtime/interrupt.h"
+#include "backends/replay/host/gemm/tile.h"
 #include "runtime/parallel.h"
 
 enum {
@@ -15,42 +12,6 @@ enum {
     TASKS_PER_THREAD = 4,
     SERIAL_WORK = 1 << 16, /* multiply-adds that are done before a helper would wake */
 };
-
-typedef struct TileJob {
-    const PlannedGemm *gemm;
-    int64_t rows, columns; /* of a tile */
-    int64_t tiles_down, tiles_across;
-    int64_t block_length; /* the terms that are packed at once */
-    int64_t stage_length; /* K, or 0 if nothing is staged */
-    int64_t workspace_size;
-    Value *workspaces;
-} TileJob;
-
-/* A tile's rows of a, or its columns of b. */
-typedef struct TileOperand {
-    const GemmOperand *source;
-    int64_t width; /* of a panel */
-    int64_t first_line, lines;
-    Value scale;
-    Value *packed;
-    /* If chains take short runs of K, all of K is packed here first, which transposes it once. */
-    Value *stage;
-} TileOperand;
-
-/* Its sums are stored as micro-tiles, in column-major order. They lie on a stack, so that the next
- * `size` values are free for a partial sum. */
-typedef struct Tile {
-    const TileJob *job;
-    const GemmPlan *plan;
-    int64_t batch;
-    TileOperand a, b;
-    int64_t padded_rows, size;
-    bool is_started; /* the next chain goes on from the sums that it is given */
-} Tile;
-
-static Value *micro_tile_at(const Tile *tile, Value *sums, int64_t row, int64_t column) {
-    return sums + column * tile->padded_rows + row * NR;
-}
 
 static GemmPosition start_of_row(const Tile *tile, int64_t row) {
     return (GemmPosition){tile->batch, tile->a.first_line + row, tile->b.first_line};
@@ -80,99 +41,6 @@ static void finish_sums(const Tile *tile, Value *sums) {
 static void round_sums(const Tile *tile, tn_dtype dtype, Value *sums) {
     for (int64_t i = 0; dtype != VALUE_DTYPE && i < tile->size; i++)
         sums[i] = round_as(dtype, sums[i]);
-}
-
-static void scale_values(Value *values, int64_t count, Value scale) {
-    for (int64_t i = 0; scale != 1 && i < count; i++)
-        values[i] *= scale;
-}
-
-static void narrow_to_tf32(Tf32 rounding, Value *values, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        const float x = (float)values[i];
-        const float away = x == x ? float_of_bits(bits_of_float(x) + 0x1000) : round_to_tf32(x);
-        values[i] = (Value)(rounding == TF32_NEAREST
-                                ? round_to_tf32(x)
-                                : truncate_to_tf32(rounding == TF32_TIES_AWAY ? away : x));
-    }
-}
-
-static void stage_operand(const Tile *tile, const TileOperand *operand) {
-    const int64_t k = tile->job->stage_length;
-    /* Lines that lie along K are read a few at a time, so that the prefetcher can follow them. */
-    const int64_t step = operand->source->reads_along ? operand->width : operand->lines;
-    for (int64_t line = 0; line < operand->lines; line += step)
-        for (int64_t start = 0; start < k; start += K_BLOCK)
-            pack_panels(
-                (Panels){operand->stage + line * k + start * operand->width, operand->width, k},
-                operand->source, (OperandPart){tile->batch, operand->first_line + line, start},
-                min_i64(step, operand->lines - line), min_i64(K_BLOCK, k - start));
-}
-
-static void gather_run(const Tile *tile, const TileOperand *operand, Panels to, TermRun run) {
-    if (run.k != ZERO_TERMS && !operand->stage) {
-        pack_panels(to, operand->source, (OperandPart){tile->batch, operand->first_line, run.k},
-                    operand->lines, run.count);
-        return;
-    }
-    const size_t bytes = (size_t)(run.count * to.width) * sizeof(Value);
-    for (int64_t line = 0; line < operand->lines; line += to.width) {
-        Value *at = to.values + line * to.length;
-        if (run.k == ZERO_TERMS)
-            memset(at, 0, bytes);
-        else
-            memcpy(at, operand->stage + line * tile->job->stage_length + run.k * to.width, bytes);
-    }
-}
-
-static void gather_terms(const Tile *tile, const TileOperand *operand, const TermRun *runs,
-                         int64_t count) {
-    for (int64_t done = 0; done < count; done += runs++->count)
-        gather_run(tile, operand,
-                   (Panels){operand->packed + done * operand->width, operand->width, count}, *runs);
-    const int64_t size = round_up(operand->lines, operand->width) * count;
-    scale_values(operand->packed, size, operand->scale);
-    if (tile->plan->tf32 != TF32_OFF && tile->job->gemm->kernel.a_dtype == TN_FLOAT32)
-        narrow_to_tf32(tile->plan->tf32, operand->packed, size);
-}
-
-/* Multiplies a's packed terms without packing b's, where that is possible and quicker. */
-static bool stream_run(const Tile *tile, Value *sums, TermRun run, bool first) {
-    const Gemm *gemm = tile->job->gemm->in_place;
-    MicroKernel kernel = tile->job->gemm->kernel;
-    if (!gemm || !kernel.multiply_streamed || tile->a.lines > MR || tile->b.lines % NR)
-        return false;
-    const OperandLines columns = columns_of_b(gemm, tile->batch);
-    if (columns.k_stride != 2 || run.k == ZERO_TERMS || run.count % STRETCH) return false;
-    kernel.padding_rows = MR - tile->a.lines;
-    for (int64_t column = 0; column < tile->b.lines; column += NR)
-        kernel.multiply_streamed(&kernel, micro_tile_at(tile, sums, 0, column), tile->a.packed,
-                                 line_at(columns, tile->b.first_line + column, run.k),
-                                 columns.line_stride, run.count, first);
-    return true;
-}
-
-static void sum_chain(Tile *tile, const Terms *terms, Value *sums) {
-    const int64_t length = round_up(terms->count, max_i64(tile->plan->tensor_core.block, 1));
-    MicroKernel kernel = tile->job->gemm->kernel;
-    for (int64_t start = 0; start < length && !poll_interrupt(); start += K_BLOCK) {
-        const int64_t count = min_i64(K_BLOCK, length - start);
-        TermRun runs[K_BLOCK];
-        list_term_runs(runs, terms, start, count);
-        gather_terms(tile, &tile->a, runs, count);
-        const bool first = start == 0 && !tile->is_started;
-        if (runs->count == count && stream_run(tile, sums, *runs, first)) continue;
-        gather_terms(tile, &tile->b, runs, count);
-        for (int64_t column = 0; column < tile->b.lines; column += NR) {
-            for (int64_t row = 0; row < tile->a.lines; row += MR) {
-                kernel.padding_rows = max_i64(row + MR - tile->a.lines, 0);
-                kernel.multiply(&kernel, micro_tile_at(tile, sums, row, column),
-                                tile->a.packed + row * count, tile->b.packed + column * count,
-                                count, first);
-            }
-        }
-    }
-    tile->is_started = false;
 }
 
 static void add_sums(const Tile *tile, Value *restrict sums, const Value *restrict more) {
