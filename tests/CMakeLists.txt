@@ -4,7 +4,8 @@ if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
 endif()
 
-set(host_suites audit bench call command demo dtype embedding explain files limits machines op_table tensor)
+set(host_suites
+  attention audit bench call command demo dtype embedding explain files limits machines op_table tensor)
 set(backend_suites
   activations
   resample

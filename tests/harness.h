@@ -92,6 +92,7 @@ double accumulator_epsilon(tn_dtype dtype);
 
 void add_activations_tests(TCase *tests);
 void add_allocation_tests(TCase *tests);
+void add_attention_tests(TCase *tests);
 void add_audit_tests(TCase *tests);
 void add_batch_norm_tests(TCase *tests);
 void add_bench_tests(TCase *tests);

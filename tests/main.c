@@ -12,6 +12,7 @@ static const struct {
     void (*add)(TCase *);
 } suites[] = {
     {"allocation", add_allocation_tests},
+    {"attention", add_attention_tests},
     {"audit", add_audit_tests},
     {"batch_norm", add_batch_norm_tests},
     {"bench", add_bench_tests},

@@ -247,7 +247,7 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     tn_call *referee = call_on(tn_exact(), probe, tensors), *call = call_on(on, probe, tensors);
     OK(tn_call_run(NULL, truths, referee));
     /* Permitting TF32 opens WMMA to float32, and changes no small integer. */
-    OK(tn_context_set(context, "matmul_tf32", "true"));
+    OK(tn_context_set(context, "matmul_tf32", probe->is_simulated ? "false" : "true"));
     OK(tn_context_set(context, "conv_tf32", "false"));
     tn_plan *plan = NULL;
     if (probe->plan && !on_gpu()) OK(tn_plan_from_text(&plan, probe->plan));

@@ -23,8 +23,7 @@ typedef struct AttentionJob {
      */
     int64_t depth, lead;
     int64_t width; /* the value's size, padded to whole panels */
-    bool
-        sums_blocks_apart; /* as the memory-efficient kernel does where its registers are too few */
+    bool sums_blocks_apart; /* the memory-efficient kernel lacks registers for large heads */
     char *memory;
     int64_t worker_bytes;
 } AttentionJob;
