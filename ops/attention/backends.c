@@ -29,7 +29,8 @@ tn_status parse_backends(int *packed, const char *text) {
         int backend;
         text_append(&word, "%.*s", (int)min_i64((int64_t)length, sizeof word), text);
         TRY(parse_choice(&backend, ATTENTION_SETTING_VALUES, word.chars));
-        if (backend == BACKEND_NONE ? place > 0 || text[length] : lists(*packed, backend))
+        if (backend == BACKEND_NONE ? place > 0 || text[length]
+                                    : lists(*packed, (AttentionBackend)backend))
             return FAIL(TN_ERROR_ARGUMENT, "expected auto, or a list with each backend once");
         *packed |= backend << place * DIGIT_BITS;
         if (!text[length]) return TN_OK;
@@ -72,7 +73,10 @@ static bool suits_fused_kernels(const Candidate *c, bool takes_one_column) {
         if (!has_dense_rows(input) && !(takes_one_column && size_from_end(input, 1) == 1))
             return false;
     }
-    return !c->mask || (c->mask->shape.rank > 0 && has_dense_rows(c->mask));
+    Shape scores = c->query->shape;
+    scores.sizes[3] = size_from_end(c->key, 2);
+    return !c->mask || (c->mask->shape.rank > 0 && has_dense_rows(c->mask) &&
+                        view_broadcast(&(View){0}, c->mask, &scores));
 }
 
 static bool suits_cudnn(const Candidate *c) {

@@ -70,6 +70,11 @@ def test_only_cudnn_attends_through_a_row_that_a_boolean_mask_hides():
     assert not by("efficient", *inputs, mask)[:, :, 0].any()
 
 
+def test_a_mask_of_the_wrong_shape_gets_pytorchs_error():
+    with tenon.simulate("h100"), pytest.raises(RuntimeError, match="size of"):
+        attend(*heads(torch.float16), torch.ones(3, 3, dtype=torch.bool))
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
 @pytest.mark.parametrize("is_inside", [True, False])
 def test_gradients_flow_inside_the_block_and_after_it(dtype, is_inside):

@@ -77,7 +77,7 @@ def test_fused_attention_in_a_model_is_no_fault():
         return functional.scaled_dot_product_attention(q * 2, k, v, is_causal=True)
 
     report = tenon.explain(block, *torch.randn(3, 1, 2, 16, 64).bfloat16())
-    assert (report.verdict, report.unknown) == ("unknown", {"attention": 1})
+    assert (report.verdict, report.unknown) == ("rounding", {})
 
 
 def test_nans_and_infinities_that_both_sides_have_are_mentioned():

@@ -22,7 +22,7 @@ typedef struct AttentionJob {
     /* The head's elements are padded to `depth`. Where `lead` is not 0, the zeros follow so many.
      */
     int64_t depth, lead;
-    int64_t width; /* the value's size, padded to whole panels */
+    int64_t width;          /* the value's size, padded to whole panels */
     bool sums_blocks_apart; /* the memory-efficient kernel lacks registers for large heads */
     char *memory;
     int64_t worker_bytes;
