@@ -3,7 +3,7 @@
 
 #include "runtime/rounding.h"
 
-#ifdef __CUDACC__
+#ifdef __CUDA_ARCH__
 FORMULA float special_tanh(float x) {
     float y;
     asm("tanh.approx.f32 %0, %1;" : "=f"(y) : "f"(x));
