@@ -112,7 +112,8 @@ static void draw_backward(const Sampler *s) {
 
 const Op op_batch_norm_backward = {
     .info = {"batch_norm_backward", "the gradients of input, weight and bias", 3,
-             .aten = "cudnn_batch_norm_backward(grad_output=grad_out, save_var=save_invstd, "
+             .aten = "batch_norm_backward(save_var=save_invstd, update=train, reserve=)|"
+                     "cudnn_batch_norm_backward(grad_output=grad_out, save_var=save_invstd, "
                      "epsilon=eps, reserveSpace=)",
              AUTOCAST(NEVER, NEVER), .rounding = TN_ROUNDS, .workload = &backward_workload},
     .define = define_backward,

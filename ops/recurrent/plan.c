@@ -32,7 +32,8 @@ void recurrent_context(tn_context *context, const Call *call, const Recurrence *
         context->settings.matmul_tf32 = false;
 }
 
-/* A real GPU takes no plan, and a caller's own plan comes first. */
+/* The persistent kernel's chain is part of its cell: a caller's plan does not change it, and the
+ * trace does not list it. A real GPU takes no plan. */
 void hidden_context(tn_context *context, tn_plan *plan, const Call *call,
                     const Recurrence *recurrence) {
     recurrent_context(context, call, recurrence);
@@ -40,10 +41,11 @@ void hidden_context(tn_context *context, tn_plan *plan, const Call *call,
         recurrence->input.dtype != TN_FLOAT32)
         return;
     context->settings.matmul_tf32 = false;
-    if (call->device.type == TN_DEVICE_CUDA || context->plan) return;
+    if (call->device.type == TN_DEVICE_CUDA) return;
     GemmPlan chain = portable_gemm_plan(TN_FLOAT32, 1);
     chain.split_k = 1;
     *plan = (tn_plan){0};
     export_plan(plan, &gemm_plan_layout, &chain);
     context->plan = plan;
+    context->tracer = NULL;
 }

@@ -32,7 +32,7 @@ def whole_numbers(*shape):
         (torch.fft.rfft, torch.randn(64), "_fft_r2c", "lacking"),
         (lambda x: x * torch.logspace(0, 1, 9), torch.ones(9), "logspace", "lacking"),
         (lambda x: (x * 2).cumsum(0), whole_numbers(50), "cumsum", "approximate"),
-        (nn.GRU(4, 4), torch.randn(3, 2, 4), "gru", "approximate"),
+        (nn.RNN(4, 4), torch.randn(3, 2, 4), "rnn_tanh", "approximate"),
         (nn.GRUCell(4, 4), torch.randn(2, 4), "addmm", "recurrent"),
         (lambda x: (x @ x) * 2, whole_numbers(8, 8), "mm", "assumed"),
         (lambda x: x + torch.rand(8), torch.ones(8), "rand", "random"),

@@ -137,7 +137,7 @@ def test_a_recurrent_layer_is_not_verified_since_a_gpu_calls_cudnn():
     layer = nn.GRU(4, 4)
     with tenon.simulate() as simulation:
         layer(torch.randn(3, 2, 4))
-    assert set(simulation.fidelity) == {"approximate"}
+    assert set(simulation.fidelity) == {"assumed"}
 
 
 def test_gradients_take_the_gpus_own_backward_ops():

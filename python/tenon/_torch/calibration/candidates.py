@@ -6,7 +6,7 @@ from itertools import product
 from tenon._context import LibraryCall
 from tenon._machines import Choice, MachineFile
 from tenon._side import Side
-from tenon._torch.calibration import cublas, cudnn
+from tenon._torch.calibration import cublas, cudnn, cudnn_backward
 from tenon._torch.calibration.calls import Signature
 from tenon._torch.calibration.convolutions import Convolution
 from tenon._torch.calibration.launches import Launch
@@ -28,8 +28,9 @@ def from_launches(
         yield from cublas.candidates(_matmul_of(call, signature), launches)
     elif launches and family == "conv":
         convolution = Convolution.of_library_call(call.kind, call.dims)
-        yield from cudnn.candidates(convolution, launches)
-        yield cudnn.decode(convolution, launches)  # names the kernel also if no plan fits
+        kernels = cudnn if convolution.result == "output" else cudnn_backward
+        yield from kernels.candidates(convolution, launches)
+        yield kernels.decode(convolution, launches)  # names the kernel also if no plan fits
     elif family == "attention":
         yield from _attention_plans(call)
 
