@@ -73,33 +73,71 @@ static void gpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *
     }
 }
 
-static void cudnn_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
-    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
-    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
-                   x = whole(norm, norm->input), mean = spread(norm, c->mean);
+/* What cuDNN's formulas share. All but `share` have a value for each channel. */
+typedef struct CudnnTerms {
+    Elements share, centre, scale, slope;
+} CudnnTerms;
+
+static CudnnTerms cudnn_terms(Replay r, const BatchNorm *norm, const Channels *c) {
     const Elements share = divided(r, number(1), number((double)channel_length(norm)));
-    const Elements centre = multiplied(r, c->sum, share);
-    if (variant == BN_BACKWARD_CUDNN_LARGE) {
-        const Elements slope =
-            multiplied(r, multiplied(r, multiplied(r, c->dot, share), c->invstd), c->invstd);
-        const Elements unweighted = mapped(r, FUNCTION_project_then_centre,
-                                           INPUTS(dy, x, mean, spread(norm, slope),
-                                                  spread(norm, centre), spread(norm, c->invstd)));
-        map_into(r, dx, FUNCTION_mul, INPUTS(unweighted, spread(norm, c->weight)));
+    return (CudnnTerms){
+        share, multiplied(r, c->sum, share), multiplied(r, c->weight, c->invstd),
+        multiplied(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd), share)};
+}
+
+/* Each term is scaled before they are added. The kernel that reads pairs of halves does not centre
+ * the input, but moves its mean into the constant term. */
+static void cudnn_small_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const Elements dx = whole(norm, norm->output), dy = whole(norm, norm->grad_out),
+                   x = whole(norm, norm->input);
+    const CudnnTerms t = cudnn_terms(r, norm, c);
+    const Elements scale = spread(norm, t.scale), slope = multiplied(r, t.slope, t.scale),
+                   offset = negated(r, t.centre);
+    if (r.sums->order.kind != ORDER_TREE || r.sums->order.tree.vector_width == 1) {
+        map_into(r, dx, FUNCTION_centre_then_project,
+                 INPUTS(spread(norm, multiplied(r, offset, t.scale)), x, spread(norm, c->mean),
+                        spread(norm, slope), dy, scale, number(1), number(1)));
         return;
     }
-    const Elements scale = multiplied(r, c->weight, c->invstd),
-                   slope = multiplied(r, multiplied(r, multiplied(r, c->dot, c->invstd), c->invstd),
-                                      share);
-    if (variant == BN_BACKWARD_CUDNN_COLUMNS)
-        map_into(r, dx, FUNCTION_centre_then_project,
-                 INPUTS(dy, x, mean, spread(norm, slope), spread(norm, centre), number(-1),
-                        spread(norm, scale), number(1)));
-    else /* each term is scaled before they are added */
-        map_into(r, dx, FUNCTION_centre_then_project,
-                 INPUTS(spread(norm, negated(r, multiplied(r, centre, scale))), x, mean,
-                        spread(norm, multiplied(r, slope, scale)), dy, spread(norm, scale),
-                        number(1), number(1)));
+    const Elements constant =
+                       multiplied(r, multiplied_and_added(r, t.slope, c->mean, offset), t.scale),
+                   varying = multiplied_and_added(
+                       r, dy, scale, multiplied(r, x, spread(norm, negated(r, slope))));
+    map_into(r, dx, FUNCTION_add, INPUTS(varying, spread(norm, constant)));
+}
+
+static void cudnn_large_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const CudnnTerms t = cudnn_terms(r, norm, c);
+    const Elements slope =
+        multiplied(r, multiplied(r, multiplied(r, c->dot, t.share), c->invstd), c->invstd);
+    const Elements unweighted =
+        mapped(r, FUNCTION_project_then_centre,
+               INPUTS(whole(norm, norm->grad_out), whole(norm, norm->input), spread(norm, c->mean),
+                      spread(norm, slope), spread(norm, t.centre), spread(norm, c->invstd)));
+    map_into(r, whole(norm, norm->output), FUNCTION_mul,
+             INPUTS(unweighted, spread(norm, c->weight)));
+}
+
+/* Only the kernel that takes several rounds subtracts the gradient's mean with an FMA. */
+static void cudnn_column_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const CudnnTerms t = cudnn_terms(r, norm, c);
+    const bool fuses = r.sums->order.kind == ORDER_TREE && r.sums->order.tree.row_groups.turns > 1;
+    map_into(r, whole(norm, norm->output), FUNCTION_centre_then_project,
+             INPUTS(whole(norm, norm->grad_out), whole(norm, norm->input), spread(norm, c->mean),
+                    spread(norm, t.slope), spread(norm, fuses ? c->sum : t.centre),
+                    fuses ? negated(r, t.share) : number(-1), spread(norm, t.scale), number(1)));
+}
+
+static void cudnn_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
+    const BatchNormBackwardVariant variant = backward_plan(r)->variant;
+    if (!norm->training)
+        gpu_input_gradient(r, norm, c);
+    else if (variant == BN_BACKWARD_CUDNN_COLUMNS)
+        cudnn_column_input_gradient(r, norm, c);
+    else if (variant == BN_BACKWARD_CUDNN_LARGE)
+        cudnn_large_input_gradient(r, norm, c);
+    else
+        cudnn_small_input_gradient(r, norm, c);
 }
 
 static void cpu_input_gradient(Replay r, const BatchNorm *norm, const Channels *c) {
@@ -156,9 +194,7 @@ tn_status replay_batch_norm_backward(Launch *launch, const void *problem) {
     case BN_BACKWARD_GPU_COLUMNS: gpu_input_gradient(r, norm, &c); break;
     case BN_BACKWARD_CUDNN:
     case BN_BACKWARD_CUDNN_LARGE:
-    case BN_BACKWARD_CUDNN_COLUMNS:
-        (norm->training ? cudnn_input_gradient : gpu_input_gradient)(r, norm, &c);
-        break;
+    case BN_BACKWARD_CUDNN_COLUMNS: cudnn_input_gradient(r, norm, &c); break;
     case BN_BACKWARD_PORTABLE: portable_input_gradient(r, norm, &c); break;
     }
     map_into(is_portable ? r : in_dtype(r, c.dot.dtype), per_channel(norm, &norm->grad_weight),
