@@ -96,3 +96,19 @@ def test_explain_compares_a_models_attention_under_a_backend_that_the_cpu_lacks(
     step = report.ops[0]
     assert (step.op, step.covered) == ("attention", True)
     assert step.added.differing
+
+
+def test_explain_names_each_sides_kernel_and_the_cause():
+    inputs = heads(torch.float16)
+    found = tenon.explain(attend, *inputs, a="sim:h100,attention=math", b="sim:h100")
+    text = " ".join(str(found).split())
+    assert "PyTorch runs its math backend" in text
+    assert "cuDNN runs its attention kernel for prompts, in blocks of 128 keys" in text
+    assert "weights wide -> rounded" in text
+
+
+def test_explain_finds_the_backend_behind_an_observed_result():
+    inputs = heads(torch.float16)
+    found = tenon.explain(attend, *inputs, a="sim:h100", b=by("efficient", *inputs))
+    assert found.verdict == "rounding"
+    assert "sim:h100,attention=efficient: all" in str(found)

@@ -43,8 +43,8 @@ typedef struct OutcomeGap {
 } OutcomeGap;
 
 /* The kernels that cuBLAS or cuDNN takes for a call, as far as a machine file knows them. A
- * convolution's backward op has two. */
-enum { MOST_LIBRARY_KERNELS = 2 };
+ * convolution's backward op has two, and attention's math backend has two besides itself. */
+enum { MOST_LIBRARY_KERNELS = 3 };
 
 typedef struct LibraryKernels {
     struct LibraryKernel {

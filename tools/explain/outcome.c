@@ -29,14 +29,28 @@ static void add_output(Study *study, Outcome *outcome, const char *name, const t
 typedef struct Watch {
     Outcome *outcome;
     tn_plan *plan;
+    bool is_attention;
 } Watch;
 
 static void note_library_kernel(LibraryKernels *kernels, const tn_library_call *call) {
     if (!call || !call->kernel || kernels->count == MOST_LIBRARY_KERNELS) return;
     const Label summary = printable(call->summary);
-    if (kernels->count && strcmp(kernels->items[0].summary.chars, summary.chars) == 0) return;
+    for (int i = 0; i < kernels->count; i++)
+        if (strcmp(kernels->items[i].summary.chars, summary.chars) == 0) return;
     kernels->items[kernels->count++] = (struct LibraryKernel){
         printable(call->library), printable(call->kernel), summary, call->source};
+}
+
+/* Of the ways to run attention, only PyTorch's math backend calls the op softmax. */
+static void note_math_backend(LibraryKernels *kernels) {
+    const struct LibraryKernel math = {
+        {"PyTorch"},
+        {"its math backend"},
+        {"PyTorch runs its math backend for attention: two matmuls and a softmax"},
+        TN_CHOICE_MEASURED};
+    memmove(kernels->items + 1, kernels->items, sizeof kernels->items - sizeof math);
+    kernels->items[0] = math;
+    kernels->count += kernels->count < MOST_LIBRARY_KERNELS;
 }
 
 static void watch_kernel(const tn_trace_event *event, void *user) {
@@ -46,6 +60,8 @@ static void watch_kernel(const tn_trace_event *event, void *user) {
         outcome->fidelity = event->fidelity;
     outcome->races |= event->claim && event->claim->basis == TN_RESTS_ON_ATOMICS;
     note_library_kernel(&outcome->library_kernels, event->library_call);
+    if (watch->is_attention && strcmp(event->op, "softmax") == 0)
+        note_math_backend(&outcome->library_kernels);
     if (event->accumulator) outcome->accumulator = event->accumulator;
     const tn_plan_field_info *field;
     for (int i = 0; (field = tn_plan_field_at(i)); i++)
@@ -57,7 +73,7 @@ static void watch_kernel(const tn_trace_event *event, void *user) {
 bool try_prepared(Study *study, Outcome *outcome, Prepared prepared) {
     const tn_op_info *op = tn_call_op(prepared.call);
     *outcome = (Outcome){.begin = mark_holdings(study)};
-    Watch watch = {outcome, new_plan(study, NULL)};
+    Watch watch = {outcome, new_plan(study, NULL), is_attention(study)};
     const Mark slots_begin = mark_holdings(study);
     tn_tensor **slots[MOST_OUTPUTS], *results[MOST_OUTPUTS] = {NULL};
     for (int i = 0; i < MOST_OUTPUTS; i++)

@@ -107,6 +107,7 @@ class Comparison:
         if after and covered:
             after(outcome.results)
         theirs, local = results_of(call, outcome.results), local if is_shadowed else own
+        is_padded = call.name.endswith("efficient_attention")  # its log-sum-exp, with inf
         added = gap_of(local, theirs)
         doubt = self._doubt(label_of_a if own else "none", outcome.fidelity, added is not None)
         self.steps.append(
@@ -122,7 +123,7 @@ class Comparison:
                 added=None if doubt == Doubt.LACKING else added,
                 inherited=gap_of(own, local),
                 total=gap_of(own, theirs),
-                non_finite=count_non_finite(theirs),
+                non_finite=count_non_finite(theirs[:1] if is_padded else theirs),
                 doubt=doubt,
                 _fetch=self.fetch,
             )
