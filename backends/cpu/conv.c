@@ -144,15 +144,15 @@ static void read_positions(const Patches *patches, Value *values, int64_t first,
 
 /* Whether each tap's positions are the map's own elements in order, shifted. */
 static bool taps_only_shift(const Patches *patches) {
-    return patches->conv->spatial_rank < 3 && patches->windows[AXIS_Y].stride == 1 &&
-           patches->windows[AXIS_X].stride == 1 && patches->grid->width == patches->map->width;
+    return patches->windows[AXIS_Y].stride == 1 && patches->windows[AXIS_X].stride == 1 &&
+           patches->grid->width == patches->map->width;
 }
 
 static int64_t shift_of(const Patches *patches, const Window *window, int64_t tap) {
     return patches->backward ? -window_input(window, 0, tap) : window_input(window, 0, tap);
 }
 
-/* read_positions for such taps: one copy for each sample. Then the columns that fell in the
+/* read_positions for such taps: one copy for each plane. Then the columns that fell in the
  * padding, and so took their neighbouring row's elements, are cleared. */
 static void read_shifted(const Patches *patches, Value *values, int64_t first, Voxel tap,
                          int64_t count) {
@@ -164,11 +164,15 @@ static void read_shifted(const Patches *patches, Value *values, int64_t first, V
                   shift = shift_of(patches, &patches->windows[AXIS_Y], tap.y) * width + across;
     for (int64_t done = 0, length; done < count; done += length) {
         const Division at = divide(first + done, plane);
-        const int64_t source = at.remainder + shift;
+        const Division sample = divide(at.quotient, patches->grid->depth);
+        const int64_t source = at.remainder + shift,
+                      z = source_plane(patches->conv->spatial_rank == 3, patches, sample.remainder,
+                                       tap.z);
         length = min_i64(count - done, plane - at.remainder);
         const int64_t begin = clamp_i64(-source, 0, length),
-                      end = clamp_i64(map->height * width - source, begin, length);
-        const char *data = voxel_address(map, dtype, at.quotient, tap.channel, 0, 0, 0);
+                      end = z < 0 ? begin : clamp_i64(map->height * width - source, begin, length);
+        const char *data =
+            voxel_address(map, dtype, sample.quotient, tap.channel, max_i64(z, 0), 0, 0);
         memset(values + done, 0, (size_t)begin * sizeof(Value));
         if (begin < end)
             copy_run(values + done + begin, data + (source + begin) * size, dtype, size,
