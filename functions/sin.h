@@ -157,11 +157,36 @@ FORMULA Value portable_cos(Value x) {
 MATH_FUNCTION(sin)
 MATH_FUNCTION(cos)
 
+#if FUNCTION_PART == HOST_KERNELS
+/* The native sines of floats, moved on by 0 or 1 quarter turns. They are computed in double, so the
+ * float64 build has them. One reduction and one polynomial then err by at most 0.61 ULP. */
+#define sines_of_floats JOIN(JOIN(sines_of_floats, ISA_NAME), float64)
+void sines_of_floats(float *results, const float *x, int64_t count, bool streams, int quarters);
+#endif
+
+#if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
+static inline void run_native_sin(MathLibrary library, MathBatch batch) {
+    (void)library;
+    sines_of_floats(batch.results, batch.x, batch.count, batch.streams, 0);
+}
+
+static inline void run_native_cos(MathLibrary library, MathBatch batch) {
+    (void)library;
+    sines_of_floats(batch.results, batch.x, batch.count, batch.streams, 1);
+}
+#endif
+
 FORMULA Value sin_formula(Evaluation *e) {
+#if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
+    if (e->is_native) return whole_routine(e, run_native_sin);
+#endif
     return math_sin(e, e->x[0]);
 }
 
 FORMULA Value cos_formula(Evaluation *e) {
+#if FUNCTION_PART == HOST_KERNELS && defined(VALUE_FLOAT32)
+    if (e->is_native) return whole_routine(e, run_native_cos);
+#endif
     return math_cos(e, e->x[0]);
 }
 
@@ -178,11 +203,6 @@ static void run_sine(MathBatch batch, Bits quarters) {
     for (int64_t i = 0; i < batch.count; i++)
         batch.results[i] = sine_of(reduce_small_angle(batch.x[i]), quarters);
 }
-
-/* The native sines of floats, moved on by 0 or 1 quarter turns. They are computed in double, so the
- * float64 build has them. One reduction and one polynomial then err by at most 0.61 ULP. */
-#define sines_of_floats JOIN(JOIN(sines_of_floats, ISA_NAME), float64)
-void sines_of_floats(float *results, const float *x, int64_t count, int quarters);
 
 #ifdef VALUE_FLOAT64
 #include "backends/cpu/simd/exp.h"
@@ -210,36 +230,57 @@ SPECIALISED void sines_in_step(int count, Vector *x, int quarters) {
         x[v] *= ratios[v];
 }
 
-SPECIALISED void take_sines(float *results, const float *x, int64_t count, int quarters) {
-    enum { WIDTH = VECTOR_REGISTERS / 4, STEP = WIDTH * VECTOR_LANES };
-    const float large = 0x1p20F; /* below this, a multiple of short_pi is exact */
-    int has_large = 0;
-    for (int64_t i = 0; i < count; i++)
-        has_large |= fabsf(x[i]) >= large;
-    Vector angles[WIDTH];
-    int64_t i = 0;
-    for (; !has_large && i + STEP <= count; i += STEP) {
-        for (int64_t v = 0; v < WIDTH; v++)
-            angles[v] = vector_read(TN_FLOAT32, x, i + v * VECTOR_LANES, VECTOR_LANES);
-        sines_in_step(WIDTH, angles, quarters);
-        for (int64_t v = 0; v < WIDTH; v++)
-            vector_write(TN_FLOAT32, results, i + v * VECTOR_LANES, VECTOR_LANES, angles[v]);
-    }
-    for (; i < count; i += VECTOR_LANES) {
-        *angles = vector_read(TN_FLOAT32, x, i, count - i);
-        sines_in_step(1, angles, quarters);
-        for (int64_t lane = 0; has_large && lane < min_i64(VECTOR_LANES, count - i); lane++)
-            if (fabsf(x[i + lane]) >= large)
-                (*angles)[lane] = (quarters ? cos : sin)((double)x[i + lane]);
-        vector_write(TN_FLOAT32, results, i, count - i, *angles);
+/* Below this, a multiple of short_pi is exact. */
+#define LARGE_FLOAT_ANGLE 0x1p20F
+
+/* Whether any of `count` floats, which fill whole vectors, is large or NaN. */
+SPECIALISED bool has_large_float(const float *x, int64_t count) {
+    const uint64_t both = 0x100000001, signs = both << 31;
+    VectorBits carries = {0};
+    for (int64_t i = 0; i < count; i += 2 * (int64_t)VECTOR_LANES)
+        carries |= ((VectorBits) * (const FloatVector *)(x + i) & ~signs) +
+                   (signs - both * bits_of_float(LARGE_FLOAT_ANGLE));
+    return mask_bits((Mask)(carries | carries << 32));
+}
+
+/* Any angles, a vector at a time. */
+SPECIALISED void take_any_sines(float *results, const float *x, int64_t count, int quarters) {
+    for (int64_t i = 0; i < count; i += VECTOR_LANES) {
+        Vector y = vector_read(TN_FLOAT32, x, i, count - i);
+        sines_in_step(1, &y, quarters);
+        for (int64_t lane = 0; lane < min_i64(VECTOR_LANES, count - i); lane++)
+            if (fabsf(x[i + lane]) >= LARGE_FLOAT_ANGLE)
+                y[lane] = (quarters ? cos : sin)((double)x[i + lane]);
+        vector_write(TN_FLOAT32, results, i, count - i, y);
     }
 }
 
-void sines_of_floats(float *results, const float *x, int64_t count, int quarters) {
+SPECIALISED void take_sines(float *results, const float *x, int64_t count, bool streams,
+                            int quarters) {
+    enum { WIDTH = VECTOR_REGISTERS / 4, STEP = WIDTH * VECTOR_LANES };
+    for (; count > 0; count -= STEP, x += STEP, results += STEP) {
+        if (count < STEP || has_large_float(x, STEP)) {
+            take_any_sines(results, x, min_i64(count, STEP), quarters);
+            continue;
+        }
+        for (int64_t line = 0; line < STEP; line += line_length(TN_FLOAT32)) {
+            __builtin_prefetch((const char *)(x + line) + PREFETCH_BYTES);
+            if (!streams) __builtin_prefetch((char *)(results + line) + PREFETCH_BYTES / 2, 1);
+        }
+        Vector angles[WIDTH];
+        for (int64_t v = 0; v < WIDTH; v++)
+            angles[v] = vector_read(TN_FLOAT32, x, v * VECTOR_LANES, VECTOR_LANES);
+        sines_in_step(WIDTH, angles, quarters);
+        for (int64_t v = 0; v < WIDTH; v++)
+            vector_send(TN_FLOAT32, results, v * VECTOR_LANES, streams, angles[v]);
+    }
+}
+
+void sines_of_floats(float *results, const float *x, int64_t count, bool streams, int quarters) {
     if (quarters)
-        take_sines(results, x, count, 1);
+        take_sines(results, x, count, streams, 1);
     else
-        take_sines(results, x, count, 0);
+        take_sines(results, x, count, streams, 0);
 }
 #endif
 
@@ -248,12 +289,6 @@ SPECIALISED Vector sleef_sin(Vector x) {
 }
 
 void MATH_ROUTINE(sin)(MathLibrary library, MathBatch batch) {
-#ifdef VALUE_FLOAT32
-    if (batch.is_native) {
-        sines_of_floats(batch.results, batch.x, batch.count, 0);
-        return;
-    }
-#endif
     switch (library) {
     case MATH_SLEEF:
     case MATH_ROUNDED: run_vectors(sleef_sin, batch); break;
@@ -268,12 +303,6 @@ SPECIALISED Vector sleef_cos(Vector x) {
 }
 
 void MATH_ROUTINE(cos)(MathLibrary library, MathBatch batch) {
-#ifdef VALUE_FLOAT32
-    if (batch.is_native) {
-        sines_of_floats(batch.results, batch.x, batch.count, 1);
-        return;
-    }
-#endif
     switch (library) {
     case MATH_SLEEF:
     case MATH_ROUNDED: run_vectors(sleef_cos, batch); break;

@@ -138,6 +138,40 @@ START_TEST(losses_are_summed_as_their_terms_are_made) {
 }
 END_TEST
 
+START_TEST(a_groups_gradients_come_from_sums_over_its_planes) {
+    const tn_dtype dtype = dtypes[_i];
+    const tn_ints shape = TN_INTS(2, 6, on_gpu() ? 12000 : 72), groups = TN_INTS(2, 2);
+    const tn_tensor *x = random_tensor(shape, dtype, DENSE, -1, 1),
+                    *dy = random_tensor(shape, dtype, DENSE, -0.1, 0.1),
+                    *mean = random_tensor(groups, dtype, DENSE, -1, 1),
+                    *rstd = random_tensor(groups, dtype, DENSE, 1, 2),
+                    *weight = random_tensor(TN_INTS(6), dtype, DENSE, -1, 1);
+    tn_tensor **of_input[2], **of_weight[2], **of_bias[2];
+    for (int turn = 0; turn < 2; turn++)
+        OK(tn_native_group_norm_backward(context, under_profile(of_input, turn),
+                                         of_weight[turn] = slot(), of_bias[turn] = slot(), dy, x,
+                                         mean, rstd, weight, 2));
+    check_close(of_input, 4);
+    check_close(of_weight, 64);
+    check_close(of_bias, 64);
+}
+END_TEST
+
+START_TEST(a_sine_does_not_depend_on_its_neighbours) {
+    enum { COUNT = 150 };
+    double *angles = values_of(random_tensor(TN_INTS(COUNT), TN_FLOAT32, DENSE, -100, 100));
+    tn_tensor **calm = slot(), **wild = slot();
+    OK((_i ? tn_cos : tn_sin)(context, calm, tensor_of(TN_INTS(COUNT), TN_FLOAT32, angles)));
+    angles[2] = -0x1p60, angles[71] = 0x1p20;
+    OK((_i ? tn_cos : tn_sin)(context, wild, tensor_of(TN_INTS(COUNT), TN_FLOAT32, angles)));
+    const double *before = values_of(*calm), *after = values_of(*wild);
+    for (int i = 0; i < COUNT; i++) {
+        ck_assert(i == 2 || i == 71 || before[i] == after[i]);
+        ck_assert(fabs(after[i] - (_i ? cos : sin)(angles[i])) <= 0x1p-23);
+    }
+}
+END_TEST
+
 START_TEST(any_and_all_see_each_byte_of_a_word) {
     enum { SIDE = 24 };
     double diagonal[SIDE + 1][SIDE] = {{0}};
@@ -210,6 +244,8 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, pooling_gradients_heed_the_edges, 0, 2 * FLOAT_DTYPES);
     tcase_add_test(tests, a_plan_adds_an_averages_shares_in_order);
     tcase_add_loop_test(tests, losses_are_summed_as_their_terms_are_made, 0, 2 * FLOAT_DTYPES);
+    tcase_add_loop_test(tests, a_groups_gradients_come_from_sums_over_its_planes, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, a_sine_does_not_depend_on_its_neighbours, 0, 2);
     tcase_add_loop_test(tests, streaks_of_indices_may_wrap_round, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, groups_of_rows_need_not_fill_their_tiles, 0, FLOAT_DTYPES);
     if (!on_gpu()) tcase_add_test(tests, dense_bfloat16_has_the_bits_of_strided);

@@ -4,8 +4,10 @@
 
 #include <stdatomic.h>
 
-/* Short runs keep the buffers of five tensors in the first-level cache. */
-enum { STEP_RUN = 256 };
+/* Short runs keep the buffers of five tensors in the first-level cache. Tensors of Values need
+ * none.
+ */
+enum { BUFFERED_RUN = 256 };
 
 typedef struct StepJob {
     const Step *step;
@@ -78,9 +80,11 @@ static void update_range(const void *context, int64_t task, int worker) {
     const StepJob *job = context;
     const StepTensor *tensors = job->step->tensors;
     const int64_t end = min_i64((task + 1) * GRAIN, job->step->count);
-    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][STEP_RUN];
-    for (int64_t first = task * GRAIN; first < end; first += STEP_RUN) {
-        StepRuns runs = {.count = min_i64(STEP_RUN, end - first)};
+    const int64_t run = is_value_type(tensors[STEP_PARAM].dtype) ? RUN : BUFFERED_RUN;
+    /* The padding keeps the buffers out of each other's sets of the cache. */
+    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][RUN + BUFFERED_RUN];
+    for (int64_t first = task * GRAIN; first < end; first += run) {
+        StepRuns runs = {.count = min_i64(run, end - first)};
         for (int k = 0; k < STEP_TENSORS; k++) {
             const StepTensor *tensor = &tensors[k];
             const int64_t size = dtype_size(tensor->dtype);

@@ -50,3 +50,12 @@ bool gpu_splits_rows(const Rowwise *rows, const tn_device_info *gpu) {
 bool sums_affine_by_ops(const Call *call, const Rowwise *rows) {
     return rows->function == ROW_LAYER_NORM_BACKWARD && !rows->is_group_norm && !imitates_gpu(call);
 }
+
+bool gives_all_gradients_at_once(const Call *call, const Rowwise *rows) {
+    enum { SMALLEST_PLANE = 64 };
+    const Settings *settings = call->settings;
+    return call->device.type == TN_DEVICE_CPU && settings->profile == PROFILE_NATIVE &&
+           settings->accumulator == ACCUMULATE_AUTO && !call->context->plan &&
+           rows->dtype == TN_FLOAT32 && rows->affine_dtype == TN_FLOAT32 && rows->rows > 0 &&
+           rows->plane >= SMALLEST_PLANE;
+}

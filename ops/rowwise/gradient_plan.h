@@ -17,3 +17,7 @@ bool gpu_splits_rows(const Rowwise *rows, const tn_device_info *gpu);
 /* Whether the gradients of the weight and the bias come from `mul` and `sum`, rather than from
  * FAMILY_AFFINE_GRADIENTS. Those ops define layer norm's bits, except in a GPU's imitation. */
 bool sums_affine_by_ops(const struct Call *call, const Rowwise *rows);
+
+/* Whether FAMILY_AFFINE_GRADIENTS can be given an output, and then writes the input's gradient too.
+ * A group norm's gradients all come from the same sums over its planes. */
+bool gives_all_gradients_at_once(const struct Call *call, const Rowwise *rows);

@@ -154,9 +154,13 @@ tn_status differentiate_rows(Call *call, Rowwise *rows, const NormBackwardArgs *
     }
     const tn_dtype accumulator = accumulator_type(rows->affine_dtype, call->device, call->settings);
     AffineGradients affine = {affine_shape, .wanted = {wanted[1], wanted[2]}};
+    const bool at_once = wanted[0] && (wanted[1] || wanted[2]) &&
+                         view_is_dense_in(&results[0], row_major(input->shape.rank)) &&
+                         gives_all_gradients_at_once(call, rows);
+    if (at_once) rows->output = view_data(&results[0]);
     TRY(sums_affine_by_ops(call, rows) ? sum_by_ops(call, &affine, &matrices, accumulator)
                                        : sum_by_kernel(call, &affine, *rows, accumulator));
-    if (wanted[0] && view_numel(input) > 0)
+    if (wanted[0] && !at_once && view_numel(input) > 0)
         TRY(give_input_gradient(call, &results[0], rows, accumulator));
     for (int i = 0; i < 2; i++)
         if (affine.wanted[i]) TRY(launch_convert(call, &results[i + 1], &affine.sums[i]));

@@ -1,7 +1,10 @@
 /* Gathers of slices, and lookups of single elements and of keys. */
 #include "backends/cpu/index/kernels.h"
+#include "backends/cpu/streaming.h"
 #include "backends/cpu/walk.h"
 #include "runtime/parallel.h"
+
+#include <stdatomic.h>
 
 static int64_t entries_per_task(const Gather *gather) {
     return ceil_div(4 * (int64_t)GRAIN, gather->entry_bytes);
@@ -51,10 +54,17 @@ SPECIALISED void copy_streaks(int64_t bytes, const Streaks *streaks, char *outpu
     const Indices indices = streaks->gather->indices;
     for (int64_t s = 0, begin = 0; s < streaks->count; begin = streaks->ends[s++]) {
         const char *from = source + place_of_index(indices.values[begin], indices.size) * bytes;
-        if (streaks->ends[s] == begin + 1)
-            memcpy(output + begin * bytes, from, (size_t)bytes);
-        else
-            memcpy(output + begin * bytes, from, (size_t)((streaks->ends[s] - begin) * bytes));
+        char *to = output + begin * bytes;
+        const int64_t length = (streaks->ends[s] - begin) * bytes;
+        if (length == bytes) {
+            memcpy(to, from, (size_t)bytes);
+            continue;
+        }
+        for (int64_t line = 0; line < min_i64(length, PREFETCH_BYTES); line += CACHE_LINE) {
+            __builtin_prefetch(from + line + PREFETCH_BYTES);
+            __builtin_prefetch(to + line + PREFETCH_BYTES, 1);
+        }
+        memcpy(to, from, (size_t)length);
     }
 }
 
@@ -102,13 +112,24 @@ static inline int64_t index_in(const Stretch *stretch, int64_t i) {
     return *(const int64_t *)(stretch->index + i * stretch->steps[LOOKUP_INDEX]);
 }
 
-SPECIALISED void look_up_elements(int64_t bytes, const Lookup *lookup, Stretch stretch) {
+typedef struct LookupJob {
+    const Lookup *lookup;
+    atomic_bool *found_bad; /* elements are checked as they move, which can spare a pass */
+} LookupJob;
+
+SPECIALISED void look_up_elements(int64_t bytes, const LookupJob *job, Stretch stretch) {
+    const Lookup *lookup = job->lookup;
     const char *origin = lookup->loop.operands[LOOKUP_ORIGIN].data + stretch.origin;
-    const int64_t stride = lookup->stride;
-    for (int64_t i = 0; i < stretch.count; i++)
-        memcpy(stretch.output + i * stretch.steps[LOOKUP_OUTPUT],
-               origin + i * stretch.steps[LOOKUP_ORIGIN] + index_in(&stretch, i) * stride,
+    const int64_t stride = lookup->stride, size = lookup->indices.size;
+    for (int64_t i = 0; i < stretch.count; i++, origin += stretch.steps[LOOKUP_ORIGIN]) {
+        const int64_t index = index_in(&stretch, i);
+        if ((uint64_t)index >= (uint64_t)size) {
+            atomic_store(job->found_bad, true);
+            return;
+        }
+        memcpy(stretch.output + i * stretch.steps[LOOKUP_OUTPUT], origin + index * stride,
                (size_t)bytes);
+    }
 }
 
 static void look_up_keys(const Lookup *restrict lookup, Stretch stretch) {
@@ -117,8 +138,9 @@ static void look_up_keys(const Lookup *restrict lookup, Stretch stretch) {
                   index_in(&stretch, i), stretch.origin + i * stretch.steps[LOOKUP_ORIGIN]);
 }
 
-static void look_up_tile(const void *problem, const Tile *tile) {
-    const Lookup *lookup = problem;
+static void look_up_tile(const void *context, const Tile *tile) {
+    const LookupJob *job = context;
+    const Lookup *lookup = job->lookup;
     const Operand *operands = lookup->loop.operands;
     const int64_t bytes = dtype_size(operands[LOOKUP_OUTPUT].dtype);
     Stretch stretch = {.count = tile->count};
@@ -132,7 +154,7 @@ static void look_up_tile(const void *problem, const Tile *tile) {
         stretch.index = operands[LOOKUP_INDEX].data + offsets[LOOKUP_INDEX];
         stretch.origin = offsets[LOOKUP_ORIGIN];
         if (lookup->result == LOOKUP_ELEMENTS)
-            WITH_CONSTANT_SIZE(look_up_elements, bytes, lookup, stretch);
+            WITH_CONSTANT_SIZE(look_up_elements, bytes, job, stretch);
         else
             look_up_keys(lookup, stretch);
     }
@@ -140,7 +162,9 @@ static void look_up_tile(const void *problem, const Tile *tile) {
 
 tn_status cpu_lookup(Launch *launch, const void *problem) {
     const Lookup *lookup = problem;
-    TRY(check_indices(launch, &lookup->indices));
-    walk_in_parallel(launch, &lookup->loop, GRAIN, look_up_tile, lookup);
-    return TN_OK;
+    atomic_bool found_bad = false;
+    if (lookup->result != LOOKUP_ELEMENTS || !lookup->indices.may_write_first)
+        TRY(check_indices(launch, &lookup->indices));
+    walk_in_parallel(launch, &lookup->loop, GRAIN, look_up_tile, &(LookupJob){lookup, &found_bad});
+    return found_bad ? check_indices(launch, &lookup->indices) : TN_OK;
 }

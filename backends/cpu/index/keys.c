@@ -12,22 +12,17 @@ typedef struct IndexCheck {
     atomic_bool *found_bad;
 } IndexCheck;
 
-bool has_bad_index(const Indices *indices, int64_t first, int64_t count) {
-    const uint64_t lowest = indices->rule == INDEX_FROM_END ? (uint64_t)-indices->size : 0;
-    const uint64_t highest = (uint64_t)indices->size - 1;
-    uint64_t signs = 0; /* differences, since the baseline ISA cannot compare 64-bit lanes */
-    for (int64_t i = first; i < first + count; i++)
-        signs |= ((uint64_t)indices->values[i] - lowest) | (highest - (uint64_t)indices->values[i]);
-    return signs >> 63;
-}
-
 static void check_part(const void *job, int64_t task, int worker) {
     (void)worker;
     const IndexCheck *check = job;
-    const int64_t first = task * INDICES_PER_TASK;
-    if (has_bad_index(check->indices, first,
-                      min_i64(INDICES_PER_TASK, check->indices->count - first)))
-        atomic_store(check->found_bad, true);
+    const Indices *indices = check->indices;
+    const uint64_t lowest = indices->rule == INDEX_FROM_END ? (uint64_t)-indices->size : 0;
+    const uint64_t highest = (uint64_t)indices->size - 1;
+    const int64_t end = min_i64((task + 1) * INDICES_PER_TASK, indices->count);
+    uint64_t signs = 0; /* differences, since the baseline ISA cannot compare 64-bit lanes */
+    for (int64_t i = task * INDICES_PER_TASK; i < end; i++)
+        signs |= ((uint64_t)indices->values[i] - lowest) | (highest - (uint64_t)indices->values[i]);
+    if (signs >> 63) atomic_store(check->found_bad, true);
 }
 
 tn_status check_indices(const Launch *launch, const Indices *indices) {

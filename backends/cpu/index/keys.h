@@ -5,7 +5,6 @@
 #include "ops/index/addressing.h"
 
 tn_status check_indices(const Launch *launch, const Indices *indices);
-bool has_bad_index(const Indices *indices, int64_t first, int64_t count);
 
 /* For an index that has been checked. */
 static inline int64_t place_of_index(int64_t index, int64_t size) {

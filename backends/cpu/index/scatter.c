@@ -96,23 +96,31 @@ typedef struct LineScatter {
     int64_t size, count; /* of a line */
     int64_t lines_per_task;
     Value *sums; /* a line for each worker */
-    /* If given, each line checks its indices as it comes to them, which spares a pass over memory.
-     */
+    /* Lines check their indices as they come to them, which can spare a pass over memory. */
     atomic_bool *found_bad;
 } LineScatter;
 
-SPECIALISED void assign_elements(int64_t bytes, char *output, const char *source,
-                                 const int64_t *indices, int64_t count, int64_t size) {
-    for (int64_t i = 0; i < count; i++)
-        memcpy(output + place_of_index(indices[i], size) * bytes, source + i * bytes,
-               (size_t)bytes);
+static inline int64_t place_in_line(const LineScatter *job, int64_t index) {
+    if (__builtin_expect((uint64_t)index < (uint64_t)job->size, 1)) return index;
+    const int64_t place = resolved_index(job->scatter->indices.rule, index, job->size);
+    if (place == NO_KEY) atomic_store(job->found_bad, true);
+    return place;
 }
 
-static void sum_line(const LineScatter *job, int64_t line, Value *restrict sums) {
+SPECIALISED void assign_elements(int64_t bytes, LineScatter job, char *output, const char *source,
+                                 const int64_t *indices) {
+    for (int64_t i = 0; i < job.count; i++) {
+        const int64_t place = place_in_line(&job, indices[i]);
+        if (place != NO_KEY) memcpy(output + place * bytes, source + i * bytes, (size_t)bytes);
+    }
+}
+
+static void sum_line(const LineScatter *shared, int64_t line, Value *restrict sums) {
+    const LineScatter copy = *shared, *job = &copy; /* which no store can change */
     const Scatter *scatter = job->scatter;
     const tn_dtype dtype = scatter->dtype;
     const int64_t bytes = dtype_size(dtype), block = line % scatter->blocks;
-    const int64_t size = job->size, offset = line * size * bytes;
+    const int64_t offset = line * job->size * bytes;
     if (scatter->input)
         copy_run(sums, scatter->input + offset, dtype, bytes, job->size);
     else
@@ -125,8 +133,8 @@ static void sum_line(const LineScatter *job, int64_t line, Value *restrict sums)
             read_run(buffer.values, scatter->source + (line * job->count + start) * bytes, dtype,
                      bytes, count);
         for (int64_t i = 0; i < count; i++) {
-            Value *sum = sums + place_of_index(indices[i], size);
-            *sum = plus(*sum, terms[i]);
+            const int64_t place = place_in_line(job, indices[i]);
+            if (place != NO_KEY) sums[place] = plus(sums[place], terms[i]);
         }
     }
     for (int64_t start = 0; start < job->size; start += RUN)
@@ -138,10 +146,9 @@ static void assign_line(const LineScatter *job, int64_t line) {
     const Scatter *scatter = job->scatter;
     const int64_t bytes = dtype_size(scatter->dtype);
     start_output_part(scatter, line * job->size * bytes, job->size * bytes);
-    WITH_CONSTANT_SIZE(assign_elements, bytes, scatter->output + line * job->size * bytes,
+    WITH_CONSTANT_SIZE(assign_elements, bytes, *job, scatter->output + line * job->size * bytes,
                        scatter->source + line * job->count * bytes,
-                       scatter->indices.values + line % scatter->blocks * job->count, job->count,
-                       job->size);
+                       scatter->indices.values + line % scatter->blocks * job->count);
 }
 
 static void scatter_lines(const void *work, int64_t task, int worker) {
@@ -149,9 +156,7 @@ static void scatter_lines(const void *work, int64_t task, int worker) {
     const int64_t lines = job->scatter->outer * job->scatter->blocks;
     const int64_t end = min_i64((task + 1) * job->lines_per_task, lines);
     for (int64_t line = task * job->lines_per_task; line < end; line++) {
-        if (job->found_bad && has_bad_index(&job->scatter->indices, line * job->count, job->count))
-            atomic_store(job->found_bad, true);
-        else if (job->scatter->op == SCATTER_ASSIGN)
+        if (job->scatter->op == SCATTER_ASSIGN)
             assign_line(job, line);
         else
             sum_line(job, line, job->sums + worker * job->size);
@@ -177,10 +182,8 @@ tn_status cpu_scatter_elements(Launch *launch, const void *problem) {
     }
     const Indices *indices = &scatter->indices;
     atomic_bool found_bad = false;
-    if (indices->may_write_first && !indices->are_valid && scatter->outer == 1)
-        job.found_bad = &found_bad;
-    else
-        TRY(check_indices(launch, indices));
+    job.found_bad = &found_bad;
+    if (!indices->may_write_first) TRY(check_indices(launch, indices));
     parallel_for(threads, tasks, scatter_lines, &job);
     return found_bad ? check_indices(launch, indices) : TN_OK;
 }
