@@ -33,7 +33,7 @@ static inline tn_status settle_device(Call *call, tn_device device) {
 
 /* `leader` names the argument that settled the call's device. */
 FORMULA tn_status admit_tensor(Call *call, const char **leader, const Param *param,
-                                     const tn_tensor *tensor) {
+                               const tn_tensor *tensor) {
     const char *name = param->info.name;
     if (!tensor)
         return param->info.default_value ? TN_OK
@@ -102,7 +102,8 @@ static tn_status admit_arguments(Call *call) {
 }
 
 /* This and the next stay out of line, so that the way to a new result is short. */
-static __attribute__((noinline)) tn_status check_supplied(const Call *call, const View *supplied, const ResultSpec *spec) {
+static __attribute__((noinline)) tn_status check_supplied(const Call *call, const View *supplied,
+                                                          const ResultSpec *spec) {
     if (!same_device(view_device(supplied), call->device))
         return FAIL(TN_ERROR_DEVICE, "the result is on %s but the tensor given for it is on %s",
                     device_text(call->device).chars, device_text(view_device(supplied)).chars);
@@ -111,7 +112,8 @@ static __attribute__((noinline)) tn_status check_supplied(const Call *call, cons
     return check_writable(supplied, "the tensor given for the result");
 }
 
-static __attribute__((noinline)) bool kernel_can_write(const Call *call, const View *supplied, const ResultSpec *spec) {
+static __attribute__((noinline)) bool kernel_can_write(const Call *call, const View *supplied,
+                                                       const ResultSpec *spec) {
     /* Every kernel of `exact` allocates, so one could fail after an earlier one has written. */
     if (call->device.type == TN_DEVICE_EXACT) return false;
     if (!(spec->tolerance & TAKES_STRIDES) && !view_is_dense_in(supplied, spec->order))

@@ -56,7 +56,8 @@ static tn_status run_kernel(Launch *launch, Planning *planning, const Call *call
     return TN_OK;
 }
 
-static __attribute__((noinline)) void trace(const Call *call, const Launch *launch, const Planning *planning, Family family) {
+static __attribute__((noinline)) void trace(const Call *call, const Launch *launch,
+                                            const Planning *planning, Family family) {
     const bool computes = family != FAMILY_COPY && family != FAMILY_GATHER &&
                           family != FAMILY_LOOKUP && family != FAMILY_TRIANGLE &&
                           family != FAMILY_SORT && family != FAMILY_PICK;
@@ -85,7 +86,8 @@ static __attribute__((noinline)) void trace(const Call *call, const Launch *laun
 }
 
 /* A small call would feel each of the short functions here, so they are inlined. */
-__attribute__((flatten, noinline)) tn_status call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
+__attribute__((flatten, noinline)) tn_status
+call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *problem) {
     const Queue queue = call->queue;
     /* Every field is named, since clearing the struct first would be much of a small op's time. */
     LaunchState state = {

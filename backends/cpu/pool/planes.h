@@ -9,7 +9,7 @@
 static inline bool spreads_by_rows(const Pool *pool) {
     const Window *window = &pool->windows[AXIS_X];
     return !pool->is_adaptive && pool->spatial_rank <= 2 && pool->input.width <= RUN &&
-           pool->output.width <= RUN && pool->input.height <= 4 * RUN &&
+           pool->output.width <= RUN && pool->input.height <= 4 * (int64_t)RUN &&
            window->size <= 2 * pool->output.width;
 }
 
