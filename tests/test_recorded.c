@@ -182,11 +182,14 @@ static void check_recording(const char *file, int line, bool imitates_pytorch) {
     Observations seen = {0};
     const uint32_t crc = run_recording(recording, &seen);
     const tn_fidelity label = seen.weakest.fidelity;
-    ck_assert_msg(
-        label == (imitates_pytorch ? expected_fidelity(&seen.weakest) : TN_IMITATES_NOTHING),
-        "%s in line %d of %s is labelled %s", op, line + 1, file, tn_fidelity_name(label));
-    const bool is_claimed =
-        !imitates_pytorch || label == TN_VERIFIED || device.type == TN_DEVICE_CPU;
+    /* A kernel that races gave these bits in one run. The simulator always does. */
+    const bool races = json_object_get(recording, "races");
+    const tn_fidelity promised = races ? TN_ASSUMED : expected_fidelity(&seen.weakest);
+    ck_assert_msg(label == (imitates_pytorch ? promised : TN_IMITATES_NOTHING),
+                  "%s in line %d of %s is labelled %s", op, line + 1, file,
+                  tn_fidelity_name(label));
+    const bool is_claimed = !imitates_pytorch || label == TN_VERIFIED ||
+                            device.type == TN_DEVICE_CPU || (races && !on_gpu());
     ck_assert_msg(!is_claimed || crc == json_integer_value(json_object_get(recording, "crc")),
                   "%s in line %d of %s has other bits, whose CRC is %u", op, line + 1, file, crc);
 
