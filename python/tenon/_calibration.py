@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-_LABELS = {
-    "exact": "verified: a plan gives the bits of the probes",
-    "unconfirmed": "assumed: a plan fits, but the probes cannot settle it",
-    "racing": "approximate: the GPU's own runs differ",
-    "none": "approximate: no plan fits",
+_OUTCOMES = {
+    "exact": "with a plan that gives the bits of the probes",
+    "unconfirmed": "with a plan that the probes cannot settle, at best assumed",
+    "racing": "whose results differ from run to run on the GPU",
+    "none": "that no plan fits",
 }
 MOST_LISTED = 20
 
@@ -42,8 +42,8 @@ class Calibration:
     def __repr__(self) -> str:
         lines = [f"{self.path}: {len(self.calls)} distinct library calls on {self.gpu['model']}"]
         counts = Counter(call.fit for call in self.calls)
-        for fit, label in _LABELS.items():
-            lines += [f"{counts[fit]:6} {label}"] * (counts[fit] > 0)
+        for fit, outcome in _OUTCOMES.items():
+            lines += [f"{counts[fit]:6} {outcome}"] * (counts[fit] > 0)
             listed = [call for call in self.calls if call.fit == fit != "exact"]
             lines += [f"         {call.call}: {call.kernel}" for call in listed[:MOST_LISTED]]
             lines += [f"         and {len(listed) - MOST_LISTED} more"] * (

@@ -4,6 +4,7 @@ import pytest
 import tenon
 import torch
 from tenon._machines import NEAREST_ROW, Choice, MachineFile, MachineWriter, Stretch
+from tenon._torch.execution.process import remember_flags
 from torch import nn
 from torch.nn import functional
 
@@ -164,3 +165,15 @@ def test_calibration_finds_attentions_blocks(tmp_path):
     assert torch.equal(found, simulated(gpu, attend, *qkv)[0])
     assert not torch.equal(found, simulated("h100", attend, *qkv)[0])
     assert labels == {"verified"}
+
+
+def test_a_run_leaves_pytorchs_late_preference_for_cudnn(monkeypatch):
+    first, promoted = torch._C._get_sdp_priority_order(), [3, 1, 2, 0]
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    restore = remember_flags()
+    try:
+        torch._C._set_sdp_priority_order(promoted)  # as the first call on an H100 does
+        restore()
+        assert torch._C._get_sdp_priority_order()[:4] == promoted
+    finally:
+        torch._C._set_sdp_priority_order(first)

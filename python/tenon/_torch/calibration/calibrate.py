@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from tenon._calibration import CalibratedCall, Calibration
-from tenon._context import Kernel
+from tenon._context import Kernel, LibraryCall
 from tenon._core import Error
 from tenon._machines import Choice
 from tenon._progress import advance, stage
@@ -68,6 +68,7 @@ class Calibrator:
         self.description = describe_gpu(gpu, self._prober, folder)
         self._draft = partial(Simulator, folder, self.description)
         self._accepted: dict[str, list[str]] = defaultdict(list)  # the plans, by kind
+        self._calls: dict[Key, LibraryCall] = {}  # as the simulator sees them without the file
 
     def calibrate(self, signatures: list[Signature]) -> list[CalibratedCall]:
         groups = self._by_library_call(signatures)
@@ -78,7 +79,7 @@ class Calibrator:
         for key, signature, launches in zip(groups, firsts, self._launches(firsts), strict=True):
             advance(f"probing {signature}")
             with _as_in_the_model(signature):
-                choices[key] = self._search(plain, signature, launches)
+                choices[key] = self._search(plain, self._calls[key], signature, launches)
         draft = self._draft(choices)
         calls = []
         for key, choice in choices.items():
@@ -97,6 +98,7 @@ class Calibrator:
                 kernel = simulator.library_kernel(signature)
             if kernel and (call := kernel.library_call):
                 groups[call.kind, call.dims].append(signature)
+                self._calls[call.kind, call.dims] = call
         return groups
 
     def _launches(self, signatures: list[Signature]) -> list[list[Launch]]:
@@ -108,10 +110,10 @@ class Calibrator:
             return [[] for _ in signatures]
         return launches_of_each(partial(launch, signature) for signature in signatures)
 
-    def _search(self, plain: Simulator, signature: Signature, launches: Sequence[Launch]) -> Choice:
+    def _search(
+        self, plain: Simulator, call: LibraryCall, signature: Signature, launches: Sequence[Launch]
+    ) -> Choice:
         kernel, roles = _library_kernel(plain, signature), signature.roles
-        call = kernel.library_call
-        assert call
         probes = self._prober.probes(signature)
         likely = [
             *candidates.from_launches(call, signature, launches),

@@ -40,6 +40,15 @@ def _determinism() -> tuple[bool, bool]:
     return is_on, torch.is_deterministic_algorithms_warn_only_enabled()
 
 
+def _restore_attention_order(order: list[int]) -> None:
+    """PyTorch moves cuDNN's attention to the front at a process's first call on a Hopper GPU, and
+    never again (priority_order, in sdp_utils.cpp). Undoing that would change all later results."""
+    first, promoted = [1, 2, 0, 3], [3, 1, 2, 0]
+    was_promoted = order[:4] == first and torch._C._get_sdp_priority_order()[:4] == promoted
+    if not (was_promoted and torch.cuda.is_initialized()):
+        torch._C._set_sdp_priority_order(order)
+
+
 # A getter and a setter for each.
 _FLAGS = (
     _reduction("allow_fp16_reduced_precision_reduction"),
@@ -51,7 +60,7 @@ _FLAGS = (
     (_cuda.mem_efficient_sdp_enabled, _cuda.enable_mem_efficient_sdp),
     (_cuda.cudnn_sdp_enabled, _cuda.enable_cudnn_sdp),
     (_cuda.math_sdp_enabled, _cuda.enable_math_sdp),
-    (torch._C._get_sdp_priority_order, torch._C._set_sdp_priority_order),
+    (torch._C._get_sdp_priority_order, _restore_attention_order),
     (_cuda.fp16_bf16_reduction_math_sdp_allowed, _cuda.allow_fp16_bf16_reduction_math_sdp),
     (_cuda.preferred_blas_library, _cuda.preferred_blas_library),
     (_cuda.preferred_linalg_library, _cuda.preferred_linalg_library),
