@@ -118,6 +118,14 @@ static float delta_of(const Worker *worker, const float *grad_output, int64_t qu
     return sum_delta(worker->job->plan, grad_output, worker->line, columns.count);
 }
 
+/* cuDNN computes with the zeros that pad a block. Where one of them meets a value that is not
+ * finite, the NaN spreads to a whole row of the gradient. */
+static void meet_padding(Block gradients, Block other_factors) {
+    for (int64_t i = 0; i < other_factors.rows; i++)
+        for (int64_t k = 0; k < other_factors.columns; k++)
+            if (!isfinite(row_of(other_factors, i)[k])) *row_of(gradients, i) = NAN;
+}
+
 /* FlashAttention leaves the scale for its finished sums. */
 static Block find_score_gradients(const Worker *worker, Block weights, Block grad_output,
                                   Span queries, Span keys) {
@@ -127,13 +135,23 @@ static Block find_score_gradients(const Worker *worker, Block weights, Block gra
                              (Span){0, grad_output.columns}),
                 gradients = zeros(worker->of_scores, queries.count, keys.count);
     multiply_blocks(matmul_of_inputs(worker), gradients, grad_output, transposed(value));
-    for (int64_t i = 0; i < queries.count; i++)
+    const bool is_cudnn = is_variant(job, GRADIENTS_BY_CUDNN),
+               pads_keys =
+                   is_cudnn && job->gradient == OF_QUERY && keys.count < job->plan->key_block,
+               pads_queries =
+                   is_cudnn && job->gradient == OF_KEY && queries.count < job->plan->query_block;
+    for (int64_t i = 0; i < queries.count; i++) {
+        const float delta = delta_of(worker, row_of(grad_output, i), queries.first + i);
         differentiate_scores(job->plan, row_of(gradients, i), row_of(weights, i), keys.count,
-                             delta_of(worker, row_of(grad_output, i), queries.first + i));
+                             delta);
+        if (pads_keys && !isfinite(delta)) *row_of(gradients, i) = NAN;
+    }
+    if (pads_keys) meet_padding(gradients, grad_output);
+    if (pads_queries) meet_padding(transposed(gradients), value);
     if (job->gradient == OF_QUERY && of_mask->data)
         store(worker, of_mask, gradients, queries.first, keys.first);
     if (!is_variant(job, GRADIENTS_BY_FLASH)) scale_block(gradients, (float)job->forward->scale);
-    if (is_variant(job, GRADIENTS_BY_CUDNN)) flush_block(gradients);
+    if (is_cudnn) flush_block(gradients);
     round_factors(job, gradients);
     return gradients;
 }
@@ -165,7 +183,7 @@ static void add_terms(const Worker *worker, Block sums, int64_t query_block, int
     multiply_blocks((BlockMatmul){job->of_weights, false, worker->panels}, terms,
                     job->gradient == OF_QUERY ? factors : transposed(factors), rows[job->gradient]);
     if (sums_blocks_apart(job))
-        (job->gradient == OF_QUERY ? add_atomically : add_block)(sums, terms);
+        (is_variant(job, GRADIENTS_BY_FLASH) ? add_flushing : add_block)(sums, terms);
 }
 
 /* The block of queries that a block of keys meets at this step, or -1 after its last. Each split of
@@ -224,7 +242,7 @@ static Block sum_for_group(Worker worker, int64_t group, int64_t key_block, int6
     for (int64_t i = 0; i < group; i++, worker.head++) {
         const Block part = sum_for_keys(&worker, key_block, rows, columns);
         round_floats(forward->query.dtype, part.values, size_of(part));
-        add_block(total, part);
+        add_flushing(total, part);
     }
     return total;
 }

@@ -49,8 +49,8 @@ static inline void flush_block(Block block) {
         block.values[i] = flushed(block.values[i]);
 }
 
-/* A GPU's atomic addition takes subnormals for zeros. */
-static inline void add_atomically(Block sums, Block terms) {
+/* As atomicAdd and fast math do, this takes subnormals for zeros. */
+static inline void add_flushing(Block sums, Block terms) {
     for (int64_t i = 0; i < size_of(sums); i++)
         sums.values[i] = flushed(sums.values[i] + flushed(terms.values[i]));
 }

@@ -5,26 +5,34 @@
 #include "functions/exp.h"
 #include "functions/support/cuda_math.h"
 
+/* cuDNN reads a log-sum-exp or a delta of -inf as 0, which gives a masked row no gradient. */
+static float as_cudnn_reads(float statistic) {
+    return statistic == -INFINITY ? 0 : statistic;
+}
+
+static float pair_of_products(const float *x, const float *y, int64_t count) {
+    const float second = count > 1 ? flushed(flushed(x[1]) * flushed(y[1])) : 0;
+    return flushed(fma(flushed(x[0]), flushed(y[0]), second));
+}
+
 /* Threads take turns at packs of eight elements. cuDNN's add a pack's products in pairs. */
 float sum_delta(const AttentionBackwardPlan *plan, const float *grad_output, const float *output,
                 int64_t count) {
     enum { PACK = 8 };
-    const int threads = plan->delta_threads;
+    const bool is_cudnn = plan->variant == GRADIENTS_BY_CUDNN,
+               by_pairs = plan->variant == GRADIENTS_BY_EFFICIENT;
     float sums[MOST_DELTA_THREADS] = {0};
-    for (int64_t i = 0; i < count; i++) {
-        float *sum = &sums[i / PACK % threads];
-        if (plan->variant == GRADIENTS_BY_CUDNN && i + 1 < count) {
-            *sum += fma(grad_output[i], output[i], grad_output[i + 1] * output[i + 1]);
-            i++;
-        } else {
-            *sum = fma(grad_output[i], output[i], *sum);
-        }
+    for (int64_t i = 0; i < count; i += is_cudnn ? 2 : 1) {
+        float *sum = &sums[i / PACK % plan->delta_threads];
+        *sum = is_cudnn ? flushed(*sum + pair_of_products(grad_output + i, output + i, count - i))
+                        : fma(grad_output[i], output[i], *sum);
     }
-    const bool by_pairs = plan->variant == GRADIENTS_BY_EFFICIENT;
-    for (int64_t half = threads / 2; half > 0; half /= 2)
-        for (int64_t t = 0; t < half; t++)
-            sums[t] = by_pairs ? sums[2 * t] + sums[2 * t + 1] : sums[t] + sums[t + half];
-    return sums[0];
+    for (int64_t half = plan->delta_threads / 2; half > 0; half /= 2)
+        for (int64_t t = 0; t < half; t++) {
+            const float sum = by_pairs ? sums[2 * t] + sums[2 * t + 1] : sums[t] + sums[t + half];
+            sums[t] = is_cudnn ? flushed(sum) : sum;
+        }
+    return is_cudnn ? as_cudnn_reads(sums[0]) : sums[0];
 }
 
 static void hide_future(ScoreRow row) {
@@ -34,7 +42,7 @@ static void hide_future(ScoreRow row) {
 
 static void restore_as_cudnn(MathLibrary library, ScoreRow row, float scale, float logsumexp) {
     float *x = row.scores;
-    if (logsumexp == -INFINITY) logsumexp = 0; /* a row that is all masked */
+    logsumexp = as_cudnn_reads(logsumexp);
     for (int64_t j = 0; j < row.visible; j++)
         x[j] = log2_e * (row.bias ? fma(x[j], scale, row.bias[j]) - logsumexp
                                   : fma(x[j], scale, -logsumexp));
@@ -75,7 +83,7 @@ void differentiate_scores(const AttentionBackwardPlan *plan, float *gradients, c
                           int64_t count, float delta) {
     if (plan->variant == GRADIENTS_BY_CUDNN)
         for (int64_t j = 0; j < count; j++)
-            gradients[j] = flushed(flushed(flushed(gradients[j]) - flushed(delta)) * weights[j]);
+            gradients[j] = flushed(flushed(flushed(gradients[j]) - delta) * weights[j]);
     else
         for (int64_t j = 0; j < count; j++)
             gradients[j] = (gradients[j] - delta) * weights[j];
