@@ -5,28 +5,38 @@
 #include "tools/explain/side.h"
 
 enum {
-    FEW_SLICES = 8,    /* up to here, the tensor cores of every generation are tried */
-    MANY_SLICES = 64,  /* beyond, only the cuts that an H100 was seen to make */
-    MOST_SLICES = 528, /* four thread blocks for each of its multiprocessors */
+    FEW_SLICES = 8,
+    MANY_SLICES = 64,
+    MOST_SLICES = 528, /* four thread blocks for each of an H100's multiprocessors */
     MOST_THIN_ROWS = 16,
+    LONGEST = 128,
 };
+
+/* Sets of lengths, which are powers of two. */
+typedef struct Cuts {
+    int multiples, short_tiles, dealt_runs;
+} Cuts;
+
+static const Cuts all_cuts = {0xff, 0xf0, 0x7f};
 
 /* What multiplies: a chain of FMAs, or a tensor core of some generation. */
 static const struct MathUnit {
-    int element_size; /* 0 for any */
-    int block;
-    int most_slices;
+    int element_size, block;
     const char *words;
+    int most_slices; /* with all cuts */
+    Cuts usual;      /* on an H100 */
 } units[] = {
-    {2, 16, MOST_SLICES, "tensor_core=16"},
-    {0, 0, MOST_SLICES, ""},
-    {4, 8, MOST_SLICES, "tf32=nearest tensor_core=8"},
-    {2, 8, MOST_SLICES, "tensor_core=8"},
-    {4, 4, MANY_SLICES, "tf32=nearest tensor_core=4"},
-    {4, 8, FEW_SLICES, "tf32=truncated tensor_core=8"},
-    {2, 8, FEW_SLICES, "tensor_core=8 tensor_core_bits=24"},
-    {4, 4, FEW_SLICES, "tf32=nearest tensor_core=4 tensor_core_bits=24"},
-    {2, 4, FEW_SLICES, "tensor_core=4 tensor_core_bits=23"},
+    {2, 16, "tensor_core=16", MANY_SLICES, {8 | 64, 32 | 64 | 128, 0}},
+    {2, 0, "", MANY_SLICES, {0}},
+    {4, 0, "", MANY_SLICES, {4 | 32, 0, 8}},
+    {8, 0, "", MANY_SLICES, {2 | 16, 0, 16 | 32}},
+    {4, 8, "tf32=nearest tensor_core=8", MANY_SLICES, {4 | 32, 16 | 32, 16 | 32 | 64}},
+    {2, 8, "tensor_core=8", MANY_SLICES, {8 | 64, 32, 0}},
+    {4, 4, "tf32=nearest tensor_core=4", MANY_SLICES, {0}},
+    {4, 8, "tf32=truncated tensor_core=8", FEW_SLICES, {0}},
+    {2, 8, "tensor_core=8 tensor_core_bits=24", FEW_SLICES, {0}},
+    {4, 4, "tf32=nearest tensor_core=4 tensor_core_bits=24", FEW_SLICES, {0}},
+    {2, 4, "tensor_core=4 tensor_core_bits=23", FEW_SLICES, {0}},
 };
 
 static int64_t ceil_div(int64_t a, int64_t b) {
@@ -35,13 +45,6 @@ static int64_t ceil_div(int64_t a, int64_t b) {
 
 static int64_t slice_length(int64_t k, int slices, int multiple) {
     return ceil_div(ceil_div(k, slices), multiple) * multiple;
-}
-
-/* Each length of slice is tried once, with the number of slices that it makes. */
-static bool is_new_length(int64_t k, int slices, int multiple, int least_multiple) {
-    const int64_t length = slice_length(k, slices, multiple);
-    return ceil_div(k, length) == slices &&
-           (multiple == least_multiple || length != slice_length(k, slices, multiple / 2));
 }
 
 static bool visit_words(const GemmOrders *orders, const Label *sums, const char *epilogue) {
@@ -67,14 +70,20 @@ static bool visit_partial_sums(const GemmOrders *orders, const Label *sums, bool
            (!is_split || !(is_narrow || orders->has_addend) || visit_epilogues(orders, &running));
 }
 
-/* As nvjet and CUTLASS cut K. */
-static bool visit_slices(const GemmOrders *orders, const struct MathUnit *unit, int slices) {
-    const int least = slices > MANY_SLICES ? 16 / orders->element_size : 1;
-    for (int multiple = least; multiple <= (slices > 1 ? 128 : 1); multiple *= 2) {
-        if (!is_new_length(orders->k, slices, multiple, least)) continue;
+/* As nvjet and CUTLASS cut K. Each length is tried once, with the number of slices that it makes.
+ */
+static bool visit_slices(const GemmOrders *orders, const struct MathUnit *unit, Cuts cuts,
+                         int slices) {
+    int64_t last_length = 0;
+    for (int multiple = 1; multiple <= (slices > 1 ? LONGEST : 1); multiple *= 2) {
         const int64_t length = slice_length(orders->k, slices, multiple);
+        if ((slices > 1 && !(cuts.multiples & multiple)) || length == last_length ||
+            ceil_div(orders->k, length) != slices)
+            continue;
+        last_length = length;
         const bool has_short_blocks = unit->block && (length | orders->k) % unit->block != 0;
-        for (int tile = 0; tile <= (has_short_blocks ? 128 : 0); tile = tile ? 2 * tile : 16) {
+        for (int tile = 0; tile <= (has_short_blocks ? LONGEST : 0); tile = tile ? 2 * tile : 1) {
+            if (tile && !(cuts.short_tiles & tile)) continue;
             Label sums = {""};
             label_append(&sums, "%s slices=%d slice_multiple=%d short_tile=%d", unit->words, slices,
                          multiple, tile);
@@ -93,12 +102,12 @@ static bool visit_merges(const GemmOrders *orders, const Label *sums, const char
 }
 
 /* As xmma cuts K: in turns, or by stream-K. */
-static bool visit_xmma_slices(const GemmOrders *orders, const struct MathUnit *unit, int slices) {
+static bool visit_xmma_slices(const GemmOrders *orders, const struct MathUnit *unit, Cuts cuts,
+                              int slices) {
     enum { STREAM_K_TILE = 32 };
     const bool is_wide = orders->element_size > 2;
-    for (int run = slices > MANY_SLICES / 2 ? 8 : 1; run <= 64; run *= 2) {
-        if (run < unit->block || (int64_t)run * slices / 2 >= orders->k ||
-            (!is_wide && slices > MANY_SLICES / 2))
+    for (int run = 1; run <= LONGEST; run *= 2) {
+        if (!(cuts.dealt_runs & run) || run < unit->block || (int64_t)run * slices / 2 >= orders->k)
             continue;
         Label sums = {""};
         label_append(&sums, "%s slices=%d dealt=%d", unit->words, slices, run);
@@ -106,7 +115,7 @@ static bool visit_xmma_slices(const GemmOrders *orders, const struct MathUnit *u
                       : visit_partial_sums(orders, &sums, true)))
             return false;
     }
-    if (!is_wide || !unit->block || slices > MANY_SLICES) return true;
+    if (!is_wide || !unit->block || !cuts.dealt_runs || slices > MANY_SLICES) return true;
     Label sums = {""};
     label_append(&sums, "%s slices=%d slice_multiple=%d slice_lengths=balanced", unit->words,
                  slices, STREAM_K_TILE);
@@ -179,22 +188,30 @@ static bool visit_dot(const GemmOrders *orders, int slices) {
     return true;
 }
 
-static bool visit_with_slices(const GemmOrders *orders, int slices) {
+static bool visit_units(const GemmOrders *orders, int slices, bool takes_all_cuts) {
     for (const struct MathUnit *unit = units; unit < units + COUNT_OF(units); unit++) {
-        if ((unit->element_size && unit->element_size != orders->element_size) ||
-            slices > unit->most_slices)
+        if (unit->element_size != orders->element_size ||
+            (takes_all_cuts && slices > unit->most_slices))
             continue;
-        if (!visit_slices(orders, unit, slices) ||
-            (slices > 1 && !visit_xmma_slices(orders, unit, slices)))
+        const Cuts cuts = takes_all_cuts ? all_cuts : unit->usual;
+        if (!visit_slices(orders, unit, cuts, slices) ||
+            (slices > 1 && !visit_xmma_slices(orders, unit, cuts, slices)))
             return false;
     }
+    return true;
+}
+
+static bool visit_usual(const GemmOrders *orders, int slices) {
+    if (!visit_units(orders, slices, false)) return false;
     if (slices <= MANY_SLICES && !visit_largek(orders, slices)) return false;
     if (slices == 1 && orders->thinnest <= MOST_THIN_ROWS && !visit_staged(orders)) return false;
     return orders->thinnest > 1 || (visit_gemv(orders, slices) && visit_dot(orders, slices));
 }
 
 void visit_gemm_orders(const GemmOrders *orders) {
-    if (orders->k == 1 && !orders->visit(orders->user, "alpha=left bias=first")) return;
+    if (orders->k == 1 && !orders->visit(orders->user, "alpha=right bias=first")) return;
     for (int slices = 1; slices <= MOST_SLICES && slices <= orders->k; slices++)
-        if (!visit_with_slices(orders, slices)) return;
+        if (!visit_usual(orders, slices)) return;
+    for (int slices = 1; slices <= MANY_SLICES && slices <= orders->k; slices++)
+        if (!visit_units(orders, slices, true)) return;
 }
