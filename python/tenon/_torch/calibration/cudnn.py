@@ -28,7 +28,9 @@ TILED = re.compile(
     r"xmma_fprop\w*_tilesize\d+x\d+x(\d+)|fprop_(?:optimized|analytic)\w*x\d+_(\d+)x"
 )
 TRANSFORMS = {"fft": "an FFT convolution", "winograd": "a Winograd convolution"}
-SLICE_MERGES = ("in_turn", "last_first", "folded")
+MOST_STREAM_K_SLICES = 17
+# An engine's knobs, by their numbers in cudnn_graph.h.
+SPLIT_K_BUFFERS, CLUSTER_HEIGHT, CLUSTER_WIDTH = "knob12", "knob27", "knob28"
 UNKNOWN = Choice("", "a kernel whose order is not known", "none")
 
 
@@ -91,6 +93,10 @@ class Order(NamedTuple):
         return Choice(" ".join(fields), self.words(), fit)
 
 
+def numbers_in(log: str) -> dict[str, int]:
+    return {name: int(value) for name, value in re.findall(r"(\w+)=(-?\d+)\b", log)}
+
+
 def tensor_cores_of(name: str) -> Order:
     """Hopper's kernels round to TF32 as they load. For older ones, a kernel before them does."""
     if "tf32" not in name:
@@ -129,7 +135,9 @@ def order_of_kernel(name: str) -> Order | None:
 def strays_with_odd_values(call: Convolution, name: str, order: Order) -> bool:
     """A kernel whose blocks reach into the next group or tap multiplies those inputs by zeros, so
     infinities spread. A TF32 kernel normalises float16's subnormals."""
-    if "first_layer" in name or (order.tf32 != "off" and call.format == "float16"):
+    if re.search("first_layer|depthwise_convolution", name) or (
+        order.tf32 != "off" and call.format == "float16"
+    ):
         return True
     packed = re.search(r"xmma_fprop.*_g(\d+)_", name)
     if not packed or not order.tensor_core or call.layer.groups == 1:
@@ -138,18 +146,54 @@ def strays_with_odd_values(call: Convolution, name: str, order: Order) -> bool:
     return share < order.tensor_core or call.layer.group_channels % share != 0
 
 
-def own_choice(call: Convolution, kernels: Sequence["Launch"], order: Order) -> Choice:
-    name, grid = kernels[0].name, kernels[0].grid
-    if "segment_k_on" in name:  # it cuts each tile of the output in other places
+def split_k(call: Convolution, order: Order, slices: int, buffers: int | None) -> tuple[Order, str]:
+    """The slices take turns at channel tiles. All but the last add their sums to the buffers, in
+    rotation, and the last adds those to its own."""
+    order = order._replace(slices=slices, dealt=order.channel_tile * call.layer.taps)
+    busy = order.simplified(call).slices
+    if busy <= 2:
+        return order, "exact"
+    if buffers is None:
+        return order, "unconfirmed"
+    if buffers <= 1 or busy <= buffers:
+        return order, "exact"
+    merges = {(slices + 1) // 2: "folded", slices - 1: "last_first"}
+    if busy == slices and buffers in merges:
+        return order._replace(slice_merge=merges[buffers]), "exact"
+    return order._replace(slice_merge="last_first"), "none"
+
+
+def stream_k_slices(call: Convolution, kernel: "Launch", knobs: dict[str, int]) -> int | None:
+    """The blocks share out the K tiles of all output tiles, which are padded to whole clusters.
+    Unless each output tile gets the same number of blocks, the order differs from tile to tile."""
+    tile = re.search(r"tilesize(\d+)x(\d+)", kernel.name)
+    if not tile or CLUSTER_HEIGHT not in knobs or call.layer.groups > 1:
+        return None
+    height, width = knobs[CLUSTER_HEIGHT], knobs[CLUSTER_WIDTH]
+    down = -(-call.batch * math.prod(call.layer.output_sizes) // (int(tile[1]) * height))
+    across = -(-call.layer.filters // (int(tile[2]) * width))
+    slices, rest = divmod(math.prod(kernel.grid), down * height * across * width)
+    return None if rest else slices
+
+
+def stream_k(call: Convolution, kernels: Sequence["Launch"], order: Order, slices: int) -> Choice:
+    merge = "reversed" if len(kernels) > 1 else "last_pairs"
+    plan = f"{order.choice().plan} slices={slices} slice_multiple={order.channel_tile}"
+    plan += f" slice_lengths=balanced slice_merge={merge}"
+    return Choice(plan, f"a stream-K kernel with K split {slices} ways", "unconfirmed")
+
+
+def own_choice(call: Convolution, kernels: Sequence["Launch"], order: Order, log: str) -> Choice:
+    name, slices, fit = kernels[0].name, kernels[0].grid[2], "exact"
+    if "segment_k_on" in name:
+        if count := stream_k_slices(call, kernels[0], numbers_in(log)):
+            return stream_k(call, kernels, order, count)
         return order.simplified(call).choice("none")._replace(kernel="a stream-K kernel")
-    is_loose = strays_with_odd_values(call, name, order)
-    if "sm80_xmma_fprop" in name and order.tensor_core and grid[2] > 1:
-        # The slices take turns at channel tiles. How their sums meet is not in the launch.
-        merge = "in_turn" if order.tf32 != "off" else "last_first"
-        dealt = order.channel_tile * call.layer.taps
-        order = order._replace(slices=grid[2], dealt=dealt, slice_merge=merge)
-        is_loose |= order.simplified(call).slices > 2
-    return order.simplified(call).choice("unconfirmed" if is_loose else "exact")
+    if "sm80_xmma_fprop" in name and order.tensor_core and slices > 1:
+        order, fit = split_k(call, order, slices, numbers_in(log).get(SPLIT_K_BUFFERS))
+    if fit == "exact" and strays_with_odd_values(call, name, order):
+        fit = "unconfirmed"
+    return order.simplified(call).choice(fit)
 
 
 def as_matmul(call: Convolution) -> cublas.Matmul:
@@ -162,7 +206,7 @@ def as_matmul(call: Convolution) -> cublas.Matmul:
 
 
 def logged_algorithm(log: str) -> cublas.Algorithm:
-    numbers = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)\b", log)}
+    numbers = numbers_in(log)
     return cublas.Algorithm(numbers.get("numSplitsK", 1), numbers.get("customOption", 0))
 
 
@@ -189,13 +233,13 @@ def is_matmul(call: Convolution) -> bool:
 
 
 def decode(call: Convolution, launches: Sequence["Launch"], algorithm: str = "") -> Choice:
-    """`algorithm` is what cuBLASLt logged, if cuDNN passed the call on to it."""
+    """`algorithm` is what cuBLASLt logged, if cuDNN passed the call on, or else cuDNN's knobs."""
     kernels = kernels_of(launches)
     for word, transform in TRANSFORMS.items():
         if any(word in kernel.name for kernel in kernels):
             return Choice("", transform, "none")
     if kernels and (order := order_of_kernel(kernels[0].name)):
-        return own_choice(call, kernels, order)
+        return own_choice(call, kernels, order, algorithm)
     if is_matmul(call):
         choice = cublas.decode(as_matmul(call), kernels, logged_algorithm(algorithm))
         return from_cublas(call, kernels[0], choice) if choice else UNKNOWN
@@ -206,11 +250,10 @@ def candidates(call: Convolution, launches: Sequence["Launch"]) -> Iterator[Choi
     """Where only the launches are known: each plan that they allow, the likeliest first."""
     kernels = kernels_of(launches)
     if kernels and (order := order_of_kernel(kernels[0].name)):
-        choice = own_choice(call, kernels, order)
-        yield choice
-        for merge in SLICE_MERGES if "slices=" in choice.plan else ():
-            plan = re.sub(r" slice_merge=\w+", "", choice.plan)
-            yield choice._replace(plan=f"{plan} slice_merge={merge}")
+        logs = (f"{SPLIT_K_BUFFERS}={n}" for n in range(1, max(kernels[0].grid[2], 2)))
+        yield from dict.fromkeys(own_choice(call, kernels, order, log) for log in logs)
+        if "segment_k_on" in kernels[0].name:
+            yield from (stream_k(call, kernels, order, n) for n in range(2, MOST_STREAM_K_SLICES))
     elif is_matmul(call):
         for choice in cublas.candidates(as_matmul(call), kernels):
             yield from_cublas(call, kernels[0], choice)
