@@ -177,3 +177,18 @@ def test_a_run_leaves_pytorchs_late_preference_for_cudnn(monkeypatch):
         assert torch._C._get_sdp_priority_order()[:4] == promoted
     finally:
         torch._C._set_sdp_priority_order(first)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "source"),
+    [
+        (H100, "measured"),
+        (H100 | {"model": "NVIDIA H200"}, "predicted"),
+        (H100 | {"cublas": "130200"}, "predicted"),
+        (OTHER_GPU, "unknown"),
+    ],
+)
+def test_other_calls_come_from_the_shipped_file_as_far_as_it_applies(tmp_path, gpu, source):
+    x, weight = torch.empty(1, 4096).bfloat16(), torch.empty(4096, 4096, dtype=torch.bfloat16)
+    device = f"sim:{write(tmp_path / 'empty.tenon', gpu)}"
+    assert library_call(tenon.linear, x, weight, device=device).source == source
