@@ -32,7 +32,7 @@ RELAXED_CAPTURE, KERNEL_NODE, LOG_TRACE = 2, 0, 2
 MOST_KNOBS = 16
 MEMORY_BYTES = 640 << 20
 # cuDNN takes half a second to compile one of these for a shape.
-COMPILED_AT_RUN_TIME = re.compile(r"conv\d[dD]_(c1_k1|NCHW_general)")
+COMPILED_AT_RUN_TIME = re.compile(r"(conv|dgrad|wgrad)\d[dD]_(c1_k1|NCHW_general|shmem_tiling)")
 
 Values = tuple[int, Any]  # cuDNN's type, and a C array
 Logger = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_char_p)
@@ -73,7 +73,7 @@ def demangled(name: bytes) -> str:
 
 def splits_k(launch: Launch) -> bool:
     is_split = launch.grid[2] > 1 or "segment_k_on" in launch.name
-    return is_split and "xmma_fprop" in launch.name
+    return is_split and re.search("xmma_(fprop|dgrad|wgrad)", launch.name) is not None
 
 
 class Cudnn:

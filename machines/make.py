@@ -12,7 +12,7 @@ from pathlib import Path
 from tenon._machines import MachineWriter
 
 # Each is a module machines/survey_PART.py, with `survey(folder)` and `fit(folder, writer)`.
-PARTS = ("gemm", "conv")
+PARTS = ("gemm", "conv", "conv_backward")
 SHIPPED = Path(__file__).with_name("h100.tenon")
 MOST_BYTES = 4_000_000
 

@@ -18,8 +18,10 @@ from machines import conv_layers
 from machines.conv_layers import square
 from machines.survey_conv import record, recorded
 
+Kinds = dict[str, dict[tuple[int, ...], Choice]]  # the choices by kind, and by dims
+
 GRADIENTS = ("input_gradient", "weight_gradient")
-# The commonest come first, since the file has no room for every layer in every format.
+# The commonest come first. For the others, the file has room only for the small layers.
 FORMATS = (
     ("tf32", "nchw"),
     ("float16", "nchw"),
@@ -29,9 +31,10 @@ FORMATS = (
     ("tf32", "nhwc"),
     ("float32", "nchw"),
 )
+COMMON_FORMATS = 2
 BATCHES = (1, 2, 4, 8, 16, 32, 64, 128)
 RANDOM_CALLS = 200_000
-TREE_LEAVES = 800
+TREE_LEAVES = 500
 WIDTHS = (16, 32, 64, 128, 256, 512)
 
 
@@ -53,6 +56,10 @@ def upsampling_layers() -> Iterator[Layer]:
         yield square(channels, filters, side, 4, 2)._replace(padding=(1, 1))
 
 
+def small_layers() -> set[Layer]:
+    return {*small_net_layers(), *upsampling_layers()}
+
+
 def table_calls(layers: list[Layer], format_: str, layout: str) -> Iterator[Convolution]:
     for layer, result, batch in itertools.product(layers, GRADIENTS, BATCHES):
         yield Convolution(result, format_, layout, layer, batch)
@@ -63,7 +70,9 @@ def random_calls(seed: int) -> Iterator[Convolution]:
     while True:
         layer, (format_, layout) = conv_layers.random_layer(rng), rng.choice(FORMATS)
         batch = rng.choice([*BATCHES, conv_layers.spread(rng, 1, 256)])
-        yield from (Convolution(result, format_, layout, layer, batch) for result in GRADIENTS)
+        flags = ("deterministic",) * (rng.random() < 0.4)
+        for result in GRADIENTS:
+            yield Convolution(result, format_, layout, layer, batch, flags)
 
 
 def survey_share(folder: Path, share: int, shares: int, layers: list[Layer]) -> None:
@@ -74,24 +83,33 @@ def survey_share(folder: Path, share: int, shares: int, layers: list[Layer]) -> 
 
 
 def survey(folder: Path) -> None:
-    layers = sorted({*conv_layers.model_layers(), *small_net_layers(), *upsampling_layers()})
+    layers = sorted({*conv_layers.model_layers(), *small_layers()})
     shares = min(multiprocessing.cpu_count(), 16)
     with multiprocessing.get_context("spawn").Pool(shares) as pool:
         pool.starmap(survey_share, [(folder, i, shares, layers) for i in range(shares)])
 
 
-def decoded(paths: Iterable[Path]) -> dict[str, dict[tuple[int, ...], Choice]]:
-    kinds: dict[str, dict[tuple[int, ...], Choice]] = defaultdict(dict)
+def decoded(paths: Iterable[Path]) -> Kinds:
+    kinds: Kinds = defaultdict(dict)
     for call, answer in recorded(paths):
         kinds[call.kind][call.dims] = decode(call, answer.launches, answer.algorithm)
     return kinds
 
 
-def fit(folder: Path, writer: MachineWriter) -> None:
+def add_kinds(writer: MachineWriter, tables: Kinds, drawn: Kinds) -> None:
     from machines import conv_tables  # a survey needs no scikit-learn
 
-    tables = decoded(sorted(folder.glob("table-*.jsonl")))
-    drawn = decoded(sorted(folder.glob("random-*.jsonl")))
+    small = {Convolution("", "", "", layer, 1).dims[:-1] for layer in small_layers()}
     for kind in sorted({*tables, *drawn}):
-        conv_tables.add_table(writer, kind, tables[kind])
-        conv_tables.add_predictor(writer, kind, tables[kind] | drawn[kind], TREE_LEAVES)
+        calls = tables.get(kind, {})
+        is_common = tuple(kind.split()[2:4]) in FORMATS[:COMMON_FORMATS]
+        kept = {dims: choice for dims, choice in calls.items() if is_common or dims[:-1] in small}
+        conv_tables.add_table(writer, kind, kept)
+        conv_tables.add_predictor(writer, kind, calls | drawn.get(kind, {}), TREE_LEAVES)
+
+
+def fit(folder: Path, writer: MachineWriter) -> None:
+    tables, drawn = (
+        decoded(sorted(folder.glob(f"{name}-*.jsonl"))) for name in ("table", "random")
+    )
+    add_kinds(writer, tables, drawn)

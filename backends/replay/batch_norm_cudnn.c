@@ -119,16 +119,23 @@ static Statistics column_statistics(Replay r, const BatchNorm *norm) {
                         inverse_freedom)};
 }
 
-/* Each thread keeps running means, and multiplies them by its count before any are merged. */
+/* Each thread keeps running means, and multiplies them by its count before any are merged.
+ * One that runs out of elements still takes steps of weight zero, which turn an infinity into NaN.
+ */
 Reduced cudnn_column_gradient_sums(Replay r, PlannedReduction pairs) {
     if (!has_thread_slots(&pairs.order)) return reduced(r, pairs);
     const int64_t threads = pairs.order.tree.slots, blocks = pairs.order.tree.row_groups.count;
     pairs.reducer = (Reducer){UPDATE_PAIR_MEANS, UPDATE_PAIR_MEANS, COMBINE_PAIR, COMBINE_PAIR, 3};
     pairs.survivors = threads * blocks;
     Reduced sums = reduced(r, pairs);
+    const RowGroups *rows = &pairs.order.tree.row_groups;
+    const Elements all_steps = number(rows->turns == 1 ? rows->turn + rows->last_turn : 0);
+    const Elements idle_steps = clamped(r, subtracted(r, all_steps, sums.count), 0, 1);
     Elements *parts[] = {&sums.first, &sums.second};
     for (int i = 0; i < COUNT_OF(parts); i++) {
-        const Elements totals = multiplied(r, *parts[i], sums.count);
+        const Elements means = *parts[i], spoilt = multiplied_and_added(r, means, number(0), means);
+        const Elements totals =
+            multiplied(r, mapped(r, FUNCTION_where, INPUTS(idle_steps, spoilt, means)), sums.count);
         *parts[i] = block_sums(r, block_sums(r, totals, threads, threads), blocks, threads);
     }
     return sums;

@@ -40,8 +40,8 @@ static tn_status take_saved(BatchNorm *norm, const BackwardArgs *args) {
  */
 static tn_status take_statistics(BatchNorm *norm, const BackwardArgs *args) {
     if (norm->training) return take_saved(norm, args);
-    if (elements_in(args->save_mean) == norm->channels &&
-        elements_in(args->save_invstd) == norm->channels)
+    if (elements_in(args->save_mean) == (double)norm->channels &&
+        elements_in(args->save_invstd) == (double)norm->channels)
         TRY(take_saved(norm, args));
     return take_running(norm, args->running_mean, args->running_var);
 }

@@ -32,12 +32,12 @@ static const FidelityRule rules[] = {
     [RULE_USUAL] =
         {"batch_norm's backward op: training, dense in one format, with the input's gradient",
          TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
-    [RULE_OTHER] = {"batch_norm's backward op: the rest", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED,
+    [RULE_OTHER] = {"batch_norm's backward op: the rest", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED,
                     TN_RESTS_ON_PYTORCH},
     [RULE_16_BITS_ON_CPU] = {"batch_norm's backward op in 16 bits, on a CPU", TN_ASSUMED,
                              TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
-    [RULE_CUDNN] = {"batch_norm's backward op in cuDNN", TN_IMITATES_NOTHING, TN_ASSUMED,
-                    TN_ASSUMED, TN_RESTS_ON_CUDNN},
+    [RULE_CUDNN] = {"batch_norm's backward op in cuDNN", TN_IMITATES_NOTHING, TN_VERIFIED,
+                    TN_VERIFIED, TN_RESTS_ON_CUDNN},
     [RULE_MAYBE_CUDNN] =
         {"the same without the bias's gradient, since a layer with no bias does not go to cuDNN",
          TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},

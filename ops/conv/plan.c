@@ -4,8 +4,9 @@
 #include "dispatch/profile.h"
 #include "ops/conv/routes.h"
 #include "runtime/plan_layout.h"
+#include "runtime/rounding.h"
 
-#include <string.h>
+#include <math.h>
 
 static const PlanMember members[] = {
     PLAN_NESTED(ConvPlan, gemm, &gemm_plan_layout),
@@ -45,7 +46,7 @@ static const FidelityRule rules[] = {
                         TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_DEPTHWISE_GRADIENTS] = {"their gradients, in one or two dims and not in float64",
                                   TN_APPROXIMATE, TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
-    [RULE_MEASURED_GRADIENTS] = {"gradients and transposed convolutions of finite operands, whose "
+    [RULE_MEASURED_GRADIENTS] = {"gradients and transposed convolutions of ordinary values, whose "
                                  "cuDNN kernel the machine file has measured",
                                  TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING,
                                  TN_RESTS_ON_CUDNN},
@@ -64,24 +65,29 @@ static tn_status guess_kernel(ConvPlan *plan, const EmulationTarget *target, con
     return plan_tensor_cores(&plan->gemm, target, conv->dtype);
 }
 
-static bool holds_only_finite(const FeatureMap *map, tn_dtype dtype) {
-    /* An element's last two bytes hold its exponent. */
-    const uint16_t exponent = dtype == TN_FLOAT16 ? 0x7c00 : dtype == TN_FLOAT64 ? 0x7ff0 : 0x7f80;
-    const int64_t size = dtype_size(dtype), count = feature_count(map);
-    for (int64_t i = 1; i <= count; i++) {
-        uint16_t bits;
-        memcpy(&bits, map->data + i * size - sizeof bits, sizeof bits);
-        if ((bits & exponent) == exponent) return false;
+static float float_at(const char *data, tn_dtype dtype, int64_t index) {
+    if (dtype == TN_FLOAT32) return ((const float *)data)[index];
+    const uint16_t bits = ((const uint16_t *)data)[index];
+    return dtype == TN_FLOAT16 ? widen_float16(bits) : widen_bfloat16(bits);
+}
+
+/* Whether no sum of products of two such values can underflow or overflow a float. */
+static bool holds_ordinary_values(const FeatureMap *map, tn_dtype dtype) {
+    const int64_t count = feature_count(map);
+    for (int64_t i = 0; i < count; i++) {
+        const float size = fabsf(float_at(map->data, dtype, i));
+        if (size != 0 && !(size >= 0x1p-36F && size <= 0x1p36F)) return false;
     }
     return true;
 }
 
-/* cuDNN's backward kernels differ in which zeros they multiply, of the padding and between strides.
- * Plans do not say, since it only shows beside an infinity or a NaN. A measured call is simulated,
- * so its operands lie on the host. */
-static bool has_finite_operands(const Conv *conv) {
+/* cuDNN's backward kernels differ in which zeros they multiply, and in what they flush to zero.
+ * Plans do not say, since only extreme values show it. A measured call is simulated, so its
+ * operands lie on the host. */
+static bool has_ordinary_operands(const Conv *conv) {
     const FeatureMap *other = conv->pass == CONV_INPUT_GRADIENT ? &conv->weight : &conv->input;
-    return holds_only_finite(&conv->output, conv->dtype) && holds_only_finite(other, conv->dtype);
+    return conv->dtype != TN_FLOAT64 && holds_ordinary_values(&conv->output, conv->dtype) &&
+           holds_ordinary_values(other, conv->dtype);
 }
 
 static const FidelityRule *cudnn_rule(tn_choice_source source, const Conv *conv) {
@@ -89,7 +95,7 @@ static const FidelityRule *cudnn_rule(tn_choice_source source, const Conv *conv)
     switch (source) {
     case TN_CHOICE_MEASURED:
         if (is_forward) return &rules[RULE_MEASURED];
-        if (has_finite_operands(conv)) return &rules[RULE_MEASURED_GRADIENTS];
+        if (has_ordinary_operands(conv)) return &rules[RULE_MEASURED_GRADIENTS];
         break;
     case TN_CHOICE_UNMODELLED: return &rules[RULE_UNMODELLED];
     case TN_CHOICE_RACING: return &rules[RULE_RACING];

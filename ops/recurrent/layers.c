@@ -11,8 +11,7 @@ enum { MOST_PARAMS = sizeof(LayerParams) / sizeof(const tn_tensor *) };
 /* What all layers share, so that the memory does not grow with their number. */
 typedef struct Workspace {
     const Recurrence *recurrence;
-    tn_context context, hidden_context; /* for the matmuls */
-    tn_plan hidden_plan;
+    MatmulContext matmuls, hidden_matmuls;
     CellStyle style;
     tn_dtype dtype;
     View from_input, from_hidden, unprojected;
@@ -63,10 +62,10 @@ static tn_status copy_state(Call *call, View *copy, const tn_tensor *state, cons
     return call_copy(call, copy, &state->view);
 }
 
-static tn_status project(const tn_context *context, View output, View input,
+static tn_status project(const MatmulContext *matmuls, View output, View input,
                          const tn_tensor *weight, const tn_tensor *bias) {
     tn_tensor *result = AS_TENSOR(output);
-    return tn_linear(context, &result, AS_TENSOR(input), weight, bias);
+    return tn_linear(&matmuls->context, &result, AS_TENSOR(input), weight, bias);
 }
 
 /* cuDNN's gated cells add the biases themselves. */
@@ -87,7 +86,7 @@ static tn_status run_direction(const Call *call, const RecurrentResults *results
     TRY(prepare_params(call, &p, w));
     CellStep step = {.from_hidden = w->from_hidden, .style = w->style};
     defer_biases(&step, &p, w);
-    TRY(project(&w->context, w->from_input, input, p.w_ih, p.b_ih));
+    TRY(project(&w->matmuls, w->from_input, input, p.w_ih, p.b_ih));
 
     View outputs = results->output;
     view_narrow(&outputs, 2, is_reverse * width, width);
@@ -99,9 +98,9 @@ static tn_status run_direction(const Call *call, const RecurrentResults *results
         const View output = entry_of(outputs, t);
         step.from_input = entry_of(w->from_input, t);
         step.output = p.w_hr ? w->unprojected : output;
-        TRY(project(&w->hidden_context, step.from_hidden, step.hidden, p.w_hh, p.b_hh));
+        TRY(project(&w->hidden_matmuls, step.from_hidden, step.hidden, p.w_hh, p.b_hh));
         TRY(recurrence->cell->step(call, &step));
-        if (p.w_hr) TRY(project(&w->context, output, step.output, p.w_hr, NULL));
+        if (p.w_hr) TRY(project(&w->matmuls, output, step.output, p.w_hr, NULL));
         step.hidden = output;
     }
     return call_copy(call, &last_hidden, &step.hidden);
@@ -116,8 +115,8 @@ tn_status run_layers(Call *call, RecurrentResults *results, const Recurrence *re
     View input = recurrence->input, outputs[2];
     Workspace w = {recurrence, .dtype = recurrent_dtype(call, input.dtype)};
     w.style = cell_style(call, recurrence);
-    recurrent_context(&w.context, call, recurrence);
-    hidden_context(&w.hidden_context, &w.hidden_plan, call, recurrence);
+    TRY(recurrent_context(&w.matmuls, call, recurrence));
+    TRY(hidden_context(&w.hidden_matmuls, call, recurrence));
     for (int i = 0; i < MOST_PARAMS; i++)
         w.converted[i] = call_slot(call);
     TRY(ensure_dtype(call, &input, w.dtype));

@@ -9,8 +9,12 @@ tn_dtype recurrent_dtype(const Call *call, tn_dtype dtype);
 
 CellStyle cell_style(const Call *call, const Recurrence *recurrence);
 
-/* Makes a borrowed context for the layer's matmuls. */
-void recurrent_context(tn_context *context, const Call *call, const Recurrence *recurrence);
-/* Makes one for those of the hidden state, which may borrow `plan` too. */
-void hidden_context(tn_context *context, tn_plan *plan, const Call *call,
-                    const Recurrence *recurrence);
+/* A borrowed context, and room for a plan that it may point to. */
+typedef struct MatmulContext {
+    tn_context context;
+    tn_plan plan;
+} MatmulContext;
+
+/* The second is for the hidden state's matmuls, and the first for the layer's others. */
+tn_status recurrent_context(MatmulContext *matmuls, const Call *call, const Recurrence *recurrence);
+tn_status hidden_context(MatmulContext *matmuls, const Call *call, const Recurrence *recurrence);

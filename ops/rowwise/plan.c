@@ -39,7 +39,7 @@ static const FidelityRule rules[] = {
     [RULE_SOFTMAX] = {"softmax, log_softmax", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED,
                       TN_RESTS_ON_PYTORCH},
     [RULE_SOFTMAX_BACKWARD] = {"the backward ops of softmax and log_softmax", TN_ASSUMED,
-                               TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
+                               TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_LAYER_NORM] = {"layer_norm", TN_VERIFIED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_RMS_NORM] = {"rms_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},
     [RULE_GROUP_NORM] = {"group_norm", TN_ASSUMED, TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_PYTORCH},

@@ -20,10 +20,10 @@ def noise(seed, *shape):
 @pytest.mark.parametrize(
     ("op", "width", "crc"),
     [
-        ("lstm", 128, 0xaa99a695),
-        ("lstm", 256, 0x7fb13ccf),
-        ("gru", 128, 0x4a88ec13),
-        ("gru", 256, 0x0ee91e7c),
+        ("lstm", 128, 0xAA99A695),
+        ("lstm", 256, 0x7FB13CCF),
+        ("gru", 128, 0x4A88EC13),
+        ("gru", 256, 0x0EE91E7C),
     ],
 )
 def test_the_persistent_kernel_and_the_stepwise_one(op, width, crc):

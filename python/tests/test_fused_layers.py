@@ -27,9 +27,7 @@ def test_a_recurrent_layer_heeds_cudnns_tf32_flag_forward_and_backward(kind, pac
     truths = run()
     with tenon.simulate() as simulation:
         errors = list(map(error_of, run(), truths))
-    # The persistent kernel of so narrow a GRU takes no TF32, so only its gradient shows the flag.
-    assert errors[1] > 2e-5 and max(errors) < 2e-3
-    assert (errors[0] > 2e-5) == (packs or kind is not nn.GRU)
+    assert min(errors) > 2e-5 and max(errors) < 2e-3
     assert not simulation.uncovered and simulation.fidelity["approximate"]
     with tenon.simulate("h100", conv_tf32=False):
         assert packs or 2e-6 < error_of(run()[0], truths[0]) < 2e-5  # as on an H100, by its tanh

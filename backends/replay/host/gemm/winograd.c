@@ -122,6 +122,8 @@ static tn_status transform_map(Launch *launch, Tiles *tiles, const Conv *conv,
     return TN_OK;
 }
 
+// NOLINTBEGIN(readability-non-const-parameter): a PackedGemm sets the types of its callbacks
+
 static const Value *read_points(const void *operand, Value *buffer, int64_t point, int64_t channel,
                                 int64_t tile, int64_t count) {
     (void)buffer, (void)count;
@@ -140,6 +142,8 @@ static void store_sums(const void *problem, GemmPosition start, Value *run, int6
     for (int64_t i = 0; i < count; i++)
         sums->values[(first + i) * POINTS + start.batch] = run[i];
 }
+
+// NOLINTEND(readability-non-const-parameter)
 
 static void finish_filter(const void *job, int64_t filter, int worker) {
     (void)worker;
