@@ -98,11 +98,33 @@ START_TEST(groups_are_slices_of_m_n_or_k) {
 }
 END_TEST
 
+static const double *small_integers(tn_ints shape) {
+    return values_of(random_tensor(shape, TN_INT64, DENSE, -2, 3));
+}
+
+START_TEST(groups_of_rows_need_not_fill_a_gpus_tiles) {
+    enum { M = 150, K = 8, N = 16, GROUPS = 5 };
+    const double ends[GROUPS] = {3, 3, 67, 140, 145}, *a = small_integers(TN_INTS(M, K)),
+                 *b = small_integers(TN_INTS(GROUPS, K, N));
+    tn_tensor **y = slot();
+    OK(tn_grouped_mm(context, y, tensor_of(TN_INTS(M, K), dtypes[_i], a),
+                     tensor_of(TN_INTS(GROUPS, K, N), dtypes[_i], b),
+                     tensor_of(TN_INTS(GROUPS), TN_INT32, ends), TN_NO_DTYPE));
+    Truth *truths = zeroed((int64_t)M * N, sizeof *truths);
+    for (int group = 0, row = 0; group < GROUPS; group++)
+        for (; row < ends[group]; row++)
+            for (int i = 0; i < K * N; i++)
+                truths[row * N + i % N].value += a[row * K + i / N] * b[group * K * N + i];
+    check_truths(*y, truths, 0, "_grouped_mm");
+}
+END_TEST
+
 void add_scaled_gemm_tests(TCase *tests) {
     tcase_add_test(tests, scales_and_the_bias_apply_to_rows_and_columns);
     tcase_add_test(tests, a_float8_result_saturates_except_on_pytorchs_cpu);
     if (!is_backend("cuda"))
         tcase_add_loop_test(tests, the_h100_loses_small_products_until_it_promotes_its_sum, 0, 2);
     tcase_add_test(tests, scaled_mm_refuses_bad_arguments);
+    tcase_add_loop_test(tests, groups_of_rows_need_not_fill_a_gpus_tiles, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, groups_are_slices_of_m_n_or_k, 0, FLOAT_DTYPES);
 }

@@ -221,18 +221,6 @@ START_TEST(streaks_of_indices_may_wrap_round) {
 }
 END_TEST
 
-START_TEST(groups_of_rows_need_not_fill_their_tiles) {
-    const tn_dtype dtype = dtypes[_i];
-    const tn_tensor *x = whole_numbers(TN_INTS(150, 8), dtype, DENSE, -2, 3),
-                    *experts = whole_numbers(TN_INTS(5, 8, 16), dtype, DENSE, -2, 3),
-                    *ends = VECTOR(TN_INT32, 3, 3, 67, 140, 145);
-    tn_tensor **products[2];
-    for (int turn = 0; turn < 2; turn++)
-        OK(tn_grouped_mm(context, under_profile(products, turn), x, experts, ends, TN_NO_DTYPE));
-    check_close(products, 0);
-}
-END_TEST
-
 void add_shortcuts_tests(TCase *tests) {
     tcase_add_test(tests, indices_are_checked_on_the_way_to_a_new_result);
     tcase_add_test(tests, a_scatter_can_write_over_its_indices);
@@ -247,6 +235,5 @@ void add_shortcuts_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_groups_gradients_come_from_sums_over_its_planes, 0, FLOAT_DTYPES);
     tcase_add_loop_test(tests, a_sine_does_not_depend_on_its_neighbours, 0, 2);
     tcase_add_loop_test(tests, streaks_of_indices_may_wrap_round, 0, FLOAT_DTYPES);
-    tcase_add_loop_test(tests, groups_of_rows_need_not_fill_their_tiles, 0, FLOAT_DTYPES);
     if (!on_gpu()) tcase_add_test(tests, dense_bfloat16_has_the_bits_of_strided);
 }
