@@ -90,8 +90,8 @@ START_TEST(only_imitations_have_labels_and_overruling_costs_theirs) {
 }
 END_TEST
 
-START_TEST(a_gradient_in_another_format_than_its_input_is_assumed) {
-    device = tn_sim(TN_SIM_H100);
+START_TEST(a_gradient_in_another_format_than_its_input_is_assumed_on_a_cpu) {
+    OK(tn_context_set(context, "profile", "torch"));
     const tn_tensor *x = random_tensor(TN_INTS(2, 3, 4, 5), TN_FLOAT32, DENSE, -1, 1),
                     *ones = VECTOR(TN_FLOAT32, 1, 1, 1);
     for (int alike = 0; alike < 2; alike++) {
@@ -99,7 +99,7 @@ START_TEST(a_gradient_in_another_format_than_its_input_is_assumed) {
             random_tensor(tn_tensor_shape(x), TN_FLOAT32, alike ? DENSE : CHANNELS_LAST, -1, 1);
         OK(tn_native_batch_norm_backward(context, slot(), NULL, NULL, dy, x, ones, NULL, NULL, ones,
                                          ones, true, 0));
-        ck_assert_int_eq(last_kernel.fidelity, alike ? TN_VERIFIED : TN_ASSUMED);
+        ck_assert_int_eq(last_kernel.claim->on_cpu, alike ? TN_VERIFIED : TN_ASSUMED);
     }
 }
 END_TEST
@@ -570,7 +570,7 @@ void add_plans_tests(TCase *tests) {
     }
     tcase_add_test(tests, every_simulated_gpu_has_a_name_and_keeps_its_tensors);
     tcase_add_test(tests, only_imitations_have_labels_and_overruling_costs_theirs);
-    tcase_add_test(tests, a_gradient_in_another_format_than_its_input_is_assumed);
+    tcase_add_test(tests, a_gradient_in_another_format_than_its_input_is_assumed_on_a_cpu);
     tcase_add_test(tests, the_torch_profile_describes_a_machine_that_need_not_be_this_one);
     tcase_add_test(tests, plans_check_their_fields);
     tcase_add_test(tests, a_plans_text_keeps_every_detail);

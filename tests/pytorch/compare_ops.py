@@ -129,13 +129,13 @@ def compare(op, function, args, kwargs):
     results = binding.run(op, arguments, **SETTINGS, profile=profile)
     if op in RACING and args[0].is_cuda:
         expected = expected[:1]
-    if op == "native_batch_norm" and not arguments["training"]:
+    if op in ("native_batch_norm", "batch_norm_with_statistics") and not arguments["training"]:
         expected = expected[:1]  # PyTorch's devices disagree on the saved statistics
     for index, theirs in enumerate(expected):
         if theirs is None:
             continue
         ours = results[index]
-        if op.startswith("native_") and index > 0 and ours.dtype == torch.float32:
+        if op.startswith(("native_", "batch_norm_")) and index > 0 and ours.dtype == torch.float32:
             ours = ours.to(theirs.dtype)  # its CPU keeps 16-bit statistics, and its GPU does not
         check_result(ours, theirs, lambda i=index: as_list(function(*wide_args, **wide_kwargs))[i])
     if "batch_norm" in op:

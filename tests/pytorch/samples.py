@@ -72,6 +72,10 @@ def layer_norm_backward(info, name, sample):
     yield "native_layer_norm_backward", aten.native_layer_norm_backward, arguments, {}
 
 
+def batch_norm_with_statistics(x, mean, var, weight, bias, *rest):
+    return torch.native_batch_norm(x, weight, bias, mean, var, *rest)
+
+
 def batch_norm_backward(info, name, sample):
     # Samples share their running statistics, which must go on agreeing with the saved ones.
     x, args = sample.input, copy.deepcopy(sample.args)
@@ -80,7 +84,10 @@ def batch_norm_backward(info, name, sample):
         y, *saved = torch.native_batch_norm(x, *args)
         mask = [True, weight is not None, weight is not None]
         arguments = (torch.randn_like(y), x, weight, mean, var, *saved, training, eps, mask)
-        yield "native_batch_norm_backward", aten.native_batch_norm_backward, arguments, {}
+        for op in ("native_batch_norm_backward", "batch_norm_backward"):
+            yield op, aten.native_batch_norm_backward, arguments, {}
+        reordered = (x, *copy.deepcopy((mean, var)), *args[:2], *args[4:])
+        yield "batch_norm_with_statistics", batch_norm_with_statistics, reordered, {}
 
 
 def convolution_backward(info, name, sample):
