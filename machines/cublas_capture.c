@@ -1,7 +1,8 @@
 /* Learns what cuBLAS would launch without running it: each call is made as PyTorch makes it (ATen's
  * cuda/CUDABlas.cpp), on a stream that is being captured, and the graph's kernel nodes are read.
  *
- * cublas_capture.py compiles and loads this file. Everything here is in cuBLAS's column-major terms. */
+ * cublas_capture.py compiles and loads this file. Everything here is in cuBLAS's column-major
+ * terms. */
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda.h>

@@ -21,8 +21,10 @@ _CHOSEN = "status", "algorithm", "splits", "option"
 ANSWER = np.dtype([*((name, "i4") for name in _CHOSEN), ("kernels", KERNEL, 3)])
 
 CUDA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
-# The first two dims of these kernels' grids only count tiles of the output.
-TILED = re.compile("nvjet|xmma(?!.*segment_k_on)|cutlass|splitKreduce|epilogue|scal_|largek|gemmSN|magma")
+# The first two dims of these kernels' grids only count tiles of the output, and are stored as 0.
+TILED = re.compile(
+    "nvjet|xmma(?!.*segment_k_on)|cutlass|splitKreduce|epilogue|scal_|largek|gemmSN|magma"
+)
 
 Triple = tuple[int, int, int]
 
@@ -33,6 +35,10 @@ class Observed(NamedTuple):
     launches: tuple[tuple[str, Triple, Triple], ...]  # names, grids and blocks
     splits: int
     option: int
+
+
+# nvjet has hundreds of tile shapes, all with one order, so the first one seen stands for the rest.
+_first_nvjet: dict[tuple[str, int], Observed] = {}
 
 
 def compile_library(folder: Path) -> Path:
@@ -106,7 +112,3 @@ def _observed(answer: bytes) -> Observed:
         family = re.sub(r"_\d+x\d+|_[hv]_|coop[AB]_|.$", "", launches[0][0])
         return _first_nvjet.setdefault((family, splits), Observed(launches, splits, option))
     return Observed(launches, splits, option)
-
-
-# nvjet has hundreds of tile shapes, all with one order, so the first one seen stands for the rest.
-_first_nvjet: dict[tuple[str, int], Observed] = {}

@@ -12,10 +12,14 @@ from machines import model_widths as models
 from machines.gemm_kinds import FORMATS, VECTOR_BYTES, Ints, Kind, Sizes
 from machines.model_widths import Layer
 
+Form = tuple[str, str]  # a kind without its format
+
 LAYER_FORMS = ("tn", ""), ("tn", "bias"), ("nn", ""), ("nn", "bias"), ("nt", "")
+UNBIASED_FORMS = ("tn", ""), ("nn", ""), ("nt", "")
 BATCHED_FORMS = ("tn", "batched"), ("nn", "batched"), ("nt", "batched")
 RARE_FORMS = ("tt", ""), ("nt", "bias"), ("tt", "bias"), ("tt", "batched")
 SAMPLE_SIZE = 4000
+WIDTHS_FOR_ADDMM = 24  # few models keep their weights as [in, out], so that grid is smaller
 SHORTEST_SPLIT_K = 2560  # nvjet splits no shorter K
 
 
@@ -37,15 +41,17 @@ class Row(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Random calls, for the predictor."""
+    """Random calls, for the predictor. An odd vocabulary makes the choice far less regular."""
 
     kind: Kind
     seed: int
+    has_odd_width: bool = False
 
     def dims(self) -> Ints:
         draws = _Draws(zlib.crc32(f"{self.kind} {self.seed}".encode()))
-        sizes = draws.batches(self.kind) if self.kind.form == "batched" else draws.layers(self.kind)
-        return self.kind.dims(sizes)
+        if self.kind.form == "batched":
+            return self.kind.dims(draws.batches(self.kind))
+        return self.kind.dims(draws.layers(self.kind, self.has_odd_width))
 
 
 Job = Row | Sample
@@ -57,12 +63,13 @@ def jobs() -> list[Job]:
         _samples(LAYER_FORMS + BATCHED_FORMS + RARE_FORMS, range(1)),
         _samples(LAYER_FORMS + BATCHED_FORMS, range(1, 6)),
         _model_rows(dense=256, last=8192),
+        _odd_samples(FORMATS[1:], [("tn", "bias"), *UNBIASED_FORMS], range(100, 124)),
         _grid_rows(grid_widths(), dense=128, last=4096),
-        _samples(LAYER_FORMS + BATCHED_FORMS, range(6, 24)),
+        _samples(LAYER_FORMS + BATCHED_FORMS, range(6, 12)),
         _attention_rows(),
+        _samples(LAYER_FORMS + BATCHED_FORMS, range(12, 24)),
+        _odd_samples(FORMATS[2:], UNBIASED_FORMS, range(124, 180)),
         _model_rows(dense=2048, last=16384),
-        _grid_rows(models.COMMON_WIDTHS, dense=1024, last=8192),
-        _samples(LAYER_FORMS + BATCHED_FORMS, range(24, 48)),
     ]
     return list(dict.fromkeys(job for stage in stages for job in stage))
 
@@ -75,8 +82,14 @@ def grid_widths() -> list[int]:
     return list(dict.fromkeys([*models.COMMON_WIDTHS, *models.SMALL_WIDTHS, *others]))
 
 
-def _samples(forms: Iterable[tuple[str, str]], seeds: range) -> Iterator[Sample]:
+def _samples(forms: Iterable[Form], seeds: range) -> Iterator[Sample]:
     return (Sample(Kind(name, *form), seed) for seed, name, form in product(seeds, FORMATS, forms))
+
+
+def _odd_samples(names: Iterable[str], forms: Iterable[Form], seeds: range) -> Iterator[Sample]:
+    """Of a model's last layer and its gradients. Alignment means nothing to float32's kernels."""
+    for seed, name, form in product(seeds, names, forms):
+        yield Sample(Kind(name, *form), seed, has_odd_width=True)
 
 
 def _layer_row(kind: Kind, first: int, second: int, dense: int, last: int) -> Row:
@@ -111,14 +124,17 @@ def _model_rows(dense: int, last: int) -> Iterator[Row]:
 
 
 def _grid_rows(widths: list[int], dense: int, last: int) -> Iterator[Row]:
-    """Each width with those before it, so that a survey that is cut short leaves a whole grid."""
+    """Each width with those before it, so that a survey that is cut short leaves a whole grid.
+
+    Rows in which nvjet hardly ever splits K are left to the predictor, except for common widths.
+    """
     for index in range(len(widths)):
         for other, name, form in product(widths[: index + 1], FORMATS, LAYER_FORMS):
             for pair in ((widths[index], other), (other, widths[index])):
                 row = _layer_row(Kind(name, *form), *pair, dense, last)
-                is_plain = row.last == row.dense or (row.step > 32 and index >= 15)
-                is_rare = form == ("nn", "bias") and index >= 24
-                if not is_rare and (not is_plain or widths[index] in models.COMMON_WIDTHS):
+                is_predictable = row.last == row.dense or row.step > 32
+                is_rare = form == ("nn", "bias") and index >= WIDTHS_FOR_ADDMM
+                if not is_rare and (not is_predictable or widths[index] in models.COMMON_WIDTHS):
                     yield row
 
 
@@ -134,7 +150,7 @@ class _Draws:
     def __init__(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
 
-    def layers(self, kind: Kind) -> Sizes:
+    def layers(self, kind: Kind, has_odd_width: bool) -> Sizes:
         tokens = self._mixture(
             (10, self._among([1])),
             (55, self._between(2, 2048)),
@@ -142,6 +158,13 @@ class _Draws:
             (20, 16 * self._between(1, 1024)),
         )
         first, second = self._widths(), self._widths()
+        if has_odd_width:
+            tokens = self._mixture((3, self._between(1, 2048)), (1, 16 * self._between(1, 256)))
+            hidden = self._mixture((4, self._among(models.COMMON_WIDTHS)), (1, first))
+            odd = self._mixture((4, self._between(1000, 65536)), (1, self._between(2, 1000)))
+            odd |= self._among([1, 1, 1, 1, 2, 4])
+            is_output = self._among({"tn": [1], "nn": [0], "nt": [0, 0, 1]}[kind.layout])
+            first, second = np.where(is_output, [hidden, odd], [odd, hidden])
         m, k = (first, tokens) if kind.layout[1] == "t" else (tokens, first)
         return Sizes(self._alignments(kind), self._among([1]), m, second, k)
 

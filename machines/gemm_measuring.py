@@ -2,7 +2,6 @@
 
 import lzma
 import multiprocessing
-import os
 import pickle
 import tempfile
 import time
@@ -27,14 +26,17 @@ class Result(NamedTuple):
     observed: list[Observed]
 
 
-def measure(jobs: list[Job], folder: Path, seconds: float = float("inf"), cores: int = 0) -> None:
+def measure(
+    jobs: list[Job], folder: Path, seconds: float = float("inf"), cores: int | None = None
+) -> None:
     """Adds files to the folder as it goes, until the jobs or the seconds run out."""
     deadline, started = time.time() + seconds, time.time()
     results: list[Result] = []
     known: dict[Observed, Observed] = {}  # pickle stores an object once, but not its equals
     with tempfile.TemporaryDirectory() as scratch:
         library = compile_library(Path(scratch))
-        with multiprocessing.Pool(cores or os.cpu_count()) as pool:
+        # A forked process could not use CUDA if this one has.
+        with multiprocessing.get_context("spawn").Pool(cores) as pool:
             for result in pool.imap_unordered(_Worker(library), jobs, chunksize=4):
                 observed = [known.setdefault(each, each) for each in result.observed]
                 results.append(Result(result.job, result.dims.astype("i4", "F"), observed))

@@ -1,15 +1,18 @@
 """Fits the decision tree that predicts cuBLAS's choice for the calls that no table has."""
 
 import math
+from collections import Counter
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
+from tenon._machines import NEAREST_ROW, Choice, Tree
 
 from machines.gemm_kinds import VECTOR_BYTES, Ints, Kind
 from machines.trees import feature_matrix
-from tenon._machines import NEAREST_ROW, Choice, Tree
 
 SMS = 132
+LEAF_COST = 1.5  # a leaf is pruned unless it puts this many more calls right
+MOST_CLASSES = 160  # the time of a fit grows with them
 LARGEST_FEATURE = 1 << 24  # scikit-learn holds features in float32
 
 
@@ -38,20 +41,15 @@ def _first_nonzero(first: str, second: str) -> str:
     return f"({first} + (1 - min({first}, 1)) * {second})"
 
 
-def fit_tree(
-    kind: Kind, dims: Ints, choices: list[Choice], nearest_is_right: list[bool], leaf_cost: float
-) -> Tree:
-    """A leaf has to put `leaf_cost` more calls right, or else its parent becomes the leaf.
-
-    A leaf names a choice, or defers to the table's nearest row where that is right more often.
-    """
-    classes = list(dict.fromkeys(choices))
+def fit_tree(kind: Kind, dims: Ints, choices: list[Choice], nearest_is_right: list[bool]) -> Tree:
+    """A leaf names a choice, or defers to the table's nearest row if that is right more often."""
+    classes = [choice for choice, _ in Counter(choices).most_common(MOST_CLASSES)]
     numbers = {choice: number for number, choice in enumerate(classes)}
-    labels = np.array([numbers[choice] for choice in choices])
+    labels = np.array([numbers.get(choice, len(classes)) for choice in choices])
     features = feature_matrix(features_of(kind), dims).astype(np.float32)
-    fitted = DecisionTreeClassifier(criterion="entropy", min_samples_split=4, random_state=0)
+    fitted = DecisionTreeClassifier(min_samples_split=4, random_state=0)
     nodes = fitted.fit(features, labels).tree_
-    by_class = nodes.value[:, 0]
+    by_class = nodes.value[:, 0, : len(classes)]
     winners = by_class.argmax(axis=1).tolist()
     by_winner = (by_class.max(axis=1) * nodes.n_node_samples).round().tolist()
     by_nearest = np.bincount(fitted.apply(features), nearest_is_right, nodes.node_count).tolist()
@@ -66,9 +64,8 @@ def fit_tree(
             (low_score, low), (high_score, high) = best.pop(below[node]), best.pop(above[node])
             split = tested[node], math.floor(thresholds[node]), low, high
             options.append((low_score + high_score, split))
-        # The winner was chosen on these same calls, which flatters it by about one.
-        options.append((by_winner[node] - leaf_cost, classes[winners[node]]))
-        if by_nearest[node]:
-            options.append((by_nearest[node] + 0.9 - leaf_cost, NEAREST_ROW))
+        options.append((by_winner[node] - LEAF_COST, classes[winners[node]]))
+        if by_nearest[node]:  # the winner was chosen on these same calls, which flatters it
+            options.append((by_nearest[node] + 0.9 - LEAF_COST, NEAREST_ROW))
         best[node] = max(options, key=lambda option: option[0])
     return best[0][1]

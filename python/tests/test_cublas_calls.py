@@ -58,3 +58,34 @@ def test_the_call_has_all_that_cublas_chooses_by(op, args, kind, dims):
 def test_a_flag_is_in_the_kind_only_where_it_has_an_effect(dtype, settings, kind):
     kernel = kernel_of(tenon.linear, X.to(dtype), WEIGHT.to(dtype), settings=settings)
     assert kernel.library_call.kind == f"gemm {kind}"
+
+
+def test_a_common_layer_is_verified_and_an_odd_one_assumed():
+    common, odd = (kernel_of(tenon.linear, X, empty(width, 64)) for width in (128, 136))
+    assert (common.library_call.source, common.fidelity) == ("measured", "verified")
+    assert (odd.library_call.source, odd.fidelity) == ("predicted", "assumed")
+
+
+def test_a_measured_call_is_assumed_where_pytorch_would_make_another():
+    shared = kernel_of(tenon.matmul, empty(2, 5, 64), WEIGHT.T[None])
+    scaled = kernel_of(tenon.addmm, BIAS, X, WEIGHT.T, alpha=2)
+    for kernel in (shared, scaled):
+        assert (kernel.library_call.source, kernel.fidelity) == ("measured", "assumed")
+
+
+@pytest.mark.parametrize(
+    ("out", "label"), [(empty(5, 128), "verified"), (empty(128, 5).T, "assumed")]
+)
+def test_the_layout_of_out_bears_on_the_label(out, label):
+    with tenon.simulate("h100") as simulation:
+        torch.mm(X, WEIGHT.T, out=out)
+    assert set(simulation.fidelity) == {label}
+
+
+def test_a_rows_bits_depend_on_the_batch_size():
+    generator = torch.Generator().manual_seed(0)
+    x, weight = (torch.randn(rows, 512, generator=generator) for rows in (64, 128))
+    with tenon.simulate("h100"):
+        alone, among_others = x[:1] @ weight.T, (x @ weight.T)[:1]
+    assert not torch.equal(alone, among_others)
+    torch.testing.assert_close(alone, among_others, rtol=0, atol=1e-4)

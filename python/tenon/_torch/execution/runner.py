@@ -21,6 +21,7 @@ from tenon._torch.interception.exactness import is_ordinary, leaves_bits_open
 
 # The statuses that say that Tenon does not take a call's arguments. Any other is a failure.
 REFUSALS = ("argument", "shape", "dtype")
+_BLAS_OPS = ("mm", "bmm", "addmm")
 
 
 class Outcome(NamedTuple):
@@ -89,6 +90,8 @@ class Runner:
         results = _delivered(call, computed)
         if results is None:
             return None
+        if call.overload.out_keys and call.name in _BLAS_OPS and not _is_as_if_new(results[0]):
+            compute.labels.append("assumed")  # cuBLAS chooses by the result's layout too
         expected = call.overload.result_count
         if is_complete and len(results) < expected:
             ours, results = results, as_list(call.run())
@@ -216,6 +219,10 @@ def _delivered(call: AtenCall, results: list[Any]) -> list[Any] | None:
     if len(pairs) < len(call.outs) or any(out.dtype != result.dtype for out, result in pairs):
         return None
     return [(out if out.shape == x.shape else out.resize_(x.shape)).copy_(x) for out, x in pairs]
+
+
+def _is_as_if_new(out: Any) -> bool:
+    return bool(out.is_contiguous() and out.data_ptr() % 16 == 0)
 
 
 def _run_canonically(call: AtenCall) -> Outcome:
