@@ -23,7 +23,7 @@ LAYOUTS = ("nchw", "nhwc")
 BATCHES = (1, 2, 4, 8, 16, 32, 3, 64, 128)
 MOST_ELEMENTS = 1 << 26
 RANDOM_CALLS = 400_000
-TREE_LEAVES = 6000
+TREES, TREE_LEAVES = 3, 2300
 
 
 def is_surveyed(call: Convolution) -> bool:
@@ -107,4 +107,6 @@ def fit(folder: Path, writer: MachineWriter) -> None:
     drawn = decoded(sorted(folder.glob("conv-random-*.jsonl")))
     for kind in sorted({*tables, *drawn}):
         conv_tables.add_table(writer, kind, tables[kind])
-        conv_tables.add_predictor(writer, kind, tables[kind] | drawn[kind], TREE_LEAVES)
+        # The trees serve calls that no table holds, so the random calls should weigh most.
+        sample = dict(itertools.islice(tables[kind].items(), 0, None, 3))
+        conv_tables.add_predictor(writer, kind, sample | drawn[kind], TREE_LEAVES, TREES)
