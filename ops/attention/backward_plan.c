@@ -22,11 +22,14 @@ static const char *const variants[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_CUDNN, RULE_FLASH, RULE_EFFICIENT, RULE_RACING, RULE_OTHER_GPU };
+enum { RULE_CUDNN, RULE_CUDNN_ONE_QUERY, RULE_FLASH, RULE_EFFICIENT, RULE_RACING, RULE_OTHER_GPU };
 
 static const FidelityRule rules[] = {
     [RULE_CUDNN] = {"the backward op of cuDNN's attention, for up to 256 keys", TN_IMITATES_NOTHING,
                     TN_VERIFIED, TN_VERIFIED, TN_RESTS_ON_CUDNN},
+    /* It turns more infinities into NaN than the model does. */
+    [RULE_CUDNN_ONE_QUERY] = {"the same for one query", TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED,
+                              TN_RESTS_ON_CUDNN},
     [RULE_FLASH] = {"FlashAttention's backward op, for up to two blocks of keys or without atomics",
                     TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
     [RULE_EFFICIENT] =
@@ -59,7 +62,8 @@ static int plan_cudnn(AttentionBackwardPlan *plan, const EmulationTarget *target
     plan->query_block = 64;
     plan->delta_threads = MOST_DELTA_THREADS;
     if (atomics_race(plan, attention)) return RULE_RACING;
-    return target->gpu->compute_capability == 90 ? RULE_CUDNN : RULE_OTHER_GPU;
+    if (target->gpu->compute_capability != 90) return RULE_OTHER_GPU;
+    return attention->queries > 1 ? RULE_CUDNN : RULE_CUDNN_ONE_QUERY;
 }
 
 /* The tiles are those of flash_bwd_launch_template.h, for a GPU with an A100's shared memory. */

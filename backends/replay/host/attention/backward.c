@@ -105,6 +105,11 @@ static Block find_weights(const Worker *worker, Block query, Block key, Span que
             row.bias = load(worker, worker->line, &forward->bias, (Span){at, 1}, keys).values;
         restore_weights(job->plan, row, (float)forward->scale, logsumexps[at]);
     }
+    const bool meets_padding =
+        is_variant(job, GRADIENTS_BY_EFFICIENT)
+            ? job->gradient == OF_VALUE && queries.count % K_TILE != 0
+            : job->gradient != OF_QUERY && queries.count < job->plan->query_block;
+    if (meets_padding) meet_padding(transposed(weights), key);
     if (job->gradient == OF_VALUE || is_variant(job, GRADIENTS_BY_EFFICIENT))
         round_factors(job, weights);
     return weights;
@@ -116,14 +121,6 @@ static float delta_of(const Worker *worker, const float *grad_output, int64_t qu
     const Span columns = {0, problem->forward.value_size};
     load(worker, worker->line, &problem->forward.output, (Span){query, 1}, columns);
     return sum_delta(worker->job->plan, grad_output, worker->line, columns.count);
-}
-
-/* cuDNN computes with the zeros that pad a block. Where one of them meets a value that is not
- * finite, the NaN spreads to a whole row of the gradient. */
-static void meet_padding(Block gradients, Block other_factors) {
-    for (int64_t i = 0; i < other_factors.rows; i++)
-        for (int64_t k = 0; k < other_factors.columns; k++)
-            if (!isfinite(row_of(other_factors, i)[k])) *row_of(gradients, i) = NAN;
 }
 
 /* FlashAttention leaves the scale for its finished sums. */

@@ -55,6 +55,14 @@ static inline void add_flushing(Block sums, Block terms) {
         sums.values[i] = flushed(sums.values[i] + flushed(terms.values[i]));
 }
 
+/* A GPU computes with the zeros that pad a block. Where one of them meets a factor that is not
+ * finite, the NaN spreads to a whole row of a gradient. */
+static inline void meet_padding(Block products, Block factors) {
+    for (int64_t i = 0; i < factors.rows; i++)
+        for (int64_t k = 0; k < factors.columns; k++)
+            if (!isfinite(row_of(factors, i)[k])) *row_of(products, i) = NAN;
+}
+
 typedef struct BlockMatmul {
     Products products;
     bool short_tile_first; /* as CUTLASS has it for an operand that it reads from global memory */
