@@ -118,7 +118,7 @@ call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *p
     DeviceScope scope;
     TRY(find_backends(&state.launch.native, &state.launch.executor, call->device, call->settings));
     const Backend *backend = state.launch.native;
-    TRY(device_enter_for(&scope, call->device, family == FAMILY_POINTWISE));
+    TRY(device_enter(&scope, call->device));
     tn_status status = scope.driver->describe(&state.launch.hardware, call->device.index);
     if (backend->push_range) backend->push_range(call->op->info.name);
     if (status == TN_OK) status = run_kernel(&state.launch, &planning, call, family, problem);

@@ -103,16 +103,10 @@ tn_status tn_device_describe(const tn_device_info **info, tn_device device) {
     return driver->describe(info, device.index);
 }
 
-tn_status device_enter_for(DeviceScope *scope, tn_device device, bool only_launches) {
+tn_status device_enter(DeviceScope *scope, tn_device device) {
     TRY(device_driver(&scope->driver, device));
     scope->index = device.index;
-    return scope->driver->enter
-               ? scope->driver->enter(&scope->previous, device.index, only_launches)
-               : TN_OK;
-}
-
-tn_status device_enter(DeviceScope *scope, tn_device device) {
-    return device_enter_for(scope, device, false);
+    return scope->driver->enter ? scope->driver->enter(&scope->previous, device.index) : TN_OK;
 }
 
 tn_status device_leave(const DeviceScope *scope, tn_status status) {

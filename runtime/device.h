@@ -30,6 +30,4 @@ typedef struct DeviceScope {
 
 tn_status device_enter(DeviceScope *scope, tn_device device);
 /* Restores the caller's device and returns `status`, as in: return device_leave(&scope, work()); */
-/* Quicker if `only_launches`: see Driver.enter. */
-tn_status device_enter_for(DeviceScope *scope, tn_device device, bool only_launches);
 tn_status device_leave(const DeviceScope *scope, tn_status status);

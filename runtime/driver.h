@@ -12,7 +12,6 @@ enum { MAX_GPUS = 64 };
 typedef struct ThreadState {
     int device;
     int capture_mode;
-    bool changed_mode;
 } ThreadState;
 
 typedef enum EventKind { EVENT_TIMED, EVENT_UNTIMED } EventKind;
@@ -31,9 +30,8 @@ typedef struct Driver {
     /* Waits for any work that still uses the memory. */
     void (*free)(int index, void *data);
 
-    /* Makes a device current on this thread, and then the one that was current before. It is
-     * quicker if the work in between `only_launches` kernels of our own. */
-    tn_status (*enter)(ThreadState *previous, int index, bool only_launches);
+    /* Makes a device current on this thread, and then the one that was current before. */
+    tn_status (*enter)(ThreadState *previous, int index);
     void (*leave)(ThreadState previous, int index);
 
     /* The rest act on the current device. A transfer is complete on return. */

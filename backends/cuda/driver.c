@@ -90,11 +90,9 @@ static void disregard(cudaError_t error) {
 
 /* In any other mode, a cudaMalloc or cudaFree of ours or of cuBLAS would break whichever capture
  * the caller has in progress. They are safe, since no graph's memory is freed before the graph. */
-static tn_status enter(ThreadState *previous, int index, bool only_launches) {
+static tn_status enter(ThreadState *previous, int index) {
     TRY(cuda_status(cudaGetDevice(&previous->device), "find the current GPU"));
     if (previous->device != index) TRY(cuda_status(cudaSetDevice(index), "select the GPU"));
-    previous->changed_mode = !only_launches;
-    if (only_launches) return TN_OK;
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     disregard(cudaThreadExchangeStreamCaptureMode(&mode));
     previous->capture_mode = (int)mode;
@@ -102,16 +100,14 @@ static tn_status enter(ThreadState *previous, int index, bool only_launches) {
 }
 
 static void leave(ThreadState previous, int index) {
-    if (previous.changed_mode) {
-        enum cudaStreamCaptureMode mode = (enum cudaStreamCaptureMode)previous.capture_mode;
-        disregard(cudaThreadExchangeStreamCaptureMode(&mode));
-    }
+    enum cudaStreamCaptureMode mode = (enum cudaStreamCaptureMode)previous.capture_mode;
+    disregard(cudaThreadExchangeStreamCaptureMode(&mode));
     if (previous.device != index) disregard(cudaSetDevice(previous.device));
 }
 
 static tn_status allocate(void **data, int index, size_t bytes) {
     ThreadState previous;
-    TRY(enter(&previous, index, false));
+    TRY(enter(&previous, index));
     const tn_status status = cuda_status(cudaMalloc(data, bytes), "allocate");
     leave(previous, index);
     return status;
@@ -119,7 +115,7 @@ static tn_status allocate(void **data, int index, size_t bytes) {
 
 static void release(int index, void *data) {
     ThreadState previous;
-    if (enter(&previous, index, false) != TN_OK) return; /* the process is exiting */
+    if (enter(&previous, index) != TN_OK) return; /* the process is exiting */
     disregard(cudaFree(data));
     leave(previous, index);
 }
