@@ -31,5 +31,28 @@ tn_status watch(const Launch *launch, bool *was_raised, Queue queue) {
     return status;
 }
 
+// As `watch`, but it also calls `follow`, and does not wait for the work that this queues. The GPU
+// then stays busy while the host wakes.
+template <typename Queue, typename Follow>
+tn_status watch_ahead(const Launch *launch, bool *was_raised, Queue queue, Follow follow) {
+    cudaEvent_t watched;
+    TRY(cuda_status(cudaEventCreateWithFlags(&watched, cudaEventDisableTiming), "create an event"));
+    const auto run = [&](Alarm alarm) {
+        TRY(queue(alarm));
+        TRY(cuda_status(cudaEventRecord(watched, cudaStream_t(launch->stream)), "record an event"));
+        TRY(follow());
+        return cuda_status(cudaEventSynchronize(watched), "finish its work");
+    };
+    Alarm alarm;
+    tn_status status = borrow_alarm(&alarm);
+    if (status == TN_OK) {
+        status = run(alarm);
+        *was_raised = *alarm.flag;
+        return_alarm(alarm);
+    }
+    cudaEventDestroy(watched);
+    return status;
+}
+
 // Waits for the stream.
 tn_status read_back(const Launch *launch, void *to, const void *from, size_t bytes);

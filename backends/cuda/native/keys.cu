@@ -128,15 +128,17 @@ __global__ void assign_words(const __grid_constant__ GroupThreads job) {
 
 } // namespace
 
+tn_status queue_check(const Launch *launch, const Indices &indices, Alarm alarm) {
+    return launch_threads(launch, find_first<IsBadIndex>, indices.count,
+                          Search<IsBadIndex>{{indices}, indices.count, nullptr, alarm});
+}
+
 tn_status check_indices(Launch *launch, const Indices &indices) {
-    const IsBadIndex is_bad = {indices};
     bool was_raised;
-    TRY(watch(launch, &was_raised, [&](Alarm alarm) {
-        return launch_threads(launch, find_first<IsBadIndex>, indices.count,
-                              Search<IsBadIndex>{is_bad, indices.count, nullptr, alarm});
-    }));
+    TRY(watch(launch, &was_raised,
+              [&](Alarm alarm) { return queue_check(launch, indices, alarm); }));
     int64_t position = -1, index;
-    if (was_raised) TRY(search_for(launch, &position, indices.count, is_bad));
+    if (was_raised) TRY(search_for(launch, &position, indices.count, IsBadIndex{indices}));
     if (position < 0) return TN_OK;
     TRY(read_back(launch, &index, indices.values + position, sizeof index));
     return fail_index(&indices, index);

@@ -5,6 +5,8 @@
 #include "ops/index/addressing.h"
 #include "ops/index/plan.h"
 
+tn_status queue_check(const Launch *launch, const Indices &indices, Alarm alarm);
+
 // Waits for the stream, and fails if an index is out of range.
 tn_status check_indices(Launch *launch, const Indices &indices);
 
@@ -18,8 +20,14 @@ tn_status with_checked(Launch *launch, const Indices &indices, Queue queue) {
         TRY(check_indices(launch, indices));
         return queue(Alarm{});
     }
-    bool was_raised;
-    TRY(watch(launch, &was_raised, queue));
+    bool was_raised = false;
+    constexpr int64_t FEW_INDICES = 1 << 18; // which are quicker to read twice than to wait behind
+    if (indices.count <= FEW_INDICES)
+        TRY(watch_ahead(
+            launch, &was_raised, [&](Alarm alarm) { return queue_check(launch, indices, alarm); },
+            [&] { return queue(Alarm{}); }));
+    else
+        TRY(watch(launch, &was_raised, queue));
     return was_raised ? check_indices(launch, indices) : TN_OK;
 }
 
