@@ -26,7 +26,7 @@ static const PlanMember members[] = {
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
 
-enum { RULE_USUAL, RULE_OTHER, RULE_16_BITS_ON_CPU, RULE_CUDNN, RULE_MAYBE_CUDNN };
+enum { RULE_USUAL, RULE_OTHER, RULE_16_BITS_ON_CPU, RULE_CUDNN, RULE_UNCONFIRMED_CUDNN };
 
 static const FidelityRule rules[] = {
     [RULE_USUAL] =
@@ -38,8 +38,9 @@ static const FidelityRule rules[] = {
                              TN_IMITATES_NOTHING, TN_IMITATES_NOTHING, TN_RESTS_ON_PYTORCH},
     [RULE_CUDNN] = {"batch_norm's backward op in cuDNN", TN_IMITATES_NOTHING, TN_VERIFIED,
                     TN_VERIFIED, TN_RESTS_ON_CUDNN},
-    [RULE_MAYBE_CUDNN] =
-        {"the same without the bias's gradient, since a layer with no bias does not go to cuDNN",
+    [RULE_UNCONFIRMED_CUDNN] =
+        {"the same without the bias's gradient, which may mean a layer that cuDNN does not take; "
+         "or channels-last, in several rounds that fill no whole warps or packs",
          TN_IMITATES_NOTHING, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_CUDNN},
 };
 
@@ -110,8 +111,11 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     if (target->kind == TARGET_CPU) plan_for_cpu(plan, norm, target);
     if (target->kind != TARGET_GPU) return TN_OK;
     if (backward_goes_to_cudnn(norm, target->settings)) {
-        *rule = &rules[norm->grad_bias.data ? RULE_CUDNN : RULE_MAYBE_CUDNN];
         plan_cudnn_batch_norm_backward(plan, norm, target->gpu);
+        const bool has_ragged_rounds = plan->sums.order.tree.row_groups.turns > 1 &&
+                                       (norm->outer % WARP != 0 || norm->channels % 4 != 0);
+        *rule = &rules[norm->grad_bias.data && !has_ragged_rounds ? RULE_CUDNN
+                                                                  : RULE_UNCONFIRMED_CUDNN];
     } else {
         plan_for_gpu(plan, norm);
     }

@@ -37,7 +37,6 @@ static void add_column_stages(Order *order) {
 
 typedef struct ColumnKernel {
     int in_registers, most_shared; /* the values that a thread keeps at a time */
-    int lead_multiple;             /* the first round starts short by a multiple of this */
 } ColumnKernel;
 
 /* All blocks are resident at once. A thread keeps some values in registers, round after round, and
@@ -58,13 +57,15 @@ static Order column_order(const BatchNorm *norm, const tn_device_info *gpu, Colu
         const int64_t turns = ceil_div(count - most_shared * threads, in_registers * threads);
         const int64_t spare = threads * (in_registers * turns + most_shared) - count;
         *row_groups = (RowGroups){(int)resident_blocks, in_registers, turns, most_shared,
-                                  (int)round_down(spare, kernel.lead_multiple)};
+                                  (int)round_down(spare, WARP)};
         return order;
     }
     const int64_t channel_blocks =
         min_i64(ceil_div(norm->channels, across * (norm->channels % 4 ? 1L : 4L)),
                 resident_blocks / fewest_blocks);
-    *row_groups = (RowGroups){.turn = in_registers, .turns = 1};
+    const bool has_spare_blocks = fewest_blocks * channel_blocks < resident_blocks;
+    *row_groups = (RowGroups){
+        .turn = in_registers, .turns = 1, .last_turn = has_spare_blocks ? 0 : most_shared};
     while (ceil_div(count, (int64_t)down * (in_registers + row_groups->last_turn)) *
                channel_blocks >
            resident_blocks)
@@ -85,7 +86,7 @@ void plan_cudnn_batch_norm(BatchNormPlan *plan, const BatchNorm *norm, const tn_
     } else if (last && norm->dtype != TN_FLOAT64) {
         plan->variant = BN_CUDNN_COLUMNS;
         plan->sums.order =
-            column_order(norm, gpu, (ColumnKernel){norm->dtype == TN_FLOAT16 ? 5 : 2, 7, WARP});
+            column_order(norm, gpu, (ColumnKernel){norm->dtype == TN_FLOAT16 ? 5 : 2, 7});
     } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
                norm->dtype != TN_FLOAT64) {
         plan->variant = BN_CUDNN;
@@ -106,7 +107,7 @@ void plan_cudnn_batch_norm_backward(BatchNormBackwardPlan *plan, const BatchNorm
     const bool in_pairs = norm->dtype == TN_FLOAT16 && plane % 2 == 0;
     if (norm->resembles_channels_last && norm->dtype != TN_FLOAT64) {
         plan->variant = BN_BACKWARD_CUDNN_COLUMNS;
-        plan->sums.order = column_order(norm, gpu, (ColumnKernel){3, 3, 1});
+        plan->sums.order = column_order(norm, gpu, (ColumnKernel){3, 3});
     } else if (count <= (in_pairs ? MOST_PAIRED_HALVES : MOST_FLOATS) &&
                norm->dtype != TN_FLOAT64) {
         plan->variant = BN_BACKWARD_CUDNN;
