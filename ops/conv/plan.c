@@ -45,10 +45,10 @@ static const FidelityRule rules[] = {
     [RULE_DEPTHWISE] = {"depthwise convolutions in PyTorch's own kernels", TN_APPROXIMATE,
                         TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_DEPTHWISE_GRADIENTS] = {"their gradients, in one or two dims and not in float64",
-                                  TN_APPROXIMATE, TN_VERIFIED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
+                                  TN_APPROXIMATE, TN_ASSUMED, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_MEASURED_GRADIENTS] = {"gradients and transposed convolutions of ordinary values, whose "
                                  "cuDNN kernel the machine file has measured",
-                                 TN_IMITATES_NOTHING, TN_VERIFIED, TN_IMITATES_NOTHING,
+                                 TN_IMITATES_NOTHING, TN_ASSUMED, TN_IMITATES_NOTHING,
                                  TN_RESTS_ON_CUDNN},
     [RULE_RACING] = {"gradients and transposed convolutions whose cuDNN kernel adds with atomics",
                      TN_IMITATES_NOTHING, TN_APPROXIMATE, TN_IMITATES_NOTHING, TN_RESTS_ON_ATOMICS},
