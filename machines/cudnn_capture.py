@@ -99,7 +99,7 @@ class Cudnn:
         """None if the heuristics offer no engine, or its workspace is too large to survey."""
         try:
             for engine, configuration in self.permitted_engines(call):
-                if known := self.compiled_engines.get((call.result, engine)):
+                if known := self.compiled_engines.get((call.kind, engine)):
                     return known
                 handle, chosen = values(HANDLE, self.handle), values(DESCRIPTOR, configuration)
                 try:
@@ -108,7 +108,7 @@ class Cudnn:
                     continue
                 answer = self.capture(plan)
                 if answer and COMPILED_AT_RUN_TIME.match(answer.launches[0].name):
-                    self.compiled_engines[call.result, engine] = answer
+                    self.compiled_engines[call.kind, engine] = answer
                 if answer and any(map(splits_k, answer.launches)):
                     return answer._replace(algorithm=self.knobs_of(configuration))
                 return answer

@@ -139,6 +139,8 @@ def strays_with_odd_values(call: Convolution, name: str, order: Order) -> bool:
         order.tf32 != "off" and call.format == "float16"
     ):
         return True
+    if "_c1_k1_" in name and call.layout == "nchw":  # not all of these were tried with such values
+        return True
     packed = re.search(r"xmma_fprop.*_g(\d+)_", name)
     if not packed or not order.tensor_core or call.layer.groups == 1:
         return False
