@@ -162,10 +162,16 @@ static bool needs_a_real_gpu(const tn_claim *rule) {
     return rule && rule->on_cuda == TN_VERIFIED && rule->on_sim != TN_VERIFIED;
 }
 
+/* `cuda` lacks some of PyTorch's own kernels, such as its depthwise convolutions. */
+static bool needs_the_simulator(const tn_claim *rule) {
+    return rule && rule->on_sim == TN_VERIFIED && rule->on_cuda == TN_APPROXIMATE;
+}
+
 /* Every recording was verified when it was made. Only another machine may lower that label. */
 static tn_fidelity expected_fidelity(const tn_trace_event *kernel) {
     if (device.type == TN_DEVICE_SIM && needs_a_real_gpu(kernel->claim))
         return kernel->claim->on_sim;
+    if (on_gpu() && needs_the_simulator(kernel->claim)) return kernel->claim->on_cuda;
     const tn_device_info *here;
     OK(tn_device_describe(&here, device));
     const bool is_recorded_machine =
