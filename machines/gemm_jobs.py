@@ -68,7 +68,6 @@ def jobs() -> list[Job]:
         _samples(LAYER_FORMS + BATCHED_FORMS, range(6, 12)),
         _attention_rows(),
         _samples(LAYER_FORMS + BATCHED_FORMS, range(12, 24)),
-        _odd_samples(FORMATS[2:], UNBIASED_FORMS, range(124, 180)),
         _model_rows(dense=2048, last=16384),
     ]
     return list(dict.fromkeys(job for stage in stages for job in stage))
