@@ -98,6 +98,24 @@ static bool overrule(Planning *planning, const tn_plan *given) {
     return true;
 }
 
+/* A caller who cuts a GEMM's K replaces the whole cut that a machine file chose. Otherwise
+ * `slices=2` could mean interleaved slices of 32 lanes each. */
+static void undo_library_cut(Planning *planning, const tn_plan *given) {
+    const FieldSet counts =
+        field_bit(FIELD_SLICES) | field_bit(FIELD_LANES) | field_bit(FIELD_CHAIN);
+    if (!given || !(given->fields & counts) || !planning->layout ||
+        !planning->library.call.library || !planning->library.found.choice ||
+        !(layout_fields(planning->layout) & field_bit(FIELD_LANES)))
+        return;
+    const tn_plan uncut = {
+        .fields = counts | field_bit(FIELD_SLICE_MULTIPLE) | field_bit(FIELD_SLICE_LENGTHS) |
+                  field_bit(FIELD_DEALT) | field_bit(FIELD_SHORT_TILE) |
+                  field_bit(FIELD_SLICE_MERGE) | field_bit(FIELD_PARTIAL_SUMS) |
+                  field_bit(FIELD_LANE_RUN) | field_bit(FIELD_LANE_MERGE) | field_bit(FIELD_CHAINS),
+        .numbers = {[FIELD_SLICES] = 1, [FIELD_SLICE_MULTIPLE] = 1, [FIELD_LANES] = 1}};
+    overrule(planning, &uncut);
+}
+
 /* The `accumulator` setting acts as a plan with that one field. */
 static bool apply_accumulator_setting(Planning *planning, const EmulationTarget *target) {
     return target->settings->accumulator != ACCUMULATE_AUTO &&
@@ -139,6 +157,7 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
     if (rule != &unrounded_rule) planning->layout = planner->layout;
 
     const bool accumulator_is_set = apply_accumulator_setting(planning, &target);
+    undo_library_cut(planning, given);
     const bool overruled = overrule(planning, given);
     if (rule && rule->basis == TN_RESTS_ON_ATOMICS)
         planning->uncontended_label =

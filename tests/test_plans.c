@@ -281,6 +281,7 @@ START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
     device = tn_sim(TN_SIM_H100);
     const tn_tensor *x = VECTOR(TN_FLOAT32, 0x1p24, 1, 1, 1, 1, -0x1p24),
                     *ones = VECTOR(TN_FLOAT32, 1, 1, 1, 1, 1, 1);
+    GIVE_PLAN("slices", "1");
     HOLDS(dot(x, ones), 0);
     GIVE_PLAN("slices", "2");
     HOLDS(dot(x, ones), 2);
@@ -304,11 +305,11 @@ START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
     /* Two small terms survive in the large one's block, and are truncated in the next. */
     x = VECTOR(TN_BFLOAT16, 0x1p24, 1, 1, -0x1p24, 0, 0),
     ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1, 1, 1);
-    GIVE_PLAN("tensor_core", "2");
+    GIVE_PLAN("slices", "1", "tensor_core", "2");
     HOLDS(dot(x, ones), 1);
-    GIVE_PLAN("tensor_core", "4");
+    GIVE_PLAN("slices", "1", "tensor_core", "4");
     HOLDS(dot(x, ones), 2);
-    GIVE_PLAN("tensor_core", "4", "short_tile", "4");
+    GIVE_PLAN("slices", "1", "tensor_core", "4", "short_tile", "4");
     HOLDS(dot(x, ones), 1);
 
     x = VECTOR(TN_BFLOAT16, 256, 1, -256, 0), ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1);
