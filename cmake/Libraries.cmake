@@ -7,6 +7,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
   get_target_property(call_path tenon_core SOURCES)
   list(FILTER call_path INCLUDE REGEX "(runtime|dispatch|ops/pointwise|functions|functions_float64)/[^/]+$")
   set_property(SOURCE ${call_path} APPEND PROPERTY COMPILE_OPTIONS -flto)
+  # -O3 only makes these larger: they check arguments, read files, or wait for MPFR.
+  get_target_property(cold tenon_core SOURCES)
+  list(FILTER cold INCLUDE REGEX "/(ops/[^/]+|files|backends/exact)/[^/]+$")
+  list(REMOVE_ITEM cold ${call_path})
+  set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -O2)
   set(whole_core ${PROJECT_BINARY_DIR}/tenon_core.o)
   add_custom_command(OUTPUT ${whole_core}
     COMMAND ${CMAKE_C_COMPILER} ${c_options} -flto=auto -flinker-output=nolto-rel -r -nostdlib

@@ -22,6 +22,9 @@ set(int64_sources copy.c index/gather.c registry.c)
 foreach(value_type float32 float64 int64)
   tenon_function_sources(functions HOST_KERNELS ${value_type} c
     backends/cpu/pointwise/function_loops.h)
+  # A second, narrower copy of each loop would speed up only the last few elements of a run.
+  set_property(SOURCE ${functions} APPEND PROPERTY
+    COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:--param=vect-epilogues-nomask=0>)
   foreach(isa IN LISTS TENON_ISAS)
     tenon_add_host_kernels(cpu ${isa} ${value_type}
       ${common_sources} ${${value_type}_sources} ${functions})
