@@ -53,6 +53,8 @@ static const Setting settings[] = {
     SETTING(exact_float64, flag, "has the exact device round to float64, not to the op's dtype"),
     SETTING(skip_library_calls, flag,
             "only traces what stands for cuBLAS or cuDNN, and leaves its results unwritten"),
+    SETTING(aligned_matrices, flag,
+            "simulates a matmul as if its operands had been moved to aligned addresses"),
     SETTING(
         element_allowance, NULL,
         "what an untrusted call may allocate beyond 64 times its own elements, in units of 2^20"),

@@ -45,6 +45,7 @@ typedef struct Settings {
 
     int exact_float64;
     int skip_library_calls;
+    int aligned_matrices;
     int element_allowance; /* in units of 2^20 */
 
     const char *kernel; /* a name from the kernel registry, or NULL to take the defaults */

@@ -14,6 +14,7 @@ static int64_t alignment_of(uint64_t bytes) {
 typedef struct Alignments {
     int64_t least;
     bool are_as_if_dense;
+    bool ignore_addresses;
 } Alignments;
 
 static void add_matrix(Alignments *alignments, const Matrix *matrix, int64_t batch, int64_t rows,
@@ -22,7 +23,8 @@ static void add_matrix(Alignments *alignments, const Matrix *matrix, int64_t bat
     const int64_t size = dtype_size(matrix->dtype),
                   leading = by_rows ? matrix->row_stride : matrix->column_stride,
                   strides = leading | (batch > 1 ? matrix->batch_stride : 0),
-                  of_address = alignment_of((uintptr_t)matrix->data),
+                  of_address =
+                      alignment_of(alignments->ignore_addresses ? 0 : (uintptr_t)matrix->data),
                   of_strides = alignment_of((uint64_t)(strides * size)),
                   if_dense = alignment_of((uint64_t)((by_rows ? columns : rows) * size));
     alignments->least = min_i64(alignments->least, min_i64(of_address, of_strides));
@@ -34,9 +36,9 @@ static bool has_bias_epilogue(const Gemm *gemm) {
 }
 
 /* In bytes, or 0 where it follows from the sizes, as it does for dense operands. */
-static int64_t unusual_alignment(const Gemm *gemm) {
+static int64_t unusual_alignment(const Settings *settings, const Gemm *gemm) {
     Matrix output = {gemm->output, gemm->output_dtype, gemm->m * gemm->n, gemm->n, 1};
-    Alignments alignments = {VECTOR_BYTES, true};
+    Alignments alignments = {VECTOR_BYTES, true, settings->aligned_matrices};
     add_matrix(&alignments, &gemm->a, gemm->batch, gemm->m, gemm->k);
     add_matrix(&alignments, &gemm->b, gemm->batch, gemm->k, gemm->n);
     add_matrix(&alignments, &output, gemm->batch, gemm->m, gemm->n);
@@ -75,7 +77,8 @@ LibraryCall cublas_call_of(const EmulationTarget *target, const Gemm *gemm) {
     const bool transposes_a = !is_row_major(&gemm->a, k), transposes_b = !is_row_major(&gemm->b, n);
     const bool is_tf32 =
         gemm->a.dtype == TN_FLOAT32 && target->settings->matmul_tf32 && has_tf32(target);
-    LibraryCall call = {"cuBLAS", .dim_count = 1, .dims = {unusual_alignment(gemm)}};
+    LibraryCall call = {"cuBLAS", .dim_count = 1,
+                        .dims = {unusual_alignment(target->settings, gemm)}};
     /* cuBLAS is column-major, so b is its first operand. */
     text_append(&call.kind, "gemm %s %c%c%s%s", is_tf32 ? "tf32" : tn_dtype_name(gemm->a.dtype),
                 transposes_b ? 't' : 'n', transposes_a ? 't' : 'n', batch > 1 ? " batched" : "",

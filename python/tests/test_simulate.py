@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import pytest
 import tenon
 import torch
@@ -118,6 +121,25 @@ def test_a_weight_that_lies_misaligned_counts_as_moved_to_the_gpu():
     mapped = torch.frombuffer(bytearray(4 + 4 * x.numel()), dtype=torch.float32, offset=4)
     with tenon.simulate():
         assert torch.equal(mapped.view_as(x).copy_(x).sum(1), x.sum(1))
+
+
+def test_a_matmul_tells_a_misaligned_storage_from_a_misaligned_view():
+    x, weight = torch.randn(3, 576).bfloat16(), torch.randn(192, 576).bfloat16()
+    mapped = torch.frombuffer(bytearray(8 + weight.nbytes), dtype=weight.dtype, offset=8)
+    shifted = torch.empty(4 + weight.numel(), dtype=weight.dtype)[4:]
+    results, labels = [], []
+    for memory in (weight, mapped, shifted):
+        memory = memory.view_as(weight).copy_(weight)
+        with tenon.simulate() as simulation:
+            results.append(f.linear(x, memory))
+        labels += simulation.fidelity
+    assert torch.equal(results[0], results[1])
+    assert labels == ["verified", "verified", "assumed"]
+
+
+def test_a_language_model_generates_with_the_h100s_logits():
+    script = Path(__file__).parents[2] / "tests" / "pytorch" / "check_generation.py"
+    assert runpy.run_path(str(script))["matches"]("small")
 
 
 def test_integer_inputs_and_ties_can_differ():

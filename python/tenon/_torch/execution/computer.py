@@ -49,10 +49,8 @@ class Contexts:
         self._installed = installed_flags()
         self._made: dict[tuple[Any, ...], Context] = {}
 
-    def of(self, dtype: Any, is_recurrent: bool = False, attention: str = "auto") -> Context:
-        flags = flags_for(dtype, is_recurrent, self.side.settings, self._installed)
-        if attention != "auto":
-            flags["attention"] = attention
+    def of(self, dtype: Any, is_recurrent: bool = False, **settings: Any) -> Context:
+        flags = flags_for(dtype, is_recurrent, self.side.settings, self._installed) | settings
         key = tuple(flags.items())
         return self._made.get(key) or self._made.setdefault(key, self.side.context(flags))
 
@@ -63,7 +61,7 @@ class Computer:
     def __init__(self, call: AtenCall, contexts: Contexts, backend: str | None = None) -> None:
         """`backend` is attention's, if that has been chosen already."""
         attention = backend or contexts.side.settings.get("attention") or backends_for(call)
-        self.context = contexts.of(*bearing_on(call), attention)
+        self.context = contexts.of(*bearing_on(call), attention=attention)
         self.labels: list[str] = []
         """Of each op that ran a kernel."""
         self._side = contexts.side
@@ -84,9 +82,9 @@ class Computer:
         op, lent = OPS[name], dict(arguments)
         for key, value in arguments.items():
             if isinstance(value, torch.Tensor):
-                lent[key] = _lent(value) if op.kinds[key] == _UPDATED else lent_to_read(value)
+                lent[key] = lend(value if op.kinds[key] == _UPDATED else aligned(value))
             elif op.kinds[key] == _LIST:
-                lent[key] = [None if entry is None else _lent(entry) for entry in value]
+                lent[key] = [None if entry is None else lend(entry) for entry in value]
         results, fidelity = op._run_labelled(self.context, lent)
         if fidelity:
             self.labels.append(fidelity)
@@ -98,15 +96,11 @@ class Computer:
 _UPDATED, _LIST = Kind.UPDATED_TENSOR, Kind.TENSORS
 
 
-def _lent(tensor: Any) -> Tensor:
+def lend(tensor: Any) -> Tensor:
     """A CPU's tensor has no stream to order, and an intercepted one is known to be plain."""
     if tensor.is_cpu and not tensor.is_neg():
         return _core.from_capsule(torch._C._to_dlpack(tensor))
     return borrow(tensor)
-
-
-def lent_to_read(tensor: Any) -> Tensor:
-    return _lent(aligned(tensor))
 
 
 def owned(result: Tensor) -> Any:

@@ -11,14 +11,19 @@ import torch
 
 from tenon._core import Error
 from tenon._op import OPS, Op
-from tenon._torch.execution.computer import Contexts, lent_to_read, owned
+from tenon._torch.execution.computer import Contexts, lend, owned
 from tenon._torch.execution.lists import is_list_op
+from tenon._torch.execution.memory import aligned
 from tenon._torch.execution.runner import REFUSALS, Outcome
 from tenon._torch.execution.translation import fits, plain_translation
 from tenon._torch.interception.aten import AtenCall, Overload, is_plain
 from tenon._torch.interception.exactness import always_rounds_floats
 
 _FLOATS = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
+# Copying a weight that maps a file would take longer than multiplying a row by it. So these ops
+# read it where it lies, and are told that on a GPU it would be aligned.
+_MATMULS = OPS["matmul"], OPS["addmm"]
+_CUBLAS_ALIGNMENT = 16  # bytes
 
 
 @cache
@@ -39,18 +44,22 @@ def take_shortcut(call: AtenCall, contexts: Contexts) -> Outcome | None:
     if not shortcut or call.kwargs or not isinstance(call.args[0], torch.Tensor):
         return None
     op, params = shortcut
+    is_matmul = op in _MATMULS
     arguments: dict[str, Any] = {}
     for (name, kind), value in zip(params, call.args, strict=False):
         if isinstance(value, torch.Tensor):
             if not (value.is_cpu and value.dtype in _FLOATS and is_plain(value)):
                 return None
-            arguments[name] = lent_to_read(value)
+            if is_matmul and value.storage_offset() * value.itemsize % _CUBLAS_ALIGNMENT:
+                return None
+            arguments[name] = lend(value if is_matmul else aligned(value))
         elif value is not None:
             if not fits(kind, value):
                 return None
             arguments[name] = value
+    context = contexts.of(call.args[0].dtype, aligned_matrices=is_matmul)
     try:
-        (result,), fidelity = op._run_labelled(contexts.of(call.args[0].dtype), arguments)
+        (result,), fidelity = op._run_labelled(context, arguments)
     except Error as error:
         if error.status in (*REFUSALS, "unsupported"):
             return None
