@@ -71,6 +71,16 @@ class Side:
         return self.device.partition(":")[0] == "cuda"
 
     @cached_property
+    def is_simulated(self) -> bool:
+        return self.device.startswith("sim:")
+
+    @cached_property
+    def imitates_gpu(self) -> bool:
+        if self.is_simulated:
+            return not self.is_portable
+        return self.on_gpu and self.settings.get("profile") == "torch"
+
+    @cached_property
     def is_pytorch(self) -> bool:
         """`cpu` and `cuda` mean PyTorch itself, unless one of Tenon's profiles is named."""
         return (self.device == "cpu" or self.on_gpu) and "profile" not in self.settings

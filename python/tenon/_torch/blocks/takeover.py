@@ -31,7 +31,7 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
     stack.enter_context(routed_optimizers())
     if side.is_portable:
         return stack.enter_context(PORTABLE_ROUTES.in_force())
-    if side.device.startswith("sim:"):
+    if side.is_simulated:
         stack.callback(simulated_side.reset, simulated_side.set(side))
         return stack.enter_context(GPU_ROUTES.in_force())
     return Watch()

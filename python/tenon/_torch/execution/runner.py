@@ -83,7 +83,7 @@ class Runner:
         try:
             computed = translation.finish(compute(translation.op, translation.arguments), compute)
         except Error as error:
-            is_unmodelled = error.status == "unsupported" and self.side.device.startswith("sim:")
+            is_unmodelled = error.status == "unsupported" and self.side.is_simulated
             if error.status in REFUSALS or is_unmodelled:
                 return None
             raise
@@ -162,15 +162,13 @@ def _each_tensor(value: Any, change: Any) -> Any:
 def _addmm_activation(call: AtenCall, runner: Runner) -> Outcome | None:
     """cuBLASLt's epilogue has only the tanh approximation of gelu. A CPU takes the exact one."""
     aten, operands = torch.ops.aten, {k: v for k, v in call.kwargs.items() if k != "use_gelu"}
-    side, summed = (
-        runner.side,
-        runner.run_in_tenon(AtenCall(aten.addmm.default, call.args, operands)),
-    )
+    summed = runner.run_in_tenon(AtenCall(aten.addmm.default, call.args, operands))
     if summed is None:
         return None
     activation = AtenCall(aten.relu.default, (summed.results,), {})
     if call.kwargs.get("use_gelu"):
-        form = "none" if side.device in ("cpu", "exact") and not side.is_portable else "tanh"
+        is_as_on_gpu = runner.side.on_gpu or runner.side.is_simulated or runner.side.is_portable
+        form = "tanh" if is_as_on_gpu else "none"
         activation = AtenCall(aten.gelu.default, activation.args, {"approximate": form})
     activated = runner.run_in_tenon(activation)
     fidelity = weakest([summed.fidelity or "none", "approximate"])
@@ -194,10 +192,8 @@ def _run_over_lists(call: AtenCall, runner: Runner) -> Outcome | None:
         return None
     if not all(map(is_readable, call.tensors)):
         return None
-    is_imitating = side.device.startswith("sim:") or side.settings.get("profile") == "torch"
-    imitates_gpu = is_imitating and side.device != "cpu" and not side.is_portable
     try:
-        results = run_over_lists(call, Executor(run, compute, imitates_gpu))
+        results = run_over_lists(call, Executor(run, compute, side.imitates_gpu))
     except UnsupportedError:
         return None
     except Error as error:
