@@ -4,6 +4,7 @@ import pytest
 import tenon
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch.nn.functional import scaled_dot_product_attention as attend
 
 
@@ -112,3 +113,13 @@ def test_explain_finds_the_backend_behind_an_observed_result():
     found = tenon.explain(attend, *inputs, a="sim:h100", b=by("efficient", *inputs))
     assert found.verdict == "rounding"
     assert "sim:h100,attention=efficient: all" in str(found)
+
+
+@pytest.mark.parametrize(
+    "make, label", [(causal_lower_right, "approximate"), (causal_upper_left, "verified")]
+)
+def test_a_causal_bias_that_becomes_a_mask_is_not_verified(make, label):
+    inputs, bias = heads(torch.float32), make(5, 150)
+    with tenon.simulate() as simulation:
+        attend(*inputs, attn_mask=bias)
+    assert set(simulation.fidelity) == {label}

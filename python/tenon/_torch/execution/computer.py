@@ -16,7 +16,7 @@ from tenon._torch.execution.flags import installed_flags, is_true, switched_flag
 from tenon._torch.execution.memory import aligned
 from tenon._torch.execution.translation import Arguments
 from tenon._torch.interception.aten import AtenCall
-from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent
+from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent, is_cpus_detour
 
 FIDELITIES = ("none", "approximate", "assumed", "verified")  # tn_fidelity
 
@@ -62,7 +62,7 @@ class Computer:
         """`backend` is attention's, if that has been chosen already."""
         attention = backend or contexts.side.settings.get("attention") or backends_for(call)
         self.context = contexts.of(*bearing_on(call), attention=attention)
-        self.labels: list[str] = []
+        self.labels = ["approximate"] if is_cpus_detour.get() else []
         """Of each op that ran a kernel."""
         self._side = contexts.side
 

@@ -14,11 +14,13 @@ import torch
 from torch._decomp import decompositions
 from torch._functorch.autograd_function import custom_function_call
 from torch._ops import HigherOrderOperator
+from torch.nn.attention.bias import CausalBias, CausalVariant
 from torch.overrides import TorchFunctionMode
 
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.control_flow import run_higher_order_op
 from tenon._torch.interception.patch import Patch
+from tenon._torch.interception.unseen import is_cpus_detour
 
 Route = Callable[[AtenCall], Any]
 
@@ -59,7 +61,13 @@ class RouteTable:
         before = list(filter(is_routed_by, KEY_NAMES))
         _turn_on([self._key])
         try:
-            with Watch() as watch, _FUSED_ATTENTION, _FUSED_ENCODER_LAYER, _INDEXED_RESIZE:
+            with (
+                Watch() as watch,
+                _FUSED_ATTENTION,
+                _FUSED_ENCODER_LAYER,
+                _INDEXED_RESIZE,
+                _CAUSAL_BIAS,
+            ):
                 yield watch
         finally:
             _turn_on(before)
@@ -115,6 +123,18 @@ def _resize_portably(by_indexing: Callable[..., Any], image: Any, *args: Any) ->
     return op[image.dim()].vec(image, *args)
 
 
+def _note_detour(attend: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """For a lower-right causal bias, a GPU has kernels of its own where a CPU makes a mask."""
+    bias = kwargs["attn_mask"] if "attn_mask" in kwargs else args[3]
+    is_shifted = bias.variant == CausalVariant.LOWER_RIGHT and bias.seq_len_q != bias.seq_len_kv
+    token = is_cpus_detour.set(is_shifted and is_routed_by(GPU_KEY))
+    try:
+        return attend(*args, **kwargs)
+    finally:
+        is_cpus_detour.reset(token)
+
+
+_CAUSAL_BIAS = Patch(CausalBias, "_dispatch", _note_detour)
 _INDEXED_RESIZE = Patch(decompositions, "_upsample_linear_vec", _resize_portably)
 _FUSED_ATTENTION = Patch(torch.nn.MultiheadAttention, "__call__", _call_unwatched)
 _FUSED_ENCODER_LAYER = Patch(torch.nn.TransformerEncoderLayer, "__call__", _call_unwatched)

@@ -27,6 +27,10 @@ def as_parts_of(whole: Recurrent) -> Iterator[None]:
         enclosing_recurrent.reset(token)
 
 
+# Whether PyTorch's Python has chosen these calls for CPU tensors, and would choose others on a GPU.
+is_cpus_detour: ContextVar[bool] = ContextVar("is_cpus_detour", default=False)
+
+
 def is_inside_compiled_code() -> bool:
     """Whether torch.compile would be running the caller, were it not being intercepted."""
     frame: FrameType | None = sys._getframe()
