@@ -2,7 +2,9 @@
 
 import json
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +27,9 @@ def launches_of_each(calls: Iterable[Callable[[], object]]) -> list[list[Launch]
     """
     kinds = torch.profiler.ProfilerActivity
     count = 0
-    with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]) as profile:
+    with warnings.catch_warnings(), ExitStack() as stack:
+        warnings.filterwarnings("ignore", ".*Profiler clears events")  # there is only one cycle
+        profile = stack.enter_context(torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]))
         for call in calls:
             with torch.profiler.record_function(f"{MARK}{count}"):
                 call()
