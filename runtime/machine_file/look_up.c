@@ -32,7 +32,7 @@ static double ratio(int64_t a, int64_t b) {
 /* Returns the first of the rows whose dims have the least product of ratios to the call's. */
 static const int *nearest_row(const Table *table, tn_ints dims) {
     const int *nearest = NULL;
-    double least = INFINITY;
+    double least = (double)INFINITY;
     for (int64_t i = 0; i < table->info.rows; i++) {
         const int *row = table_row(table, i);
         double distance = 1;
