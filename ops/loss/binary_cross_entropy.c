@@ -69,11 +69,11 @@ static tn_status define_backward(Call *call, const void *arguments) {
     const Terms terms = {FUNCTION_bce_backward,
                          {args->input, args->target, args->weight, args->grad_output},
                          {args->reduction == TN_LOSS_MEAN ? (double)view_numel(input) : 1},
-                         input->dtype};
+                         .dtype = input->dtype};
     return deliver_terms(call, &terms, false);
 }
 
-/* As in PyTorch, the result has the target's dtype. */
+/* As in PyTorch, the result has the target's dtype and layout. */
 static tn_status define_with_logits(Call *call, const void *arguments) {
     const LossArgs *args = arguments;
     const View *input = &args->input->view, *target = &args->target->view;
@@ -86,7 +86,8 @@ static tn_status define_with_logits(Call *call, const void *arguments) {
     TRY(check_weight(args->pos_weight, "pos_weight", input));
     const Terms terms = {FUNCTION_bce_with_logits,
                          {args->input, args->target, args->weight, args->pos_weight},
-                         .dtype = target->dtype};
+                         .dtype = target->dtype,
+                         .laid_out_as = target};
     return run_loss(call, &terms, args->reduction);
 }
 

@@ -25,7 +25,8 @@ static tn_status list_operands(Operands *operands, const Terms *terms) {
     for (int i = 0; i < operands->count; i++)
         if (terms->inputs[i]) present[count++] = operands->views[i] = &terms->inputs[i]->view;
     TRY(broadcast_shapes(&operands->shape, present, count));
-    operands->order = stride_order(&operands->shape, present, count);
+    operands->order = terms->laid_out_as ? stride_order(&operands->shape, &terms->laid_out_as, 1)
+                                         : stride_order(&operands->shape, present, count);
     return TN_OK;
 }
 

@@ -27,7 +27,8 @@ typedef struct Terms {
     Function function;
     const tn_tensor *inputs[4]; /* NULL stands for 1 */
     double scalars[MAX_SCALARS];
-    tn_dtype dtype; /* of the result */
+    tn_dtype dtype;          /* of the result */
+    const View *laid_out_as; /* if NULL, the inputs decide the terms' layout in turn */
 } Terms;
 
 /* The dtype that the tensors promote to, which must be floating. */

@@ -212,3 +212,14 @@ def test_labels_name_the_version_of_pytorch():
     x = torch.randn(8, 64)
     assert "verified: PyTorch's bits, as of version 2.11.0" in str(tenon.explain(torch.sum, x))
     assert "1 verified, as of PyTorch 2.11.0" in str(tenon.explain(nn.LayerNorm(64), x))
+
+
+def test_a_loss_with_logits_is_summed_in_its_targets_layout():
+    torch.manual_seed(0)
+    context = tenon.Context("cpu", profile="torch")
+    for _ in range(10):
+        logits, target = torch.randn(3, 180).t(), torch.rand(180, 3)
+        terms = tenon.binary_cross_entropy_with_logits(logits, target, reduction="none")
+        assert terms.stride() == target.stride()
+        total = tenon.binary_cross_entropy_with_logits(logits, target, context=context)
+        assert total == torch.nn.functional.binary_cross_entropy_with_logits(logits, target)
