@@ -66,6 +66,16 @@ def attention_backward(grad_out, query, key, value, **options):
     return gradients(attend, [query, key, value], grad_out)
 
 
+def attention_with_lse(query, key, value, is_causal=False, **options):
+    wide = torch.promote_types(query.dtype, torch.float32)
+    keys = key.repeat_interleave(query.size(-3) // key.size(-3), -3)
+    scores = query.to(wide) @ keys.to(wide).mT * query.size(-1) ** -0.5
+    if is_causal:
+        scores = scores.masked_fill(torch.ones_like(scores).triu(1).bool(), -torch.inf)
+    attend = functional.scaled_dot_product_attention
+    return attend(query, key, value, is_causal=is_causal, **options), scores.logsumexp(-1)
+
+
 REFERENCES = {
     "interpolate_backward": interpolate_backward,
     "native_group_norm": native_group_norm,
@@ -74,6 +84,7 @@ REFERENCES = {
     "_fused_rms_norm": fused_rms_norm,
     "_fused_rms_norm_backward": fused_rms_norm_backward,
     "scaled_dot_product_attention_backward": attention_backward,
+    "scaled_dot_product_attention_with_lse": attention_with_lse,
     "_weight_norm_interface": aten._weight_norm_interface,
     "_weight_norm_interface_backward": aten._weight_norm_interface_backward,
     "_cdist_backward": aten._cdist_backward,
@@ -143,6 +154,9 @@ def from_attention(info, name, sample):
     if not given.get("dropout_p"):
         dy = torch.randn_like(info.op(**given))
         yield call("scaled_dot_product_attention_backward", grad_out=dy, **given)
+        if given.get("attn_mask") is None:
+            plain = {k: v for k, v in given.items() if k not in ("attn_mask", "dropout_p")}
+            yield call("scaled_dot_product_attention_with_lse", **plain)
 
 
 def from_cdist(info, name, sample):
