@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tenon import _core
-from tenon._context import Kernel
+from tenon._context import Context, Kernel
 from tenon._core import Error, Tensor
 from tenon._explanation import Explanation
 from tenon._files import PathLike, named_tensors, names_a_file, read
@@ -57,6 +57,7 @@ class Case:
         holders = {name.partition(".")[0] for name in tensors}
         args = {name: value for name, value in self.arguments.items() if name not in holders}
         flags = {name: self.settings[name] for name in FLAGS if name in self.settings}
+        Context(**flags)  # refuses a value that would make the file unreadable
         layouts = {name: layout for name, x in tensors.items() if (layout := _layout_of(x))}
         sections = {"args": args, "flags": flags, "layout": layouts}
         metadata = {name: json.dumps(section, default=str) for name, section in sections.items()}

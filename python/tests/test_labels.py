@@ -142,6 +142,9 @@ def test_a_context_imitates_the_threads_that_pytorch_has():
 
 def test_a_case_file_holds_every_flag(tmp_path):
     flags = {name: tenon.Context().settings[name] == "false" for name in FLAGS}
+    with pytest.raises(tenon.Error, match="attention: expected one of"):
+        tenon.Case("sum", {"input": torch.ones(3)}, flags).save(tmp_path / "case.safetensors")
+    flags["attention"] = "flash"
     tenon.Case("sum", {"input": torch.ones(3)}, flags).save(tmp_path / "case.safetensors")
     assert tenon.Case.load(tmp_path / "case.safetensors").settings == flags
 
