@@ -27,7 +27,7 @@ def whole_numbers(*shape):
 @pytest.mark.parametrize(
     ("function", "x", "op", "doubt"),
     [
-        (nn.Conv3d(2, 2, 3), torch.randn(1, 2, 4, 4, 4), "convolution", "approximate"),
+        (lambda x: torch.cdist(x, x, p=3) * 2, torch.randn(5, 9), "_cdist_forward", "approximate"),
         (torch.digamma, torch.rand(50), "digamma", "lacking"),
         (torch.fft.rfft, torch.randn(64), "_fft_r2c", "lacking"),
         (lambda x: x * torch.logspace(0, 1, 9), torch.ones(9), "logspace", "lacking"),
