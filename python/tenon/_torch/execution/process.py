@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 Restore = Callable[[], None]
+Flag = tuple[Callable[[], Any], Callable[[Any], Any]]
+"""A getter and a setter."""
 
 _backends = torch.backends
 _cuda, _matmul = _backends.cuda, _backends.cuda.matmul
@@ -21,16 +23,16 @@ _PRECISIONS = (
 )
 
 
-def _attribute(owner: Any, name: str) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+def _attribute(owner: Any, name: str) -> Flag:
     return partial(getattr, owner, name), partial(setattr, owner, name)
 
 
-def _reduction(name: str) -> tuple[Callable[[], Any], Callable[[Any], Any]]:
+def _reduction(name: str) -> Flag:
     """The attribute hides the second half of the flag, which allows split-K."""
     return getattr(torch._C, f"_get_cublas_{name}"), partial(setattr, _matmul, name)
 
 
-def _autocast(device: str) -> Iterator[tuple[Callable[[], Any], Callable[[Any], Any]]]:
+def _autocast(device: str) -> Iterator[Flag]:
     yield partial(torch.is_autocast_enabled, device), partial(torch.set_autocast_enabled, device)
     yield partial(torch.get_autocast_dtype, device), partial(torch.set_autocast_dtype, device)
 
@@ -49,8 +51,7 @@ def _restore_attention_order(order: list[int]) -> None:
         torch._C._set_sdp_priority_order(order)
 
 
-# A getter and a setter for each.
-_FLAGS = (
+_FLAGS: tuple[Flag, ...] = (
     _reduction("allow_fp16_reduced_precision_reduction"),
     _reduction("allow_bf16_reduced_precision_reduction"),
     _attribute(_matmul, "allow_fp16_accumulation"),
