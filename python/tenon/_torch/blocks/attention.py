@@ -16,7 +16,8 @@ from tenon._exchange import borrow
 from tenon._side import Side
 from tenon._torch.blocks.casts import autocast
 from tenon._torch.execution.attention import FUSED_OPS, permitted_backends
-from tenon._torch.execution.runner import REFUSALS, Runner
+from tenon._torch.execution.computer import REFUSALS
+from tenon._torch.execution.runner import Runner
 from tenon._torch.execution.translation import is_readable
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import Route, unrouted

@@ -17,7 +17,6 @@ from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Outcome, Runner
-from tenon._torch.execution.shortcut import take_shortcut
 from tenon._torch.interception.aten import META, AtenCall, Interception, is_plain
 from tenon._torch.interception.routing import Watch
 from tenon._torch.interception.threads import passed_to_threads
@@ -72,11 +71,7 @@ class Takeover:
             yield
 
     def _handle(self, call: AtenCall) -> Any:
-        if call.is_bookkeeping:
-            return call.run()
-        if outcome := take_shortcut(call, self._runner_on(self._side.device).contexts):
-            return self._counted(outcome)
-        if call.device == META:
+        if call.is_bookkeeping or call.device == META:
             return call.run()
         if outcome := self._runner_on(self._device_for(call)).attempt(call):
             return self._counted(outcome) if call.rounds else outcome.results

@@ -14,9 +14,9 @@ from tenon._torch.calibration.calls import Signature
 from tenon._torch.calibration.probes import Sample, same_bits
 from tenon._torch.calibration.roles import Roles
 from tenon._torch.execution.attention import backend_of
-from tenon._torch.execution.computer import bearing_on, flags_for
+from tenon._torch.execution.computer import REFUSALS, bearing_on, flags_for
 from tenon._torch.execution.flags import installed_flags
-from tenon._torch.execution.runner import REFUSALS, as_list
+from tenon._torch.execution.runner import as_list
 from tenon._torch.execution.translation import translate
 from tenon._torch.interception.aten import AtenCall
 

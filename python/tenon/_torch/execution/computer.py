@@ -19,6 +19,8 @@ from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.unseen import Recurrent, enclosing_recurrent, is_cpus_detour
 
 FIDELITIES = ("none", "approximate", "assumed", "verified")  # tn_fidelity
+# The statuses that say that Tenon does not take a call's arguments. Any other is a failure.
+REFUSALS = ("argument", "shape", "dtype")
 
 
 def weakest(labels: list[str]) -> str:

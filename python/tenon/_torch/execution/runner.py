@@ -10,17 +10,23 @@ from tenon._case import Case
 from tenon._core import Error
 from tenon._side import Side
 from tenon._torch.execution.attention import backend_of, backends_for, with_all_results
-from tenon._torch.execution.computer import Computer, Contexts, bearing_on, flags_for, weakest
+from tenon._torch.execution.computer import (
+    REFUSALS,
+    Computer,
+    Contexts,
+    bearing_on,
+    flags_for,
+    weakest,
+)
 from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, installed_flags, pytorch_set_to
 from tenon._torch.execution.lists import Executor, UnsupportedError, is_list_op, run_over_lists
 from tenon._torch.execution.memory import faithful_copy, placed_on
+from tenon._torch.execution.shortcut import take_shortcut
 from tenon._torch.execution.translation import is_readable, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
 from tenon._torch.interception.exactness import is_ordinary, leaves_bits_open
 
-# The statuses that say that Tenon does not take a call's arguments. Any other is a failure.
-REFUSALS = ("argument", "shape", "dtype")
 _BLAS_OPS = ("mm", "bmm", "addmm")
 
 
@@ -58,6 +64,8 @@ class Runner:
         """None if the call is PyTorch's to run, and then nothing has changed."""
         if self.side.is_pytorch:
             return None
+        if not self.side.on_gpu and (found := take_shortcut(call, self.contexts)):
+            return Outcome(*found)
         if call.name == "_addmm_activation" and not call.outs:
             return _addmm_activation(call, self)
         if call.rounds:

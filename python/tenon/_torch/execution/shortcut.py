@@ -1,7 +1,7 @@
 """A short way for most of a model's calls, which would spend longer in Python than in Tenon.
 
 It takes an op that has one new result, whose arguments need only renaming, and that rounds whenever
-its tensors are floats. `Runner` gives the same for those, and deals with every other call.
+its tensors are floats. The general way in `Runner` gives the same for those, and serves all others.
 """
 
 from functools import cache
@@ -11,13 +11,13 @@ import torch
 
 from tenon._core import Error
 from tenon._op import OPS, Op
-from tenon._torch.execution.computer import Contexts, lend, owned
+from tenon._torch.execution.computer import REFUSALS, Contexts, lend, owned
 from tenon._torch.execution.lists import is_list_op
 from tenon._torch.execution.memory import aligned
-from tenon._torch.execution.runner import REFUSALS, Outcome
 from tenon._torch.execution.translation import fits, plain_translation
 from tenon._torch.interception.aten import AtenCall, Overload, is_plain
 from tenon._torch.interception.exactness import always_rounds_floats
+from tenon._torch.interception.unseen import is_cpus_detour
 
 _FLOATS = frozenset({torch.float64, torch.float32, torch.float16, torch.bfloat16})
 # Copying a weight that maps a file would take longer than multiplying a row by it. So these ops
@@ -38,10 +38,12 @@ def _shortcut_for(overload: Overload) -> tuple[Op, list[tuple[str, int]]] | None
     return (op, [(name, op.kinds[name]) for name in names]) if is_complete else None
 
 
-def take_shortcut(call: AtenCall, contexts: Contexts) -> Outcome | None:
-    """None if there is none for the call, and then nothing has changed."""
+def take_shortcut(call: AtenCall, contexts: Contexts) -> tuple[Any, str] | None:
+    """The result and its label. None if the call has no shortcut, and then nothing has changed."""
     shortcut = _shortcut_for(call.overload)
     if not shortcut or call.kwargs or not isinstance(call.args[0], torch.Tensor):
+        return None
+    if is_cpus_detour.get():
         return None
     op, params = shortcut
     is_matmul = op in _MATMULS
@@ -64,4 +66,4 @@ def take_shortcut(call: AtenCall, contexts: Contexts) -> Outcome | None:
         if error.status in (*REFUSALS, "unsupported"):
             return None
         raise
-    return Outcome(owned(result), fidelity or "none")
+    return owned(result), fidelity or "none"
