@@ -163,7 +163,13 @@
     ROW(arange)                       \
     ROW(linspace)                     \
     ROW(uniform)                      \
-    ROW(normal)
+    ROW(normal)                       \
+    ROW(weight_int8pack_mm)           \
+    ROW(mixed_linear)                 \
+    ROW(rotary_embedding)             \
+    ROW(add_rms_norm)                 \
+    ROW(swiglu)                       \
+    ROW(sample_logits)
 // clang-format on
 
 #define DECLARE_OP(name) extern const Op op_##name;

@@ -1,6 +1,7 @@
 #include "files/bundle.h"
 
 #include "files/formats.h"
+#include "runtime/text.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -56,16 +57,35 @@ tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name) {
     return entry ? entry->tensor : NULL;
 }
 
+static Text nearest_name(const tn_bundle *bundle, const char *name) {
+    Suggestion suggestion = {.typed = name};
+    for (int i = 0; i < bundle->count; i++)
+        suggestion_offer(&suggestion, bundle->entries[i].name);
+    Text hint = {""};
+    if (suggestion_is_near(&suggestion))
+        text_append(&hint, "; the nearest is '%.200s'", suggestion.best);
+    return hint;
+}
+
 tn_status tn_bundle_require(const tn_bundle *bundle, const char *name) {
     TRY(REQUIRE(bundle));
     TRY(REQUIRE(name));
     const char *path = bundle->path ? bundle->path : "the bundle";
     const Entry *entry = bundle_find(bundle, name);
-    if (!entry) return FAIL(TN_ERROR_ARGUMENT, "%.400s has no tensor named '%.400s'", path, name);
+    if (!entry)
+        return FAIL(TN_ERROR_ARGUMENT, "%.400s has no tensor named '%.400s'%s", path, name,
+                    nearest_name(bundle, name).chars);
     return entry->tensor
                ? TN_OK
                : FAIL(TN_ERROR_DTYPE, "%.400s: tensor '%.400s' is %.40s, a dtype that Tenon lacks",
                       path, name, entry->lacked_dtype);
+}
+
+tn_status tn_bundle_get(tn_tensor **tensor, const tn_bundle *bundle, const char *name) {
+    TRY(REQUIRE(tensor));
+    TRY(tn_bundle_require(bundle, name));
+    *tensor = tn_tensor_retain(tn_bundle_tensor(bundle, name));
+    return TN_OK;
 }
 
 tn_status bundle_require_all(const tn_bundle *bundle) {

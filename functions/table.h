@@ -123,6 +123,8 @@ OP(      log_sigmoid,         softplus,        1, 0, CALLS_MATH | RARE)
 OP(      log_sigmoid_backward, softplus,       2, 0, CALLS_MATH | RARE)
 OP(      mish,                softplus,        1, 0, CALLS_MATH | RARE)
 OP(      mish_backward,       softplus,        2, 0, CALLS_MATH | RARE)
+FUNCTION(swiglu,              swiglu,          2, 0, CALLS_MATH | RARE)
+FUNCTION(two_products,        two_products,    4, 1, RARE)
 
 FUNCTION(subtract,            building_blocks, 2, 0, REPLAY_ONLY)
 FUNCTION(subtract_twice,      building_blocks, 3, 0, REPLAY_ONLY)

@@ -32,6 +32,8 @@ target_sources(tenon_core PRIVATE
   gemm/grouped_mm.c
   gemm/library_call.c
   gemm/matmul.c
+  gemm/mixed_linear.c
+  gemm/mixed_plan.c
   gemm/plan.c
   gemm/scaled_mm.c
   gemm/scaled_plan.c
@@ -98,4 +100,7 @@ target_sources(tenon_core PRIVATE
   sort/plan.c
   sort/select.c
   sort/slices.c
-  sort/sort.c)
+  sort/sort.c
+  transformer/add_rms_norm.c
+  transformer/rotary.c
+  transformer/sample_logits.c)

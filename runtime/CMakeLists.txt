@@ -26,6 +26,7 @@ target_sources(tenon_core PRIVATE
   plan_fields.c
   plan_handle.c
   plan_layout.c
+  scope.c
   shape.c
   storage.c
   stream.c

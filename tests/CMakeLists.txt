@@ -11,7 +11,7 @@ set(backend_suites
   resample
   cast scaled_gemm
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
-  rowwise scatter shortcuts sort training transcendental)
+  rowwise scatter shortcuts sort training transcendental transformer)
 
 set(sources allocation conv_plans exact properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
@@ -80,6 +80,7 @@ add_suite(pool exact)
 add_suite(portable sim)
 foreach(backend sim portable exact)
   add_suite(transcendental ${backend})
+  add_suite(transformer ${backend})
 endforeach()
 add_suite(demo cudnn)
 add_suite(recorded cpu)

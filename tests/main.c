@@ -56,6 +56,7 @@ static const struct {
     {"training", add_training_tests},
     {"tensor", add_tensor_tests},
     {"transcendental", add_transcendental_tests},
+    {"transformer", add_transformer_tests},
 };
 
 static const Backend backends[] = {

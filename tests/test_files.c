@@ -131,6 +131,10 @@ START_TEST(a_dtype_that_we_lack_blocks_only_its_tensor) {
     ck_assert_int_eq(tn_bundle_count(bundle), 2);
     FAILS(tn_bundle_require(bundle, "odd"), TN_ERROR_DTYPE, reason);
     FAILS(tn_bundle_require(bundle, "even"), TN_ERROR_ARGUMENT, "x has no tensor named 'even'");
+    tn_tensor **found = slot();
+    FAILS(tn_bundle_get(found, bundle, "ww"), TN_ERROR_ARGUMENT, "'ww'; the nearest is 'w'");
+    OK(tn_bundle_get(found, bundle, "w"));
+    ck_assert_ptr_eq(*found, tn_bundle_tensor(bundle, "w"));
     FAILS(tn_bundle_save(context, bundle, "x"), TN_ERROR_DTYPE, reason);
     FAILS(tn_case_load(context, &call, "x", device), TN_ERROR_DTYPE, reason);
     OK(tn_bundle_set_tensor(bundle, "odd", number(1)));

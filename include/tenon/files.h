@@ -30,6 +30,9 @@ TN_CHECKED tn_status tn_bundle_save(const tn_context *context, const tn_bundle *
 TN_CHECKED tn_status tn_save_bytes(const void *data, size_t bytes, const char *path);
 
 TN_API int tn_bundle_count(const tn_bundle *bundle);
+/* Looks up a weight. It fails as tn_bundle_require does, so a misspelt name cannot become the NULL
+ * that many ops take for "no weight". */
+TN_CHECKED tn_status tn_bundle_get(tn_tensor **tensor, const tn_bundle *bundle, const char *name);
 /* These return NULL if the bundle has no such entry. */
 TN_API const char *tn_bundle_name(const tn_bundle *bundle, int index);
 TN_API tn_tensor *tn_bundle_tensor(const tn_bundle *bundle, const char *name);

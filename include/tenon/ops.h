@@ -133,6 +133,12 @@ TN_CHECKED tn_status tn_mma(const tn_context *context, tn_tensor **out, const tn
 TN_CHECKED tn_status tn_int_mm(const tn_context *context, tn_tensor **out, const tn_tensor *input,
                                const tn_tensor *mat2);
 
+/* PyTorch's _weight_int8pack_mm: (input @ mat2^T) * scales, for a floating input [M, K], an int8
+ * mat2 [N, K] and scales [N]. tn_mixed_linear is the same with a bias and batch dims. */
+TN_CHECKED tn_status tn_weight_int8pack_mm(const tn_context *context, tn_tensor **out,
+                                           const tn_tensor *input, const tn_tensor *mat2,
+                                           const tn_tensor *scales);
+
 /* PyTorch's _scaled_mm: scale_a * scale_b * (input @ mat2) + bias, for float8 matrices. The scales
  * are float32, and are single values or of shapes [M, 1] and [1, N]. `bias` and `scale_result` may
  * be NULL. A float8 result, which is the default, saturates. As in PyTorch 2.11, `scale_result` has

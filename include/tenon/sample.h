@@ -19,6 +19,7 @@ typedef enum tn_argument_role {
     TN_ROLE_FIXED = 8,          /* no tensor: `text` is the value, as tn_call_set reads it */
     TN_ROLE_WEIGHTS = 9,        /* normally distributed values, as small as a layer's weights */
     TN_ROLE_PROBABILITIES = 10, /* values from 0 to 1 */
+    TN_ROLE_INT8 = 11,          /* a quantised weight's int8 values */
 } tn_argument_role;
 
 typedef struct tn_workload_argument {

@@ -18,7 +18,9 @@
 #include <tenon/plan.h>
 #include <tenon/recurrent.h>
 #include <tenon/sample.h>
+#include <tenon/scope.h>
 #include <tenon/sort.h>
 #include <tenon/transcendental.h>
+#include <tenon/transformer.h>
 
 #endif

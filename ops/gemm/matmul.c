@@ -14,7 +14,8 @@ static tn_dtype output_dtype(const Matmul *matmul) {
 
 static tn_status check_dtypes(const Matmul *matmul) {
     const View *a = &matmul->a, *b = &matmul->b;
-    if (!(matmul->is_int8 ? a->dtype == TN_INT8 : is_floating(a->dtype)) || a->dtype != b->dtype)
+    if (!(matmul->is_int8 ? a->dtype == TN_INT8 : is_floating(a->dtype)) ||
+        (a->dtype != b->dtype && !matmul->is_mixed))
         return FAIL(TN_ERROR_DTYPE, "expected operands of %s, not %s and %s",
                     matmul->is_int8 ? "int8" : "one floating dtype", view_text(a).chars,
                     view_text(b).chars);
@@ -163,9 +164,12 @@ tn_status run_matmul(Call *call, Matmul matmul) {
         return FAIL(TN_ERROR_SHAPE, "cannot add %s to a product of shape %s",
                     view_text(&matmul.addend->view).chars, ints_text(shape_ints(&shape)).chars);
     View *addend = matmul.addend && matmul.beta != 0 ? &broadcast : NULL;
-    TRY(call_result(
-        call, &output, 0,
-        (ResultSpec){&shape, output_dtype(&matmul), row_major(shape.rank), NEEDS_DENSE}));
+    if (matmul.into)
+        output = *matmul.into;
+    else
+        TRY(call_result(
+            call, &output, 0,
+            (ResultSpec){&shape, output_dtype(&matmul), row_major(shape.rank), NEEDS_DENSE}));
     if (view_numel(&output) > 0 && size_from_end(&matmul.a, 1) > 0)
         return launch_gemm(call, &matmul, &batch, &output, addend);
 

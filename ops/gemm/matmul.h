@@ -10,6 +10,8 @@ typedef struct Matmul {
     double alpha, beta;
     bool is_mma;
     bool is_int8;
+    bool is_mixed;    /* b may have another dtype than a: see multiplies_mixed_dtypes */
+    const View *into; /* a dense temporary of the product's shape, or NULL for the call's result */
 } Matmul;
 
 /* Broadcasts the operands as torch.matmul does, and launches a GEMM. */

@@ -261,6 +261,8 @@ def without_opinfo(device, dtype):
         yield "_grouped_mm", torch._grouped_mm, (a, b.mT), {"offs": ends}
         yield "_grouped_mm", torch._grouped_mm, (a.t(), a), {"offs": ends}
         yield "_grouped_mm", torch._grouped_mm, (b, b.mT), {}
+        quantised = (30 * b[0]).clamp(-128, 127).char(), b[1, :, 0] / 30
+        yield "_weight_int8pack_mm", torch._weight_int8pack_mm, (a, *quantised), {}
         a, b = ((2 * x).round().to(torch.float8_e4m3fn) for x in (a, b[0]))
         scales = torch.tensor(0.5, device=device), torch.tensor(4.0, device=device)
         yield "_scaled_mm", torch._scaled_mm, (a, b.t(), *scales), {"out_dtype": dtype}

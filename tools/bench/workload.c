@@ -35,6 +35,7 @@ static Fill fill_for(tn_argument_role role) {
     case TN_ROLE_INDICES: return BELOW;
     case TN_ROLE_NORMAL:
     case TN_ROLE_ACCUMULATOR:
+    case TN_ROLE_INT8:
     case TN_ROLE_SIZES:
     case TN_ROLE_FIXED: break;
     }
@@ -47,6 +48,7 @@ static tn_dtype dtype_for(tn_argument_role role, tn_dtype dtype) {
     case TN_ROLE_ACCUMULATOR: return TN_FLOAT32;
     case TN_ROLE_MASK: return TN_BOOL;
     case TN_ROLE_INDICES: return TN_INT64;
+    case TN_ROLE_INT8: return TN_INT8;
     case TN_ROLE_NORMAL:
     case TN_ROLE_POSITIVE:
     case TN_ROLE_NEAR_ONE:

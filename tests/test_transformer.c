@@ -1,0 +1,126 @@
+/* The ops of language models, and scopes. */
+#include "tests/harness.h"
+
+START_TEST(a_rotation_takes_halves_or_neighbours_and_keeps_the_rest) {
+    const tn_dtype dtype = dtypes[_i];
+    tn_tensor *x = VECTOR(dtype, 1, 2, 3, 4, 5), **halves = slot();
+    const tn_tensor *cos = VECTOR(dtype, 0, 0.5), *sin = VECTOR(dtype, 1, 2);
+    OK(tn_rotary_embedding(context, halves, x, cos, sin, false));
+    HOLDS(*halves, -3, -7, 1, 6, 5);
+    OK(tn_rotary_embedding(context, &x, x, cos, sin, true));
+    HOLDS(x, -2, 1, -6.5, 8, 5);
+    FAILS(tn_rotary_embedding(context, slot(), x, x, x, false), TN_ERROR_SHAPE, "pairs");
+    FAILS(tn_rotary_embedding(context, slot(), x, cos, x, false), TN_ERROR_SHAPE, "'sin'");
+}
+END_TEST
+
+START_TEST(a_residual_is_added_in_place_and_then_normalised) {
+    const tn_dtype dtype = dtypes[_i];
+    tn_tensor *x = VECTOR(dtype, 1, -3), **y = slot();
+    OK(tn_add_rms_norm(context, y, &x, x, VECTOR(dtype, 1, 1), VECTOR(dtype, 3, 5), 12));
+    HOLDS(x, 2, -2);
+    HOLDS(*y, 1.5, -2.5);
+    FAILS(tn_add_rms_norm(context, y, &x, x, x, VECTOR(dtype, 1), 0), TN_ERROR_SHAPE, "'weight'");
+    HOLDS(x, 2, -2);
+}
+END_TEST
+
+START_TEST(swiglu_gates_its_second_operand) {
+    tn_tensor **y = slot();
+    OK(tn_swiglu(context, y, VECTOR(TN_BFLOAT16, 0, 1, 64, -200),
+                 VECTOR(TN_BFLOAT16, 5, 4, -2, 3)));
+    HOLDS(*y, 0, 2.921875, -128, 0);
+}
+END_TEST
+
+static int64_t sampled(const tn_tensor *logits, double uniform, double temperature, int64_t k,
+                       double p) {
+    tn_tensor **token = slot();
+    OK(tn_sample_logits(context, token, logits, tensor_of(TN_NO_INTS, TN_FLOAT32, &uniform),
+                        temperature, k, p));
+    return (int64_t)values_of(*token)[0];
+}
+
+START_TEST(sampling_follows_the_probabilities_that_are_kept) {
+    const tn_tensor *logits = VECTOR(TN_FLOAT32, log(0.1), -(double)INFINITY, log(0.6), log(0.3));
+    const struct {
+        double uniform, temperature;
+        int64_t k;
+        double p;
+        int64_t token;
+    } draws[] = {{0, 1, 0, 1, 2},    {0.59, 1, 0, 1, 2},   {0.61, 1, 0, 1, 3},
+                 {0.91, 1, 0, 1, 0}, {1, 1, 9, 1, 0},      {0.66, 1, 2, 1, 2},
+                 {0.99, 1, 2, 1, 3}, {0.66, 1, 0, 0.8, 2}, {0.99, 1, 0, 0.8, 3},
+                 {0.99, 1, 0, 0, 2}, {0.78, 0.5, 0, 1, 2}, {0.79, 0.5, 0, 1, 3},
+                 {0.99, 0, 0, 1, 2}};
+    for (int i = 0; i < COUNT_OF(draws); i++)
+        ck_assert_int_eq(
+            sampled(logits, draws[i].uniform, draws[i].temperature, draws[i].k, draws[i].p),
+            draws[i].token);
+    FAILS(tn_sample_logits(context, slot(), logits, NULL, 1, 0, 1), TN_ERROR_ARGUMENT, "'uniform'");
+    FAILS(tn_sample_logits(context, slot(), logits, logits, 1, 0, 1), TN_ERROR_SHAPE, "'uniform'");
+    FAILS(tn_sample_logits(context, slot(), logits, NULL, -1, 0, 1), TN_ERROR_ARGUMENT, "-1");
+}
+END_TEST
+
+START_TEST(a_narrow_weight_does_not_round_the_input) {
+    const double input[] = {1 + 0x1p-20, 2}, weight[] = {2, -1};
+    tn_tensor *x = tensor_of(TN_INTS(1, 2), TN_FLOAT32, input), **y = slot();
+    const tn_tensor *narrow = tensor_of(TN_INTS(1, 2), _i ? TN_FLOAT16 : TN_BFLOAT16, weight);
+    OK(tn_mixed_linear(context, y, x, narrow, NULL, VECTOR(TN_FLOAT32, 1)));
+    HOLDS(*y, 1 + 0x1p-19);
+    FAILS(tn_mixed_linear(context, slot(), narrow, x, NULL, NULL), TN_ERROR_DTYPE, "narrower");
+    FAILS(tn_linear(context, slot(), x, narrow, NULL), TN_ERROR_DTYPE, "one floating dtype");
+}
+END_TEST
+
+START_TEST(int8_sums_are_scaled_before_they_round_to_float16) {
+    const tn_tensor *x = tensor_of(TN_INTS(1, 2), TN_FLOAT16, (double[]){1024, 512}),
+                    *weight = tensor_of(TN_INTS(2, 2), TN_INT8, (double[]){127, 2, -128, -128}),
+                    *scales = VECTOR(TN_FLOAT16, 0x1p-10, 0x1p-4);
+    tn_tensor **y = slot();
+    OK(tn_weight_int8pack_mm(context, y, x, weight, scales));
+    HOLDS(*y, 128, -12288);
+    ck_assert(last_kernel.fidelity < TN_ASSUMED); /* PyTorch's kernels are not imitated */
+    FAILS(tn_weight_int8pack_mm(context, y, x, x, scales), TN_ERROR_DTYPE, "not int8");
+    FAILS(tn_weight_int8pack_mm(context, y, x, weight, x), TN_ERROR_SHAPE, "'scales'");
+}
+END_TEST
+
+static void count_release(void *count) {
+    ++*(int *)count;
+}
+
+START_TEST(a_scope_releases_what_was_not_retained) {
+    enum { TENSORS = 200 };
+    float value = 1;
+    int released = 0;
+    tn_scope *scope;
+    OK(tn_scope_create(&scope));
+    tn_tensor **slots[TENSORS];
+    for (int i = 0; i < TENSORS; i++) {
+        ck_assert_ptr_null(*(slots[i] = tn_scope_slot(scope)));
+        OK(tn_wrap(slots[i], &value, TN_INTS(1), TN_NO_INTS, TN_FLOAT32, tn_cpu(), count_release,
+                   &released));
+    }
+    tn_tensor *kept = tn_tensor_retain(*slots[0]);
+    tn_scope_clear(scope);
+    ck_assert_int_eq(released, TENSORS - 1);
+    tn_tensor **again = tn_scope_slot(scope);
+    ck_assert_ptr_null(*again);
+    *again = kept;
+    tn_scope_release(scope);
+    ck_assert_int_eq(released, TENSORS);
+}
+END_TEST
+
+void add_transformer_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_rotation_takes_halves_or_neighbours_and_keeps_the_rest, 0,
+                        FLOAT_DTYPES);
+    tcase_add_loop_test(tests, a_residual_is_added_in_place_and_then_normalised, 0, FLOAT_DTYPES);
+    tcase_add_test(tests, swiglu_gates_its_second_operand);
+    tcase_add_test(tests, sampling_follows_the_probabilities_that_are_kept);
+    tcase_add_loop_test(tests, a_narrow_weight_does_not_round_the_input, 0, 2);
+    tcase_add_test(tests, int8_sums_are_scaled_before_they_round_to_float16);
+    tcase_add_test(tests, a_scope_releases_what_was_not_retained);
+}
