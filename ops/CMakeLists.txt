@@ -94,6 +94,7 @@ target_sources(tenon_core PRIVATE
   samples.c
   scan/cumsum.c
   scan/plan.c
+  sequence/gpu_draw.c
   sequence/linspace.c
   sequence/plan.c
   sequence/sequence.c

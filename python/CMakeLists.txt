@@ -6,6 +6,7 @@ set(extension_sources
   extension/compare.c
   extension/context.c
   extension/dlpack.c
+  extension/draws.c
   extension/explain.c
   extension/files.c
   extension/judge.c

@@ -13,7 +13,7 @@ set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise scatter shortcuts sort training transcendental transformer)
 
-set(sources allocation conv_plans exact properties recurrent registry streams ${host_suites} ${backend_suites})
+set(sources allocation conv_plans exact gpu_draw properties recurrent registry streams ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -65,6 +65,9 @@ foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
 add_suite(streams cuda)
+foreach(backend avx2 avx512)
+  add_suite(gpu_draw ${backend})
+endforeach()
 foreach(backend cpu cuda portable exact)
   add_suite(recurrent ${backend})
 endforeach()

@@ -30,6 +30,7 @@ static const struct {
     {"explain", add_explain_tests},
     {"files", add_files_tests},
     {"gemm", add_gemm_tests},
+    {"gpu_draw", add_gpu_draw_tests},
     {"scaled_gemm", add_scaled_gemm_tests},
     {"embedding", add_embedding_tests},
     {"index", add_index_tests},

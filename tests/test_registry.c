@@ -265,6 +265,11 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     release_kept();
 }
 
+/* No op has this kernel, and `exact` has no numbers to judge it by. See the suite gpu_draw. */
+static bool is_outside_the_op_table(const char *kernel) {
+    return strcmp(kernel, "gpu_draw") == 0;
+}
+
 /* Two kernels need more shared memory than some GPUs have, and one needs float8. */
 static bool hardware_can_run(const char *kernel) {
     const tn_device_info *info;
@@ -291,7 +296,8 @@ START_TEST(every_kernel_is_reached_and_agrees_with_exact) {
         for (int d = 0; d < FLOAT_DTYPES && (on_gpu() || !probes[p].is_large); d++)
             try_kernels(kernels, &probes[p], dtypes[d]);
     for (const Coverage *kernel = kernels; kernel->name; kernel++)
-        ck_assert_msg(kernel->was_reached || kernel->is_absent || !hardware_can_run(kernel->name),
+        ck_assert_msg(kernel->was_reached || kernel->is_absent ||
+                          is_outside_the_op_table(kernel->name) || !hardware_can_run(kernel->name),
                       "no probe reaches the kernel %s", kernel->name);
 }
 END_TEST

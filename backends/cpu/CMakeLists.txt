@@ -14,7 +14,7 @@ set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c
   batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
   conv_subpixel.c pool/backward.c pool/planes.c
-  interpolate/interpolate.c
+  gpu_draw.c interpolate/interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
 set(int64_sources copy.c index/gather.c registry.c)

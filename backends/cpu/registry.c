@@ -2,6 +2,7 @@
 #include "backends/cpu/builds.h"
 #include "backends/cpu/index/triangle.h"
 #include "backends/cpu/sort.h"
+#include "ops/sequence/problem.h"
 
 DECLARE_BUILDS(cpu_copy);
 DECLARE_BUILDS(cpu_cast);
@@ -29,7 +30,17 @@ DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(cpu_scatter_elements);
 KernelPredicate BUILD(scatter_needs_no_sort, float32);
 DECLARE_BUILDS(cpu_sequence);
+DECLARE_BUILDS(cpu_gpu_draw);
 KernelPredicate BUILD(gemm_is_thin, float32);
+
+static bool is_gpu_draw(const Launch *launch, const void *problem) {
+    (void)launch;
+    return ((const Sequence *)problem)->series == SERIES_GPU_DRAW;
+}
+
+static bool is_own_sequence(const Launch *launch, const void *problem) {
+    return !is_gpu_draw(launch, problem);
+}
 
 // clang-format off
 const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
@@ -95,6 +106,9 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_TRIANGLE] = KERNEL_LIST(
         {{"triangle", "any tril or triu"}, .run = {.int64 = cpu_triangle}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(
-        {{"sequence", "ranges and random numbers"}, .run = {IN_FLOAT64(cpu_sequence)}}),
+        {{"sequence", "ranges and random numbers"}, .run = {IN_FLOAT64(cpu_sequence)},
+         .supports = is_own_sequence},
+        {{"gpu_draw", "the random numbers of PyTorch's CUDA kernels"},
+         .run = {IN_FLOATS(cpu_gpu_draw)}, .supports = is_gpu_draw}),
 }};
 // clang-format on

@@ -7,6 +7,7 @@
 #include <tenon/dlpack.h>
 #include <tenon/elementwise.h>
 #include <tenon/files.h>
+#include <tenon/gpu_draw.h>
 #include <tenon/graph.h>
 #include <tenon/indexing.h>
 #include <tenon/interpolate.h>

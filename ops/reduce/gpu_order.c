@@ -1,5 +1,6 @@
 /* The order of gpu_reduce_kernel, as setReduceConfig lays it out, in ATen's native/cuda/Reduce.cuh.
  */
+#include "dispatch/occupancy.h"
 #include "ops/reduce/orders.h"
 
 enum {
@@ -8,12 +9,6 @@ enum {
     FEWEST_PER_THREAD = 16,
     MOST_PER_THREAD = 256,
 };
-
-static int64_t threads_per_sm(const tn_device_info *gpu) {
-    const int capability = gpu->compute_capability;
-    const bool is_data_centre = capability % 10 == 0 && capability < 110;
-    return is_data_centre ? 2048 : capability == 75 ? 1024 : 1536;
-}
 
 /* Whether a block's neighbouring threads work on one output. */
 static bool is_inner(const ReductionLayout *layout) {

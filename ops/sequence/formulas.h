@@ -2,28 +2,8 @@
 #pragma once
 
 #include "functions/log.h"
+#include "ops/sequence/philox.h"
 #include "ops/sequence/problem.h"
-
-typedef struct RandomBits {
-    uint64_t first, second;
-} RandomBits;
-
-/* Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with the position as its counter. */
-FORMULA RandomBits philox(uint64_t key, uint64_t counter) {
-    uint32_t word[4] = {(uint32_t)counter, (uint32_t)(counter >> 32), 0, 0};
-    uint32_t keys[2] = {(uint32_t)key, (uint32_t)(key >> 32)};
-    for (int round = 0; round < 10; round++) {
-        const uint64_t low = (uint64_t)0xd2511f53 * word[0], high = (uint64_t)0xcd9e8d57 * word[2];
-        word[0] = (uint32_t)(high >> 32) ^ word[1] ^ keys[0];
-        word[1] = (uint32_t)high;
-        word[2] = (uint32_t)(low >> 32) ^ word[3] ^ keys[1];
-        word[3] = (uint32_t)low;
-        keys[0] += 0x9e3779b9;
-        keys[1] += 0xbb67ae85;
-    }
-    const RandomBits bits = {(uint64_t)word[0] << 32 | word[1], (uint64_t)word[2] << 32 | word[3]};
-    return bits;
-}
 
 FORMULA double unit_fraction(uint64_t bits) {
     return (double)(bits >> 11) * 0x1p-53;
@@ -41,10 +21,12 @@ FORMULA double cos_of_turns(double u) {
 
 FORMULA double series_at(const Sequence *sequence, int64_t position) {
     if (sequence->series == SERIES_COUNTING) return (double)position;
-    const RandomBits bits = philox(sequence->seed, (uint64_t)position);
-    if (sequence->series == SERIES_UNIFORM) return unit_fraction(bits.first);
-    return sqrt(-2 * portable_log(1 - unit_fraction(bits.first))) *
-           cos_of_turns(unit_fraction(bits.second)); /* Box and Muller */
+    const RandomBits bits = philox(sequence->seed, (uint64_t)position, 0);
+    const uint64_t first = joined_words(bits.words[0], bits.words[1]),
+                   second = joined_words(bits.words[2], bits.words[3]);
+    if (sequence->series == SERIES_UNIFORM) return unit_fraction(first);
+    return sqrt(-2 * portable_log(1 - unit_fraction(first))) *
+           cos_of_turns(unit_fraction(second)); /* Box and Muller */
 }
 
 FORMULA void store_sequence_element(const Sequence *sequence, int64_t position) {

@@ -2,7 +2,12 @@
 
 #include "runtime/dtype.h"
 
-typedef enum Series { SERIES_COUNTING, SERIES_UNIFORM, SERIES_NORMAL } Series;
+typedef enum Series {
+    SERIES_COUNTING,
+    SERIES_UNIFORM,
+    SERIES_NORMAL,
+    SERIES_GPU_DRAW, /* only on a simulated GPU, and the problem is then a whole GpuDraw */
+} Series;
 
 /* output[i] = offset + scale * series(i), computed in float64. The output is dense. */
 typedef struct Sequence {

@@ -79,5 +79,6 @@ PyObject *core_load(PyObject *module, PyObject *args);
 PyObject *core_save(PyObject *module, PyObject *args);
 PyObject *core_save_bytes(PyObject *module, PyObject *args);
 PyObject *core_load_case(PyObject *module, PyObject *args);
+PyObject *core_draw_as_gpu(PyObject *module, PyObject *args);
 PyObject *core_explain(PyObject *module, PyObject *args);
 PyObject *core_compare(PyObject *module, PyObject *pairs);

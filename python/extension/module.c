@@ -111,6 +111,7 @@ static PyMethodDef functions[] = {
     {"save", core_save, METH_VARARGS, NULL},
     {"save_bytes", core_save_bytes, METH_VARARGS, NULL},
     {"load_case", core_load_case, METH_VARARGS, NULL},
+    {"draw_as_gpu", core_draw_as_gpu, METH_VARARGS, NULL},
     {"explain", core_explain, METH_VARARGS, NULL},
     {"compare", core_compare, METH_O, NULL},
     {0},

@@ -84,6 +84,15 @@ def attention_backend(
 ) -> str:
     """tn_attention_backend, of a query, a key, a value and perhaps a mask."""
 
+def draw_as_gpu(
+    context: Context,
+    tensor: Tensor,
+    generator: tuple[int, int],
+    draw: tuple[int, float, float, int, int, int],
+    /,
+) -> tuple[int, str]:
+    """Takes the fields of tn_gpu_generator and tn_gpu_draw. Returns the new offset and a label."""
+
 def synchronize(device: str, /) -> None: ...
 def load(path: bytes, unreadable: dict[str, str] = ..., /) -> dict[str, Tensor]:
     """A tensor of a dtype that Tenon lacks is an error, unless `unreadable` takes the message."""

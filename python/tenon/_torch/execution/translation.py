@@ -6,6 +6,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from tenon._op import OPS, Kind
 from tenon._torch.interception.aten import AtenCall, Overload, is_plain
@@ -58,6 +59,17 @@ def log_sigmoid(given: Arguments) -> Translation:
         return results + compute("exp", {"input": exponents})
 
     return Translation("log_sigmoid", given, add_buffer)
+
+
+def dropout_backward(given: Arguments) -> Translation:
+    """A GPU's result has the memory format that the gradient resembles."""
+    gradient, layout = given["grad_output"], suggest_memory_format(given["grad_output"])
+
+    def scale(results: list[Any], compute: Compute) -> list[Any]:
+        (scaled,) = compute("mul", {"input": results[0], "other": given["scale"]})
+        return [scaled.contiguous(memory_format=layout)]
+
+    return Translation("mul", {"input": gradient, "other": given["mask"]}, scale)
 
 
 def conversion(given: Arguments) -> Translation:
@@ -185,6 +197,7 @@ RULES: dict[str, Rule] = {
     "_log_softmax": softmax("log_softmax"),
     "_safe_softmax": safe_softmax,
     "log_sigmoid_forward": log_sigmoid,
+    "native_dropout_backward": dropout_backward,
     "_to_copy": conversion,
     "copy": converting_copy,
     "arange": sequence("arange"),
