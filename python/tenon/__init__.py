@@ -6,6 +6,7 @@ from tenon._case import Case
 from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
+from tenon._course import Drift, Flip, Generation
 from tenon._entry import calibrate, explain, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
@@ -20,9 +21,12 @@ __all__ = [
     "Calibration",
     "Case",
     "Context",
+    "Drift",
     "Error",
     "Explanation",
+    "Flip",
     "Gap",
+    "Generation",
     "Kernel",
     "LibraryCall",
     "Report",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tenon._core import remedy_helps
+from tenon._course import Drift, Flip, Generation
 from tenon._doubt import Doubt
 from tenon._explanation import Explanation
 from tenon._gap import Gap
@@ -60,6 +61,13 @@ class Findings:
     """How often each random op ran. Both sides had b's draws."""
     non_finite: dict[str, NonFinite] = field(default_factory=dict)
     """In the results of "a" and of "b"."""
+    flip: Flip | None = field(default=None, kw_only=True)
+    generation: Generation | None = field(default=None, kw_only=True)
+    """Set for any function that generates tokens, also where none flips."""
+    drift: Drift | None = field(default=None, kw_only=True)
+    """Set for a function that takes several training steps."""
+    unlisted: Counter[tuple[Doubt, str]] = field(default_factory=Counter, kw_only=True)
+    """The doubtful calls of a whole generation, of which `ops` has only a step."""
     sources: list[Source] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,6 +98,8 @@ class Findings:
         for step in self.ops:
             if step.doubt:
                 found[step.doubt][step.op] += 1
+        for (doubt, op), count in self.unlisted.items():
+            found[doubt][op] = max(found[doubt][op], count)
         found[Doubt.UNEXPLAINED].update(s.op for s in self.sources if s.verdict == "unexplained")
         found[Doubt.RANDOM].update(self.random)
         return {
@@ -128,7 +138,7 @@ class Findings:
 
     @property
     def _differs(self) -> bool:
-        return bool(self.sources or (self.gap and self.gap.differing))
+        return bool(self.sources or self.flip or (self.gap and self.gap.differing))
 
 
 def closes(left: Gap, before: Gap) -> bool:

@@ -13,6 +13,7 @@ from tenon import _core
 from tenon._case import Case
 from tenon._context import Kernel
 from tenon._core import Error
+from tenon._course import Drift
 from tenon._doubt import Doubt, doubt_from
 from tenon._findings import AdviceTrial
 from tenon._gap import Gap, gap_between
@@ -73,6 +74,7 @@ def read_recording(folder: Path, a: Side | None, settings: dict[str, Any]) -> Re
         recorded_a = str(manifest["a"])
         gap = None if manifest["gap"] is None else _gap_of(manifest["gap"])
         non_finite = {k: _non_finite_of(v) for k, v in manifest.get("non_finite", {}).items()}
+        drift = _drift_of(manifest["drift"]) if manifest.get("drift") else None
         if digests is not None and len(digests) != 2 * sum(step.covered for step in steps):
             raise ValueError("it lists other calls than were recorded")
     except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
@@ -81,7 +83,9 @@ def read_recording(folder: Path, a: Side | None, settings: dict[str, Any]) -> Re
         steps = [calls.examined(step) for step in steps]
         notes += _first_few(calls.damage)
         if a is None:
-            return Report(recorded_a, b, gap, steps, unrounded, trials, notes, random, non_finite)
+            return Report(
+                recorded_a, b, gap, steps, unrounded, trials, notes, random, non_finite, drift=drift
+            )
         non_finite.pop("a", None)
         if not all(step.covered for step in steps):
             notes.append(
@@ -179,6 +183,10 @@ def _pairs(facts: dict[str, Any]) -> str:
 def _gap_of(entry: dict[str, Any]) -> Gap:
     counts = int(entry["elements"]), int(entry["differing"])
     return Gap(*counts, abs(float(entry["relative"])), abs(float(entry["largest"])))
+
+
+def _drift_of(entry: dict[str, Any]) -> Drift:
+    return Drift([abs(float(gap)) for gap in entry["gaps"]])
 
 
 def _counts(entry: dict[str, Any]) -> dict[str, int]:

@@ -13,6 +13,7 @@ class Report(Findings, Page):
 
     def as_dict(self) -> dict[str, Any]:
         """For JSON. Later versions may add keys."""
+        drift = self.drift
         return {
             "verdict": self.verdict,
             "unknown": self.unknown,
@@ -23,6 +24,9 @@ class Report(Findings, Page):
             "a": self.a,
             "b": self.b,
             "gap": _plain(self.gap),
+            "flip": _plain(self.flip),
+            "generation": _plain(self.generation),
+            "drift": drift and {"step": drift.step, "jump": drift.jump, **asdict(drift)},
             "non_finite": {side: _plain(found) for side, found in self.non_finite.items()},
             "trials": [{"line": line, "gap": _plain(gap)} for line, gap in self.trials],
             "notes": self.notes,

@@ -1,13 +1,13 @@
 """A report as one page, which loads nothing and runs nothing."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 
+from tenon import _course_words as course
 from tenon import _report_words as words
+from tenon._chart import STYLE, Series, chart
 from tenon._core import version
 from tenon._findings import Findings
-from tenon._gap import Gap
 
 HEAD = """\
 <!DOCTYPE html>
@@ -16,93 +16,127 @@ HEAD = """\
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Tenon: a model's two results</title>
 <style>
-:root { color-scheme: light dark; --total: #2a78d6; --added: #e07b1a; --faint: #8883 }
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em }
-h2 { font-size: 1.1em; margin: 1.8em 0 .4em } small, text { opacity: .7 }
-table { border-collapse: collapse; width: 100%; font-size: .9em }
-th, td { text-align: left; padding: .3em .8em .3em 0; border-top: 1px solid var(--faint) }
-pre { background: var(--faint); padding: .6em; overflow-x: auto }
-text { font-size: 11px; fill: currentColor; text-anchor: end } line { stroke: var(--faint) }
-polyline { fill: none; stroke: var(--total); stroke-width: 2 } circle { fill: var(--added) }
-</style>"""
+:root { color-scheme: light dark; --paper: #fff; --ink: #1c1e21; --soft: #5f6670; --faint: #8883;
+  --line: #2a6fd0; --dots: #d9700f; --good: #1a7f45; --bad: #c62f2f; --open: #946200 }
+@media (prefers-color-scheme: dark) { :root { --paper: #16181c; --ink: #e6e8eb; --soft: #9da5b0;
+  --line: #6aa7ff; --dots: #f5a04a; --good: #56c98a; --bad: #ff8080; --open: #e3b341 } }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 58em; margin: 1.5em auto; padding: 0 1em;
+  background: var(--paper); color: var(--ink); overflow-wrap: break-word }
+h1 { font-size: 1.6em; margin: 0 } h2 { font-size: 1.1em; margin: 2em 0 .4em } p { margin: .5em 0 }
+.identical, .rounding { color: var(--good) } .fault, .range { color: var(--bad) }
+.unknown { color: var(--open) } .table { overflow-x: auto; margin: .8em 0 }
+table { border-collapse: collapse; min-width: 100%; font-size: .875em }
+th, td { text-align: left; padding: .35em 1.2em .35em 0; border-bottom: 1px solid var(--faint) }
+th { color: var(--soft); font-weight: 600 } td { font-variant-numeric: tabular-nums }
+.wide td, th { white-space: nowrap } summary { cursor: pointer; margin: .4em 0 }
+pre { background: var(--faint); padding: .7em; border-radius: 4px; font-size: .875em;
+  white-space: pre-wrap } details pre { white-space: pre; overflow-x: auto }
+footer { margin-top: 2.5em; font-size: .8em; color: var(--soft) }"""
 
 
 def page(report: Findings) -> str:
-    return "\n".join(_parts(report))
-
-
-def _parts(report: Findings) -> Iterator[str]:
-    yield HEAD
-    yield _element("h1", f"Verdict: {report.verdict}")
-    yield _element("p", words.headline(report))
-    sides = [("a", report.a, ""), ("b", report.b, words.labels(report))]
-    yield from _table([("", "Side", "Calls by label"), *sides])
-    for title, sentences in (
-        ("NaNs and infinities", words.non_finite(report)),
-        ("What is not known", words.unknowns(report)),
-    ):
-        if sentences:
-            yield _element("h2", title)
-            yield from (_element("p", sentence) for sentence in sentences)
-    line, effect = words.advice(report)
-    if effect:
-        yield "<h2>What to do</h2>"
-        yield _element("pre", line) * bool(line) + _element("p", effect)
-    if report.sources:
-        yield "<h2>How the gap grows</h2>"
-        yield from _plot(report)
-        yield "<h2>Where it comes from</h2>"
-        sources = [
-            (f"{s.share:.0%}", s.op, str(s.calls), words.cause_of(s)) for s in report.sources
-        ]
-        yield from _table([("Share", "Op", "Calls", "Causes in the worst"), *sources])
-        yield from (_element("p", sentence) for sentence in words.library_kernels(report))
-        for source in report.sources:
-            if source.explanation:
-                title = _element("summary", f"{source.op} in {source.worst.place}")
-                yield f"<details>{title}{_element('pre', str(source.explanation))}</details>"
-        yield "<h2>The calls that add the most</h2>"
-        yield from _table(words.rows(report.ranked[:25]))
-    for sentence in [*words.small_print(report), f"Made by Tenon {version}."]:
-        yield f"<p>{_element('small', sentence)}</p>"
-    yield "</html>\n"
+    parts = _opening, _generation, _training, _cautions, _advice, _growth, _sources, _footer
+    body = (line for part in parts for line in part(report))
+    return "\n".join([HEAD, STYLE, "</style>", *body, "</html>\n"])
 
 
 def _element(tag: str, text: str) -> str:
     return f"<{tag}>{escape(text)}</{tag}>"
 
 
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    yield "<table>"
+def _section(title: str, sentences: Iterable[str] = ()) -> Iterator[str]:
+    yield _element("h2", title)
+    yield from (_element("p", sentence) for sentence in sentences)
+
+
+def _table(rows: Sequence[Sequence[str]], is_wide: bool = False) -> Iterator[str]:
+    """A wide one scrolls on a narrow screen, where another wraps its cells."""
+    yield f'<div class="table{" wide" * is_wide}"><table>'
     for index, row in enumerate(rows):
         yield "<tr>" + "".join(_element("td" if index else "th", cell) for cell in row)
-    yield "</table>"
+    yield "</table></div>"
 
 
-def _decade(gap: Gap | None) -> float | None:
-    return math.log10(min(gap.relative, 10)) if gap and gap.relative > 0 else None
+def _opening(report: Findings) -> Iterator[str]:
+    verdict = escape(report.verdict)
+    yield f'<h1 class="{verdict}">Verdict: {verdict}</h1>'
+    yield _element("p", words.headline(report))
+    sides = [("a", report.a, ""), ("b", report.b, words.labels(report))]
+    columns = 3 if sides[1][2] else 2
+    yield from _table([row[:columns] for row in (("", "Side", "Calls by label"), *sides)])
 
 
-def _plot(report: Findings) -> Iterator[str]:
-    width, height, left, margin = 800, 260, 44, 8
-    added = {s.index: d for s in report.ops if (d := _decade(s.added)) is not None}
-    total = {s.index: d for s in report.ops if (d := _decade(s.total)) is not None}
-    decades = [*added.values(), *total.values()] or [0]
-    low, high = math.floor(min(decades)), math.floor(max(decades)) + 1
+def _generation(report: Findings) -> Iterator[str]:
+    generation, flip = report.generation, report.flip
+    if generation is None:
+        return
+    title = "The token that flips" if flip else "The generated tokens"
+    yield from _section(title, [" ".join(course.generation(report))])
+    if flip:
+        yield from _table(course.flip_rows(flip))
+    if len(generation.gaps) > 1 and any(generation.gaps):
+        margins = {step: m for step, m in enumerate(generation.margins) if m < float("inf")}
+        yield chart(
+            Series("The largest difference in the logits", dict(enumerate(generation.gaps))),
+            Series("The chosen token's lead on a", margins),
+            axis="Step of the generation",
+            mark=(flip.step, "flip") if flip else None,
+            describe="Step {}".format,
+        )
 
-    def x(index: int) -> str:
-        return f"{left + (index + 0.5) * (width - left) / len(report.ops):.1f}"
 
-    def y(decade: float) -> str:
-        return f"{margin + (high - decade) * (height - 2 * margin) / (high - low):.1f}"
+def _training(report: Findings) -> Iterator[str]:
+    if drift := report.drift:
+        yield from _section("The training steps", [" ".join(course.training(drift))])
+        if drift.step is not None:
+            mark = (drift.step, "first gap") if drift.jump is None else (drift.jump, "jump")
+            gaps = Series("The gap in the weights, over their norm", dict(enumerate(drift.gaps)))
+            yield chart(gaps, None, axis="Training step", mark=mark)
 
-    yield f'<svg viewBox="0 0 {width} {height}" role="img" aria-label="The gap, call by call">'
-    for decade in range(low, high + 1):
-        yield f'<line x1="{left}" x2="{width}" y1="{y(decade)}" y2="{y(decade)}"/>'
-        yield f'<text x="{left - 6}" y="{y(decade)}" dy="4">1e{decade}</text>'
-    yield f'<polyline points="{" ".join(f"{x(i)},{y(d)}" for i, d in total.items())}"/>'
-    for step in report.ops:
-        if step.index in added:
-            title = _element("title", f"#{step.index} {step.place}: {step.op}")
-            yield f'<circle cx="{x(step.index)}" cy="{y(added[step.index])}" r="3">{title}</circle>'
-    yield "</svg><small>The line is the gap after each call; a dot is what one call adds.</small>"
+
+def _cautions(report: Findings) -> Iterator[str]:
+    if sentences := words.non_finite(report):
+        yield from _section("NaNs and infinities", sentences)
+    if sentences := words.unknowns(report):
+        yield from _section("What is not known", sentences)
+
+
+def _advice(report: Findings) -> Iterator[str]:
+    line, effect = words.advice(report)
+    if effect:
+        yield from _section("What to do")
+        yield _element("pre", line) * bool(line) + _element("p", effect)
+
+
+def _growth(report: Findings) -> Iterator[str]:
+    steps = {step.index: step for step in report.ops}
+    total = {i: s.total.relative for i, s in steps.items() if s.total}
+    added = {i: s.added.relative for i, s in steps.items() if s.added and s.added.relative}
+    if added or any(total.values()):
+        yield from _section("How the gap grows")
+        yield chart(
+            Series("The gap after each call, over the result's norm", total),
+            Series("What one call adds", added),
+            axis="Call (#), in the order of the run",
+            describe=lambda index: f"#{index}, {steps[index].op} in {steps[index].place}",
+        )
+
+
+def _sources(report: Findings) -> Iterator[str]:
+    if not report.sources:
+        return
+    yield from _section("Where it comes from")
+    sources = [(f"{s.share:.0%}", s.op, str(s.calls), words.cause_of(s)) for s in report.sources]
+    yield from _table([("Share", "Op", "Calls", "Causes in the worst"), *sources])
+    yield from (_element("p", sentence) for sentence in words.library_kernels(report))
+    for source in report.sources:
+        if source.explanation:
+            title = _element("summary", f"Why {source.op} differs in {source.worst.place}")
+            yield f"<details>{title}{_element('pre', str(source.explanation))}</details>"
+    yield from _section("The calls that add the most")
+    yield from _table(words.rows(report.ranked[:15]), is_wide=True)
+
+
+def _footer(report: Findings) -> Iterator[str]:
+    sentences = *words.small_print(report), f"Made by Tenon {version}."
+    yield f"<footer>{''.join(_element('p', sentence) for sentence in sentences)}</footer>"

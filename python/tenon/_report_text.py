@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from tenon import _course_words as course
 from tenon import _report_words as words
 from tenon._findings import Findings
 
@@ -11,7 +12,7 @@ WIDTH = 100
 
 
 def text(report: Findings) -> str:
-    parts = (_opening, _unknowns, _sources, _worst_calls, _growth, _ending)
+    parts = (_opening, _generation, _training, _unknowns, _sources, _worst_calls, _growth, _ending)
     blocks = ("\n".join(map(_printable, part(report))) for part in parts)
     return "\n\n".join(block for block in blocks if block)
 
@@ -43,6 +44,31 @@ def _opening(report: Findings) -> Iterator[str]:
     yield f"  b  {report.b}" + f"; calls by label: {labels}" * bool(labels)
 
 
+def _generation(report: Findings) -> Iterator[str]:
+    yield from textwrap.wrap(" ".join(course.generation(report)), WIDTH)
+    if report.flip:
+        yield from _table(course.flip_rows(report.flip))
+
+
+def _training(report: Findings) -> Iterator[str]:
+    if drift := report.drift:
+        yield from textwrap.wrap(" ".join(course.training(drift)), WIDTH)
+        if drift.step is not None:
+            notable = [step for step in (drift.step, drift.jump) if step is not None]
+            steps = sorted({*_spread(len(drift.gaps)), *notable})
+            yield from _table(
+                [(course.size(drift.gaps[i]), _bar(drift.gaps[i]), f"step {i}") for i in steps]
+            )
+
+
+def _spread(count: int, marks: int = 8) -> list[int]:
+    return sorted({round(i * (count - 1) / (marks - 1)) for i in range(marks)})
+
+
+def _bar(gap: float, floor: int = -9, per_decade: int = 4) -> str:
+    return "#" * round((math.log10(min(max(gap, 10**floor), 1)) - floor) * per_decade)
+
+
 def _unknowns(report: Findings) -> Iterator[str]:
     if sentences := words.unknowns(report):
         yield "What is not known:"
@@ -69,16 +95,13 @@ def _worst_calls(report: Findings) -> Iterator[str]:
 
 
 def _growth(report: Findings) -> Iterator[str]:
-    marks, floor, per_decade = 8, -9, 4
     steps = [step for step in report.ops if step.total]
     if not any(step.total and step.total.differing for step in steps):
         return
-    chosen = sorted({round(i * (len(steps) - 1) / (marks - 1)) for i in range(marks)})
-    rows = []
-    for step in (steps[i] for i in chosen):
-        size = min(max(step.total.relative if step.total else 0, 10**floor), 1)
-        bar = "#" * round((math.log10(size) - floor) * per_decade)
-        rows.append((words.figure(step.total), bar, str(step.index), step.place))
+    rows = [
+        (words.figure(s.total), _bar(s.total.relative if s.total else 0), str(s.index), s.place)
+        for s in (steps[i] for i in _spread(len(steps)))
+    ]
     yield "How the gap grows:"
     yield from _table(rows)
 

@@ -36,13 +36,21 @@ def headline(report: Findings) -> str:
         "range": "A value overflowed or underflowed on one side.",
         "fault": "No legitimate arithmetic explains one of the calls.",
     }[report.verdict]
-    gap = report.gap
+    gap, generation = report.gap, report.generation
+    results = "the results"
+    if generation and generation.step is not None:
+        results = f"the logits of step {generation.step}"
+        if report.flip and not report.flip.same_draws:
+            reason = "The runs drew different random numbers."
+        elif report.verdict == "identical":
+            reason = f"Every call of step {generation.step} has the same bits on both sides."
     if gap is None:
         return reason if report.ops or report.random else "Nothing was compared."
     if not gap.differing:
-        same = "Nothing that was modelled changes the results."
-        return f"{reason} {same if report.doubts else 'The results have the same bits.'}"
-    where = "From what was modelled" if report.doubts else "In the results"
+        if report.doubts:
+            return f"{reason} Nothing that was modelled changes {results}."
+        return f"{reason} {results.capitalize()} have the same bits."
+    where = "From what was modelled" if report.doubts else f"In {results}"
     count = f"{reason} {where}, {gap.differing} of {gap.elements} elements differ"
     if math.isinf(gap.relative):
         return f"{count}, some of which are not finite."

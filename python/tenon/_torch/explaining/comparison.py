@@ -81,8 +81,15 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.steps: list[Step] = []
+        self._count = 0  # of the calls that round
+        self._covered: dict[tuple[Any, str], bool] = {}
         self.unrounded: Counter[str] = Counter()
         self.random: Counter[str] = Counter()
+
+    def pass_over(self, call: AtenCall) -> Any:
+        """Keeps side a's values, but measures nothing."""
+        self._count += call.rounds
+        return self.chain(call)
 
     def __call__(self, call: AtenCall) -> Any:
         if call.is_random:
@@ -92,7 +99,8 @@ class Comparison:
         return self._measure(call) if call.rounds else self.chain(call)
 
     def _measure(self, call: AtenCall) -> Any:
-        chain, index = self.chain, len(self.steps)
+        chain, index = self.chain, self._count
+        self._count += 1
         module, backward = self.paths.current()
         advance(f"call {index}, {call.name} in {module or 'the model'}")
         inputs = describe_inputs(call)
@@ -100,7 +108,7 @@ class Comparison:
         local = None
         if is_shadowed and not call.is_random:
             local = replay(chain.a, with_own_targets(call)).results
-        has_case = has_op(call) if chain.b.side.is_pytorch else translate(call) is not None
+        has_case = self._has_op(call) if chain.b.side.is_pytorch else translate(call) is not None
         after = self.keep(index, call) if self.keep else None
         (own, label_of_a), outcome = chain.run_both(call)
         covered = has_case and outcome.fidelity is not None
@@ -129,6 +137,14 @@ class Comparison:
             )
         )
         return outcome.results
+
+    def _has_op(self, call: AtenCall) -> bool:
+        """Asking means running the call, and a model's layers repeat theirs."""
+        form = call.map(lambda x: is_plain(x) and (x.dtype, x.shape, x.stride()))
+        key = call.function, repr((form.args, form.kwargs))
+        if key not in self._covered:
+            self._covered[key] = has_op(call)
+        return self._covered[key]
 
     def _doubt(self, a: str | None, b: str | None, was_compared: bool) -> Doubt | None:
         """The gravest, given each side's fidelity."""

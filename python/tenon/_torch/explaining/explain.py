@@ -18,7 +18,7 @@ from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.process import Restore, flags_as, remember_flags
 from tenon._torch.execution.runner import Runner, as_list
 from tenon._torch.explaining.evidence import case_under, gather_evidence, has_op, observe
-from tenon._torch.explaining.model import report_on
+from tenon._torch.explaining.model import report_on, report_on_calls
 from tenon._torch.explaining.one_op_advice import adviser_for
 from tenon._torch.interception.aten import AtenCall, is_plain, tensors_in
 from tenon._torch.interception.unseen import is_inside_compiled_code
@@ -124,7 +124,7 @@ def record_function(subject: Subject, folder: Path, b: Side, settings: dict[str,
             return Evidence(case, None, observed)
 
         draft.mkdir()
-        report = report_on(subject, _with_settings(CPU, settings), b, keep, fetch)
+        report = report_on_calls(subject, _with_settings(CPU, settings), b, keep, fetch)
         machine = {"tenon": _core.version, **describe_machine(runner.device), **flags}
         write_manifest(draft, report, machine)
     return report

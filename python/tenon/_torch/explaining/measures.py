@@ -52,7 +52,8 @@ def gap_in_results(a: list[Any], b: list[Any]) -> Gap | None:
 def count_non_finite(results: list[Any]) -> NonFinite:
     nans = infinities = 0
     for tensor in map(_readable, results):
-        if tensor is not None and tensor.is_floating_point() and not tensor.isfinite().all():
+        # A sum is finite only if all its terms are, and takes one pass.
+        if tensor is not None and tensor.is_floating_point() and not tensor.sum().isfinite():
             nans += int(tensor.isnan().sum())
             infinities += int(tensor.isinf().sum())
     return NonFinite(nans, infinities)

@@ -1,7 +1,7 @@
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from tenon._torch.execution.memory import view_in
 
@@ -15,17 +15,16 @@ class Shadows:
 
     def __init__(self, device: Any) -> None:
         self._device = device
-        self._storages = WeakIdKeyDictionary()
+        self._storages: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
     def has(self, tensor: Any) -> bool:
         return tensor.untyped_storage() in self._storages
 
     def of(self, tensor: Any) -> Any:
         """The tensor itself, if it has none."""
-        if not self.has(tensor):
-            return tensor
         storage = tensor.untyped_storage()
-        shadow = self._storages[storage]
+        if (shadow := self._storages.get(storage)) is None:
+            return tensor
         if (known := shadow.nbytes()) < storage.nbytes():  # resize_ has grown it
             self._storages[storage] = self._copy_of(storage)
             self._storages[storage][:known].copy_(shadow)
@@ -41,5 +40,7 @@ class Shadows:
             self.for_writing(tensor).copy_(values)
 
     def _copy_of(self, storage: Any) -> Any:
+        if storage.device == self._device:
+            return storage.clone()
         whole = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
         return whole.to(self._device, copy=True).untyped_storage()

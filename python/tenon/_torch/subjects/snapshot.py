@@ -7,9 +7,10 @@ and `history.append(...)`; writes into a tensor's memory are the guard's to undo
 import random
 import sys
 from collections import OrderedDict, UserDict, UserList, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import chain
 from operator import is_
 from types import (
     CellType,
@@ -20,7 +21,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -45,7 +46,7 @@ class Snapshot(ExitStack):
                 thing = pending.pop()
                 if type(thing) not in _ATOMS and id(thing) not in self.seen:
                     self.seen[id(thing)] = thing
-                    pending.extend(self._keep_one(thing))
+                    pending.extend(thing if type(thing) is tuple else self._keep_one(thing))
 
     def _keep_one(self, thing: Any) -> Iterator[Any]:
         """Yields what it refers to."""
@@ -73,7 +74,7 @@ class Snapshot(ExitStack):
             yield from self._keep_scripted(thing)
         else:
             self._keep_generator(thing)
-        if _holds_data(kind):
+        if _holds_data(cast(Hashable, kind)):
             yield from self._keep_attributes(thing)
 
     def _watch(
@@ -171,9 +172,9 @@ class Snapshot(ExitStack):
             self.callback(setattr, thing.bit_generator, "state", thing.bit_generator.state)
 
 
-def reachable_from(thing: Any) -> list[Any]:
-    snapshot = Snapshot(None)
-    snapshot.keep(thing)
+def reachable_from(*roots: Any) -> list[Any]:
+    snapshot = Snapshot(roots[0])
+    snapshot.keep(*roots)
     return list(snapshot.seen.values())
 
 
@@ -200,6 +201,7 @@ def global_names(code: CodeType) -> Iterator[str]:
             yield from global_names(constant)
 
 
+@lru_cache(maxsize=1024)
 def _holds_data(kind: type) -> bool:
     """The standard library's other objects are files, locks, queues, loggers and the like.
 
@@ -226,7 +228,7 @@ def _place_of(tensor: Any) -> tuple[Any, ...]:
 
 def _entries(table: dict[Any, Any]) -> list[Any]:
     """Keys and values in turn, read past whatever a subclass overrides."""
-    return [part for entry in _base_of(table).items(table) for part in entry]
+    return list(chain.from_iterable(_base_of(table).items(table)))
 
 
 def _set_entries(table: dict[Any, Any], entries: list[Any]) -> None:

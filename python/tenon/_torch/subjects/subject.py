@@ -1,7 +1,6 @@
 """A module or function with its arguments, which can be run again and again."""
 
 import copy
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -12,27 +11,30 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from tenon._exchange import borrow, is_array
+from tenon._step import UnrepeatableError
 from tenon._torch.execution.flags import pytorch_set_to
 from tenon._torch.execution.process import remember_process
 from tenon._torch.execution.runner import Runner
-from tenon._torch.interception.aten import AtenCall, Handler, tensors_in
+from tenon._torch.interception.aten import Handler, tensors_in
+from tenon._torch.subjects.cut import Cut
 from tenon._torch.subjects.following import following
 from tenon._torch.subjects.guard import Guard
 from tenon._torch.subjects.snapshot import reachable_from
 from tenon._torch.subjects.spelling import Spelling
+from tenon._torch.subjects.stopping import Stop, Stopping
 
-
-class Stop(BaseException):
-    """Raised by a handler, it ends the run, past any `except Exception` of the model's."""
+__all__ = ["Run", "Stop", "Subject"]
 
 
 @dataclass(frozen=True)
 class Run:
     results: list[Any]
-    """With the gradients that it set."""
+    """With the gradients that it set. If there are none of either, the weights that it changed."""
     saw_autocast: bool
     output: Any
     """As the function returned it."""
+    is_stopped: bool
+    """Whether a handler raised Stop. There are then no results."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Subject:
     """Every run starts from the flags and the random state that the caller had."""
     line: str = ""
     """Of advice, to be run before the call."""
+    cut: Cut | None = None
+    """Where a generation ends early. Its result is then the logits of that step."""
 
     @staticmethod
     def of(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Subject":
@@ -99,45 +103,36 @@ class Subject:
     def running(self, runner: Runner, handle: Handler) -> Iterator[Run]:
         """Runs it, with every ATen call handled. All is undone at the end of the block."""
         placed, side = self.on(runner.device), runner.side
+        logits: list[Any] = []
+        stopping = Stopping(self.cut.around(handle, logits.append) if self.cut else handle)
         with Guard(placed.function, placed.args, placed.kwargs) as guard:
             self.restore_process()
             args, kwargs = _changed(_cut_from_graph, (placed.args, placed.kwargs))
+            output = None
             with ExitStack() as stack:
                 stack.enter_context(pytorch_set_to(side.settings if side.is_pytorch else {}))
                 if self.is_module:  # nothing will go backward, so activations need not be kept
                     stack.enter_context(torch.no_grad())
-                watch = stack.enter_context(following(side, guard.around(handle)))
+                watch = stack.enter_context(following(side, guard.around(stopping)))
+                stack.enter_context(stopping)
                 if self.line:
                     output = Spelling(placed.function, args, kwargs).run_after(self.line)
                 else:
                     output = placed.function(*args, **kwargs)
-            results = [*tensors_in(output), *guard.gradients()]
+            if stopping.is_stopped:
+                results, output = logits, next(iter(logits), None)
+            elif self.cut:
+                raise UnrepeatableError("run again, the function generated other tokens")
+            else:
+                results = [*tensors_in(output), *guard.gradients()] or guard.changed_weights()
             with torch.no_grad():
-                yield Run([result.detach() for result in results], watch.saw_autocast, output)
+                results = [result.detach() for result in results]
+                yield Run(results, watch.saw_autocast, output, stopping.is_stopped and not logits)
 
     def results_unless_stopped(self, runner: Runner, handle: Handler) -> list[Any]:
         """There are none if the handler raises Stop."""
-        thread, is_stopped, has_raised = threading.get_ident(), False, False
-
-        def until_stopped(call: AtenCall) -> Any:
-            nonlocal is_stopped, has_raised
-            try:
-                if not is_stopped:
-                    return handle(call)
-            except Stop:
-                is_stopped = True
-            if has_raised or threading.get_ident() != thread:  # a worker must not die of it
-                return call.run()
-            has_raised = True
-            raise Stop
-
-        try:
-            with self.running(runner, until_stopped) as run:
-                return [] if is_stopped else run.results
-        except (Stop, RuntimeError):  # TorchScript turns any exception into the second
-            if not has_raised:
-                raise
-            return []
+        with self.running(runner, handle) as run:
+            return run.results
 
     def results_on(self, runner: Runner) -> list[Any]:
         with self.running(runner, lambda call: runner.run(call).results) as run:
