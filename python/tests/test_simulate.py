@@ -58,6 +58,30 @@ def test_autocast_has_the_gpus_lists():
         assert dtypes() == [False, True, True, True, True, True, False]
 
 
+def test_autocast_may_name_cuda():
+    x = torch.randn(4, 64)
+    with tenon.simulate():
+        with torch.autocast("cpu", torch.float16):
+            expected = x @ x.t()
+        with torch.autocast("cuda"):
+            assert torch.equal(x @ x.t(), expected)
+            with torch.autocast("cuda", enabled=False):
+                assert (x @ x.t()).dtype == torch.float32
+            with torch.autocast("cuda", torch.bfloat16):
+                assert (x @ x.t()).dtype == torch.bfloat16
+        assert not torch.is_autocast_enabled("cpu") and not torch.is_autocast_enabled("cuda")
+
+
+def test_autocast_treats_contractions_and_joins_as_a_gpu_does():
+    x = torch.rand(4, 4)
+    with tenon.simulate(), torch.autocast("cuda"):
+        assert torch.mv(x, x[0]).dtype == torch.einsum("ij,ij->ij", x, x).dtype == torch.float16
+        assert torch.tensordot(x, x.half(), 1).dtype == torch.float32
+        assert torch.cat([x.bfloat16()] * 2).dtype == torch.bfloat16
+        with pytest.raises(RuntimeError, match="unsafe to autocast"):
+            f.binary_cross_entropy(x, x)
+
+
 FUNCTIONS = [
     lambda x: 1 - x / 3,
     lambda x: 2 / x.abs().add(1).rsqrt(),

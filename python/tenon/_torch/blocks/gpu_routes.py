@@ -8,7 +8,7 @@ import torch
 from torch._decomp import decompositions
 
 from tenon._torch.blocks import attention, recurrent, training, transformer
-from tenon._torch.blocks.casts import is_narrow, widened
+from tenon._torch.blocks.casts import autocast, is_narrow, widened
 from tenon._torch.blocks.whole import Gradients, in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.counterparts import Cast, aten_ops
@@ -28,6 +28,13 @@ GIVEN_DTYPE = _WIDER_ON_GPU & _TAKE_DTYPE
 NOT_WIDENED = names(
     """adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d max_pool3d reflection_pad1d
     reflection_pad2d replication_pad1d replication_pad2d replication_pad3d"""
+)
+# The other differences between the two devices' lists, in ATen's autocast_mode.h and .cpp.
+_NARROWED = names("addmv addr chain_matmul convolution einsum linalg_multi_dot mv")
+_IN_WIDEST = names("bilinear cross dot tensordot vdot")
+_LEFT_ALONE = names(
+    """cat stack ctc_loss fake_quantize_per_tensor_affine fractional_max_pool2d
+    fractional_max_pool3d max_unpool2d max_unpool3d trace view_as_complex"""
 )
 
 
@@ -57,6 +64,25 @@ def _promoted(call: AtenCall) -> Any:
     """Without autocast, these ops refuse a mixture of dtypes."""
     floats = {tensor.dtype for tensor in call.tensors if tensor.is_floating_point()}
     return unrouted(widened(call) if _is_autocast(call) and len(floats) > 1 else call)
+
+
+def _in_16_bits(call: AtenCall) -> Any:
+    return _as_given(autocast(call))
+
+
+def _in_widest(call: AtenCall) -> Any:
+    """Unlike a CPU's autocast, a GPU's leaves the matmuls inside these ops alone."""
+    is_mixed = _is_autocast(call) and len({tensor.dtype for tensor in call.tensors}) > 1
+    return _as_given(widened(call) if is_mixed else call)
+
+
+def _binary_cross_entropy(call: AtenCall) -> Any:
+    if _is_autocast(call):
+        raise RuntimeError(
+            "binary_cross_entropy and BCELoss are unsafe to autocast on a GPU; "
+            "use binary_cross_entropy_with_logits or BCEWithLogitsLoss"
+        )
+    return unrouted(call)
 
 
 def _softmax(call: AtenCall) -> Any:
@@ -110,11 +136,11 @@ def _linear_interpolation(call: AtenCall) -> Any:
     return decompositions._upsample_linear_vec(*call.args)
 
 
-def _autocast_overloads(ops: frozenset[str]) -> Iterator[Any]:
+def _autocast_overloads(ops: frozenset[str], key: str = "AutocastCUDA") -> Iterator[Any]:
     packets = [getattr(aten, name) for name in ops]
     overloads = (getattr(packet, name) for packet in packets for name in packet.overloads())
-    on_gpu = set(torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"))
-    return (op for op in overloads if op.name() in on_gpu)
+    listed = set(torch._C._dispatch_get_registrations_for_dispatch_key(key))
+    return (op for op in overloads if op.name() in listed)
 
 
 ROUTES: dict[Any, Route] = {
@@ -133,6 +159,13 @@ _PADS = {getattr(aten, f"replication_pad{rank}d").default: _replication_pad for 
 _RESIZES = dict.fromkeys(
     (aten.upsample_bilinear2d.vec, aten.upsample_trilinear3d.vec), _linear_interpolation
 )
+# The portable profile takes ROUTES alone, since its bits may not change.
+_CASTS: dict[Any, Route] = {
+    **dict.fromkeys(_autocast_overloads(_NARROWED), _in_16_bits),
+    **dict.fromkeys(_autocast_overloads(_IN_WIDEST), _in_widest),
+    **dict.fromkeys(_autocast_overloads(_LEFT_ALONE, "AutocastCPU"), _as_given),
+    aten.binary_cross_entropy.default: _binary_cross_entropy,
+}
 GPU_ROUTES = RouteTable(
-    GPU_KEY, {**ROUTES, **_PADS, **_RESIZES, **attention.ROUTES, **transformer.ROUTES}
+    GPU_KEY, {**ROUTES, **_CASTS, **_PADS, **_RESIZES, **attention.ROUTES, **transformer.ROUTES}
 )

@@ -12,6 +12,7 @@ import torch
 from tenon._core import Error
 from tenon._side import Side
 from tenon._torch.blocks.attention import simulated_side
+from tenon._torch.blocks.cuda_autocast import cuda_autocast_on_cpu
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
@@ -32,6 +33,7 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
         return stack.enter_context(PORTABLE_ROUTES.in_force())
     if side.is_simulated:
         stack.callback(simulated_side.reset, simulated_side.set(side))
+        stack.enter_context(cuda_autocast_on_cpu())
         return stack.enter_context(GPU_ROUTES.in_force())
     return Watch()
 
