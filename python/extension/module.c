@@ -86,6 +86,17 @@ static PyObject *synchronize(PyObject *module, PyObject *args) {
     return succeeded(status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *describe_device(PyObject *module, PyObject *args) {
+    const char *name;
+    tn_device device;
+    const tn_device_info *info;
+    if (!PyArg_ParseTuple(args, "s", &name) || !succeeded(tn_device_parse(&device, name)) ||
+        !succeeded(tn_device_describe(&info, device)))
+        return NULL;
+    return Py_BuildValue("sLLii", info->model, (long long)info->memory_bytes,
+                         (long long)info->cache_bytes, info->processors, info->compute_capability);
+}
+
 static PyObject *attention_backend(PyObject *module, PyObject *args) {
     Context *context;
     int is_causal, enable_gqa;
@@ -103,6 +114,7 @@ static PyObject *attention_backend(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"attention_backend", attention_backend, METH_VARARGS, NULL},
+    {"describe_device", describe_device, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
     {"from_capsule", core_from_capsule, METH_O, NULL},
     {"from_bytes", core_from_bytes, METH_VARARGS, NULL},

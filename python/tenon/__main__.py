@@ -1,4 +1,4 @@
-"""The `tenon` command: the library's own, taught to read .pt and .npz files and recordings."""
+"""The `tenon` command: the library's own, taught PyTorch's files, recordings and scripts."""
 
 import argparse
 import json
@@ -9,9 +9,13 @@ from pathlib import Path
 
 import tenon
 from tenon._foreign_command import foreign_files_in, run_with_copies
+from tenon._script import simulate_script
 
 COMMAND = str(Path(__file__).parent / "bin" / "tenon")
 EXIT_FAULT, EXIT_BAD_INPUT = 1, 2
+USAGE = """With PyTorch:
+  tenon simulate GPU SCRIPT.py [ARG]...                    run a GPU script with no GPU
+"""
 
 
 def explain_recording(words: list[str]) -> int:
@@ -37,8 +41,12 @@ def main() -> int:
             and os.path.isfile(f"{words[1]}/recording.json")
         ):
             return explain_recording(words[1:])
+        if words[:1] == ["simulate"]:
+            return simulate_script(words[1:])
         if files := foreign_files_in(words):
             return run_with_copies(COMMAND, words, files)
+        if words in (["-h"], ["--help"], ["help"]):
+            print(USAGE, flush=True)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         os.execv(COMMAND, [COMMAND, *words])
     except (tenon.Error, OSError) as error:

@@ -93,6 +93,9 @@ def draw_as_gpu(
 ) -> tuple[int, str]:
     """Takes the fields of tn_gpu_generator and tn_gpu_draw. Returns the new offset and a label."""
 
+def describe_device(device: str, /) -> tuple[str, int, int, int, int]:
+    """Of tn_device_info: model, memory_bytes, cache_bytes, processors and compute_capability."""
+
 def synchronize(device: str, /) -> None: ...
 def load(path: bytes, unreadable: dict[str, str] = ..., /) -> dict[str, Tensor]:
     """A tensor of a dtype that Tenon lacks is an error, unless `unreadable` takes the message."""

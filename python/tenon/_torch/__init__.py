@@ -1,7 +1,7 @@
 """All that needs PyTorch.
 
 Each subpackage imports only those before it: interception, execution, blocks, subjects, and then
-explaining and judging.
+fake_cuda, explaining and judging.
 """
 
 import torch

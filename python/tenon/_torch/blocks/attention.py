@@ -24,6 +24,8 @@ from tenon._torch.interception.routing import Route, unrouted
 
 aten = torch.ops.aten
 simulated_side: ContextVar[Side] = ContextVar("simulated_side")
+is_dropping_attention: ContextVar[bool] = ContextVar("is_dropping_attention", default=False)
+"""Whether the CPU's attention is running in place of a kernel that has its own dropout."""
 _ALIGNMENT = 8  # of flash's heads, and of the memory-efficient kernel's mask
 
 
@@ -105,8 +107,13 @@ _BACKENDS = {"cudnn": _by_cudnn, "flash": _by_flash, "efficient": _by_efficient,
 def _attention(call: AtenCall) -> Any:
     call = autocast(call)
     with torch._C._DisableAutocast():
-        backend = _choose_backend(call)
-        return _BACKENDS[backend](call) if backend else unrouted(call)
+        if backend := _choose_backend(call):
+            return _BACKENDS[backend](call)
+        token = is_dropping_attention.set(call.is_random)
+        try:
+            return unrouted(call)
+        finally:
+            is_dropping_attention.reset(token)
 
 
 def _on_this_cpu(op: Any, /, *args: Any, **kwargs: Any) -> Any:

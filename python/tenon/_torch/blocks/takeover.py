@@ -16,6 +16,7 @@ from tenon._torch.blocks.cuda_autocast import cuda_autocast_on_cpu
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
+from tenon._torch.execution.computer import FIDELITIES
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Outcome, Runner
 from tenon._torch.interception.aten import META, AtenCall, Interception, is_plain
@@ -44,6 +45,10 @@ class Takeover:
         side.check()
         self.fidelity: Counter[str] = Counter()
         """The calls that Tenon ran, by label."""
+        self.unverified: dict[str, Counter[str]] = {
+            label: Counter() for label in FIDELITIES[-2::-1]
+        }
+        """For each label but "verified", its calls by op."""
         self.uncovered: Counter[str] = Counter()
         """The calls that it lacks, which PyTorch ran."""
         self._side, self._is_strict = side, strict
@@ -68,15 +73,15 @@ class Takeover:
     def _in_this_thread(self) -> Iterator[None]:
         with ExitStack() as stack:
             enter_side(stack, self._side)
-            stack.enter_context(Interception(self._handle))
+            stack.enter_context(Interception(self.handle))
             stack.enter_context(passed_to_threads(self._in_this_thread))
             yield
 
-    def _handle(self, call: AtenCall) -> Any:
+    def handle(self, call: AtenCall) -> Any:
         if call.is_bookkeeping or call.device == META:
             return call.run()
         if outcome := self._runner_on(self._device_for(call)).attempt(call):
-            return self._counted(outcome) if call.rounds else outcome.results
+            return self._counted(call, outcome) if call.rounds else outcome.results
         # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
         can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))
         if can_differ and self._is_strict:
@@ -86,10 +91,13 @@ class Takeover:
             self._count(self.uncovered, call.label)
         return results
 
-    def _counted(self, outcome: Outcome) -> Any:
+    def _counted(self, call: AtenCall, outcome: Outcome) -> Any:
         if outcome.fidelity:
             is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
-            self._count(self.fidelity, "approximate" if is_stand_in else outcome.fidelity)
+            label = "approximate" if is_stand_in else outcome.fidelity
+            self._count(self.fidelity, label)
+            if label in self.unverified:
+                self._count(self.unverified[label], call.label)
         return outcome.results
 
     def _count(self, counter: Counter[str], key: str) -> None:

@@ -75,11 +75,12 @@ class _Whole(torch.autograd.Function):
         needs, tensors = context.needs_input_grad[1:], context.saved_tensors
         gradient = gradients if len(gradients) > 1 else gradients[0]
         is_plain = not torch.is_grad_enabled() and not _are_transformed([*tensors, *gradients])
-        if is_plain and (all_at_once := context.ways.backward(gradient, needs, *tensors)):
-            return None, *all_at_once
-        function, inputs = _of_some(context.ways.parts, tensors, needs)
-        with context.ways.within():
-            found = iter(_pull_back(function, inputs, gradient))
+        with torch._C.DisableTorchFunction():  # as in the route that made this node
+            if is_plain and (all_at_once := context.ways.backward(gradient, needs, *tensors)):
+                return None, *all_at_once
+            function, inputs = _of_some(context.ways.parts, tensors, needs)
+            with context.ways.within():
+                found = iter(_pull_back(function, inputs, gradient))
         return None, *(next(found) if need else None for need in needs)
 
     @staticmethod

@@ -38,6 +38,10 @@ def is_routed_by(key: str) -> bool:
     return bool(torch._C._dispatch_tls_is_dispatch_key_included(_KEYS[key]))
 
 
+def set_routed_by(key: str, is_on: bool) -> None:
+    torch._C._dispatch_tls_set_dispatch_key_included(_KEYS[key], is_on)
+
+
 def unrouted(call: AtenCall) -> Any:
     """Runs the call as PyTorch would."""
     with without_routes():
@@ -66,7 +70,7 @@ class RouteTable:
                 _FUSED_ATTENTION,
                 _FUSED_ENCODER_LAYER,
                 _INDEXED_RESIZE,
-                _CAUSAL_BIAS,
+                CAUSAL_BIAS,
             ):
                 yield watch
         finally:
@@ -75,13 +79,14 @@ class RouteTable:
 
 def _take_route(route: Route, op: Any, /, *args: Any, **kwargs: Any) -> Any:
     call = AtenCall(op, args, kwargs)
-    is_strided = all(x.layout == torch.strided and not x.is_nested for x in call.tensors)
-    return route(call) if is_strided else unrouted(call)
+    with torch._C.DisableTorchFunction():  # a mode may be in force in a backward pass
+        is_strided = all(x.layout == torch.strided and not x.is_nested for x in call.tensors)
+        return route(call) if is_strided else unrouted(call)
 
 
 def _turn_on(names: list[str]) -> None:
-    for name, key in _KEYS.items():
-        torch._C._dispatch_tls_set_dispatch_key_included(key, name in names)
+    for name in KEY_NAMES:
+        set_routed_by(name, name in names)
 
 
 class Watch(TorchFunctionMode):
@@ -134,7 +139,7 @@ def _note_detour(attend: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         is_cpus_detour.reset(token)
 
 
-_CAUSAL_BIAS = Patch(CausalBias, "_dispatch", _note_detour)
+CAUSAL_BIAS = Patch(CausalBias, "_dispatch", _note_detour)
 _INDEXED_RESIZE = Patch(decompositions, "_upsample_linear_vec", _resize_portably)
 _FUSED_ATTENTION = Patch(torch.nn.MultiheadAttention, "__call__", _call_unwatched)
 _FUSED_ENCODER_LAYER = Patch(torch.nn.TransformerEncoderLayer, "__call__", _call_unwatched)
