@@ -55,6 +55,7 @@ def x(tmp_path, monkeypatch):
     torch.save(x, "x.pt")
     save_file({"fc.weight": weight}, "model.safetensors")
     tenon.Case("matmul", {"input": x, "other": weight.t()}).save("case.safetensors")
+    Path("script.py").write_text("print('done')")
     Path("scale.c").write_text(SCALE_C)
     return x
 
