@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import networks
+import sweep
 import training
 import workloads
 from contender import Setup
@@ -27,7 +28,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
     shared: dict[str, Iterable[Workload]] = {
         "overhead": [networks.overhead()],
         "training": training.all_workloads(on_gpu),
-        "sweep": workloads.sweep(seed),
+        "sweep": sweep.all_workloads(seed),
         "portable": workloads.portable(on_gpu),
         "portable-product": [workloads.portable_product(on_gpu)],
     }

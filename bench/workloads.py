@@ -1,8 +1,7 @@
 """What is timed, described apart from any library."""
 
 import math
-import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 DTYPE_BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2, "int64": 8}
@@ -137,13 +136,34 @@ def product(op: str, size: int, dtype: str, **settings: str) -> Workload:
     return Workload(op, op, arguments, flops=2 * size**3, settings=settings)
 
 
-def convolution(x: Data, **settings: str) -> Workload:
-    """A 3 x 3 window, with as many channels out as in."""
-    channels = x.shape[1]
-    weight = replace(x, shape=(channels, channels, 3, 3))
-    arguments = {"input": x, "weight": weight, "bias": None, "stride": 1, "padding": 1}
-    flops = 2 * 9 * channels * math.prod(x.shape)
-    return Workload("conv2d", "conv2d", arguments, flops=flops, settings=settings)
+def skinny(op: str, x: Data, columns: int) -> Workload:
+    """A few rows times a large weight, whose reading is most of the work."""
+    inner = x.shape[1]
+    name, shape = ("weight", (columns, inner)) if op == "linear" else ("other", (inner, columns))
+    weight = Data(shape, x.dtype)
+    return Workload(f"{op} to {columns},", op, {"input": x, name: weight}, bytes=weight.bytes)
+
+
+def convolution(
+    x: Data, filters: int, window: int = 3, stride: int = 1, groups: int = 1
+) -> Workload:
+    """The padding keeps the image's size, if the stride does."""
+    batch, channels, height, width = x.shape
+    weight = replace(x, shape=(filters, channels // groups, window, window))
+    steps = {"stride": stride, "padding": window // 2, "dilation": 1, "groups": groups}
+    positions = batch * math.ceil(height / stride) * math.ceil(width / stride)
+    kind = "" if groups == 1 else " depthwise" if groups == channels else f" in {groups} groups"
+    return Workload(
+        f"conv2d {window}x{window}/{stride}{kind} to {filters},",
+        "conv2d",
+        {"input": x, "weight": weight, "bias": None, **steps},
+        flops=2 * positions * math.prod(weight.shape),
+    )
+
+
+def in_float(workload: Workload) -> Workload:
+    """Accumulates as PyTorch's matmuls and convolutions do."""
+    return replace(workload, settings=FLOAT_SUMS)
 
 
 def copy(on_gpu: bool) -> Workload:
@@ -200,7 +220,10 @@ def cpu_products() -> Iterator[Workload]:
     yield replace(product("matmul", 2048, "float32"), peers=("dgemm",))
     yield replace(product("matmul", 2048, "float32", **FLOAT_SUMS), peers=("eager", "sgemm"))
     for order in (None, CHANNELS_LAST):
-        yield convolution(Data((8, 128, 28, 28), order=order), **FLOAT_SUMS)
+        yield in_float(convolution(Data((8, 128, 28, 28), order=order), 128))
+        yield in_float(convolution(Data((8, 144, 56, 56), order=order), 144, groups=144))
+    for inner, columns in ((768, 3072), (4096, 4096)):
+        yield from (skinny("linear", Data((rows, inner)), columns) for rows in (1, 2, 4, 8))
 
 
 def gpu_products() -> Iterator[Workload]:
@@ -209,7 +232,7 @@ def gpu_products() -> Iterator[Workload]:
         yield product(op, 4096, "float32", matmul_tf32="true")
     for dtype in ("float32", "float16", "bfloat16"):
         for order in (None, CHANNELS_LAST):
-            yield convolution(Data((128, 256, 28, 28), dtype, order))
+            yield convolution(Data((128, 256, 28, 28), dtype, order), 256)
 
 
 def wmma() -> Iterator[Workload]:
@@ -229,45 +252,3 @@ def portable_product(on_gpu: bool) -> Workload:
 def in_portable(workload: Workload) -> Workload:
     settings = {**workload.settings, "profile": "portable"}
     return replace(workload, settings=settings, peers=("native",))
-
-
-def random_shape(draw: random.Random, kind: str) -> Shape:
-    def size(low: int, high: int) -> int:
-        return round(math.exp(draw.uniform(math.log(low), math.log(high))))
-
-    if kind == "small":
-        return size(1, 64), size(2, 64)
-    if kind == "odd":
-        return size(64, 3000) | 1, size(64, 3000) | 1
-    short = size(2, 48)
-    long = size(100_000, 8_000_000) // short
-    return (short, long) if kind == "wide" else (long, short)
-
-
-def as_images(x: Data, order: Shape | None) -> Data:
-    """About as many elements, with a channel for each column."""
-    rows, channels = x.shape
-    side = max(2, round(rows**0.4))
-    return Data((max(1, rows // side**2), channels, side, side), x.dtype, order)
-
-
-def sweep(seed: int, count: int = 100) -> Iterator[Workload]:
-    """The memory-bound ops in turn, each on shapes of every kind."""
-
-    def along(op: str, passes: int, dim: int) -> Callable[[Data], Workload]:
-        return lambda x: streaming(op, x, passes, dim=dim)
-
-    makers: list[Callable[[Data], Workload]] = [
-        *(add, add_row, transpose, layer_norm),
-        lambda x: streaming("gelu", x, 2),
-        lambda x: streaming("sum", x, 1),
-        lambda x: batch_norm(as_images(x, None), training=True),
-        lambda x: batch_norm(as_images(x, CHANNELS_LAST), training=True),
-        lambda x: batch_norm(as_images(x, None), training=False),
-        *(along(op, 1, 1) for op in ("sum", "var", "argmax")),
-        *(along(op, 2, 1) for op in ("cumsum", "softmax")),
-        along("sum", 1, 0),
-    ]
-    kinds, draw = ("odd", "small", "wide", "tall"), random.Random(seed)
-    for i in range(count):
-        yield makers[i % len(makers)](Data(random_shape(draw, kinds[i % len(kinds)])))
