@@ -35,8 +35,8 @@ class Gpu(Takeover):
                 _check_devices(call)
                 call = _with_numbers(call)
             results = self._run(call)
-            for result in tensors_in(results):
-                if call.name != "set":  # its result is wherever the storage is
+            if not (call.is_in_place and call.name in ("copy", "set")):  # perhaps a CPU's tensor
+                for result in tensors_in(results):
                     mark(result)
             return results
 
