@@ -5,7 +5,7 @@ rounded bits of ex2(f), rcp(1 + f), rsqrt(1 + f) and rsqrt(2 + 2f), for f = i / 
 lg2(1 + f) are a second file, of int32[2^23]: each result's bits minus those of the one before. A
 third has such steps for tanh, at 2^17 evenly spaced arguments in each of its segments. The models
 are in backends/replay/special_unit.h and special_activations.c. Nothing is printed unless they
-match every measurement.
+match every measurement. measure_special_unit.py writes the files.
 """
 
 import argparse
@@ -114,14 +114,17 @@ def format_table(name: str, segments: list[Segment], shift: int = START_SHIFT) -
     return "\n".join([f"const SpecialTable special_{name}_table = {{{bias}, {{", *rows, "}};"])
 
 
+def correctly_rounded() -> NDArray[np.int32]:
+    f = np.arange(1 << 23) / (1 << 23)
+    exact = np.stack([np.exp2(f), 1 / (1 + f), 1 / np.sqrt(1 + f), 1 / np.sqrt(2 + 2 * f)])
+    return exact.astype(np.float32).view(np.int32)
+
+
 def read_results(path: Path) -> Integers:
     """Returns the hardware's bits, less those of 1 for ex2 and of 1/2 for the others."""
     errors = np.frombuffer(lzma.decompress(path.read_bytes()), np.int8).reshape(4, -1)
-    f = np.arange(1 << 23) / (1 << 23)
-    exact = np.stack([np.exp2(f), 1 / (1 + f), 1 / np.sqrt(1 + f), 1 / np.sqrt(2 + 2 * f)])
     origins = np.array([[1], [0.5], [0.5], [0.5]], np.float32)
-    rounded = exact.astype(np.float32).view(np.int32) - origins.view(np.int32)
-    return np.asarray(rounded + errors, np.int64)
+    return np.asarray(correctly_rounded() - origins.view(np.int32) + errors, np.int64)
 
 
 def main() -> None:
