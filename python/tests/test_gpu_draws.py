@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import tenon
 import torch
 from tenon._side import Side
 from tenon._torch.execution.gpu_draws import Philox, draw_as_gpu
@@ -184,11 +185,11 @@ def test_dropout_follows_memory_only_with_vectors():
 
 def test_dropouts_gradient_is_scaled_in_float32_and_made_contiguous():
     gradient, mask = torch.randn(50, 40).half().T, torch.rand(40, 50) < 0.5
-    call = AtenCall(aten.native_dropout_backward.default, (gradient, mask, 1 / 0.9), {})
-    found, label = H100.run(call)
+    with tenon.simulate("h100") as block:
+        found = aten.native_dropout_backward(gradient, mask, 1 / 0.9)
     assert torch.equal(found, (gradient.float() * mask * torch.tensor(1 / 0.9)).half())
     assert found.is_contiguous()
-    assert label is not None
+    assert not block.uncovered
 
 
 def test_a_tensor_of_chances_gives_each_thread_four_elements():

@@ -100,7 +100,8 @@ def check(call, runner, tallies):
     generator = Philox(random.getrandbits(64), 4 * count(2**40))
     expected, offset = on_gpu(call, generator)
     results, label = draw_as_gpu(call, generator, runner) if call.is_draw else runner.run(call)
-    same = generator.offset == offset and all(map(is_same, as_list(results), expected))
+    compare = is_same if call.is_draw else torch.equal  # a block's route lays out a gradient
+    same = generator.offset == offset and all(map(compare, as_list(results), expected))
     tallies[str(call.function), str(label), same] += 1
     if not same and label != "approximate":
         words = [

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._decomp import decompositions
+from torch._prims_common import suggest_memory_format
 
 from tenon._torch.blocks import attention, recurrent, training, transformer
 from tenon._torch.blocks.casts import autocast, is_narrow, widened
@@ -122,6 +123,11 @@ def _allclose(call: AtenCall) -> bool:
     return bool(torch.isclose(*call.args, **call.kwargs).all())
 
 
+def _dropout_backward(call: AtenCall) -> Any:
+    """A GPU's result has the memory format that the gradient resembles, and not its strides."""
+    return unrouted(call).contiguous(memory_format=suggest_memory_format(call.args[0]))
+
+
 def _replication_pad(call: AtenCall) -> Any:
     """In deterministic mode a GPU pads by indexing, whose gradient takes no atomics."""
     if not torch.are_deterministic_algorithms_enabled():
@@ -154,6 +160,7 @@ ROUTES: dict[Any, Route] = {
     aten.rms_norm.default: partial(rms_norm, gradients=_rms_norm_gradients),
     **dict.fromkeys((aten.index_put.default, aten.scatter_add.default), _promoted),
     aten.allclose.default: _allclose,
+    aten.native_dropout_backward.default: _dropout_backward,
 }
 _PADS = {getattr(aten, f"replication_pad{rank}d").default: _replication_pad for rank in (1, 2, 3)}
 _RESIZES = dict.fromkeys(

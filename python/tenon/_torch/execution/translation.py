@@ -6,7 +6,6 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
-from torch._prims_common import suggest_memory_format
 
 from tenon._op import OPS, Kind
 from tenon._torch.interception.aten import AtenCall, Overload, is_plain
@@ -62,14 +61,10 @@ def log_sigmoid(given: Arguments) -> Translation:
 
 
 def dropout_backward(given: Arguments) -> Translation:
-    """A GPU's result has the memory format that the gradient resembles."""
-    gradient, layout = given["grad_output"], suggest_memory_format(given["grad_output"])
-
     def scale(results: list[Any], compute: Compute) -> list[Any]:
-        (scaled,) = compute("mul", {"input": results[0], "other": given["scale"]})
-        return [scaled.contiguous(memory_format=layout)]
+        return compute("mul", {"input": results[0], "other": given["scale"]})
 
-    return Translation("mul", {"input": gradient, "other": given["mask"]}, scale)
+    return Translation("mul", {"input": given["grad_output"], "other": given["mask"]}, scale)
 
 
 def conversion(given: Arguments) -> Translation:
