@@ -30,11 +30,8 @@ function(tenon_function_sources result part value_type extension kernels)
   endforeach()
   list(REMOVE_DUPLICATES files)
 
-  # nvcc spends more on CUDA's headers than on a file's kernels, so several files share a source.
-  set(share 1)
-  if(extension STREQUAL cu)
-    set(share 6)
-  endif()
+  # Compilers spend more on the headers than on a file's kernels, so several files share a source.
+  set(share 6)
   set(sources)
   while(files)
     list(SUBLIST files 0 ${share} group)
