@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(Tenon VERSION 0.1.0 LANGUAGES C)
 
-option(TENON_CUDA "Build the CUDA backend if a toolkit is found" ON)
+set(TENON_CUDA AUTO CACHE STRING "The CUDA backend: AUTO for this machine's GPU, ON for all, or OFF")
 option(TENON_MPI "Build the distributed library if an MPI is found" ${PROJECT_IS_TOP_LEVEL})
 option(TENON_PYTHON "Build the Python extension, and install as a wheel is laid out" OFF)
 option(TENON_TESTS "Build the tests (needs Check)" OFF)
@@ -14,12 +14,8 @@ if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
 endif()
 
 include(cmake/Conventions.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Functions.cmake)
-find_package(Threads REQUIRED)
-tenon_find_library(jansson jansson.h jansson libjansson-dev)
-tenon_find_library(sleef sleef.h sleef libsleef-dev)
-tenon_find_library(mpfr mpfr.h mpfr libmpfr-dev)
-tenon_find_library(gmp gmp.h gmp libgmp-dev)
 
 add_library(tenon_core OBJECT)
 target_link_libraries(tenon_core PRIVATE tenon_conventions Tenon::jansson)

@@ -1,4 +1,4 @@
-# How every part of Tenon is compiled, and how its dependencies are found.
+# How every part of Tenon is compiled.
 
 include(GNUInstallDirs)
 
@@ -41,35 +41,6 @@ list(LENGTH TENON_ISAS isa_count)
 target_compile_definitions(tenon_conventions INTERFACE TENON_ISA_COUNT=${isa_count})
 target_compile_options(tenon_conventions INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:${c_options}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
-
-# Makes the imported target Tenon::name, from the system or from CMAKE_PREFIX_PATH.
-function(tenon_find_library name header library package)
-  find_path(TENON_${name}_INCLUDE_DIR ${header})
-  find_library(TENON_${name}_LIBRARY NAMES ${library})
-  if(NOT TENON_${name}_INCLUDE_DIR OR NOT TENON_${name}_LIBRARY)
-    message(FATAL_ERROR "Tenon needs ${name}. On Debian or Ubuntu, install ${package}.")
-  endif()
-  add_library(Tenon::${name} UNKNOWN IMPORTED GLOBAL)
-  set_target_properties(Tenon::${name} PROPERTIES
-    IMPORTED_LOCATION ${TENON_${name}_LIBRARY}
-    INTERFACE_INCLUDE_DIRECTORIES ${TENON_${name}_INCLUDE_DIR})
-endfunction()
-
-# Sets NAME_INCLUDE_DIR and NAME_DIRECTORY for a library that is loaded at run time. It often comes
-# as a Python wheel, which has the versioned library's name and no other.
-function(tenon_find_nvidia_library name header library)
-  string(TOLOWER ${name} package)
-  execute_process(
-    COMMAND python3 -c "import nvidia.${package} as wheel; print(*wheel.__path__, sep=';', end='')"
-    OUTPUT_VARIABLE wheel ERROR_QUIET)
-  set(hints ${${name}_ROOT} ${CUDAToolkit_BIN_DIR}/.. ${wheel})
-  find_path(${name}_INCLUDE_DIR ${header} HINTS ${hints} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY ${library} HINTS ${hints} PATH_SUFFIXES lib lib64)
-  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
-    get_filename_component(directory ${${name}_LIBRARY} DIRECTORY)
-    set(${name}_DIRECTORY ${directory} PARENT_SCOPE)
-  endif()
-endfunction()
 
 # Makes the object library `name` from kernel sources that compute in `value_type`.
 function(tenon_add_kernels name value_type)

@@ -1,7 +1,5 @@
 # The compiled part of the Python package. What this installs is the layout of a wheel.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-
 set(extension_sources
   extension/compare.c
   extension/context.c

@@ -55,7 +55,9 @@ tn_status cuda_module(const Module **module) {
     pthread_once(&once, load_module);
     if (!loaded)
         return FAIL(TN_ERROR_DEVICE,
-                    "no GPU can be used: the CUDA backend was not built or does not load (%s)",
+                    "no GPU can be used: the CUDA backend was not built or does not load (%s). To "
+                    "get it, build with a CUDA toolkit and -DTENON_CUDA=ON, or with pip's "
+                    "-C cmake.define.TENON_CUDA=ON. The device sim:h100 needs no GPU",
                     failure.chars);
     *module = loaded;
     return TN_OK;

@@ -1,4 +1,3 @@
-tenon_find_library(check check.h "check_pic;check" check)
 find_library(SUBUNIT_LIBRARY subunit) # Debian's static Check needs it
 if(SUBUNIT_LIBRARY)
   target_link_libraries(Tenon::check INTERFACE ${SUBUNIT_LIBRARY})
