@@ -160,7 +160,7 @@ END_TEST
 START_TEST(all_run_without_nvcc_and_say_what_is_missing) {
     const char *output = demo_with("CUDACXX=/absent/nvcc", "all");
     after(output, "Registers and occupancy need nvcc, which was not found.");
-    for (int i = 0; i < 9; i++)
+    for (int i = 0; i < 11; i++)
         output = after(output, "== ");
 }
 END_TEST
@@ -175,7 +175,17 @@ START_TEST(fast_float8_accumulation_loses_more_as_k_grows) {
 }
 END_TEST
 
+START_TEST(a_models_logits_depend_on_the_batch_unless_portable) {
+    const char *output = demo("model");
+    ck_assert_double_gt(number_after(output, "the GPU and the CPU", 0), 50);
+    ck_assert_double_lt(number_after(output, "the GPU and the CPU", 1), 1e-5);
+    ck_assert_double_eq(number_after(output, "the GPU in a batch", 1), 0);
+    if (!on_gpu()) ck_assert_double_gt(number_after(output, "in a batch of 8", 0), 50);
+}
+END_TEST
+
 void add_demo_tests(TCase *tests) {
+    tcase_add_test(tests, a_models_logits_depend_on_the_batch_unless_portable);
     tcase_add_test(tests, fast_float8_accumulation_loses_more_as_k_grows);
     tcase_add_test(tests, a_missing_or_wrong_name_gets_the_list);
     tcase_add_test(tests, intermediates_differ_alike_on_both_devices);

@@ -12,12 +12,14 @@ add_executable(tenon_command
   demo/batchnorm.c
   demo/chain.c
   demo/demo.c
-  demo/fp64.c demo/fp8.c
+  demo/fp64.c
+  demo/fp8.c
   demo/gpu_code.c
   demo/half.c
   demo/host_loop.c
   demo/intermediate.c
   demo/literal.c
+  demo/model.c
   demo/reduced_reduction.c
   demo/env.c
   demo/tf32.c

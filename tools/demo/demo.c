@@ -21,6 +21,7 @@ static const struct Entry {
     {"fp64", "what float64 costs on a GPU", demo_fp64},
     {"x87", "80-bit intermediates", demo_x87},
     {"autocast", "mixed precision has other rules on each device", demo_autocast},
+    {"model", "a transformer's logits change with the batch and the device", demo_model},
 };
 
 static void list_demos(FILE *stream) {

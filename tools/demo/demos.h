@@ -6,4 +6,4 @@
 typedef void Demo(DemoEnv *env);
 
 Demo demo_intermediate, demo_literal, demo_batchnorm, demo_tf32, demo_reduced_reduction, demo_fp8,
-    demo_half, demo_fp64, demo_x87, demo_autocast;
+    demo_half, demo_fp64, demo_x87, demo_autocast, demo_model;
