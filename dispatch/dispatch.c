@@ -2,6 +2,7 @@
 #include "dispatch/autocast.h"
 #include "dispatch/iterator.h"
 #include "dispatch/op.h"
+#include "dispatch/part.h"
 #include "runtime/capture.h"
 #include "runtime/device.h"
 #include "runtime/interrupt.h"
@@ -171,6 +172,19 @@ tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder or
     return TN_OK;
 }
 
+static void release_temporaries(const Call *call) {
+    for (int i = 0; i < call->temporary_count; i++)
+        tn_tensor_release(call->temporaries[i]);
+}
+
+tn_status call_part(const Call *call, Definition *part, const void *arguments) {
+    Call inner = *call;
+    inner.temporary_count = 0;
+    const tn_status status = part(&inner, arguments);
+    release_temporaries(&inner);
+    return status;
+}
+
 tn_status call_copy(const Call *call, const View *destination, const View *source) {
     const View *views[] = {destination, source};
     Loop loop;
@@ -286,7 +300,6 @@ tn_status dispatch(const Op *op, const tn_context *context, tn_tensor **const *s
     float_mode_leave(callers_mode);
     for (int i = 0; i < op->info.result_count; i++)
         if (call.results[i]) tn_tensor_release(call.results[i]);
-    for (int i = 0; i < call.temporary_count; i++)
-        tn_tensor_release(call.temporaries[i]);
+    release_temporaries(&call);
     return blame(status, op->info.name);
 }

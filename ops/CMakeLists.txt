@@ -4,8 +4,10 @@ target_sources(tenon_core PRIVATE
   attention/backward.c
   attention/backward_fused.c
   attention/backward_plan.c
+  attention/composite.c
   attention/cudnn_plan.c
   attention/fused.c
+  attention/native.c
   attention/plan.c
   attention/scores.c
   attention/unfused.c

@@ -12,7 +12,8 @@ set(backend_suites
   batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
   rowwise scatter shortcuts sort training transcendental transformer)
 
-set(sources allocation conv_plans exact gpu_draw properties recurrent registry streams ${host_suites} ${backend_suites})
+set(sources allocation conv_plans exact gpu_draw properties recurrent registry streams
+  tiled_attention ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -83,6 +84,9 @@ add_suite(portable sim)
 foreach(backend sim portable exact)
   add_suite(transcendental ${backend})
   add_suite(transformer ${backend})
+endforeach()
+foreach(backend scalar avx2 avx512)
+  add_suite(tiled_attention ${backend})
 endforeach()
 add_suite(demo cudnn)
 add_suite(recorded cpu)

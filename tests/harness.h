@@ -135,5 +135,6 @@ void add_streams_tests(TCase *tests);
 void add_op_table_tests(TCase *tests);
 void add_training_tests(TCase *tests);
 void add_tensor_tests(TCase *tests);
+void add_tiled_attention_tests(TCase *tests);
 void add_transcendental_tests(TCase *tests);
 void add_transformer_tests(TCase *tests);

@@ -56,6 +56,7 @@ static const struct {
     {"op_table", add_op_table_tests},
     {"training", add_training_tests},
     {"tensor", add_tensor_tests},
+    {"tiled_attention", add_tiled_attention_tests},
     {"transcendental", add_transcendental_tests},
     {"transformer", add_transformer_tests},
 };

@@ -12,6 +12,7 @@ set(common_sources
 set(gemm_sources conv.c gemm/operands.c gemm/packed.c)
 set(float32_sources
   ${gemm_sources} gemm/gemm.c gemm/thin.c
+  attention/blocks.c attention/decoding.c attention/panels.c attention/tasks.c
   batch_norm/batch_norm.c batch_norm/channels.c nll.c step.c
   conv_subpixel.c pool/backward.c pool/planes.c
   gpu_draw.c interpolate/interpolate.c

@@ -14,6 +14,9 @@ DECLARE_BUILDS(cpu_gemm_thin);
 DECLARE_BUILDS(cpu_gemm_packed);
 DECLARE_BUILDS(cpu_rowwise);
 DECLARE_BUILDS(cpu_affine_gradients);
+DECLARE_BUILDS(cpu_attention);
+DECLARE_BUILDS(cpu_attention_decoding);
+KernelPredicate BUILD(has_few_queries, float32);
 DECLARE_BUILDS(cpu_interpolate);
 DECLARE_BUILDS(cpu_nll);
 DECLARE_BUILDS(cpu_step);
@@ -69,6 +72,10 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
         {{"affine_gradients", "the gradients of a row norm's weight and bias"},
          .run = {IN_FLOATS(cpu_affine_gradients)}}),
+    [FAMILY_ATTENTION] = KERNEL_LIST(
+        {{"attention_decoding", "attention in which at most 8 queries share a head of keys"},
+         .run = {IN_FLOATS(cpu_attention_decoding)}, .supports = BUILD(has_few_queries, float32)},
+        {{"attention_tiled", "any attention"}, .run = {IN_FLOATS(cpu_attention)}}),
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cpu_interpolate)}}),

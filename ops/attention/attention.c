@@ -1,15 +1,16 @@
-/* scaled_dot_product_attention: as the imitated PyTorch runs it, or else built from other ops. */
+/* scaled_dot_product_attention: by the device's own kernels, as the imitated PyTorch runs it, or
+ * else built from other ops. */
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
+#include "ops/attention/composite.h"
 #include "ops/attention/fused.h"
+#include "ops/attention/native.h"
 #include "ops/attention/plan.h"
 #include "ops/attention/unfused.h"
-#include "ops/attention/weighing.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
 
 #include <tenon/nn.h>
-#include <tenon/ops.h>
 
 static const Param attention_params[] = {
     PARAM(AttentionArgs, query, TENSOR, REQUIRED), PARAM(AttentionArgs, key, TENSOR, REQUIRED),
@@ -25,31 +26,37 @@ static tn_status ask_for_copy(Call *call, View *result, int index, const View *s
         (ResultSpec){&source->shape, dtype, row_major(source->shape.rank), TAKES_ANY});
 }
 
-static tn_status attend_in_parts(Call *call, View *mixed, tn_tensor **logsumexp,
-                                 const AttentionArgs *args) {
-    Scored scored;
-    TRY(score_keys(call, &scored, args));
-    if (logsumexp)
-        TRY(tn_logsumexp(call->context, logsumexp, AS_TENSOR(scored.scores), TN_INTS(-1), false));
-    return weigh_values(call, mixed, &scored.scores, &scored.value, args->attn_mask);
+/* Kernels take no empty tensor, and give a log-sum-exp for each row of the result. */
+static bool suits_kernels(const AttentionArgs *args, const AttentionShapes *shapes,
+                          bool gives_logsumexp) {
+    const Shape *scores = &shapes->scores, *result = &shapes->result;
+    return view_numel(&args->key->view) > 0 && shape_numel(result) > 0 &&
+           (!gives_logsumexp ||
+            (scores->rank == result->rank &&
+             shape_span(scores, 0, scores->rank - 1) == shape_span(result, 0, result->rank - 1)));
 }
 
 static tn_status define_attention(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_dtype dtype = args->query->view.dtype;
-    tn_tensor **logsumexp = call->op->info.result_count > 1 ? call_slot(call) : NULL;
+    const bool gives_logsumexp = call->op->info.result_count > 1;
+    AttentionShapes shapes;
     AttentionBackend backend;
     TRY(check_attention(args));
+    TRY(find_attention_shapes(&shapes, args));
+    if (has_native_attention(call) && suits_kernels(args, &shapes, gives_logsumexp))
+        return attend_natively(call, args, &shapes, gives_logsumexp);
     TRY(choose_backend(&backend, call, args));
-    if (fuses_attention(call, backend)) return attend_fused(call, args, backend, logsumexp);
+    if (fuses_attention(call, backend)) return attend_fused(call, args, backend, gives_logsumexp);
 
-    View mixed, results[2];
-    TRY(backend == BACKEND_MATH && !logsumexp ? attend_unfused(call, &mixed, args)
-                                              : attend_in_parts(call, &mixed, logsumexp, args));
+    View mixed, logsumexp, results[2];
+    TRY(backend == BACKEND_MATH && !gives_logsumexp
+            ? attend_unfused(call, &mixed, args)
+            : attend_in_parts(call, &mixed, gives_logsumexp ? &logsumexp : NULL, args, &shapes));
     TRY(ask_for_copy(call, &results[0], 0, &mixed, dtype));
-    if (logsumexp) {
-        TRY(ask_for_copy(call, &results[1], 1, &(*logsumexp)->view, value_type(dtype)));
-        TRY(launch_convert(call, &results[1], &(*logsumexp)->view));
+    if (gives_logsumexp) {
+        TRY(ask_for_copy(call, &results[1], 1, &logsumexp, value_type(dtype)));
+        TRY(launch_convert(call, &results[1], &logsumexp));
     }
     return launch_convert(call, &results[0], &mixed);
 }

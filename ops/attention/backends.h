@@ -7,7 +7,7 @@ struct AttentionArgs;
 struct Call;
 
 typedef enum AttentionBackend {
-    BACKEND_NONE, /* Tenon's own composite, which imitates none of them */
+    BACKEND_NONE, /* Tenon's own kernels or composite, which imitate none of them */
     BACKEND_CUDNN,
     BACKEND_FLASH,
     BACKEND_EFFICIENT,

@@ -4,7 +4,6 @@
 #include "ops/attention/backward_fused.h"
 #include "ops/attention/fused.h"
 #include "ops/attention/plan.h"
-#include "ops/attention/weighing.h"
 #include "ops/pointwise/launch.h"
 #include "ops/rowwise/softmax.h"
 #include "ops/samples.h"
@@ -117,32 +116,24 @@ static tn_status find_gradients(Call *call, View *found, const Scored *scored,
 
 static tn_status differentiate_in_parts(Call *call, View *found, const AttentionArgs *args) {
     Scored scored;
-    Shape shape;
     TRY(score_keys(call, &scored, args));
-    TRY(weighed_shape(&shape, &scored.scores, &scored.value));
-    TRY(check_gradient(args, &shape));
     return find_gradients(call, found, &scored, args);
-}
-
-static tn_status differentiate_as(AttentionBackend backend, Call *call, View *found,
-                                  const AttentionArgs *args) {
-    Shape shape = args->query->view.shape;
-    shape.sizes[3] = size_from_end(&args->value->view, 1);
-    TRY(check_gradient(args, &shape));
-    return differentiate_fused(call, found, args, backend);
 }
 
 static tn_status define_backward(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_tensor *const models[GRADIENTS] = {args->query, args->key, args->value,
                                                 args->attn_mask};
+    AttentionShapes shapes;
     AttentionBackend backend;
     View found[GRADIENTS], results[GRADIENTS];
     TRY(check_output_choice(args));
     TRY(check_attention(args));
+    TRY(find_attention_shapes(&shapes, args));
+    TRY(check_gradient(args, &shapes.result));
     TRY(choose_backend(&backend, call, args));
     const bool is_fused = fuses_attention(call, backend) && backend != BACKEND_CPU_FLASH;
-    TRY(is_fused ? differentiate_as(backend, call, found, args)
+    TRY(is_fused ? differentiate_fused(call, found, args, backend)
                  : differentiate_in_parts(call, found, args));
     if (args->output_mask.values[OF_MASK])
         TRY(sum_broadcast(call, &found[OF_MASK], &args->attn_mask->view.shape));
@@ -199,7 +190,7 @@ tn_status tn_scaled_dot_product_attention_backward(
     const tn_ints mask =
         TN_INTS(grad_query != NULL, grad_key != NULL, grad_value != NULL, grad_attn_mask != NULL);
     const AttentionArgs args = {query,     key,   value,      attn_mask, 0,
-                                is_causal, scale, enable_gqa, grad_out,  mask};
+                                is_causal, scale, enable_gqa, grad_out,  .output_mask = mask};
     return dispatch(&op_attention_backward, context,
                     (tn_tensor * *[]){grad_query, grad_key, grad_value, grad_attn_mask}, &args);
 }

@@ -1,4 +1,4 @@
-/* The plan of fused attention, and the choices of Tenon's own, which is built from other ops.
+/* The plan of fused attention, and the choices among Tenon's own ways to run attention.
  *
  * A fused kernel visits the keys a block at a time. For each query it keeps the largest score so
  * far, the sum of the weights and the weighted sum of the values, and it rescales both sums when
@@ -9,7 +9,9 @@
 #include "runtime/machines.h"
 #include "runtime/plan.h"
 
+struct Call;
 struct EmulationTarget;
+struct Shape;
 
 /* The kernels differ in where they scale the scores, and in how they add up the weights. */
 typedef enum AttentionVariant {
@@ -46,6 +48,12 @@ typedef struct AttentionPlan {
 extern const struct Planner attention_planner;
 
 TensorCore attention_tensor_core(const struct EmulationTarget *target, tn_dtype dtype);
+
+/* Whether the call goes to the device's own kernels, which follow no plan. */
+bool has_native_attention(const struct Call *call);
+
+/* How many queries the composite takes at a time, which is at least 1. */
+int64_t queries_at_once(const struct Call *call, const struct Shape *scores);
 
 /* The dtype of the composite's scores and weights, for inputs of `dtype`. */
 tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);

@@ -13,10 +13,10 @@ typedef struct Heads {
 } Heads;
 
 typedef struct Attention {
-    AttentionBackend backend;
+    AttentionBackend backend;                            /* the one that is imitated, or none */
     int64_t batch, queries, keys, head_size, value_size; /* none is 0 */
     Heads query, key, value, output;                     /* of one dtype */
-    Heads bias;                                          /* floating; no data where it is absent */
+    Heads bias;      /* no data where it is absent; bool only if nothing is imitated */
     char *logsumexp; /* dense [batch, heads, queries] in the dtype's value type, or NULL */
     double scale;
     bool is_causal; /* query i sees keys 0 to i */

@@ -32,15 +32,48 @@ double attention_scale(const AttentionArgs *args) {
                               : args->scale;
 }
 
-tn_status repeat_heads(Call *call, View *view, const View *query) {
-    const int dim = view->shape.rank - 3;
-    const int64_t heads = view->shape.sizes[dim], wanted = size_from_end(query, 3);
+/* The shape that repeat_heads gives. */
+static tn_status repeated_shape(Shape *shape, const View *view, const View *query) {
+    const int64_t heads = size_from_end(view, 3), wanted = size_from_end(query, 3);
     if (heads == 0 || wanted % heads != 0 || view->shape.rank == MAX_DIMS)
         return FAIL(TN_ERROR_SHAPE, "the heads of %s cannot be shared among those of %s",
                     view_text(view).chars, view_text(query).chars);
-    Shape shape = view->shape;
-    shape.sizes[dim] = wanted;
-    TRY(shape_check(&shape));
+    *shape = view->shape;
+    shape->sizes[shape->rank - 3] = wanted;
+    return shape_check(shape);
+}
+
+/* Broadcasts the leading dims of `shape` with those of `other`, and sets the last to `columns`. */
+static bool multiply_shapes(Shape *shape, Shape other, int64_t columns) {
+    other.sizes[other.rank - 2] = 1;
+    other.sizes[other.rank - 1] = shape->sizes[shape->rank - 1] = columns;
+    return shape_broadcast(shape, &other);
+}
+
+tn_status find_attention_shapes(AttentionShapes *shapes, const AttentionArgs *args) {
+    const View *q = &args->query->view, *k = &args->key->view, *v = &args->value->view;
+    Shape keys = k->shape, values = v->shape;
+    if (args->enable_gqa) {
+        TRY(repeated_shape(&keys, k, q));
+        TRY(repeated_shape(&values, v, q));
+    }
+    shapes->scores = q->shape;
+    const bool scores_fit = multiply_shapes(&shapes->scores, keys, size_from_end(k, 2));
+    shapes->result = shapes->scores;
+    if (!scores_fit || !multiply_shapes(&shapes->result, values, size_from_end(v, 1)))
+        return FAIL(TN_ERROR_SHAPE, "the leading dims of %s, %s and %s do not broadcast",
+                    view_text(q).chars, view_text(k).chars, view_text(v).chars);
+    TRY(shape_check(&shapes->scores));
+    TRY(shape_check(&shapes->result));
+    return args->attn_mask ? broadcast_mask(&(View){0}, &args->attn_mask->view, &shapes->scores)
+                           : TN_OK;
+}
+
+tn_status repeat_heads(Call *call, View *view, const View *query) {
+    const int dim = view->shape.rank - 3;
+    const int64_t heads = view->shape.sizes[dim], wanted = size_from_end(query, 3);
+    Shape shape;
+    TRY(repeated_shape(&shape, view, query));
     view_insert_dim(view, dim + 1);
     view->shape.sizes[dim + 1] = wanted / heads;
     view->strides[dim + 1] = 0;
@@ -69,27 +102,31 @@ static tn_status apply_mask(Call *call, tn_tensor **scores, const AttentionArgs 
     const View *view = &(*scores)->view;
     tn_tensor *mask = (tn_tensor *)args->attn_mask, **excluded = call_slot(call);
     if (args->is_causal)
-        TRY(lower_triangle(call, &mask, size_from_end(view, 2), size_from_end(view, 1), 0));
+        TRY(lower_triangle(call, &mask, size_from_end(view, 2), size_from_end(view, 1),
+                           args->first_query));
     if (!mask) return TN_OK;
-    View broadcast;
-    TRY(broadcast_mask(&broadcast, &mask->view, &view->shape));
     if (mask->view.dtype != TN_BOOL) return tn_add(call->context, scores, *scores, mask, 1);
     TRY(tn_number_float(excluded, -(double)INFINITY));
     return tn_where(call->context, scores, mask, *scores, *excluded);
 }
 
 /* 16-bit inputs are widened, since scores rounded to 16 bits would lose most of their digits. */
+tn_status prepare_keys_and_values(Call *call, View *key, View *value, const AttentionArgs *args) {
+    const View *query = &args->query->view;
+    const tn_dtype wide = attention_dtype(call, query->dtype);
+    *key = args->key->view;
+    *value = args->value->view;
+    TRY(ensure_dtype(call, key, wide));
+    TRY(ensure_dtype(call, value, wide));
+    if (!args->enable_gqa) return TN_OK;
+    TRY(repeat_heads(call, key, query));
+    return repeat_heads(call, value, query);
+}
+
 tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
-    TRY(check_attention(args));
-    View q = args->query->view, k = args->key->view, v = args->value->view;
-    const tn_dtype wide = attention_dtype(call, q.dtype);
-    TRY(ensure_dtype(call, &q, wide));
-    TRY(ensure_dtype(call, &k, wide));
-    TRY(ensure_dtype(call, &v, wide));
-    if (args->enable_gqa) {
-        TRY(repeat_heads(call, &k, &q));
-        TRY(repeat_heads(call, &v, &q));
-    }
+    View q = args->query->view, k, v;
+    TRY(prepare_keys_and_values(call, &k, &v, args));
+    TRY(ensure_dtype(call, &q, k.dtype));
     View transposed = k;
     view_transpose(&transposed, k.shape.rank - 1, k.shape.rank - 2);
 

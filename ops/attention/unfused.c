@@ -32,8 +32,6 @@ static tn_status add_mask(Call *call, tn_tensor **scores, const AttentionArgs *a
         TRY(lower_triangle(call, &triangle, size_from_end(view, 2), size_from_end(view, 1), 0));
     const tn_tensor *mask = triangle ? triangle : args->attn_mask;
     if (!mask) return TN_OK;
-    View broadcast;
-    TRY(broadcast_mask(&broadcast, &mask->view, &view->shape));
     TRY(additive_mask(call, &mask, view->dtype, -(double)INFINITY));
     return tn_add(call->context, scores, *scores, mask, 1);
 }

@@ -97,24 +97,8 @@ static tn_status weigh_runs(const Call *call, const Rows *rows, int dim,
     return TN_OK;
 }
 
-tn_status weighed_shape(Shape *shape, const View *scores, const View *values) {
-    Shape value_batch = values->shape;
-    *shape = scores->shape;
-    shape->rank -= 2;
-    value_batch.rank -= 2;
-    if (!shape_broadcast(shape, &value_batch))
-        return FAIL(TN_ERROR_SHAPE, "the scores' %s cannot weigh 'value', which is %s",
-                    ints_text(shape_ints(&scores->shape)).chars, view_text(values).chars);
-    shape->sizes[shape->rank++] = size_from_end(scores, 2);
-    shape->sizes[shape->rank++] = size_from_end(values, 1);
-    return TN_OK;
-}
-
-tn_status weigh_values(Call *call, View *result, const View *scores, const View *values,
+tn_status weigh_values(Call *call, const View *result, const View *scores, const View *values,
                        const tn_tensor *mask) {
-    Shape shape;
-    TRY(weighed_shape(&shape, scores, values));
-    TRY(call_temporary(call, result, &shape, row_major(shape.rank), scores->dtype));
     const Rows rows = {*scores, *values, *result};
     if (!mask || !skips_leading_masked_keys(call) || view_numel(scores) == 0)
         return weigh_from_key(call, rows, 0);
