@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import attention
 import networks
 import sweep
 import training
@@ -44,6 +45,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
     return {
         "memory": workloads.cpu_memory(),
         "products": workloads.cpu_products(),
+        "attention": attention.cpu_workloads(),
         "models": [networks.resnet18(on_gpu), networks.gpt2()],
         "tenfold": workloads.cpu_memory(scale=10),
         **shared,
@@ -155,7 +157,7 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "training, sweep, tenfold, huge, portable, portable-product"
+    others = "attention, training, sweep, tenfold, huge, portable, portable-product"
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -1,10 +1,10 @@
 """Workloads of random shapes, which show whether a kernel's rules hold beyond the usual ones."""
 
-import math
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import attention
 from workloads import (
     CHANNELS_LAST,
     Data,
@@ -16,14 +16,11 @@ from workloads import (
     convolution,
     in_float,
     layer_norm,
+    random_size,
     skinny,
     streaming,
     transpose,
 )
-
-
-def random_size(draw: random.Random, low: int, high: int) -> int:
-    return round(math.exp(draw.uniform(math.log(low), math.log(high))))
 
 
 def random_shape(draw: random.Random, kind: str) -> Shape:
@@ -104,3 +101,4 @@ def all_workloads(seed: int) -> Iterator[Workload]:
     yield from memory_bound(draw, 100)
     yield from map(in_float, convolutions(draw, 30))
     yield from skinny_matmuls(draw, 20)
+    yield from attention.sweep(draw, 40)

@@ -74,3 +74,10 @@ def _fused_rms_norm_backward(
 
 def _scaled_mm(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, out_dtype: str) -> Work:
     return partial(torch._scaled_mm, a, b, scale_a, scale_b, out_dtype=getattr(torch, out_dtype))
+
+
+def scaled_dot_product_attention(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, gqa: bool
+) -> Work:
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return partial(attend, query, key, value, mask, is_causal=is_causal, enable_gqa=gqa)

@@ -1,6 +1,7 @@
 """What is timed, described apart from any library."""
 
 import math
+import random
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,8 @@ FLOAT_SUMS = {"accumulator": "float32"}
 Shape = tuple[int, ...]
 CHANNELS_LAST: Shape = (0, 2, 3, 1)
 TRANSPOSED: Shape = (1, 0)
+HEADS_INSIDE: Shape = (0, 2, 1, 3)  # as a projection leaves the heads of attention
+LAYOUT_NAMES = {None: "", CHANNELS_LAST: " nhwc", TRANSPOSED: " transposed", HEADS_INSIDE: " blhd"}
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,7 @@ class Data:
         return math.prod(self.shape) * DTYPE_BYTES[self.dtype]
 
     def __str__(self) -> str:
-        layout = {None: "", CHANNELS_LAST: " nhwc", TRANSPOSED: " transposed"}[self.order]
-        return f"{'x'.join(map(str, self.shape))}{layout} {self.dtype}"
+        return f"{'x'.join(map(str, self.shape))}{LAYOUT_NAMES[self.order]} {self.dtype}"
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,10 @@ class Workload:
 
 # Tenon runs these from C, as the examples of the same names.
 PROGRAMS = ("overhead", "resnet18", "gpt2")
+
+
+def random_size(draw: random.Random, low: int, high: int) -> int:
+    return round(math.exp(draw.uniform(math.log(low), math.log(high))))
 
 
 def streaming(op: str, x: Data, passes: int, title: str = "", **rest: object) -> Workload:
