@@ -29,7 +29,10 @@ tn_tensor **tn_scope_slot(tn_scope *scope) {
     if (!scope) return NULL;
     if (scope->newest->used == PAGE_SLOTS) {
         Page *page = calloc(1, sizeof *page);
-        if (!page) return NULL;
+        if (!page) {
+            set_error("out of memory");
+            return NULL;
+        }
         page->older = scope->newest;
         scope->newest = page;
     }

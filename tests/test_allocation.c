@@ -165,12 +165,16 @@ static tn_status use_handles(void *tensor) {
     tn_plan *plan = NULL;
     tn_call *call = NULL;
     tn_timer *timer = NULL;
+    tn_scope *scope = NULL;
     tn_tensor *reshaped = NULL, *on_host = NULL, *imported = NULL;
     DLManagedTensorVersioned *exported = NULL;
     tn_status status = tn_context_clone(&own, context);
     if (status == TN_OK) status = tn_plan_create(&plan);
     if (status == TN_OK) status = tn_context_set_plan(own, plan);
     if (status == TN_OK) status = tn_timer_create(&timer, device);
+    if (status == TN_OK) status = tn_scope_create(&scope);
+    for (int i = 0; status == TN_OK && i < 100; i++)
+        if (!tn_scope_slot(scope)) status = TN_ERROR_MEMORY;
     if (status == TN_OK) status = tn_call_create(&call, "cat");
     if (status == TN_OK) status = tn_call_set_tensor(call, "tensors.0", tensor);
     if (status == TN_OK) status = tn_call_set_tensor(call, "tensors.1", tensor);
@@ -183,6 +187,7 @@ static tn_status use_handles(void *tensor) {
     tn_tensor_release(on_host);
     tn_tensor_release(reshaped);
     tn_call_release(call);
+    tn_scope_release(scope);
     tn_timer_release(timer);
     tn_plan_release(plan);
     tn_context_release(own);
