@@ -2,7 +2,6 @@
  */
 #include "model.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,30 +15,19 @@ typedef struct Gpt {
     int64_t width, heads;
     tn_tensor *cache; /* [layer, key or value, head, position, HEAD_WIDTH] */
     int64_t cached;   /* the number of positions in the cache */
+    tn_tensor *token; /* the latest, which is not in the cache yet */
 } Gpt;
-
-static tn_tensor *select_from(const tn_tensor *x, int64_t index) {
-    tn_tensor **part = temporary();
-    check(tn_select(part, x, 0, index));
-    return *part;
-}
-
-static tn_tensor *slice_of(const tn_tensor *x, int64_t dim, int64_t start, int64_t end) {
-    tn_tensor **part = temporary();
-    check(tn_slice(part, x, dim, start, end, 1));
-    return *part;
-}
 
 static tn_tensor *normalise(const Gpt *g, const tn_tensor *x, const char *block, const char *name) {
     const Model *m = &g->model;
-    tn_tensor **y = temporary();
+    tn_tensor **y = temporary(m);
     check(tn_layer_norm(m->context, y, x, TN_INTS(g->width), weight(m, "%s%s.weight", block, name),
                         weight(m, "%s%s.bias", block, name), 1e-5));
     return *y;
 }
 
 static tn_tensor *project(const Model *m, const tn_tensor *x, const char *block, const char *name) {
-    tn_tensor **y = temporary();
+    tn_tensor **y = temporary(m);
     check(tn_addmm(m->context, y, weight(m, "%s%s.bias", block, name), x,
                    weight(m, "%s%s.weight", block, name), 1, 1));
     return *y;
@@ -48,26 +36,24 @@ static tn_tensor *project(const Model *m, const tn_tensor *x, const char *block,
 /* Appends the new positions' keys or values to the layer's KV cache, and returns the cache so
  * far. */
 static tn_tensor *remember(const Gpt *g, int layer, const tn_tensor *parts, int part) {
+    const Model *m = &g->model;
     const int64_t end = g->cached + tn_tensor_shape(parts).values[2];
-    const tn_tensor *cache = select_from(select_from(g->cache, layer), part - KEY);
-    check(tn_copy(g->model.context, slice_of(cache, 1, g->cached, end), select_from(parts, part)));
-    return slice_of(cache, 1, 0, end);
+    const tn_tensor *cache = select_from(m, select_from(m, g->cache, layer), part - KEY);
+    check(tn_copy(m->context, slice_of(m, cache, 1, g->cached, end), select_from(m, parts, part)));
+    return slice_of(m, cache, 1, 0, end);
 }
 
 static tn_tensor *attend(const Gpt *g, int layer, const tn_tensor *projected) {
-    const tn_context *context = g->model.context;
-    tn_tensor **split = temporary(), **parts = temporary(), **by_head = temporary(),
-              **by_position = temporary(), **joined = temporary();
-    check(tn_view(split, projected, TN_INTS(-1, PARTS, g->heads, HEAD_WIDTH)));
-    check(tn_permute(parts, *split, TN_INTS(1, 2, 0, 3)));
+    const Model *m = &g->model;
+    tn_tensor **parts = temporary(m), **by_head = temporary(m);
+    check(tn_permute(parts, reshaped(m, projected, TN_INTS(-1, PARTS, g->heads, HEAD_WIDTH)),
+                     TN_INTS(1, 2, 0, 3)));
     /* The prompt is processed at once, and needs the causal mask. Each later step has one query,
      * which attends to every cached position. */
     check(tn_scaled_dot_product_attention(
-        context, by_head, select_from(*parts, QUERY), remember(g, layer, *parts, KEY),
+        m->context, by_head, select_from(m, *parts, QUERY), remember(g, layer, *parts, KEY),
         remember(g, layer, *parts, VALUE), NULL, g->cached == 0, TN_DEFAULT, false));
-    check(tn_transpose(by_position, *by_head, 0, 1));
-    check(tn_reshape(context, joined, *by_position, TN_INTS(-1, g->width)));
-    return *joined;
+    return reshaped(m, transposed(m, *by_head, 0, 1), TN_INTS(-1, g->width));
 }
 
 static void apply_block(const Gpt *g, tn_tensor *x, int layer) {
@@ -80,42 +66,37 @@ static void apply_block(const Gpt *g, tn_tensor *x, int layer) {
     tn_tensor *hidden = project(m, normalise(g, x, block, "ln_2"), block, "mlp.c_fc");
     check(tn_gelu(m->context, &hidden, hidden, TN_GELU_TANH));
     check(tn_add(m->context, &x, x, project(m, hidden, block, "mlp.c_proj"), 1));
-    release_temporaries();
+    tn_scope_clear(m->temporaries);
 }
 
 /* Runs the tokens that are not yet in the KV cache, and returns the logits for the next token. */
-static tn_tensor *predict(Gpt *g, const int64_t *tokens, int64_t count) {
+static tn_tensor *predict(Gpt *g, const tn_tensor *tokens) {
     const Model *m = &g->model;
     const tn_tensor *vocabulary = weight(m, "%swte.weight", g->prefix);
-    tn_tensor **ids = temporary(), *x = NULL;
-    check(tn_from_host(m->context, ids, tokens, TN_INTS(count), TN_INT64, m->device));
-    check(tn_embedding(m->context, &x, *ids, vocabulary));
+    const int64_t count = tn_tensor_numel(tokens);
+    tn_tensor *x = NULL;
+    check(tn_embedding(m->context, &x, tokens, vocabulary));
     check(tn_add(m->context, &x, x,
-                 slice_of(weight(m, "%swpe.weight", g->prefix), 0, g->cached, g->cached + count),
+                 slice_of(m, weight(m, "%swpe.weight", g->prefix), 0, g->cached, g->cached + count),
                  1));
     for (int layer = 0; layer < g->layers; layer++)
         apply_block(g, x, layer);
     g->cached += count;
-    tn_tensor **logits = temporary();
-    check(tn_linear(m->context, logits, normalise(g, select_from(x, -1), g->prefix, "ln_f"),
+    tn_tensor **logits = temporary(m);
+    check(tn_linear(m->context, logits, normalise(g, select_from(m, x, -1), g->prefix, "ln_f"),
                     vocabulary, NULL));
     tn_tensor_release(x);
     return *logits;
 }
 
-static int64_t likeliest(const Model *m, const tn_tensor *logits) {
-    int64_t token;
-    tn_tensor **best = temporary();
-    check(tn_argmax(m->context, best, logits, TN_NO_INTS, false));
-    check(tn_to_host(m->context, &token, sizeof token, *best, TN_INT64));
-    release_temporaries();
-    return token;
+static void choose_token(Gpt *g, const tn_tensor *logits) {
+    check(tn_argmax(g->model.context, &g->token, logits, TN_NO_INTS, true));
 }
 
 /* Runs one decoding step, and then removes its position from the cache. */
 static void run_pass(void *state) {
     Gpt *g = state;
-    likeliest(&g->model, predict(g, (int64_t[]){0}, 1));
+    choose_token(g, predict(g, g->token));
     g->cached--;
 }
 
@@ -141,25 +122,19 @@ static void set_up(Gpt *g, int64_t positions) {
 }
 
 int main(int count, char **arguments) {
-    Gpt g = {.model = model_open(count, arguments, "gpt2 WEIGHTS.safetensors TOKEN_ID...")};
-    const int prompt = g.model.word_count;
-    set_up(&g, prompt + NEW_TOKENS);
-    int64_t *tokens = calloc((size_t)prompt + NEW_TOKENS, sizeof *tokens);
-    if (!tokens) die("out of memory");
-    for (int i = 0; i < prompt; i++) {
-        char *end;
-        tokens[i] = strtoll(g.model.words[i], &end, 10);
-        if (*end) die("'%s' is not a token id", g.model.words[i]);
-    }
-    for (int known = prompt; known < prompt + NEW_TOKENS; known++) {
-        const tn_tensor *logits = predict(&g, tokens + g.cached, known - g.cached);
-        if (known == prompt) save_logits(&g.model, logits);
-        tokens[known] = likeliest(&g.model, logits);
-        printf("%" PRId64 "%c", tokens[known], known + 1 < prompt + NEW_TOKENS ? ' ' : '\n');
-        fflush(stdout);
+    Gpt g = {.model =
+                 model_open(count, arguments, NULL, 0, "gpt2 WEIGHTS.safetensors TOKEN_ID...")};
+    set_up(&g, g.model.word_count + NEW_TOKENS);
+    tn_tensor *prompt = read_tokens(&g.model);
+    for (int i = 0; i < NEW_TOKENS; i++) {
+        const tn_tensor *logits = predict(&g, i == 0 ? prompt : g.token);
+        if (i == 0) save_logits(&g.model, logits);
+        choose_token(&g, logits);
+        print_token(&g.model, g.token, i + 1 == NEW_TOKENS);
     }
     if (g.model.timed_passes) time_passes(&g.model, run_pass, &g, 1, "a token");
-    free(tokens);
+    tn_tensor_release(prompt);
+    tn_tensor_release(g.token);
     tn_tensor_release(g.cache);
     model_close(&g.model);
     return EXIT_SUCCESS;

@@ -1,5 +1,6 @@
 #include "model.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,16 +9,46 @@
 enum { MOST_PASSES = 1000 };
 
 void die(const char *format, ...) {
+    char message[1024];
     va_list arguments;
     va_start(arguments, format);
-    vfprintf(stderr, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    fputc('\n', stderr);
+    /* A message may quote a downloaded file, and this escapes its control characters. */
+    tn_fail(TN_ERROR_ARGUMENT, message);
+    fprintf(stderr, "%s\n", tn_last_error());
     exit(EXIT_FAILURE);
 }
 
 void check(tn_status status) {
     if (status != TN_OK) die("%s", tn_last_error());
+}
+
+int64_t whole_option(Option option, int64_t least, int64_t usual) {
+    if (!option.value) return usual;
+    char *end;
+    const int64_t number = strtoll(option.value, &end, 10);
+    if (*end || end == option.value || number < least || number > INT32_MAX)
+        die("%s needs a whole number from %" PRId64 " to %d, not '%s'", option.name, least,
+            INT32_MAX, option.value);
+    return number;
+}
+
+double real_option(Option option, double usual) {
+    if (!option.value) return usual;
+    char *end;
+    const double number = strtod(option.value, &end);
+    if (*end || end == option.value) die("%s needs a number, not '%s'", option.name, option.value);
+    return number;
+}
+
+static bool take_own_option(Option *options, int count, const char *name, const char *value) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(options[i].name, name) == 0) {
+            options[i].value = value;
+            return true;
+        }
+    return false;
 }
 
 static bool take_option(Model *model, const char *name, char *value) {
@@ -40,9 +71,11 @@ static bool take_option(Model *model, const char *name, char *value) {
     return true;
 }
 
-Model model_open(int count, char **arguments, const char *usage) {
+Model model_open(int count, char **arguments, Option *options, int option_count,
+                 const char *usage) {
     Model model = {.device = tn_cpu()};
     check(tn_context_create(&model.context));
+    check(tn_scope_create(&model.temporaries));
     int words = 0;
     bool understood = true;
     for (int i = 1; understood && i < count; i++) {
@@ -50,22 +83,31 @@ Model model_open(int count, char **arguments, const char *usage) {
             arguments[words++] = arguments[i];
             continue;
         }
-        understood = i + 1 < count && take_option(&model, arguments[i], arguments[i + 1]);
+        understood = i + 1 < count &&
+                     (take_option(&model, arguments[i], arguments[i + 1]) ||
+                      take_own_option(options, option_count, arguments[i], arguments[i + 1]));
         i++;
     }
     if (!understood || words < 2)
         die("Usage: %s [--device D] [--set KEY=VALUE]... [--logits FILE.npy] [--time PASSES]",
             usage);
-    check(tn_bundle_load(&model.weights, arguments[0]));
+    model.path = arguments[0];
+    check(tn_bundle_load(&model.weights, model.path));
     model.words = arguments + 1;
     model.word_count = words - 1;
     return model;
 }
 
 void model_close(Model *model) {
-    release_temporaries();
+    tn_scope_release(model->temporaries);
     tn_bundle_release(model->weights);
     tn_context_release(model->context);
+}
+
+bool is_native(const Model *model) {
+    char profile[16];
+    check(tn_context_get(model->context, profile, sizeof profile, "profile"));
+    return strcmp(profile, "native") == 0;
 }
 
 /* A weight is copied to the device at its first use, so unused weights stay in the file. */
@@ -87,10 +129,59 @@ tn_tensor *weight(const Model *model, const char *format, ...) {
     return tn_bundle_tensor(model->weights, name);
 }
 
+tn_tensor **temporary(const Model *model) {
+    return tn_scope_slot(model->temporaries);
+}
+
+tn_tensor *select_from(const Model *model, const tn_tensor *x, int64_t index) {
+    tn_tensor **view = temporary(model);
+    check(tn_select(view, x, 0, index));
+    return *view;
+}
+
+tn_tensor *slice_of(const Model *model, const tn_tensor *x, int64_t dim, int64_t start,
+                    int64_t end) {
+    tn_tensor **view = temporary(model);
+    check(tn_slice(view, x, dim, start, end, 1));
+    return *view;
+}
+
+tn_tensor *transposed(const Model *model, const tn_tensor *x, int64_t dim0, int64_t dim1) {
+    tn_tensor **view = temporary(model);
+    check(tn_transpose(view, x, dim0, dim1));
+    return *view;
+}
+
+tn_tensor *reshaped(const Model *model, const tn_tensor *x, tn_ints shape) {
+    tn_tensor **result = temporary(model);
+    check(tn_reshape(model->context, result, x, shape));
+    return *result;
+}
+
+tn_tensor *read_tokens(const Model *model) {
+    tn_tensor **on_host = temporary(model), *tokens;
+    check(tn_empty(NULL, on_host, TN_INTS(model->word_count), TN_INT64, tn_cpu()));
+    int64_t *ids = tn_tensor_data(*on_host);
+    for (int i = 0; i < model->word_count; i++) {
+        char *end;
+        ids[i] = strtoll(model->words[i], &end, 10);
+        if (*end || end == model->words[i]) die("'%s' is not a token id", model->words[i]);
+    }
+    check(tn_to_device(model->context, &tokens, *on_host, model->device));
+    return tokens;
+}
+
+void print_token(const Model *model, const tn_tensor *token, bool is_last) {
+    int64_t id;
+    check(tn_to_host(model->context, &id, sizeof id, token, TN_INT64));
+    printf("%" PRId64 "%c", id, is_last ? '\n' : ' ');
+    fflush(stdout);
+}
+
 void save_logits(const Model *model, const tn_tensor *logits) {
     if (!model->logits_path) return;
     tn_bundle *bundle;
-    tn_tensor **floats = temporary();
+    tn_tensor **floats = temporary(model);
     check(tn_to(model->context, floats, logits, TN_FLOAT32));
     check(tn_bundle_create(&bundle));
     check(tn_bundle_set_tensor(bundle, "logits", *floats));
@@ -117,20 +208,4 @@ void time_passes(const Model *model, void (*pass)(void *state), void *state, int
     tn_timer_release(clock);
     qsort(seconds + 1, (size_t)model->timed_passes, sizeof *seconds, ascending);
     printf("%.4g seconds %s\n", seconds[1 + model->timed_passes / 2] / units, unit);
-}
-
-enum { MOST_TEMPORARIES = 64 };
-
-static tn_tensor *temporaries[MOST_TEMPORARIES];
-static int temporary_count;
-
-tn_tensor **temporary(void) {
-    if (temporary_count == MOST_TEMPORARIES) die("too many temporaries");
-    temporaries[temporary_count] = NULL;
-    return &temporaries[temporary_count++];
-}
-
-void release_temporaries(void) {
-    while (temporary_count > 0)
-        tn_tensor_release(temporaries[--temporary_count]);
 }

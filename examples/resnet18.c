@@ -12,7 +12,7 @@ static tn_tensor *conv_norm(const Model *m, const tn_tensor *x, int64_t stride, 
                             const char *conv, const char *norm) {
     const tn_tensor *filters = weight(m, "%s%s.weight", block, conv);
     const int64_t padding = tn_tensor_shape(filters).values[tn_tensor_shape(filters).count - 1] / 2;
-    tn_tensor **y = temporary();
+    tn_tensor **y = temporary(m);
     check(tn_conv2d(m->context, y, x, filters, NULL, TN_INTS(stride), TN_INTS(padding), TN_NO_INTS,
                     1));
     check(tn_batch_norm(m->context, y, *y, weight(m, "%s%s.running_mean", block, norm),
@@ -37,7 +37,7 @@ static tn_tensor *residual_block(const Model *m, const tn_tensor *x, int stage, 
 }
 
 static tn_tensor *classify(const Model *m, const tn_tensor *images) {
-    tn_tensor **pooled = temporary(), **features = temporary(), **logits = temporary();
+    tn_tensor **pooled = temporary(m), **features = temporary(m), **logits = temporary(m);
     tn_tensor *x = conv_norm(m, images, 2, "", "conv1", "bn1");
     check(tn_relu(m->context, &x, x));
     check(tn_max_pool2d(m->context, pooled, x, TN_INTS(3), TN_INTS(2), TN_INTS(1), TN_NO_INTS,
@@ -64,7 +64,7 @@ static int64_t read_header_number(FILE *file) {
 }
 
 /* Reads a binary PPM's pixels as uint8 [1, height, width, 3]. */
-static tn_tensor *read_ppm(const char *path) {
+static tn_tensor *read_ppm(const Model *m, const char *path) {
     FILE *file = fopen(path, "rb");
     if (!file) die("cannot open %s", path);
     char magic[3] = "";
@@ -73,7 +73,7 @@ static tn_tensor *read_ppm(const char *path) {
     if (!is_ppm || width == 0 || height == 0 || read_header_number(file) != 255)
         die("%s is not an 8-bit binary PPM; make one with: convert photo.jpg -depth 8 photo.ppm",
             path);
-    tn_tensor **pixels = temporary();
+    tn_tensor **pixels = temporary(m);
     check(tn_empty(NULL, pixels, TN_INTS(1, height, width, 3), TN_UINT8, tn_cpu()));
     if (fread(tn_tensor_data(*pixels), 3 * (size_t)width, (size_t)height, file) != (size_t)height)
         die("%s is cut short", path);
@@ -82,7 +82,7 @@ static tn_tensor *read_ppm(const char *path) {
 }
 
 static tn_tensor *per_channel(const Model *m, float red, float green, float blue) {
-    tn_tensor **values = temporary();
+    tn_tensor **values = temporary(m);
     check(tn_from_host(m->context, values, (float[]){red, green, blue}, TN_INTS(3, 1, 1),
                        TN_FLOAT32, m->device));
     return *values;
@@ -95,7 +95,7 @@ static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
                   width = tn_tensor_shape(pixels).values[2];
     const int64_t side = height < width ? height : width,
                   corner = (height - side) / 2 * width + (width - side) / 2;
-    tn_tensor **square = temporary(), **floats = temporary(), **image = temporary();
+    tn_tensor **square = temporary(m), **floats = temporary(m), **image = temporary(m);
     check(tn_as_strided(square, pixels, TN_INTS(1, 3, side, side), TN_INTS(0, 1, 3 * width, 3),
                         3 * corner));
     check(tn_empty(m->context, floats, tn_tensor_shape(*square), TN_FLOAT32, m->device));
@@ -110,18 +110,16 @@ static tn_tensor *prepare(const Model *m, tn_tensor *pixels) {
 }
 
 static void print_likeliest(const Model *m, const tn_tensor *logits) {
-    const int64_t classes = tn_tensor_numel(logits);
-    tn_tensor **softmax = temporary(), **on_host = temporary();
+    const int64_t shown = tn_tensor_numel(logits) < SHOWN ? tn_tensor_numel(logits) : SHOWN;
+    tn_tensor **softmax = temporary(m), **best = temporary(m), **indices = temporary(m);
     check(tn_softmax(m->context, softmax, logits, 1, TN_FLOAT32));
-    check(tn_to_device(m->context, on_host, *softmax, tn_cpu()));
-    float *chances = tn_tensor_data(*on_host);
-    for (int rank = 0; rank < SHOWN && rank < classes; rank++) {
-        int best = 0;
-        for (int i = 1; i < classes; i++)
-            best = chances[i] > chances[best] ? i : best;
-        printf("ImageNet class %3d  %5.1f%%\n", best, 100 * (double)chances[best]);
-        chances[best] = -1;
-    }
+    check(tn_topk(m->context, best, indices, *softmax, shown, 1, true, true));
+    double chances[SHOWN];
+    int32_t classes[SHOWN];
+    check(tn_to_host(m->context, chances, sizeof chances, *best, TN_FLOAT64));
+    check(tn_to_host(m->context, classes, sizeof classes, *indices, TN_INT32));
+    for (int rank = 0; rank < shown; rank++)
+        printf("ImageNet class %3d  %5.1f%%\n", classes[rank], 100 * chances[rank]);
 }
 
 typedef struct Pass {
@@ -136,13 +134,13 @@ static void run_pass(void *state) {
         check(tn_graph_launch(pass->model->context, pass->graph));
     else
         classify(pass->model, pass->image);
-    release_temporaries();
+    tn_scope_clear(pass->model->temporaries);
 }
 
 /* Kernels this small are bound by launch overhead, so on a GPU each pass replays one graph. */
 static void time_network(const Model *m, const tn_tensor *image) {
     Pass pass = {m, image, NULL};
-    release_temporaries();
+    tn_scope_clear(m->temporaries);
     if (m->device.type == TN_DEVICE_CUDA) {
         check(tn_graph_begin(m->context, m->device));
         classify(m, image);
@@ -153,9 +151,9 @@ static void time_network(const Model *m, const tn_tensor *image) {
 }
 
 int main(int count, char **arguments) {
-    Model model = model_open(count, arguments, "resnet18 WEIGHTS.safetensors IMAGE.ppm");
+    Model model = model_open(count, arguments, NULL, 0, "resnet18 WEIGHTS.safetensors IMAGE.ppm");
     if (model.word_count != 1) die("expected one image, not %d", model.word_count);
-    tn_tensor *image = prepare(&model, read_ppm(model.words[0]));
+    tn_tensor *image = prepare(&model, read_ppm(&model, model.words[0]));
     const tn_tensor *logits = classify(&model, image);
     print_likeliest(&model, logits);
     save_logits(&model, logits);
