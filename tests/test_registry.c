@@ -67,6 +67,9 @@ static const Probe probes[] = {
      {{"input", .dims = {2, {20, 200}}}, {"other", .dims = {2, {200, 40}}}},
      .layout = REVERSED,
      .is_exact = true},
+    {"linear",
+     {{"input", .dims = {2, {1, 70}}}, {"weight", .dims = {2, {9, 70}}}},
+     .is_exact = true},
     {"_int_mm",
      {{"input", {2, {24, 40}}, TN_INT8}, {"mat2", {2, {40, 16}}, TN_INT8}},
      .is_exact = true},
@@ -275,12 +278,14 @@ static bool is_outside_the_op_table(const char *kernel) {
     return strcmp(kernel, "gpu_draw") == 0;
 }
 
-/* Two kernels need more shared memory than some GPUs have, and one needs float8. */
+/* Two kernels need more shared memory than some GPUs have, and one needs float8. One needs
+ * more of a CPU than its instruction set promises. */
 static bool hardware_can_run(const char *kernel) {
     const tn_device_info *info;
     OK(tn_device_describe(&info, device));
     const int capability = info->compute_capability;
     const bool is_hopper_or_blackwell = capability / 10 == 9 || capability / 10 == 10;
+    if (strcmp(kernel, "gemm_bfloat16") == 0) return strstr(info->features, "avx512bf16");
     if (strcmp(kernel, "scaled_gemm_cublaslt") == 0) return capability >= 89;
     if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
     return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;

@@ -87,6 +87,52 @@ START_TEST(int8_sums_are_scaled_before_they_round_to_float16) {
 }
 END_TEST
 
+/* Rows, K and columns, around the edges of the kernels' tiles, blocks and cache lines. */
+static const int64_t layers[][3] = {{1, 64, 1},  {1, 97, 70}, {1, 1100, 9},  {1, 256, 261},
+                                    {3, 70, 33}, {8, 2, 32},  {13, 290, 70}, {290, 34, 33}};
+
+START_TEST(narrow_weights_match_a_naive_reference) {
+    static const tn_dtype pairs[][2] = {{TN_BFLOAT16, TN_BFLOAT16}, {TN_BFLOAT16, TN_INT8},
+                                        {TN_FLOAT16, TN_FLOAT16},   {TN_FLOAT32, TN_BFLOAT16},
+                                        {TN_FLOAT32, TN_FLOAT16},   {TN_FLOAT32, TN_INT8}};
+    const int64_t m = layers[_i][0], k = layers[_i][1], n = layers[_i][2];
+    for (int pair = 0; pair < COUNT_OF(pairs); pair++, release_kept()) {
+        const tn_dtype dtype = pairs[pair][0], stored = pairs[pair][1];
+        const double most = stored == TN_INT8 ? 128 : 1;
+        const tn_tensor *x = random_tensor(TN_INTS(m, k), dtype, MISALIGNED, -1, 1),
+                        *weight = random_tensor(TN_INTS(n, k), stored, MISALIGNED, -most, most);
+        const double *xs = values_of(x), *weights = values_of(weight);
+        Truth *truths = zeroed(m * n, sizeof *truths);
+        for (int64_t i = 0; i < m * n; i++)
+            for (int64_t p = 0; p < k; p++) {
+                const long double term = xs[i / n * k + p] * weights[i % n * k + p];
+                truths[i] = (Truth){truths[i].value + term, truths[i].scale + fabsl(term)};
+            }
+        tn_tensor *y = guarded(TN_INTS(m, n), dtype, DENSE);
+        OK(tn_mixed_linear(context, &y, x, weight, NULL, NULL));
+        check_truths(y, truths, 16 * accumulator_epsilon(dtype), "mixed_linear");
+    }
+}
+END_TEST
+
+/* AVX512_BF16 flushes a subnormal input, weight or sum to zero. */
+START_TEST(bfloat16_matmuls_keep_subnormals) {
+    enum { M = 12, N = 64 };
+    static const struct {
+        double x[2], weight[2], dot;
+    } cases[] = {{{0x1p-130, 0}, {0x1p100, 0}, 0x1p-30},
+                 {{0, 0x1p100}, {0, 0x1p-130}, 0x1p-30},
+                 {{0x1.02p-57, 0x1.04p-57}, {0x1.02p-56, -0x1p-56}, 0x1p-127}};
+    double xs[M][2] = {{0}}, weights[N][2] = {{0}};
+    memcpy(xs[M - 1], cases[_i].x, sizeof xs[0]);
+    memcpy(weights[N - 1], cases[_i].weight, sizeof weights[0]);
+    tn_tensor **y = slot();
+    OK(tn_linear(context, y, tensor_of(TN_INTS(M, 2), TN_BFLOAT16, xs[0]),
+                 tensor_of(TN_INTS(N, 2), TN_BFLOAT16, weights[0]), NULL));
+    ck_assert_double_eq(values_of(*y)[M * N - 1], cases[_i].dot);
+}
+END_TEST
+
 static void count_release(void *count) {
     ++*(int *)count;
 }
@@ -122,5 +168,9 @@ void add_transformer_tests(TCase *tests) {
     tcase_add_test(tests, sampling_follows_the_probabilities_that_are_kept);
     tcase_add_loop_test(tests, a_narrow_weight_does_not_round_the_input, 0, 2);
     tcase_add_test(tests, int8_sums_are_scaled_before_they_round_to_float16);
+    if (device.type == TN_DEVICE_CPU && !is_backend("portable")) {
+        tcase_add_loop_test(tests, narrow_weights_match_a_naive_reference, 0, COUNT_OF(layers));
+        tcase_add_loop_test(tests, bfloat16_matmuls_keep_subnormals, 0, 3);
+    }
     tcase_add_test(tests, a_scope_releases_what_was_not_retained);
 }

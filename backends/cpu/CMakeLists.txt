@@ -18,6 +18,8 @@ set(float32_sources
   gpu_draw.c interpolate/interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
 set(float64_sources ${float32_sources} sequence.c)
+list(APPEND float32_sources gemm/narrow_gemv.c gemm/narrow_pairs.c)
+list(APPEND float64_sources gemm/narrow_gemv.c)
 set(int64_sources copy.c index/gather.c registry.c)
 
 foreach(value_type float32 float64 int64)

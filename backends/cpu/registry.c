@@ -1,5 +1,6 @@
 /* The CPU's own kernels, for one instruction set. */
 #include "backends/cpu/builds.h"
+#include "backends/cpu/gemm/narrow.h"
 #include "backends/cpu/index/triangle.h"
 #include "backends/cpu/sort.h"
 #include "ops/sequence/problem.h"
@@ -63,6 +64,8 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
         {{"batch_norm_backward", "any batch norm's gradients"},
          .run = {IN_FLOATS(cpu_batch_norm_backward)}}),
     [FAMILY_GEMM] = KERNEL_LIST(
+        NARROW_GEMV_KERNELS
+        BFLOAT16_GEMM_KERNELS
         {{"gemm_thin", "a matmul with at most three rows or columns"},
          .run = {IN_FLOATS(cpu_gemm_thin)}, .supports = BUILD(gemm_is_thin, float32)},
         {{"gemm_packed", "any matmul"}, .run = {IN_FLOATS(cpu_gemm_packed)}}),

@@ -24,3 +24,21 @@ SPECIALISED void transpose_square(int64_t size, char *to, int64_t to_stride,
     for (int64_t i = 0; i < side; i++)
         *(UnalignedSegment *)(to + i * to_stride) = rows[i];
 }
+
+#ifndef VALUE_FLOAT80
+/* Transposes a square of whole vectors. Each round swaps the off-diagonal blocks of one size. */
+SPECIALISED void transpose_vectors(Vector rows[VECTOR_LANES]) {
+#pragma GCC unroll 4
+    for (int size = VECTOR_LANES / 2; size > 0; size /= 2) {
+        const Mask lanes = lane_indices(), is_right = (lanes & size) != 0,
+                   upper = lanes + (is_right & (VECTOR_LANES - size));
+#pragma GCC unroll 16
+        for (int i = 0; i < VECTOR_LANES; i++) {
+            if (i & size) continue;
+            const Vector a = rows[i], b = rows[i + size];
+            rows[i] = vector_shuffle(a, b, upper);
+            rows[i + size] = vector_shuffle(a, b, upper + size);
+        }
+    }
+}
+#endif
