@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import attention
+import llama
 import networks
 import sweep
 import training
@@ -47,6 +48,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
         "products": workloads.cpu_products(),
         "attention": attention.cpu_workloads(),
         "models": [networks.resnet18(on_gpu), networks.gpt2()],
+        "llama": llama.all_workloads(),
         "tenfold": workloads.cpu_memory(scale=10),
         **shared,
     }
@@ -157,7 +159,7 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "attention, training, sweep, tenfold, huge, portable, portable-product"
+    others = "attention, llama, training, sweep, tenfold, huge, portable, portable-product"
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -7,6 +7,7 @@ from ctypes import byref, c_double, c_void_p, sizeof
 from dataclasses import replace
 from pathlib import Path
 
+import llama
 from contender import NETWORK_PASSES, Contender, Setup, digest_step
 from libtenon import CONTIGUOUS, MAX_RESULTS, Library, TenonError
 from networks import IMAGE_SIDE, PIXELS, PROMPT
@@ -105,15 +106,20 @@ class Tenon(Contender):
         if workload.op == "overhead":
             self.command += ["--device", self.setup.device]
             return c_void_p()
-        weights, image, logits = (str(scratch / name) for name in ("weights", "image", "logits"))
+        names = "model.safetensors", "image", "logits"
+        weights, image, logits = (str(scratch / name) for name in names)
         bundle = library.make("bundle", "tn_bundle_create", ...)
         for name, tensor in tensors.items():
             library.do("tn_bundle_set_tensor", bundle, name, tensor)
         library.do("tn_bundle_save", None, bundle, weights)
         library.release(self.lasting)
         Path(image).write_bytes(b"P6 %d %d 255\n" % (IMAGE_SIDE, IMAGE_SIDE) + PIXELS)
-        self.command += [weights, *([image] if workload.op == "resnet18" else map(str, PROMPT))]
-        self.command += ["--device", self.setup.device, "--time", str(NETWORK_PASSES)]
+        if workload.op == "llama":
+            self.command += llama.example_arguments(workload, scratch)
+        else:
+            inputs = [image] if workload.op == "resnet18" else map(str, PROMPT)
+            self.command += [weights, *inputs, "--time", str(NETWORK_PASSES)]
+        self.command += ["--device", self.setup.device]
         for setting in settings.items():
             self.command += ["--set", "=".join(setting)]
         self.run_program("--logits", logits)

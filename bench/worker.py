@@ -16,6 +16,9 @@ CONTENDERS = {
     "native": ("tenon_contender", "Native"),
     "eager": ("torch_contender", "Eager"),
     "compile": ("torch_contender", "Compiled"),
+    "llama.cpp-bf16": ("llama_cpp_contender", "Bfloat16"),
+    "llama.cpp-f16": ("llama_cpp_contender", "Float16"),
+    "llama.cpp-q8_0": ("llama_cpp_contender", "Int8"),
     "dgemm": ("openblas_contender", "Dgemm"),
     "sgemm": ("openblas_contender", "Sgemm"),
 }

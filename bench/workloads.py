@@ -92,7 +92,7 @@ class Workload:
 
 
 # Tenon runs these from C, as the examples of the same names.
-PROGRAMS = ("overhead", "resnet18", "gpt2")
+PROGRAMS = ("overhead", "resnet18", "gpt2", "llama")
 
 
 def random_size(draw: random.Random, low: int, high: int) -> int:
