@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import tenon
 import torch
+import transformers
 from safetensors.torch import save_file
 from tenon._machines import MachineWriter
 
@@ -82,4 +83,7 @@ def test_python_code_runs(x, monkeypatch, page, code):
     MachineWriter().save("my-gpu.tenon")
     model = torch.nn.Sequential(torch.nn.Linear(600, 30), torch.nn.LayerNorm(30))
     names = {"x": x, "model": model, "mine": x.double().softmax(1).float()}
+    sizes = {"vocab_size": 99, "hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+    config = transformers.LlamaConfig(**sizes, num_attention_heads=4, pad_token_id=0)
+    names |= {"llm": transformers.LlamaForCausalLM(config), "ids": torch.randint(3, 99, (8, 6))}
     exec(code, {"json": json, "save_file": save_file, "tenon": tenon, "torch": torch, **names})
