@@ -9,7 +9,7 @@ from html import escape
 from typing import NamedTuple
 
 STYLE = """\
-figure { margin: 1em 0; font-size: .8em; color: var(--soft) }
+figure { display: flow-root; margin: 1em 0; font-size: .8em; color: var(--soft) }
 figcaption { display: flex; flex-wrap: wrap; gap: 0 1.5em }
 figcaption i { display: inline-block; margin-right: .5em; vertical-align: middle }
 i.line { width: 1.4em; border-top: 2px solid var(--line) }
