@@ -12,6 +12,11 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NO
   list(FILTER cold INCLUDE REGEX "/(ops/[^/]+|files|backends/exact)/[^/]+$")
   list(REMOVE_ITEM cold ${call_path})
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS -O2)
+  # These only describe a plan's steps to the kernels, and inlining makes them five times as large.
+  get_target_property(steps tenon_core SOURCES)
+  list(FILTER steps INCLUDE REGEX "/backends/replay/[^/]+$")
+  list(FILTER steps EXCLUDE REGEX "/special_[^/]+$")
+  set_property(SOURCE ${steps} APPEND PROPERTY COMPILE_OPTIONS -Os)
   set(whole_core ${PROJECT_BINARY_DIR}/tenon_core.o)
   add_custom_command(OUTPUT ${whole_core}
     COMMAND ${CMAKE_C_COMPILER} ${c_options} -flto=auto -flinker-output=nolto-rel -r -nostdlib
