@@ -7,18 +7,17 @@
 #include "runtime/parallel.h"
 
 #if VECTOR_HAS_HALVES
-/* A core reads several streams that lie far apart a quarter faster than one. So the weight's rows
- * are cut into STREAMS parts. A task takes TASK_ROWS of each, and the next task goes on from there.
- */
-enum { STREAMS = 4, TASK_ROWS = 16, AHEAD_BYTES = 1024 };
+/* A core reads several streams that lie far apart faster than one. So the weight's rows are cut
+ * into STREAMS parts. A task takes some rows of each, and the next task goes on from there. */
+enum { STREAMS = 8, MOST_TASK_ROWS = 32, AHEAD_BYTES = 1024 };
 
 /* So much of a row is summed from zero and then added to its total, which keeps floats accurate. */
-enum { SUMMED_BYTES = 4096 };
+enum { SUMMED_BYTES = 2048 };
 
 typedef struct GemvJob {
     const Gemm *gemm;
     const Value *x; /* with zeros up to a whole cache line of the weight */
-    int64_t stream_rows;
+    int64_t stream_rows, task_rows;
 } GemvJob;
 
 /* The same stretch of `count` successive rows of each stream. */
@@ -28,24 +27,21 @@ typedef struct Stretches {
     int64_t bytes; /* whole cache lines */
 } Stretches;
 
-typedef Value TaskSums[STREAMS][TASK_ROWS];
+typedef Value TaskSums[STREAMS][MOST_TASK_ROWS];
 
-/* Two chains for each stream hide the latency of a multiply-add. */
-SPECIALISED void add_line(tn_dtype dtype, Vector chains[STREAMS][2], const Value *x,
+/* The prefetches stop at the second-level cache, which can wait for more lines at once. */
+SPECIALISED void add_line(tn_dtype dtype, Vector chains[STREAMS], const Value *x,
                           const Stretches *rows, int64_t line) {
     const int64_t step = VECTOR_LANES * dtype_size(dtype);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int s = 0; s < STREAMS; s++)
-        __builtin_prefetch(rows->first[s] + line + AHEAD_BYTES);
-#pragma GCC unroll 2
-    for (int64_t at = line; at < line + CACHE_LINE; at += 2 * step)
-#pragma GCC unroll 2
-        for (int c = 0; c < 2; c++, x += VECTOR_LANES)
-#pragma GCC unroll 4
-            for (int s = 0; s < STREAMS; s++)
-                chains[s][c] = vector_multiply_add(
-                    vector_load(x), vector_widen(dtype, rows->first[s] + at + c * step),
-                    chains[s][c]);
+        __builtin_prefetch(rows->first[s] + line + AHEAD_BYTES, 0, 2);
+#pragma GCC unroll 1
+    for (int64_t at = line; at < line + CACHE_LINE; at += step, x += VECTOR_LANES)
+#pragma GCC unroll 8
+        for (int s = 0; s < STREAMS; s++)
+            chains[s] = vector_multiply_add(vector_load(x), vector_widen(dtype, rows->first[s] + at),
+                                            chains[s]);
 }
 
 SPECIALISED void add_dots_as(tn_dtype dtype, TaskSums sums, const Value *x, Stretches rows) {
@@ -53,13 +49,13 @@ SPECIALISED void add_dots_as(tn_dtype dtype, TaskSums sums, const Value *x, Stre
         const int64_t row = i * rows.row_stride;
         const Value *factors = x;
         for (int64_t done = 0; done < rows.bytes;) {
-            Vector chains[STREAMS][2] = {{{0}}};
+            Vector chains[STREAMS] = {{0}};
             const int64_t end = min_i64(done + SUMMED_BYTES, rows.bytes);
             for (; done < end; done += CACHE_LINE, factors += line_length(dtype))
                 add_line(dtype, chains, factors, &rows, row + done);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
             for (int s = 0; s < STREAMS; s++)
-                sums[s][i] += vector_reduce(REDUCE_SUM, chains[s][0] + chains[s][1]);
+                sums[s][i] += vector_reduce(REDUCE_SUM, chains[s]);
         }
     }
 }
@@ -77,7 +73,7 @@ static __attribute__((noinline)) void add_dots(tn_dtype dtype, TaskSums sums, co
 /* Adds what the rows have beyond their whole cache lines, from copies that end in zeros. */
 static void add_tails(tn_dtype dtype, TaskSums sums, const Value *x, const Stretches *rows,
                       int64_t bytes) {
-    char lines[STREAMS][TASK_ROWS][CACHE_LINE] = {{{0}}};
+    char lines[STREAMS][MOST_TASK_ROWS][CACHE_LINE] = {{{0}}};
     Stretches tails = {.count = rows->count, .row_stride = CACHE_LINE, .bytes = CACHE_LINE};
 #pragma GCC unroll 1
     for (int s = 0; s < STREAMS; s++) {
@@ -94,8 +90,8 @@ static void multiply_rows(const void *context, int64_t task, int worker) {
     const GemvJob *job = context;
     const Gemm *gemm = job->gemm;
     const OperandLines weight = columns_of_b(gemm, 0);
-    const int64_t first = task * TASK_ROWS, bytes = gemm->k * dtype_size(weight.dtype);
-    Stretches rows = {.count = min_i64(TASK_ROWS, job->stream_rows - first),
+    const int64_t first = task * job->task_rows, bytes = gemm->k * dtype_size(weight.dtype);
+    Stretches rows = {.count = min_i64(job->task_rows, job->stream_rows - first),
                       .row_stride = weight.line_stride,
                       .bytes = round_down(bytes, CACHE_LINE)};
     /* Rows that would run past the end start earlier, and their extra sums are dropped. */
@@ -119,9 +115,11 @@ tn_status VARIANT(cpu_gemv_narrow)(Launch *launch, const void *problem) {
     Value *x = memory;
     copy_run(x, input.data, input.dtype, input.k_stride, gemm->k);
     memset(x + gemm->k, 0, CACHE_LINE * sizeof(Value));
-    const GemvJob job = {gemm, x, ceil_div(gemm->n, STREAMS)};
     const int threads = gemm->n < 2 * (int64_t)GRAIN / gemm->k ? 1 : launch->threads;
-    parallel_for(threads, ceil_div(job.stream_rows, TASK_ROWS), multiply_rows, &job);
+    const int64_t stream_rows = ceil_div(gemm->n, STREAMS),
+                  tasks = round_up(ceil_div(stream_rows, MOST_TASK_ROWS), threads);
+    const GemvJob job = {gemm, x, stream_rows, ceil_div(stream_rows, tasks)};
+    parallel_for(threads, ceil_div(stream_rows, job.task_rows), multiply_rows, &job);
     return TN_OK;
 }
 #endif
