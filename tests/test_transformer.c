@@ -115,6 +115,48 @@ START_TEST(narrow_weights_match_a_naive_reference) {
 }
 END_TEST
 
+/* With VNNI, a row is multiplied in fixed point. Its large elements meet zero weights here, so the
+ * result is all in what that format cannot hold: a few tiny elements, or too many of them. */
+START_TEST(int8_weights_meet_every_bit_of_a_row) {
+    enum { K = 4224, N = 11 };
+    static const struct {
+        double large, small;
+        int spacing;
+    } cases[] = {{0x1.fep20, 0x1.aap-5, 500},   {0x1.fep20, -0x1.aap-40, 500},
+                 {0x1.fep20, 0x1.aap-5, 3},     {0x1.fep20, -0x1.aap2, 3},
+                 {0x1.fep127, 0x1.aap100, 500}, {0x1p-120, 0x1.aap-125, 500},
+                 {1, (double)INFINITY, K}};
+    double *xs = zeroed(K, sizeof *xs), *weights = zeroed((int64_t)N * K, sizeof *weights);
+    for (int p = 0; p < K; p++) {
+        const bool is_small = p % cases[_i].spacing == 1;
+        xs[p] = is_small ? cases[_i].small : cases[_i].large;
+        for (int j = 0; j < N; j++)
+            weights[j * K + p] = is_small ? (p + 37 * j) % 16 * 17 - 128 : 0;
+    }
+    const tn_tensor *x = tensor_of(TN_INTS(1, K), TN_BFLOAT16, xs),
+                    *weight = tensor_of(TN_INTS(N, K), TN_INT8, weights);
+    tn_tensor **y = slot(), **exact_x = slot(), **exact_weight = slot(), **truth = slot();
+    OK(tn_mixed_linear(context, y, x, weight, NULL, NULL));
+    OK(tn_to_device(NULL, exact_x, x, tn_exact()));
+    OK(tn_to_device(NULL, exact_weight, weight, tn_exact()));
+    OK(tn_mixed_linear(NULL, truth, *exact_x, *exact_weight, NULL, NULL));
+    const double *values = values_of(*y), *truths = values_of(*truth);
+    for (int j = 0; j < N; j++)
+        ck_assert_double_eq(values[j], truths[j]);
+}
+END_TEST
+
+/* The greatest products, in a row so long that one int32 could not hold their sum. */
+START_TEST(long_int8_sums_do_not_wrap) {
+    enum { K = 1 << 15 };
+    tn_tensor **x = slot(), **weight = slot(), **y = slot();
+    OK(tn_full(context, x, TN_INTS(1, K), -0x1.fep0, TN_BFLOAT16, device));
+    OK(tn_full(context, weight, TN_INTS(1, K), -128, TN_INT8, device));
+    OK(tn_mixed_linear(context, y, *x, *weight, NULL, NULL));
+    ck_assert_double_eq(values_of(*y)[0], 0x1.fep0 * 128 * K);
+}
+END_TEST
+
 /* AVX512_BF16 flushes a subnormal input, weight or sum to zero. */
 START_TEST(bfloat16_matmuls_keep_subnormals) {
     enum { M = 12, N = 64 };
@@ -171,6 +213,8 @@ void add_transformer_tests(TCase *tests) {
     if (device.type == TN_DEVICE_CPU && !is_backend("portable")) {
         tcase_add_loop_test(tests, narrow_weights_match_a_naive_reference, 0, COUNT_OF(layers));
         tcase_add_loop_test(tests, bfloat16_matmuls_keep_subnormals, 0, 3);
+        tcase_add_loop_test(tests, int8_weights_meet_every_bit_of_a_row, 0, 7);
+        tcase_add_test(tests, long_int8_sums_do_not_wrap);
     }
     tcase_add_test(tests, a_scope_releases_what_was_not_retained);
 }

@@ -6,17 +6,24 @@
 #include "backends/cpu/simd/narrow.h"
 #include "runtime/parallel.h"
 
+#if VECTOR_HAS_PAIRS && defined(VALUE_FLOAT32)
+#define HAS_FIXED_POINT
+#include "backends/cpu/gemm/fixed_point.h"
+#endif
+
 #if VECTOR_HAS_HALVES
 /* A core reads several streams that lie far apart faster than one. So the weight's rows are cut
  * into STREAMS parts. A task takes some rows of each, and the next task goes on from there. */
 enum { STREAMS = 8, MOST_TASK_ROWS = 32, AHEAD_BYTES = 1024 };
 
-/* So much of a row is summed from zero and then added to its total, which keeps floats accurate. */
+/* So much of a row is summed from zero and then added to its total, which keeps floats accurate
+ * and integers from overflowing. */
 enum { SUMMED_BYTES = 2048 };
 
 typedef struct GemvJob {
     const Gemm *gemm;
-    const Value *x; /* with zeros up to a whole cache line of the weight */
+    const Value *x;                    /* with zeros up to a whole cache line of the weight */
+    const struct FixedPointRow *fixed; /* the same row up to its last whole line, or NULL */
     int64_t stream_rows, task_rows;
 } GemvJob;
 
@@ -30,18 +37,22 @@ typedef struct Stretches {
 typedef Value TaskSums[STREAMS][MOST_TASK_ROWS];
 
 /* The prefetches stop at the second-level cache, which can wait for more lines at once. */
-SPECIALISED void add_line(tn_dtype dtype, Vector chains[STREAMS], const Value *x,
-                          const Stretches *rows, int64_t line) {
-    const int64_t step = VECTOR_LANES * dtype_size(dtype);
+SPECIALISED void prefetch_ahead(const Stretches *rows, int64_t line) {
 #pragma GCC unroll 8
     for (int s = 0; s < STREAMS; s++)
         __builtin_prefetch(rows->first[s] + line + AHEAD_BYTES, 0, 2);
+}
+
+SPECIALISED void add_line(tn_dtype dtype, Vector chains[STREAMS], const Value *x,
+                          const Stretches *rows, int64_t line) {
+    const int64_t step = VECTOR_LANES * dtype_size(dtype);
+    prefetch_ahead(rows, line);
 #pragma GCC unroll 1
     for (int64_t at = line; at < line + CACHE_LINE; at += step, x += VECTOR_LANES)
 #pragma GCC unroll 8
         for (int s = 0; s < STREAMS; s++)
-            chains[s] = vector_multiply_add(vector_load(x), vector_widen(dtype, rows->first[s] + at),
-                                            chains[s]);
+            chains[s] = vector_multiply_add(vector_load(x),
+                                            vector_widen(dtype, rows->first[s] + at), chains[s]);
 }
 
 SPECIALISED void add_dots_as(tn_dtype dtype, TaskSums sums, const Value *x, Stretches rows) {
@@ -68,6 +79,60 @@ static __attribute__((noinline)) void add_dots(tn_dtype dtype, TaskSums sums, co
         add_dots_as(TN_FLOAT16, sums, x, *rows);
     else
         add_dots_as(TN_BFLOAT16, sums, x, *rows);
+}
+
+#ifdef HAS_FIXED_POINT
+/* Converting int8 to floats takes longer than reading it. In integers, the same products take half
+ * the instructions, and each lane's sum is exact until it becomes a float. */
+SPECIALISED void add_fixed_block(TaskSums sums, const FixedPointRow *x, const Stretches *rows,
+                                 int64_t i, int64_t start) {
+    const int64_t row = i * rows->row_stride, end = min_i64(start + SUMMED_BYTES, rows->bytes);
+    Mask high[STREAMS] = {{0}}, low[STREAMS] = {{0}};
+    int64_t line = start;
+    do {
+        prefetch_ahead(rows, row + line);
+#pragma GCC unroll 2
+        for (int64_t at = line; at < line + CACHE_LINE; at += CACHE_LINE / 2) {
+            VectorBits highs, lows;
+            memcpy(&highs, x->high + at, sizeof highs);
+            memcpy(&lows, x->low + at, sizeof lows);
+#pragma GCC unroll 8
+            for (int s = 0; s < STREAMS; s++) {
+                const VectorBits weights = shorts_from_int8(rows->first[s] + row + at);
+                high[s] = shorts_multiply_add(weights, highs, high[s]);
+                low[s] = shorts_multiply_add(weights, lows, low[s]);
+            }
+        }
+    } while ((line += CACHE_LINE) < end);
+#pragma GCC unroll 8
+    for (int s = 0; s < STREAMS; s++) {
+        const Vector lanes =
+            vector_multiply_add(__builtin_convertvector(high[s], Vector), vector_broadcast(65536),
+                                __builtin_convertvector(low[s], Vector));
+        sums[s][i] += vector_reduce(REDUCE_SUM, lanes) * x->unit;
+    }
+}
+
+static void add_fixed_dots(TaskSums sums, const FixedPointRow *x, Stretches rows) {
+    for (int64_t i = 0; i < rows.count; i++) {
+        for (int64_t start = 0; start < rows.bytes; start += SUMMED_BYTES)
+            add_fixed_block(sums, x, &rows, i, start);
+        for (const Remainder *r = x->remainders; r < x->remainders + x->remainder_count; r++)
+            for (int s = 0; s < STREAMS; s++)
+                sums[s][i] +=
+                    r->value * (Value)(int8_t)rows.first[s][i * rows.row_stride + r->index];
+    }
+}
+#endif
+
+static void add_whole_lines(const GemvJob *job, TaskSums sums, const Stretches *rows) {
+#ifdef HAS_FIXED_POINT
+    if (job->fixed) {
+        add_fixed_dots(sums, job->fixed, *rows);
+        return;
+    }
+#endif
+    add_dots(job->gemm->b.dtype, sums, job->x, rows);
 }
 
 /* Adds what the rows have beyond their whole cache lines, from copies that end in zeros. */
@@ -99,7 +164,7 @@ static void multiply_rows(const void *context, int64_t task, int worker) {
     for (int s = 0; s < STREAMS; s++)
         rows.first[s] = line_at(weight, min_i64(first + s * job->stream_rows, last_start), 0);
     TaskSums sums = {{0}};
-    add_dots(weight.dtype, sums, job->x, &rows);
+    add_whole_lines(job, sums, &rows);
     if (bytes > rows.bytes) add_tails(weight.dtype, sums, job->x, &rows, bytes - rows.bytes);
     for (int64_t s = 0, row = first; s < STREAMS && row < gemm->n; s++, row += job->stream_rows) {
         const int64_t extra = max_i64(row - last_start, 0);
@@ -111,14 +176,22 @@ tn_status VARIANT(cpu_gemv_narrow)(Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
     const OperandLines input = rows_of_a(gemm, 0);
     void *memory;
-    TRY(launch->scratch(launch, &memory, (gemm->k + CACHE_LINE) * (int64_t)sizeof(Value)));
+    const int64_t length = round_up(gemm->k, CACHE_LINE);
+    TRY(launch->scratch(launch, &memory, length * (int64_t)(sizeof(Value) + 2 * sizeof(int16_t))));
     Value *x = memory;
     copy_run(x, input.data, input.dtype, input.k_stride, gemm->k);
-    memset(x + gemm->k, 0, CACHE_LINE * sizeof(Value));
+    memset(x + gemm->k, 0, (size_t)(length - gemm->k) * sizeof(Value));
     const int threads = gemm->n < 2 * (int64_t)GRAIN / gemm->k ? 1 : launch->threads;
     const int64_t stream_rows = ceil_div(gemm->n, STREAMS),
                   tasks = round_up(ceil_div(stream_rows, MOST_TASK_ROWS), threads);
-    const GemvJob job = {gemm, x, stream_rows, ceil_div(stream_rows, tasks)};
+    GemvJob job = {gemm, x, NULL, stream_rows, ceil_div(stream_rows, tasks)};
+#ifdef HAS_FIXED_POINT
+    int16_t *digits = (int16_t *)(x + length);
+    FixedPointRow fixed = {.high = digits, .low = digits + length};
+    if (gemm->b.dtype == TN_INT8 && processor_multiplies_shorts() &&
+        to_fixed_point(&fixed, x, round_down(gemm->k, CACHE_LINE)))
+        job.fixed = &fixed;
+#endif
     parallel_for(threads, ceil_div(stream_rows, job.task_rows), multiply_rows, &job);
     return TN_OK;
 }

@@ -9,6 +9,9 @@
 static inline bool processor_multiplies_pairs(void);
 static inline bool pairs_multiply_faster(void);
 
+/* Whether this processor has shorts_multiply_add. */
+static inline bool processor_multiplies_shorts(void);
+
 #ifdef __x86_64__
 #include "backends/cpu/simd/x86/extensions.h"
 #endif

@@ -23,6 +23,12 @@ SPECIALISED VectorBits pairs_load(tn_dtype dtype, const void *at, int64_t count)
 /* For each half of a lane, the lesser of `least` and of x's magnitude minus 1, as unsigned 16-bit
  * integers. So a zero changes nothing. */
 SPECIALISED VectorBits pairs_least_nonzero(VectorBits least, VectorBits x);
+
+/* Reads 2 * VECTOR_LANES elements of int8, as pairs of int16. */
+SPECIALISED VectorBits shorts_from_int8(const void *at);
+
+/* Adds to each int32 of c the products of both its int16 in a and in b. The sum wraps. */
+SPECIALISED Mask shorts_multiply_add(VectorBits a, VectorBits b, Mask c);
 #endif
 
 #ifdef __x86_64__

@@ -13,7 +13,12 @@ static inline bool processor_multiplies_pairs(void) {
     return __builtin_cpu_supports("avx512bf16");
 }
 
-/* Zen 4 and 5 issue it at the rate of an FMA. No other maker's processor has been measured. */
+static inline bool processor_multiplies_shorts(void) {
+    return __builtin_cpu_supports("avx512vnni");
+}
+
+/* Zen 4 and 5 issue vdpbf16ps at the rate of an FMA. No other maker's processor has been measured.
+ */
 static inline bool pairs_multiply_faster(void) {
     return __builtin_cpu_is("amd");
 }

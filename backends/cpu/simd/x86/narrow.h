@@ -62,4 +62,13 @@ SPECIALISED VectorBits pairs_least_nonzero(VectorBits least, VectorBits x) {
     return (VectorBits)_mm512_min_epu16(
         (__m512i)least, _mm512_sub_epi16((__m512i)(x & 0x7fff7fff), _mm512_set1_epi16(1)));
 }
+
+SPECIALISED VectorBits shorts_from_int8(const void *at) {
+    return (VectorBits)_mm512_cvtepi8_epi16(_mm256_loadu_si256(at));
+}
+
+SPECIALISED Mask shorts_multiply_add(VectorBits a, VectorBits b, Mask c) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+}
 #endif

@@ -31,6 +31,7 @@ HostIsa probe_isa(Text *features) {
     avx512 &= note_feature(features, "avx512dq", __builtin_cpu_supports("avx512dq"));
     avx512 &= note_feature(features, "avx512vl", __builtin_cpu_supports("avx512vl"));
     note_feature(features, "avx512bf16", __builtin_cpu_supports("avx512bf16"));
+    note_feature(features, "avx512vnni", __builtin_cpu_supports("avx512vnni"));
     return !avx2 ? SSE2 : avx512 ? AVX512 : AVX2;
 }
 
