@@ -7,7 +7,7 @@ from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
 from tenon._course import Drift, Flip, Generation
-from tenon._entry import calibrate, explain, portable, record, simulate
+from tenon._entry import calibrate, compare, explain, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
@@ -34,6 +34,7 @@ __all__ = [
     "Tensor",
     "__version__",
     "calibrate",
+    "compare",
     "explain",
     "load",
     "merge_machines",

@@ -14,6 +14,7 @@ from tenon._script import simulate_script
 COMMAND = str(Path(__file__).parent / "bin" / "tenon")
 EXIT_FAULT, EXIT_BAD_INPUT = 1, 2
 USAGE = """With PyTorch:
+  tenon compare REC_A REC_B [--json] [--html FILE]         say why two recorded runs differ
   tenon simulate GPU SCRIPT.py [ARG]...                    run a GPU script with no GPU
 """
 
@@ -22,10 +23,25 @@ def explain_recording(words: list[str]) -> int:
     parser = argparse.ArgumentParser("tenon explain")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--a", metavar="SIDE")
+    options = _parse_with_formats(parser, words)
+    return _show(tenon.explain(options.folder, a=options.a), options)
+
+
+def compare_recordings(words: list[str]) -> int:
+    parser = argparse.ArgumentParser("tenon compare", description="Says why two runs differ.")
+    for name in ("a", "b"):
+        parser.add_argument(name, metavar=f"REC_{name.upper()}", help="a folder of tenon.record's")
+    options = _parse_with_formats(parser, words)
+    return _show(tenon.compare(options.a, options.b), options)
+
+
+def _parse_with_formats(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--html", metavar="FILE")
-    options = parser.parse_args(words)
-    report = tenon.explain(options.folder, a=options.a)
+    return parser.parse_args(words)
+
+
+def _show(report: tenon.Report, options: argparse.Namespace) -> int:
     if options.html:
         report.save_html(options.html)
     print(json.dumps(report.as_dict(), indent=2) if options.json else report)
@@ -43,6 +59,8 @@ def main() -> int:
             return explain_recording(words[1:])
         if words[:1] == ["simulate"]:
             return simulate_script(words[1:])
+        if words[:1] == ["compare"]:
+            return compare_recordings(words[1:])
         if files := foreign_files_in(words):
             return run_with_copies(COMMAND, words, files)
         if words in (["-h"], ["--help"], ["help"]):

@@ -11,11 +11,12 @@ from tenon._case import Case, as_side
 from tenon._core import Error
 from tenon._exchange import borrow, is_array, is_torch
 from tenon._explanation import Explanation
-from tenon._files import PathLike, load_one, names_a_file
+from tenon._files import PathLike, load, load_one, names_a_file
 from tenon._op import OPS, Op, find_op
 from tenon._recording import read_recording
 from tenon._report import Report
-from tenon._side import Side, names_a_machine, simulated_device
+from tenon._side import Observed, Side, names_a_machine, simulated_device
+from tenon._structure import leaves_of
 
 
 def explain(
@@ -80,6 +81,36 @@ def _explain_stored(path: Path, a: Any, b: Any, settings: dict[str, Any]) -> Exp
     if b is not None or not (a is None or isinstance(a, str) or names_a_machine(a)):
         raise Error("a recording is side b; only side a can be chosen, as a device")
     return read_recording(path, None if a is None else Side.parse(a), settings)
+
+
+def compare(
+    run_a: Any,
+    run_b: Any,
+    /,
+    on: PathLike = "cpu",
+    *,
+    settings: Mapping[str, Any] | None = None,
+) -> Report:
+    """Says why two runs differ on one side: `compare(lambda: model(x)[:1], lambda: model(x[:1]))`.
+
+    A run is a function of no arguments, a recording's folder, or saved results: tensors, or a file
+    of them. Functions run `on` a device with its settings, such as "cuda" or "sim:h100".
+    """
+    from tenon._torch.comparing.compare import Source, compare_runs
+    from tenon._torch.subjects.subject import Subject
+
+    def source_of(run: Any) -> Source:
+        if callable(run):
+            return Subject.of(run, (), {})
+        if not isinstance(run, str | os.PathLike):
+            if tensors := {k: borrow(x) for k, x in leaves_of(run).items() if is_array(x)}:
+                return Observed("the results given", tensors)
+            raise TypeError(f"a run is a function, a path or tensors, not {type(run).__name__}")
+        return Path(run) if os.path.isdir(run) else Observed(os.fspath(run), load(run))
+
+    side = Side.parse(on).having(**settings or {})
+    side.check()
+    return compare_runs(source_of(run_a), source_of(run_b), side)
 
 
 def simulate(gpu: PathLike = "h100", /, **settings: Any) -> AbstractContextManager[Any]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tenon._core import remedy_helps
 from tenon._course import Drift, Flip, Generation
+from tenon._divergence import Divergence
 from tenon._doubt import Doubt
 from tenon._explanation import Explanation
 from tenon._gap import Gap
@@ -68,10 +69,12 @@ class Findings:
     """Set for a function that takes several training steps."""
     unlisted: Counter[tuple[Doubt, str]] = field(default_factory=Counter, kw_only=True)
     """The doubtful calls of a whole generation, of which `ops` has only a step."""
+    divergence: Divergence | None = field(default=None, kw_only=True)
+    """Where `compare` found two runs to part. The verdict and the cause are then its own."""
     sources: list[Source] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sources = list(_find_sources(self.ranked))
+        self.sources = [] if self.divergence else list(_find_sources(self.ranked))
 
     @property
     def ranked(self) -> list[Step]:
@@ -82,6 +85,9 @@ class Findings:
     @property
     def verdict(self) -> str:
         """A fault or an overflow in a modelled call stands, whatever else is unknown."""
+        if self.divergence:
+            stands = self.divergence.verdict in ("fault", "range") or not self.doubts
+            return self.divergence.verdict if stands else "unknown"
         found = {source.verdict for source in self.sources}
         if "fault" in found:
             return "fault"
@@ -115,9 +121,23 @@ class Findings:
 
     @property
     def cause(self) -> str | None:
-        """The main cause in the main source."""
+        """The main cause in the main source, or in the call at which two runs part."""
+        if self.divergence:
+            return self.divergence.cause
         explanation = self.sources[0].explanation if self.sources else None
         return explanation.causes[0] if explanation and explanation.causes else None
+
+    @property
+    def first(self) -> Step | None:
+        """The first call that makes the results differ."""
+        if self.divergence:
+            return self.divergence.first
+        return min(self.ranked, key=lambda step: step.index, default=None)
+
+    @property
+    def closer(self) -> str | None:
+        """Which of two runs is nearer the truth: "a", "b" or "tie"."""
+        return self.divergence.closer if self.divergence else None
 
     @property
     def advice(self) -> AdviceTrial | None:

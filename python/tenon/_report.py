@@ -6,6 +6,7 @@ from tenon._explanation import Page
 from tenon._findings import Findings
 from tenon._report_html import page
 from tenon._report_text import text
+from tenon._step import Step
 
 
 class Report(Findings, Page):
@@ -19,6 +20,9 @@ class Report(Findings, Page):
             "unknown": self.unknown,
             "doubts": {doubt.value: ops for doubt, ops in self.doubts.items()},
             "cause": self.cause,
+            "first": self.first and _fields_of(self.first),
+            "closer": self.closer,
+            "divergence": self.divergence and self.divergence.as_dict(),
             "advice": self.advice and self.advice.line,
             "coverage": self.coverage,
             "a": self.a,
@@ -32,10 +36,7 @@ class Report(Findings, Page):
             "notes": self.notes,
             "unrounded": self.unrounded,
             "random": self.random,
-            "ops": [
-                {f.name: _plain(getattr(step, f.name)) for f in fields(step) if f.repr}
-                for step in self.ops
-            ],
+            "ops": [_fields_of(step) for step in self.ops],
         }
 
     def html(self) -> str:
@@ -43,6 +44,10 @@ class Report(Findings, Page):
 
     def __str__(self) -> str:
         return text(self)
+
+
+def _fields_of(step: Step) -> dict[str, Any]:
+    return {f.name: _plain(getattr(step, f.name)) for f in fields(step) if f.repr}
 
 
 def _plain(value: Any) -> Any:

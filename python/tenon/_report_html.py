@@ -35,7 +35,17 @@ footer { margin-top: 2.5em; font-size: .8em; color: var(--soft) }"""
 
 
 def page(report: Findings) -> str:
-    parts = _opening, _generation, _training, _cautions, _advice, _growth, _sources, _footer
+    parts = (
+        _opening,
+        _generation,
+        _training,
+        _divergence,
+        _cautions,
+        _advice,
+        _growth,
+        _sources,
+        _footer,
+    )
     body = (line for part in parts for line in part(report))
     return "\n".join([HEAD, STYLE, "</style>", *body, "</html>\n"])
 
@@ -92,6 +102,14 @@ def _training(report: Findings) -> Iterator[str]:
             mark = (drift.step, "first gap") if drift.jump is None else (drift.jump, "jump")
             gaps = Series("The gap in the weights, over their norm", dict(enumerate(drift.gaps)))
             yield chart(gaps, None, axis="Training step", mark=mark)
+
+
+def _divergence(report: Findings) -> Iterator[str]:
+    if (divergence := report.divergence) and divergence.sentences:
+        yield from _section("Where the runs part", divergence.sentences)
+        if divergence.explanation:
+            title = _element("summary", "That call, explained")
+            yield f"<details>{title}{_element('pre', str(divergence.explanation))}</details>"
 
 
 def _cautions(report: Findings) -> Iterator[str]:

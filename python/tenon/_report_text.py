@@ -12,7 +12,17 @@ WIDTH = 100
 
 
 def text(report: Findings) -> str:
-    parts = (_opening, _generation, _training, _unknowns, _sources, _worst_calls, _growth, _ending)
+    parts = (
+        _opening,
+        _generation,
+        _training,
+        _unknowns,
+        _divergence,
+        _sources,
+        _worst_calls,
+        _growth,
+        _ending,
+    )
     blocks = ("\n".join(map(_printable, part(report))) for part in parts)
     return "\n\n".join(block for block in blocks if block)
 
@@ -75,6 +85,12 @@ def _unknowns(report: Findings) -> Iterator[str]:
         yield from _wrapped(sentences, indent="  ")
 
 
+def _divergence(report: Findings) -> Iterator[str]:
+    if report.divergence and (sentences := report.divergence.sentences):
+        yield "Where the runs part:"
+        yield from _wrapped(sentences, indent="  ")
+
+
 def _sources(report: Findings) -> Iterator[str]:
     if report.sources:
         yield "Where the gap comes from, with the causes in each op's worst call:"
@@ -89,7 +105,7 @@ def _sources(report: Findings) -> Iterator[str]:
 
 
 def _worst_calls(report: Findings) -> Iterator[str]:
-    if ranked := report.ranked:
+    if report.sources and (ranked := report.ranked):
         yield "The calls that add the most; report.ops[#].explain() says more:"
         yield from _table(words.rows(ranked[:5]))
 

@@ -36,13 +36,16 @@ def headline(report: Findings) -> str:
         "range": "A value overflowed or underflowed on one side.",
         "fault": "No legitimate arithmetic explains one of the calls.",
     }[report.verdict]
+    if report.divergence and report.divergence.verdict == report.verdict:
+        usual = "The runs agree." if report.verdict == "identical" else reason
+        reason = report.divergence.reason or usual
     gap, generation = report.gap, report.generation
     results = "the results"
     if generation and generation.step is not None:
         results = f"the logits of step {generation.step}"
         if report.flip and not report.flip.same_draws:
             reason = "The runs drew different random numbers."
-        elif report.verdict == "identical":
+        elif report.verdict == "identical" and not report.divergence:
             reason = f"Every call of step {generation.step} has the same bits on both sides."
     if gap is None:
         return reason if report.ops or report.random else "Nothing was compared."
@@ -64,8 +67,9 @@ def unknowns(report: Findings) -> list[str]:
     doubts = report.doubts
     sentences = [f"{DOUBTS[doubt]}: {_counted(ops)}." for doubt, ops in doubts.items()]
     if doubts.keys() & {Doubt.LACKING, Doubt.APPROXIMATE, Doubt.RECURRENT, Doubt.ASSUMED}:
+        call = 'compare(..., on="cuda")' if report.divergence else 'explain(..., b="cuda")'
         sentences.append(
-            'To measure what is not modelled, run tenon.explain(..., b="cuda") or tenon.record on '
+            f"To measure what is not modelled, run tenon.{call} or tenon.record on "
             "a machine with the GPU."
         )
     if Doubt.DAMAGED in doubts:
@@ -144,6 +148,10 @@ def small_print(report: Findings) -> list[str]:
     same = sum(s.is_modelled and bool(s.added and not s.added.differing) for s in report.ops)
     others = [trial for trial in report.trials if trial != report.advice]
     lines = [f"Also tried, leaving a gap of {figure(gap)}: {line}" for line, gap in others]
+    if report.divergence:
+        paired = sum(step.total is not None for step in report.ops)
+        count = f"Calls that are lined up with one of the other run: {paired} of {len(report.ops)}."
+        return lines + [count] * bool(paired) + report.notes
     lines.append(
         f"Calls that have the same bits on identical inputs: {same} of {len(report.ops)}. "
         f"Tenon has the ops for {int(report.coverage * 1000) / 10:g}% of the floating-point work."
