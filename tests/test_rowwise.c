@@ -77,6 +77,34 @@ START_TEST(softmax_is_accurate_over_the_range_of_doubles) {
 }
 END_TEST
 
+/* The CPU subtracts no maximum from a row of floats whose exponentials fit a double. Such rows take
+ * turns here with those that need it, and all have some masked elements. */
+START_TEST(softmax_of_floats_holds_at_any_offset) {
+    static const double offsets[] = {0, 470, 500, -3, 720, -480, -740, 0x1p100, -0x1p40, 7},
+                        masks[] = {-(double)INFINITY, -FLT_MAX, -1e15};
+    enum { ROWS = COUNT_OF(offsets), LENGTH = 173 };
+    const tn_ints shape = TN_INTS(ROWS, LENGTH);
+    double *xs = values_of(random_tensor(shape, TN_FLOAT32, DENSE, -4, 4));
+    Truth *truths = new_truths(shape);
+    for (int64_t row = 0; row < ROWS; row++) {
+        double *x = xs + row * LENGTH;
+        long double sum = 0;
+        for (int64_t i = 0; i < LENGTH; i++) {
+            x[i] = (double)(float)(i % 43 ? x[i] + offsets[row] : masks[i % 3]);
+            sum += expl(x[i] - offsets[row]);
+        }
+        for (int64_t i = 0; i < LENGTH; i++)
+            truths[row * LENGTH + i] =
+                (Truth){expl(x[i] - offsets[row]) / sum, expl(x[i] - offsets[row]) / sum};
+    }
+    tn_tensor *x = filled(guarded(shape, TN_FLOAT32, DENSE), xs), **y = slot();
+    OK(tn_softmax(context, y, x, 1, TN_NO_DTYPE));
+    check_truths(*y, truths, 32 * accumulator_epsilon(TN_FLOAT32), "softmax");
+    OK(tn_softmax(context, &x, x, 1, TN_NO_DTYPE));
+    ck_assert(same_bits(x, *y));
+}
+END_TEST
+
 START_TEST(softmax_gradients_match_a_naive_reference) {
     const Lines lines = lines_for(_i);
     const tn_tensor *y = random_tensor(lines.shape, lines.dtype, (Layout)(_i % 3), -1, 0),
@@ -330,6 +358,7 @@ void add_rowwise_tests(TCase *tests) {
     const int cases = (COUNT_OF(shapes) - (is_backend("exact") ? 2 : 0)) * FLOAT_DTYPES;
     tcase_add_loop_test(tests, softmax_and_its_kin_match_a_naive_reference, 0, cases);
     tcase_add_test(tests, softmax_is_accurate_over_the_range_of_doubles);
+    if (!is_backend("cuda")) tcase_add_test(tests, softmax_of_floats_holds_at_any_offset);
     tcase_add_loop_test(tests, softmax_gradients_match_a_naive_reference, 0, cases);
     tcase_add_loop_test(tests, infinities_follow_pytorch, 0, 2);
     tcase_add_loop_test(tests, cumsum_matches_a_naive_reference, 0, cases);

@@ -17,7 +17,7 @@ set(float32_sources
   conv_subpixel.c pool/backward.c pool/planes.c
   gpu_draw.c interpolate/interpolate.c
   rowwise/affine_gradients.c rowwise/norm.c rowwise/rowwise.c rowwise/softmax.c)
-set(float64_sources ${float32_sources} sequence.c)
+set(float64_sources ${float32_sources} rowwise/softmax_floats.c sequence.c)
 list(APPEND float32_sources gemm/narrow_gemv.c gemm/narrow_pairs.c)
 list(APPEND float64_sources gemm/narrow_gemv.c)
 set(int64_sources copy.c index/gather.c registry.c)
@@ -41,5 +41,9 @@ endforeach()
 # Only plans accumulate in the x87's type. They borrow these.
 tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
   interpolate/interpolate.c interpolate/taps.c run.c)
+
+# This file unrolls its hot loops itself. More optimisation only makes copies of them.
+set_property(SOURCE attention/panels.c APPEND PROPERTY
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 tenon_optimise_when_sanitized(copy.c run.c gemm/operands.c gemm/packed.c pointwise/pointwise.c)

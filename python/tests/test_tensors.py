@@ -184,3 +184,14 @@ print(tenon.explain("div", numpy.float32([169]), 13).causes)
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert output.stdout == b"['reciprocal']\n"
+
+
+def test_a_softmax_that_is_written_past_the_caches_has_the_bits_of_its_parts():
+    """The rows start anywhere in a cache line, and some need their maximum subtracted."""
+    x = np.random.default_rng(0).random((2100, 4001), "float32")
+    x[::37] += 1000
+    x[5, 7] = np.nan
+    whole = np.from_dlpack(tenon.softmax(x, 1))
+    parts = [np.from_dlpack(tenon.softmax(part, 1)) for part in np.split(x, 3)]
+    assert np.array_equal(whole, np.concatenate(parts), equal_nan=True)
+    assert np.isnan(whole).sum(1).nonzero()[0].tolist() == [5] and np.isnan(whole[5]).all()

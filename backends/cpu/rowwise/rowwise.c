@@ -4,11 +4,14 @@
 #include "functions/exp.h"
 #include "runtime/parallel.h"
 
-enum { ROWS_TO_WIDEN_AFFINE = 8 };
+enum { ROWS_TO_WIDEN_AFFINE = 8, PIPELINED_ROWS = 32, TASKS_PER_THREAD = 4 };
+
+typedef void RowKernel(const RowOperands *row);
 
 typedef struct RowwiseJob {
     RowOperands row; /* what all rows share */
-    int64_t rows_per_task;
+    RowKernel *compute;
+    int64_t rows_per_task, rows_at_once;
     /* A worker's rows of Values. Each size is 0 where the function needs no such row. */
     int64_t x_size, dy_size, spare_size;
     Value *workspaces;
@@ -129,22 +132,16 @@ static void rows_task(const void *context, int64_t task, int worker) {
     const int64_t size = dtype_size(rows->dtype),
                   end = min_i64((task + 1) * job->rows_per_task, rows->rows);
     const bool converts = row.dtype != rows->dtype;
-    void (*const compute)(const RowOperands *) = is_backward(rows->function) ? backward_row
-                                                 : is_norm(rows->function)   ? normalise_row
-                                                 : rows->function == ROW_WEIGHT_NORM
-                                                     ? weight_norm_row
-                                                     : softmax_row;
-    const int64_t at_once = converts ? 1 : rows_at_once(rows);
     Value *x = job->workspaces + (job->x_size + job->dy_size + job->spare_size) * worker,
           *dy = x + job->x_size;
     row.spare = job->spare_size ? dy + job->dy_size : NULL;
     for (row.index = task * job->rows_per_task; row.index < end; row.index += row.count) {
-        row.count = min_i64(at_once, end - row.index);
+        row.count = min_i64(job->rows_at_once, end - row.index);
         char *output = rows->output ? rows->output + row.index * row.length * size : NULL;
         row.x = read_row(x, &row, rows->input);
         if (rows->gradient) row.dy = read_row(dy, &row, rows->gradient);
         row.y = converts ? (char *)x : output;
-        compute(&row);
+        job->compute(&row);
         for (int64_t i = 0; converts && output && i < row.length; i += RUN)
             write_run(output + i * size, rows->dtype, size, x + i, min_i64(RUN, row.length - i));
     }
@@ -165,6 +162,25 @@ static tn_status prepare_affine(Launch *launch, Affine *affine, const Rowwise *r
     return TN_OK;
 }
 
+static RowKernel *kernel_for(RowFunction function) {
+    if (is_backward(function)) return backward_row;
+    if (is_norm(function)) return normalise_row;
+    return function == ROW_WEIGHT_NORM ? weight_norm_row : softmax_row;
+}
+
+#ifdef VALUE_FLOAT64
+/* A task's rows overlap in a pipeline, so it takes more of them while there are enough. */
+static void pipeline_softmax(RowwiseJob *job, int threads) {
+    const Rowwise *rows = job->row.rows;
+    const int64_t share = rows->rows / ((int64_t)TASKS_PER_THREAD * threads),
+                  bytes = rows->rows * rows->length * dtype_size(rows->dtype);
+    job->compute = softmax_of_floats;
+    job->rows_per_task = max_i64(job->rows_per_task, min_i64(share, PIPELINED_ROWS));
+    job->rows_at_once = job->rows_per_task;
+    job->row.streams = rows->output != rows->input && bytes >= STREAMED_BYTES;
+}
+#endif
+
 static RowwiseJob plan_job(const Rowwise *rows) {
     const bool backward = is_backward(rows->function);
     const tn_dtype dtype = takes_values(rows->function) ? VALUE_DTYPE : direct_dtype(rows->dtype);
@@ -172,7 +188,9 @@ static RowwiseJob plan_job(const Rowwise *rows) {
                   pitch = round_up(rows->length, CACHE_LINE);
     const bool converts = dtype != rows->dtype;
     RowwiseJob job = {{rows, .length = rows->length, .dtype = dtype},
+                      .compute = kernel_for(rows->function),
                       .rows_per_task = ceil_div(GRAIN / 4, rows->length),
+                      .rows_at_once = converts ? 1 : rows_at_once(rows),
                       .x_size = converts ? pitch : 0,
                       .dy_size = converts && backward ? pitch : 0,
                       .spare_size = backward || rows->function == ROW_SOFTMAX ? pitch : 0};
@@ -187,6 +205,11 @@ tn_status cpu_rowwise(Launch *launch, const void *problem) {
     static const Value one = 1, zero = 0;
     const Rowwise *rows = problem;
     RowwiseJob job = plan_job(rows);
+#ifdef VALUE_FLOAT64
+    if (rows->function == ROW_SOFTMAX && rows->dtype == TN_FLOAT32 &&
+        rows->length > SHORT_SOFTMAX_ROW)
+        pipeline_softmax(&job, launch->threads);
+#endif
     if (rows->groups > 0) {
         TRY(prepare_affine(launch, &job.row.weight, rows, rows->weight, &one));
         TRY(prepare_affine(launch, &job.row.bias, rows, rows->bias, &zero));

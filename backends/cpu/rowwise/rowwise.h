@@ -5,6 +5,7 @@
 #include "ops/rowwise/formulas.h"
 
 #define softmax_row VARIANT(softmax_row)
+#define softmax_of_floats VARIANT(softmax_of_floats)
 #define normalise_row VARIANT(normalise_row)
 #define sum_pair VARIANT(sum_pair)
 
@@ -32,6 +33,8 @@ typedef struct RowOperands {
 
 /* Softmax, its logarithm, or logsumexp. */
 void softmax_row(const RowOperands *row);
+/* Softmax of any `count` of long float32 rows. It exists only where the Value is a double. */
+void softmax_of_floats(const RowOperands *rows);
 /* Layer, group or RMS norm. */
 void normalise_row(const RowOperands *row);
 /* The sum of the gradient, and that of gradient * (x - centre). */

@@ -35,14 +35,14 @@ SPECIALISED Value sum_exponentials(tn_dtype dtype, RowOperands row, Value shift,
     return vector_reduce(REDUCE_SUM, sums[0] + sums[1]);
 }
 
-SPECIALISED void write_softmax(tn_dtype dtype, RowOperands row, Value total) {
+SPECIALISED void write_softmax(tn_dtype dtype, RowOperands row, const Value *terms, Value total) {
     const Value scale = softmax_scale(total);
     int64_t i = 0;
 #pragma GCC unroll 4
     for (; i + VECTOR_LANES <= row.length; i += VECTOR_LANES)
-        vector_write(dtype, row.y, i, VECTOR_LANES, vector_load(row.spare + i) * scale);
+        vector_write(dtype, row.y, i, VECTOR_LANES, vector_load(terms + i) * scale);
     if (i < row.length)
-        vector_write(dtype, row.y, i, row.length - i, vector_load(row.spare + i) * scale);
+        vector_write(dtype, row.y, i, row.length - i, vector_load(terms + i) * scale);
 }
 
 SPECIALISED void write_log_softmax(tn_dtype dtype, RowOperands row, Value shift, Value logarithm) {
@@ -51,10 +51,31 @@ SPECIALISED void write_log_softmax(tn_dtype dtype, RowOperands row, Value shift,
                      vector_read(dtype, row.x, i, row.length - i) - shift - logarithm);
 }
 
+/* The last vector overlaps the one before it. */
+SPECIALISED Value largest_as_values(tn_dtype dtype, const char *x, int64_t length) {
+    enum { PAIR = 2 * VECTOR_LANES };
+    if (length < VECTOR_LANES)
+        return vector_reduce(REDUCE_MAX,
+                             vector_select(first_lanes(length), vector_read(dtype, x, 0, length),
+                                           vector_broadcast(VALUE_LOWEST)));
+    Vector largest = vector_read(dtype, x, length - VECTOR_LANES, VECTOR_LANES);
+    int64_t i = 0;
+    for (; i + PAIR <= length; i += PAIR) {
+        __builtin_prefetch(x + i * dtype_size(dtype) + PREFETCH_BYTES);
+        largest =
+            vector_combine(REDUCE_MAX, largest,
+                           vector_combine(REDUCE_MAX, vector_read(dtype, x, i, VECTOR_LANES),
+                                          vector_read(dtype, x, i + VECTOR_LANES, VECTOR_LANES)));
+    }
+    if (i + VECTOR_LANES < length)
+        largest = vector_combine(REDUCE_MAX, largest, vector_read(dtype, x, i, VECTOR_LANES));
+    return vector_reduce(REDUCE_MAX, largest);
+}
+
 /* Floats are compared as they are, at twice the lanes of the doubles that they would become. */
 SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) {
     enum { LANES = VECTOR_BYTES / sizeof(float) };
-    if (!widens_floats(dtype) || length < LANES) return reduce_dense(dtype, REDUCE_MAX, x, length);
+    if (!widens_floats(dtype) || length < LANES) return largest_as_values(dtype, x, length);
     const float *floats = (const float *)x;
     FloatVector largest = *(const FloatVector *)(floats + length - LANES);
     Mask has_nan = (Mask)(largest != largest); // NOLINT(misc-redundant-expression)
@@ -71,69 +92,99 @@ SPECIALISED Value largest_in_row(tn_dtype dtype, const char *x, int64_t length) 
                                         vector_read(dtype, &marked, VECTOR_LANES, VECTOR_LANES)));
 }
 
-SPECIALISED void finish_row(tn_dtype dtype, RowOperands row, Value largest, Value total) {
-    const Rowwise *rows = row.rows;
-    const Value shift = exponent_shift(rows, largest);
-    if (rows->function == ROW_SOFTMAX)
-        write_softmax(dtype, row, total);
-    else if (rows->function == ROW_LOG_SOFTMAX)
-        write_log_softmax(dtype, row, shift, log(total));
-    else /* an infinite maximum was no shift, and left arguments above 0 */
-        store_statistic(rows, rows->centre, row.index,
-                        isinf(largest) ? largest : shift + log(total));
+SPECIALISED void find_largest_as(tn_dtype dtype, Value *largest, RowOperands row) {
+    for (int64_t r = 0; r < row.count; r++, row.x += row.length * dtype_size(dtype))
+        largest[r] = largest_in_row(dtype, row.x, row.length);
 }
 
-SPECIALISED void long_row_as(tn_dtype dtype, RowOperands row) {
-    const Value largest = largest_in_row(dtype, row.x, row.length),
-                shift = exponent_shift(row.rows, largest);
+static __attribute__((noinline)) void find_largest(Value *largest, const RowOperands *row) {
+    AS_DIRECT(row->dtype, find_largest_as, largest, *row);
+}
+
+/* What the rows' results are made from. Each row's terms take up whole vectors. */
+typedef struct Exponentials {
+    const Value *largest, *totals, *terms;
+} Exponentials;
+
+SPECIALISED void finish_rows_as(tn_dtype dtype, RowOperands row, Exponentials e) {
+    const Rowwise *rows = row.rows;
+    const int64_t bytes = row.length * dtype_size(dtype);
+    for (int64_t r = 0; r < row.count; r++, row.index++, row.x += bytes) {
+        const Value largest = e.largest[r], shift = exponent_shift(rows, largest);
+        if (rows->function == ROW_SOFTMAX)
+            write_softmax(dtype, row, e.terms + r * round_up(row.length, VECTOR_LANES),
+                          e.totals[r]);
+        else if (rows->function == ROW_LOG_SOFTMAX)
+            write_log_softmax(dtype, row, shift, log(e.totals[r]));
+        else /* an infinite maximum was no shift, and left arguments above 0 */
+            store_statistic(rows, rows->centre, row.index,
+                            isinf(largest) ? largest : shift + log(e.totals[r]));
+        if (rows->function != ROW_LOGSUMEXP) row.y += bytes;
+    }
+}
+
+static __attribute__((noinline)) void finish_rows(const RowOperands *row, Exponentials e) {
+    AS_DIRECT(row->dtype, finish_rows_as, *row, e);
+}
+
+SPECIALISED Value sum_long_row(tn_dtype dtype, RowOperands row, Value shift) {
     Value total = 0;
     for (int64_t i = 0; i < row.length; i += RUN / 2)
         total += sum_exponentials(dtype, row, shift, i, min_i64(i + RUN / 2, row.length));
-    finish_row(dtype, row, largest, total);
+    return total;
+}
+
+static void long_row(const RowOperands *row) {
+    Value largest = 0;
+    find_largest(&largest, row);
+    const Value total =
+        AS_DIRECT(row->dtype, sum_long_row, *row, exponent_shift(row->rows, largest));
+    finish_rows(row, (Exponentials){&largest, &total, row->spare});
+}
+
+/* The lanes beyond a row's end are zeros. */
+SPECIALISED void shift_short_rows(tn_dtype dtype, Vector *terms, RowOperands row,
+                                  const Value *largest) {
+    const int64_t last = (row.length - 1) / VECTOR_LANES, left = row.length - last * VECTOR_LANES;
+    for (int64_t r = 0; r < row.count; r++, row.x += row.length * dtype_size(dtype)) {
+        const Value shift = exponent_shift(row.rows, largest[r]);
+        for (int64_t v = 0; v < last; v++)
+            *terms++ = vector_read(dtype, row.x, v * VECTOR_LANES, VECTOR_LANES) - shift;
+        *terms++ = vector_select(first_lanes(left),
+                                 vector_read(dtype, row.x, last * VECTOR_LANES, left) - shift,
+                                 (Vector){0});
+    }
 }
 
 /* One short row would wait on each of its steps, so several take each step together. */
-SPECIALISED void short_rows_as(tn_dtype dtype, RowOperands row) {
-    const int64_t bytes = row.length * dtype_size(dtype), last = (row.length - 1) / VECTOR_LANES,
-                  left = row.length - last * VECTOR_LANES;
-    const Mask exists = first_lanes(left);
-    Vector terms[RUN / VECTOR_LANES], *end = terms;
+static void short_rows(const RowOperands *row) {
+    const int64_t last = (row->length - 1) / VECTOR_LANES;
+    const Mask exists = first_lanes(row->length - last * VECTOR_LANES);
+    Vector terms[RUN / VECTOR_LANES], *next = terms, *end = terms + row->count * (last + 1);
     Value largest[SHORT_ROWS_AT_ONCE], totals[SHORT_ROWS_AT_ONCE];
-    for (int64_t r = 0; r < row.count; r++)
-        largest[r] = largest_in_row(dtype, row.x + r * bytes, row.length);
-    for (int64_t r = 0; r < row.count; r++) {
-        const char *x = row.x + r * bytes;
-        const Value shift = exponent_shift(row.rows, largest[r]);
-        for (int64_t v = 0; v < last; v++)
-            *end++ = vector_read(dtype, x, v * VECTOR_LANES, VECTOR_LANES) - shift;
-        *end++ = vector_select(exists, vector_read(dtype, x, last * VECTOR_LANES, left) - shift,
-                               (Vector){0});
-    }
-    Vector *next = terms;
-    row.prefetch = row.count * bytes;
+    find_largest(largest, row);
+    AS_DIRECT(row->dtype, shift_short_rows, terms, *row, largest);
+    RowOperands ahead = *row;
+    ahead.prefetch = row->count * row->length * dtype_size(row->dtype);
     for (; end - next >= IN_STEP; next += IN_STEP) {
-        prefetch_step(dtype, row, (next - terms) * VECTOR_LANES);
+        AS_DIRECT(row->dtype, prefetch_step, ahead, (next - terms) * VECTOR_LANES);
         exp_of_nonpositive(IN_STEP, next);
     }
     for (; next < end; next++)
         exp_of_nonpositive(1, next);
-    for (int64_t r = 0; r < row.count; r++) {
+    for (int64_t r = 0; r < row->count; r++) {
         const Vector *own = terms + r * (last + 1);
         Vector sums = vector_select(exists, own[last], (Vector){0});
         for (int64_t v = 0; v < last; v++)
             sums += own[v];
         totals[r] = vector_reduce(REDUCE_SUM, sums);
     }
-    for (int64_t r = 0; r < row.count; r++, row.index++, row.x += bytes) {
-        row.spare = (Value *)(terms + r * (last + 1));
-        finish_row(dtype, row, largest[r], totals[r]);
-        if (row.y) row.y += bytes;
-    }
+    finish_rows(row, (Exponentials){largest, totals, (Value *)terms});
 }
 
 void softmax_row(const RowOperands *row) {
     if (row->length <= SHORT_SOFTMAX_ROW)
-        AS_DIRECT(row->dtype, short_rows_as, *row);
+        short_rows(row);
     else
-        AS_DIRECT(row->dtype, long_row_as, *row);
+        long_row(row);
 }

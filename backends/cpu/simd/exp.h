@@ -45,28 +45,53 @@ SPECIALISED Vector less_ln2_times(Vector x, Vector k) {
 }
 
 #if defined(VALUE_FLOAT64) && VECTOR_SCALES
-/* Like the version below, but k counts sixteenths. A table of their powers halves the length of
+/* Like the versions below, but k counts sixteenths. A table of their powers halves the length of
  * the polynomial. */
+static const Value POWERS_OF_SIXTEENTHS[] = {
+    1.0000000000000000, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+    1.189207115002721,  1.241857812073484,  1.2968395546510096, 1.3542555469368927,
+    1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+    1.681792830507429,  1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
+static const Value EXPM1_OVER_X[] = {0.0013889063440655327, 0.0083334729749512289,
+                                     0.041666666663595475,  0.16666666664209706,
+                                     0.50000000000000011,   1.0000000000000007};
+/* Adding this leaves the sixteenths in the low bits; vector_scale takes the whole part of k. */
+static const Value TO_SIXTEENTHS = (Value)(INT64_C(3) << (FRACTION_BITS - 5));
+
+SPECIALISED Vector rounded_sixteenths(Vector x) {
+    return vector_multiply_add(x, vector_broadcast((Value)M_LOG2E),
+                               vector_broadcast(TO_SIXTEENTHS));
+}
+
+/* Replaces each of the rests with its exponential, times the power of two that `rounded` holds. */
+SPECIALISED void exp_from_table(int count, Vector *rests, const Vector *rounded) {
+    Vector powers[IN_STEP], ratios[IN_STEP];
+    for (int v = 0; v < count; v++)
+        powers[v] = vector_lookup16(POWERS_OF_SIXTEENTHS, (VectorBits)rounded[v]);
+    evaluate_polynomial(count, ratios, rests, EXPM1_OVER_X, COUNT_OF(EXPM1_OVER_X), 1);
+    for (int v = 0; v < count; v++)
+        rests[v] = vector_scale(vector_multiply_add(powers[v] * rests[v], ratios[v], powers[v]),
+                                rounded[v] - TO_SIXTEENTHS);
+}
+
 SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
-    static const Value powers[] = {
-        1.0000000000000000, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
-        1.189207115002721,  1.241857812073484,  1.2968395546510096, 1.3542555469368927,
-        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
-        1.681792830507429,  1.7562521603732995, 1.8340080864093424, 1.9152065613971474};
-    static const Value p[] = {0.0013889063440655327, 0.0083334729749512289, 0.041666666663595475,
-                              0.16666666664209706,   0.50000000000000011,   1.0000000000000007};
-    /* Adding this leaves the sixteenths in the low bits; vector_scale takes the whole part of k. */
-    const Value rounder = (Value)(INT64_C(3) << (FRACTION_BITS - 5));
     for (int v = 0; v < count; v++) {
         const Vector bounded = vector_max_second_if_nan(vector_broadcast(EXP_UNDERFLOW), x[v]);
-        const Vector rounded = vector_multiply_add(bounded, vector_broadcast((Value)M_LOG2E),
-                                                   vector_broadcast(rounder));
-        const Vector k = rounded - rounder, rest = less_ln2_times(bounded, k);
-        const Vector power = vector_lookup16(powers, (VectorBits)rounded);
-        Vector ratio;
-        evaluate_polynomial(1, &ratio, &rest, p, COUNT_OF(p), 1);
-        x[v] = vector_scale(vector_multiply_add(power * rest, ratio, power), k);
+        const Vector rounded = rounded_sixteenths(bounded);
+        x[v] = less_ln2_times(bounded, rounded - TO_SIXTEENTHS);
+        exp_from_table(1, &x[v], &rounded);
     }
+}
+
+/* A float needs no bound: the polynomial stays finite and positive for any rest that it leaves, so
+ * a huge k scales it to 0 or infinity. An infinite k does the same to the NaN that it causes. */
+SPECIALISED void exp_of_floats(int count, Vector *x) {
+    Vector rounded[IN_STEP];
+    for (int v = 0; v < count; v++) {
+        rounded[v] = rounded_sixteenths(x[v]);
+        x[v] = vector_multiply_add(rounded[v] - TO_SIXTEENTHS, vector_broadcast(-M_LN2), x[v]);
+    }
+    exp_from_table(count, x, rounded);
 }
 #else
 /* x = exp(x) = 2^k exp(x - k ln 2), for x that is not above 0, to about 1 ULP. */
@@ -89,4 +114,14 @@ SPECIALISED void exp_of_nonpositive(int count, Vector *x) {
     for (int v = 0; v < count; v++)
         x[v] *= powers[v];
 }
+
+#ifdef VALUE_FLOAT64
+/* x = exp(x) for doubles that hold floats of either sign, to about 1 + |x| / 3 ULP. Above 600 the
+ * result is only promised to be at least exp(600). */
+SPECIALISED void exp_of_floats(int count, Vector *x) {
+    for (int v = 0; v < count; v++)
+        x[v] = vector_min_second_if_nan(vector_broadcast(600), x[v]);
+    exp_of_nonpositive(count, x); /* its headroom leaves that much of the exponent's range */
+}
+#endif
 #endif
