@@ -4,10 +4,9 @@
 
 #include <stdatomic.h>
 
-/* Short runs keep the buffers of five tensors in the first-level cache. Tensors of Values need
- * none.
- */
-enum { BUFFERED_RUN = 256 };
+/* Short runs keep the buffers of five tensors in the first-level cache. They also let memory work
+ * on while Adam's second loop runs. Other steps of Values take whole runs. */
+enum { SHORT_RUN = 256 };
 
 typedef struct StepJob {
     const Step *step;
@@ -27,16 +26,24 @@ SPECIALISED void step_run(StepKind kind, int tensors, Coefficients c, StepRuns r
     Value *const *out = runs.outputs;
 #pragma omp simd
     for (int64_t i = 0; i < runs.count; i++) {
-        const StepValues x =
-            take_step(kind, &c,
-                      (StepValues){in[STEP_PARAM][i], in[STEP_GRAD][i], in[STEP_FIRST][i],
-                                   in[STEP_SECOND][i], in[STEP_PEAK][i]});
+        StepValues x = {in[STEP_PARAM][i], in[STEP_GRAD][i], in[STEP_FIRST][i], in[STEP_SECOND][i],
+                        in[STEP_PEAK][i]};
+        x = kind == STEP_ADAM ? adam_moments(&c, x) : take_step(kind, &c, x);
         out[STEP_PARAM][i] = with_canonical_nan(x.param);
         if (tensors > STEP_GRAD) out[STEP_GRAD][i] = with_canonical_nan(x.grad);
         if (tensors > STEP_FIRST) out[STEP_FIRST][i] = with_canonical_nan(x.first);
         if (tensors > STEP_SECOND) out[STEP_SECOND][i] = with_canonical_nan(x.second);
         if (tensors > STEP_PEAK) out[STEP_PEAK][i] = with_canonical_nan(x.peak);
     }
+}
+
+/* In one loop, Adam's chain of divisions is too long for the processor to overlap its turns. */
+static void descend_run(Coefficients c, StepRuns runs) {
+    Value *param = runs.outputs[STEP_PARAM];
+    const Value *first = runs.outputs[STEP_FIRST], *peak = runs.outputs[STEP_PEAK];
+#pragma omp simd
+    for (int64_t i = 0; i < runs.count; i++)
+        param[i] = with_canonical_nan(adam_descent(&c, param[i], first[i], peak[i]));
 }
 
 static void skip_run(const StepRuns *runs) {
@@ -66,7 +73,10 @@ static void update_run(const StepJob *job, const StepRuns *runs) {
     switch (job->step->kind) {
     case STEP_SGD: step_run(STEP_SGD, STEP_SECOND, *c, *runs); break;
     case STEP_ADAM:
-    case STEP_ADAMW: step_run(STEP_ADAM, STEP_TENSORS, *c, *runs); break;
+    case STEP_ADAMW:
+        step_run(STEP_ADAM, STEP_TENSORS, *c, *runs);
+        descend_run(*c, *runs);
+        break;
     case STEP_UPDATE_SCALE: step_run(STEP_UPDATE_SCALE, STEP_SECOND, *c, *runs); break;
     case STEP_UNSCALE:
         if (has_non_finite(runs->inputs[STEP_PARAM], runs->count)) *job->met_non_finite = true;
@@ -80,9 +90,10 @@ static void update_range(const void *context, int64_t task, int worker) {
     const StepJob *job = context;
     const StepTensor *tensors = job->step->tensors;
     const int64_t end = min_i64((task + 1) * GRAIN, job->step->count);
-    const int64_t run = is_value_type(tensors[STEP_PARAM].dtype) ? RUN : BUFFERED_RUN;
+    const bool is_adam = job->step->kind == STEP_ADAM || job->step->kind == STEP_ADAMW;
+    const int64_t run = is_value_type(tensors[STEP_PARAM].dtype) && !is_adam ? RUN : SHORT_RUN;
     /* The padding keeps the buffers out of each other's sets of the cache. */
-    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][RUN + BUFFERED_RUN];
+    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][RUN + SHORT_RUN];
     for (int64_t first = task * GRAIN; first < end; first += run) {
         StepRuns runs = {.count = min_i64(run, end - first)};
         for (int k = 0; k < STEP_TENSORS; k++) {
