@@ -44,6 +44,3 @@ void finish_run(const Gemm *gemm, GemmPosition start, bool down, Value *sums, in
 
 /* Like multiply_matrices, but with the roles of a and b exchanged. */
 tn_status multiply_transposed(Launch *launch, const Gemm *gemm, Multiplier *multiply);
-
-/* A matmul with at most three rows or columns skips packing, which costs more than it saves. */
-enum { THIN = 3 };

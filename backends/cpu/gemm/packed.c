@@ -3,6 +3,7 @@
  * few rows, which would each pack the same columns of b: then b is packed once, beforehand. */
 #include "backends/cpu/gemm/packed.h"
 
+#include "backends/cpu/gemm/sharing.h"
 #include "backends/cpu/simd/transpose.h"
 #include "runtime/interrupt.h"
 #include "runtime/parallel.h"
@@ -18,7 +19,6 @@ enum {
     MOST_SHARED_BYTES = 16 << 20,
     FEW_COLUMNS = 1024 / sizeof(Value), /* whose panels stay in the second-level cache */
     LINE = CACHE_LINE / sizeof(Value),
-    SERIAL_WORK = 1 << 19, /* multiply-adds that are done before a helper would wake */
 };
 
 typedef struct PackedGemmJob {
@@ -27,6 +27,7 @@ typedef struct PackedGemmJob {
     int64_t tile_rows, tile_columns;
     int64_t tiles_down, tiles_across;
     int64_t k_count;
+    int64_t sum_rows;       /* of a tile, whose sums are held at once */
     int64_t workspace_size; /* per worker: sums, packed b, packed a */
     Value *workspaces;
     Value *shared_b; /* NULL, or [batch][tiles across][k][tile columns], packed by blocks of K */
@@ -96,19 +97,7 @@ void pack_panels(Panels panels, const GemmOperand *source, OperandPart part, int
 
 /* A tile's sums are stored as micro-tiles, in column-major order. */
 static Value *micro_tile_at(Value *sums, const PackedGemmJob *job, int64_t row, int64_t column) {
-    return sums + column * job->tile_rows + row * NR;
-}
-
-static void finish_tile(const PackedGemmJob *job, Value *sums, GemmPosition corner, int64_t rows,
-                        int64_t columns) {
-    RunBuffer line;
-    for (int64_t row = 0; row < rows; row++) {
-        for (int64_t column = 0; column < columns; column += NR)
-            memcpy(line.values + column, micro_tile_at(sums, job, row, column), NR * sizeof(Value));
-        job->matmul->finish(job->matmul->problem,
-                            (GemmPosition){corner.batch, corner.row + row, corner.column},
-                            line.values, columns);
-    }
+    return sums + column * job->sum_rows + row * NR;
 }
 
 /* Some rows of a tile, for one block of K. */
@@ -119,6 +108,19 @@ typedef struct RowBlock {
     const Value *b;
     bool first;
 } RowBlock;
+
+static void finish_block(const PackedGemmJob *job, const RowBlock *block, int64_t first_column) {
+    RunBuffer line;
+    for (int64_t row = 0; row < block->rows; row++) {
+        for (int64_t column = 0; column < block->columns; column += NR)
+            memcpy(line.values + column, micro_tile_at(block->sums, job, block->row + row, column),
+                   NR * sizeof(Value));
+        job->matmul->finish(
+            job->matmul->problem,
+            (GemmPosition){block->part.batch, block->part.first_line + row, first_column},
+            line.values, block->columns);
+    }
+}
 
 static void multiply_block(const PackedGemmJob *job, const RowBlock *block) {
     const int64_t k_count = block->k_count;
@@ -187,7 +189,7 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
     const int64_t rows = min_i64(job->tile_rows, matmul->m - corner.row),
                   columns = min_i64(job->tile_columns, matmul->n - corner.column);
     Value *sums = job->workspaces + worker * job->workspace_size;
-    Value *own_b = sums + job->tile_rows * job->tile_columns;
+    Value *own_b = sums + job->sum_rows * job->tile_columns;
     Value *packed_a = own_b + job->k_count * job->tile_columns;
 
     const bool packs_a =
@@ -200,7 +202,7 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
         if (!job->shared_b) pack_b(job, packed_b, part);
         for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
             const RowBlock block = {{corner.batch, corner.row + row, start},
-                                    row,
+                                    row % job->sum_rows,
                                     min_i64(BLOCK_ROWS, rows - row),
                                     columns,
                                     k_count,
@@ -209,13 +211,9 @@ static void multiply_tile(const void *context, int64_t task, int worker) {
                                     .b = packed_b,
                                     .first = start == 0};
             (packs_a ? multiply_block : multiply_unpacked_block)(job, &block);
+            if (start + k_count == matmul->k) finish_block(job, &block, corner.column);
         }
     }
-    finish_tile(job, sums, corner, rows, columns);
-}
-
-static bool shares_out_evenly(int64_t tasks, int threads) {
-    return 10 * tasks >= 9 * round_up(tasks, threads);
 }
 
 /* Large tiles need the least packing, so they are cut only to keep every thread busy. */
@@ -241,8 +239,10 @@ tn_status multiply_packed(Launch *launch, const PackedGemm *matmul, MicroKernel 
     choose_tiles(&job, small ? 1 : launch->threads);
     const int64_t tasks = matmul->batch * job.tiles_down * job.tiles_across;
     const int threads = small ? 1 : (int)min_i64(launch->threads, tasks);
+    /* With one block of K, each block of rows is finished before the next one starts. */
+    job.sum_rows = matmul->k > K_BLOCK ? job.tile_rows : min_i64(job.tile_rows, BLOCK_ROWS);
     job.workspace_size = round_up(
-        (job.tile_rows + job.k_count) * job.tile_columns + BLOCK_ROWS * job.k_count, CACHE_LINE);
+        (job.sum_rows + job.k_count) * job.tile_columns + BLOCK_ROWS * job.k_count, CACHE_LINE);
     const int64_t b_tiles = matmul->batch * job.tiles_across,
                   b_tile_size = matmul->k * job.tile_columns;
     const bool shares_b = job.tiles_down > 1 && job.tile_rows <= LOW_TILE &&
