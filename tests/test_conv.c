@@ -16,6 +16,13 @@ static const Geometry geometries[] = {
     {3, 2, {5, 3}, 4, {2, 3}, {1, 1}, {3, 4}, {2, 4}, 1},   /* taps a whole row to the side */
     {1, 100, {4, 6}, 5, {2, 5}, {1, 2}, {0, 2}, {2, 1}, 1}, /* a row of taps is cut in two */
     {1, 8, {8, 8}, 8, {3, 3}, {1, 1}, {1, 1}, {1, 1}, 8},
+    {2, 51, {9, 7}, 51, {5, 3}, {2, 1}, {2, 1}, {1, 2}, 51},  /* channels end within a vector */
+    {2, 5, {6, 6}, 10, {3, 3}, {1, 1}, {1, 1}, {1, 1}, 5},    /* two filters for each channel */
+    {2, 20, {5, 6}, 20, {3, 3}, {1, 2}, {1, 1}, {1, 1}, 5},   /* groups narrower than a vector */
+    {1, 3, {5, 4}, 115, {3, 2}, {1, 1}, {1, 0}, {1, 1}, 1},   /* several blocks of filters */
+    {1, 270, {3, 3}, 3, {1, 2}, {1, 1}, {0, 1}, {1, 1}, 1},   /* one tap spans blocks of K */
+    {1, 2, {18, 18}, 2, {17, 16}, {1, 1}, {1, 1}, {1, 1}, 1}, /* and so does one channel */
+    {1, 2, {2, 1100}, 3, {2, 2}, {1, 1}, {1, 1}, {1, 1}, 1},  /* a row spans tiles */
 };
 
 static tn_ints pair(const int64_t values[2]) {
@@ -273,7 +280,6 @@ START_TEST(conv3d_has_the_exact_result_and_its_gradients_are_its_adjoints) {
 }
 END_TEST
 
-/* A CPU has a kernel of its own where each stride divides the window. */
 START_TEST(a_transposed_convolution_is_the_gradient_of_an_input) {
     const Layout layout = _i ? CHANNELS_LAST : DENSE;
     const tn_ints stride = TN_INTS(1, 3, 2), padding = TN_INTS(1, 4, 5);
@@ -285,6 +291,30 @@ START_TEST(a_transposed_convolution_is_the_gradient_of_an_input) {
                            TN_NO_INTS));
     OK(tn_convolution_backward(context, dx, NULL, NULL, dy, x, w, stride, padding, TN_NO_INTS, 2));
     check_holds(*transposed, values_of(*dx), (int)tn_tensor_numel(x), __FILE__, __LINE__);
+}
+END_TEST
+
+START_TEST(an_infinite_weight_over_the_padding_gives_nan) {
+    const tn_tensor *x = SHAPED(TN_INTS(2, 3), dtypes[_i], 1, 2, 3, 4, 5, 6),
+                    *w = SHAPED(TN_INTS(2, 1, 3), dtypes[_i], 1, 1, 1, INFINITY, 1, 1);
+    tn_tensor **y = slot();
+    OK(tn_conv1d(context, y, x, w, NULL, TN_NO_INTS, TN_INTS(1), TN_NO_INTS, 2));
+    HOLDS(*y, 3, 6, 5, NAN, INFINITY, INFINITY);
+}
+END_TEST
+
+START_TEST(a_convolution_has_the_same_bits_on_any_number_of_threads) {
+    const Layout layout = _i % 2 ? CHANNELS_LAST : DENSE;
+    const int64_t groups = _i / 2 ? 40 : 1;
+    const tn_tensor *x = random_tensor(TN_INTS(1, 40, 31, 29), TN_FLOAT32, layout, -1, 1),
+                    *w = random_tensor(TN_INTS(40, 40 / groups, 3, 3), TN_FLOAT32, layout, -1, 1);
+    tn_tensor **alone = slot(), **shared = slot();
+    OK(tn_context_set(context, "accumulator", "float32"));
+    OK(tn_context_set(context, "threads", "1"));
+    OK(tn_conv2d(context, alone, x, w, NULL, TN_NO_INTS, TN_INTS(1), TN_NO_INTS, groups));
+    OK(tn_context_set(context, "threads", "7"));
+    OK(tn_conv2d(context, shared, x, w, NULL, TN_NO_INTS, TN_INTS(1), TN_NO_INTS, groups));
+    ck_assert(same_bits(*alone, *shared));
 }
 END_TEST
 
@@ -316,6 +346,10 @@ void add_conv_tests(TCase *tests) {
                         2);
     tcase_add_loop_test(tests, a_transposed_convolution_is_the_gradient_of_an_input, 0, 2);
     if (is_backend("cudnn")) return;
+    if (device.type == TN_DEVICE_CPU || is_backend("exact"))
+        tcase_add_loop_test(tests, an_infinite_weight_over_the_padding_gives_nan, 0, FLOAT_DTYPES);
+    if (device.type == TN_DEVICE_CPU)
+        tcase_add_loop_test(tests, a_convolution_has_the_same_bits_on_any_number_of_threads, 0, 4);
     tcase_add_loop_test(tests, sliding_pools_match_a_naive_reference, 0,
                         COUNT_OF(poolings) * SIGNED_DTYPES);
     tcase_add_loop_test(tests, adaptive_windows_overlap_where_sizes_do_not_divide, 0, FLOAT_DTYPES);

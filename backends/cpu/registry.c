@@ -1,5 +1,6 @@
 /* The CPU's own kernels, for one instruction set. */
 #include "backends/cpu/builds.h"
+#include "backends/cpu/conv/direct.h"
 #include "backends/cpu/gemm/narrow.h"
 #include "backends/cpu/index/triangle.h"
 #include "backends/cpu/sort.h"
@@ -25,8 +26,6 @@ DECLARE_BUILDS(cpu_scan);
 DECLARE_BUILDS(cpu_histogram);
 DECLARE_BUILDS(cpu_linspace);
 DECLARE_BUILDS(cpu_conv);
-DECLARE_BUILDS(cpu_conv_subpixel);
-KernelPredicate BUILD(suits_subpixel, float32);
 DECLARE_BUILDS(cpu_pool);
 DECLARE_BUILDS(cpu_gather);
 DECLARE_BUILDS(cpu_lookup);
@@ -66,7 +65,7 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_GEMM] = KERNEL_LIST(
         NARROW_GEMV_KERNELS
         BFLOAT16_GEMM_KERNELS
-        {{"gemm_thin", "a matmul with at most three rows or columns"},
+        {{"gemm_thin", "a matmul with few rows or few columns"},
          .run = {IN_FLOATS(cpu_gemm_thin)}, .supports = BUILD(gemm_is_thin, float32)},
         {{"gemm_packed", "any matmul"}, .run = {IN_FLOATS(cpu_gemm_packed)}}),
     [FAMILY_ROWWISE] = KERNEL_LIST(
@@ -99,8 +98,7 @@ const Backend FOR_ISA(cpu_backend) = {ISA_TEXT, .families = {
     [FAMILY_LINSPACE] = KERNEL_LIST(
         {{"linspace", "evenly spaced numbers"}, .run = {IN_FLOAT64(cpu_linspace)}}),
     [FAMILY_CONV] = KERNEL_LIST(
-        {{"conv_subpixel", "a transposed convolution whose stride divides its window"},
-         .run = {IN_FLOATS(cpu_conv_subpixel)}, .supports = BUILD(suits_subpixel, float32)},
+        DIRECT_CONV_KERNELS
         {{"conv_packed", "any convolution, and its gradients"}, .run = {IN_FLOATS(cpu_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
         {{"pool", "any pooling"}, .run = {IN_FLOATS(cpu_pool), IN_INT64(cpu_pool)}}),
