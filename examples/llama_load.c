@@ -103,7 +103,9 @@ typedef struct Loader {
     const Model *model;
     const Llama *llama;
     bool quantises;
-    char prefix[48]; /* of the names */
+    char prefix[48];  /* of the names */
+    tn_tensor *block; /* the latest that small matrices share, or NULL */
+    int64_t used;     /* its elements that are taken */
 } Loader;
 
 /* Stacks the tensors that are named PREFIX + part + "." + kind, on the model's device. */
@@ -134,16 +136,40 @@ static const tn_tensor *keep_as(const Loader *loader, const tn_tensor *tensor, t
     return *kept;
 }
 
+/* Copies a matrix, and puts small ones side by side. A large allocation gets huge pages, unlike a
+ * mapped file, and a CPU reads those a tenth faster. */
+static const tn_tensor *keep_copy(Loader *loader, const tn_tensor *matrix, tn_dtype dtype) {
+    enum { BLOCK = 1 << 25, SMALL = BLOCK / 8, ALIGNMENT = 256 }; /* in elements */
+    const Model *m = loader->model;
+    const int64_t size = tn_tensor_numel(matrix);
+    tn_tensor **kept = tn_scope_slot(loader->llama->scope);
+    if (size > SMALL) {
+        check(tn_to(m->context, kept, matrix, dtype));
+        return *kept;
+    }
+    if (!loader->block || tn_tensor_dtype(loader->block) != dtype || loader->used + size > BLOCK) {
+        tn_tensor **block = tn_scope_slot(loader->llama->scope);
+        check(tn_empty(m->context, block, TN_INTS(BLOCK), dtype, m->device));
+        loader->block = *block;
+        loader->used = 0;
+    }
+    check(tn_view(kept, slice_of(m, loader->block, 0, loader->used, loader->used + size),
+                  tn_tensor_shape(matrix)));
+    check(tn_copy(m->context, *kept, matrix));
+    loader->used += (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return *kept;
+}
+
 /* The CPU's own kernels widen a weight as they read it, so it stays in as few bytes as it came. */
-static const tn_tensor *keep_matrix(const Loader *loader, const tn_tensor *matrix) {
+static const tn_tensor *keep_matrix(Loader *loader, const tn_tensor *matrix) {
     const tn_dtype stored = tn_tensor_dtype(matrix), wanted = loader->llama->dtype;
     const bool stays = loader->model->device.type == TN_DEVICE_CPU && is_native(loader->model) &&
                        tn_dtype_describe(stored)->size < tn_dtype_describe(wanted)->size;
-    return keep_as(loader, matrix, stays ? stored : wanted);
+    return keep_copy(loader, matrix, stays ? stored : wanted);
 }
 
 /* Scales each row so that its largest magnitude is 127, and rounds it. */
-static Linear quantise(const Loader *loader, const tn_tensor *matrix) {
+static Linear quantise(Loader *loader, const tn_tensor *matrix) {
     const Model *m = loader->model;
     tn_tensor **wide = temporary(m), **scales = temporary(m), **limit = temporary(m),
               **least = temporary(m), **by_column = temporary(m);
@@ -157,10 +183,10 @@ static Linear quantise(const Loader *loader, const tn_tensor *matrix) {
     check(tn_transpose(by_column, *wide, 0, 1));
     check(tn_div(m->context, by_column, *by_column, *scales));
     check(tn_round(m->context, wide, *wide, 0));
-    return (Linear){keep_as(loader, *wide, TN_INT8), keep_as(loader, *scales, TN_FLOAT32), NULL};
+    return (Linear){keep_copy(loader, *wide, TN_INT8), keep_as(loader, *scales, TN_FLOAT32), NULL};
 }
 
-static Linear load_linear(const Loader *loader, const char *const *parts, bool has_bias) {
+static Linear load_linear(Loader *loader, const char *const *parts, bool has_bias) {
     const tn_tensor *matrix = stack(loader, parts, "weight");
     Linear linear = loader->quantises ? quantise(loader, matrix)
                                       : (Linear){.weight = keep_matrix(loader, matrix)};
@@ -173,19 +199,20 @@ static const tn_tensor *load_norm(const Loader *loader, const char *name) {
     return keep_as(loader, stack(loader, PARTS(name), "weight"), loader->llama->dtype);
 }
 
-static Layer load_layer(Loader loader, const json_t *config, int64_t index) {
+static Layer load_layer(Loader *loader, const json_t *config, int64_t index) {
     const bool is_qwen2 = says(config, "model_type", "qwen2"),
                attention_bias = !is_qwen2 && json_is_true(field(config, "attention_bias")),
                mlp_bias = !is_qwen2 && json_is_true(field(config, "mlp_bias"));
-    snprintf(loader.prefix, sizeof loader.prefix, "model.layers.%" PRId64 ".", index);
-    Layer layer = {.attention_norm = load_norm(&loader, "input_layernorm")};
+    snprintf(loader->prefix, sizeof loader->prefix, "model.layers.%" PRId64 ".", index);
+    Layer layer = {.attention_norm = load_norm(loader, "input_layernorm")};
     layer.query_key_value =
-        load_linear(&loader, PARTS("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+        load_linear(loader, PARTS("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
                     attention_bias || is_qwen2);
-    layer.attention_output = load_linear(&loader, PARTS("self_attn.o_proj"), attention_bias);
-    layer.mlp_norm = load_norm(&loader, "post_attention_layernorm");
-    layer.gate_up = load_linear(&loader, PARTS("mlp.gate_proj", "mlp.up_proj"), mlp_bias);
-    layer.down = load_linear(&loader, PARTS("mlp.down_proj"), mlp_bias);
+    layer.attention_output = load_linear(loader, PARTS("self_attn.o_proj"), attention_bias);
+    layer.mlp_norm = load_norm(loader, "post_attention_layernorm");
+    layer.gate_up = load_linear(loader, PARTS("mlp.gate_proj", "mlp.up_proj"), mlp_bias);
+    layer.down = load_linear(loader, PARTS("mlp.down_proj"), mlp_bias);
+    loader->prefix[0] = '\0';
     return layer;
 }
 
@@ -205,19 +232,20 @@ Llama llama_load(const Model *m, tn_dtype dtype, int64_t positions) {
     check(tn_scope_create(&llama.scope));
     llama.frequencies = load_frequencies(&llama, m, config);
 
-    const Loader loader = {m, &llama, .quantises = dtype == TN_INT8};
+    Loader loader = {m, &llama, .quantises = dtype == TN_INT8};
     const tn_tensor *embedding = stack(&loader, PARTS("model.embed_tokens"), "weight");
+    const bool is_tied = json_is_true(field(config, "tie_word_embeddings")) &&
+                         !tn_bundle_tensor(m->weights, "lm_head.weight"),
+               is_head = is_tied && !loader.quantises;
     llama.dtype = dtype && !loader.quantises ? dtype : tn_tensor_dtype(embedding);
-    llama.embedding = keep_matrix(&loader, embedding);
+    llama.embedding = is_head ? keep_matrix(&loader, embedding)
+                              : keep_as(&loader, embedding, tn_tensor_dtype(embedding));
     for (int64_t i = 0; i < llama.layer_count; i++)
-        llama.layers[i] = load_layer(loader, config, i);
+        llama.layers[i] = load_layer(&loader, config, i);
     llama.final_norm = load_norm(&loader, "model.norm");
-    if (!json_is_true(field(config, "tie_word_embeddings")) ||
-        tn_bundle_tensor(m->weights, "lm_head.weight"))
-        llama.head = load_linear(&loader, PARTS("lm_head"), false);
-    else
-        llama.head = loader.quantises ? quantise(&loader, llama.embedding)
-                                      : (Linear){.weight = llama.embedding};
+    llama.head = is_head   ? (Linear){.weight = llama.embedding}
+                 : is_tied ? quantise(&loader, llama.embedding)
+                           : load_linear(&loader, PARTS("lm_head"), false);
     tn_scope_clear(m->temporaries);
     check(tn_memory_release_cache(m->device));
     json_decref(config);

@@ -48,7 +48,8 @@ def llama3(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def qwen2(tmp_path_factory):
-    config = transformers.Qwen2Config(**SIZES, tie_word_embeddings=True)
+    linear = {"rope_type": "linear", "rope_theta": 1000.0, "factor": 2.0}
+    config = transformers.Qwen2Config(**SIZES, rope_parameters=linear, tie_word_embeddings=True)
     return Saved(config, tmp_path_factory.mktemp("qwen2"))
 
 
@@ -120,6 +121,9 @@ def test_sampling_keeps_to_the_top_k_and_follows_its_seed(llama3):
     [
         ({"model_type": "gemma"}, "'gemma' is not supported"),
         ({"rope_parameters": {"rope_type": "yarn"}}, "'yarn' is not supported"),
+        ({"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
+        ({"hidden_act": "gelu"}, "'gelu' is not supported"),
+        ({"quantization_config": {"bits": 4}}, "quantised checkpoints"),
         ({"use_sliding_window": True, "sliding_window": 16}, "sliding_window"),
         ({"num_hidden_layers": 3}, "no tensor named 'model.layers.2.input_layernorm.weight'"),
         ({"num_attention_heads": "six"}, "'num_attention_heads'"),
