@@ -152,7 +152,7 @@ static void advance(Generation *g) {
 /* A step's kernels are bound by launch overhead, so a GPU records them once and replays them. */
 static void decode(Generation *g) {
     const Model *m = &g->model;
-    if (!g->graph && m->device.type == TN_DEVICE_CUDA && is_native(m)) {
+    if (!g->graph && m->device.type == TN_DEVICE_CUDA && has_setting(m, "profile", "native")) {
         check(tn_graph_begin(m->context, m->device));
         advance(g);
         check(tn_graph_end(m->context, &g->graph));

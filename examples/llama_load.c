@@ -82,8 +82,9 @@ static const tn_tensor *load_frequencies(const Llama *llama, const Model *m, con
     if (number(rope, "partial_rotary_factor", number(config, "partial_rotary_factor", 1)) != 1)
         die("a partial_rotary_factor is not supported");
     const int64_t pairs = llama->head_width / 2;
-    tn_tensor **on_host = temporary(m), **frequencies = tn_scope_slot(llama->scope);
-    check(tn_empty(NULL, on_host, TN_INTS(pairs), TN_FLOAT32, tn_cpu()));
+    tn_tensor **on_host = temporary(m), **moved = temporary(m),
+              **frequencies = tn_scope_slot(llama->scope);
+    check(tn_empty(NULL, on_host, TN_INTS(pairs), TN_FLOAT64, tn_cpu()));
     for (int64_t i = 0; i < pairs; i++) {
         double frequency = pow(theta, -(double)i / (double)pairs);
         if (strcmp(type, "llama3") == 0)
@@ -93,9 +94,10 @@ static const tn_tensor *load_frequencies(const Llama *llama, const Model *m, con
             frequency /= number(rope, "factor", REQUIRED);
         else if (strcmp(type, "default") != 0)
             die("the rope_type '%s' is not supported; default, linear and llama3 are", type);
-        ((float *)tn_tensor_data(*on_host))[i] = (float)frequency;
+        ((double *)tn_tensor_data(*on_host))[i] = frequency;
     }
-    check(tn_to_device(m->context, frequencies, *on_host, m->device));
+    check(tn_to_device(m->context, moved, *on_host, m->device));
+    check(tn_to(m->context, frequencies, *moved, tn_dtype_describe(llama->dtype)->opmath));
     return *frequencies;
 }
 
@@ -163,7 +165,8 @@ static const tn_tensor *keep_copy(Loader *loader, const tn_tensor *matrix, tn_dt
 /* The CPU's own kernels widen a weight as they read it, so it stays in as few bytes as it came. */
 static const tn_tensor *keep_matrix(Loader *loader, const tn_tensor *matrix) {
     const tn_dtype stored = tn_tensor_dtype(matrix), wanted = loader->llama->dtype;
-    const bool stays = loader->model->device.type == TN_DEVICE_CPU && is_native(loader->model) &&
+    const bool stays = loader->model->device.type == TN_DEVICE_CPU &&
+                       has_setting(loader->model, "profile", "native") &&
                        tn_dtype_describe(stored)->size < tn_dtype_describe(wanted)->size;
     return keep_copy(loader, matrix, stays ? stored : wanted);
 }
@@ -217,8 +220,10 @@ static Layer load_layer(Loader *loader, const json_t *config, int64_t index) {
 }
 
 Llama llama_load(const Model *m, tn_dtype dtype, int64_t positions) {
-    if (dtype && dtype != TN_INT8 && tn_dtype_describe(dtype)->kind != TN_KIND_FLOAT)
-        die("--dtype takes a floating dtype or int8, not %s", tn_dtype_name(dtype));
+    const tn_dtype_info *info = tn_dtype_describe(dtype);
+    if (dtype && dtype != TN_INT8 && (info->kind != TN_KIND_FLOAT || info->size < 2))
+        die("--dtype takes int8 or a float of 16 bits or more, not %s", tn_dtype_name(dtype));
+    if (!has_setting(m, "autocast", "off")) die("autocast is not supported; use --dtype");
     json_t *config = read_config(m->path);
     refuse_unsupported(config, positions);
     Llama llama = {.layer_count = count(config, "num_hidden_layers", REQUIRED),
@@ -230,7 +235,6 @@ Llama llama_load(const Model *m, tn_dtype dtype, int64_t positions) {
     llama.layers = calloc((size_t)llama.layer_count, sizeof *llama.layers);
     if (!llama.layers) die("out of memory");
     check(tn_scope_create(&llama.scope));
-    llama.frequencies = load_frequencies(&llama, m, config);
 
     Loader loader = {m, &llama, .quantises = dtype == TN_INT8};
     const tn_tensor *embedding = stack(&loader, PARTS("model.embed_tokens"), "weight");
@@ -238,6 +242,7 @@ Llama llama_load(const Model *m, tn_dtype dtype, int64_t positions) {
                          !tn_bundle_tensor(m->weights, "lm_head.weight"),
                is_head = is_tied && !loader.quantises;
     llama.dtype = dtype && !loader.quantises ? dtype : tn_tensor_dtype(embedding);
+    llama.frequencies = load_frequencies(&llama, m, config);
     llama.embedding = is_head ? keep_matrix(&loader, embedding)
                               : keep_as(&loader, embedding, tn_tensor_dtype(embedding));
     for (int64_t i = 0; i < llama.layer_count; i++)

@@ -104,10 +104,10 @@ void model_close(Model *model) {
     tn_context_release(model->context);
 }
 
-bool is_native(const Model *model) {
-    char profile[16];
-    check(tn_context_get(model->context, profile, sizeof profile, "profile"));
-    return strcmp(profile, "native") == 0;
+bool has_setting(const Model *model, const char *name, const char *value) {
+    char found[32];
+    check(tn_context_get(model->context, found, sizeof found, name));
+    return strcmp(found, value) == 0;
 }
 
 /* A weight is copied to the device at its first use, so unused weights stay in the file. */

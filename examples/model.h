@@ -29,7 +29,7 @@ void model_close(Model *model);
 int64_t whole_option(Option option, int64_t least, int64_t usual);
 double real_option(Option option, double usual);
 
-bool is_native(const Model *model);
+bool has_setting(const Model *model, const char *name, const char *value);
 
 /* Returns the weight with this printf-formatted name, on the model's device. */
 tn_tensor *weight(const Model *model, const char *format, ...)

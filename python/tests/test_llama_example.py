@@ -82,6 +82,14 @@ def test_float32_gives_transformers_tokens(request, tmp_path, family, device):
     torch.testing.assert_close(torch.from_numpy(numpy.load(logits)), saved.logits)
 
 
+def test_float64_gives_the_same_tokens(qwen2):
+    assert generate(qwen2.folder, "--dtype", "float64") == qwen2.tokens
+
+
+def test_autocast_is_refused(qwen2):
+    assert "autocast is not supported" in run(qwen2.folder, "--set", "autocast=float16").stderr
+
+
 def test_the_older_spelling_of_rope_means_the_same(llama3, tmp_path):
     scaling = {key: value for key, value in LLAMA3.items() if key != "rope_theta"}
     changes = {"rope_parameters": None, "rope_scaling": scaling, "rope_theta": LLAMA3["rope_theta"]}
