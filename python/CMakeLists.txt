@@ -1,22 +1,26 @@
 # The compiled part of the Python package. What this installs is the layout of a wheel.
 
 set(extension_sources
+  extension/bench.c
   extension/compare.c
   extension/context.c
   extension/dlpack.c
   extension/draws.c
   extension/explain.c
   extension/files.c
+  extension/harness.c
   extension/judge.c
   extension/machines.c
   extension/module.c
   extension/op.c
+  extension/peer.c
   extension/remedies.c
   extension/tensor.c)
 add_library(tenon_python MODULE ${extension_sources})
 # On the stable ABI, one build serves every Python from 3.10 on.
 target_compile_definitions(tenon_python PRIVATE Py_LIMITED_API=0x030A0000 PY_SSIZE_T_CLEAN)
-target_link_libraries(tenon_python PRIVATE tenon tenon_explain tenon_conventions Python::Module m)
+target_link_libraries(tenon_python PRIVATE
+  tenon tenon_bench tenon_harness tenon_explain tenon_conventions Python::Module m)
 # Python's callbacks have fixed parameters, and its slots hold functions as data pointers.
 set_source_files_properties(${extension_sources} PROPERTIES
   COMPILE_OPTIONS "-Wno-pedantic;-Wno-unused-parameter")

@@ -29,13 +29,12 @@ add_executable(tenon_command
   info.c
   machine.c
   main.c
-  options.c
   print.c
-  run.c
-  subject.c
-  support.c)
-target_link_libraries(tenon_command PRIVATE tenon tenon_explain tenon_conventions Threads::Threads m)
+  run.c)
+target_link_libraries(tenon_command PRIVATE
+  tenon tenon_bench tenon_harness tenon_explain tenon_conventions Threads::Threads m)
 set_target_properties(tenon_command PROPERTIES OUTPUT_NAME tenon)
 
 add_subdirectory(bench)
 add_subdirectory(explain)
+add_subdirectory(harness)

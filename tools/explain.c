@@ -10,7 +10,7 @@
 static tn_status make_call(const void *options, tn_context *context, tn_call **call,
                            tn_device device) {
     *call = load_subject(options, context, device);
-    apply_settings(context, options);
+    apply_options(context, options);
     return TN_OK;
 }
 

@@ -1,6 +1,5 @@
 #include "tools/options.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +36,8 @@ static const char usage[] =
     "                             sim:a100,matmul_tf32=true (PyTorch on a CPU, and sim:h100)\n"
     "  --set KEY=VALUE            change a setting on both sides\n"
     "  --json, --html FILE        print JSON; also write a page\n"
-    "Options of bench, where --device, --set, --dtype and --layout take lists with commas:\n"
+    "Options of bench, where arguments, --device, --set, --dtype and --layout take lists (A,B):\n"
+    "  --device cpu,torch:cpu     beside PyTorch; also torch:cuda, and torch.compile:cpu or :cuda\n"
     "  NAME=64x3x7x7              a random tensor of that shape\n"
     "  --shape 8x64x56x56         the input's, or MxKxN for products; may be repeated\n"
     "  --dtype D                  a dtype, or tf32\n"
@@ -97,7 +97,6 @@ int main(int count, char **arguments) {
     }
     signal(SIGXFSZ, SIG_IGN); /* so that a write past a size limit fails, and is cleaned up */
     const int status = run_command(arguments[1], count - 2, arguments + 2);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        die("cannot write to standard output: %s", strerror(errno));
+    finish_output();
     return status;
 }

@@ -118,7 +118,7 @@ tn_device chosen_device(const Options *options) {
     return device;
 }
 
-void apply_settings(tn_context *context, const Options *options) {
+void apply_options(tn_context *context, const Options *options) {
     check(tn_context_set_plan(context, options->plan));
     for (int i = 0; i < options->setting_count; i++)
         check(tn_context_set(context, options->settings[i].name.chars, options->settings[i].value));

@@ -38,7 +38,7 @@ void free_options(Options *options);
 
 Assignment parse_assignment(const char *text);
 tn_device chosen_device(const Options *options);
-void apply_settings(tn_context *context, const Options *options);
+void apply_options(tn_context *context, const Options *options);
 
 /* Each returns the exit status. */
 int command_run(const Options *options);

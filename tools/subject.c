@@ -63,10 +63,10 @@ void set_argument(tn_call *call, Assignment argument, tn_device device) {
 tn_call *load_subject(const Options *options, tn_context *context, tn_device device) {
     const char *subject = options->words[0];
     tn_call *call;
-    apply_settings(context, options); /* loading needs element_allowance */
+    apply_options(context, options); /* loading needs element_allowance */
     check(names_an_op(subject) ? tn_call_create(&call, subject)
                                : tn_case_load(context, &call, subject, device));
-    apply_settings(context, options); /* again, to override the case's flags */
+    apply_options(context, options); /* again, to override the case's flags */
     check(tn_call_set_trusted(call, false));
     check(tn_call_set_device(call, device));
     for (int i = 1; i < options->word_count; i++)

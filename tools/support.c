@@ -1,5 +1,6 @@
 #include "tools/support.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,15 @@ void die(const char *format, ...) {
 
 void check(tn_status status) {
     if (status != TN_OK) die("%s", tn_last_error());
+}
+
+void insist(const Harness *harness, bool is_done) {
+    if (!is_done) die("%s", harness->error.chars);
+}
+
+void finish_output(void) {
+    if (fflush(stdout) != 0 || ferror(stdout))
+        die("cannot write to standard output: %s", strerror(errno));
 }
 
 void *allocate(int64_t count, size_t size) {

@@ -1,7 +1,7 @@
 /* What the commands share. Unlike the library, they end the process when something fails. */
 #pragma once
 
-#include "tools/label.h"
+#include "tools/harness/harness.h"
 
 #include <stdio.h>
 
@@ -9,6 +9,9 @@ enum { EXIT_DIFFERENT = 1, EXIT_TROUBLE = 2 };
 
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void check(tn_status status);
+/* The same for a function of the harness, which has returned `is_done`. */
+void insist(const Harness *harness, bool is_done);
+void finish_output(void);
 void *allocate(int64_t count, size_t size);
 
 /* A tensor's elements, row-major, without loss: as doubles if floating, as integers if not. */

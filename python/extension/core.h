@@ -71,6 +71,9 @@ bool add_remedies(PyObject *module);
 /* Adds the functions that read and write machine files. */
 bool add_machines(PyObject *module);
 
+/* Adds the benchmark harness and its functions. */
+bool add_benchmarks(PyObject *module);
+
 /* The module's functions. */
 PyObject *core_from_capsule(PyObject *module, PyObject *capsule);
 PyObject *core_from_bytes(PyObject *module, PyObject *args);

@@ -149,7 +149,7 @@ static bool fill_module(PyObject *module) {
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
     return context_type && add_type(module, &op_spec) && add_judging(module) &&
-           add_remedies(module) && add_machines(module) &&
+           add_remedies(module) && add_machines(module) && add_benchmarks(module) &&
            PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 

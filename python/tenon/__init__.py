@@ -1,13 +1,14 @@
 """Tenon reproduces and explains the differences between PyTorch's CPU and GPU results."""
 
 from tenon import ops, testing
+from tenon._benchmark import Benchmark
 from tenon._calibration import Calibration
 from tenon._case import Case
 from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
 from tenon._course import Drift, Flip, Generation
-from tenon._entry import calibrate, compare, explain, portable, record, simulate
+from tenon._entry import bench, calibrate, compare, explain, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
@@ -18,6 +19,7 @@ from tenon._step import Step
 from tenon.ops import *  # noqa: F403
 
 __all__ = [
+    "Benchmark",
     "Calibration",
     "Case",
     "Context",
@@ -33,6 +35,7 @@ __all__ = [
     "Step",
     "Tensor",
     "__version__",
+    "bench",
     "calibrate",
     "compare",
     "explain",

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import tenon
+from tenon._bench_command import asks_for_pytorch, command_for_pytorch
 from tenon._foreign_command import foreign_files_in, run_with_copies
 from tenon._script import simulate_script
 
@@ -61,12 +62,13 @@ def main() -> int:
             return simulate_script(words[1:])
         if words[:1] == ["compare"]:
             return compare_recordings(words[1:])
+        command = command_for_pytorch() if asks_for_pytorch(words) else [COMMAND]
         if files := foreign_files_in(words):
-            return run_with_copies(COMMAND, words, files)
+            return run_with_copies(command, words, files)
         if words in (["-h"], ["--help"], ["help"]):
             print(USAGE, flush=True)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        os.execv(COMMAND, [COMMAND, *words])
+        os.execv(command[0], [*command, *words])
     except (tenon.Error, OSError) as error:
         print(f"tenon: {error}", file=sys.stderr)
         return EXIT_BAD_INPUT

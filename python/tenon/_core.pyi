@@ -139,6 +139,31 @@ def writer_set_predictor(
 def writer_add_machine(writer: object, machine: object, /) -> None: ...
 def writer_save(writer: object, path: bytes, /) -> None: ...
 
+# tools/harness/ describes these. A run is its JSON. On a CPU, 0 threads stands for all.
+@final
+class Harness:
+    def __new__(cls, seconds: float, cold: bool, rounds: int, /) -> Harness: ...
+    def race(self, contenders: tuple[tuple[Callable[[], object], str, int, bool], ...], /) -> str:
+        """Each is a function, its device and threads, and whether it takes its own turns."""
+    def take_turn(self, work: Callable[[], object], device: str, /) -> list[float]: ...
+    def ceiling(self, device: str, threads: int, format: str = ..., /) -> float:
+        """A copy's bytes a second; or, given a format, a matmul's FLOP a second."""
+
+def bench_render(form: str, run: str, baseline: str | None, /) -> str: ...
+def bench_load(path: bytes, /) -> str: ...
+def bench_cost(op: str, arguments: dict[str, Any], device: str, /) -> tuple[float, float, float]:
+    """Runs the call, and returns its tn_cost."""
+
+def bench_reference(
+    cost: tuple[float, float, float], is_float64: bool, is_patient: bool, /
+) -> str: ...
+def bench_error(pairs: list[tuple[Tensor, Tensor]], format: str | None, /) -> tuple[float, bool]:
+    """Of outputs with their truths: the worst error, and whether one is wrong."""
+
+def bench_wait_until_idle() -> None: ...
+def bench_command(words: list[bytes], note: str, prepare: Callable[..., object], /) -> int:
+    """Runs `tenon bench`, and ends the process if that fails."""
+
 # tools/explain/remedies.h describes these.
 REMEDY_FLAG: int
 REMEDY_LIBRARY: int

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from tenon._bench_functions import bench_functions
+from tenon._benchmark import Benchmark, Meter
 from tenon._calibration import Calibration
 from tenon._case import Case, as_side
 from tenon._core import Error
@@ -180,6 +182,43 @@ def calibrate(
     kwargs = {name: _loaded(value) for name, value in kwargs.items()}
     inputs = Subject.of(subject, tuple(map(_loaded, args)), kwargs)
     return calibrate_function(inputs, target, Side.parse(on))
+
+
+def bench(
+    subject: Mapping[str, Callable[..., Any]] | Callable[..., Any],
+    /,
+    *args: Any,
+    reference: str | Callable[..., Any] | None = None,
+    seconds: float | None = None,
+    cache: str | None = None,
+    **kwargs: Any,
+) -> Benchmark:
+    """Times named functions against each other, or finds where a model's time goes.
+
+    `bench({"mine": kernel, "torch": F.softmax}, x, dim=1)` lets the functions take turns, and gives
+    each one's error and share of the ceiling. The true result is that of `reference`: one of the
+    names, the name of an op, or a PyTorch function. By default it is Tenon's or PyTorch's own.
+
+    `bench(model, x)` ranks the model's distinct calls by their total time, and tries each in TF32,
+    bfloat16 and FP8.
+
+    Each row is sampled for `seconds`, with a "cold" or a "warm" `cache`. The defaults are 0.5 and
+    cold for functions, and 0.05 and warm for a model.
+    """
+    if isinstance(subject, Op):
+        subject = {subject.__name__: subject}
+    if isinstance(subject, Mapping):
+        meter = Meter(0.5 if seconds is None else seconds, cache or "cold")
+        return bench_functions(meter, subject, args, kwargs, reference)
+    if reference is not None:
+        raise TypeError("a reference is for a dict of functions; a model's calls are their own")
+    if not callable(subject):
+        raise TypeError(f"expected a dict of functions or a model, not {type(subject).__name__}")
+    meter = Meter(0.05 if seconds is None else seconds, cache or "warm")
+    from tenon._torch.benchmarking.model import bench_model
+    from tenon._torch.subjects.subject import Subject
+
+    return bench_model(meter, Subject.of(subject, args, kwargs))
 
 
 def _split_target(

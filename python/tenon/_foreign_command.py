@@ -26,7 +26,7 @@ def foreign_files_in(words: list[str]) -> dict[int, str]:
     return files
 
 
-def run_with_copies(command: str, words: list[str], files: dict[int, str]) -> int:
+def run_with_copies(command: list[str], words: list[str], files: dict[int, str]) -> int:
     if words[0] == "diff" and len(words) == 3:
         return _diff(command, words[1], words[2])
     words = words.copy()
@@ -42,10 +42,10 @@ def run_with_copies(command: str, words: list[str], files: dict[int, str]) -> in
                     print(f"tenon: {message}; it is left out", file=sys.stderr)
                 save(copy, dict(contents))
             words[index] = prefix + str(copy)
-        return subprocess.run([command, *words], check=False).returncode
+        return subprocess.run([*command, *words], check=False).returncode
 
 
-def _diff(command: str, first: str, second: str) -> int:
+def _diff(command: list[str], first: str, second: str) -> int:
     """The command compares the tensors that both files have, and the rest is reported here."""
     a, b = read(first), read(second)
     if len(a.names()) == len(b.names()) == 1:  # lone tensors match whatever their names
@@ -56,7 +56,7 @@ def _diff(command: str, first: str, second: str) -> int:
             copies = [Path(scratch, "a"), Path(scratch, "b")]
             for copy, side in zip(copies, (a, b), strict=True):
                 save(copy, {name: side[name] for name in shared})
-            status = subprocess.run([command, "diff", *copies], check=False).returncode
+            status = subprocess.run([*command, "diff", *copies], check=False).returncode
 
     uncompared = 0
     in_a, in_b = _all_names(a), _all_names(b)

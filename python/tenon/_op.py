@@ -17,15 +17,22 @@ from tenon._exchange import (
 
 
 class Kind(enum.IntEnum):
-    """Those of tn_param_type that hold tensors."""
+    """tn_param_type"""
 
     TENSOR = 0
     UPDATED_TENSOR = 1
     OPERAND = 2
+    BOOL = 3
+    INT = 4
+    FLOAT = 5
+    INTS = 6
+    DTYPE = 7
+    DEVICE = 8
+    CHOICE = 9
     TENSORS = 10
 
 
-_TENSOR_KINDS = frozenset(Kind)
+_TENSOR_KINDS = frozenset({Kind.TENSOR, Kind.UPDATED_TENSOR, Kind.OPERAND, Kind.TENSORS})
 
 Borrower = Callable[[Any], _core.Tensor]
 

@@ -16,6 +16,7 @@ get_target_property(guiding tenon_core SOURCES)
 list(FILTER guiding INCLUDE REGEX "^${PROJECT_SOURCE_DIR}/(dispatch|files|ops|runtime)/")
 set_property(SOURCE ${guiding} TARGET_DIRECTORY tenon_core APPEND PROPERTY COMPILE_OPTIONS ${guidance})
 target_compile_options(tenon_command PRIVATE ${guidance})
+target_compile_options(tenon_bench PRIVATE ${guidance})
 
 foreach(name ${fuzzers})
   add_executable(fuzz_${name})

@@ -1,17 +1,13 @@
-target_sources(tenon_command PRIVATE
+# The command `bench`, with what it needs of the others. Python links it too, and adds PyTorch.
+add_library(tenon_bench STATIC
   accuracy.c
   bench.c
-  ceilings.c
-  cells.c
   data.c
+  lists.c
   measure.c
-  page.c
-  plot.c
   request.c
-  row.c
-  saved_run.c
-  stopwatch.c
-  table.c
   workload.c
-  ${TENON_ARCHITECTURE_DIR}/peak.c)
-target_link_libraries(tenon_command PRIVATE Tenon::jansson)
+  ../options.c
+  ../subject.c
+  ../support.c)
+target_link_libraries(tenon_bench PRIVATE tenon tenon_harness tenon_explain tenon_conventions m)

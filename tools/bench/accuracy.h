@@ -3,12 +3,6 @@
 
 #include "tools/bench/workload.h"
 
-typedef struct Accuracy {
-    Reference reference; /* the one that was used */
-    double error; /* the norm of the difference over the truth's, in the worst output; or NaN */
-    bool wrong;
-} Accuracy;
-
-/* `epsilon` is that of the coarsest format that the call read or computed in. */
-Accuracy check_outputs(const Benchmark *benchmark, const Outputs *outputs, const tn_cost *cost,
-                       double epsilon);
+/* Fills in the row's reference, error and verdict. `epsilon` is as for check_output. */
+void check_outputs(Harness *harness, Row *row, const Benchmark *benchmark, const Outputs *outputs,
+                   const tn_cost *cost, double epsilon);

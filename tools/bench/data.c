@@ -26,54 +26,6 @@ Label join_sizes(tn_ints sizes, const char *separator) {
     return label;
 }
 
-static tn_tensor *draw_on_host(int64_t count, tn_dtype dtype, Draw draw) {
-    if (!is_floating(dtype) && draw.fill != BELOW)
-        draw = (Draw){BELOW, dtype == TN_BOOL ? 2 : 100, draw.seed};
-    const tn_ints size = TN_INTS(count);
-    tn_tensor *reals = NULL, *values = NULL;
-    if (draw.fill == BELOW) {
-        tn_tensor *whole = NULL;
-        check(
-            tn_uniform(NULL, &reals, size, 0, (double)draw.bound, draw.seed, TN_FLOAT64, tn_cpu()));
-        check(tn_to(NULL, &whole, reals, TN_INT64));
-        tn_tensor_release(reals);
-        reals = whole;
-    } else if (draw.fill == PROBABILITIES) {
-        check(tn_uniform(NULL, &reals, size, 0.01, 0.99, draw.seed, TN_FLOAT64, tn_cpu()));
-    } else if (draw.fill == POSITIVE) {
-        check(tn_uniform(NULL, &reals, size, 0.5, 2, draw.seed, TN_FLOAT64, tn_cpu()));
-    } else {
-        const double mean = draw.fill == NEAR_ONE, spread = draw.fill == NORMAL ? 1 : 0.01;
-        check(tn_normal(NULL, &reals, size, mean, spread, draw.seed, TN_FLOAT64, tn_cpu()));
-    }
-    check(tn_to(NULL, &values, reals, dtype));
-    tn_tensor_release(reals);
-    return values;
-}
-
-/* The values repeat, which is quicker than drawing all. The period is prime, so rows differ. */
-tn_tensor *random_tensor(tn_ints shape, tn_dtype dtype, tn_device device, Draw draw) {
-    enum { PERIOD = 262139 };
-    tn_tensor *tensor, *flat, *pattern;
-    check(tn_empty(NULL, &tensor, shape, dtype, device));
-    const int64_t count = tn_tensor_numel(tensor);
-    tn_tensor *drawn = draw_on_host(count < PERIOD ? count : PERIOD, dtype, draw);
-    check(tn_to_device(NULL, &pattern, drawn, device));
-    check(tn_view(&flat, tensor, TN_INTS(count)));
-    for (int64_t start = 0; start < count; start += PERIOD) {
-        tn_tensor *to, *from;
-        check(tn_slice(&to, flat, 0, start, start + PERIOD, 1));
-        check(tn_slice(&from, pattern, 0, 0, tn_tensor_numel(to), 1));
-        check(tn_copy(NULL, to, from));
-        tn_tensor_release(to);
-        tn_tensor_release(from);
-    }
-    tn_tensor_release(flat);
-    tn_tensor_release(pattern);
-    tn_tensor_release(drawn);
-    return tensor;
-}
-
 tn_tensor *laid_out(const tn_tensor *tensor, Layout layout) {
     const tn_ints shape = tn_tensor_shape(tensor);
     tn_tensor *result;

@@ -1,4 +1,4 @@
-/* The tensors that are timed: their shapes, their random values and their layouts. */
+/* The tensors that are timed: their shapes and their layouts. */
 #pragma once
 
 #include "tools/arguments.h"
@@ -18,24 +18,6 @@ static inline tn_ints dims_ints(const Dims *dims) {
 /* Reads positive sizes, with one of `separators` between them. */
 bool parse_dims(Dims *dims, const char *text, const char *separators);
 Label join_sizes(tn_ints sizes, const char *separator);
-
-/* None is constant: that would flatter a GPU, which then draws less power. */
-typedef enum Fill {
-    NORMAL,
-    POSITIVE,
-    NEAR_ONE, /* so that a long product stays in range */
-    SMALL,    /* so that a recurrence is not chaotic */
-    PROBABILITIES,
-    BELOW, /* whole numbers from 0 to below a bound */
-} Fill;
-
-typedef struct Draw {
-    Fill fill;
-    int64_t bound, seed;
-} Draw;
-
-/* The same values on every device. */
-tn_tensor *random_tensor(tn_ints shape, tn_dtype dtype, tn_device device, Draw draw);
 
 typedef enum Layout { CONTIGUOUS, CHANNELS_LAST, TRANSPOSED, STRIDED, LAYOUT_COUNT } Layout;
 

@@ -1,16 +1,10 @@
 #include "tools/bench/measure.h"
 
 #include "tools/bench/accuracy.h"
-#include "tools/bench/stopwatch.h"
+#include "tools/harness/ceilings.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
-
-/* The device that does the work: simulated GPUs and `exact` run on the CPU. */
-static tn_device hardware_of(const Benchmark *benchmark) {
-    return benchmark->device.type == TN_DEVICE_CUDA ? benchmark->device : tn_cpu();
-}
 
 /* Of a call's kernels: the last that computes, with any tensor cores and the weakest label. */
 typedef struct Kernels {
@@ -31,10 +25,6 @@ static void watch_kernel(const tn_trace_event *event, void *user) {
         kernels->fidelity = event->fidelity;
 }
 
-static double epsilon_of(tn_dtype dtype) {
-    return dtype ? tn_dtype_describe(dtype)->epsilon : 0;
-}
-
 /* What products multiply in: the tensors' dtype, unless TF32 or autocast narrows it. */
 static tn_dtype matmul_format(const PreparedCall *prepared, const Kernels *kernels,
                               const Outputs *outputs) {
@@ -44,89 +34,108 @@ static tn_dtype matmul_format(const PreparedCall *prepared, const Kernels *kerne
     return epsilon_of(result) > epsilon_of(prepared->dtype) ? result : prepared->dtype;
 }
 
-/* More threads than cores raise no ceiling. */
-static int host_threads(const tn_context *context) {
-    Label setting;
-    const tn_device_info *host;
-    check(tn_context_get(context, setting.chars, sizeof setting.chars, "threads"));
-    check(tn_device_describe(&host, tn_cpu()));
-    const int threads = (int)strtol(setting.chars, NULL, 10);
-    return threads > 0 && threads < host->processors ? threads : host->processors;
+static Hardware hardware_of(Harness *harness, const Benchmark *benchmark,
+                            const tn_context *context) {
+    Label threads;
+    Hardware hardware;
+    check(tn_context_get(context, threads.chars, sizeof threads.chars, "threads"));
+    insist(harness, find_hardware(harness, &hardware, benchmark->device,
+                                  (int)strtol(threads.chars, NULL, 10)));
+    return hardware;
 }
 
-static Row describe_benchmark(const Benchmark *benchmark, const PreparedCall *prepared,
-                              const Kernels *kernels) {
-    const tn_device_info *device, *hardware;
+static Row describe_call(const Benchmark *benchmark, const PreparedCall *prepared,
+                         const Kernels *kernels) {
+    const tn_device_info *device;
     check(tn_device_describe(&device, benchmark->device));
-    check(tn_device_describe(&hardware, hardware_of(benchmark)));
     const tn_tensor *tensor = main_tensor(prepared->call);
-    Row row = {
-        .subject = printable(benchmark->subject),
-        .arguments = printable(prepared->arguments.chars),
-        .shape = prepared->shape,
-        .layout = printable(layout_names[tensor ? layout_of(tensor) : CONTIGUOUS]),
-        .dtype = printable(tn_dtype_name(benchmark->format ? benchmark->format : prepared->dtype)),
-        .device = printable(device->name),
-        .settings = prepared->settings,
-        .cache = printable(benchmark->request->cold ? "cold" : "warm"),
-        .hardware = printable(hardware->model),
-        .kernel = printable(kernels->name),
-        .accumulator = printable(kernels->accumulator ? tn_dtype_name(kernels->accumulator) : ""),
-        .math = printable(kernels->math),
-        .fidelity = printable(kernels->fidelity ? tn_fidelity_name(kernels->fidelity) : ""),
-    };
-    if (benchmark->device.type != TN_DEVICE_CUDA) {
-        const int threads = host_threads(prepared->context);
-        label_append(&row.hardware, ", %d thread%s", threads, threads == 1 ? "" : "s");
-    }
+    Row row = blank_row();
+    row.subject = printable(benchmark->subject->name);
+    row.arguments = printable(prepared->arguments.chars);
+    row.shape = prepared->shape;
+    row.layout = printable(layout_names[tensor ? layout_of(tensor) : CONTIGUOUS]);
+    row.dtype = printable(tn_dtype_name(benchmark->format ? benchmark->format : prepared->dtype));
+    row.device = printable(benchmark->peer ? benchmark->peer : device->name);
+    row.peer = printable(benchmark->peer ? benchmark->peer : "");
+    row.settings = prepared->settings;
+    row.kernel = printable(kernels->name);
+    row.accumulator = printable(kernels->accumulator ? tn_dtype_name(kernels->accumulator) : "");
+    row.math = printable(kernels->math);
+    row.fidelity = printable(kernels->fidelity ? tn_fidelity_name(kernels->fidelity) : "");
     return row;
 }
 
-static bool measure_prepared(Row *row, Label *refusal, Ceilings *ceilings,
-                             const Benchmark *benchmark, const PreparedCall *prepared) {
-    Kernels kernels = {.name = "", .target = "", .math = "ieee"};
-    Outputs outputs;
-    check(tn_context_set_tracer(prepared->context, watch_kernel, &kernels));
-    if (run_for_outputs(&outputs, prepared->context, prepared->call) != TN_OK) {
+static bool run_prepared(Harness *harness, const void *job) {
+    const PreparedCall *prepared = job;
+    Outputs results = {.count = tn_call_op(prepared->call)->result_count};
+    const tn_status status = tn_call_run(prepared->context, results.tensors, prepared->call);
+    release_outputs(&results);
+    return went_well(harness, status);
+}
+
+/* A peer's call has the cost of Tenon's, so that one runs in either case. */
+static bool run_in_tenon(Outputs *outputs, Kernels *kernels, tn_cost *cost, Label *refusal,
+                         const PreparedCall *prepared) {
+    check(tn_context_set_tracer(prepared->context, watch_kernel, kernels));
+    if (run_for_outputs(outputs, prepared->context, prepared->call) != TN_OK) {
         label_append(refusal, "%s", tn_last_error());
         return false;
     }
     check(tn_context_set_tracer(prepared->context, NULL, NULL));
-    tn_cost cost;
-    check(tn_call_cost(&cost, prepared->call, outputs.tensors));
-    const tn_dtype format = matmul_format(prepared, &kernels, &outputs);
-    const Accuracy accuracy = check_outputs(
-        benchmark, &outputs, &cost, fmax(epsilon_of(format), epsilon_of(kernels.accumulator)));
-    release_outputs(&outputs);
-
-    const tn_device hardware = hardware_of(benchmark);
-    const Sampling sampling = {hardware, benchmark->request->cold, benchmark->request->seconds};
-    const Timing timing = time_task(sampling, run_prepared, prepared);
-    const bool on_gpu = benchmark->device.type == TN_DEVICE_CUDA;
-    const int threads = on_gpu ? 0 : host_threads(prepared->context);
-
-    *row = describe_benchmark(benchmark, prepared, &kernels);
-    row->seconds = timing.median;
-    row->spread = timing.spread;
-    row->samples = timing.samples;
-    row->bytes = cost.bytes;
-    row->flops = cost.flops > 0 ? cost.flops : cost.elements;
-    row->copy_rate = copy_rate(ceilings, hardware, threads);
-    row->peak_rate = (double)NAN;
-    if (cost.flops > 0)
-        row->peak_rate =
-            on_gpu ? cublas_rate(ceilings, hardware, format)
-                   : register_rate(ceilings, threads, kernels.target, kernels.accumulator);
-    row->reference = printable(reference_names[accuracy.reference]);
-    row->error = accuracy.error;
-    row->wrong = accuracy.wrong;
+    check(tn_call_cost(cost, prepared->call, outputs->tensors));
     return true;
 }
 
-bool measure(Row *row, Label *refusal, Ceilings *ceilings, const Benchmark *benchmark) {
-    PreparedCall prepared;
-    const bool measured = prepare_benchmark(&prepared, refusal, benchmark, benchmark->device) &&
-                          measure_prepared(row, refusal, ceilings, benchmark, &prepared);
-    release_prepared(&prepared);
-    return measured;
+/* The call is made anew, since Tenon's run may have updated its arguments. */
+static bool run_in_peer(Outputs *outputs, Kernels *kernels, Label *refusal, Entrant *entrant,
+                        const Benchmark *benchmark, const Peer *peer) {
+    release_outputs(outputs);
+    release_prepared(&entrant->prepared);
+    PeerCall *call = &entrant->peer_call;
+    if (!prepare_benchmark(&entrant->prepared, refusal, benchmark, benchmark->device) ||
+        !peer->prepare(peer, call, refusal, benchmark, &entrant->prepared,
+                       entrant->contender.hardware))
+        return false;
+    *outputs = call->outputs;
+    *kernels = (Kernels){call->function.chars, .math = call->may_use_tf32 ? "tf32" : "ieee"};
+    entrant->prepared.settings = call->settings;
+    entrant->contender.task = call->task;
+    return true;
+}
+
+bool enter(Harness *harness, Entrant *entrant, Row *row, Label *refusal, const Benchmark *benchmark,
+           const Peer *peer) {
+    const PreparedCall *prepared = &entrant->prepared;
+    *entrant = (Entrant){0};
+    if (!prepare_benchmark(&entrant->prepared, refusal, benchmark, benchmark->device)) return false;
+    const Hardware hardware = hardware_of(harness, benchmark, prepared->context);
+    entrant->contender = (Contender){row, hardware, .task = {run_prepared, prepared}};
+
+    Kernels kernels = {.name = "", .math = "ieee"};
+    Outputs outputs;
+    tn_cost cost;
+    if (!run_in_tenon(&outputs, &kernels, &cost, refusal, prepared)) return false;
+    if (benchmark->peer && !run_in_peer(&outputs, &kernels, refusal, entrant, benchmark, peer))
+        return false;
+    if (benchmark->peer && cost.flops == 0) kernels.math = "ieee";
+    *row = describe_call(benchmark, prepared, &kernels);
+    const tn_dtype format = matmul_format(prepared, &kernels, &outputs);
+    check_outputs(harness, row, benchmark, &outputs, &cost,
+                  fmax(epsilon_of(format), epsilon_of(kernels.accumulator)));
+    release_outputs(&outputs);
+
+    /* PyTorch has no trace, but its matmuls accumulate in the dtype's opmath type. */
+    const Arithmetic arithmetic = {
+        format, benchmark->peer ? tn_dtype_describe(prepared->dtype)->opmath : kernels.accumulator,
+        kernels.target};
+    row->bytes = cost.bytes;
+    row->flops = cost.flops > 0 ? cost.flops : cost.elements;
+    insist(harness, copy_rate(harness, &row->copy_rate, hardware));
+    if (cost.flops > 0) insist(harness, peak_rate(harness, &row->peak_rate, hardware, arithmetic));
+    return true;
+}
+
+void withdraw(Entrant *entrant, const Peer *peer) {
+    if (entrant->peer_call.task.job) peer->release(&entrant->peer_call);
+    release_prepared(&entrant->prepared);
 }

@@ -1,9 +1,18 @@
-/* From a benchmark to its row. */
+/* From a benchmark to a contender, whose row lacks only its times. */
 #pragma once
 
-#include "tools/bench/ceilings.h"
-#include "tools/bench/request.h"
-#include "tools/bench/row.h"
+#include "tools/bench/peer.h"
+#include "tools/harness/race.h"
 
-/* False, with `refusal`, if the op does not take the benchmark's shape, dtype or settings. */
-bool measure(Row *row, Label *refusal, Ceilings *ceilings, const Benchmark *benchmark);
+/* A contender, with all that it needs until its race is over. It must not be moved. */
+typedef struct Entrant {
+    Contender contender;
+    PreparedCall prepared;
+    PeerCall peer_call;
+} Entrant;
+
+/* False, with `refusal`, if the op does not take the benchmark's shape, dtype or settings. The
+ * entrant is to be withdrawn even then. */
+bool enter(Harness *harness, Entrant *entrant, Row *row, Label *refusal, const Benchmark *benchmark,
+           const Peer *peer);
+void withdraw(Entrant *entrant, const Peer *peer);

@@ -2,20 +2,21 @@
 #pragma once
 
 #include "tools/bench/data.h"
+#include "tools/bench/lists.h"
+#include "tools/harness/errors.h"
 #include "tools/options.h"
 
-typedef struct List {
-    Label *items;
-    int count;
-} List;
-
-typedef enum Reference { AUTOMATIC, EXACT, FLOAT64, NO_REFERENCE, REFERENCE_COUNT } Reference;
-
-extern const char *const reference_names[REFERENCE_COUNT];
+/* An op or a case file. How a list is read depends on the op. */
+typedef struct Subject {
+    const char *name;
+    List *values; /* of each of the request's arguments */
+    Shapes shapes;
+    int64_t row_count;
+} Subject;
 
 typedef struct Request {
     const Options *options;
-    const char **subjects; /* ops and case files */
+    Subject *subjects;
     int subject_count;
     bool takes_every_op;
     Assignment *arguments;
@@ -30,13 +31,14 @@ typedef struct Request {
 /* One combination of the request's lists, which gives one row of the table. */
 typedef struct Benchmark {
     const Request *request;
-    const char *subject;
-    tn_device device;
-    Dims shape;      /* of rank 0 for the subject's own */
-    tn_dtype format; /* a dtype or TF32; none for the subject's own */
+    const Subject *subject;
+    const char *peer; /* such as "torch:cpu"; NULL for a device of Tenon's */
+    tn_device device; /* where the tensors lie */
+    Dims shape;       /* of rank 0 for the subject's own */
+    tn_dtype format;  /* a dtype or TF32; none for the subject's own */
     bool has_layout;
     Layout layout;
-    int64_t choice_of_settings;
+    int64_t choice_of_settings, choice_of_arguments;
 } Benchmark;
 
 /* Refuses all that can be seen to be wrong before anything is timed. */
@@ -44,7 +46,10 @@ Request read_request(const Options *options);
 void free_request(Request *request);
 
 int64_t count_benchmarks(const Request *request);
+/* The benchmarks of one heat differ only in their device, and come one after another. */
 Benchmark benchmark_at(const Request *request, int64_t index);
+/* One of the request's arguments, with the value that the benchmark takes from its list. */
+Assignment argument_of(const Benchmark *benchmark, int index);
 
 /* Sets the benchmark's settings and plan on `context`, and returns them in words. */
 Label apply_benchmark_settings(tn_context *context, const Benchmark *benchmark);

@@ -1,5 +1,6 @@
 #include "tools/bench/workload.h"
 
+#include "tools/harness/random_tensor.h"
 #include "tools/subject.h"
 
 #include <string.h>
@@ -65,8 +66,14 @@ static void give_random(Builder *builder, const char *name, tn_argument_role rol
     const Draw draw = {fill_for(role), role == TN_ROLE_MASK ? 2 : builder->shape.sizes[0],
                        ++builder->draws};
     const tn_dtype dtype = dtype_for(role, builder->prepared->dtype);
-    give_tensor(builder->prepared->call, name,
-                random_tensor(dims_ints(dims), dtype, builder->device, draw));
+    tn_tensor *tensor;
+    check(random_tensor(&tensor, dims_ints(dims), dtype, builder->device, draw));
+    give_tensor(builder->prepared->call, name, tensor);
+}
+
+static void give_text(const Builder *builder, const char *name, const char *text) {
+    set_argument(builder->prepared->call, (Assignment){printable(name), text}, builder->device);
+    check(tn_bundle_set_metadata(builder->prepared->texts, name, text));
 }
 
 static Dims dims_of(tn_ints sizes) {
@@ -113,15 +120,14 @@ static void give_arguments(Builder *builder, bool random_ones) {
     const Request *request = builder->benchmark->request;
     tn_call *call = builder->prepared->call;
     for (int i = 0; i < request->argument_count; i++) {
-        const Assignment *argument = &request->arguments[i];
+        const Assignment argument = argument_of(builder->benchmark, i);
+        const char *name = argument.name.chars;
         Dims dims;
-        if (asks_for_random(&dims, call, *argument) != random_ones) continue;
-        if (random_ones) {
-            const char *name = argument->name.chars;
+        if (asks_for_random(&dims, call, argument) != random_ones) continue;
+        if (random_ones)
             give_random(builder, name, role_of(builder->workload, name), &dims);
-        } else {
-            set_argument(call, *argument, builder->device);
-        }
+        else
+            give_text(builder, name, argument.value);
     }
 }
 
@@ -130,9 +136,8 @@ static void give_defaults(const Builder *builder) {
         const tn_workload_argument *fixed = &builder->workload->arguments[i];
         if (fixed->role != TN_ROLE_FIXED || is_given(builder->benchmark->request, fixed->name))
             continue;
-        const Assignment argument = {printable(fixed->name), fixed->text};
-        set_argument(builder->prepared->call, argument, builder->device);
-        note_argument(builder->prepared, argument);
+        give_text(builder, fixed->name, fixed->text);
+        note_argument(builder->prepared, (Assignment){printable(fixed->name), fixed->text});
     }
 }
 
@@ -165,7 +170,7 @@ static bool check_shape(const Builder *builder, Label *refusal) {
     const tn_workload_shape_info *wanted = builder->workload->shape;
     const int rank = builder->shape.rank;
     if (wanted->meaning ? rank == wanted->fewest_dims : rank >= wanted->fewest_dims) return true;
-    label_append(refusal, "%s: the shape must ", builder->benchmark->subject);
+    label_append(refusal, "%s: the shape must ", builder->benchmark->subject->name);
     if (wanted->meaning)
         label_append(refusal, "be %s", wanted->meaning);
     else
@@ -187,15 +192,14 @@ static bool give_sized_arguments(Builder *builder, Label *refusal) {
         if (!check_shape(builder, refusal)) return false;
         const Dims dims = argument_dims(argument, &builder->shape);
         if (argument->role == TN_ROLE_SIZES)
-            check(tn_call_set(prepared->call, argument->name,
-                              join_sizes(dims_ints(&dims), ",").chars));
+            give_text(builder, argument->name, join_sizes(dims_ints(&dims), ",").chars);
         else
             give_random(builder, argument->name, argument->role, &dims);
     }
     if (!is_given(request, first->name))
         prepared->shape = join_sizes(dims_ints(&builder->shape), "x");
     if (first->role == TN_ROLE_SIZES && !is_given(request, "dtype"))
-        check(tn_call_set(prepared->call, "dtype", tn_dtype_name(prepared->dtype)));
+        give_text(builder, "dtype", tn_dtype_name(prepared->dtype));
     return true;
 }
 
@@ -206,8 +210,9 @@ bool prepare_benchmark(PreparedCall *prepared, Label *refusal, const Benchmark *
                        .shape = benchmark->shape};
     *prepared = (PreparedCall){0};
     check(tn_context_create(&prepared->context));
-    if (names_an_op(benchmark->subject)) {
-        check(tn_call_create(&prepared->call, benchmark->subject));
+    check(tn_bundle_create(&prepared->texts));
+    if (names_an_op(benchmark->subject->name)) {
+        check(tn_call_create(&prepared->call, benchmark->subject->name));
         builder.workload = tn_call_op(prepared->call)->workload;
         const tn_workload_shape_info *usual = builder.workload->shape;
         const bool on_gpu = benchmark->device.type == TN_DEVICE_CUDA;
@@ -217,11 +222,11 @@ bool prepare_benchmark(PreparedCall *prepared, Label *refusal, const Benchmark *
     } else {
         apply_benchmark_settings(prepared->context,
                                  benchmark); /* loading heeds element_allowance */
-        check(tn_case_load(prepared->context, &prepared->call, benchmark->subject, device));
+        check(tn_case_load(prepared->context, &prepared->call, benchmark->subject->name, device));
     }
     prepared->settings = apply_benchmark_settings(prepared->context, benchmark);
     for (int i = 0; i < request->argument_count; i++)
-        note_argument(prepared, request->arguments[i]);
+        note_argument(prepared, argument_of(benchmark, i));
 
     tn_call *call = prepared->call;
     check(tn_call_set_device(call, device));
@@ -241,26 +246,24 @@ bool prepare_benchmark(PreparedCall *prepared, Label *refusal, const Benchmark *
 
 void release_prepared(PreparedCall *prepared) {
     tn_call_release(prepared->call);
+    tn_bundle_release(prepared->texts);
     tn_context_release(prepared->context);
+}
+
+void add_updated_arguments(Outputs *outputs, const tn_call *call) {
+    for (Argument argument = {0}; next_tensor(&argument, call);)
+        if (tn_call_updates(call, argument.name.chars))
+            outputs->tensors[outputs->count++] = tn_tensor_retain(argument.tensor);
 }
 
 tn_status run_for_outputs(Outputs *outputs, const tn_context *context, const tn_call *call) {
     *outputs = (Outputs){.count = tn_call_op(call)->result_count};
     const tn_status status = tn_call_run(context, outputs->tensors, call);
-    for (Argument argument = {0}; status == TN_OK && next_tensor(&argument, call);)
-        if (tn_call_updates(call, argument.name.chars))
-            outputs->tensors[outputs->count++] = tn_tensor_retain(argument.tensor);
+    if (status == TN_OK) add_updated_arguments(outputs, call);
     return status;
 }
 
 void release_outputs(Outputs *outputs) {
     for (int i = 0; i < outputs->count; i++)
         tn_tensor_release(outputs->tensors[i]);
-}
-
-void run_prepared(const void *prepared) {
-    const PreparedCall *own = prepared;
-    Outputs results = {.count = tn_call_op(own->call)->result_count};
-    check(tn_call_run(own->context, results.tensors, own->call));
-    release_outputs(&results);
 }

@@ -6,6 +6,7 @@
 typedef struct PreparedCall {
     tn_context *context;
     tn_call *call;
+    tn_bundle *texts; /* its metadata has the arguments that were set from text, for a peer */
     Label arguments, shape, settings; /* in words */
     tn_dtype dtype;
 } PreparedCall;
@@ -22,8 +23,6 @@ typedef struct Outputs {
     int count;
 } Outputs;
 
+void add_updated_arguments(Outputs *outputs, const tn_call *call);
 tn_status run_for_outputs(Outputs *outputs, const tn_context *context, const tn_call *call);
 void release_outputs(Outputs *outputs);
-
-/* The task that the stopwatch times: runs a PreparedCall, and releases its results. */
-void run_prepared(const void *prepared);

@@ -1,6 +1,6 @@
-#include "tools/bench/stopwatch.h"
 #include "tools/demo/demos.h"
 #include "tools/demo/gpu_code.h"
+#include "tools/harness/stopwatch.h"
 
 #include <stdio.h>
 
@@ -9,26 +9,29 @@ typedef struct Operands {
     tn_tensor *x, *y;
 } Operands;
 
-static void run_matmul(const void *job) {
+static bool run_matmul(Harness *harness, const void *job) {
     Operands operands = *(const Operands *)job;
-    check(tn_matmul(operands.context, &operands.y, operands.x, operands.x));
+    return went_well(harness, tn_matmul(operands.context, &operands.y, operands.x, operands.x));
 }
 
-static void run_negation(const void *job) {
+static bool run_negation(Harness *harness, const void *job) {
     Operands operands = *(const Operands *)job;
-    check(tn_neg(operands.context, &operands.y, operands.x));
+    return went_well(harness, tn_neg(operands.context, &operands.y, operands.x));
 }
 
 /* Times `work` with `dtype` as its own accumulator, as on a GPU. */
-static double seconds_of(DemoEnv *env, void (*work)(const void *), int64_t side, tn_dtype dtype,
-                         tn_device device) {
+static double seconds_of(DemoEnv *env, bool (*work)(Harness *, const void *), int64_t side,
+                         tn_dtype dtype, tn_device device) {
     Label settings = {"accumulator="};
     label_append(&settings, "%s", tn_dtype_name(dtype));
     Operands operands = {.context = env_context(env, settings.chars)};
     check(tn_full(NULL, &operands.x, TN_INTS(side, side), 0.3, dtype, device));
     check(tn_empty(NULL, &operands.y, TN_INTS(side, side), dtype, device));
     const Sampling sampling = {device, .cold = device.type == TN_DEVICE_CUDA, .seconds = 0.01};
-    const double seconds = time_task(sampling, work, &operands).median;
+    Harness harness = {0};
+    double seconds;
+    insist(&harness, time_alone(&harness, &seconds, sampling, (Task){work, &operands}));
+    release_harness(&harness);
     tn_tensor_release(operands.x);
     tn_tensor_release(operands.y);
     return seconds;

@@ -117,7 +117,7 @@ class Runner:
             with pytorch_set_to(self.side.settings if self.side.is_pytorch else {}):
                 return as_list(outcome.results if outcome else call.run())
         except RuntimeError as error:  # an op or a mixture of dtypes that only the other device has
-            if _is_failure(error):
+            if is_failure(error):
                 raise
             outcome = Runner(self.imitation()).run_in_tenon(call)
             return as_list(outcome.results) if outcome else None
@@ -134,7 +134,7 @@ def as_list(results: Any) -> list[Any]:
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-def _is_failure(error: RuntimeError) -> bool:
+def is_failure(error: RuntimeError) -> bool:
     """Whether the machine failed PyTorch, rather than PyTorch refusing the call."""
     signs = "can't allocate memory", "bad_alloc", "CUDA error", "CUDNN_STATUS"
     is_known = isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError)

@@ -1,7 +1,8 @@
 /* A run as a page: two plots, and the table that their numbers refer to. */
-#include "tools/bench/cells.h"
-#include "tools/bench/plot.h"
-#include "tools/bench/report.h"
+#include "tools/harness/cells.h"
+#include "tools/harness/plot.h"
+#include "tools/harness/report.h"
+#include "tools/harness/summary.h"
 
 #include <math.h>
 #include <string.h>
@@ -82,19 +83,38 @@ static void plot_rows(Plot *plot, const Run *run, Abscissa *x_of) {
     end_plot(plot);
 }
 
+static bool has_several_machines(const Run *run) {
+    for (const Row *row = run->rows + 1; row < run->rows + run->count; row++)
+        if (row->copy_rate != run->rows->copy_rate) return true;
+    return false;
+}
+
+static Label roof_label(const Run *run, const Row *row, bool is_peak) {
+    Label label = {""};
+    if (has_several_machines(run)) label_append(&label, "%s: ", row->hardware.chars);
+    if (is_peak)
+        label_append(&label, "%s peak, %s", peak_format(row),
+                     with_prefix(row->peak_rate, "FLOP/s").chars);
+    else
+        label_append(&label, "copy, %s", with_prefix(row->copy_rate, "B/s").chars);
+    return label;
+}
+
 /* Each copy's slope rises to the highest peak that was measured with it. */
-static void plot_roofs(const Plot *plot, const Run *run) {
+static void plot_roofs(Plot *plot, const Run *run) {
     const double left = pow(10, plot->x.low), right = pow(10, plot->x.high);
     const Row *end = run->rows + run->count;
     for (const Row *row = run->rows; row < end; row++) {
         if (row->peak_rate > 0 && is_first_under(run, row, true))
-            plot_line(plot, row->peak_rate / row->copy_rate, row->peak_rate, right, row->peak_rate);
+            plot_line(plot, row->peak_rate / row->copy_rate, row->peak_rate, right, row->peak_rate,
+                      roof_label(run, row, true).chars);
         if (!is_first_under(run, row, false)) continue;
         double peak = 0;
         for (const Row *other = row; other < end; other++)
             if (other->copy_rate == row->copy_rate) peak = fmax(peak, other->peak_rate);
         const double ridge = peak > 0 ? peak / row->copy_rate : right;
-        plot_line(plot, left, left * row->copy_rate, ridge, ridge * row->copy_rate);
+        plot_line(plot, left, left * row->copy_rate, ridge, ridge * row->copy_rate,
+                  roof_label(run, row, false).chars);
     }
 }
 
@@ -144,9 +164,9 @@ static void write_rows(FILE *file, const Run *run) {
     fputs("<div class=\"rows\"><table>\n<tr><th>", file);
     for (Column column = 0; column < COLUMN_COUNT; column++) {
         is_shown[column] = column_width(run, column) > 0;
-        if (is_shown[column])
-            fprintf(file, "<th%s>%s", holds_numbers(column) ? " class=\"number\"" : "",
-                    column_names[column]);
+        if (!is_shown[column]) continue;
+        fputs(holds_numbers(column) ? "<th class=\"number\">" : "<th>", file);
+        write_escaped(file, column_name(run, column).chars);
     }
     for (int r = 0; r < run->count; r++) {
         const Row *row = &run->rows[r];
@@ -161,7 +181,7 @@ static void write_rows(FILE *file, const Run *run) {
     fputs("\n</table></div>\n", file);
 }
 
-void write_page(FILE *file, const void *run) {
+void write_run_page(FILE *file, const Run *run) {
     fputs(head, file);
     print_preamble(file, write_paragraph, run);
     fputs("<div class=\"plots\">\n", file);

@@ -1,4 +1,4 @@
-#include "tools/bench/plot.h"
+#include "tools/harness/plot.h"
 
 #include <math.h>
 #include <string.h>
@@ -86,14 +86,6 @@ void begin_plot(Plot *plot, const char *title) {
     write_text(plot->file, "middle", (LEFT + RIGHT) / 2.0, HEIGHT - 8, plot->x.title);
 }
 
-void plot_line(const Plot *plot, double x0, double y0, double x1, double y1) {
-    fprintf(plot->file,
-            "<svg x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\">"
-            "<path class=\"roof\" d=\"M%.1f %.1fL%.1f %.1f\"/></svg>\n",
-            LEFT, TOP, RIGHT - LEFT, BOTTOM - TOP, across(plot, x0) - LEFT, down(plot, y0) - TOP,
-            across(plot, x1) - LEFT, down(plot, y1) - TOP);
-}
-
 void plot_point(Plot *plot, double x, double y, int colour, const char *tooltip) {
     x = across(plot, x);
     y = down(plot, y);
@@ -128,6 +120,41 @@ void plot_caption(Plot *plot, double x, double y, const char *text) {
         write_text(plot->file, "middle", left + width / 2, box.bottom - 2, text);
         return;
     }
+}
+
+/* Above the line's right end, or as far left of that as it takes to clear the earlier labels. */
+static void label_level(Plot *plot, double y, const char *label) {
+    const double width = LETTER_WIDTH * (double)strlen(label);
+    Box box = {RIGHT - width, y - LINE_HEIGHT - 1, RIGHT, y - 1};
+    while (box.left - LETTER_WIDTH >= LEFT && !is_free(plot, box)) {
+        box.left -= LETTER_WIDTH;
+        box.right -= LETTER_WIDTH;
+    }
+    if (plot->mark_count < MOST_MARKS) plot->marks[plot->mark_count++] = box;
+    write_text(plot->file, "end", box.right, box.bottom - 3, label);
+}
+
+/* Along the line, from where it enters the plot. */
+static void label_slope(const Plot *plot, Box ends, const char *label) {
+    const double slope = (ends.bottom - ends.top) / (ends.right - ends.left);
+    const double y = fmin(ends.bottom, BOTTOM), x = ends.left + (ends.bottom - y) / slope;
+    fprintf(plot->file, "<g transform=\"translate(%.1f %.1f) rotate(%.1f)\">", x, y,
+            -atan(slope) * 180 / M_PI);
+    write_text(plot->file, "start", 2 * LETTER_WIDTH, -5, label);
+    fputs("</g>\n", plot->file);
+}
+
+void plot_line(Plot *plot, double x0, double y0, double x1, double y1, const char *label) {
+    const Box ends = {across(plot, x0), down(plot, y1), across(plot, x1), down(plot, y0)};
+    fprintf(plot->file,
+            "<svg x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\">"
+            "<path class=\"roof\" d=\"M%.1f %.1fL%.1f %.1f\"/></svg>\n",
+            LEFT, TOP, RIGHT - LEFT, BOTTOM - TOP, ends.left - LEFT, ends.bottom - TOP,
+            ends.right - LEFT, ends.top - TOP);
+    if (y0 == y1)
+        label_level(plot, ends.top, label);
+    else if (ends.left < ends.right && ends.top < ends.bottom)
+        label_slope(plot, ends, label);
 }
 
 void end_plot(const Plot *plot) {

@@ -1,7 +1,7 @@
 /* A scatter plot in SVG, with logarithmic axes. */
 #pragma once
 
-#include "tools/support.h"
+#include "tools/label.h"
 
 /* It starts empty, and is widened to each value. */
 typedef struct Axis {
@@ -28,8 +28,8 @@ typedef struct Plot {
 } Plot;
 
 void begin_plot(Plot *plot, const char *title);
-/* What lies outside the axes is cut off. */
-void plot_line(const Plot *plot, double x0, double y0, double x1, double y1);
+/* A line that is level or rises, with its label along it. What lies outside the axes is cut off. */
+void plot_line(Plot *plot, double x0, double y0, double x1, double y1, const char *label);
 void plot_point(Plot *plot, double x, double y, int colour, const char *tooltip);
 /* Beside a point, where it covers no earlier mark; or not at all. */
 void plot_caption(Plot *plot, double x, double y, const char *text);
