@@ -4,10 +4,14 @@
 
 SPECIALISED void widen_rows(tn_dtype dtype, Value *to, const char *from, int64_t stride,
                             int64_t count, int64_t size) {
-    for (int64_t row = 0; row < count; row++, from += stride, to += padded(size))
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < size; i += VECTOR_LANES)
+    const int64_t whole = round_down(size, VECTOR_LANES), left = size % VECTOR_LANES;
+    for (int64_t row = 0; row < count; row++, from += stride, to += padded(size)) {
+        for (int64_t i = 0; i < whole; i += VECTOR_LANES)
             vector_store(to + i, vector_read(dtype, from, i, VECTOR_LANES));
+        if (left > 0)
+            vector_store(to + whole,
+                         read_some_lanes(dtype, from + whole * dtype_size(dtype), left));
+    }
 }
 
 /* Rows that lie a multiple of this apart would compete for a few of the cache's sets. */
@@ -16,16 +20,17 @@ enum { CONFLICTING_BYTES = 1024 };
 ValueRows load_rows(Value *buffer, const Heads *heads, const char *first, int64_t count,
                     int64_t size) {
     const int64_t pitch = padded(size), stride = heads->row_stride * dtype_size(heads->dtype);
-    const bool has_vectors = heads->column_stride == 1 && size % VECTOR_LANES == 0;
-    if (has_vectors && heads->dtype == VALUE_DTYPE && size == pitch && count % CHUNK == 0 &&
+    const bool is_dense = heads->column_stride == 1;
+    if (is_dense && heads->dtype == VALUE_DTYPE && size == pitch && count % CHUNK == 0 &&
         (heads->row_stride == size || stride % CONFLICTING_BYTES != 0))
         return (ValueRows){(const Value *)first, heads->row_stride};
 
-    const int64_t whole_rows = size == pitch ? count : 0, rows = round_up(count, CHUNK);
-    if (whole_rows < rows)
-        memset(buffer + whole_rows * pitch, 0,
-               (size_t)((rows - whole_rows) * pitch) * sizeof(Value));
-    if (has_vectors && is_direct(heads->dtype))
+    if (count % CHUNK != 0)
+        memset(buffer + count * pitch, 0,
+               (size_t)((CHUNK - count % CHUNK) * pitch) * sizeof(Value));
+    for (int64_t row = 0; row < count && size < pitch; row++)
+        memset(buffer + (row + 1) * pitch - LINE, 0, CACHE_LINE);
+    if (is_dense && is_direct(heads->dtype))
         AS_DIRECT(heads->dtype, widen_rows, buffer, first, stride, count, size);
     else
         for (int64_t row = 0; row < count; row++)

@@ -61,7 +61,8 @@ static void prefetch_rows(Stream stream, int64_t first, int64_t end) {
     const int64_t bytes = stream.size * dtype_size(stream.heads->dtype);
     for (int64_t row = first; row < end && stream.heads->column_stride == 1; row++) {
         const char *data = element_at(stream.heads, stream.first, row, 0);
-        for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        const int64_t end_of_row = bytes + (int64_t)((uintptr_t)data % CACHE_LINE);
+        for (int64_t i = 0; i < end_of_row; i += CACHE_LINE)
             __builtin_prefetch(data + i);
     }
 }
