@@ -112,7 +112,8 @@ def _worst_calls(report: Findings) -> Iterator[str]:
 
 def _growth(report: Findings) -> Iterator[str]:
     steps = [step for step in report.ops if step.total]
-    if not any(step.total and step.total.differing for step in steps):
+    is_harmless = report.divergence and not (report.gap and report.gap.differing)
+    if is_harmless or not any(step.total and step.total.differing for step in steps):
         return
     rows = [
         (words.figure(s.total), _bar(s.total.relative if s.total else 0), str(s.index), s.place)

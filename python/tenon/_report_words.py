@@ -151,7 +151,14 @@ def small_print(report: Findings) -> list[str]:
     if report.divergence:
         paired = sum(step.total is not None for step in report.ops)
         count = f"Calls that are lined up with one of the other run: {paired} of {len(report.ops)}."
-        return lines + [count] * bool(paired) + report.notes
+        lines += [count] * bool(paired)
+        differing = [step for step in report.ops if step.total and step.total.differing]
+        if differing and report.gap and not report.gap.differing:
+            lines.append(
+                f"Calls that differ without changing these results: {len(differing)}. The first is "
+                f"{differing[0].op} in {differing[0].place}. With other inputs, they may."
+            )
+        return lines + report.notes
     lines.append(
         f"Calls that have the same bits on identical inputs: {same} of {len(report.ops)}. "
         f"Tenon has the ops for {int(report.coverage * 1000) / 10:g}% of the floating-point work."

@@ -53,6 +53,12 @@ def test_the_portable_profile_leaves_no_gap(mlp, x):
     assert answer(report) == ("identical", None, None)
 
 
+def test_a_gap_that_a_later_rounding_hides_is_mentioned(mlp, x):
+    report = tenon.compare(lambda: mlp(x)[:1].bfloat16(), lambda: mlp(x[:1]).bfloat16(), on=H100)
+    assert not report.gap.differing and report.first is None
+    assert "Calls that differ without changing these results: 4." in str(report)
+
+
 def test_another_dtype_is_the_cause_and_the_wider_run_is_closer(mlp, x):
     narrow = edited(mlp, nn.Module.bfloat16)
     report = tenon.compare(lambda: narrow(x.bfloat16()), lambda: mlp(x))
@@ -246,6 +252,11 @@ def test_a_modules_name_stays_text(x):
     report = tenon.compare(lambda: model(x), lambda: other(x))
     assert "&lt;script&gt;" in report.html() and "<script>" not in report.html()
     assert "\x1b" not in str(report)
+
+
+def test_results_that_are_left_out_rule_out_identical(x):
+    assert tenon.compare(lambda: (x.exp(), x.sin()), x.exp).verdict == "unknown"
+    assert tenon.compare((x, x), (x, x[:, :3])).verdict == "unknown"
 
 
 def test_bad_input_is_refused(x):

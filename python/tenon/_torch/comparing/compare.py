@@ -35,6 +35,7 @@ from tenon._torch.comparing.results import (
     gap_in,
     is_as_accurate,
     mismatches,
+    paired,
 )
 from tenon._torch.comparing.rows import roundoff
 from tenon._torch.comparing.running import GeneratesError, runs_compiled, trace_of
@@ -253,6 +254,9 @@ def _report(
     gap: Gap | None,
     notes: list[str],
 ) -> Report:
+    is_partial = len(paired(a.results, b.results)) < max(len(a.results), len(b.results))
+    if conclusion.divergence.verdict == "identical" and a.results and b.results and is_partial:
+        conclusion = conclusion.having(verdict="unknown", reason="Some results are not compared.")
     steps, first = steps_of(alignment, conclusion)
     simulated = (run.trace for run in (a, b) if run.trace.side and run.trace.side.is_simulated)
     random = Counter(x.step.op for trace in simulated for x in trace.calls if x.is_random)
