@@ -89,7 +89,7 @@ END_TEST
 
 /* Rows, K and columns, around the edges of the kernels' tiles, blocks and cache lines. */
 static const int64_t layers[][3] = {{1, 64, 1},  {1, 97, 70}, {1, 1100, 9},  {1, 256, 261},
-                                    {3, 70, 33}, {8, 2, 32},  {13, 290, 70}, {290, 34, 33}};
+                                    {3, 70, 33}, {16, 2, 32}, {19, 290, 70}, {290, 34, 33}};
 
 START_TEST(narrow_weights_match_a_naive_reference) {
     static const tn_dtype pairs[][2] = {{TN_BFLOAT16, TN_BFLOAT16}, {TN_BFLOAT16, TN_INT8},
@@ -159,7 +159,7 @@ END_TEST
 
 /* AVX512_BF16 flushes a subnormal input, weight or sum to zero. */
 START_TEST(bfloat16_matmuls_keep_subnormals) {
-    enum { M = 12, N = 64 };
+    enum { M = 18, N = 64 };
     static const struct {
         double x[2], weight[2], dot;
     } cases[] = {{{0x1p-130, 0}, {0x1p100, 0}, 0x1p-30},

@@ -14,7 +14,7 @@
 #if VECTOR_HAS_HALVES
 /* A core reads several streams that lie far apart faster than one. So the weight's rows are cut
  * into STREAMS parts. A task takes some rows of each, and the next task goes on from there. */
-enum { STREAMS = 8, MOST_TASK_ROWS = 32, AHEAD_BYTES = 1024 };
+enum { STREAMS = 4, MOST_TASK_ROWS = 32, AHEAD_BYTES = 1024 };
 
 /* So much of a row is summed from zero and then added to its total, which keeps floats accurate
  * and integers from overflowing. */
@@ -38,7 +38,7 @@ typedef Value TaskSums[STREAMS][MOST_TASK_ROWS];
 
 /* The prefetches stop at the second-level cache, which can wait for more lines at once. */
 SPECIALISED void prefetch_ahead(const Stretches *rows, int64_t line) {
-#pragma GCC unroll 8
+#pragma GCC unroll 4
     for (int s = 0; s < STREAMS; s++)
         __builtin_prefetch(rows->first[s] + line + AHEAD_BYTES, 0, 2);
 }
@@ -49,7 +49,7 @@ SPECIALISED void add_line(tn_dtype dtype, Vector chains[STREAMS], const Value *x
     prefetch_ahead(rows, line);
 #pragma GCC unroll 1
     for (int64_t at = line; at < line + CACHE_LINE; at += step, x += VECTOR_LANES)
-#pragma GCC unroll 8
+#pragma GCC unroll 4
         for (int s = 0; s < STREAMS; s++)
             chains[s] = vector_multiply_add(vector_load(x),
                                             vector_widen(dtype, rows->first[s] + at), chains[s]);
@@ -64,7 +64,7 @@ SPECIALISED void add_dots_as(tn_dtype dtype, TaskSums sums, const Value *x, Stre
             const int64_t end = min_i64(done + SUMMED_BYTES, rows.bytes);
             for (; done < end; done += CACHE_LINE, factors += line_length(dtype))
                 add_line(dtype, chains, factors, &rows, row + done);
-#pragma GCC unroll 8
+#pragma GCC unroll 4
             for (int s = 0; s < STREAMS; s++)
                 sums[s][i] += vector_reduce(REDUCE_SUM, chains[s]);
         }
@@ -96,7 +96,7 @@ SPECIALISED void add_fixed_block(TaskSums sums, const FixedPointRow *x, const St
             VectorBits highs, lows;
             memcpy(&highs, x->high + at, sizeof highs);
             memcpy(&lows, x->low + at, sizeof lows);
-#pragma GCC unroll 8
+#pragma GCC unroll 4
             for (int s = 0; s < STREAMS; s++) {
                 const VectorBits weights = shorts_from_int8(rows->first[s] + row + at);
                 high[s] = shorts_multiply_add(weights, highs, high[s]);
@@ -104,7 +104,7 @@ SPECIALISED void add_fixed_block(TaskSums sums, const FixedPointRow *x, const St
             }
         }
     } while ((line += CACHE_LINE) < end);
-#pragma GCC unroll 8
+#pragma GCC unroll 4
     for (int s = 0; s < STREAMS; s++) {
         const Vector lanes =
             vector_multiply_add(__builtin_convertvector(high[s], Vector), vector_broadcast(65536),

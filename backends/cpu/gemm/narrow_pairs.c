@@ -19,7 +19,7 @@ enum {
     COLUMNS = VECTORS * VECTOR_LANES,
     STEP = 2 * VECTOR_LANES, /* the elements in a vector of pairs */
     MOST_TILE_ROWS = 48 * ROWS,
-    FEWEST_ROWS = 8, /* below which packing b costs more than the instruction saves */
+    FEWEST_ROWS = 16, /* below which packing b costs more than the instruction saves */
 };
 
 typedef VectorBits Panel[K_BLOCK / 2][VECTORS];
