@@ -4,9 +4,10 @@
 
 #include <stdatomic.h>
 
-/* Short runs keep the buffers of five tensors in the first-level cache. They also let memory work
- * on while Adam's second loop runs. Other steps of Values take whole runs. */
-enum { SHORT_RUN = 256 };
+/* Short runs keep the buffers of five tensors in the first-level cache. Tensors of Values need
+ * none.
+ */
+enum { BUFFERED_RUN = 256 };
 
 typedef struct StepJob {
     const Step *step;
@@ -26,9 +27,10 @@ SPECIALISED void step_run(StepKind kind, int tensors, Coefficients c, StepRuns r
     Value *const *out = runs.outputs;
 #pragma omp simd
     for (int64_t i = 0; i < runs.count; i++) {
-        StepValues x = {in[STEP_PARAM][i], in[STEP_GRAD][i], in[STEP_FIRST][i], in[STEP_SECOND][i],
-                        in[STEP_PEAK][i]};
-        x = kind == STEP_ADAM ? adam_moments(&c, x) : take_step(kind, &c, x);
+        const StepValues x =
+            take_step(kind, &c,
+                      (StepValues){in[STEP_PARAM][i], in[STEP_GRAD][i], in[STEP_FIRST][i],
+                                   in[STEP_SECOND][i], in[STEP_PEAK][i]});
         out[STEP_PARAM][i] = with_canonical_nan(x.param);
         if (tensors > STEP_GRAD) out[STEP_GRAD][i] = with_canonical_nan(x.grad);
         if (tensors > STEP_FIRST) out[STEP_FIRST][i] = with_canonical_nan(x.first);
@@ -37,13 +39,27 @@ SPECIALISED void step_run(StepKind kind, int tensors, Coefficients c, StepRuns r
     }
 }
 
-/* In one loop, Adam's chain of divisions is too long for the processor to overlap its turns. */
-static void descend_run(Coefficients c, StepRuns runs) {
-    Value *param = runs.outputs[STEP_PARAM];
-    const Value *first = runs.outputs[STEP_FIRST], *peak = runs.outputs[STEP_PEAK];
+/* The usual Adam has no scale, no peak and no gradient to write. With those as constants, its loop
+ * is short enough for the processor to overlap the divisions of several turns. */
+static bool is_plain_adam(const StepJob *job) {
+    const Coefficients *c = &job->coefficients;
+    return c->grad_scale == 1 && c->has_peak == 0 && c->as_gpu == 0 &&
+           !job->step->tensors[STEP_GRAD].output;
+}
+
+static void plain_adam_run(Coefficients c, StepRuns runs) {
+    const Value *const *in = runs.inputs;
+    Value *const *out = runs.outputs;
+    c.grad_scale = 1;
+    c.has_peak = c.as_gpu = 0;
 #pragma omp simd
-    for (int64_t i = 0; i < runs.count; i++)
-        param[i] = with_canonical_nan(adam_descent(&c, param[i], first[i], peak[i]));
+    for (int64_t i = 0; i < runs.count; i++) {
+        const StepValues x = adam_step(&c, (StepValues){in[STEP_PARAM][i], in[STEP_GRAD][i],
+                                                        in[STEP_FIRST][i], in[STEP_SECOND][i], 0});
+        out[STEP_PARAM][i] = with_canonical_nan(x.param);
+        out[STEP_FIRST][i] = with_canonical_nan(x.first);
+        out[STEP_SECOND][i] = with_canonical_nan(x.second);
+    }
 }
 
 static void skip_run(const StepRuns *runs) {
@@ -74,8 +90,10 @@ static void update_run(const StepJob *job, const StepRuns *runs) {
     case STEP_SGD: step_run(STEP_SGD, STEP_SECOND, *c, *runs); break;
     case STEP_ADAM:
     case STEP_ADAMW:
-        step_run(STEP_ADAM, STEP_TENSORS, *c, *runs);
-        descend_run(*c, *runs);
+        if (is_plain_adam(job))
+            plain_adam_run(*c, *runs);
+        else
+            step_run(STEP_ADAM, STEP_TENSORS, *c, *runs);
         break;
     case STEP_UPDATE_SCALE: step_run(STEP_UPDATE_SCALE, STEP_SECOND, *c, *runs); break;
     case STEP_UNSCALE:
@@ -90,10 +108,9 @@ static void update_range(const void *context, int64_t task, int worker) {
     const StepJob *job = context;
     const StepTensor *tensors = job->step->tensors;
     const int64_t end = min_i64((task + 1) * GRAIN, job->step->count);
-    const bool is_adam = job->step->kind == STEP_ADAM || job->step->kind == STEP_ADAMW;
-    const int64_t run = is_value_type(tensors[STEP_PARAM].dtype) && !is_adam ? RUN : SHORT_RUN;
+    const int64_t run = is_value_type(tensors[STEP_PARAM].dtype) ? RUN : BUFFERED_RUN;
     /* The padding keeps the buffers out of each other's sets of the cache. */
-    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][RUN + SHORT_RUN];
+    _Alignas(CACHE_LINE) Value buffers[STEP_TENSORS][RUN + BUFFERED_RUN];
     for (int64_t first = task * GRAIN; first < end; first += run) {
         StepRuns runs = {.count = min_i64(run, end - first)};
         for (int k = 0; k < STEP_TENSORS; k++) {

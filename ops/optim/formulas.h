@@ -83,25 +83,15 @@ FORMULA Value moving_average(const Coefficients *c, Rates rates, Value average, 
     return times_plus(rates.decay, average, gained);
 }
 
-/* The first half of Adam's step: all but the descent. */
-FORMULA StepValues adam_moments(const Coefficients *c, StepValues x) {
+FORMULA StepValues adam_step(const Coefficients *c, StepValues x) {
     x.grad /= c->grad_scale;
     const Value grad = ascent(c, x);
-    x.param =
+    const Value param =
         c->decays_param != 0 ? times_plus(-(c->lr * c->weight_decay), x.param, x.param) : x.param;
     x.first = moving_average(c, c->first, x.first, grad);
     x.second = moving_average(c, c->second, x.second, grad * grad);
     x.peak = ((c->has_peak == 0) | (x.peak < x.second)) ? x.second : x.peak;
-    return x;
-}
-
-FORMULA Value adam_descent(const Coefficients *c, Value param, Value first, Value peak) {
-    return param - c->step_size * first / (sqrt(peak) / c->root_of_correction + c->eps);
-}
-
-FORMULA StepValues adam_step(const Coefficients *c, StepValues x) {
-    x = adam_moments(c, x);
-    x.param = adam_descent(c, x.param, x.first, x.peak);
+    x.param = param - c->step_size * x.first / (sqrt(x.peak) / c->root_of_correction + c->eps);
     return x;
 }
 
