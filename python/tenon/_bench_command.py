@@ -23,7 +23,8 @@ def asks_for_pytorch(words: list[str]) -> bool:
 def command_for_pytorch() -> list[str]:
     """What to run in place of the library's command. Only a new process reads those settings."""
     os.environ.update(KEEP_FREED_MEMORY | dict(os.environ))
-    return [sys.executable, "-c", "from tenon._bench_command import main; main()"]
+    same_path = f"import sys; sys.path[:] = {sys.path!r}"  # -c would add the current directory
+    return [sys.executable, "-c", f"{same_path}; from tenon._bench_command import main; main()"]
 
 
 def main() -> None:
