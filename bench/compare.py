@@ -1,13 +1,16 @@
-"""Times Tenon and its peers side by side. docs/performance.md describes the method."""
+"""Times Tenon and its peers side by side. docs/performance.md describes the method.
+
+The turns, the statistics and the tables are those of the Python package, which must be installed.
+The library that is timed is the build's.
+"""
 
 import argparse
 import math
 import os
-import statistics
 import sys
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import attention
@@ -18,12 +21,15 @@ import training
 import workloads
 from contender import Setup
 from libtenon import TenonError
+from tenon._benchmark import Contender, Meter, Row
+from tenon._progress import advance, stage
 from worker import Worker
 from workloads import Workload
 
 DEFAULT_GROUPS = ("memory", "products", "wmma", "models", "overhead")
 # Results further apart than this cannot come from the same work, even in bfloat16.
 DISAGREEMENT = 0.05
+CEILING_SECONDS = 0.2
 
 
 def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
@@ -54,13 +60,6 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
     }
 
 
-@dataclass(frozen=True)
-class Timing:
-    median: float
-    spread: float  # between the quartiles, over the median
-    agrees: bool  # with Tenon's result
-
-
 def agree(ours: list[float], theirs: list[float]) -> bool:
     return len(ours) == len(theirs) and math.dist(ours, theirs) <= DISAGREEMENT * math.hypot(*ours)
 
@@ -69,7 +68,8 @@ class Arena:
     def __init__(
         self, setup: Setup, rounds: int, compiles_all: bool, baseline: Path | None
     ) -> None:
-        self.setup, self.rounds, self.compiles_all = setup, rounds, compiles_all
+        self.setup, self.compiles_all = setup, compiles_all
+        self.meter = Meter(CEILING_SECONDS, setup.cache, rounds)
         self.baseline = baseline and replace(setup, build=baseline.resolve())
         self.workers: dict[str, Worker | None] = {}
 
@@ -102,58 +102,37 @@ class Arena:
                     print(f"# {name} is skipped here: {str(error).strip().splitlines()[:1]}")
         return ready
 
-    def race(self, workload: Workload) -> dict[str, Timing]:
-        """The contenders take turns, so that a slow spell of the machine meets them all."""
-        ready = self.prepare(workload)
-        samples: dict[str, list[float]] = defaultdict(list)
-        for _ in range(self.rounds):
-            for name, (worker, _) in ready.items():
-                samples[name] += worker.ask("take_turn")
-        timings = {}
-        for name, (_, digest) in ready.items():
-            low, median, high = statistics.quantiles(samples[name], method="inclusive")
+    def race(self, workload: Workload) -> list[Row]:
+        """A row for Tenon, and one for each peer."""
+        ready, setup = self.prepare(workload), self.setup
+        turns = [partial(worker.ask, "take_turn") for worker, _ in ready.values()]
+        rows = self.meter.race(
+            [Contender(turn, setup.device, setup.threads, takes_own_turns=True) for turn in turns]
+        )
+        for row, (name, (_, digest)) in zip(rows, ready.items(), strict=True):
             agrees = agree(ready["tenon"][1], digest) or (name == "eager" and workload.eager_drifts)
-            timings[name] = Timing(median, (high - low) / median, agrees)
-        return timings
+            row |= {"subject": workload.label, "device": name, "peer": name * (name != "tenon")}
+            row |= {"bytes": workload.bytes, "flops": workload.flops}
+            row["note"] = "" if agrees else "DISAGREES"
+        return rows
 
-
-def duration(seconds: float) -> str:
-    scale, unit = (
-        (1e3, "ms") if seconds >= 1e-3 else (1e6, "us") if seconds >= 1e-6 else (1e9, "ns")
-    )
-    return f"{seconds * scale:7.2f} {unit}"
+    def copy_rate(self, chosen: list[Workload]) -> float:
+        """Memory-bound workloads are measured against the quickest of the libraries' copies."""
+        if not any(workload.bytes for workload in chosen):
+            return self.meter.harness.ceiling(self.setup.device, self.setup.threads)
+        copy = workloads.copy(self.setup.on_gpu)
+        return copy.bytes / min(float(row["seconds"]) for row in self.race(copy))
 
 
 def run_group(arena: Arena, chosen: list[Workload]) -> bool:
-    """Prints a row for each workload and a summary. Returns whether all results agreed."""
-    ratios: dict[str, list[tuple[float, str]]] = defaultdict(list)
-    agreed, bandwidth = True, math.nan
-    if any(workload.bytes for workload in chosen):
-        copy = workloads.copy(arena.setup.on_gpu)
-        bandwidth = copy.bytes / min(timing.median for timing in arena.race(copy).values())
-        print(f"# the quickest copy: {bandwidth / 1e9:.1f} GB/s")
-    for workload in chosen:
-        timings = arena.race(workload)
-        ours, rate = timings.pop("tenon"), ""
-        if workload.bytes:
-            share = workload.bytes / ours.median / bandwidth
-            ratios["the copy"].append((share, workload.label))
-            rate = f"{share:.0%} of copy"
-        elif workload.flops:
-            rate = f"{workload.flops / ours.median / 1e12:.3g} TFLOP/s"
-        row = f"{workload.label:58} {duration(ours.median)} ±{ours.spread / 2:<4.0%} {rate:>14}"
-        for name, theirs in timings.items():
-            ratio = theirs.median / ours.median
-            ratios[name].append((ratio, workload.label))
-            row += f" {ratio:6.2f}x {name} ({duration(theirs.median).strip()})"
-            row += "" if theirs.agrees else " DISAGREES"
-            agreed &= theirs.agrees
-        print(row, flush=True)
-    for name, entries in ratios.items():
-        mean, (lowest, label) = statistics.geometric_mean(r for r, _ in entries), min(entries)
-        if len(entries) > 1:
-            print(f"# against {name}: geometric mean {mean:.2f}x; lowest {lowest:.2f}x, {label}")
-    return agreed
+    """Prints the group's table. Returns whether all results agreed."""
+    ceiling, rows = {"copy_rate": arena.copy_rate(chosen)}, []
+    with stage("timing"):
+        for place, workload in enumerate(chosen, start=1):
+            advance(f"{place} of {len(chosen)}, {workload.label}")
+            rows += [row | ceiling for row in arena.race(workload)]
+    print(arena.meter.result(rows), flush=True)
+    return not any(row["note"] for row in rows)
 
 
 def parse_options() -> argparse.Namespace:
@@ -187,7 +166,7 @@ def main() -> int:
     if unknown := [name for name in options.groups if name not in groups]:
         raise TenonError(f"{setup.device} has no group '{unknown[0]}', only {', '.join(groups)}")
     arena, agreed = Arena(setup, options.rounds, options.compile, options.baseline), True
-    print(f"# CPU threads: {setup.threads}. Times are Tenon's, and ratios above 1 favour it.")
+    print(f"# CPU threads: {setup.threads}. Ratios above 1 favour Tenon.")
     for name in options.groups or filter(groups.__contains__, DEFAULT_GROUPS):
         if chosen := [workload for workload in groups[name] if options.only in workload.label]:
             print(f"\n# {name}")

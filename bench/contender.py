@@ -1,19 +1,17 @@
-"""What every library's side of the benchmark shares: above all, how it is timed."""
+"""What every library's side of the benchmark shares."""
 
-import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tenon._benchmark import Meter
 from workloads import Workload
 
 Work = Callable[[], object]
 
 TURN_SECONDS = 0.04
-FEWEST_SAMPLES = 3
-SHORTEST_SAMPLE = 2e-4
 NETWORK_PASSES = 10
 OVERHEAD_CALLS = 10_000
 
@@ -28,6 +26,11 @@ class Setup:
     def on_gpu(self) -> bool:
         return self.device.startswith("cuda")
 
+    @property
+    def cache(self) -> str:
+        """On a GPU, the flush also hides the launch."""
+        return "cold" if self.on_gpu else "warm"
+
 
 def digest_step(count: int) -> int:
     """Picks some hundred of a result's elements, by which the contenders are compared."""
@@ -35,6 +38,7 @@ def digest_step(count: int) -> int:
 
 
 def wall_seconds(work: Work, calls: int = 1) -> float:
+    """For a peer of one of the examples, which time their passes in the same way."""
     start = time.perf_counter()
     for _ in range(calls):
         work()
@@ -48,6 +52,7 @@ class Contender(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+        self.meter = Meter(TURN_SECONDS, setup.cache, rounds=1)
 
     @abstractmethod
     def describe(self) -> str: ...
@@ -56,17 +61,5 @@ class Contender(ABC):
     def prepare(self, workload: Workload) -> list[float]:
         """Sets `work`, and returns the digest of its result."""
 
-    def gpu_seconds(self) -> float:
-        """Times `work` with events, behind a copy that empties the cache and hides the launch."""
-        raise NotImplementedError(f"{self.describe()} has no GPU")
-
     def take_turn(self) -> list[float]:
-        """The first call wakes the library's threads, and is not counted."""
-        self.work()
-        calls = math.ceil(SHORTEST_SAMPLE / wall_seconds(self.work))
-        samples: list[float] = []
-        end = time.perf_counter() + TURN_SECONDS
-        while len(samples) < FEWEST_SAMPLES or time.perf_counter() < end:
-            on_gpu = self.setup.on_gpu
-            samples.append(self.gpu_seconds() if on_gpu else wall_seconds(self.work, calls))
-        return samples
+        return self.meter.harness.take_turn(self.work, self.setup.device)

@@ -3,7 +3,7 @@
 import re
 import subprocess
 import tempfile
-from ctypes import byref, c_double, c_void_p, sizeof
+from ctypes import c_void_p, sizeof
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,19 +11,15 @@ import llama
 from contender import NETWORK_PASSES, Contender, Setup, digest_step
 from libtenon import CONTIGUOUS, MAX_RESULTS, Library, TenonError
 from networks import IMAGE_SIDE, PIXELS, PROMPT
-from workloads import PROGRAMS, Data, Workload
+from workloads import PROGRAMS, Workload
 
 
 class Tenon(Contender):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.library = library = Library(setup.build, setup.device)
+        self.library = Library(setup.build, setup.device)
         self.scratch = tempfile.TemporaryDirectory()
         self.command: list[str] = []
-        if setup.on_gpu:
-            self.timer = library.make("timer", "tn_timer_create", ..., library.device)
-            self.flush = [library.random(Data((library.info.cache_bytes,)), i) for i in (0, 1)]
-        self.lasting = len(library.owned)
 
     def describe(self) -> str:
         version, model = self.library.c.tn_version(), self.library.info.model
@@ -31,7 +27,7 @@ class Tenon(Contender):
 
     def prepare(self, workload: Workload) -> list[float]:
         library = self.library
-        library.release(self.lasting)
+        library.release()
         library.do("tn_memory_release_cache", library.device)
         settings = {"threads": str(self.setup.threads), **workload.settings}
         tensors = library.tensors(workload)
@@ -112,7 +108,7 @@ class Tenon(Contender):
         for name, tensor in tensors.items():
             library.do("tn_bundle_set_tensor", bundle, name, tensor)
         library.do("tn_bundle_save", None, bundle, weights)
-        library.release(self.lasting)
+        library.release()
         Path(image).write_bytes(b"P6 %d %d 255\n" % (IMAGE_SIDE, IMAGE_SIDE) + PIXELS)
         if workload.op == "llama":
             self.command += llama.example_arguments(workload, scratch)
@@ -136,14 +132,6 @@ class Tenon(Contender):
 
     def take_turn(self) -> list[float]:
         return [self.run_program()] if self.command else super().take_turn()
-
-    def gpu_seconds(self) -> float:
-        seconds = c_double()
-        self.library.do("tn_copy", None, *self.flush)
-        self.library.do("tn_timer_start", None, self.timer)
-        self.work()
-        self.library.do("tn_timer_stop", None, byref(seconds), self.timer)
-        return seconds.value
 
 
 class Native(Tenon):

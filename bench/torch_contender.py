@@ -29,8 +29,6 @@ class Eager(Contender):
         torch.set_grad_enabled(False)
         if setup.on_gpu:
             torch.cuda.set_device(self.library.device.index)
-            self.flush = torch.randn(2, self.library.info.cache_bytes, device=setup.device)
-            self.events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
 
     def describe(self) -> str:
         return f"PyTorch {torch.__version__}"
@@ -89,15 +87,6 @@ class Eager(Contender):
             for _ in range(1 + NETWORK_PASSES)
         ]
         return [statistics.median(passes[1:])]
-
-    def gpu_seconds(self) -> float:
-        start, stop = self.events
-        self.flush[0].copy_(self.flush[1])
-        start.record()
-        self.work()
-        stop.record()
-        stop.synchronize()
-        return float(start.elapsed_time(stop)) / 1e3
 
 
 class Compiled(Eager):

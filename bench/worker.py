@@ -3,12 +3,13 @@
 import importlib
 import multiprocessing
 import os
-import time
 from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from contender import Contender, Setup
+from tenon._bench_command import KEEP_FREED_MEMORY
+from tenon._core import bench_wait_until_idle
 
 CONTENDERS = {
     "tenon": ("tenon_contender", "Tenon"),
@@ -32,18 +33,9 @@ def move_in(name: str, setup: Setup) -> None:
     resident = getattr(importlib.import_module(module), contender)(setup)
 
 
-def wait_until_idle() -> None:
-    """Thread pools spin for a while after their work, on cores that the next contender needs."""
-    for _ in range(250):
-        used = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - used < 0.001:
-            return
-
-
 def serve(method: str, *arguments: object) -> Any:
     answer = getattr(resident, method)(*arguments)
-    wait_until_idle()
+    bench_wait_until_idle()
     return answer
 
 
@@ -53,7 +45,7 @@ def environment_of(name: str, setup: Setup) -> Mapping[str, str]:
     environment = {key: value for key, value in os.environ.items() if key not in forced}
     environment["OPENBLAS_NUM_THREADS"] = str(setup.threads)
     if name in ("eager", "compile"):
-        environment |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+        environment |= KEEP_FREED_MEMORY
     return environment
 
 
