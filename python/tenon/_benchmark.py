@@ -114,7 +114,7 @@ class Meter:
         """The fields of a row that give its work and its ceilings."""
         return {
             "bytes": cost.bytes,
-            "flops": cost.flops or cost.elements,
+            "flops": cost.flops or (cost.elements if cost.bytes else 0),
             "copy_rate": self.harness.ceiling(device, threads),
             "peak_rate": self.harness.ceiling(device, threads, dtype) if cost.flops else None,
         }

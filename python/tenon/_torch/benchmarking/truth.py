@@ -29,9 +29,7 @@ def readable(results: Any) -> list[Any]:
 
 def cost_of(call: AtenCall, results: Any) -> Cost:
     """Of an op that Tenon lacks, the bytes are counted if it is known to read all of them."""
-    # The rest of an embedding's arguments bear only on its gradient.
-    forward = AtenCall(call.function, call.args[:2], {}) if call.name == "embedding" else call
-    if translation := translate(forward):
+    if translation := translate(call):
         try:
             case = Case(translation.op, translation.arguments)
             device = str(call.device)
