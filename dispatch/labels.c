@@ -79,12 +79,23 @@ static void lower(Labelling *labelling, const char *caveat) {
     labelling->caveat = caveat;
 }
 
+/* PyTorch has other kernels on Arm, and none has been recorded. Only a result that follows from the
+ * op's definition can be expected to agree. */
+static Labelling on_arm(Labelling labelling) {
+    if (labelling.fidelity <= TN_APPROXIMATE) return labelling;
+    const bool is_defined = labelling.rule->basis == TN_RESTS_ON_DEFINITION;
+    labelling.fidelity = is_defined ? TN_ASSUMED : TN_APPROXIMATE;
+    labelling.caveat = "PyTorch on Arm is not imitated (isa=avx2 or isa=avx512 imitates an x86)";
+    return labelling;
+}
+
 Labelling label_by_rule(const FidelityRule *rule, const EmulationTarget *target, bool overruled) {
     if (!rule) rule = &unmodelled_rule;
     Labelling labelling = {.rule = rule};
     labelling.fidelity = target->kind == TARGET_CPU ? rule->on_cpu
                          : target->machine          ? rule->on_sim
                                                     : rule->on_cuda;
+    if (target->kind == TARGET_CPU && target->isa == ISA_NEON) return on_arm(labelling);
     lower(&labelling, caveat_of(rule->basis, target, overruled));
     return labelling;
 }

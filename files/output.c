@@ -1,6 +1,7 @@
 #include "files/output.h"
 
 #include "runtime/dtype.h"
+#include "runtime/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 #include <tenon/files.h>
 #include <unistd.h>
 
@@ -54,12 +54,9 @@ static int create_draft(OutputFile *output, mode_t mode) {
 /* Copies the old file's owner, group and mode, as far as the user and the file system allow. Only
  * root can change the owner. If the group cannot be kept, the new group does not get its rights. */
 static void inherit_permissions(const OutputFile *output, const struct stat *existing) {
-    static const char acl_name[] = "system.posix_acl_access";
     const bool has_group = fchown(output->descriptor, existing->st_uid, existing->st_gid) == 0 ||
                            fchown(output->descriptor, (uid_t)-1, existing->st_gid) == 0;
-    char acl[1024];
-    const ssize_t acl_bytes = getxattr(output->target, acl_name, acl, sizeof acl);
-    if (acl_bytes > 0) fsetxattr(output->descriptor, acl_name, acl, (size_t)acl_bytes, 0);
+    system_copy_acl(output->descriptor, output->target);
     const mode_t mode = existing->st_mode & 0777, as_others = (mode & 0707) | (mode & 07) << 3;
     fchmod(output->descriptor, has_group ? mode : as_others);
 }

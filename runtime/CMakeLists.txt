@@ -30,6 +30,7 @@ target_sources(tenon_core PRIVATE
   shape.c
   storage.c
   stream.c
+  system.c
   tensor.c
   tensor_views.c
   text.c

@@ -1,14 +1,12 @@
 #include "runtime/host.h"
 
 #include "runtime/architecture.h"
+#include "runtime/system.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
@@ -20,27 +18,6 @@ static struct {
     atomic_bool is_probed;
 } host;
 
-/* A container may see every core of its host, yet be throttled to a few. */
-static int64_t cores_within_quota(int64_t cores) {
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
-    if (!file) return cores;
-    char line[64];
-    if (fgets(line, sizeof line, file)) {
-        char *rest;
-        const int64_t quota = strtoll(line, &rest, 10), period = strtoll(rest, NULL, 10);
-        if (quota > 0 && period > 0) cores = min_i64(cores, ceil_div(quota, period));
-    }
-    fclose(file);
-    return cores;
-}
-
-static int probe_cores(void) {
-    cpu_set_t allowed;
-    const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-    return (int)max_i64(
-        1, cores_within_quota(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN)));
-}
-
 static void probe_host(void) {
     host.best_isa = (HostIsa)min_i64(probe_isa(&host.features), TENON_ISA_COUNT - 1);
     host.info = (tn_device_info){
@@ -48,8 +25,8 @@ static void probe_host(void) {
         .model = probe_model(),
         .features = host.features.chars,
         .memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-        .cache_bytes = max_i64(sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE)),
-        .processors = probe_cores(),
+        .cache_bytes = system_cache_bytes(),
+        .processors = system_core_count(),
         .fp32_per_fp64 = 2,
     };
     host.is_probed = true;
@@ -63,10 +40,10 @@ static void ensure_probed(void) {
 
 tn_status host_choose_isa(HostIsa *isa, Isa setting, bool imitates) {
     static const char *const names[] = {
-        [ISA_SCALAR] = "scalar", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512"};
+        [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512", [ISA_NEON] = "neon"};
     ensure_probed();
-    *isa = host.best_isa;
-    if (setting == ISA_AUTO) return TN_OK;
+    *isa = setting == ISA_SCALAR ? HOST_ISA_BASELINE : host.best_isa;
+    if (setting == ISA_AUTO || setting == ISA_SCALAR) return TN_OK;
     for (HostIsa candidate = 0; candidate <= host.best_isa; candidate++) {
         if (strcmp(host_isa_traits[candidate].name, names[setting]) != 0) continue;
         *isa = candidate;
@@ -108,7 +85,7 @@ static tn_status host_allocate(void **data, int index, size_t bytes) {
     (void)index;
     const bool huge = bytes >= 2 * (size_t)HUGE_PAGE;
     if (posix_memalign(data, huge ? HUGE_PAGE : CACHE_LINE, bytes) != 0) return OUT_OF_MEMORY();
-    if (huge) madvise(*data, bytes, MADV_HUGEPAGE); /* fewer faults and TLB misses, if granted */
+    if (huge) system_prefer_huge_pages(*data, bytes);
     return TN_OK;
 }
 

@@ -4,9 +4,10 @@
 #include "runtime/driver.h"
 #include "runtime/float_mode.h"
 
-/* The values of the `isa` setting, and the instruction sets of the x86 PyTorch that is imitated.
- * Each includes the ones before it. Planners see only these, and never the host's. */
-typedef enum Isa { ISA_AUTO, ISA_SCALAR, ISA_AVX2, ISA_AVX512 } Isa;
+/* The values of the `isa` setting. Planners see only these, and never the host's. As kernels,
+ * ISA_SCALAR is the host's baseline. As the PyTorch that is imitated, it is an x86 without AVX2,
+ * and ISA_NEON is an Arm, for which no planner has rules: they plan as for AVX2. */
+typedef enum Isa { ISA_AUTO, ISA_SCALAR, ISA_AVX2, ISA_AVX512, ISA_NEON } Isa;
 
 /* One of the instruction sets that the CPU's kernels were built for. They are counted from the one
  * that every processor of the host's architecture has, and each includes the ones before it. */

@@ -1,6 +1,6 @@
 #include "runtime/interrupt.h"
 
-#include <time.h>
+#include "runtime/system.h"
 
 /* A check may be slow: Python's waits for the GIL. */
 enum { MILLISECONDS_PER_CHECK = 100 };
@@ -15,18 +15,12 @@ void set_current_interrupt(Interrupt *interrupt) {
     current = interrupt;
 }
 
-static int64_t milliseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 bool poll_interrupt(void) {
     Interrupt *interrupt = current;
     if (!interrupt) return false;
     if (interrupt->raised || !pthread_equal(interrupt->caller, pthread_self()))
         return interrupt->raised;
-    const int64_t now = milliseconds();
+    const int64_t now = system_coarse_milliseconds();
     if (now < interrupt->next_check) return false;
     if (interrupt->next_check != 0) {
         current = NULL; /* the check may make calls of its own */

@@ -62,7 +62,9 @@ tn_status parse_float(double *value, const char *text) {
     if (!plain) return OUT_OF_MEMORY();
     char *end;
     const unsigned callers_mode = float_mode_enter();
-    const double parsed = strtod_l(text, &end, plain);
+    locale_t callers_locale = uselocale(plain);
+    const double parsed = strtod(text, &end);
+    uselocale(callers_locale);
     float_mode_leave(callers_mode);
     freelocale(plain);
     if (end == text || *end) return FAIL(TN_ERROR_ARGUMENT, "expected a number, not '%s'", text);

@@ -66,6 +66,7 @@ static const Backend backends[] = {
     {"scalar", "cpu", "isa", "scalar"},
     {"avx2", "cpu", "isa", "avx2"},
     {"avx512", "cpu", "isa", "avx512"},
+    {"neon", "cpu", "isa", "neon"},
     {"cuda", "cuda", "gemm", "cublas"},
     {"wmma", "cuda", "gemm", "wmma"},
     {"cudnn", "cuda", "batch_norm", "cudnn"},

@@ -9,7 +9,6 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 enum { LENGTH = 1 << 18, CALLERS = 4 };
 
@@ -165,13 +164,14 @@ START_TEST(every_op_ignores_the_callers_rounding_and_traps) {
     fenv_t saved;
     feholdexcept(&saved);
     fesetround(FE_UPWARD);
-    feenableexcept(FE_ALL_EXCEPT);
+    const int enabled =
+        feenableexcept(FE_ALL_EXCEPT) < 0 ? 0 : FE_ALL_EXCEPT; /* few Arm cores trap */
     const char *culprit = perform(&all);
     const int rounding = fegetround(), traps = fegetexcept(), raised = fetestexcept(FE_ALL_EXCEPT);
     fesetenv(&saved);
     release_repertoire(&all);
     ck_assert_pstr_eq(culprit, NULL);
-    ck_assert(rounding == FE_UPWARD && traps == FE_ALL_EXCEPT && raised == 0);
+    ck_assert(rounding == FE_UPWARD && traps == enabled && raised == 0);
 }
 END_TEST
 
@@ -228,18 +228,34 @@ START_TEST(numbers_are_read_alike_in_every_locale) {
 }
 END_TEST
 
+/* A hostile mode rounds up, and takes subnormal operands and results as zeros. */
+#ifdef __x86_64__
+enum { HOSTILE_MODE = 0x1f80 | 0x4000 | 0x8000 | 0x40 };
+
+static unsigned swap_mode(unsigned mode) {
+    const unsigned before = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode);
+    return before;
+}
+#else
+enum { HOSTILE_MODE = 1 << 22 | 1 << 24 | 1 << 25 | 1 << 26 }; /* and changes NaNs and float16 */
+
+static unsigned swap_mode(unsigned mode) {
+    uint64_t before;
+    __asm__ volatile("mrs %0, fpcr; msr fpcr, %1" : "=&r"(before) : "r"((uint64_t)mode) : "memory");
+    return (unsigned)before;
+}
+#endif
+
 START_TEST(the_callers_float_mode_is_neither_used_nor_changed) {
     const tn_tensor *tiny = repeated(0x1p-140), *one = repeated(1);
     tn_tensor **doubled = slot(), **rounded = slot();
-    const unsigned saved = _mm_getcsr(), hostile = _MM_MASK_MASK | _MM_FLUSH_ZERO_ON |
-                                                   _MM_ROUND_UP | 0x40; /* denormals are zero */
-    _mm_setcsr(hostile);
+    const unsigned saved = swap_mode(HOSTILE_MODE);
     const bool computed = tn_add(context, doubled, tiny, tiny, 1) == TN_OK &&
                           tn_add(context, rounded, one, tiny, 1) == TN_OK;
-    const unsigned after = _mm_getcsr();
-    _mm_setcsr(saved);
+    const unsigned after = swap_mode(saved);
     ck_assert(computed);
-    ck_assert_uint_eq(after, hostile);
+    ck_assert_uint_eq(after, HOSTILE_MODE);
     ck_assert(same_bits(*doubled, repeated(0x1p-139)) && same_bits(*rounded, one));
 }
 END_TEST

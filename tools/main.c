@@ -25,7 +25,7 @@ static const char usage[] =
     "  --device D                 cpu (the default), cuda, cuda:N, sim:h100 and the like,\n"
     "                             sim:FILE for a machine file, or exact\n"
     "  --set KEY=VALUE            change a setting; see tenon info settings\n"
-    "  --profile P, --threads N, --isa scalar|avx2|avx512\n"
+    "  --profile P, --threads N, --isa scalar|avx2|avx512|neon\n"
     "                             short for --set with those keys\n"
     "  --plan FIELD=VALUE         overrule a choice of arithmetic; see tenon info plans\n"
     "Options of run:\n"

@@ -1,5 +1,6 @@
 target_sources(tenon_core PRIVATE backend.c index/keys.c index/triangle.c sort.c walk.c
-  ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c)
+  ${TENON_ARCHITECTURE_DIR}/float_mode.c ${TENON_ARCHITECTURE_DIR}/probe.c
+  ${TENON_ARCHITECTURE_SOURCES})
 
 set(common_sources
   cast.c
@@ -33,20 +34,20 @@ foreach(value_type float32 float64 int64)
     tenon_add_host_kernels(cpu ${isa} ${value_type}
       ${common_sources} ${${value_type}_sources} ${functions})
   endforeach()
-  target_sources(tenon_cpu_scalar_${value_type} PRIVATE index/combine.c)
+  target_sources(tenon_cpu_${TENON_BASELINE_ISA}_${value_type} PRIVATE index/combine.c)
 endforeach()
 foreach(value_type float32 float64)
-  target_sources(tenon_cpu_scalar_${value_type} PRIVATE interpolate/taps.c)
+  target_sources(tenon_cpu_${TENON_BASELINE_ISA}_${value_type} PRIVATE interpolate/taps.c)
   foreach(isa IN LISTS TENON_ISAS)
     if(NOT isa STREQUAL scalar)
       target_sources(tenon_cpu_${isa}_${value_type} PRIVATE ${direct_conv_sources})
     endif()
   endforeach()
 endforeach()
-target_sources(tenon_cpu_scalar_float64 PRIVATE conv/padding.c conv/tiles.c)
+target_sources(tenon_cpu_${TENON_BASELINE_ISA}_float64 PRIVATE conv/padding.c conv/tiles.c)
 
 # Only plans accumulate in the x87's type. They borrow these.
-tenon_add_host_kernels(cpu scalar float80 ${gemm_sources} index/combine.c index/scatter.c
+tenon_add_host_kernels(cpu ${TENON_BASELINE_ISA} float80 ${gemm_sources} index/combine.c index/scatter.c
   interpolate/interpolate.c interpolate/taps.c run.c)
 
 # These files unroll their hot loops themselves. More optimisation only makes copies of them.

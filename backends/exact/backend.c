@@ -1,16 +1,19 @@
 /* The exact device's registry. */
 #include "backends/cpu/index/triangle.h"
+#include "backends/cpu/simd/processor.h"
 #include "backends/cpu/sort.h"
 #include "backends/exact/kernels.h"
 
-/* Integers and copies have no rounding to avoid, so the scalar CPU kernels serve for them. */
-Kernel cpu_copy_scalar_int64, cpu_pointwise_scalar_int64, cpu_reduce_scalar_int64,
-    cpu_scan_scalar_int64, cpu_pool_scalar_int64, cpu_gather_scalar_int64;
-Kernel cpu_histogram_scalar_int64;
+/* Integers and copies have no rounding to avoid, so the CPU's baseline kernels serve for them. */
+Kernel BASELINE_BUILD(cpu_copy, int64), BASELINE_BUILD(cpu_pointwise, int64),
+    BASELINE_BUILD(cpu_reduce, int64), BASELINE_BUILD(cpu_scan, int64),
+    BASELINE_BUILD(cpu_pool, int64), BASELINE_BUILD(cpu_gather, int64);
+Kernel BASELINE_BUILD(cpu_histogram, int64);
 
 /* A conversion rounds once on the CPU too. */
-Kernel cpu_cast_scalar_float32, cpu_cast_scalar_float64, cpu_cast_scalar_int64;
-Kernel cpu_lookup_scalar_int64, cpu_scatter_scalar_int64;
+Kernel BASELINE_BUILD(cpu_cast, float32), BASELINE_BUILD(cpu_cast, float64),
+    BASELINE_BUILD(cpu_cast, int64);
+Kernel BASELINE_BUILD(cpu_lookup, int64), BASELINE_BUILD(cpu_scatter, int64);
 
 /* One function serves both floating value types. */
 #define IN_FLOATS(kernel) .float32 = (kernel), .float64 = (kernel)
@@ -18,17 +21,17 @@ Kernel cpu_lookup_scalar_int64, cpu_scatter_scalar_int64;
 // clang-format off
 const Backend exact_backend = {"mpfr", .families = {
     [FAMILY_COPY] = KERNEL_LIST(
-        {{"copy", "any copy"}, .run = {.int64 = cpu_copy_scalar_int64}}),
+        {{"copy", "any copy"}, .run = {.int64 = BASELINE_BUILD(cpu_copy, int64)}}),
     [FAMILY_CAST] = KERNEL_LIST(
         {{"cast", "a conversion from or to float8, uint16, uint32 or uint64"},
-         .run = {.float32 = cpu_cast_scalar_float32, .float64 = cpu_cast_scalar_float64,
-                 .int64 = cpu_cast_scalar_int64}}),
+         .run = {.float32 = BASELINE_BUILD(cpu_cast, float32), .float64 = BASELINE_BUILD(cpu_cast, float64),
+                 .int64 = BASELINE_BUILD(cpu_cast, int64)}}),
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "any elementwise function"},
-         .run = {IN_FLOATS(exact_pointwise), .int64 = cpu_pointwise_scalar_int64}}),
+         .run = {IN_FLOATS(exact_pointwise), .int64 = BASELINE_BUILD(cpu_pointwise, int64)}}),
     [FAMILY_REDUCE] = KERNEL_LIST(
         {{"reduce", "any reduction"},
-         .run = {IN_FLOATS(exact_reduce), .int64 = cpu_reduce_scalar_int64}}),
+         .run = {IN_FLOATS(exact_reduce), .int64 = BASELINE_BUILD(cpu_reduce, int64)}}),
     [FAMILY_BATCH_NORM] = KERNEL_LIST(
         {{"batch_norm", "any batch norm"}, .run = {IN_FLOATS(exact_batch_norm)}}),
     [FAMILY_BATCH_NORM_BACKWARD] = KERNEL_LIST(
@@ -53,27 +56,27 @@ const Backend exact_backend = {"mpfr", .families = {
         {{"step", "any step of an optimizer or a gradient scaler"}, .run = {IN_FLOATS(exact_step)}}),
     [FAMILY_SCAN] = KERNEL_LIST(
         {{"scan", "any running sum or product"},
-         .run = {IN_FLOATS(exact_scan), .int64 = cpu_scan_scalar_int64}}),
+         .run = {IN_FLOATS(exact_scan), .int64 = BASELINE_BUILD(cpu_scan, int64)}}),
     [FAMILY_SORT] = KERNEL_LIST(
         {{"sort", "any sort or selection"}, .run = {.int64 = cpu_sort}}),
     [FAMILY_PICK] = KERNEL_LIST(
         {{"pick", "the values of max and min"}, .run = {.int64 = cpu_pick}}),
     [FAMILY_HISTOGRAM] = KERNEL_LIST(
         {{"histogram", "any histogram"},
-         .run = {IN_FLOATS(exact_histogram), .int64 = cpu_histogram_scalar_int64}}),
+         .run = {IN_FLOATS(exact_histogram), .int64 = BASELINE_BUILD(cpu_histogram, int64)}}),
     [FAMILY_LINSPACE] = KERNEL_LIST(
         {{"linspace", "evenly spaced numbers"}, .run = {IN_FLOATS(exact_linspace)}}),
     [FAMILY_CONV] = KERNEL_LIST(
         {{"conv", "any convolution, and its gradients"}, .run = {IN_FLOATS(exact_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
-        {{"pool", "any pooling"}, .run = {IN_FLOATS(exact_pool), .int64 = cpu_pool_scalar_int64}}),
+        {{"pool", "any pooling"}, .run = {IN_FLOATS(exact_pool), .int64 = BASELINE_BUILD(cpu_pool, int64)}}),
     [FAMILY_GATHER] = KERNEL_LIST(
-        {{"gather", "any selection by indices"}, .run = {.int64 = cpu_gather_scalar_int64}}),
+        {{"gather", "any selection by indices"}, .run = {.int64 = BASELINE_BUILD(cpu_gather, int64)}}),
     [FAMILY_LOOKUP] = KERNEL_LIST(
-        {{"lookup", "any indices of single elements"}, .run = {.int64 = cpu_lookup_scalar_int64}}),
+        {{"lookup", "any indices of single elements"}, .run = {.int64 = BASELINE_BUILD(cpu_lookup, int64)}}),
     [FAMILY_SCATTER] = KERNEL_LIST(
         {{"scatter", "any scatter"},
-         .run = {IN_FLOATS(exact_scatter), .int64 = cpu_scatter_scalar_int64}}),
+         .run = {IN_FLOATS(exact_scatter), .int64 = BASELINE_BUILD(cpu_scatter, int64)}}),
     [FAMILY_TRIANGLE] = KERNEL_LIST(
         {{"triangle", "any tril or triu"}, .run = {.int64 = cpu_triangle}}),
     [FAMILY_SEQUENCE] = KERNEL_LIST(

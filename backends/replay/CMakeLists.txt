@@ -26,11 +26,11 @@ foreach(isa IN LISTS TENON_ISAS)
   tenon_add_host_kernels(replay ${isa} float32 ${float32_sources})
   tenon_add_host_kernels(replay ${isa} float64 ${float64_sources})
 endforeach()
-tenon_add_host_kernels(replay scalar float80 ${float80_sources})
+tenon_add_host_kernels(replay ${TENON_BASELINE_ISA} float80 ${float80_sources})
 
 # A plan's pooling is scalar code, which gains nothing from other instruction sets.
 foreach(value_type float32 float64 float80)
-  target_sources(tenon_replay_scalar_${value_type} PRIVATE host/pool.c)
+  target_sources(tenon_replay_${TENON_BASELINE_ISA}_${value_type} PRIVATE host/pool.c)
 endforeach()
 
 tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tile_chain.c host/gemm/tiles.c

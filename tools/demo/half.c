@@ -2,9 +2,12 @@
 #include "tools/demo/gpu_code.h"
 #include "tools/demo/host_loop.h"
 
-#include <immintrin.h>
 #include <stdio.h>
 #include <string.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
 typedef struct HalfArrays {
     uint16_t a[HOST_LOOP_LENGTH], b[HOST_LOOP_LENGTH], y[HOST_LOOP_LENGTH];
@@ -13,7 +16,8 @@ typedef struct HalfArrays {
 #if defined(__FLT16_MANT_DIG__) && !defined(__F16C__)
 __extension__ typedef _Float16 Half;
 
-/* Built for any x86-64, so the compiler calls its library for every conversion. */
+/* Built for any x86-64, the compiler calls its library for every conversion. Every aarch64 has
+ * instructions for them. */
 static void multiply_halves(void *data) {
     HalfArrays *arrays = data;
     for (int i = 0; i < HOST_LOOP_LENGTH; i++) {
@@ -24,11 +28,12 @@ static void multiply_halves(void *data) {
         memcpy(&arrays->y[i], &y, sizeof y);
     }
 }
-static void (*const multiply_in_software)(void *) = multiply_halves;
+static void (*const multiply_in_c)(void *) = multiply_halves;
 #else
-static void (*const multiply_in_software)(void *) = NULL;
+static void (*const multiply_in_c)(void *) = NULL;
 #endif
 
+#ifdef __x86_64__
 __attribute__((target("avx,f16c"))) static void multiply_with_f16c(void *data) {
     HalfArrays *arrays = data;
     for (int i = 0; i < HOST_LOOP_LENGTH; i += 8) {
@@ -44,6 +49,7 @@ static bool has_f16c(void) {
     check(tn_device_describe(&info, tn_cpu()));
     return strstr(info->features, "avx2") && strstr(info->features, "f16c");
 }
+#endif
 
 /* Returns the time for each element, or 0 if there is no `loop`. */
 static double print_row(DemoEnv *env, const char *what, void (*loop)(void *), HalfArrays *arrays,
@@ -99,11 +105,16 @@ void demo_half(DemoEnv *env) {
                     "software. Here are %d products on this CPU:",
                     HOST_LOOP_LENGTH);
     printf("\n  %-24s %12s %16s\n", "conversions", "ns for each", "unlike the GPU");
+#ifdef __x86_64__
     const double software =
-        print_row(env, "_Float16, in software", multiply_in_software, &arrays, *on_gpu);
+        print_row(env, "_Float16, in software", multiply_in_c, &arrays, *on_gpu);
     const double hardware = print_row(env, "F16C, 8 at a time",
                                       has_f16c() ? multiply_with_f16c : NULL, &arrays, *on_gpu);
     if (software > 0 && hardware > 0)
         print_paragraph("Software takes %.0f times as long.", software / hardware);
+#else
+    print_row(env, "_Float16, in hardware", multiply_in_c, &arrays, *on_gpu);
+    print_paragraph("This is an Arm processor, which always converts in hardware.");
+#endif
     print_gpu_side(env);
 }

@@ -23,7 +23,8 @@ SPECIALISED void multiply_as(int64_t vectors, bool is_packed, Value *restrict su
             __builtin_prefetch(b + FETCH_DISTANCE + j * VECTOR_LANES);
 #pragma GCC unroll 16
         for (int64_t i = 0; i < MR; i++) {
-            const Vector a = vector_broadcast(is_packed ? panel[p * MR + i] : rows[i][p]);
+            const Vector a = is_packed ? vector_broadcast_element(panel + p * MR, i)
+                                       : vector_broadcast(rows[i][p]);
             for (int64_t j = 0; j < vectors; j++)
                 micro_tile[i][j] =
                     vector_multiply_add(a, vector_load(b + j * VECTOR_LANES), micro_tile[i][j]);

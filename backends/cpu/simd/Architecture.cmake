@@ -1,8 +1,14 @@
-# Chooses the folder of the processor's architecture. Its Isas.cmake gives TENON_ISAS a default, and
-# sets TENON_<isa>_OPTIONS to the compiler's options for each instruction set.
+# Chooses the folder of the processor's architecture. Its Isas.cmake sets TENON_ISAS, and
+# TENON_<isa>_OPTIONS to the compiler's options for each instruction set.
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  message(FATAL_ERROR "Tenon runs on x86-64 Linux only")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "Tenon builds on Linux only. See docs/arm.md for macOS.")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(TENON_ARCHITECTURE_DIR ${CMAKE_CURRENT_LIST_DIR}/x86)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(TENON_ARCHITECTURE_DIR ${CMAKE_CURRENT_LIST_DIR}/aarch64)
+else()
+  message(FATAL_ERROR "Tenon runs on x86-64 and aarch64, and not on ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
-set(TENON_ARCHITECTURE_DIR ${CMAKE_CURRENT_LIST_DIR}/x86)
 include(${TENON_ARCHITECTURE_DIR}/Isas.cmake)
+list(GET TENON_ISAS 0 TENON_BASELINE_ISA)

@@ -32,9 +32,9 @@ typedef LaneMask Mask __attribute__((vector_size(VECTOR_BYTES)));
 /* A register full of floats, whatever the Value is. */
 typedef float FloatVector __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
-/* A Vector's lanes in a dtype of half the Value's size. It is no shorter than a segment, so the
- * lanes of a 128-bit Vector fill only its first half. */
-enum { NARROW_BYTES = VECTOR_BYTES / 2 < SEGMENT_BYTES ? SEGMENT_BYTES : VECTOR_BYTES / 2 };
+/* A Vector's lanes in a dtype of half the Value's size. Where no vector is that short, they fill
+ * only the first half of this one. */
+enum { NARROW_BYTES = VECTOR_BYTES / 2 < SHORTEST_VECTOR ? SHORTEST_VECTOR : VECTOR_BYTES / 2 };
 typedef long long NarrowVector __attribute__((vector_size(NARROW_BYTES), may_alias));
 
 SPECIALISED Vector vector_load(const Value *values) {

@@ -2,11 +2,12 @@
  *
  * This folder is the only place that names an architecture's intrinsics, builtins and feature
  * macros, which scripts/lint checks. This file and vector.h say what an architecture must provide,
- * and x86/ provides it for x86-64.
+ * and the folders x86/ and aarch64/ provide it.
  *
  * The architecture's processor.h defines these for the instruction set that is being compiled:
  *
  *   VECTOR_BYTES         The size of a vector register.
+ *   SHORTEST_VECTOR      The size of the shortest vector that has instructions of its own.
  *   VECTOR_REGISTERS     How many of them there are.
  *   VECTOR_FUSES         1 if vector_multiply_add rounds once, and 0 if it rounds twice.
  *   VECTOR_HAS_HALVES    1 if vectors convert to and from the 16-bit floats.
@@ -15,7 +16,8 @@
  *   NARROWER_ISA         An instruction set with shorter vectors, if one is ever the faster.
  *
  * It also defines FOR_EACH_HOST_ISA(X), which lists the instruction sets that kernels are built
- * for, in the order of HostIsa. */
+ * for, in the order of HostIsa. BASELINE_BUILD(kernel, type) names a kernel's build for the
+ * first of them. */
 #pragma once
 
 #include "runtime/base.h"
@@ -31,6 +33,8 @@ static inline bool narrower_isa_widens_faster(void);
 
 #ifdef __x86_64__
 #include "backends/cpu/simd/x86/processor.h"
+#elif defined(__aarch64__)
+#include "backends/cpu/simd/aarch64/processor.h"
 #else
 #error "backends/cpu/simd has no folder for this architecture"
 #endif

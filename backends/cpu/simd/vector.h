@@ -15,6 +15,11 @@ SPECIALISED Segment segment_interleave(int64_t size, bool upper, Segment a, Segm
 /* a * b + c, rounded once if VECTOR_FUSES, and otherwise twice. */
 SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c);
 
+/* values[index] in every lane, for a micro-kernel that takes the indices in turn. Where a vector
+ * has 16 bytes, it may read all of the one that holds this element, counting vectors from `values`.
+ */
+SPECIALISED Vector vector_broadcast_element(const Value *values, int64_t index);
+
 /* A bit for each lane, with the first lane's lowest. */
 SPECIALISED unsigned mask_bits(Mask mask);
 
@@ -37,6 +42,10 @@ SPECIALISED NarrowVector narrow_load_first(const void *at, int64_t count);
 SPECIALISED Vector vector_max_second_if_nan(Vector a, Vector b);
 SPECIALISED Vector vector_min_second_if_nan(Vector a, Vector b);
 SPECIALISED FloatVector floats_max_second_if_nan(FloatVector a, FloatVector b);
+
+/* The larger of the two, or `b` where `a` is a quiet NaN. `b` is not a NaN, and of two zeros either
+ * may be the result. */
+SPECIALISED Vector vector_max_of_numbers(Vector a, Vector b);
 
 #if VECTOR_SCALES
 /* x * 2^floor(exponent), rounded once, also where the result is subnormal. */
@@ -75,4 +84,6 @@ SPECIALISED Vector vector_lookup16(const Value *table, VectorBits indices);
 
 #ifdef __x86_64__
 #include "backends/cpu/simd/x86/vector.h"
+#elif defined(__aarch64__)
+#include "backends/cpu/simd/aarch64/vector.h"
 #endif

@@ -15,7 +15,8 @@ DECLARE_BUILDS(host_attention);
 DECLARE_BUILDS(host_attention_backward);
 DECLARE_BUILDS(host_depthwise_backward);
 DECLARE_BUILDS(host_winograd);
-Kernel host_pool_scalar_float32, host_pool_scalar_float64, host_pool_scalar_float80;
+Kernel BASELINE_BUILD(host_pool, float32), BASELINE_BUILD(host_pool, float64),
+    BASELINE_BUILD(host_pool, float80);
 DECLARE_BUILDS(cpu_scatter);
 DECLARE_BUILDS(host_rows);
 DECLARE_BUILDS(cpu_interpolate);
@@ -125,7 +126,7 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
          .run = {IN_FLOATS(host_conv), IN_FLOAT80(host_conv)}}),
     [FAMILY_POOL] = KERNEL_LIST(
         {{"pool", "any pooling"},
-         .run = {host_pool_scalar_float32, host_pool_scalar_float64, IN_FLOAT80(host_pool)}}),
+         .run = {BASELINE_BUILD(host_pool, float32), BASELINE_BUILD(host_pool, float64), IN_FLOAT80(host_pool)}}),
     [FAMILY_SCATTER] = KERNEL_LIST(
         {{"scatter", "any scatter"}, .run = {IN_FLOATS(cpu_scatter), IN_FLOAT80(cpu_scatter)}}),
     [FAMILY_PLANNED_REDUCE] = KERNEL_LIST(

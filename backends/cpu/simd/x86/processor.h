@@ -11,6 +11,9 @@
 #else
 #define FOR_EACH_HOST_ISA(X) X(scalar) X(avx2) X(avx512)
 #endif
+#define BASELINE_BUILD(kernel, type) kernel##_scalar_##type
+
+enum { SHORTEST_VECTOR = 16 };
 
 #if defined(__AVX512F__)
 enum { VECTOR_BYTES = 64, VECTOR_REGISTERS = 32 };

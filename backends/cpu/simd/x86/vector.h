@@ -64,6 +64,10 @@ SPECIALISED Vector vector_multiply_add(Vector a, Vector b, Vector c) {
 #endif
 }
 
+SPECIALISED Vector vector_broadcast_element(const Value *values, int64_t index) {
+    return vector_broadcast(values[index]);
+}
+
 SPECIALISED unsigned mask_bits(Mask mask) {
 #if defined(__AVX512F__) && defined(VALUE_FLOAT32)
     return _mm512_movepi32_mask((__m512i)mask);
@@ -132,6 +136,10 @@ SPECIALISED Vector vector_min_second_if_nan(Vector a, Vector b) {
 
 SPECIALISED FloatVector floats_max_second_if_nan(FloatVector a, FloatVector b) {
     return WIDE(max_ps)(a, b);
+}
+
+SPECIALISED Vector vector_max_of_numbers(Vector a, Vector b) {
+    return TYPED(max)(a, b);
 }
 
 #if VECTOR_SCALES

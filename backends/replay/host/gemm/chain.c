@@ -19,8 +19,9 @@ static void multiply_fused(Value *restrict sums, const Value *restrict a, const 
 #pragma GCC unroll 16
         for (int64_t i = 0; i < MR; i++)
             for (int64_t j = 0; j < NR_VECTORS; j++)
-                micro_tile[i][j] = vector_multiply_add(
-                    vector_broadcast(a[i]), vector_load(b + j * VECTOR_LANES), micro_tile[i][j]);
+                micro_tile[i][j] =
+                    vector_multiply_add(vector_broadcast_element(a, i),
+                                        vector_load(b + j * VECTOR_LANES), micro_tile[i][j]);
     }
     memcpy(sums, micro_tile, sizeof micro_tile);
 }

@@ -38,11 +38,11 @@ SPECIALISED Vector powers_of_two(Mask exponents) {
  * in the alignment, so its exponent is a NaN, which `larger` passes over. */
 SPECIALISED Vector exponents_of(Vector x, float lowest) {
     const Vector own = to_floats((Mask)((VectorBits)x << 1 >> (FLOAT_BITS + 1)) - BIAS);
-    return (Vector)((Mask)vector_max_second_if_nan(own, vector_broadcast(lowest)) | (x == 0));
+    return (Vector)((Mask)vector_max_of_numbers(own, vector_broadcast(lowest)) | (x == 0));
 }
 
 SPECIALISED Vector larger(Vector so_far, Vector exponents) {
-    return vector_max_second_if_nan(exponents, so_far);
+    return vector_max_of_numbers(exponents, so_far);
 }
 
 /* Returns the largest of them. */

@@ -1,6 +1,7 @@
 """PyTorch's flags, as Tenon's settings."""
 
 import os
+import platform
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -92,6 +93,8 @@ def current_cpu() -> dict[str, Any]:
     """What the bits of PyTorch's CPU kernels depend on."""
     capability = torch.backends.cpu.get_cpu_capability().lower()
     isa = capability if capability in ("avx2", "avx512") else "scalar"
+    if platform.machine() in ("aarch64", "arm64"):
+        isa = "neon"
     return {"isa": isa, "threads": torch.get_num_threads()}
 
 
