@@ -18,6 +18,7 @@ WAYS = (
     "--isa avx2 --threads 3",
     "--isa avx2 --threads 16",
     "--isa avx512 --threads 8",
+    "--isa neon --threads 3",
     "--device cuda",
 )
 

@@ -35,28 +35,33 @@ target_compile_definitions(tenon_tests PRIVATE
 target_link_libraries(tenon_tests PRIVATE
   ${faulty_library} $<TARGET_PROPERTY:tenon_static,INTERFACE_LINK_LIBRARIES>
   Tenon::check Tenon::jansson Tenon::mpfr Threads::Threads m)
+set_property(SOURCE test_call.c test_command.c APPEND PROPERTY
+  COMPILE_DEFINITIONS BASELINE_ISA="${TENON_BASELINE_ISA}")
 add_dependencies(tenon_tests tenon_command)
 if(TARGET tenon_cuda)
   add_dependencies(tenon_tests tenon_cuda)
 endif()
 
-add_executable(tenon_digests EXCLUDE_FROM_ALL digests.c checksum.c)
+add_executable(tenon_digests digests.c checksum.c)
 target_link_libraries(tenon_digests PRIVATE tenon tenon_conventions m)
 
-# The tests start the command from a shell, which cannot run another architecture's program.
-set(command $<TARGET_FILE:tenon_command>)
+# A shell cannot start another architecture's program, so a cross build gets wrappers that can.
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
-  set(command ${PROJECT_BINARY_DIR}/run-tenon)
-  file(GENERATE OUTPUT ${command}
-    CONTENT "#!/bin/sh\nexec '${emulator}' '$<TARGET_FILE:tenon_command>' \"$@\"\n"
-    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  foreach(program tenon tenon_digests)
+    file(GENERATE OUTPUT ${PROJECT_BINARY_DIR}/run-${program}
+      CONTENT "#!/bin/sh\nexec '${emulator}' '${PROJECT_BINARY_DIR}/${program}' \"$@\"\n"
+      FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE)
+  endforeach()
+  set(environment TENON_COMMAND=${PROJECT_BINARY_DIR}/run-tenon CC=${CMAKE_C_COMPILER})
+else()
+  set(environment TENON_COMMAND=$<TARGET_FILE:tenon_command>)
 endif()
 
 function(add_suite suite backend)
   add_test(NAME ${suite}.${backend} COMMAND tenon_tests ${suite} ${backend})
   set_tests_properties(${suite}.${backend} PROPERTIES
-    SKIP_RETURN_CODE 77 LABELS ${backend} ENVIRONMENT TENON_COMMAND=${command})
+    SKIP_RETURN_CODE 77 LABELS ${backend} ENVIRONMENT "${environment}")
 endfunction()
 
 foreach(suite ${host_suites})
@@ -78,7 +83,7 @@ foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
 add_suite(streams cuda)
-foreach(backend avx2 avx512)
+foreach(backend avx2 avx512 neon)
   add_suite(gpu_draw ${backend})
 endforeach()
 foreach(backend cpu cuda portable exact)

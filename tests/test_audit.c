@@ -85,7 +85,9 @@ START_TEST(slips_in_c_are_listed_with_their_reasons) {
                      "slips.c:9: a float meets a double variable, macro or result\n"
                      "    return wide / b;\n"
                      "slips.c: float code is computed in double on 5 lines\n");
-    says(1, "tenon audit slips.c -- -O2 -mavx2 -mfma", "slips.c:3: 3.4e-2 is a double literal");
+    says(1,
+         "tenon audit slips.c -- -O2 $(${CC:-cc} -dumpmachine | grep -q x86 && echo -mavx2 -mfma)",
+         "slips.c:3: 3.4e-2 is a double literal");
 }
 END_TEST
 

@@ -102,7 +102,7 @@ START_TEST(the_trace_describes_each_kernel) {
     OK(tn_mean(context, slot(), VECTOR(TN_BFLOAT16, 1, 2), TN_NO_INTS, false, TN_NO_DTYPE));
     ck_assert_str_eq(last_kernel.op, "mean");
     ck_assert_str_eq(last_kernel.kernel, "reduce_along");
-    ck_assert_str_eq(last_kernel.target, "scalar");
+    ck_assert_str_eq(last_kernel.target, BASELINE_ISA);
     ck_assert_str_eq(last_kernel.math, "ieee");
     ck_assert_int_eq(last_kernel.accumulator, TN_FLOAT32);
 }

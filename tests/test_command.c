@@ -28,7 +28,7 @@ START_TEST(run_prints_results) {
     says(0, "tenon run sum input=[0x1p24,1,0x1p-26] --set accumulator=float32", "16777216");
     says(0, "tenon run add input=[$(seq -s, 1 2000)] other=0", "[1, 2, 3, ..., 1998, 1999, 2000]");
     says(0, "tenon run amax input=x.npy --trace --isa=scalar --threads 2 --profile native",
-         "amax: kernel reduce_along on scalar, accumulator float32, math ieee");
+         "amax: kernel reduce_along on " BASELINE_ISA ", accumulator float32, math ieee");
 }
 END_TEST
 

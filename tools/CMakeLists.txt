@@ -1,4 +1,5 @@
 add_executable(tenon_command
+  audit/aarch64.c
   audit/audit.c
   audit/listing.c
   audit/ptx.c

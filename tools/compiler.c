@@ -12,6 +12,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* POSIX leaves this for the program to declare. */
+extern char **environ; // NOLINT(readability-redundant-declaration)
+
 enum { LARGEST_FILE = 1 << 30 };
 
 typedef struct Path {

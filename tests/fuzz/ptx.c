@@ -1,4 +1,4 @@
-/* The input is a compiler's output, and is audited both as PTX and as x86 assembly. */
+/* The input is a compiler's output, and is audited as PTX and as both kinds of assembly. */
 #include "tests/fuzz/support.h"
 #include "tools/audit/reason.h"
 
@@ -19,9 +19,11 @@ static void give_reasons(Listing *listing) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const Span text = {(const char *)data, size};
-    Listing ptx = listing_open(text), x86 = listing_open(text);
+    Listing ptx = listing_open(text), x86 = listing_open(text), arm = listing_open(text);
     scan_ptx(&ptx);
     scan_x86(&x86);
+    scan_aarch64(&arm);
+    give_reasons(&arm);
     give_reasons(&ptx);
     give_reasons(&x86);
     return 0;

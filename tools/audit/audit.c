@@ -15,13 +15,16 @@ typedef struct Language {
     /* The user's options come between these two lists, so they can override `defaults` but not
      * `needs`. */
     const char *defaults[MOST_FLAGS + 1], *needs[MOST_FLAGS + 1];
+    void (*scan)(Listing *); /* of assembly; NULL for PTX */
 } Language;
 
 /* C is compiled without optimisation, so that every line keeps its own instructions. */
-static const Language c_language = {
-    c_compiler, "CC", "(assembly)", {"-O0"}, {"-S", "-g1", "-fno-lto", "-masm=att"}};
-static const Language cuda_language = {
-    cuda_compiler, "CUDACXX", "(PTX)", {NULL}, {"-ptx", "-lineinfo"}};
+static const Language c_for_x86 = {
+    c_compiler, "CC", "(assembly)", {"-O0"}, {"-S", "-g1", "-fno-lto", "-masm=att"}, scan_x86};
+static const Language c_for_aarch64 = {
+    c_compiler, "CC", "(assembly)", {"-O0"}, {"-S", "-g1", "-fno-lto"}, scan_aarch64};
+static const Language cuda_language = {cuda_compiler,         "CUDACXX", "(PTX)", {NULL},
+                                       {"-ptx", "-lineinfo"}, NULL};
 
 static _Noreturn void die_of(const char *path, const char *problem) {
     fprintf(stderr, "tenon: %s: %s\n", printable(path).chars, problem);
@@ -84,9 +87,18 @@ static Contents translate(const Language *language, const Options *options) {
     return compilation.output;
 }
 
+/* The compiler's target decides, which need not be this machine. */
+static const Language *c_language(void) {
+    Compilation answer = compile((const char *const[]){c_compiler(), "-dumpmachine", NULL});
+    const bool is_arm =
+        span_starts_among((Span){answer.messages.chars, answer.messages.length}, "aarch64 arm64");
+    compilation_release(&answer);
+    return is_arm ? &c_for_aarch64 : &c_for_x86;
+}
+
 /* Returns NULL for PTX, which needs no compiler. */
 static const Language *language_of(const char *path) {
-    if (span_ends(span_of(path), ".c")) return &c_language;
+    if (span_ends(span_of(path), ".c")) return c_language();
     if (span_ends(span_of(path), ".cu")) return &cuda_language;
     if (!span_ends(span_of(path), ".ptx")) die_of(path, "expected a .cu, .ptx or .c file");
     return NULL;
@@ -117,8 +129,8 @@ int command_audit(const Options *options) {
     const Contents text = obtain_listing(language, options);
 
     Listing listing = listing_open((Span){text.chars, text.length});
-    if (language == &c_language)
-        scan_x86(&listing);
+    if (language && language->scan)
+        language->scan(&listing);
     else if (!scan_ptx(&listing))
         die_of(path, "not PTX: it has no .version directive");
     const int lines = report_findings(&listing, language ? language->output : path);

@@ -31,7 +31,8 @@ void listing_close(Listing *listing) {
 
 static bool is_system_header(Span file) {
     return span_starts_among(file, "/usr/include/ /usr/lib/") || span_has(file, "/include/crt/") ||
-           span_has(file, "/targets/x86_64-linux/") || span_has(file, "/bin/../include/");
+           span_has(file, "-linux/include/") || span_has(file, "-linux-gnu/include/") ||
+           span_has(file, "/bin/../include/");
 }
 
 static bool move_if_users(Listing *listing, Span *operands) {

@@ -39,3 +39,4 @@ void listing_add(Listing *listing, Use use, Span instruction, Span callee);
 /* These scan the text and record its findings. scan_ptx returns false if the text is not PTX. */
 bool scan_ptx(Listing *listing);
 void scan_x86(Listing *listing);
+void scan_aarch64(Listing *listing);

@@ -14,7 +14,9 @@ SPECIALISED void multiply_as(bool fused, tn_dtype accumulator, Value *restrict s
 static void multiply_fused(Value *restrict sums, const Value *restrict a, const Value *restrict b,
                            int64_t k_count) {
     Vector micro_tile[MR][NR_VECTORS];
-    memcpy(micro_tile, sums, sizeof micro_tile);
+#pragma GCC unroll 32
+    for (int64_t i = 0; i < MICRO_TILE / VECTOR_LANES; i++)
+        micro_tile[i / NR_VECTORS][i % NR_VECTORS] = vector_load(sums + i * VECTOR_LANES);
     for (int64_t p = 0; p < k_count; p++, a += MR, b += NR) {
 #pragma GCC unroll 16
         for (int64_t i = 0; i < MR; i++)
@@ -23,7 +25,9 @@ static void multiply_fused(Value *restrict sums, const Value *restrict a, const 
                     vector_multiply_add(vector_broadcast_element(a, i),
                                         vector_load(b + j * VECTOR_LANES), micro_tile[i][j]);
     }
-    memcpy(sums, micro_tile, sizeof micro_tile);
+#pragma GCC unroll 32
+    for (int64_t i = 0; i < MICRO_TILE / VECTOR_LANES; i++)
+        vector_store(sums + i * VECTOR_LANES, micro_tile[i / NR_VECTORS][i % NR_VECTORS]);
 }
 #else
 static void multiply_fused(Value *sums, const Value *a, const Value *b, int64_t k_count) {
