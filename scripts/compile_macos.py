@@ -16,7 +16,7 @@ KEPT = ("-D", "-I", "-std=", "-W", "-ffp-contract", "-fvisibility")
 
 
 def options_of(command: str) -> list[str]:
-    """Those that say what the code means. Without the optimiser, compiling is many times quicker."""
+    """Those that say what the code means. The optimiser would only take time."""
     words = shlex.split(command.replace("-isystem ", "-I"))
     return [word for word in words if word.startswith(KEPT) and word != "-D_GNU_SOURCE"]
 
