@@ -64,7 +64,7 @@ TN_CHECKED tn_status tn_kernel_at(const tn_context *context, const tn_kernel_inf
 typedef struct tn_trace_event {
     const char *op;
     const char *kernel;
-    const char *target; /* the instruction set: "scalar", "avx2", "avx512" or "cuda"; or "mpfr" */
+    const char *target; /* "scalar", "avx2", "avx512", "neon", "cuda" or "mpfr" */
     const char *math;   /* "ieee", "tf32", "tensor_core" or "tensor_core_reduced" */
     tn_device device;
     tn_dtype accumulator;

@@ -19,10 +19,11 @@
 
 enum {
     TILE_ROWS = 768 / sizeof(Value),
-    /* Keys and values are padded with zeros, to a multiple of CHUNK rows of whole cache lines. */
-    CHUNK = VECTOR_REGISTERS / 2,
-    LINE = CACHE_LINE / sizeof(Value),
     SOFTMAX_STEP = 4, /* vectors */
+    /* Keys and values are padded with zeros, to a multiple of CHUNK rows of whole cache lines. */
+    CHUNK = VECTOR_REGISTERS / 2 < SOFTMAX_STEP * VECTOR_LANES ? VECTOR_REGISTERS / 2
+                                                               : SOFTMAX_STEP * VECTOR_LANES,
+    LINE = CACHE_LINE / sizeof(Value),
 };
 
 typedef struct TileRow {

@@ -14,4 +14,6 @@ static inline bool processor_multiplies_shorts(void);
 
 #ifdef __x86_64__
 #include "backends/cpu/simd/x86/extensions.h"
+#elif defined(__aarch64__)
+#include "backends/cpu/simd/aarch64/extensions.h"
 #endif

@@ -33,4 +33,6 @@ SPECIALISED Mask shorts_multiply_add(VectorBits a, VectorBits b, Mask c);
 
 #ifdef __x86_64__
 #include "backends/cpu/simd/x86/narrow.h"
+#elif defined(__aarch64__)
+#include "backends/cpu/simd/aarch64/narrow.h"
 #endif
