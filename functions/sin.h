@@ -240,7 +240,7 @@ SPECIALISED bool has_large_float(const float *x, int64_t count) {
     for (int64_t i = 0; i < count; i += 2 * (int64_t)VECTOR_LANES)
         carries |= ((VectorBits) * (const FloatVector *)(x + i) & ~signs) +
                    (signs - both * bits_of_float(LARGE_FLOAT_ANGLE));
-    return mask_bits((Mask)(carries | carries << 32));
+    return mask_bits((Mask)(carries | carries << 32) < 0);
 }
 
 /* Any angles, a vector at a time. */

@@ -34,7 +34,7 @@ target_compile_definitions(tenon_tests PRIVATE
   SAMPLES_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}/samples")
 target_link_libraries(tenon_tests PRIVATE
   ${faulty_library} $<TARGET_PROPERTY:tenon_static,INTERFACE_LINK_LIBRARIES>
-  Tenon::check Tenon::jansson Tenon::mpfr Threads::Threads m)
+  Tenon::check Tenon::jansson Tenon::mpfr Tenon::gmp Threads::Threads m)
 set_property(SOURCE test_call.c test_command.c APPEND PROPERTY
   COMPILE_DEFINITIONS BASELINE_ISA="${TENON_BASELINE_ISA}")
 add_dependencies(tenon_tests tenon_command)
