@@ -57,7 +57,8 @@ static void inherit_permissions(const OutputFile *output, const struct stat *exi
     const bool has_group = fchown(output->descriptor, existing->st_uid, existing->st_gid) == 0 ||
                            fchown(output->descriptor, (uid_t)-1, existing->st_gid) == 0;
     system_copy_acl(output->descriptor, output->target);
-    const mode_t mode = existing->st_mode & 0777, as_others = (mode & 0707) | (mode & 07) << 3;
+    const mode_t mode = existing->st_mode & 0777,
+                 as_others = (mode_t)((mode & 0707) | (mode & 07) << 3);
     fchmod(output->descriptor, has_group ? mode : as_others);
 }
 

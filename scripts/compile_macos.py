@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-KEPT = ("-D", "-I", "-std=", "-W", "-ffp-contract", "-fvisibility")
+KEPT = ("-D", "-I", "-isystem", "-std=", "-W", "-ffp-contract", "-fvisibility")
 
 
 def options_of(command: str) -> list[str]:
     """Those that say what the code means. The optimiser would only take time."""
-    words = shlex.split(command.replace("-isystem ", "-I"))
+    words = shlex.split(command.replace("-isystem ", "-isystem"))
     return [word for word in words if word.startswith(KEPT) and word != "-D_GNU_SOURCE"]
 
 

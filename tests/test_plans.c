@@ -119,6 +119,21 @@ START_TEST(the_torch_profile_describes_a_machine_that_need_not_be_this_one) {
 }
 END_TEST
 
+START_TEST(an_arm_pytorch_is_labelled_as_not_imitated) {
+    const tn_tensor *x = random_tensor(TN_INTS(1000), TN_FLOAT32, DENSE, 0, 1);
+    OK(tn_context_set(context, "profile", "torch"));
+    OK(tn_context_set(context, "isa", "neon"));
+    sum_of(x);
+    ck_assert_int_eq(last_kernel.fidelity, TN_APPROXIMATE);
+    ck_assert_ptr_nonnull(strstr(last_kernel.caveat, "Arm is not imitated"));
+    OK(tn_neg(context, slot(), x));
+    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
+    OK(tn_context_set(context, "isa", "avx2"));
+    sum_of(x);
+    ck_assert_int_ge(last_kernel.fidelity, TN_ASSUMED);
+}
+END_TEST
+
 START_TEST(plans_check_their_fields) {
     tn_plan *plan;
     char value[20];
@@ -573,6 +588,7 @@ void add_plans_tests(TCase *tests) {
     tcase_add_test(tests, only_imitations_have_labels_and_overruling_costs_theirs);
     tcase_add_test(tests, a_gradient_in_another_format_than_its_input_is_assumed_on_a_cpu);
     tcase_add_test(tests, the_torch_profile_describes_a_machine_that_need_not_be_this_one);
+    tcase_add_test(tests, an_arm_pytorch_is_labelled_as_not_imitated);
     tcase_add_test(tests, plans_check_their_fields);
     tcase_add_test(tests, a_plans_text_keeps_every_detail);
     tcase_add_loop_test(tests, every_order_that_can_be_written_takes_each_element_once, 0, 3);

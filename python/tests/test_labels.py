@@ -47,6 +47,14 @@ def test_nothing_is_verified_under_another_pytorch(monkeypatch, version):
     assert "verified" not in str(tenon.explain(torch.sum, x))
 
 
+def test_an_arm_pytorch_is_not_imitated(monkeypatch):
+    x = torch.randn(8, 64)
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert label_of(tenon.sum, x, profile="torch") == "approximate"
+    assert label_of(tenon.sum, x, profile="torch", isa="avx2") == "verified"
+    assert label_of(tenon.sum, x, device="sim:h100") == "verified"
+
+
 def test_a_recording_remembers_which_pytorch_made_it(monkeypatch, tmp_path):
     def label_read_back(folder):
         step = tenon.explain(folder).ops[0]
