@@ -13,3 +13,7 @@ static inline bool processor_multiplies_pairs(void) {
 static inline bool pairs_multiply_faster(void) {
     return false;
 }
+
+static inline bool processor_multiplies_shorts(void) {
+    return false;
+}
