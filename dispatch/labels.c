@@ -1,6 +1,8 @@
 #include "dispatch/labels.h"
 
 #include "dispatch/library_note.h"
+#include "functions/traits.h"
+#include "ops/pointwise/function_flags.h"
 #include "runtime/host.h"
 
 #include <string.h>
@@ -98,6 +100,17 @@ Labelling label_by_rule(const FidelityRule *rule, const EmulationTarget *target,
     if (target->kind == TARGET_CPU && target->isa == ISA_NEON) return on_arm(labelling);
     lower(&labelling, caveat_of(rule->basis, target, overruled));
     return labelling;
+}
+
+/* The same C library has other bits on Arm, where its compiler fuses multiply-adds. */
+void label_c_library(Labelling *labelling, const PointwisePlan *plan, const Pointwise *problem) {
+    const Tails tails = plan->tails;
+    const bool has_tails = tails.group && (tails.row % tails.group || tails.piece % tails.group);
+    const bool calls_it = function_table[problem->function].flags & CALLS_MATH &&
+                          (plan->math_function == MATH_LIBM || has_tails);
+    if (calls_it && imitated_isa(ISA_AUTO) == ISA_NEON)
+        lower(labelling,
+              "some elements go through this machine's C library, which is not an x86's");
 }
 
 void label_library(Labelling *labelling, int library_version) {

@@ -166,5 +166,7 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
         planning->label = label_by_rule(rule, &target, overruled || accumulator_is_set);
     else if (has_native_kernels && !overruled)
         planning->layout = NULL;
+    if (target.kind == TARGET_CPU && planning->layout && family == FAMILY_POINTWISE)
+        label_c_library(&planning->label, &planning->plan.pointwise, problem);
     return TN_OK;
 }

@@ -178,7 +178,8 @@ static tn_fidelity expected_fidelity(const tn_trace_event *kernel) {
         on_gpu() ? here->compute_capability == 90 && here->processors == 132
                  : device.type == TN_DEVICE_SIM || strcmp(kernel->target, "scalar") != 0;
     const char *caveat = kernel->caveat;
-    const bool has_other_library = caveat && strstr(caveat, "that is loaded");
+    const bool has_other_library =
+        caveat && (strstr(caveat, "that is loaded") || strstr(caveat, "C library"));
     return caveat && (!is_recorded_machine || has_other_library) ? TN_ASSUMED : TN_VERIFIED;
 }
 
