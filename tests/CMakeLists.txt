@@ -53,7 +53,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
       CONTENT "#!/bin/sh\nexec '${emulator}' '${PROJECT_BINARY_DIR}/${program}' \"$@\"\n"
       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE)
   endforeach()
-  set(environment TENON_COMMAND=${PROJECT_BINARY_DIR}/run-tenon CC=${CMAKE_C_COMPILER})
+  set(environment TENON_COMMAND=${PROJECT_BINARY_DIR}/run-tenon TENON_EMULATED=1 CC=${CMAKE_C_COMPILER})
 else()
   set(environment TENON_COMMAND=$<TARGET_FILE:tenon_command>)
 endif()

@@ -306,7 +306,9 @@ void add_embedding_tests(TCase *tests) {
     tcase_add_test(tests, threads_may_call_at_once);
     tcase_add_loop_test(tests, threads_may_share_calls_tensors_and_a_context, 0,
                         COUNT_OF(host_devices));
-    tcase_add_test(tests, a_child_forked_amid_another_threads_calls_can_compute);
+    /* QEMU 7.2 crashes when the forked child of any threaded program starts a thread. */
+    if (!getenv("TENON_EMULATED"))
+        tcase_add_test(tests, a_child_forked_amid_another_threads_calls_can_compute);
     tcase_add_loop_test(tests, every_op_ignores_the_callers_rounding_and_traps, 0,
                         COUNT_OF(host_devices) + 1);
     tcase_add_test(tests, numbers_are_read_to_nearest_whatever_the_rounding);
