@@ -110,8 +110,10 @@ static Compilation run_program(const char **arguments, const Path *messages) {
         posix_spawnp(&child, arguments[0], &streams, NULL, (char *const *)arguments, environ);
     posix_spawn_file_actions_destroy(&streams);
     int ending;
-    return (Compilation){error,
-                         .succeeded = !error && waitpid(child, &ending, 0) == child && ending == 0};
+    if (error || waitpid(child, &ending, 0) != child) return (Compilation){.start_error = error};
+    /* POSIX lets posix_spawn succeed, and the child then exit with 127, if it cannot be started. */
+    const bool is_absent = WIFEXITED(ending) && WEXITSTATUS(ending) == 127;
+    return (Compilation){is_absent ? ENOENT : 0, .succeeded = ending == 0};
 }
 
 static Compilation compile_in(const Path *directory, const char *const *command,
