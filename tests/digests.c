@@ -21,7 +21,7 @@ typedef struct Setup {
 } Setup;
 
 static const Setup setups[] = {
-    {"cpu", "portable", "auto", "auto", true},       {"exact", "native", "auto", "auto", true},
+    {"cpu", "portable", "auto", "auto", true},       {"exact", "native", "auto", "auto", false},
     {"sim:h100", "torch", "auto", "auto", false},    {"sim:v100", "torch", "auto", "auto", false},
     {"cpu", "torch", "avx2", "auto", false},         {"cpu", "torch", "avx512", "auto", false},
     {"sim:h100", "torch", "auto", "float80", false},
