@@ -20,7 +20,8 @@ static tn_tensor *normalise(const BatchNormDemo *demo, tn_device device, tn_memo
 /* cuDNN is off because this demo is about PyTorch's own kernels. */
 static double print_row(const BatchNormDemo *demo, const char *what, tn_device device,
                         tn_memory_format format, const char *settings) {
-    Label all = {"profile=torch isa=avx2 cudnn=false "};
+    Label all = {"profile=torch cudnn=false "};
+    if (device.type == TN_DEVICE_CPU) label_append(&all, "isa=avx2 ");
     label_append(&all, "%s", settings);
     return print_error_row(demo->env, what, normalise(demo, device, format, all.chars),
                            demo->truth);
