@@ -1,6 +1,7 @@
 """A report on a whole model."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from tenon._core import Error
@@ -80,11 +81,8 @@ class Survey:
         fetch = fetch or Refetch(subject, a, b)
         self._comparison = Comparison(self._chain, ModulePaths(), fetch, keep)
         self._gaps: list[float] = []
-        self.updates = Updates(self._comparison, self._see_weights)
-
-    def _see_weights(self, weights: list[Any]) -> None:
-        gap = gap_in_results([self._chain.shadows.of(weight) for weight in weights], weights)
-        self._gaps.append(gap.relative if gap else 0.0)
+        # A bound method would make a cycle, and keep the run's tensors until Python collects it.
+        self.updates = Updates(self._comparison, partial(_note_gap, self._gaps, self._chain))
 
     def take(self, handle: Handler) -> Run:
         """The handler is `updates`, or passes its calls on to that."""
@@ -114,6 +112,11 @@ class Survey:
             non_finite={"a": count_non_finite(self._own), "b": count_non_finite(self._theirs)},
             drift=Drift(self._gaps) if len(self._gaps) > 1 else None,
         )
+
+
+def _note_gap(gaps: list[float], chain: Chain, weights: list[Any]) -> None:
+    gap = gap_in_results([chain.shadows.of(weight) for weight in weights], weights)
+    gaps.append(gap.relative if gap else 0.0)
 
 
 def trials_on(subject: Subject, a: Side, b: Side, call: AtenCall) -> Findings:
