@@ -1,11 +1,19 @@
 import pytest
 import torch
+from tenon._torch.execution.process import remember_flags
 from torch import nn
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def flags_put_back():
+    restore = remember_flags()
+    yield
+    restore()
 
 
 @pytest.fixture

@@ -209,10 +209,7 @@ def test_gradients_that_a_reference_sets_can_be_given_after_its_results():
     ("function", "shapes"),
     [(torch.mm, [(16, 64), (64, 16)]), (functional.conv2d, [(1, 64, 6, 6), (8, 64, 3, 3)])],
 )
-def test_tf32_advice_works_under_the_fp32_precision_api(function, shapes, request):
-    from tenon._torch.execution.process import remember_flags
-
-    request.addfinalizer(remember_flags())
+def test_tf32_advice_works_under_the_fp32_precision_api(function, shapes):
     torch.backends.fp32_precision = torch.backends.cuda.matmul.fp32_precision = "tf32"
     inputs = [torch.randn(shape) for shape in shapes]
     before = tenon.explain(function, *inputs)

@@ -10,18 +10,10 @@ import torch
 import torch.nn.functional as F  # noqa: N812
 from tenon._side import FLAGS
 from tenon._torch.execution.flags import current_flags, pytorch_set_to
-from tenon._torch.execution.process import remember_flags
 from torch import nn
 
 backends = torch.backends
 matmul, cudnn = backends.cuda.matmul, backends.cudnn
-
-
-@pytest.fixture(autouse=True)
-def flags_put_back():
-    restore = remember_flags()
-    yield
-    restore()
 
 
 def label_of(op, *args, device=None, **settings):

@@ -3,15 +3,7 @@
 import pytest
 import tenon
 import torch
-from tenon._torch.execution.process import remember_flags
 from torch import nn
-
-
-@pytest.fixture(autouse=True)
-def flags_restored():
-    restore = remember_flags()
-    yield
-    restore()
 
 
 def follow(report, **variables):

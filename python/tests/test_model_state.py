@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tenon
 import torch
-from tenon._torch.execution.process import remember_flags
 from tenon._torch.subjects.subject import Subject
 from torch import nn
 
@@ -19,13 +18,11 @@ steps_taken = 0
 @pytest.fixture(params=["explain", "record"])
 def run(request, tmp_path):
     folders = (tmp_path / str(number) for number in itertools.count())
-    restore = remember_flags()
 
     def record(*args, **kwargs):
         return tenon.record(*args, folder=next(folders), b="sim:h100", **kwargs)
 
-    yield tenon.explain if request.param == "explain" else record
-    restore()
+    return tenon.explain if request.param == "explain" else record
 
 
 @dataclass(slots=True)
