@@ -91,7 +91,7 @@ SPECIALISED Vector portable_erfinvs(Vector x) {
     const bool are_central = !mask_bits(~((Vector)((Mask)x & INT32_MAX) < short_of_tail));
     float lanes[VECTOR_LANES];
     vector_store(lanes, x);
-    if (are_central) {
+    if (are_central) { // NOLINT(bugprone-branch-clone): it cannot see into OpenMP's loops
 #pragma omp simd
         for (int i = 0; i < VECTOR_LANES; i++)
             lanes[i] = central_erfinv(lanes[i],

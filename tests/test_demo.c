@@ -111,7 +111,7 @@ START_TEST(halves_agree_and_pairs_halve_the_instructions) {
     const bool is_arm = strstr(output, "an Arm processor");
     const char *const rows[] = {is_arm ? "  _Float16, in hardware" : "  _Float16, in software",
                                 "  F16C, 8 at a time"};
-    for (int i = 0; i < COUNT_OF(rows) - is_arm; i++) {
+    for (int i = 0; i < (is_arm ? 1 : COUNT_OF(rows)); i++) {
         const char *row = after(output, rows[i]);
         if (strncmp(row + strspn(row, " "), "not ", 4) == 0) continue;
         ck_assert_double_gt(number_after(row, "", 0), 0);

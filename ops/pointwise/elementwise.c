@@ -81,7 +81,8 @@ static void set_stretch(Operand *operand, const View *view, int64_t size) {
 
 /* The commonest call, into a new result. Its loop is one stretch, which spares small ones the
  * iterator. All that it calls on the way to the launch is inlined. */
-static __attribute__((flatten)) tn_status run_plain(Call *call, const Elementwise *work, int64_t count) {
+static __attribute__((flatten)) tn_status run_plain(Call *call, const Elementwise *work,
+                                                    int64_t count) {
     const Shape *shape = &work->inputs[0]->view.shape;
     const View *output;
     TRY(call_result_view(call, &output, 0,
@@ -156,7 +157,8 @@ static bool has_storage_only_input(const Elementwise *work) {
 
 tn_status run_elementwise(Call *call, Elementwise *work) {
     TRY(promote_inputs(work));
-    if (call->op->takes_storage_only && has_storage_only_input(work)) return run_on_storage_only(call, *work);
+    if (call->op->takes_storage_only && has_storage_only_input(work))
+        return run_on_storage_only(call, *work);
     const int64_t count = call->slots[0] && *call->slots[0] ? 0 : count_if_plain(work);
     return count > 0 ? run_plain(call, work, count) : run_broadcasting(call, *work);
 }
