@@ -9,8 +9,8 @@ set(backend_suites
   activations
   resample
   cast scaled_gemm
-  batch_norm conv copy engine gemm index math memory plans pointwise pool portable recorded reduce
-  rowwise scatter shortcuts sort training transcendental transformer)
+  batch_norm conv copy engine gemm gemm_plans imitation index math memory plans pointwise pool
+  portable recorded reduce rowwise scatter shortcuts sort training transcendental transformer)
 
 set(sources allocation conv_plans exact gpu_draw properties recurrent registry streams
   tiled_attention ${host_suites} ${backend_suites})
@@ -26,7 +26,7 @@ add_custom_command(OUTPUT ${faulty_library}
   DEPENDS tenon_static VERBATIM)
 
 add_executable(tenon_tests ${sources} ${faulty_library}
-  allocation_faults.c checksum.c draw.c error_scale.c harness.c main.c sample_call.c
+  allocation_faults.c checksum.c draw.c error_scale.c harness.c main.c planning.c sample_call.c
   scratch_files.c shell.c)
 target_include_directories(tenon_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(tenon_tests PRIVATE

@@ -111,6 +111,8 @@ void add_files_tests(TCase *tests);
 void add_gemm_tests(TCase *tests);
 void add_embedding_tests(TCase *tests);
 void add_gpu_draw_tests(TCase *tests);
+void add_gemm_plans_tests(TCase *tests);
+void add_imitation_tests(TCase *tests);
 void add_index_tests(TCase *tests);
 void add_limits_tests(TCase *tests);
 void add_machines_tests(TCase *tests);

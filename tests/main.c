@@ -33,6 +33,8 @@ static const struct {
     {"gpu_draw", add_gpu_draw_tests},
     {"scaled_gemm", add_scaled_gemm_tests},
     {"embedding", add_embedding_tests},
+    {"gemm_plans", add_gemm_plans_tests},
+    {"imitation", add_imitation_tests},
     {"index", add_index_tests},
     {"limits", add_limits_tests},
     {"machines", add_machines_tests},

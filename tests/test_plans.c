@@ -1,138 +1,7 @@
-/* Plans, labels, the simulated GPUs, and the accumulators that only plans have. */
-#include "tests/draw.h"
+/* Plans: their fields and text, their mixtures, and the accumulators that only they have. */
+#include "tests/planning.h"
 
 #include <stdio.h>
-
-static tn_plan *last_plan;
-
-static void keep_plan(const tn_trace_event *event, void *user) {
-    (void)user;
-    last_kernel = *event;
-    if (!event->plan) return;
-    tn_plan_release(last_plan);
-    OK(tn_plan_clone(&last_plan, event->plan));
-}
-
-/* The caller owns it. */
-static tn_plan *take_last_plan(void) {
-    tn_plan *plan = last_plan;
-    last_plan = NULL;
-    ck_assert_ptr_nonnull(plan);
-    return plan;
-}
-
-/* Takes names and values in turn, up to a NULL. */
-static void give_plan(const char *const *words) {
-    tn_plan *plan;
-    OK(tn_plan_create(&plan));
-    for (; *words; words += 2)
-        OK(tn_plan_set(plan, words[0], words[1]));
-    OK(tn_context_set_plan(context, plan));
-    tn_plan_release(plan);
-}
-#define GIVE_PLAN(...) give_plan((const char *[]){__VA_ARGS__, NULL})
-
-static const tn_tensor *sum_of(const tn_tensor *x) {
-    tn_tensor **sum = slot();
-    OK(tn_sum(context, sum, x, TN_NO_INTS, false, TN_NO_DTYPE));
-    return *sum;
-}
-
-static const tn_tensor *dot(const tn_tensor *a, const tn_tensor *b) {
-    tn_tensor **product = slot();
-    OK(tn_matmul(context, product, a, b));
-    return *product;
-}
-
-START_TEST(every_simulated_gpu_has_a_name_and_keeps_its_tensors) {
-    int count;
-    const tn_device_info *info;
-    OK(tn_device_count(&count, TN_DEVICE_SIM));
-    ck_assert_int_eq(count, 5);
-    for (int i = 0; i < count; i++) {
-        OK(tn_device_describe(&info, tn_sim((tn_sim_gpu)i)));
-        OK(tn_device_parse(&device, info->name));
-        ck_assert_int_eq(device.index, i);
-        const tn_tensor *sum = sum_of(VECTOR(TN_FLOAT32, 0x1p24, 1, 0x1p-26));
-        HOLDS(sum, 0x1p24);
-        ck_assert_int_eq(tn_tensor_device(sum).type, TN_DEVICE_SIM);
-        ck_assert_int_eq(last_kernel.fidelity, i == TN_SIM_H100 ? TN_VERIFIED : TN_ASSUMED);
-    }
-    FAILS(tn_device_parse(&device, "sim:t4"), TN_ERROR_DEVICE, "sim:h100, sim:v100");
-    FAILS(tn_empty(context, slot(), TN_INTS(1), TN_FLOAT32, tn_sim((tn_sim_gpu)count)),
-          TN_ERROR_DEVICE, "no device");
-}
-END_TEST
-
-START_TEST(only_imitations_have_labels_and_overruling_costs_theirs) {
-    const tn_tensor *x = VECTOR(TN_FLOAT32, 1, 2);
-    sum_of(x);
-    ck_assert(last_kernel.fidelity == TN_IMITATES_NOTHING && !last_kernel.claim &&
-              !last_kernel.plan);
-    OK(tn_context_set(context, "profile", "torch"));
-    dot(x, x);
-    ck_assert_int_eq(last_kernel.fidelity, TN_APPROXIMATE);
-
-    device = tn_sim(TN_SIM_H100);
-    x = VECTOR(TN_FLOAT32, 1, 2);
-    dot(x, x);
-    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
-    tn_tensor **expanded = slot();
-    OK(tn_expand(expanded, x, TN_INTS(3, 2)));
-    sum_of(*expanded);
-    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
-    GIVE_PLAN("slices", "2"); /* which a sum does not read */
-    sum_of(x);
-    ck_assert_int_eq(last_kernel.fidelity, TN_VERIFIED);
-    GIVE_PLAN("order", "serial");
-    sum_of(x);
-    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
-}
-END_TEST
-
-START_TEST(a_gradient_in_another_format_than_its_input_is_assumed_on_a_cpu) {
-    OK(tn_context_set(context, "profile", "torch"));
-    const tn_tensor *x = random_tensor(TN_INTS(2, 3, 4, 5), TN_FLOAT32, DENSE, -1, 1),
-                    *ones = VECTOR(TN_FLOAT32, 1, 1, 1);
-    for (int alike = 0; alike < 2; alike++) {
-        const tn_tensor *dy =
-            random_tensor(tn_tensor_shape(x), TN_FLOAT32, alike ? DENSE : CHANNELS_LAST, -1, 1);
-        OK(tn_native_batch_norm_backward(context, slot(), NULL, NULL, dy, x, ones, NULL, NULL, ones,
-                                         ones, true, 0));
-        ck_assert_int_eq(last_kernel.claim->on_cpu, alike ? TN_VERIFIED : TN_ASSUMED);
-    }
-}
-END_TEST
-
-START_TEST(the_torch_profile_describes_a_machine_that_need_not_be_this_one) {
-    const tn_tensor *x = random_tensor(TN_INTS(1 << 20), TN_FLOAT32, DENSE, 0, 1);
-    OK(tn_context_set(context, "profile", "torch"));
-    OK(tn_context_set(context, "isa", "avx512"));
-    OK(tn_context_set(context, "threads", "1024"));
-    OK(tn_context_set_tracer(context, keep_plan, NULL));
-    sum_of(x);
-    tn_plan *plan = take_last_plan();
-    char order[100];
-    OK(tn_plan_get(plan, order, sizeof order, "order"));
-    ck_assert_str_eq(order, "cascades, 8 wide; for each thread's 32768");
-    tn_plan_release(plan);
-}
-END_TEST
-
-START_TEST(an_arm_pytorch_is_labelled_as_not_imitated) {
-    const tn_tensor *x = random_tensor(TN_INTS(1000), TN_FLOAT32, DENSE, 0, 1);
-    OK(tn_context_set(context, "profile", "torch"));
-    OK(tn_context_set(context, "isa", "neon"));
-    sum_of(x);
-    ck_assert_int_eq(last_kernel.fidelity, TN_APPROXIMATE);
-    ck_assert_ptr_nonnull(strstr(last_kernel.caveat, "Arm is not imitated"));
-    OK(tn_neg(context, slot(), x));
-    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
-    OK(tn_context_set(context, "isa", "avx2"));
-    sum_of(x);
-    ck_assert_int_ge(last_kernel.fidelity, TN_ASSUMED);
-}
-END_TEST
 
 START_TEST(plans_check_their_fields) {
     tn_plan *plan;
@@ -292,153 +161,6 @@ START_TEST(each_accumulator_loses_what_it_cannot_hold) {
 }
 END_TEST
 
-START_TEST(a_products_plan_cuts_and_rounds_as_it_says) {
-    device = tn_sim(TN_SIM_H100);
-    const tn_tensor *x = VECTOR(TN_FLOAT32, 0x1p24, 1, 1, 1, 1, -0x1p24),
-                    *ones = VECTOR(TN_FLOAT32, 1, 1, 1, 1, 1, 1);
-    GIVE_PLAN("slices", "1");
-    HOLDS(dot(x, ones), 0);
-    GIVE_PLAN("slices", "2");
-    HOLDS(dot(x, ones), 2);
-    GIVE_PLAN("slices", "2", "slice_multiple", "4");
-    HOLDS(dot(x, ones), 1);
-    GIVE_PLAN("slices", "5", "dealt", "1");
-    HOLDS(dot(x, ones), 4);
-    GIVE_PLAN("lanes", "5", "lane_run", "1");
-    HOLDS(dot(x, ones), 4);
-    GIVE_PLAN("chain", "3");
-    HOLDS(dot(x, ones), 2);
-    GIVE_PLAN("lanes", "2", "lane_run", "2", "chain", "2");
-    HOLDS(dot(x, ones), 3);
-    GIVE_PLAN("slices", "6", "slice_merge", "halves");
-    HOLDS(dot(x, ones), 2);
-    GIVE_PLAN("tf32", "ties_away");
-    HOLDS(dot(VECTOR(TN_FLOAT32, 1 + 0x1p-11), VECTOR(TN_FLOAT32, 1)), 1 + 0x1p-10);
-    GIVE_PLAN("tf32", "nearest");
-    HOLDS(dot(VECTOR(TN_FLOAT32, 1 + 0x3p-12), VECTOR(TN_FLOAT32, 1)), 1 + 0x1p-10);
-
-    /* Two small terms survive in the large one's block, and are truncated in the next. */
-    x = VECTOR(TN_BFLOAT16, 0x1p24, 1, 1, -0x1p24, 0, 0),
-    ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1, 1, 1);
-    GIVE_PLAN("slices", "1", "tensor_core", "2");
-    HOLDS(dot(x, ones), 1);
-    GIVE_PLAN("slices", "1", "tensor_core", "4");
-    HOLDS(dot(x, ones), 2);
-    GIVE_PLAN("slices", "1", "tensor_core", "4", "short_tile", "4");
-    HOLDS(dot(x, ones), 1);
-
-    x = VECTOR(TN_BFLOAT16, 256, 1, -256, 0), ones = VECTOR(TN_BFLOAT16, 1, 1, 1, 1);
-    GIVE_PLAN("slices", "2");
-    HOLDS(dot(x, ones), 1);
-    GIVE_PLAN("slices", "2", "partial_sums", "rounded");
-    HOLDS(dot(x, ones), 0);
-}
-END_TEST
-
-static const char *one_of(const char *const *values, int count) {
-    return values[draw_between(0, count - 1)];
-}
-#define ONE_OF(...) one_of((const char *[]){__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__})))
-#define ANY_MERGE                                                                                  \
-    ONE_OF("in_turn", "reversed", "last_first", "folded", "halves", "last_pairs", "fours")
-
-static const tn_tensor *whole_numbers(tn_ints shape) {
-    tn_tensor **rounded = slot();
-    OK(tn_floor(NULL, rounded,
-                random_tensor(shape, TN_FLOAT32, one_in(2) ? DENSE : REVERSED, -3, 4)));
-    return *rounded;
-}
-
-/* Small whole numbers have the same sum in any order. */
-START_TEST(any_mixture_of_cuts_takes_each_term_once) {
-    seed_draws((uint64_t)_i);
-    const int64_t m = draw_between(1, _i % 2 ? 3 : 30), n = draw_between(1, _i % 3 ? 40 : 3),
-                  k = draw_between(1, 700);
-    const tn_tensor *a = whole_numbers(TN_INTS(2, m, k)), *b = whole_numbers(TN_INTS(2, k, n)),
-                    *addend = whole_numbers(TN_INTS(m, n));
-    tn_tensor **expected = slot(), **planned = slot();
-    OK(tn_baddbmm(context, expected, addend, a, b, 3, 2));
-    GIVE_PLAN("slices", ONE_OF("1", "2", "7", "200"), "slice_multiple", ONE_OF("1", "8", "64"),
-              "slice_lengths", ONE_OF("equal", "balanced"), "dealt", ONE_OF("0", "0", "1", "24"),
-              "short_tile", ONE_OF("0", "32"), "slice_merge", ANY_MERGE, "partial_sums",
-              ONE_OF("wide", "running"), "lanes", ONE_OF("1", "3", "32"), "lane_run",
-              ONE_OF("0", "1", "4"), "lane_merge", ANY_MERGE, "chain", ONE_OF("0", "5"), "chains",
-              ONE_OF("0", "2"), "tf32", ONE_OF("off", "nearest"), "tensor_core", ONE_OF("0", "8"),
-              "alpha", ONE_OF("fused", "apart", "left", "right"), "bias",
-              ONE_OF("before_rounding", "after_rounding", "first"));
-    OK(tn_baddbmm(context, planned, addend, a, b, 3, 2));
-    ck_assert(same_bits(*planned, *expected));
-}
-END_TEST
-
-START_TEST(slices_share_their_scratch_memory) {
-    const tn_tensor *x = random_tensor(TN_INTS(64, 2048), TN_FLOAT32, DENSE, -1, 1);
-    size_t held[2];
-    for (int many = 0; many < 2; many++) {
-        GIVE_PLAN("slices", many ? "512" : "2");
-        OK(tn_memory_release_cache(device));
-        OK(tn_linear(context, slot(), x, x, NULL));
-        OK(tn_memory_usage(NULL, &held[many], device));
-    }
-    ck_assert_uint_le(held[1], held[0]);
-}
-END_TEST
-
-static double mma_of(tn_dtype dtype, const double a[2], const double b[2], double c) {
-    tn_tensor **result = slot();
-    OK(tn_mma(context, result, tensor_of(TN_INTS(1, 2), dtype, a),
-              tensor_of(TN_INTS(2, 1), dtype, b), VECTOR(TN_FLOAT32, c)));
-    return values_of(*result)[0];
-}
-
-/* A real H100 must agree. */
-START_TEST(tensor_cores_at_the_edges) {
-    static const struct {
-        tn_dtype dtype;
-        double a[2], b[2], c, expected;
-    } cases[] = {
-        {TN_BFLOAT16, {0, 0x1p-15}, {0x1p127, 0x1p-15}, 0, 0x1p-30},  /* zeros do not align */
-        {TN_FLOAT16, {0x1p-24, 0}, {0x1p-24, 0}, 0, 0x1p-48},         /* subnormals go in */
-        {TN_BFLOAT16, {0x1p-70, 0}, {0x1p-70, 0}, 0, 0x1p-140},       /* and come out, */
-        {TN_FLOAT16, {0x1p-24, 0}, {1, 0}, 0x1p-40, 0x1p-24},         /* but align as 2^-14 */
-        {TN_BFLOAT16, {0x1p100, 0x1p100}, {0x1p100, -0x1p100}, 0, 0}, /* no product overflows, */
-        {TN_BFLOAT16, {0x1p64, 0}, {0x1p64, 0}, 0, (double)INFINITY}, /* but a sum does */
-        {TN_FLOAT16, {0, 1}, {(double)INFINITY, 1}, 0, (double)NAN},
-        {TN_FLOAT16, {1, 0}, {(double)INFINITY, 0}, -(double)INFINITY, (double)NAN},
-        {TN_FLOAT32, {0x1.003p0, 0}, {1, 0}, 0, 1},                /* TF32 truncates, */
-        {TN_FLOAT16, {0x1p-12, 0}, {-0x1p-13, 0}, 1, 1 - 0x1p-24}, /* and so do sums */
-    };
-    const tn_device_info *info;
-    OK(tn_device_describe(&info, device));
-    if (info->compute_capability != 90) device = tn_sim(TN_SIM_H100);
-    const double result = mma_of(cases[_i].dtype, cases[_i].a, cases[_i].b, cases[_i].c);
-    ck_assert_msg(result == cases[_i].expected || (isnan(result) && isnan(cases[_i].expected)),
-                  "%a", result);
-}
-END_TEST
-
-START_TEST(a_simulated_gpu_refuses_the_formats_that_it_lacks) {
-    device = tn_sim(TN_SIM_V100);
-    const tn_tensor *x = VECTOR(TN_BFLOAT16, 1);
-    FAILS(tn_matmul(context, slot(), x, x), TN_ERROR_UNSUPPORTED, "compute capability 8.0");
-}
-END_TEST
-
-START_TEST(casts_beyond_the_range_are_the_processors) {
-    OK(tn_context_set(context, "profile", "torch"));
-    for (int side = 0; side < 2; side++) {
-        tn_tensor **wide = slot(), **narrow = slot();
-        const tn_tensor *x = VECTOR(TN_FLOAT32, (double)NAN, 3e9, -3e9, 300.7);
-        OK(tn_to(context, wide, x, TN_INT32));
-        OK(tn_to(context, narrow, x, TN_INT8));
-        const bool on_cpu = device.type == TN_DEVICE_CPU;
-        HOLDS(*wide, on_cpu ? INT32_MIN : 0, on_cpu ? INT32_MIN : INT32_MAX, INT32_MIN, 300);
-        HOLDS(*narrow, 0, on_cpu ? 0 : -1, 0, 44);
-        device = tn_sim(TN_SIM_H100);
-    }
-}
-END_TEST
-
 static const char *const mixed_ops[] = {
     "sum dim=0,2",
     "mean dim=0",
@@ -549,25 +271,6 @@ START_TEST(the_gpu_agrees_with_its_simulation) {
 }
 END_TEST
 
-/* A few rows stream the weight, where many pack it. */
-START_TEST(a_row_alone_has_its_bits_in_a_batch_under_one_plan) {
-    const tn_dtype dtype = _i ? TN_FLOAT16 : TN_BFLOAT16;
-    tn_tensor **all = slot(), **row = slot(), **alone = slot(), **expected = slot();
-    device = tn_sim(TN_SIM_H100);
-    const tn_tensor *x = random_tensor(TN_INTS(20, 352), dtype, DENSE, -1, 1),
-                    *weight = random_tensor(TN_INTS(64, 352), dtype, DENSE, -1, 1);
-    OK(tn_context_set_tracer(context, keep_plan, NULL));
-    OK(tn_linear(context, all, x, weight, NULL));
-    tn_plan *plan = take_last_plan();
-    OK(tn_context_set_plan(context, plan));
-    tn_plan_release(plan);
-    OK(tn_slice(row, x, 0, 5, 7, 1));
-    OK(tn_slice(expected, *all, 0, 5, 7, 1));
-    OK(tn_linear(context, alone, *row, weight, NULL));
-    ck_assert(same_bits(*alone, *expected));
-}
-END_TEST
-
 START_TEST(the_gpu_takes_no_plan_but_pytorchs) {
     const tn_tensor *x = VECTOR(TN_FLOAT32, 1);
     GIVE_PLAN("order", "serial");
@@ -577,29 +280,17 @@ START_TEST(the_gpu_takes_no_plan_but_pytorchs) {
 END_TEST
 
 void add_plans_tests(TCase *tests) {
-    tcase_add_loop_test(tests, tensor_cores_at_the_edges, 0, 10);
-    tcase_add_test(tests, casts_beyond_the_range_are_the_processors);
     if (strcmp(backend->device, "cuda") == 0) {
         tcase_add_loop_test(tests, the_gpu_agrees_with_its_simulation, 0, 4 * COUNT_OF(mixed_ops));
         tcase_add_test(tests, the_gpu_takes_no_plan_but_pytorchs);
         return;
     }
-    tcase_add_test(tests, every_simulated_gpu_has_a_name_and_keeps_its_tensors);
-    tcase_add_test(tests, only_imitations_have_labels_and_overruling_costs_theirs);
-    tcase_add_test(tests, a_gradient_in_another_format_than_its_input_is_assumed_on_a_cpu);
-    tcase_add_test(tests, the_torch_profile_describes_a_machine_that_need_not_be_this_one);
-    tcase_add_test(tests, an_arm_pytorch_is_labelled_as_not_imitated);
     tcase_add_test(tests, plans_check_their_fields);
     tcase_add_test(tests, a_plans_text_keeps_every_detail);
     tcase_add_loop_test(tests, every_order_that_can_be_written_takes_each_element_once, 0, 3);
     tcase_add_loop_test(tests, a_variant_of_another_family_becomes_the_plain_one_of_its_device, 0,
                         3);
     tcase_add_loop_test(tests, each_accumulator_loses_what_it_cannot_hold, 0, 4);
-    tcase_add_test(tests, a_products_plan_cuts_and_rounds_as_it_says);
-    tcase_add_loop_test(tests, a_row_alone_has_its_bits_in_a_batch_under_one_plan, 0, 2);
-    tcase_add_loop_test(tests, any_mixture_of_cuts_takes_each_term_once, 0, 40);
-    tcase_add_test(tests, slices_share_their_scratch_memory);
-    tcase_add_test(tests, a_simulated_gpu_refuses_the_formats_that_it_lacks);
     tcase_add_loop_test(tests, every_mixture_of_two_plans_runs, 0, 3 * COUNT_OF(mixed_ops));
     tcase_add_loop_test(tests, the_x87s_accumulator_serves_every_family, 0, COUNT_OF(mixed_ops));
 }
