@@ -56,4 +56,9 @@ static inline bool has_tf32_and_bfloat16(const Launch *launch) {
     return launch->hardware->compute_capability >= 80;
 }
 
+/* The kernels in hopper/ run on no other generation, not even a later one. */
+static inline bool is_hopper(const Launch *launch) {
+    return launch->hardware->compute_capability == 90;
+}
+
 TN_END_DECLS
