@@ -3,88 +3,13 @@
  * Under the torch profile, cuBLAS and cuDNN are called as PyTorch calls them. Under the portable
  * profile they never are. So the two backends share some lists, whose predicates look at the plan.
  */
-#include "backends/cuda/kernels.h"
+#include "backends/cuda/registry.h"
+
 #include "backends/replay/predicates.h"
 #include "ops/batch_norm/problem.h"
 #include "ops/conv/problem.h"
-#include "ops/gemm/problem.h"
 
 #include <nvtx3/nvToolsExt.h>
-
-static bool is_portable(const Launch *launch, const void *problem) {
-    (void)problem;
-    return launch->plan && launch->settings->profile == PROFILE_PORTABLE;
-}
-
-static bool imitates_pytorch(const Launch *launch) {
-    return launch->plan && launch->settings->profile != PROFILE_PORTABLE;
-}
-
-/* NVIDIA's libraries accumulate float64 in double and all else in float, whatever we ask. */
-static tn_status check_accumulator(const char *engine, tn_dtype dtype, tn_dtype accumulator) {
-    if ((dtype == TN_FLOAT64) == (accumulator == TN_FLOAT64)) return TN_OK;
-    return FAIL(TN_ERROR_UNSUPPORTED,
-                "%s cannot accumulate %s in %s; convert the tensors, or leave accumulator=auto",
-                engine, tn_dtype_name(dtype), tn_dtype_name(accumulator));
-}
-
-/* Matmul. */
-
-static bool is_int8(const Launch *launch, const void *problem) {
-    return ((const Gemm *)problem)->a.dtype == TN_INT8 && !is_portable(launch, problem);
-}
-
-static bool suits_cublas(const Launch *launch, const void *problem) {
-    const Gemm *gemm = problem;
-    return gemm->a.dtype != TN_INT8 && !gemm->is_mma && !is_portable(launch, problem);
-}
-
-static bool suits_wmma(const Launch *launch, const void *problem) {
-    const Gemm *gemm = problem;
-    if (gemm->is_mma) return !is_portable(launch, problem);
-    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
-    return !launch->plan && (as_tf32 || is_16_bit_float(gemm->a.dtype));
-}
-
-static bool suits_four_stages(const Launch *launch, const void *problem) {
-    return suits_wmma(launch, problem) && has_room_for_four_stages(launch);
-}
-
-static bool wants_wmma(const Launch *launch, const void *problem) {
-    return ((const Gemm *)problem)->is_mma || launch->settings->gemm == GEMM_WMMA;
-}
-
-/* cuBLAS takes TF32 as a permission, which an older GPU ignores; WMMA cannot do without it. */
-static tn_status check_gemm(const Launch *launch, const Gemm *gemm, bool by_wmma) {
-    TRY(check_accumulator("a product on CUDA", gemm->a.dtype, launch->accumulator));
-    const bool needs_tf32 = by_wmma && gemm->a.dtype == TN_FLOAT32;
-    if (has_tf32_and_bfloat16(launch) || (gemm->a.dtype != TN_BFLOAT16 && !needs_tf32))
-        return TN_OK;
-    const int capability = launch->hardware->compute_capability;
-    return FAIL(TN_ERROR_UNSUPPORTED, "%s products need compute capability 8.0; %s has %d.%d",
-                needs_tf32 ? "TF32" : "bfloat16", launch->hardware->model, capability / 10,
-                capability % 10);
-}
-
-static tn_status run_wmma_four_stages(Launch *launch, const void *problem) {
-    TRY(check_gemm(launch, problem, true));
-    return wmma_gemm_four_stages(launch, problem);
-}
-
-static tn_status run_wmma_two_stages(Launch *launch, const void *problem) {
-    TRY(check_gemm(launch, problem, true));
-    return wmma_gemm_two_stages(launch, problem);
-}
-
-static tn_status run_cublas(Launch *launch, const void *problem) {
-    TRY(check_gemm(launch, problem, false));
-    return cublas_gemm(launch, problem);
-}
-
-static tn_status run_grouped_cublas(Launch *launch, const void *problem) {
-    TRY(check_gemm(launch, &((const GroupedGemm *)problem)->gemm, false));
-    return cublas_grouped_gemm(launch, problem);
-}
 
 /* Attention, batch norm and convolution. */
 
@@ -157,36 +82,7 @@ static void pop_range(void) {
     nvtxRangePop();
 }
 
-/* Each of these fills some fields of a KernelBuilds. The last is for one function that serves both
- * floating value types. */
-#define IN_FLOATS(name) .float32 = name##_float32, .float64 = name##_float64
-#define IN_ALL_TYPES(name) IN_FLOATS(name), .int64 = name##_int64
-#define FOR_ANY_FLOAT(kernel) .float32 = (kernel), .float64 = (kernel)
-
 // clang-format off
-static const KernelEntry gemm_kernels[] = {
-    {{"gemm_chains", "the portable profile's matmuls"},
-     .run = {IN_FLOATS(cuda_replay_gemm)}, .supports = is_portable},
-    {{"gemm_cublas_int8", "int8 matmuls"},
-     .run = {FOR_ANY_FLOAT(cublas_int8_gemm)}, .supports = is_int8},
-    {{"gemm_wmma", "mma, and native float16, bfloat16 and TF32 matmuls, given 120 KiB of shared "
-                   "memory"},
-     .run = {FOR_ANY_FLOAT(run_wmma_four_stages)}, .supports = suits_four_stages,
-     .is_default = wants_wmma},
-    {{"gemm_wmma_two_stages", "mma, and native float16, bfloat16 and TF32 matmuls"},
-     .run = {FOR_ANY_FLOAT(run_wmma_two_stages)}, .supports = suits_wmma,
-     .is_default = wants_wmma},
-    {{"gemm_cublas", "floating matmuls, except in the portable profile"},
-     .run = {FOR_ANY_FLOAT(run_cublas)}, .supports = suits_cublas},
-    END_OF_KERNELS,
-};
-
-static const KernelEntry scaled_gemm_kernels[] = {
-    {{"scaled_gemm_cublaslt", "float8 matmuls, from compute capability 8.9 on"},
-     .run = {.float32 = cublas_scaled_gemm}},
-    END_OF_KERNELS,
-};
-
 static const KernelEntry batch_norm_kernels[] = {
     {{"batch_norm_cudnn", "batch norms, where cuDNN is permitted"},
      .run = {FOR_ANY_FLOAT(run_cudnn_batch_norm)}, .supports = suits_cudnn_batch_norm,
@@ -250,9 +146,7 @@ const Backend cuda_backend = {"cuda", .families = {
         {{"batch_norm_backward", "any batch norm's gradients"},
          .run = {IN_FLOATS(cuda_batch_norm_backward)}}),
     [FAMILY_GEMM] = gemm_kernels,
-    [FAMILY_GROUPED_GEMM] = KERNEL_LIST(
-        {{"grouped_gemm_cublas", "native 16-bit matmuls of groups of rows"},
-         .run = {.float32 = run_grouped_cublas}}),
+    [FAMILY_GROUPED_GEMM] = grouped_gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(
         RESIDENT_ROWS,
