@@ -4,7 +4,9 @@ target_sources(tenon_core PRIVATE
   attention/backward.c
   attention/backward_fused.c
   attention/backward_plan.c
+  attention/blocks_plan.c
   attention/composite.c
+  attention/composite_backward.c
   attention/cudnn_plan.c
   attention/fused.c
   attention/native.c

@@ -11,15 +11,9 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-/* Attention, batch norm and convolution. */
+/* Batch norm and convolution. */
 
 #ifndef TENON_HAS_CUDNN
-static tn_status without_cudnn(Launch *launch, const void *problem) {
-    (void)launch, (void)problem;
-    return FAIL(TN_ERROR_UNSUPPORTED, "Tenon was built without cuDNN; set cudnn=false");
-}
-#define cudnn_attention without_cudnn
-#define cudnn_attention_backward without_cudnn
 #define cudnn_batch_norm without_cudnn
 #define cudnn_conv without_cudnn
 #endif
@@ -194,12 +188,8 @@ const Backend cuda_executor = {"cuda", .families = {
     [FAMILY_GEMM] = gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(RESIDENT_ROWS),
-    [FAMILY_ATTENTION] = KERNEL_LIST(
-        {{"attention_cudnn", "fused attention, where PyTorch would call cuDNN"},
-         .run = {.float32 = cudnn_attention}}),
-    [FAMILY_ATTENTION_BACKWARD] = KERNEL_LIST(
-        {{"attention_backward_cudnn", "the gradients of that attention"},
-         .run = {.float32 = cudnn_attention_backward}}),
+    [FAMILY_ATTENTION] = planned_attention_kernels,
+    [FAMILY_ATTENTION_BACKWARD] = planned_attention_backward_kernels,
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cuda_interpolate)}}),

@@ -3,6 +3,9 @@
 
 #include "backends/cuda/kernels.h"
 
+/* attention_registry.c */
+extern const KernelEntry planned_attention_kernels[], planned_attention_backward_kernels[];
+
 /* gemm_registry.c */
 extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], scaled_gemm_kernels[];
 
@@ -22,6 +25,12 @@ static inline tn_status check_accumulator(const char *engine, tn_dtype dtype,
     return FAIL(TN_ERROR_UNSUPPORTED,
                 "%s cannot accumulate %s in %s; convert the tensors, or leave accumulator=auto",
                 engine, tn_dtype_name(dtype), tn_dtype_name(accumulator));
+}
+
+/* Stands in for cuDNN's kernels in a build that lacks them. */
+static inline tn_status without_cudnn(Launch *launch, const void *problem) {
+    (void)launch, (void)problem;
+    return FAIL(TN_ERROR_UNSUPPORTED, "Tenon was built without cuDNN; set cudnn=false");
 }
 
 /* Each of these fills some fields of a KernelBuilds. The last is for one function that serves both

@@ -2,10 +2,10 @@
  * other ops. */
 #include "dispatch/op_table.h"
 #include "ops/attention/backward_fused.h"
+#include "ops/attention/composite_backward.h"
 #include "ops/attention/fused.h"
 #include "ops/attention/plan.h"
 #include "ops/pointwise/launch.h"
-#include "ops/rowwise/softmax.h"
 #include "ops/samples.h"
 
 #include <tenon/nn.h>
@@ -37,89 +37,6 @@ static tn_status check_gradient(const AttentionArgs *args, const Shape *shape) {
     return check_alike(&args->grad_out->view, "grad_out", &result, "the attention's result");
 }
 
-/* Undoes a broadcast from `shape`. The sums keep their dims. */
-static tn_status sum_broadcast(Call *call, View *gradient, const Shape *shape) {
-    const int leading = gradient->shape.rank - shape->rank;
-    int64_t dims[MAX_DIMS];
-    int count = 0;
-    for (int d = 0; d < gradient->shape.rank; d++)
-        if (gradient->shape.sizes[d] != (d < leading ? 1 : shape->sizes[d - leading]))
-            dims[count++] = d;
-    if (count > 0) {
-        tn_tensor **sums = call_slot(call);
-        TRY(tn_sum(call->context, sums, AS_TENSOR(*gradient), (tn_ints){dims, count}, true,
-                   TN_NO_DTYPE));
-        *gradient = (*sums)->view;
-    }
-    return ensure_shape(call, gradient, shape);
-}
-
-/* Adds up the gradients of the copies of each head, which are neighbours along dim -3. */
-static tn_status sum_shared_heads(Call *call, View *gradient, const Shape *repeated,
-                                  const Shape *shape) {
-    TRY(sum_broadcast(call, gradient, repeated));
-    if (same_shape(repeated, shape)) return TN_OK;
-    const int64_t heads = shape_span(shape, 0, shape->rank - 2),
-                  head_size = shape_span(shape, shape->rank - 2, shape->rank),
-                  copies = repeated->sizes[shape->rank - 3] / shape->sizes[shape->rank - 3];
-    TRY(ensure_shape(call, gradient, &SHAPE(heads, copies, head_size)));
-    TRY(sum_broadcast(call, gradient, &SHAPE(heads, 1, head_size)));
-    return ensure_shape(call, gradient, shape);
-}
-
-static View transposed(View view) {
-    view_transpose(&view, view.shape.rank - 1, view.shape.rank - 2);
-    return view;
-}
-
-static tn_status multiply(Call *call, View *product, View a, View b) {
-    tn_tensor **result = call_slot(call);
-    TRY(tn_matmul(call->context, result, AS_TENSOR(a), AS_TENSOR(b)));
-    *product = (*result)->view;
-    return TN_OK;
-}
-
-/* `scored->scores` holds the weights by now. */
-static tn_status differentiate_scores(Call *call, View *of_scores, const Scored *scored, View dy) {
-    TRY(multiply(call, of_scores, dy, transposed(scored->value)));
-    TRY(sum_broadcast(call, of_scores, &scored->scores.shape));
-    tn_tensor *in_place = AS_TENSOR(*of_scores);
-    return tn_softmax_backward_data(call->context, &in_place, in_place, AS_TENSOR(scored->scores),
-                                    -1, of_scores->dtype);
-}
-
-static tn_status find_gradients(Call *call, View *found, const Scored *scored,
-                                const AttentionArgs *args) {
-    const int64_t *wanted = args->output_mask.values;
-    View dy = args->grad_out->view, of_scores;
-    TRY(ensure_dtype(call, &dy, scored->scores.dtype));
-    TRY(launch_masked_softmax(call, &scored->scores));
-    TRY(differentiate_scores(call, &of_scores, scored, dy));
-    if (wanted[OF_QUERY]) {
-        TRY(multiply(call, &found[OF_QUERY], of_scores, scored->key));
-        TRY(sum_broadcast(call, &found[OF_QUERY], &args->query->view.shape));
-        tn_tensor *in_place = AS_TENSOR(found[OF_QUERY]);
-        TRY(tn_mul(call->context, &in_place, in_place, scored->scale));
-    }
-    if (wanted[OF_KEY]) {
-        TRY(multiply(call, &found[OF_KEY], transposed(of_scores), scored->scaled_query));
-        TRY(sum_shared_heads(call, &found[OF_KEY], &scored->key.shape, &args->key->view.shape));
-    }
-    if (wanted[OF_VALUE]) {
-        TRY(multiply(call, &found[OF_VALUE], transposed(scored->scores), dy));
-        TRY(sum_shared_heads(call, &found[OF_VALUE], &scored->value.shape,
-                             &args->value->view.shape));
-    }
-    found[OF_MASK] = of_scores;
-    return TN_OK;
-}
-
-static tn_status differentiate_in_parts(Call *call, View *found, const AttentionArgs *args) {
-    Scored scored;
-    TRY(score_keys(call, &scored, args));
-    return find_gradients(call, found, &scored, args);
-}
-
 static tn_status define_backward(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_tensor *const models[GRADIENTS] = {args->query, args->key, args->value,
@@ -134,7 +51,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     TRY(choose_backend(&backend, call, args));
     const bool is_fused = fuses_attention(call, backend) && backend != BACKEND_CPU_FLASH;
     TRY(is_fused ? differentiate_fused(call, found, args, backend)
-                 : differentiate_in_parts(call, found, args));
+                 : differentiate_in_parts(call, found, args, &shapes));
     if (args->output_mask.values[OF_MASK])
         TRY(sum_broadcast(call, &found[OF_MASK], &args->attn_mask->view.shape));
     for (int i = 0; i < GRADIENTS; i++) {

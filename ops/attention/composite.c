@@ -1,11 +1,19 @@
 #include "ops/attention/composite.h"
 
 #include "dispatch/part.h"
-#include "ops/attention/plan.h"
+#include "ops/attention/blocks_plan.h"
 #include "ops/attention/weighing.h"
 
 #include <tenon/nn.h>
 #include <tenon/ops.h>
+
+tn_status prepare_args(Call *call, PreparedArgs *prepared, const AttentionArgs *args) {
+    *prepared = (PreparedArgs){.args = *args};
+    prepared->args.key = &prepared->key;
+    prepared->args.value = &prepared->value;
+    prepared->args.enable_gqa = false;
+    return prepare_keys_and_values(call, &prepared->key.view, &prepared->value.view, args);
+}
 
 View rows_of_block(View view, const QueryBlock *block) {
     view_narrow(&view, view.shape.rank - 2, block->args.first_query,
@@ -46,14 +54,9 @@ static tn_status attend_to_block(Call *call, const void *arguments) {
 
 tn_status attend_in_parts(Call *call, View *result, View *logsumexp, const AttentionArgs *args,
                           const AttentionShapes *shapes) {
-    tn_tensor key = {0}, value = {0};
-    AttentionArgs prepared = *args;
-    TRY(prepare_keys_and_values(call, &key.view, &value.view, args));
-    prepared.key = &key;
-    prepared.value = &value;
-    prepared.enable_gqa = false;
-
-    const tn_dtype dtype = key.view.dtype;
+    PreparedArgs prepared;
+    TRY(prepare_args(call, &prepared, args));
+    const tn_dtype dtype = prepared.key.view.dtype;
     Shape rows = shapes->scores;
     rows.rank--;
     TRY(call_temporary(call, result, &shapes->result, row_major(shapes->result.rank), dtype));
@@ -62,7 +65,7 @@ tn_status attend_in_parts(Call *call, View *result, View *logsumexp, const Atten
                   at_once = queries_at_once(call, &shapes->scores);
     Part part = {.result = result, .logsumexp = logsumexp};
     for (int64_t first = 0; first < queries; first += at_once) {
-        take_queries(&part.block, &prepared, first, min_i64(at_once, queries - first));
+        take_queries(&part.block, &prepared.args, first, min_i64(at_once, queries - first));
         TRY(call_part(call, attend_to_block, &part));
     }
     return TN_OK;

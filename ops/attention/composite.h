@@ -8,6 +8,15 @@
 tn_status attend_in_parts(Call *call, View *result, View *logsumexp, const AttentionArgs *args,
                           const AttentionShapes *shapes);
 
+/* A call whose keys and values have been widened and repeated once, for all its blocks. `args`
+ * points at the two tensors. */
+typedef struct PreparedArgs {
+    AttentionArgs args;
+    tn_tensor key, value;
+} PreparedArgs;
+
+tn_status prepare_args(Call *call, PreparedArgs *prepared, const AttentionArgs *args);
+
 /* Some of a call's queries, with their rows of the mask. `args` points at the two tensors. */
 typedef struct QueryBlock {
     AttentionArgs args;

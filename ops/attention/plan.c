@@ -293,17 +293,6 @@ bool has_native_attention(const Call *call) {
            accumulator != ACCUMULATE_FLOAT80;
 }
 
-/* In other profiles the order of a matmul's sums may depend on its number of rows. Blocks of this
- * size would leave most of a GPU idle. */
-int64_t queries_at_once(const Call *call, const Shape *scores) {
-    enum { SCORES_PER_BLOCK = 1 << 21, FEWEST_QUERIES = 64 };
-    const bool ignores_rows = is_portable(call) || call->device.type == TN_DEVICE_EXACT;
-    if (!ignores_rows || call->device.type == TN_DEVICE_CUDA) return INT64_MAX;
-    const int64_t per_query =
-        shape_span(scores, 0, scores->rank - 2) * scores->sizes[scores->rank - 1];
-    return round_up(ceil_div(SCORES_PER_BLOCK, max_i64(per_query, 1)), FEWEST_QUERIES);
-}
-
 tn_dtype attention_dtype(const Call *call, tn_dtype dtype) {
     return call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : value_type(dtype);
 }

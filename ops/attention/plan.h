@@ -11,7 +11,6 @@
 
 struct Call;
 struct EmulationTarget;
-struct Shape;
 
 /* The kernels differ in where they scale the scores, and in how they add up the weights. */
 typedef enum AttentionVariant {
@@ -51,9 +50,6 @@ TensorCore attention_tensor_core(const struct EmulationTarget *target, tn_dtype 
 
 /* Whether the call goes to the device's own kernels, which follow no plan. */
 bool has_native_attention(const struct Call *call);
-
-/* How many queries the composite takes at a time, which is at least 1. */
-int64_t queries_at_once(const struct Call *call, const struct Shape *scores);
 
 /* The dtype of the composite's scores and weights, for inputs of `dtype`. */
 tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);
