@@ -3,6 +3,7 @@ target_sources(tenon_core PRIVATE
   cost.c
   dispatch.c
   fields.c
+  invariant.c
   iterator.c
   labels.c
   launch.c

@@ -14,8 +14,8 @@ static tn_autocast_policy policy_of(const Call *call) {
         if (caller_chose) return TN_CAST_NEVER;
     }
     const tn_op_info *info = &call->op->info;
-    return is_gpu_like(call->device) || is_portable(call) ? info->autocast_on_cuda
-                                                          : info->autocast_on_cpu;
+    return is_gpu_like(call->device) || is_reproducible(call) ? info->autocast_on_cuda
+                                                              : info->autocast_on_cpu;
 }
 
 static bool is_widening(const Call *call) {

@@ -1,5 +1,6 @@
 #include "dispatch/planning.h"
 
+#include "dispatch/invariant.h"
 #include "functions/traits.h"
 #include "ops/cast/plan.h"
 #include "ops/gemm/scaled_plan.h"
@@ -17,6 +18,7 @@ static tn_status imitate_data_movement(void *plan, const FidelityRule **rule,
 static const Planner copy_planner = {
     .imitate = imitate_data_movement, .rules = &unrounded_rule, .rule_count = 1};
 static const Planner gather_planner = {.imitate = imitate_data_movement};
+static const Planner grouped_gemm_planner = {.layout = &gemm_plan_layout};
 
 /* A family that is missing here runs its native kernel, and is labelled as not modelled. */
 static const Planner *const planners[FAMILY_COUNT] = {
@@ -27,6 +29,7 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_BATCH_NORM] = &batch_norm_planner,
     [FAMILY_BATCH_NORM_BACKWARD] = &batch_norm_backward_planner,
     [FAMILY_GEMM] = &gemm_planner,
+    [FAMILY_GROUPED_GEMM] = &grouped_gemm_planner,
     [FAMILY_SCALED_GEMM] = &scaled_gemm_planner,
     [FAMILY_ROWWISE] = &rowwise_planner,
     [FAMILY_AFFINE_GRADIENTS] = &affine_gradients_planner,
@@ -47,6 +50,12 @@ static const Planner *const planners[FAMILY_COUNT] = {
     [FAMILY_TRIANGLE] = &gather_planner,
     [FAMILY_SCATTER] = &scatter_planner,
     [FAMILY_SEQUENCE] = &sequence_planner,
+};
+
+static InvariantPlanner *const invariant_planners[FAMILY_COUNT] = {
+    [FAMILY_GEMM] = plan_invariant_gemm,
+    [FAMILY_GROUPED_GEMM] = plan_invariant_gemm,
+    [FAMILY_SCALED_GEMM] = plan_invariant_scaled_gemm,
 };
 
 static const Planner *planner_of(Family family) {
@@ -123,12 +132,34 @@ static bool apply_accumulator_setting(Planning *planning, const EmulationTarget 
                                          .numbers[FIELD_ACCUMULATOR] = (int)target->accumulator});
 }
 
+static tn_status plan_reproducibly(Planning *planning, const Call *call, Family family,
+                                   tn_dtype value_dtype, const void *problem) {
+    const Planner *planner = planner_of(family);
+    InvariantPlanner *plan_invariantly = is_invariant(call) ? invariant_planners[family] : NULL;
+    if (plan_invariantly &&
+        plan_invariantly(&planning->plan, tensor_cores_of(call->device), call->settings, problem)) {
+        if (call->device.type == TN_DEVICE_CPU)
+            return FAIL(TN_ERROR_UNSUPPORTED,
+                        "the invariant profile runs this on tensor cores, which the cpu lacks; "
+                        "use cuda, or a simulated GPU such as sim:h100");
+        planning->layout = planner->layout;
+        return TN_OK;
+    }
+    if (value_dtype == TN_INT64 || (planner->imitate && !planner->layout)) return TN_OK;
+    if (!planner->plan_portably)
+        return FAIL(TN_ERROR_UNSUPPORTED, "the %s profile has no plan for this op",
+                    is_invariant(call) ? "invariant" : "portable");
+    if (planner->plan_portably(&planning->plan, value_dtype, problem))
+        planning->layout = planner->layout;
+    return TN_OK;
+}
+
 tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info *hardware,
                       Family family, tn_dtype value_dtype, const void *problem) {
     const tn_plan *given = call->context->plan;
     const bool has_native_kernels = value_dtype != TN_FLOAT16 && value_dtype != TN_FLOAT80;
     planning->layout = NULL;
-    const bool is_native = !imitates_cpu(call) && !imitates_gpu(call) && !is_portable(call);
+    const bool is_native = !imitates_cpu(call) && !imitates_gpu(call) && !is_reproducible(call);
     if (is_native && has_native_kernels && !given) return TN_OK;
     if (call->device.type == TN_DEVICE_EXACT) return TN_OK;
 
@@ -138,12 +169,8 @@ tn_status plan_launch(Planning *planning, const Call *call, const tn_device_info
         return FAIL(TN_ERROR_UNSUPPORTED, "%s needs the cpu or a simulated GPU, not cuda",
                     has_native_kernels ? "a plan of your own" : "this accumulator");
 
-    if (is_portable(call)) {
-        if (value_dtype == TN_INT64 || (planner->imitate && !planner->layout)) return TN_OK;
-        if (!planner->plan_portably)
-            return FAIL(TN_ERROR_UNSUPPORTED, "the portable profile has no plan for this op");
-        if (planner->plan_portably(&planning->plan, value_dtype, problem))
-            planning->layout = planner->layout;
+    if (is_reproducible(call)) {
+        TRY(plan_reproducibly(planning, call, family, value_dtype, problem));
         overrule(planning, given);
         return TN_OK;
     }

@@ -58,7 +58,7 @@ tn_dtype tn_acc_type(tn_dtype dtype, tn_device_type device) {
 tn_dtype accumulator_type(tn_dtype dtype, tn_device device, const Settings *settings) {
     if (!is_floating(dtype)) return TN_INT64;
     if (device.type == TN_DEVICE_EXACT) return TN_FLOAT64;
-    if (settings->profile == PROFILE_PORTABLE) return value_type(dtype);
+    if (is_reproducible_profile(settings)) return value_type(dtype);
     switch ((AccumulatorChoice)settings->accumulator) {
     case ACCUMULATE_FLOAT16: return TN_FLOAT16;
     case ACCUMULATE_FLOAT80: return TN_FLOAT80;

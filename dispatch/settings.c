@@ -21,7 +21,8 @@ static const char flag[] = "false|true";
     { {#field, flag, summary, true}, offsetof(Settings, field) }
 
 static const Setting settings[] = {
-    SETTING(profile, "native|torch|portable", "the rules of arithmetic that cpu and cuda follow"),
+    SETTING(profile, "native|torch|portable|invariant",
+            "the rules of arithmetic that cpu and cuda follow"),
     SETTING(accumulator, "auto|float16|float32|float64|float80",
             "what floating sums accumulate in"),
     SETTING(autocast, "off|float16|bfloat16", "mixed precision, with PyTorch's lists of ops"),

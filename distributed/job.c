@@ -88,7 +88,7 @@ static void take_context(CollectiveJob *job, const tn_context *context) {
         check(job, tn_context_get(job->context, job->accumulator, sizeof job->accumulator,
                                   "accumulator")))
         check(job, tn_context_get(job->context, profile, sizeof profile, "profile"));
-    job->is_portable = strcmp(profile, "portable") == 0;
+    job->is_portable = strcmp(profile, "portable") == 0 || strcmp(profile, "invariant") == 0;
 }
 
 bool start_job(CollectiveJob *job, const tn_context *context, tn_group *group,

@@ -4,7 +4,7 @@
 
 #include "runtime/host.h"
 
-typedef enum Profile { PROFILE_NATIVE, PROFILE_TORCH, PROFILE_PORTABLE } Profile;
+typedef enum Profile { PROFILE_NATIVE, PROFILE_TORCH, PROFILE_PORTABLE, PROFILE_INVARIANT } Profile;
 typedef enum AccumulatorChoice {
     ACCUMULATE_AUTO,
     ACCUMULATE_FLOAT16,
@@ -13,7 +13,7 @@ typedef enum AccumulatorChoice {
     ACCUMULATE_FLOAT80,
 } AccumulatorChoice;
 typedef enum Autocast { AUTOCAST_OFF, AUTOCAST_FLOAT16, AUTOCAST_BFLOAT16 } Autocast;
-typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA } GemmEngine;
+typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA, GEMM_WGMMA } GemmEngine;
 typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngine;
 
 /* All but `kernel` are ints, so that one table can address them. */
@@ -50,3 +50,8 @@ typedef struct Settings {
 
     const char *kernel; /* a name from the kernel registry, or NULL to take the defaults */
 } Settings;
+
+/* The profiles whose bits are specified, and do not depend on the batch. */
+static inline bool is_reproducible_profile(const Settings *settings) {
+    return settings->profile == PROFILE_PORTABLE || settings->profile == PROFILE_INVARIANT;
+}

@@ -75,6 +75,8 @@ static const Backend backends[] = {
     {"torch", "cpu", "profile", "torch"},
     {"portable", "cpu", "profile", "portable"},
     {"cuda_portable", "cuda", "profile", "portable"},
+    {"invariant", "sim:h100", "profile", "invariant"},
+    {"cuda_invariant", "cuda", "profile", "invariant"},
     {"sim", "sim:h100", "isa", "auto"},
     {"exact", "exact", "isa", "auto"},
 };

@@ -245,7 +245,7 @@ static void try_kernel(Coverage *kernel, const Probe *probe, const tn_call *call
 }
 
 static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
-    static const char *const profiles[] = {"native", "torch", "portable"};
+    static const char *const profiles[] = {"native", "torch", "portable", "invariant"};
     /* A GPU fuses only 16-bit attention. The matmuls that stand in for the rest would take TF32. */
     if (probe->is_simulated && on_gpu() && tn_dtype_describe(dtype)->size > 2) return;
     tn_tensor *tensors[MOST_TENSORS + 1] = {NULL}, *truths[MOST_OUTPUTS] = {NULL};

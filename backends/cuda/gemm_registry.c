@@ -1,19 +1,27 @@
 /* The GPU's matmul kernels in order of preference, and the calls that each is for. */
 #include "backends/cuda/registry.h"
+#include "backends/replay/predicates.h"
 #include "ops/gemm/problem.h"
 
 static bool is_int8(const Launch *launch, const void *problem) {
-    return ((const Gemm *)problem)->a.dtype == TN_INT8 && !is_portable(launch, problem);
+    return ((const Gemm *)problem)->a.dtype == TN_INT8 && !is_portable_gemm(launch, problem);
 }
 
 static bool suits_cublas(const Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
-    return gemm->a.dtype != TN_INT8 && !gemm->is_mma && !is_portable(launch, problem);
+    return gemm->a.dtype != TN_INT8 && !gemm->is_mma && !is_reproducible(launch, problem);
+}
+
+static bool suits_cublaslt(const Launch *launch, const void *problem) {
+    return !is_reproducible(launch, problem);
 }
 
 static bool suits_wmma(const Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
-    if (gemm->is_mma) return !is_portable(launch, problem);
+    if (gemm->is_mma) return !is_portable_gemm(launch, problem);
+    /* WMMA adds TF32 products four at a time, where later tensor cores take eight. */
+    if (is_invariant_gemm(launch, problem))
+        return gemm->a.dtype != TN_FLOAT32 || launch->hardware->compute_capability < 90;
     const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
     return !launch->plan && (as_tf32 || is_16_bit_float(gemm->a.dtype));
 }
@@ -23,7 +31,8 @@ static bool suits_four_stages(const Launch *launch, const void *problem) {
 }
 
 static bool wants_wmma(const Launch *launch, const void *problem) {
-    return ((const Gemm *)problem)->is_mma || launch->settings->gemm == GEMM_WMMA;
+    return ((const Gemm *)problem)->is_mma || launch->settings->gemm == GEMM_WMMA ||
+           is_invariant_gemm(launch, problem);
 }
 
 /* cuBLAS takes TF32 as a permission, which an older GPU ignores; WMMA cannot do without it. */
@@ -61,7 +70,7 @@ static tn_status run_grouped_cublas(Launch *launch, const void *problem) {
 // clang-format off
 const KernelEntry gemm_kernels[] = {
     {{"gemm_chains", "the portable profile's matmuls"},
-     .run = {IN_FLOATS(cuda_replay_gemm)}, .supports = is_portable},
+     .run = {IN_FLOATS(cuda_replay_gemm)}, .supports = is_portable_gemm},
     {{"gemm_cublas_int8", "int8 matmuls"},
      .run = {FOR_ANY_FLOAT(cublas_int8_gemm)}, .supports = is_int8},
     {{"gemm_wmma", "mma, and native float16, bfloat16 and TF32 matmuls, given 120 KiB of shared "
@@ -71,14 +80,14 @@ const KernelEntry gemm_kernels[] = {
     {{"gemm_wmma_two_stages", "mma, and native float16, bfloat16 and TF32 matmuls"},
      .run = {FOR_ANY_FLOAT(run_wmma_two_stages)}, .supports = suits_wmma,
      .is_default = wants_wmma},
-    {{"gemm_cublas", "floating matmuls, except in the portable profile"},
+    {{"gemm_cublas", "floating matmuls, in the native and torch profiles"},
      .run = {FOR_ANY_FLOAT(run_cublas)}, .supports = suits_cublas},
     END_OF_KERNELS,
 };
 
 const KernelEntry scaled_gemm_kernels[] = {
     {{"scaled_gemm_cublaslt", "float8 matmuls, from compute capability 8.9 on"},
-     .run = {.float32 = cublas_scaled_gemm}},
+     .run = {.float32 = cublas_scaled_gemm}, .supports = suits_cublaslt},
     END_OF_KERNELS,
 };
 

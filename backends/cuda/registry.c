@@ -1,8 +1,8 @@
 /* The GPU's kernels in order of preference, and the calls that each is for.
  *
  * Under the torch profile, cuBLAS and cuDNN are called as PyTorch calls them. Under the portable
- * profile they never are. So the two backends share some lists, whose predicates look at the plan.
- */
+ * and invariant profiles they never are. So the two backends share some lists, whose predicates
+ * look at the plan. */
 #include "backends/cuda/registry.h"
 
 #include "backends/replay/predicates.h"
@@ -58,12 +58,13 @@ static bool suits_resident_batch_norm(const Launch *launch, const void *problem)
 
 /* cuDNN takes only an output with every window that fits. */
 static bool suits_cudnn_conv(const Launch *launch, const void *problem) {
-    return launch->settings->cudnn && !is_portable(launch, problem) &&
+    return launch->settings->cudnn && !is_reproducible(launch, problem) &&
            !((const Conv *)problem)->omits_windows;
 }
 
 static bool suits_direct_conv(const Launch *launch, const void *problem) {
-    return !launch->plan || (!suits_cudnn_conv(launch, problem) && !is_portable(launch, problem));
+    return !launch->plan ||
+           (!suits_cudnn_conv(launch, problem) && !is_reproducible(launch, problem));
 }
 
 /* NVTX ranges, which show each op and its kernels in Nsight. Without a profiler they do nothing. */
@@ -95,7 +96,7 @@ static const KernelEntry batch_norm_kernels[] = {
 
 static const KernelEntry conv_kernels[] = {
     {{"conv_chains", "the portable profile's convolutions"},
-     .run = {IN_FLOATS(cuda_replay_conv)}, .supports = is_portable},
+     .run = {IN_FLOATS(cuda_replay_conv)}, .supports = is_reproducible},
     {{"conv_cudnn", "convolutions and their gradients, where cuDNN is permitted"},
      .run = {FOR_ANY_FLOAT(run_cudnn_conv)}, .supports = suits_cudnn_conv},
     {{"conv_direct", "any native convolution, and its gradients"},

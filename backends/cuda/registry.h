@@ -9,13 +9,14 @@ extern const KernelEntry planned_attention_kernels[], planned_attention_backward
 /* gemm_registry.c */
 extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], scaled_gemm_kernels[];
 
-static inline bool is_portable(const Launch *launch, const void *problem) {
+/* Whether it follows a plan of the portable or the invariant profile. */
+static inline bool is_reproducible(const Launch *launch, const void *problem) {
     (void)problem;
-    return launch->plan && launch->settings->profile == PROFILE_PORTABLE;
+    return launch->plan && is_reproducible_profile(launch->settings);
 }
 
 static inline bool imitates_pytorch(const Launch *launch) {
-    return launch->plan && launch->settings->profile != PROFILE_PORTABLE;
+    return launch->plan && !is_reproducible_profile(launch->settings);
 }
 
 /* NVIDIA's libraries accumulate float64 in double and all else in float, whatever we ask. */

@@ -3,8 +3,21 @@
 
 #include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
+#include "ops/gemm/plan.h"
 #include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
+
+/* Chains of FMAs, which the invariant profile keeps for what no tensor core takes. */
+static inline bool is_portable_gemm(const Launch *launch, const void *problem) {
+    (void)problem;
+    return launch->plan && ((const GemmPlan *)launch->plan)->is_portable;
+}
+
+/* A plain, grouped or scaled GEMM on tensor cores, in the invariant profile's order. */
+static inline bool is_invariant_gemm(const Launch *launch, const void *problem) {
+    return launch->plan && launch->settings->profile == PROFILE_INVARIANT &&
+           !is_portable_gemm(launch, problem);
+}
 
 static inline bool reduces_pairwise(const Launch *launch, const void *problem) {
     (void)launch;

@@ -46,6 +46,10 @@ static tn_status replay_gemm(Launch *launch, const void *problem) {
     return canonicalise_dense(launch, gemm.output, gemm.output_dtype, gemm.batch * gemm.m * gemm.n);
 }
 
+static tn_status replay_grouped_gemm(Launch *launch, const void *problem) {
+    return run_executor(launch, FAMILY_GROUPED_GEMM, problem);
+}
+
 static tn_status replay_scaled_gemm(Launch *launch, const void *problem) {
     return run_executor(launch, FAMILY_SCALED_GEMM, problem);
 }
@@ -155,6 +159,7 @@ Kernel *replay_procedure(Family family) {
         [FAMILY_BATCH_NORM] = replay_batch_norm,
         [FAMILY_BATCH_NORM_BACKWARD] = replay_batch_norm_backward,
         [FAMILY_GEMM] = replay_gemm,
+        [FAMILY_GROUPED_GEMM] = replay_grouped_gemm,
         [FAMILY_SCALED_GEMM] = replay_scaled_gemm,
         [FAMILY_ROWWISE] = replay_rowwise,
         [FAMILY_AFFINE_GRADIENTS] = replay_affine,

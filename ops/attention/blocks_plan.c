@@ -14,7 +14,7 @@ static int64_t queries_in_block(const Call *call, const Shape *scores, int64_t m
 /* In other profiles the order of a matmul's sums may depend on its number of rows. */
 int64_t queries_at_once(const Call *call, const Shape *scores) {
     enum { FEWEST_QUERIES = 64 };
-    const bool ignores_rows = is_portable(call) || call->device.type == TN_DEVICE_EXACT;
+    const bool ignores_rows = is_reproducible(call) || call->device.type == TN_DEVICE_EXACT;
     return ignores_rows ? queries_in_block(call, scores, FEWEST_QUERIES) : INT64_MAX;
 }
 
@@ -25,5 +25,5 @@ int64_t queries_at_once_backward(const Call *call, const Shape *scores) {
     if (call->context->plan || call->device.type == TN_DEVICE_EXACT || imitates_cpu(call) ||
         imitates_gpu(call))
         return INT64_MAX;
-    return is_portable(call) ? CHAIN : queries_in_block(call, scores, CHAIN);
+    return is_reproducible(call) ? CHAIN : queries_in_block(call, scores, CHAIN);
 }

@@ -46,7 +46,7 @@ static View transposed(View view) {
 
 static tn_status multiply(Call *call, View *product, View a, View b) {
     tn_tensor **result = call_slot(call);
-    TRY(tn_matmul(call->context, result, AS_TENSOR(a), AS_TENSOR(b)));
+    TRY(attention_matmul(call, result, AS_TENSOR(a), AS_TENSOR(b)));
     *product = (*result)->view;
     return TN_OK;
 }
@@ -62,7 +62,7 @@ static tn_status differentiate_scores(Call *call, View *of_scores, const Scored 
 
 /* Adds a @ b to a total, which is NULL before its first term. */
 static tn_status add_product(Call *call, tn_tensor **total, View a, View b) {
-    if (!*total) return tn_matmul(call->context, total, AS_TENSOR(a), AS_TENSOR(b));
+    if (!*total) return attention_matmul(call, total, AS_TENSOR(a), AS_TENSOR(b));
     View product;
     TRY(multiply(call, &product, a, b));
     return tn_add(call->context, total, *total, AS_TENSOR(product), 1);

@@ -297,8 +297,13 @@ tn_dtype attention_dtype(const Call *call, tn_dtype dtype) {
     return call->device.type == TN_DEVICE_EXACT ? TN_FLOAT64 : value_type(dtype);
 }
 
+/* Under the invariant profile, float32 attention keeps the portable bits. */
+bool attends_in_tf32(const Call *call) {
+    return call->settings->matmul_tf32 && !is_reproducible(call);
+}
+
 bool skips_leading_masked_keys(const Call *call) {
-    return is_portable(call);
+    return is_reproducible(call);
 }
 
 /* Of the GPU's kernels, `cuda` has only cuDNN's. No fused kernel has an accumulator but float32. */

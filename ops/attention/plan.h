@@ -54,6 +54,9 @@ bool has_native_attention(const struct Call *call);
 /* The dtype of the composite's scores and weights, for inputs of `dtype`. */
 tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);
 
+/* Whether the matmuls among attention's parts may take float32 as TF32. */
+bool attends_in_tf32(const struct Call *call);
+
 /* Whether a row's sums start at its first unmasked key, so that left padding changes no bit. */
 bool skips_leading_masked_keys(const struct Call *call);
 

@@ -3,6 +3,7 @@
 #include "ops/attention/plan.h"
 #include "ops/index/triangle.h"
 #include "ops/pointwise/launch.h"
+#include "runtime/context.h"
 
 #include <math.h>
 #include <tenon/ops.h>
@@ -123,6 +124,14 @@ tn_status prepare_keys_and_values(Call *call, View *key, View *value, const Atte
     return repeat_heads(call, value, query);
 }
 
+tn_status attention_matmul(const Call *call, tn_tensor **out, const tn_tensor *a,
+                           const tn_tensor *b) {
+    tn_context context;
+    context_borrow(&context, call->context);
+    context.settings.matmul_tf32 = attends_in_tf32(call);
+    return tn_matmul(&context, out, a, b);
+}
+
 tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
     View q = args->query->view, k, v;
     TRY(prepare_keys_and_values(call, &k, &v, args));
@@ -133,7 +142,7 @@ tn_status score_keys(Call *call, Scored *scored, const AttentionArgs *args) {
     tn_tensor **scale = call_slot(call), **scaled = call_slot(call), **scores = call_slot(call);
     TRY(tn_number_float(scale, attention_scale(args)));
     TRY(tn_mul(call->context, scaled, AS_TENSOR(q), *scale));
-    TRY(tn_matmul(call->context, scores, *scaled, AS_TENSOR(transposed)));
+    TRY(attention_matmul(call, scores, *scaled, AS_TENSOR(transposed)));
     TRY(apply_mask(call, scores, args));
     *scored = (Scored){(*scaled)->view, k, v, (*scores)->view, *scale};
     return TN_OK;

@@ -33,6 +33,10 @@ tn_status additive_mask(Call *call, const tn_tensor **mask, tn_dtype dtype, doub
 /* Gives them the dtype of the scores, and as many heads as the query has. */
 tn_status prepare_keys_and_values(Call *call, View *key, View *value, const AttentionArgs *args);
 
+/* A matmul among attention's parts. */
+tn_status attention_matmul(const Call *call, tn_tensor **out, const tn_tensor *a,
+                           const tn_tensor *b);
+
 /* These have the dtype of the scores, and last until the call ends. */
 typedef struct Scored {
     View scaled_query;

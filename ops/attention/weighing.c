@@ -4,6 +4,7 @@
 #include "ops/attention/weighing.h"
 
 #include "ops/attention/plan.h"
+#include "ops/attention/scores.h"
 #include "ops/rowwise/softmax.h"
 #include "runtime/graph.h"
 
@@ -62,8 +63,7 @@ static tn_status weigh_from_key(const Call *call, Rows rows, int64_t first_key) 
     tn_tensor *weights = NULL, *result = AS_TENSOR(rows.result);
     TRY(tn_contiguous(call->context, &weights, AS_TENSOR(rows.scores), TN_CONTIGUOUS));
     tn_status status = launch_masked_softmax(call, &weights->view);
-    if (status == TN_OK)
-        status = tn_matmul(call->context, &result, weights, AS_TENSOR(rows.values));
+    if (status == TN_OK) status = attention_matmul(call, &result, weights, AS_TENSOR(rows.values));
     tn_tensor_release(weights);
     return status;
 }

@@ -162,5 +162,5 @@ const Planner conv_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rul
 /* The format decides the order of the terms, so the portable profile keeps to channels first. So
  * does float64 on a GPU, in cudnn_conv_suggest_memory_format of ATen's native/ConvUtils.h. */
 bool convolves_channels_last(const Call *call, tn_dtype dtype) {
-    return !is_portable(call) && !(imitates_gpu(call) && dtype == TN_FLOAT64);
+    return !is_reproducible(call) && !(imitates_gpu(call) && dtype == TN_FLOAT64);
 }

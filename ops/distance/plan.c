@@ -12,5 +12,5 @@ bool may_measure_by_matmul(const Call *call) {
 }
 
 bool may_lay_out_differences(const Call *call) {
-    return !imitates_cpu(call) && !imitates_gpu(call) && !is_portable(call);
+    return !imitates_cpu(call) && !imitates_gpu(call) && !is_reproducible(call);
 }

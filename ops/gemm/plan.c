@@ -1,5 +1,6 @@
 #include "ops/gemm/plan.h"
 
+#include "dispatch/invariant.h"
 #include "dispatch/planner.h"
 #include "dispatch/profile.h"
 #include "dispatch/promotion.h"
@@ -114,8 +115,9 @@ tn_status plan_tensor_cores(GemmPlan *plan, const EmulationTarget *target, tn_dt
     return TN_OK;
 }
 
+enum { WMMA_TF32_BLOCK = 4 };
+
 static tn_status plan_mma(GemmPlan *plan, const EmulationTarget *target, const Gemm *gemm) {
-    enum { WMMA_TF32_BLOCK = 4 };
     TRY(plan_tensor_cores(plan, target, gemm->a.dtype));
     if (gemm->a.dtype == TN_FLOAT32) plan->tensor_core.block = WMMA_TF32_BLOCK;
     return TN_OK;
@@ -199,6 +201,21 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
     *plan = portable_gemm_plan(accumulator, gemm->k);
     truncate_for_mma(plan, gemm);
     return is_floating(gemm->a.dtype);
+}
+
+/* One chain of tensor-core blocks over all of K. A GroupedGemm starts with its Gemm. */
+bool plan_invariant_gemm(void *storage, const Machine *gpu, const Settings *settings,
+                         const void *problem) {
+    const Gemm *gemm = problem;
+    GemmPlan *plan = storage;
+    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && (settings->matmul_tf32 || gemm->is_mma);
+    *plan = one_chain(TN_FLOAT32);
+    plan->tensor_core = gpu->tensor_cores[as_tf32 ? TN_TF32 : gemm->a.dtype];
+    if (plan->tensor_core.block == 0) return false;
+    if (as_tf32) plan->tf32 = TF32_NEAREST;
+    if (as_tf32 && gemm->is_mma) plan->tensor_core.block = WMMA_TF32_BLOCK;
+    truncate_for_mma(plan, gemm);
+    return true;
 }
 
 const Planner gemm_planner = {&gemm_plan_layout, imitate, plan_portably, PLANNER_RULES(rules)};

@@ -1,5 +1,6 @@
 #include "ops/gemm/scaled_plan.h"
 
+#include "dispatch/invariant.h"
 #include "dispatch/planner.h"
 #include "dispatch/profile.h"
 #include "ops/gemm/plan.h"
@@ -20,6 +21,12 @@ static const FidelityRule rules[] = {
                    TN_RESTS_ON_CUBLAS},
 };
 
+static void plan_promotion(GemmPlan *plan, const ScaledGemm *gemm) {
+    if (gemm->accumulates_fast || !keeps_short_sums(plan->tensor_core)) return;
+    plan->split_k = (int)min_i64(ceil_div(gemm->k, PROMOTION_INTERVAL), MOST_SPLITS);
+    plan->split_multiple = PROMOTION_INTERVAL;
+}
+
 static tn_status plan_float8_core(GemmPlan *plan, const EmulationTarget *target,
                                   const ScaledGemm *gemm) {
     const int capability = target->gpu->compute_capability;
@@ -29,10 +36,7 @@ static tn_status plan_float8_core(GemmPlan *plan, const EmulationTarget *target,
         return FAIL(TN_ERROR_UNSUPPORTED,
                     "float8 products need compute capability 8.9; %s has %d.%d", target->gpu->model,
                     capability / 10, capability % 10);
-    if (!gemm->accumulates_fast && keeps_short_sums(plan->tensor_core)) {
-        plan->split_k = (int)min_i64(ceil_div(gemm->k, PROMOTION_INTERVAL), MOST_SPLITS);
-        plan->split_multiple = PROMOTION_INTERVAL;
-    }
+    plan_promotion(plan, gemm);
     return TN_OK;
 }
 
@@ -50,8 +54,23 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
 
 const Planner scaled_gemm_planner = {&gemm_plan_layout, imitate, NULL, PLANNER_RULES(rules)};
 
+bool plan_invariant_scaled_gemm(void *storage, const Machine *gpu, const Settings *settings,
+                                const void *problem) {
+    (void)settings;
+    GemmPlan *plan = storage;
+    *plan = (GemmPlan){
+        TN_FLOAT32,   FUSES_ALL,           TF32_OFF,  gpu->tensor_cores[TN_FLOAT8_E4M3FN],
+        .split_k = 1, .split_multiple = 1, .lanes = 1};
+    plan_promotion(plan, problem);
+    return true;
+}
+
+/* Under the invariant profile only Hopper has a float8 kernel, whose rows must start on 16 bytes.
+ * The steps that replace it multiply on float16 tensor cores. */
 bool has_scaled_gemm_kernel(const Call *call, const ScaledGemm *gemm) {
-    if (is_portable(call)) return false;
+    if (is_invariant(call))
+        return tensor_cores_of(call->device)->info.compute_capability == 90 && gemm->k % 16 == 0;
+    if (is_reproducible(call)) return false;
     if (call->device.type == TN_DEVICE_CPU) return imitates_cpu(call);
     if (call->device.type != TN_DEVICE_CUDA) return true;
     const tn_device_info *gpu;

@@ -88,7 +88,7 @@ const Planner pointwise_planner = {&layout, imitate, .plan_portably = plan_porta
 
 /* PyTorch does so only for a tensor on the CPU, which would make the bits depend on the device. */
 bool reads_scalars_as_numbers(const Call *call) {
-    return is_portable(call);
+    return is_reproducible(call);
 }
 
 /* PyTorch's CPU does, and the copy's density decides where its scalar tails lie. */

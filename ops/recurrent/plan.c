@@ -35,7 +35,8 @@ tn_status recurrent_context(MatmulContext *matmuls, const Call *call,
                             const Recurrence *recurrence) {
     tn_context *context = &matmuls->context;
     context_borrow(context, call->context);
-    if (call->settings->cudnn) context->settings.matmul_tf32 = call->settings->conv_tf32;
+    if (call->settings->cudnn && !is_invariant(call))
+        context->settings.matmul_tf32 = call->settings->conv_tf32;
     if (recurrence->input.dtype != TN_FLOAT32) context->settings.matmul_tf32 = false;
     const bool is_aligned = size_from_end(&recurrence->input, 1) % 4 == 0 &&
                             size_from_end(&recurrence->hidden->view, 1) % 4 == 0;

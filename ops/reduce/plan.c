@@ -183,10 +183,10 @@ tn_dtype reduced_element_dtype(const Call *call, const Formula *formula, tn_dtyp
 }
 
 bool reduces_in_index_order(const Call *call) {
-    return is_portable(call);
+    return is_reproducible(call);
 }
 
 /* PyTorch does so, but the portable profile has one formula for every length. */
 bool takes_magnitude_as_norm(const Call *call) {
-    return !is_portable(call);
+    return !is_reproducible(call);
 }

@@ -8,7 +8,7 @@ from tenon._context import Context, Kernel, LibraryCall
 from tenon._core import Error, Tensor
 from tenon._core import version as __version__
 from tenon._course import Drift, Flip, Generation
-from tenon._entry import bench, calibrate, compare, explain, portable, record, simulate
+from tenon._entry import bench, calibrate, compare, explain, invariant, portable, record, simulate
 from tenon._exchange import tensor
 from tenon._explanation import Explanation
 from tenon._files import load, save
@@ -39,6 +39,7 @@ __all__ = [
     "calibrate",
     "compare",
     "explain",
+    "invariant",
     "load",
     "merge_machines",
     "ops",

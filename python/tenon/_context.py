@@ -73,7 +73,7 @@ def _kernel(*fields: Any) -> Kernel:
 def _imitated(device: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that describe the PyTorch of this process, for a context that imitates it."""
     profile, is_simulated = settings.get("profile"), str(device).startswith("sim:")
-    imitates = profile != "portable" if is_simulated else profile == "torch"
+    imitates = profile not in ("portable", "invariant") if is_simulated else profile == "torch"
     if not imitates or not (torch := sys.modules.get("torch")):
         return {}
     if not is_supported(torch.__version__):

@@ -139,6 +139,21 @@ def portable(*, strict: bool = True, **settings: Any) -> AbstractContextManager[
     return Takeover(Side("cpu", {**settings, "profile": "portable"}), strict=strict)
 
 
+def invariant(
+    gpu: PathLike | None = None, /, *, strict: bool = True, **settings: Any
+) -> AbstractContextManager[Any]:
+    """Within this block, a token's bits do not depend on its batch, its padding or a cache.
+
+    Matmuls and attention run on tensor cores, so the bits are those of one generation of GPU. With
+    no `gpu`, the block takes CUDA tensors. With a name such as "h100", or a machine file, it takes
+    CPU tensors and gives that GPU's bits. `strict` is as in `portable`.
+    """
+    from tenon._torch.blocks.takeover import Takeover
+
+    device = "cpu" if gpu is None else simulated_device(gpu)
+    return Takeover(Side(device, {**settings, "profile": "invariant"}), strict=strict)
+
+
 def record(
     subject: Callable[..., Any],
     /,

@@ -77,7 +77,7 @@ class Side:
     @cached_property
     def imitates_gpu(self) -> bool:
         if self.is_simulated:
-            return not self.is_portable
+            return not self.is_reproducible
         return self.on_gpu and self.settings.get("profile") == "torch"
 
     @cached_property
@@ -86,8 +86,13 @@ class Side:
         return (self.device == "cpu" or self.on_gpu) and "profile" not in self.settings
 
     @cached_property
-    def is_portable(self) -> bool:
-        return self.settings.get("profile") == "portable"
+    def is_reproducible(self) -> bool:
+        """Whether its bits are specified, and do not depend on the batch."""
+        return self.settings.get("profile") in ("portable", "invariant")
+
+    @cached_property
+    def is_invariant(self) -> bool:
+        return self.settings.get("profile") == "invariant"
 
     def having(self, **settings: Any) -> "Side":
         return Side(self.device, {**self.settings, **settings})

@@ -85,7 +85,8 @@ const char *peak_format(const Row *row) {
 
 bool is_imitation(const Row *row) {
     if (strncmp(row->device.chars, "sim:", strlen("sim:")) == 0)
-        return !strstr(row->settings.chars, "profile=portable");
+        return !strstr(row->settings.chars, "profile=portable") &&
+               !strstr(row->settings.chars, "profile=invariant");
     return strstr(row->settings.chars, "profile=torch");
 }
 

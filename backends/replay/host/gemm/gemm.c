@@ -4,6 +4,8 @@
 #include "backends/replay/host/executor.h"
 #include "backends/replay/host/gemm/micro_kernels.h"
 #include "backends/replay/host/gemm/tiles.h"
+#include "backends/replay/host/gpu_nans.h"
+#include "backends/replay/predicates.h"
 
 /* Whether the plan's slices are exactly the blocks of K that a packed GEMM takes anyway. */
 static bool is_plain_chains(const GemmPlan *plan, int64_t k) {
@@ -129,6 +131,9 @@ tn_status host_gemm(Launch *launch, const void *problem) {
     bare.bare.addend.data = NULL;
     bare.bare.alpha = 1;
     bare.bare.is_mma = false;
-    return bare.is_transposed ? multiply_transposed(launch, &bare.bare, multiply_gemm)
-                              : multiply_matrices(launch, &bare.bare, multiply_gemm);
+    TRY(bare.is_transposed ? multiply_transposed(launch, &bare.bare, multiply_gemm)
+                           : multiply_matrices(launch, &bare.bare, multiply_gemm));
+    if (is_invariant_gemm(launch, gemm))
+        write_gpu_nans(gemm->output, gemm->output_dtype, gemm->batch * gemm->m * gemm->n);
+    return TN_OK;
 }

@@ -1,7 +1,7 @@
 /* A float8 GEMM that follows a plan, with cuBLASLt's epilogue. */
 #include "backends/replay/host/gemm/micro_kernels.h"
-#include "ops/cast/float8.h"
-#include "ops/gemm/scaled_problem.h"
+#include "backends/replay/host/gpu_nans.h"
+#include "ops/gemm/invariant_formulas.h"
 
 #define host_scaled_gemm VARIANT(host_scaled_gemm)
 Kernel host_scaled_gemm;
@@ -21,20 +21,12 @@ static const Value *read_line(const void *operand, Value *buffer, int64_t batch,
     return buffer;
 }
 
-static float scaled(const ScaledGemm *gemm, float sum, int64_t row, int64_t column) {
-    const float bias = gemm->bias ? load_value(gemm->bias + column * dtype_size(gemm->bias_dtype),
-                                               gemm->bias_dtype)
-                                  : -0.0F;
-    if (gemm->is_rowwise) return sum * gemm->scale_b[column] * gemm->scale_a[row] + bias;
-    return sum * (*gemm->scale_a * *gemm->scale_b) + bias;
-}
-
 static void finish_row(const void *problem, GemmPosition start, Value *sums, int64_t count) {
     const ScaledGemm *gemm = problem;
     const tn_dtype dtype = gemm->output_dtype;
     char *output = gemm->output + (start.row * gemm->n + start.column) * dtype_size(dtype);
     for (int64_t i = 0; i < count; i++)
-        sums[i] = scaled(gemm, sums[i], start.row, start.column + i);
+        sums[i] = scaled_epilogue(gemm, sums[i], start.row, start.column + i);
     if (!is_float8(dtype)) {
         write_run(output, dtype, dtype_size(dtype), sums, count);
         return;
@@ -50,5 +42,8 @@ tn_status host_scaled_gemm(Launch *launch, const void *problem) {
     const PackedGemm matmul = {
         1,          gemm->m, gemm->n, gemm->k, {read_line, &a, true}, {read_line, &b, true},
         finish_row, gemm,    NULL};
-    return multiply_as_planned(launch, &matmul, a.dtype, b.dtype, gemm->output_dtype);
+    TRY(multiply_as_planned(launch, &matmul, a.dtype, b.dtype, gemm->output_dtype));
+    if (launch->settings->profile == PROFILE_INVARIANT)
+        write_gpu_nans(gemm->output, gemm->output_dtype, gemm->m * gemm->n);
+    return TN_OK;
 }

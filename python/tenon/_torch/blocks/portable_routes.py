@@ -6,10 +6,16 @@ from typing import Any
 import torch
 
 from tenon._torch.blocks import gpu_routes
-from tenon._torch.blocks.casts import autocast, widened
+from tenon._torch.blocks.casts import autocast, is_narrow, widened
 from tenon._torch.blocks.whole import in_one_piece
 from tenon._torch.interception.aten import AtenCall
-from tenon._torch.interception.routing import PORTABLE_KEY, RouteTable, unrouted
+from tenon._torch.interception.routing import (
+    INVARIANT_KEY,
+    PORTABLE_KEY,
+    RouteTable,
+    is_routed_by,
+    unrouted,
+)
 
 aten = torch.ops.aten
 
@@ -56,6 +62,8 @@ def _attention(call: AtenCall) -> Any:
     if call.named.get("dropout_p"):
         with torch._C._DisableAutocast():
             return _attention_in_parts(call)
+    if is_narrow(query) and is_routed_by(INVARIANT_KEY):
+        return in_one_piece(call, AtenCall.run_whole, _attention_in_parts)
     return in_one_piece(call, _attention_whole, _attention_in_parts)
 
 
@@ -93,3 +101,4 @@ PORTABLE_ROUTES = RouteTable(
         aten.scaled_dot_product_attention.default: _attention,
     },
 )
+INVARIANT_ROUTES = RouteTable(INVARIANT_KEY, {}, base=PORTABLE_ROUTES)

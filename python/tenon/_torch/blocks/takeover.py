@@ -14,7 +14,7 @@ from tenon._side import Side
 from tenon._torch.blocks.attention import simulated_side
 from tenon._torch.blocks.cuda_autocast import cuda_autocast_on_cpu
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
-from tenon._torch.blocks.portable_routes import PORTABLE_ROUTES
+from tenon._torch.blocks.portable_routes import INVARIANT_ROUTES, PORTABLE_ROUTES
 from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.computer import FIDELITIES
 from tenon._torch.execution.memory import faithful_copy
@@ -30,8 +30,9 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
     if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
         stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
     stack.enter_context(routed_optimizers())
-    if side.is_portable:
-        return stack.enter_context(PORTABLE_ROUTES.in_force())
+    if side.is_reproducible:
+        routes = INVARIANT_ROUTES if side.is_invariant else PORTABLE_ROUTES
+        return stack.enter_context(routes.in_force())
     if side.is_simulated:
         stack.callback(simulated_side.reset, simulated_side.set(side))
         stack.enter_context(cuda_autocast_on_cpu())
@@ -83,9 +84,9 @@ class Takeover:
         if outcome := self._runner_on(self._device_for(call)).attempt(call):
             return self._counted(call, outcome) if call.rounds else outcome.results
         # In a simulation, a tensor that is made from nothing stands for one moved to the GPU.
-        can_differ = call.rounds or (call.is_draw and (self._side.is_portable or call.tensors))
+        can_differ = call.rounds or (call.is_draw and (self._side.is_reproducible or call.tensors))
         if can_differ and self._is_strict:
-            raise _refusal_of(call)
+            raise _refusal_of(call, self._side.settings["profile"])
         results = call.run()
         if can_differ:
             self._count(self.uncovered, call.label)
@@ -93,7 +94,7 @@ class Takeover:
 
     def _counted(self, call: AtenCall, outcome: Outcome) -> Any:
         if outcome.fidelity:
-            is_stand_in = enclosing_recurrent.get() and not self._side.is_portable
+            is_stand_in = enclosing_recurrent.get() and not self._side.is_reproducible
             label = "approximate" if is_stand_in else outcome.fidelity
             self._count(self.fidelity, label)
             if label in self.unverified:
@@ -112,7 +113,7 @@ class Takeover:
     def _device_for(self, call: AtenCall) -> str:
         if call.device.type != "cuda":
             return self._side.device
-        if self._side.is_portable:
+        if self._side.is_reproducible and not self._side.is_simulated:
             index = call.device.index
             return f"cuda:{torch.cuda.current_device() if index is None else index}"
         if call.rounds:
@@ -120,7 +121,7 @@ class Takeover:
         return self._side.device
 
 
-def _refusal_of(call: AtenCall) -> Error:
+def _refusal_of(call: AtenCall, profile: str) -> Error:
     """If the call is a mistake, this raises PyTorch's own error, which says more."""
     if call.function.namespace == "aten" and all(map(is_plain, call.tensors)):
         written = {id(tensor) for tensor in call.written}
@@ -128,6 +129,6 @@ def _refusal_of(call: AtenCall) -> Error:
     dtypes = sorted({str(tensor.dtype).removeprefix("torch.") for tensor in call.tensors})
     inputs = f" of {' and '.join(dtypes)}" if dtypes else ""
     return Error(
-        f"Tenon cannot make {call.label} portable ({call.function}{inputs}); "
+        f"Tenon cannot make {call.label} {profile} ({call.function}{inputs}); "
         "with strict=False, PyTorch runs it and the block counts it"
     )

@@ -9,14 +9,21 @@ from torch.optim import optimizer, swa_utils
 
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.patch import Patch
-from tenon._torch.interception.routing import GPU_KEY, PORTABLE_KEY, Route, is_routed_by, unrouted
+from tenon._torch.interception.routing import (
+    GPU_KEY,
+    INVARIANT_KEY,
+    PORTABLE_KEY,
+    Route,
+    is_routed_by,
+    unrouted,
+)
 
 
 def _foreach_devices(original: Callable[[], list[str]]) -> list[str]:
-    """A simulated GPU's optimizers work on lists. Portable ones work on one tensor at a time."""
-    if is_routed_by(PORTABLE_KEY):
-        return []
-    return [*original(), "cpu"] if is_routed_by(GPU_KEY) else original()
+    """Simulated and invariant optimizers work on lists, and portable ones on single tensors."""
+    if is_routed_by(GPU_KEY) or is_routed_by(INVARIANT_KEY):
+        return [*original(), "cpu"]
+    return [] if is_routed_by(PORTABLE_KEY) else original()
 
 
 _PATCHES = [

@@ -134,10 +134,10 @@ def _results_of(subject: Subject, runner: Runner, is_compiled: bool) -> tuple[li
 
     def handle(call: AtenCall) -> Any:
         advance(call.name)
-        must_be_portable = runner.side.is_portable and (call.rounds or call.is_draw)
+        must_be_covered = runner.side.is_reproducible and (call.rounds or call.is_draw)
         outcome = runner.run(call)
-        if must_be_portable and not outcome.fidelity:
-            raise Error(f"{call.label} is not portable")
+        if must_be_covered and not outcome.fidelity:
+            raise Error(f"{call.label} is not {runner.side.settings['profile']}")
         return outcome.results
 
     training = Training()

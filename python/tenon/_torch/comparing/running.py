@@ -51,7 +51,7 @@ def runs_compiled(subject: Subject, side: Side) -> bool:
 
 def trace_of(subject: Subject, runner: Runner, may_generate: bool = True) -> Traced:
     side, paths, history = runner.side, ModulePaths(), Training()
-    tracer = Tracer(runner, paths, not runs_compiled(subject, side) and not side.is_portable)
+    tracer = Tracer(runner, paths, not runs_compiled(subject, side) and not side.is_reproducible)
     updates = Updates(tracer, history)
     transcript = Transcript(updates, lambda so_far: so_far.has_fed_back)
     with paths, updates, subject.running(runner, updates if may_generate else transcript) as run:

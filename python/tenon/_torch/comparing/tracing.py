@@ -131,7 +131,7 @@ class Tracer:
         self.trace.prune()
 
     def _doubt(self, aten: AtenCall, fidelity: str | None, is_compiled: bool) -> Doubt | None:
-        if enclosing_recurrent.get() and not self._runner.side.is_portable:
+        if enclosing_recurrent.get() and not self._runner.side.is_reproducible:
             return Doubt.RECURRENT
         if is_compiled and self._doubts_compiled:
             return Doubt.COMPILED

@@ -38,7 +38,7 @@ def flags_for(
     """PyTorch's flags as they bear on a call, unless a side's own settings overrule them."""
     is_part = enclosing_recurrent.get() is Recurrent.CUDNN_LAYER
     flags = {**switched_flags(dtype, is_part or is_recurrent), **installed, **settings}
-    if is_part and is_true("cudnn", flags["cudnn"]):
+    if is_part and is_true("cudnn", flags["cudnn"]) and flags.get("profile") != "invariant":
         flags["matmul_tf32"] = flags["conv_tf32"]
     return flags
 

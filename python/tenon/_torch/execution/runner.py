@@ -70,10 +70,10 @@ class Runner:
             return _addmm_activation(call, self)
         if call.rounds:
             return self.run_in_tenon(call, is_complete)
-        if self.side.is_portable and call.is_draw:
+        if self.side.is_reproducible and call.is_draw:
             drawn = draw_portably(call, Computer(call, self.contexts))
             return None if drawn is None else Outcome(drawn, "none")
-        if self.side.is_portable and leaves_bits_open(call):
+        if self.side.is_reproducible and leaves_bits_open(call):
             return self.run_in_tenon(call, is_complete) or _run_canonically(call)
         return None
 
@@ -175,7 +175,7 @@ def _addmm_activation(call: AtenCall, runner: Runner) -> Outcome | None:
         return None
     activation = AtenCall(aten.relu.default, (summed.results,), {})
     if call.kwargs.get("use_gelu"):
-        is_as_on_gpu = runner.side.on_gpu or runner.side.is_simulated or runner.side.is_portable
+        is_as_on_gpu = runner.side.on_gpu or runner.side.is_simulated or runner.side.is_reproducible
         form = "tanh" if is_as_on_gpu else "none"
         activation = AtenCall(aten.gelu.default, activation.args, {"approximate": form})
     activated = runner.run_in_tenon(activation)
@@ -190,7 +190,7 @@ def _run_over_lists(call: AtenCall, runner: Runner) -> Outcome | None:
         outcome = runner.attempt(single)
         if outcome is None and single.rounds:
             raise UnsupportedError
-        unrounded = "none" if side.is_portable else "verified"
+        unrounded = "none" if side.is_reproducible else "verified"
         compute.labels.append(unrounded if outcome is None else str(outcome.fidelity))
         return outcome.results if outcome else single.run()
 

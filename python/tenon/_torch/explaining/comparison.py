@@ -154,6 +154,6 @@ class Comparison:
             return doubt
         if not was_compared:
             return Doubt.UNCOMPARED
-        if enclosing_recurrent.get() and not self.chain.b.side.is_portable:
+        if enclosing_recurrent.get() and not self.chain.b.side.is_reproducible:
             return Doubt.RECURRENT
         return Doubt.COMPILED if is_inside_compiled_code() else doubt

@@ -99,6 +99,6 @@ def _measure(subject: Subject, a: Side, b: Side) -> Gap | None:
         with player.running(player) as run:
             logits.append(run.results)
         lacking = [op for doubt, op in player.doubts if doubt is Doubt.LACKING]
-        if lacking and a.is_portable and b.is_portable:
-            raise Error(f"{lacking[0]} is not portable")
+        if lacking and a.is_reproducible and b.is_reproducible:
+            raise Error(f"{lacking[0]} is not {a.settings['profile']}")
     return gap_in_results(*logits)

@@ -138,14 +138,14 @@ def _results_of_both(
 
 
 def _measure(subject: Subject, a: Side, b: Side) -> Gap | None:
-    """Between portable sides it is as strict as `tenon.portable()`."""
+    """Between portable or invariant sides it is as strict as their blocks are."""
     chain = Chain(Runner(a), Runner(b))
 
     def strictly(call: AtenCall) -> Any:
         could_differ, (_, outcome) = call.rounds or call.is_draw, chain.run_both(call)
         if could_differ and not outcome.fidelity:
-            raise Error(f"{call.label} is not portable")
+            raise Error(f"{call.label} is not {a.settings['profile']}")
         return outcome.results
 
-    handle = strictly if a.is_portable and b.is_portable else chain
+    handle = strictly if a.is_reproducible and b.is_reproducible else chain
     return gap_in_results(*_results_of_both(subject, chain, handle)[1:])

@@ -24,9 +24,13 @@ from tenon._torch.interception.unseen import is_cpus_detour
 
 Route = Callable[[AtenCall], Any]
 
-GPU_KEY, PORTABLE_KEY = KEY_NAMES = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+GPU_KEY, PORTABLE_KEY = "TESTING_ONLY_GenericMode", "TESTING_ONLY_GenericWrapper"
+INVARIANT_KEY = "DeferredInit"  # which is on beside PORTABLE_KEY, and comes after it
+KEY_NAMES = GPU_KEY, PORTABLE_KEY, INVARIANT_KEY
 _KEYS = {name: torch._C._dispatch_key_parse(name) for name in KEY_NAMES}
-_ALL_KEYS = torch._C.DispatchKeySet(_KEYS[GPU_KEY]).add(_KEYS[PORTABLE_KEY])
+_ALL_KEYS = (
+    torch._C.DispatchKeySet(_KEYS[GPU_KEY]).add(_KEYS[PORTABLE_KEY]).add(_KEYS[INVARIANT_KEY])
+)
 
 
 def without_routes() -> Any:
@@ -49,8 +53,11 @@ def unrouted(call: AtenCall) -> Any:
 
 
 class RouteTable:
-    def __init__(self, key: str, routes: Mapping[Any, Route]) -> None:
-        self._key = key
+    def __init__(
+        self, key: str, routes: Mapping[Any, Route], base: "RouteTable | None" = None
+    ) -> None:
+        """The routes of `base` are in force whenever these are."""
+        self._keys: list[str] = [*base._keys, key] if base else [key]
         # The registrations last as long as these do.
         self._ops, self._others = (torch.library.Library(x, "IMPL", key) for x in ("aten", "_"))
         self._others.fallback(torch.library.fallthrough_kernel)
@@ -63,7 +70,7 @@ class RouteTable:
     def in_force(self) -> Iterator["Watch"]:
         """In this thread, and in place of an enclosing block's table."""
         before = list(filter(is_routed_by, KEY_NAMES))
-        _turn_on([self._key])
+        _turn_on(self._keys)
         try:
             with (
                 Watch() as watch,
