@@ -12,7 +12,7 @@ set(backend_suites
   batch_norm conv copy engine gemm gemm_plans imitation index math memory plans pointwise pool
   portable recorded reduce rowwise scatter shortcuts sort training transcendental transformer)
 
-set(sources allocation conv_plans exact gpu_draw properties recurrent registry streams
+set(sources allocation conv_plans exact gpu_draw invariant properties recurrent registry streams
   tiled_attention ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
@@ -76,13 +76,14 @@ endforeach()
 foreach(suite activations conv conv_plans index math pointwise)
   add_suite(${suite} sim)
 endforeach()
-foreach(backend ${TENON_ISAS} cuda wmma cudnn torch portable cuda_portable invariant
-    cuda_invariant sim exact)
+foreach(backend ${TENON_ISAS} cuda wmma cudnn torch portable cuda_portable cuda_invariant sim exact)
   add_suite(properties ${backend})
 endforeach()
 foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
   add_suite(allocation ${backend})
 endforeach()
+add_suite(invariant invariant)
+add_suite(invariant cuda_invariant)
 add_suite(streams cuda)
 foreach(backend avx2 avx512 neon)
   add_suite(gpu_draw ${backend})

@@ -36,6 +36,7 @@ static const struct {
     {"gemm_plans", add_gemm_plans_tests},
     {"imitation", add_imitation_tests},
     {"index", add_index_tests},
+    {"invariant", add_invariant_tests},
     {"limits", add_limits_tests},
     {"machines", add_machines_tests},
     {"math", add_math_tests},

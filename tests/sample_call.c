@@ -102,3 +102,29 @@ const char *describe_sample(const SampleCall *sample) {
     fclose(stream);
     return text;
 }
+
+const double specials[SPECIALS] = {-0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 1e-42, 3e38};
+
+void roughen(SampleCall *sample, bool has_specials) {
+    for (SampleArgument *a = sample->arguments; a < sample->arguments + sample->count; a++) {
+        const tn_dtype dtype = tn_tensor_dtype(a->tensor);
+        if (!a->tensor || tn_dtype_describe(dtype)->kind != TN_KIND_FLOAT) continue;
+        const int64_t count = tn_tensor_numel(a->tensor);
+        double *values = values_of(a->tensor);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = has_specials && one_in(2 + (int)count / 4)
+                            ? specials[draw_between(0, COUNT_OF(specials) - 1)]
+                            : values[i] * (1 + (double)draw_between(0, 1 << 30) / 7e9);
+        a->tensor = filled(draw_layout(tn_tensor_shape(a->tensor), dtype), values);
+    }
+}
+
+tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
+                     tn_device on) {
+    tn_call *call = make_call(sample, on);
+    const tn_status status = tn_call_run(under, results, call);
+    tn_call_release(call);
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
+        *slot() = results[i];
+    return status;
+}

@@ -30,9 +30,18 @@ SampleCall draw_call(const tn_op_info *op, uint64_t seed);
 /* Whether every correct kernel gives the same result on the values that draw_call draws. */
 bool has_one_result(const tn_op_info *op);
 
+enum { SPECIALS = 8 };
+extern const double specials[SPECIALS];
+
+/* A drawn call's sums are exact in any order. These values round, and some are not numbers. */
+void roughen(SampleCall *sample, bool has_specials);
+
 /* The same call with row-major copies of its tensors, on `to`. */
 SampleCall copy_sample(const SampleCall *sample, tn_device to);
 /* For the caller to release. */
 tn_call *make_call(const SampleCall *sample, tn_device on);
+/* Its results are kept until the test ends. */
+tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
+                     tn_device on);
 /* The op and its arguments, for a message. */
 const char *describe_sample(const SampleCall *sample);

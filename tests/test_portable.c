@@ -9,33 +9,6 @@ static void use_portable(void) {
     OK(tn_context_set(context, "profile", "portable"));
 }
 
-static const double specials[] = {-0.0, -0.0, NAN, -NAN, INFINITY, -INFINITY, 1e-42, 3e38};
-
-/* A drawn call's sums are exact in any order. These values round, and some are not numbers. */
-static void roughen(SampleCall *sample, bool has_specials) {
-    for (SampleArgument *a = sample->arguments; a < sample->arguments + sample->count; a++) {
-        const tn_dtype dtype = tn_tensor_dtype(a->tensor);
-        if (!a->tensor || tn_dtype_describe(dtype)->kind != TN_KIND_FLOAT) continue;
-        const int64_t count = tn_tensor_numel(a->tensor);
-        double *values = values_of(a->tensor);
-        for (int64_t i = 0; i < count; i++)
-            values[i] = has_specials && one_in(2 + (int)count / 4)
-                            ? specials[draw_between(0, COUNT_OF(specials) - 1)]
-                            : values[i] * (1 + (double)draw_between(0, 1 << 30) / 7e9);
-        a->tensor = filled(draw_layout(tn_tensor_shape(a->tensor), dtype), values);
-    }
-}
-
-static tn_status run_sample(const tn_context *under, tn_tensor **results, const SampleCall *sample,
-                            tn_device on) {
-    tn_call *call = make_call(sample, on);
-    const tn_status status = tn_call_run(under, results, call);
-    tn_call_release(call);
-    for (int i = 0; i < TN_MAX_RESULTS; i++)
-        *slot() = results[i];
-    return status;
-}
-
 START_TEST(no_device_layout_or_setting_changes_an_op) {
     static const char *const ignored[][2] = {
         {"accumulator", "float64"}, {"matmul_tf32", "true"}, {"conv_tf32", "false"},

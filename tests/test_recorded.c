@@ -1,5 +1,5 @@
 /* Calls with a checksum of their results: PyTorch's, as tests/pytorch/check_labels.py records them,
- * or those that a version of the portable profile promises. */
+ * or those that a version of the portable or the invariant profile promises. */
 #include "tests/checksum.h"
 #include "tests/harness.h"
 
@@ -235,6 +235,17 @@ START_TEST(the_portable_profile_keeps_its_promise) {
 }
 END_TEST
 
+/* Nor do these. Another generation of GPU has bits of its own. */
+START_TEST(the_invariant_profile_keeps_its_promise) {
+    const tn_device_info *here;
+    if (device.type == TN_DEVICE_CPU) device = tn_sim(TN_SIM_H100);
+    OK(tn_device_describe(&here, device));
+    if (here->compute_capability != 90) return;
+    OK(tn_context_set(context, "profile", "invariant"));
+    check_recording("invariant-1-h100", _i, false);
+}
+END_TEST
+
 /* Recorded on an H100, for one float of every 2^18. */
 static const struct {
     const char *op, *arguments;
@@ -328,10 +339,12 @@ END_TEST
 /* With no file there is still a first line, to fail. */
 void add_recorded_tests(TCase *tests) {
     const int on_h100 = count_lines("h100"), on_cpu = count_lines("cpu"),
-              pinned = count_lines("portable-1");
+              pinned = count_lines("portable-1"), invariant = count_lines("invariant-1-h100");
     tcase_add_loop_test(tests, functions_give_the_h100s_bits_across_all_floats, 0,
                         COUNT_OF(functions));
     tcase_add_loop_test(tests, the_portable_profile_keeps_its_promise, 0, pinned ? pinned : 1);
+    tcase_add_loop_test(tests, the_invariant_profile_keeps_its_promise, 0,
+                        invariant ? invariant : 1);
     if (is_backend("cpu")) tcase_add_loop_test(tests, every_verified_rule_has_a_recording, 0, 2);
     if (is_backend("cpu"))
         tcase_add_loop_test(tests, the_cpu_gives_pytorchs_bits, 0, on_cpu ? on_cpu : 1);

@@ -203,12 +203,18 @@ static bool plan_portably(void *storage, tn_dtype accumulator, const void *probl
     return is_floating(gemm->a.dtype);
 }
 
+/* An outer product stays in float32, as it does in cuBLAS. Models make the angles of their rotary
+ * embeddings with one, and TF32 would round every position past 2,048. */
+static bool takes_tf32(const Gemm *gemm, const Settings *settings) {
+    return gemm->a.dtype == TN_FLOAT32 && (gemm->is_mma || (settings->matmul_tf32 && gemm->k > 1));
+}
+
 /* One chain of tensor-core blocks over all of K. A GroupedGemm starts with its Gemm. */
 bool plan_invariant_gemm(void *storage, const Machine *gpu, const Settings *settings,
                          const void *problem) {
     const Gemm *gemm = problem;
     GemmPlan *plan = storage;
-    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && (settings->matmul_tf32 || gemm->is_mma);
+    const bool as_tf32 = takes_tf32(gemm, settings);
     *plan = one_chain(TN_FLOAT32);
     plan->tensor_core = gpu->tensor_cores[as_tf32 ? TN_TF32 : gemm->a.dtype];
     if (plan->tensor_core.block == 0) return false;
