@@ -37,6 +37,7 @@ bool add_remedies(PyObject *module) {
     return !(
         PyModule_AddFunctions(module, functions) || PyModule_AddIntMacro(module, REMEDY_FLAG) ||
         PyModule_AddIntMacro(module, REMEDY_LIBRARY) ||
+        PyModule_AddIntMacro(module, REMEDY_INVARIANT) ||
         PyModule_AddIntMacro(module, REMEDY_CONTIGUOUS) ||
         PyModule_AddIntMacro(module, REMEDY_WIDEN) ||
         PyModule_AddIntMacro(module, REMEDY_PORTABLE) ||

@@ -167,6 +167,7 @@ def bench_command(words: list[bytes], note: str, prepare: Callable[..., object],
 # tools/explain/remedies.h describes these.
 REMEDY_FLAG: int
 REMEDY_LIBRARY: int
+REMEDY_INVARIANT: int
 REMEDY_CONTIGUOUS: int
 REMEDY_WIDEN: int
 REMEDY_PORTABLE: int

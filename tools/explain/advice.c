@@ -13,6 +13,16 @@ static bool is_gpu(const Consultation *c, const ComparedSide *side) {
     return device_of(c->study, &side->setup).type == TN_DEVICE_SIM;
 }
 
+static bool are_on_one_gpu(const Consultation *c) {
+    return is_gpu(c, &c->sides[0]) && is_gpu(c, &c->sides[1]) &&
+           device_of(c->study, &c->sides[0].setup).index ==
+               device_of(c->study, &c->sides[1].setup).index;
+}
+
+static bool is_block(const Remedy *remedy) {
+    return remedy->kind == REMEDY_INVARIANT || remedy->kind == REMEDY_PORTABLE;
+}
+
 /* Any other op counts as a matmul here, and its plan then shows whether a flag is at work. */
 static RemedyScope scope_of(const Study *study) {
     if (is_convolution(study)) return SCOPE_CONVOLUTION;
@@ -84,8 +94,10 @@ static Proposal propose(const Consultation *c, const Remedy *remedy) {
         break;
     case REMEDY_CONTIGUOUS:
     case REMEDY_WIDEN: return propose_conversion(c, remedy, code);
+    case REMEDY_INVARIANT:
     case REMEDY_PORTABLE:
-        label_append(&proposal.line, "with %s: ...  # make the call in here", code);
+        if (remedy->kind == REMEDY_PORTABLE || are_on_one_gpu(c))
+            label_append(&proposal.line, "with %s: ...  # make the call in here", code);
         break;
     }
     return proposal;
@@ -103,15 +115,19 @@ static Setup with_flag_off(Study *study, Setup setup, const Remedy *flag) {
 
 static Setup remedied(const Consultation *c, const ComparedSide *side, const Remedy *remedy) {
     Setup setup = side->setup;
+    const char *other_way = side == c->sides ? "" : ",isa=scalar,threads=1";
     switch (remedy->kind) {
     case REMEDY_FLAG:
     case REMEDY_LIBRARY:
         return is_gpu(c, side) || side->races ? with_flag_off(c->study, setup, remedy) : setup;
     case REMEDY_CONTIGUOUS: setup.contiguous = true; break;
     case REMEDY_WIDEN: setup.widened = remedy->dtype; break;
+    case REMEDY_INVARIANT:
+        return setup_of("%.*s,profile=invariant%s", (int)strcspn(setup.words.chars, ","),
+                        setup.words.chars, other_way);
     case REMEDY_PORTABLE:
         if (device_of(c->study, &setup).type == TN_DEVICE_EXACT) break;
-        return setup_of("cpu,profile=portable%s", side == c->sides ? "" : ",isa=scalar,threads=1");
+        return setup_of("cpu,profile=portable%s", other_way);
     }
     return setup;
 }
@@ -135,7 +151,7 @@ static bool removes_misfit(const Remedy *remedy, const ComparedSide *side) {
     if (remedy->scope == SCOPE_ATOMICS) return side->races;
     if (remedy->kind == REMEDY_FLAG)
         return side->sums_in_half && strcmp(remedy->field, "accumulator") == 0;
-    return remedy->kind == REMEDY_WIDEN || remedy->kind == REMEDY_PORTABLE;
+    return remedy->kind == REMEDY_WIDEN || is_block(remedy);
 }
 
 /* The distance that is left, or infinity if a side refuses. PyTorch's deterministic mode refuses
@@ -159,23 +175,22 @@ static double gap_with(const Consultation *c, const Remedy *remedy) {
 }
 
 static Label describe_effect(const Explanation *explanation, const Remedy *remedy, double left) {
-    const bool is_portable = remedy->kind == REMEDY_PORTABLE;
-    const bool is_sure = is_portable || (explanation->sides[0].fidelity == TN_VERIFIED &&
-                                         explanation->sides[1].fidelity == TN_VERIFIED);
+    const char *subject = is_block(remedy) ? "this block" : "it";
+    const bool is_sure = is_block(remedy) || (explanation->sides[0].fidelity == TN_VERIFIED &&
+                                              explanation->sides[1].fidelity == TN_VERIFIED);
     Label effect = {""};
-    if (is_portable) label_append(&effect, "No PyTorch switch closes this gap. ");
+    if (remedy->kind == REMEDY_PORTABLE)
+        label_append(&effect, "No PyTorch switch closes this gap. ");
     if (remedy->scope == SCOPE_ATOMICS)
         label_append(&effect, "With it, every run has the same bits. ");
     if (left > 0 && !remedy_helps(explanation->gap.distance, left))
         label_append(&effect, "Simulated with it, the two sides still differ by rounding.");
     else if (left == 0)
-        label_append(&effect, "Simulated with %s, the two sides have the same bits%s.",
-                     is_portable ? "this block" : "it",
+        label_append(&effect, "Simulated with %s, the two sides have the same bits%s.", subject,
                      is_sure ? "" : "; the real kernels may still differ in the last ones");
     else
-        label_append(&effect, "Simulated with %s, the gap is %.*f times smaller.",
-                     is_portable ? "this block" : "it", explanation->gap.distance / left < 10,
-                     explanation->gap.distance / left);
+        label_append(&effect, "Simulated with %s, the gap is %.*f times smaller.", subject,
+                     explanation->gap.distance / left < 10, explanation->gap.distance / left);
     return effect;
 }
 

@@ -70,6 +70,7 @@ static const Remedy remedies[] = {
      .scope = SCOPE_CONVOLUTION | SCOPE_RNN | SCOPE_BATCH_NORM,
      .field = "formula",
      .active = {"cudnn"}},
+    {REMEDY_INVARIANT, .code = {"tenon.invariant()"}},
     {REMEDY_CONTIGUOUS, .code = {"contiguous()"}},
     {REMEDY_WIDEN, {"float()"}, .dtype = TN_FLOAT32},
     {REMEDY_WIDEN, {"double()"}, .dtype = TN_FLOAT64},

@@ -5,8 +5,9 @@
 #include <tenon/tenon.h>
 
 typedef enum RemedyKind {
-    REMEDY_FLAG,    /* turns off a flag that trades precision for speed */
-    REMEDY_LIBRARY, /* turns off a library, and so gives up more speed than the flags do */
+    REMEDY_FLAG,      /* turns off a flag that trades precision for speed */
+    REMEDY_LIBRARY,   /* turns off a library, and so gives up more speed than the flags do */
+    REMEDY_INVARIANT, /* for two sides on one GPU, whose speed it keeps */
     REMEDY_CONTIGUOUS,
     REMEDY_WIDEN,
     REMEDY_PORTABLE,

@@ -19,6 +19,8 @@ from tenon._torch.subjects.spelling import Spelling
 from tenon._torch.subjects.subject import Subject
 
 Measure = Callable[[Subject, Side, Side], Gap | None]
+Candidate = tuple[str, Subject, tuple[Side, Side]]
+"""A line of advice, with what runs in order to try it."""
 Calls = set[tuple[str, str]]
 """The ops that a model calls, each with its inputs as a Step describes them."""
 
@@ -97,18 +99,25 @@ def try_switches(
                 return
 
 
-def _candidates(
-    subject: Subject, a: Side, b: Side, calls: Calls
-) -> Iterator[tuple[str, Subject, tuple[Side, Side]]]:
+def _candidates(subject: Subject, a: Side, b: Side, calls: Calls) -> Iterator[Candidate]:
     spelling, remedies = subject.spelling, _remedies()
     switches = [r for r in remedies if r.setting and (r.is_on(a) or r.is_on(b))]
     conversions = [r for r in remedies if r.kind in (_core.REMEDY_CONTIGUOUS, _core.REMEDY_WIDEN)]
-    for cure in dict.fromkeys(_cures(spelling, switches, conversions, calls)):
-        if cure.line:
-            yield cure.line, replace(subject, line=cure.line), (cure.freed(a), cure.freed(b))
-    for block in (r.code for r in remedies if r.kind == _core.REMEDY_PORTABLE):
+    cures = [x for x in dict.fromkeys(_cures(spelling, switches, conversions, calls)) if x.line]
+
+    def cured(cure: Cure) -> Candidate:
+        return cure.line, replace(subject, line=cure.line), (cure.freed(a), cure.freed(b))
+
+    def in_block(kind: int, profile: str) -> Candidate:
+        block = next(r.code for r in remedies if r.kind == kind)
         line = f"with {block}: y = {spelling.call}  # on both sides"
-        yield line, subject, (a.having(profile="portable"), b.having(profile="portable"))
+        return line, subject, (a.having(profile=profile), b.having(profile=profile))
+
+    yield from (cured(cure) for cure in cures if not cure.conversions)
+    if a.device == b.device and (a.on_gpu or a.is_simulated):
+        yield in_block(_core.REMEDY_INVARIANT, "invariant")
+    yield from (cured(cure) for cure in cures if cure.conversions)
+    yield in_block(_core.REMEDY_PORTABLE, "portable")
 
 
 def _cures(
