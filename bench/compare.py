@@ -29,7 +29,7 @@ from workloads import Workload
 DEFAULT_GROUPS = ("memory", "products", "wmma", "models", "overhead")
 # Results further apart than this cannot come from the same work, even in bfloat16.
 DISAGREEMENT = 0.05
-CEILING_SECONDS = 0.2
+CEILING_TURNS = 5
 
 
 def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
@@ -46,6 +46,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "products": workloads.gpu_products(),
             "wmma": workloads.wmma(),
             "models": [networks.resnet18(on_gpu)],
+            "llama": llama.gpu_workloads(),
             "huge": workloads.gpu_huge(),
             **shared,
         }
@@ -54,7 +55,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
         "products": workloads.cpu_products(),
         "attention": attention.cpu_workloads(),
         "models": [networks.resnet18(on_gpu), networks.gpt2()],
-        "llama": llama.all_workloads(),
+        "llama": llama.cpu_workloads(),
         "tenfold": workloads.cpu_memory(scale=10),
         **shared,
     }
@@ -69,7 +70,7 @@ class Arena:
         self, setup: Setup, rounds: int, compiles_all: bool, baseline: Path | None
     ) -> None:
         self.setup, self.compiles_all = setup, compiles_all
-        self.meter = Meter(CEILING_SECONDS, setup.cache, rounds)
+        self.meter = Meter(CEILING_TURNS * setup.turn_seconds, setup.cache, rounds)
         self.baseline = baseline and replace(setup, build=baseline.resolve())
         self.workers: dict[str, Worker | None] = {}
 
@@ -142,15 +143,18 @@ def parse_options() -> argparse.Namespace:
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    add("--only", default="", metavar="TEXT", help="just the rows with this in their names")
+    add("--only", action="append", metavar="TEXT", help="the rows with this in their names")
     add("--compile", action="store_true", help="torch.compile every memory-bound workload")
     add("--rounds", type=int, default=5, help="the turns that each contender takes")
+    add("--seconds", type=float, default=0.04, help="the length of a turn")
     add("--seed", type=int, default=0, help="of the sweep's shapes")
     add("--build", type=Path, default=Path(__file__).parents[1] / "build", metavar="DIRECTORY")
     add("--baseline", type=Path, metavar="DIRECTORY", help="another build, in place of the peers")
     options = parser.parse_args()
     if options.rounds < 2 or options.threads < 1:
         parser.error("--rounds must be 2 or more, and --threads 1 or more")
+    if not 0 < options.seconds <= 60:
+        parser.error("--seconds must be above 0, and at most 60")
     if options.device.partition(":")[0] not in ("cpu", "cuda"):
         parser.error(f"the peers have no device '{options.device}'")
     for build in filter(None, (options.build, options.baseline)):
@@ -159,16 +163,26 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def is_wanted(workload: Workload, texts: list[str] | None) -> bool:
+    return not texts or any(text in workload.label for text in texts)
+
+
 def main() -> int:
     options = parse_options()
-    setup = Setup(options.build.resolve(), options.device, options.threads)
+    setup = Setup(options.build.resolve(), options.device, options.threads, options.seconds)
     groups = groups_for(setup.on_gpu, options.seed)
     if unknown := [name for name in options.groups if name not in groups]:
         raise TenonError(f"{setup.device} has no group '{unknown[0]}', only {', '.join(groups)}")
+    tables = {
+        name: [each for each in groups[name] if is_wanted(each, options.only)]
+        for name in options.groups or filter(groups.__contains__, DEFAULT_GROUPS)
+    }
+    if not any(tables.values()):
+        raise TenonError(f"no row of {', '.join(tables)} has {' or '.join(map(repr, options.only))}")
     arena, agreed = Arena(setup, options.rounds, options.compile, options.baseline), True
     print(f"# CPU threads: {setup.threads}. Ratios above 1 favour Tenon.")
-    for name in options.groups or filter(groups.__contains__, DEFAULT_GROUPS):
-        if chosen := [workload for workload in groups[name] if options.only in workload.label]:
+    for name, chosen in tables.items():
+        if chosen:
             print(f"\n# {name}")
             agreed &= run_group(arena, chosen)
     arena.close()

@@ -11,7 +11,6 @@ from workloads import Workload
 
 Work = Callable[[], object]
 
-TURN_SECONDS = 0.04
 NETWORK_PASSES = 10
 OVERHEAD_CALLS = 10_000
 
@@ -21,6 +20,7 @@ class Setup:
     build: Path
     device: str
     threads: int
+    turn_seconds: float
 
     @property
     def on_gpu(self) -> bool:
@@ -52,7 +52,7 @@ class Contender(ABC):
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.meter = Meter(TURN_SECONDS, setup.cache, rounds=1)
+        self.meter = Meter(setup.turn_seconds, setup.cache, rounds=1)
 
     @abstractmethod
     def describe(self) -> str: ...

@@ -12,6 +12,7 @@ import llama_cpp
 import numpy
 from contender import Contender, Setup, digest_step, wall_seconds
 from libtenon import Library
+from llama import SMOLLM2
 from numpy.typing import NDArray
 from workloads import Data, Workload
 
@@ -25,7 +26,7 @@ def discard_log(*_: object) -> None:
 
 def pair_neighbours(matrix: NDArray[numpy.float32]) -> NDArray[numpy.float32]:
     """llama.cpp rotates neighbouring elements of a head, where transformers pairs its halves."""
-    halves = matrix.reshape(-1, 2, llama.HEAD_WIDTH // 2, llama.WIDTH)
+    halves = matrix.reshape(-1, 2, SMOLLM2.head_width // 2, SMOLLM2.width)
     return halves.swapaxes(1, 2).reshape(matrix.shape)
 
 
@@ -61,17 +62,17 @@ class Bfloat16(Contender):
     def write_model(self, path: str) -> None:
         writer = gguf.GGUFWriter(path, "llama")
         writer.add_tokenizer_model("none")
-        writer.add_vocab_size(llama.VOCABULARY)
+        writer.add_vocab_size(SMOLLM2.vocabulary)
         writer.add_context_length(POSITIONS)
-        writer.add_block_count(llama.LAYERS)
-        writer.add_embedding_length(llama.WIDTH)
-        writer.add_feed_forward_length(llama.MLP_WIDTH)
-        writer.add_head_count(llama.HEADS)
-        writer.add_head_count_kv(llama.KV_HEADS)
+        writer.add_block_count(SMOLLM2.layers)
+        writer.add_embedding_length(SMOLLM2.width)
+        writer.add_feed_forward_length(SMOLLM2.mlp_width)
+        writer.add_head_count(SMOLLM2.heads)
+        writer.add_head_count_kv(SMOLLM2.kv_heads)
         writer.add_rope_freq_base(llama.ROPE_THETA)
         writer.add_layer_norm_rms_eps(llama.EPS)
-        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, llama.LAYERS)
-        for seed, (name, data) in enumerate(llama.weights().items()):
+        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, SMOLLM2.layers)
+        for seed, (name, data) in enumerate(SMOLLM2.weights().items()):
             floats = self.random(data, seed)
             if "q_proj" in name or "k_proj" in name:
                 floats = pair_neighbours(floats)
@@ -96,7 +97,7 @@ class Bfloat16(Contender):
         if status := llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(ids, len(ids))):
             raise RuntimeError(f"llama_decode returned {status}")
         logits = llama_cpp.llama_get_logits_ith(context, -1)
-        return numpy.ctypeslib.as_array(logits, (llama.VOCABULARY,))
+        return numpy.ctypeslib.as_array(logits, (SMOLLM2.vocabulary,))
 
     def run_pass(self, context: Any) -> None:
         if not self.steps:
@@ -107,7 +108,8 @@ class Bfloat16(Contender):
 
     def prepare(self, workload: Workload) -> list[float]:
         """Takes flash attention where that is quicker."""
-        self.prompt, self.steps = llama.prompt_of(workload), llama.steps_of(workload)
+        run = llama.run_of(workload)
+        self.prompt, self.steps = run.tokens, run.steps
         for context in self.contexts:
             logits = self.predict(context, self.prompt, 0)
         digest = list(map(float, logits[:: digest_step(logits.size)]))

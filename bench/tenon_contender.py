@@ -111,7 +111,7 @@ class Tenon(Contender):
         library.release()
         Path(image).write_bytes(b"P6 %d %d 255\n" % (IMAGE_SIDE, IMAGE_SIDE) + PIXELS)
         if workload.op == "llama":
-            self.command += llama.example_arguments(workload, scratch)
+            self.command += llama.run_of(workload).command_line(scratch)
         else:
             inputs = [image] if workload.op == "resnet18" else map(str, PROMPT)
             self.command += [weights, *inputs, "--time", str(NETWORK_PASSES)]

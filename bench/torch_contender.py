@@ -4,6 +4,7 @@ import functools
 import statistics
 from collections.abc import Callable
 
+import llama
 import torch
 import torch_calls
 import torch_networks
@@ -65,7 +66,9 @@ class Eager(Contender):
             x = torch.ones(16, device=self.setup.device)
             self.work = functools.partial(torch.add, x, x)
             return []
-        if workload.op in PROGRAMS:
+        if workload.op == "llama":
+            result, self.work = torch_networks.llama_prompt(tensors, llama.run_of(workload))
+        elif workload.op in PROGRAMS:
             result, self.work = getattr(torch_networks, workload.op)(tensors)
         else:
             arguments = workload.bound_to(tensors)

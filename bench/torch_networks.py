@@ -1,8 +1,10 @@
 """The examples' networks in PyTorch, op for op."""
 
+import importlib
 from collections.abc import Callable, Mapping
 
 import torch
+from llama import Run
 from networks import GPT2_LAYERS, HEAD_WIDTH, IMAGE_SIDE, PIXELS, PROMPT
 from torch import Tensor
 from torch.nn import functional
@@ -68,3 +70,20 @@ def gpt2(weights: Weights) -> Network:
         return functional.linear(norm(x[-1], "ln_f"), vocabulary)
 
     return predict(PROMPT, 0), lambda: int(predict(PROMPT[-1:], positions - 1).argmax())
+
+
+def llama_prompt(weights: Weights, run: Run) -> Network:
+    """By transformers. As the example does, it fills a KV cache and makes only the last logits."""
+    transformers = importlib.import_module("transformers")
+    config = transformers.LlamaConfig(**run.shape.config())
+    embedding = weights["model.embed_tokens.weight"]
+    with embedding.device:
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=embedding.dtype)
+    model.eval().load_state_dict({**weights, "lm_head.weight": embedding})
+    prompts = torch.tensor(run.tokens, device=embedding.device).view(run.batch, -1)
+
+    def predict() -> Tensor:
+        logits: Tensor = model(prompts, use_cache=True, logits_to_keep=1).logits
+        return logits
+
+    return predict(), lambda: predict().argmax(-1)

@@ -35,7 +35,8 @@ def move_in(name: str, setup: Setup) -> None:
 
 def serve(method: str, *arguments: object) -> Any:
     answer = getattr(resident, method)(*arguments)
-    bench_wait_until_idle()
+    if not resident.setup.on_gpu:
+        bench_wait_until_idle()
     return answer
 
 

@@ -1,22 +1,23 @@
 /* Continues token ids with a Llama, Qwen2 or SmolLM2 model, from its Hugging Face folder.
  *
- * In the comments on shapes, T counts the new tokens and P the positions of the KV cache. C is the
- * model's width, H its query heads, K its key heads (and its value heads), and D a head's width. */
+ * In the comments on shapes, B counts the sequences, T their new tokens and P the positions of the
+ * KV cache. C is the model's width, H its query heads, K its key heads (and its value heads), and D
+ * a head's width. */
 #include "llama.h"
 
 #include <stdlib.h>
 
-/* One sequence. What changes from token to token lies on the device, so that a graph can replay a
- * decoding step as it is. */
+/* Sequences of one length. What changes from token to token lies on the device, so that a graph can
+ * replay a decoding step as it is. */
 typedef struct Generation {
     Model model;
     Llama llama;
     double temperature, top_p;
-    int64_t top_k, new_tokens;
-    tn_tensor *prompt;
-    tn_tensor *cache;    /* [layers, 2 K, P, D]: the keys' heads, and then the values' */
-    tn_tensor *noise;    /* [P]: the random number with which each position is sampled */
-    tn_tensor *token;    /* [1]: the latest, which is not in the cache yet */
+    int64_t top_k, batch, prompt_length, new_tokens;
+    tn_tensor *prompt;   /* [B prompt_length] */
+    tn_tensor *cache;    /* [layers, B, 2 K, P, D]: the keys' heads, and then the values' */
+    tn_tensor *noise;    /* [P, B]: the random number with which each position is sampled */
+    tn_tensor *token;    /* [B]: the latest, which is not in the cache yet */
     tn_tensor *position; /* [1]: that token's */
     int64_t cached;      /* the host's copy of the position */
     tn_graph *graph;     /* or NULL */
@@ -36,29 +37,30 @@ static tn_tensor *project(const Model *m, const tn_tensor *x, Linear linear) {
     return *y;
 }
 
-/* [T, C] to [T, C] */
+/* [B T, C] to [B T, C] */
 static tn_tensor *attend(const Generation *g, const Step *step, int64_t index, const tn_tensor *x) {
     const Model *m = &g->model;
     const Layer *layer = &g->llama.layers[index];
-    const int64_t T = tn_tensor_numel(step->positions), H = g->llama.heads, K = g->llama.kv_heads;
+    const int64_t B = g->batch, T = tn_tensor_numel(step->positions), H = g->llama.heads,
+                  K = g->llama.kv_heads;
     const tn_tensor *qkv = reshaped(m, project(m, x, layer->query_key_value),
-                                    TN_INTS(T, H + 2 * K, g->llama.head_width));
-    tn_tensor *qk = slice_of(m, qkv, 1, 0, H + K);
+                                    TN_INTS(B, T, H + 2 * K, g->llama.head_width));
+    tn_tensor *qk = slice_of(m, qkv, 2, 0, H + K);
     check(tn_rotary_embedding(m->context, &qk, qk, step->cos, step->sin, false));
 
-    const tn_tensor *heads = transposed(m, qkv, 0, 1); /* [H + 2 K, T, D] */
+    const tn_tensor *heads = transposed(m, qkv, 1, 2); /* [B, H + 2 K, T, D] */
     tn_tensor *cache = select_from(m, g->cache, index), **attended = temporary(m);
-    check(tn_index_copy(m->context, &cache, cache, 1, step->positions,
-                        slice_of(m, heads, 0, H, H + 2 * K)));
-    const tn_tensor *past = slice_of(m, cache, 1, 0, step->visible);
+    check(tn_index_copy(m->context, &cache, cache, 2, step->positions,
+                        slice_of(m, heads, 1, H, H + 2 * K)));
+    const tn_tensor *past = slice_of(m, cache, 2, 0, step->visible);
     check(tn_scaled_dot_product_attention(
-        m->context, attended, slice_of(m, heads, 0, 0, H), slice_of(m, past, 0, 0, K),
-        slice_of(m, past, 0, K, 2 * K), step->mask, T > 1, TN_DEFAULT, true));
-    return project(m, reshaped(m, transposed(m, *attended, 0, 1), TN_INTS(T, -1)),
+        m->context, attended, slice_of(m, heads, 1, 0, H), slice_of(m, past, 1, 0, K),
+        slice_of(m, past, 1, K, 2 * K), step->mask, T > 1, TN_DEFAULT, true));
+    return project(m, reshaped(m, transposed(m, *attended, 1, 2), TN_INTS(B * T, -1)),
                    layer->attention_output);
 }
 
-/* [T, C] to [T, C] */
+/* [B T, C] to [B T, C] */
 static tn_tensor *feed_forward(const Model *m, const Layer *layer, const tn_tensor *x) {
     const tn_tensor *both = project(m, x, layer->gate_up);
     const int64_t half = tn_tensor_shape(both).values[1] / 2;
@@ -68,11 +70,11 @@ static tn_tensor *feed_forward(const Model *m, const Layer *layer, const tn_tens
     return project(m, *hidden, layer->down);
 }
 
-/* Adds the tokens to the KV cache, and returns the logits of the next one: [1, vocabulary]. */
+/* Adds the tokens to the KV cache, and returns the logits of the next ones: [B, vocabulary]. */
 static tn_tensor *forward(const Generation *g, const tn_tensor *tokens, Step step) {
     const Model *m = &g->model;
     const Llama *llama = &g->llama;
-    const int64_t T = tn_tensor_numel(tokens);
+    const int64_t T = tn_tensor_numel(step.positions);
     tn_tensor **angles = temporary(m), **embedded = temporary(m), *x = NULL, *normed = NULL;
     check(tn_mul(m->context, angles, reshaped(m, step.positions, TN_INTS(T, 1, 1)),
                  llama->frequencies));
@@ -94,7 +96,9 @@ static tn_tensor *forward(const Generation *g, const tn_tensor *tokens, Step ste
                               llama->eps));
         tn_scope_clear(m->temporaries);
     }
-    tn_tensor *logits = project(m, slice_of(m, normed, 0, T - 1, T), llama->head);
+    const tn_tensor *by_position =
+        transposed(m, reshaped(m, normed, TN_INTS(g->batch, T, -1)), 0, 1);
+    tn_tensor *logits = project(m, select_from(m, by_position, T - 1), llama->head);
     tn_tensor_release(x);
     tn_tensor_release(normed);
     tn_tensor_release(step.cos);
@@ -106,8 +110,8 @@ static void choose_token(Generation *g, const tn_tensor *logits) {
     const Model *m = &g->model;
     tn_tensor **uniform = temporary(m);
     check(tn_index_select(m->context, uniform, g->noise, 0, g->position));
-    check(tn_sample_logits(m->context, &g->token, logits, *uniform, g->temperature, g->top_k,
-                           g->top_p));
+    check(tn_sample_logits(m->context, &g->token, logits, select_from(m, *uniform, 0),
+                           g->temperature, g->top_k, g->top_p));
 }
 
 static void move_to(Generation *g, int64_t position) {
@@ -119,7 +123,7 @@ static void move_to(Generation *g, int64_t position) {
 /* Processes the whole prompt at once, and returns the logits that the first token came from. */
 static const tn_tensor *prefill(Generation *g) {
     const Model *m = &g->model;
-    const int64_t T = tn_tensor_numel(g->prompt);
+    const int64_t T = g->prompt_length;
     tn_tensor *positions = NULL;
     check(tn_arange(m->context, &positions, 0, (double)T, 1, TN_INT64, m->device));
     const tn_tensor *logits = forward(g, g->prompt, (Step){positions, .visible = T});
@@ -136,7 +140,7 @@ static void advance(Generation *g) {
     Step step = {g->position, .visible = g->cached + 1};
     tn_tensor **all = temporary(m), *mask = NULL;
     if (m->device.type == TN_DEVICE_CUDA || m->device.type == TN_DEVICE_SIM) {
-        step.visible = tn_tensor_numel(g->noise);
+        step.visible = g->prompt_length + g->new_tokens;
         check(tn_arange(m->context, all, 0, (double)step.visible, 1, TN_INT64, m->device));
         check(tn_le(m->context, &mask, reshaped(m, *all, TN_INTS(1, -1)), g->position));
         step.mask = mask;
@@ -170,18 +174,20 @@ static void prefill_again(void *g) {
 
 static void decode_again(void *state) {
     Generation *g = state;
-    move_to(g, tn_tensor_numel(g->prompt));
+    move_to(g, g->prompt_length);
     for (int64_t i = 1; i < g->new_tokens; i++)
         decode(g);
 }
 
 int main(int count, char **arguments) {
-    enum { DTYPE, TOKENS, TOP_K, TOP_P, TEMPERATURE, SEED, OPTIONS };
+    enum { DTYPE, TOKENS, TOP_K, TOP_P, TEMPERATURE, SEED, BATCH, OPTIONS };
     Option options[OPTIONS] = {{"--dtype", NULL}, {"--tokens", NULL},      {"--top-k", NULL},
-                               {"--top-p", NULL}, {"--temperature", NULL}, {"--seed", NULL}};
+                               {"--top-p", NULL}, {"--temperature", NULL}, {"--seed", NULL},
+                               {"--batch", NULL}};
     Generation g = {.model = model_open(count, arguments, options, OPTIONS,
                                         "llama FOLDER TOKEN_ID... [--dtype T] [--tokens N] "
-                                        "[--top-k K] [--top-p P] [--temperature T] [--seed S]")};
+                                        "[--top-k K] [--top-p P] [--temperature T] [--seed S] "
+                                        "[--batch B]")};
     const Model *m = &g.model;
     tn_dtype dtype = TN_NO_DTYPE;
     if (options[DTYPE].value) check(tn_dtype_parse(&dtype, options[DTYPE].value));
@@ -189,17 +195,23 @@ int main(int count, char **arguments) {
     g.top_k = whole_option(options[TOP_K], 0, 0);
     g.top_p = real_option(options[TOP_P], 1);
     g.temperature = real_option(options[TEMPERATURE], g.top_k > 0 || options[TOP_P].value ? 1 : 0);
+    g.batch = whole_option(options[BATCH], 1, 1);
+    if (m->word_count % g.batch != 0)
+        die("%d ids do not make %s prompts of one length", m->word_count, options[BATCH].value);
+    g.prompt_length = m->word_count / g.batch;
     g.prompt = read_tokens(m);
 
-    const int64_t P = m->word_count + g.new_tokens;
+    const int64_t P = g.prompt_length + g.new_tokens;
     g.llama = llama_load(m, dtype, P);
-    check(tn_full(m->context, &g.cache,
-                  TN_INTS(g.llama.layer_count, 2 * g.llama.kv_heads, P, g.llama.head_width), 0,
-                  g.llama.dtype, m->device));
-    check(tn_uniform(m->context, &g.noise, TN_INTS(P), 0, 1, whole_option(options[SEED], 0, 0),
-                     TN_FLOAT32, m->device));
+    check(
+        tn_full(m->context, &g.cache,
+                TN_INTS(g.llama.layer_count, g.batch, 2 * g.llama.kv_heads, P, g.llama.head_width),
+                0, g.llama.dtype, m->device));
+    check(tn_uniform(m->context, &g.noise, TN_INTS(P, g.batch), 0, 1,
+                     whole_option(options[SEED], 0, 0), TN_FLOAT32, m->device));
 
-    save_logits(m, select_from(m, prefill(&g), 0));
+    const tn_tensor *logits = prefill(&g);
+    save_logits(m, g.batch > 1 ? logits : select_from(m, logits, 0));
     for (int64_t left = g.new_tokens - 1; left >= 0; left--) {
         print_token(m, g.token, left == 0);
         if (left > 0) decode(&g);

@@ -172,9 +172,13 @@ tn_tensor *read_tokens(const Model *model) {
 }
 
 void print_token(const Model *model, const tn_tensor *token, bool is_last) {
-    int64_t id;
-    check(tn_to_host(model->context, &id, sizeof id, token, TN_INT64));
-    printf("%" PRId64 "%c", id, is_last ? '\n' : ' ');
+    const tn_tensor *batch = reshaped(model, token, TN_INTS(-1));
+    for (int64_t i = 0; i < tn_tensor_numel(batch); i++) {
+        int64_t id;
+        check(tn_to_host(model->context, &id, sizeof id, select_from(model, batch, i), TN_INT64));
+        printf("%s%" PRId64, i > 0 ? "," : "", id);
+    }
+    putchar(is_last ? '\n' : ' ');
     fflush(stdout);
 }
 

@@ -47,6 +47,7 @@ tn_tensor *reshaped(const Model *model, const tn_tensor *x, tn_ints shape); /* o
 
 /* Returns the words as int64 token ids on the model's device, for the caller to release. */
 tn_tensor *read_tokens(const Model *model);
+/* Prints the token of each sequence, with commas between them. */
 void print_token(const Model *model, const tn_tensor *token, bool is_last);
 
 void save_logits(const Model *model, const tn_tensor *logits);
