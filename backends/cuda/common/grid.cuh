@@ -52,13 +52,14 @@ __device__ inline void wait_for_turn() {
 #endif
 }
 
-// Code that was built for another generation might not wait.
+// Code that was built for another generation might not wait. Graphs record early launches from
+// CUDA 12.3 on.
 inline bool can_launch_early(const Launch *launch) {
     const int capability = launch->hardware->compute_capability;
     bool is_built = false;
     for (const int architecture : {__CUDA_ARCH_LIST__})
         is_built |= architecture == 10 * capability;
-    return is_built && capability >= 90 && !launch->capturing;
+    return is_built && capability >= 90 && (!launch->capturing || CUDART_VERSION >= 12030);
 }
 
 template <typename Job>
