@@ -83,6 +83,7 @@ ARGUMENTS = {
 
 def on_gpu(call, generator):
     """The results on the CPU, and the offset."""
+    torch.cuda.init()
     real = torch.cuda.default_generators[torch.cuda.current_device()]
     real.manual_seed(generator.seed).set_offset(generator.offset)
     call = call.map(lambda x: faithful_copy(x, "cuda"))
