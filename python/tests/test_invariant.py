@@ -69,6 +69,15 @@ def test_tf32_follows_pytorchs_flag_and_spares_rotary_angles(llama):
     assert all(map(torch.equal, run(tenon.invariant("h100", matmul_tf32=False)), exact))
 
 
+def test_autocast_is_the_gpus():
+    x = torch.randn(4, 4)
+    with on_h100(), torch.autocast("cuda", torch.bfloat16):
+        narrowed = x @ x, torch.mv(x, x[0]), torch.einsum("ij,ij->ij", x, x)
+        assert {y.dtype for y in narrowed} == {torch.bfloat16}
+        assert narrowed[0].softmax(1).dtype == torch.float32
+        assert torch.tensordot(x, x, 1).dtype == torch.float32
+
+
 def test_generations_of_gpu_have_bits_of_their_own():
     x, results = torch.randn(64, 2000).half(), []
     for block in on_h100(), tenon.invariant("a100"), tenon.portable():

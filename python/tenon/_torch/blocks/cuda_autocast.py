@@ -7,7 +7,11 @@ from typing import Any
 import torch
 
 from tenon._torch.interception.patch import Patch
-from tenon._torch.interception.routing import GPU_KEY, is_routed_by
+from tenon._torch.interception.routing import GPU_KEY, INVARIANT_KEY, is_routed_by
+
+
+def _simulates_gpu() -> bool:
+    return is_routed_by(GPU_KEY) or is_routed_by(INVARIANT_KEY)
 
 
 def _create(
@@ -19,7 +23,7 @@ def _create(
     **kwargs: Any,
 ) -> None:
     """PyTorch would turn it off on a machine with no GPU."""
-    if device_type != "cuda" or not is_routed_by(GPU_KEY):
+    if device_type != "cuda" or not _simulates_gpu():
         return create(block, device_type, dtype, *args, **kwargs)
     create(block, "cpu", dtype or torch.get_autocast_dtype("cuda"), *args, **kwargs)
     block.device = "cuda"
@@ -27,7 +31,7 @@ def _create(
 
 def _enter(enter: Callable[[Any], Any], block: Any) -> Any:
     enter(block)
-    if block.device == "cuda" and is_routed_by(GPU_KEY):
+    if block.device == "cuda" and _simulates_gpu():
         twin = torch.autocast("cpu", block.fast_dtype, block._enabled, block._cache_enabled)
         vars(block).setdefault("_cpu_twins", []).append(enter(twin))
     return block
@@ -46,6 +50,6 @@ _EXIT = Patch(torch.autocast, "__exit__", _exit)
 
 @contextmanager
 def cuda_autocast_on_cpu() -> Iterator[None]:
-    """Where a GPU's routes are in force, CUDA's autocast switches the CPU's along with it."""
+    """In a simulation, CUDA's autocast switches the CPU's along with it."""
     with _CREATE, _ENTER, _EXIT:
         yield

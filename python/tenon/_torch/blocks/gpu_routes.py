@@ -167,12 +167,12 @@ _RESIZES = dict.fromkeys(
     (aten.upsample_bilinear2d.vec, aten.upsample_trilinear3d.vec), _linear_interpolation
 )
 # The portable profile takes ROUTES alone, since its bits may not change.
-_CASTS: dict[Any, Route] = {
+CASTS: dict[Any, Route] = {
     **dict.fromkeys(_autocast_overloads(_NARROWED), _in_16_bits),
     **dict.fromkeys(_autocast_overloads(_IN_WIDEST), _in_widest),
     **dict.fromkeys(_autocast_overloads(_LEFT_ALONE, "AutocastCPU"), _as_given),
     aten.binary_cross_entropy.default: _binary_cross_entropy,
 }
 GPU_ROUTES = RouteTable(
-    GPU_KEY, {**ROUTES, **_CASTS, **_PADS, **_RESIZES, **attention.ROUTES, **transformer.ROUTES}
+    GPU_KEY, {**ROUTES, **CASTS, **_PADS, **_RESIZES, **attention.ROUTES, **transformer.ROUTES}
 )

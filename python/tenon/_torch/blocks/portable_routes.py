@@ -35,14 +35,20 @@ def _linear(call: AtenCall) -> Any:
     return _with_bias(call.having(input=call.args[0].contiguous()))
 
 
+def _cast_as_on_gpu(call: AtenCall) -> Any:
+    """Under the invariant profile, autocast has a GPU's rules for every op of CPU tensors."""
+    is_simulated = call.device.type == "cpu" and is_routed_by(INVARIANT_KEY)
+    return gpu_routes.CASTS.get(call.function, unrouted)(call) if is_simulated else unrouted(call)
+
+
 def _tensordot(call: AtenCall) -> Any:
     """PyTorch contracts all dims with `dot` only if the operands happen to be contiguous."""
-    return unrouted(call.map(lambda tensor: tensor.contiguous()))
+    return _cast_as_on_gpu(call.map(lambda tensor: tensor.contiguous()))
 
 
 def _einsum(call: AtenCall) -> Any:
     """From left to right, since opt_einsum chooses its order by the sizes."""
-    return unrouted(call.having(path=None))
+    return _cast_as_on_gpu(call.having(path=None))
 
 
 def _dropout(call: AtenCall) -> Any:
@@ -101,4 +107,10 @@ PORTABLE_ROUTES = RouteTable(
         aten.scaled_dot_product_attention.default: _attention,
     },
 )
-INVARIANT_ROUTES = RouteTable(INVARIANT_KEY, {}, base=PORTABLE_ROUTES)
+# These promote alike on every device, and are too frequent to be slowed by a route.
+_JOINS = aten.cat, aten.stack
+INVARIANT_ROUTES = RouteTable(
+    INVARIANT_KEY,
+    {op: _cast_as_on_gpu for op in gpu_routes.CASTS if op.overloadpacket not in _JOINS},
+    base=PORTABLE_ROUTES,
+)

@@ -30,6 +30,8 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
     if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
         stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
     stack.enter_context(routed_optimizers())
+    if side.is_simulated and side.is_invariant:
+        stack.enter_context(cuda_autocast_on_cpu())
     if side.is_reproducible:
         routes = INVARIANT_ROUTES if side.is_invariant else PORTABLE_ROUTES
         return stack.enter_context(routes.in_force())
