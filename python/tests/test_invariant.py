@@ -105,6 +105,14 @@ def test_it_is_strict():
     assert run.uncovered == {"digamma": 1}
 
 
+def test_a_library_may_ask_for_its_version_while_a_model_loads():
+    library = torch.library.Library("tenon_test", "FRAGMENT")
+    library.define("cuda_version() -> int?")
+    library.impl("cuda_version", lambda: 13000, "CompositeExplicitAutograd")
+    with on_h100():
+        assert torch.ops.tenon_test.cuda_version() == 13000
+
+
 def test_compare_advises_it_for_a_cache():
     model, ids = tool.build("llama", 64, torch.float32), tool.draw_prompt(12)[None]
 

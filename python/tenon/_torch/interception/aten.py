@@ -82,8 +82,14 @@ class Overload:
         self.is_bookkeeping: bool = (
             is_view or self.name in BOOKKEEPING
             if self.is_aten
-            else function.namespace in ("prim", "profiler")
+            else function.namespace in ("prim", "profiler") or _is_query(function._schema)
         )
+
+
+def _is_query(schema: Any) -> bool:
+    """torchaudio and torchvision ask for their CUDA version with such an op, on being imported."""
+    kinds = {str(result.type) for result in schema.returns}
+    return not schema.arguments and bool(kinds) and kinds <= {"int", "Optional[int]", "bool", "str"}
 
 
 _overload_of = cache(Overload)
