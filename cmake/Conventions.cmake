@@ -59,6 +59,9 @@ function(tenon_add_host_kernels backend isa value_type)
   # vector's lanes share the loop body's local arrays, and gives wrong results.
   target_compile_options(${kernels} PRIVATE
     ${TENON_${isa}_OPTIONS} $<$<C_COMPILER_ID:GNU>:-fopenmp-simd>)
+  if(NOT CMAKE_C_COMPILER_LAUNCHER) # ccache does not cache what uses a precompiled header
+    target_precompile_headers(${kernels} PRIVATE ${TENON_${isa}_SLOW_HEADERS})
+  endif()
   target_link_libraries(${kernels} PRIVATE Tenon::sleef)
   set_property(GLOBAL APPEND PROPERTY TENON_KERNELS $<TARGET_OBJECTS:${kernels}>)
 endfunction()

@@ -11,7 +11,8 @@ def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
     chosen = {}
     for entry in entries:
         command = entry["command"]
-        if entry["file"].endswith(".c") and not re.search(r"ISA_NAME=(?!avx2)", command):
+        is_source = entry["file"].endswith(".c") and "cmake_pch" not in entry["file"]
+        if is_source and not re.search(r"ISA_NAME=(?!avx2)", command):
             source = entry["file"].removeprefix(entry["directory"])  # each build generates its own
             chosen[(source, *re.findall(r"-DVALUE_\w+", command))] = entry
     return list(chosen.values())
@@ -20,7 +21,8 @@ def choose(entries: list[dict[str, str]]) -> list[dict[str, str]]:
 def for_clang(entry: dict[str, str]) -> dict[str, str]:
     """With __SCE__, clang's <immintrin.h> declares only what is enabled: a third of the reading."""
     command = entry["command"].replace(" -mavx2 ", " -mavx2 -D__SCE__ ")
-    return {**entry, "command": re.sub(r" --param=\S+", "", command)}  # GCC's own
+    for_gcc_alone = r" --param=\S+| -include \S+/cmake_pch\.h"
+    return {**entry, "command": re.sub(for_gcc_alone, "", command)}
 
 
 if __name__ == "__main__":

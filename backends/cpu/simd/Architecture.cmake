@@ -1,5 +1,5 @@
-# Chooses the folder of the processor's architecture. Its Isas.cmake sets TENON_ISAS, and
-# TENON_<isa>_OPTIONS to the compiler's options for each instruction set.
+# Chooses the folder of the processor's architecture. Its Isas.cmake sets TENON_ISAS, and for each
+# instruction set TENON_<isa>_OPTIONS for the compiler and TENON_<isa>_SLOW_HEADERS to precompile.
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "Tenon builds on Linux only. See docs/arm.md for macOS.")

@@ -8,3 +8,7 @@ set(TENON_scalar_OPTIONS $<$<CONFIG:Release>:-O2>) # few machines run it, and -O
 set(TENON_avx2_OPTIONS -mavx2 -mfma -mf16c $<$<C_COMPILER_ID:GNU>:--param=max-peel-branches=2>)
 set(TENON_avx512_OPTIONS ${TENON_avx2_OPTIONS}
   -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
+
+# Reading this header for each kernel would take a sixth of the build's time.
+set(TENON_avx2_SLOW_HEADERS <immintrin.h>)
+set(TENON_avx512_SLOW_HEADERS <immintrin.h>)
