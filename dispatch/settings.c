@@ -28,7 +28,7 @@ static const Setting settings[] = {
     SETTING(autocast, "off|float16|bfloat16", "mixed precision, with PyTorch's lists of ops"),
     SETTING(threads, NULL, "CPU threads; 0 means every core"),
     SETTING(isa, "auto|scalar|avx2|avx512|neon", "the CPU kernels' instruction set"),
-    SETTING(gemm, "cublas|wmma", "what runs float16, bfloat16 and TF32 products on CUDA"),
+    SETTING(gemm, "cublas|wmma|wgmma", "what runs float16, bfloat16 and TF32 products on CUDA"),
     SETTING(batch_norm, "own|cudnn", "what runs the forward batch norm on CUDA"),
     SETTING(kernel, "auto|NAME", "a kernel to run in place of its family's usual choice"),
     PYTORCH_FLAG(matmul_tf32, "permits TF32 in float32 products on CUDA"),

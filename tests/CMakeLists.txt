@@ -13,7 +13,7 @@ set(backend_suites
   portable recorded reduce rowwise scatter shortcuts sort training transcendental transformer)
 
 set(sources allocation conv_plans exact gpu_draw invariant properties recurrent registry streams
-  tiled_attention ${host_suites} ${backend_suites})
+  tiled_attention wgmma ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -111,6 +111,7 @@ endforeach()
 add_suite(demo cudnn)
 add_suite(recorded cpu)
 add_suite(gemm wmma)
+add_suite(wgmma cuda_invariant)
 add_suite(batch_norm cudnn)
 add_suite(conv cudnn)
 foreach(suite exact batch_norm conv copy engine gemm index math pointwise reduce rowwise)

@@ -141,3 +141,4 @@ void add_tensor_tests(TCase *tests);
 void add_tiled_attention_tests(TCase *tests);
 void add_transcendental_tests(TCase *tests);
 void add_transformer_tests(TCase *tests);
+void add_wgmma_tests(TCase *tests);

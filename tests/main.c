@@ -62,6 +62,7 @@ static const struct {
     {"tiled_attention", add_tiled_attention_tests},
     {"transcendental", add_transcendental_tests},
     {"transformer", add_transformer_tests},
+    {"wgmma", add_wgmma_tests},
 };
 
 static const Backend backends[] = {

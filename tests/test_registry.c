@@ -286,6 +286,7 @@ static bool hardware_can_run(const char *kernel) {
     const int capability = info->compute_capability;
     const bool is_hopper_or_blackwell = capability / 10 == 9 || capability / 10 == 10;
     if (strcmp(kernel, "gemm_bfloat16") == 0) return strstr(info->features, "avx512bf16");
+    if (strstr(kernel, "wgmma")) return capability == 90;
     if (strcmp(kernel, "scaled_gemm_cublaslt") == 0) return capability >= 89;
     if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
     return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;

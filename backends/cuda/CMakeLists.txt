@@ -40,6 +40,7 @@ set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 # wgmma exists only in sm_90a, whose code runs on no other GPU. Every build has these kernels in that
 # one form, and the registry offers them to compute capability 9.0 alone.
 tenon_add_kernels(tenon_cuda_hopper float32
+  hopper/gemm.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
   hopper/tma.cu
 )
 set_target_properties(tenon_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)

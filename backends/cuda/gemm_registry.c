@@ -16,14 +16,43 @@ static bool suits_cublaslt(const Launch *launch, const void *problem) {
     return !is_reproducible(launch, problem);
 }
 
+static bool is_native_on_tensor_cores(const Launch *launch, const Gemm *gemm) {
+    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
+    return !launch->plan && (as_tf32 || is_16_bit_float(gemm->a.dtype));
+}
+
+/* On another GPU, a native call that asks for wgmma must hear that it has none. */
+static bool suits_wgmma(const Launch *launch, const void *problem) {
+    const Gemm *gemm = problem;
+    if (gemm->is_mma) return false;
+    return is_invariant_gemm(launch, problem) ? is_hopper(launch)
+                                              : is_native_on_tensor_cores(launch, gemm);
+}
+
+static bool suits_scaled_wgmma(const Launch *launch, const void *problem) {
+    return !launch->plan || is_invariant_gemm(launch, problem);
+}
+
+static bool wants_wgmma(const Launch *launch, const void *problem) {
+    return launch->settings->gemm == GEMM_WGMMA || is_invariant_gemm(launch, problem);
+}
+
+static bool has_device_ends(const Launch *launch, const void *problem) {
+    (void)launch;
+    return ((const GroupedGemm *)problem)->has_device_ends;
+}
+
+static bool has_host_ends(const Launch *launch, const void *problem) {
+    return !has_device_ends(launch, problem);
+}
+
 static bool suits_wmma(const Launch *launch, const void *problem) {
     const Gemm *gemm = problem;
     if (gemm->is_mma) return !is_portable_gemm(launch, problem);
     /* WMMA adds TF32 products four at a time, where later tensor cores take eight. */
     if (is_invariant_gemm(launch, problem))
         return gemm->a.dtype != TN_FLOAT32 || launch->hardware->compute_capability < 90;
-    const bool as_tf32 = gemm->a.dtype == TN_FLOAT32 && launch->settings->matmul_tf32;
-    return !launch->plan && (as_tf32 || is_16_bit_float(gemm->a.dtype));
+    return is_native_on_tensor_cores(launch, gemm);
 }
 
 static bool suits_four_stages(const Launch *launch, const void *problem) {
@@ -45,6 +74,24 @@ static tn_status check_gemm(const Launch *launch, const Gemm *gemm, bool by_wmma
     return FAIL(TN_ERROR_UNSUPPORTED, "%s products need compute capability 8.0; %s has %d.%d",
                 needs_tf32 ? "TF32" : "bfloat16", launch->hardware->model, capability / 10,
                 capability % 10);
+}
+
+static tn_status require_hopper(const Launch *launch) {
+    if (is_hopper(launch)) return TN_OK;
+    const int capability = launch->hardware->compute_capability;
+    return FAIL(TN_ERROR_UNSUPPORTED, "wgmma needs compute capability 9.0; %s has %d.%d",
+                launch->hardware->model, capability / 10, capability % 10);
+}
+
+static tn_status run_wgmma(Launch *launch, const void *problem) {
+    TRY(require_hopper(launch));
+    TRY(check_gemm(launch, problem, false));
+    return hopper_gemm(launch, problem);
+}
+
+static tn_status run_scaled_wgmma(Launch *launch, const void *problem) {
+    TRY(require_hopper(launch));
+    return hopper_scaled_gemm(launch, problem);
 }
 
 static tn_status run_wmma_four_stages(Launch *launch, const void *problem) {
@@ -73,6 +120,8 @@ const KernelEntry gemm_kernels[] = {
      .run = {IN_FLOATS(cuda_replay_gemm)}, .supports = is_portable_gemm},
     {{"gemm_cublas_int8", "int8 matmuls"},
      .run = {FOR_ANY_FLOAT(cublas_int8_gemm)}, .supports = is_int8},
+    {{"gemm_wgmma", "native and invariant float16, bfloat16 and TF32 matmuls, on Hopper"},
+     .run = {FOR_ANY_FLOAT(run_wgmma)}, .supports = suits_wgmma, .is_default = wants_wgmma},
     {{"gemm_wmma", "mma, and native float16, bfloat16 and TF32 matmuls, given 120 KiB of shared "
                    "memory"},
      .run = {FOR_ANY_FLOAT(run_wmma_four_stages)}, .supports = suits_four_stages,
@@ -86,14 +135,19 @@ const KernelEntry gemm_kernels[] = {
 };
 
 const KernelEntry scaled_gemm_kernels[] = {
+    {{"scaled_gemm_wgmma", "native and invariant float8 matmuls, on Hopper"},
+     .run = {.float32 = run_scaled_wgmma}, .supports = suits_scaled_wgmma,
+     .is_default = wants_wgmma},
     {{"scaled_gemm_cublaslt", "float8 matmuls, from compute capability 8.9 on"},
      .run = {.float32 = cublas_scaled_gemm}, .supports = suits_cublaslt},
     END_OF_KERNELS,
 };
 
 const KernelEntry grouped_gemm_kernels[] = {
+    {{"grouped_gemm_wgmma", "16-bit matmuls of groups on Hopper, if invariant or with gemm=wgmma"},
+     .run = {.float32 = hopper_grouped_gemm}, .supports = has_device_ends},
     {{"grouped_gemm_cublas", "native 16-bit matmuls of groups of rows"},
-     .run = {.float32 = run_grouped_cublas}},
+     .run = {.float32 = run_grouped_cublas}, .supports = has_host_ends},
     END_OF_KERNELS,
 };
 // clang-format on

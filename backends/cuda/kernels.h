@@ -37,6 +37,9 @@ KernelPredicate channels_can_reside, rows_can_reside, suits_pool_gradients;
 KernelPredicate lines_fit_shared_memory, lines_are_short_or_many;
 bool has_room_for_four_stages(const Launch *launch);
 
+/* hopper/ */
+Kernel hopper_gemm, hopper_grouped_gemm, hopper_scaled_gemm;
+
 /* replay/ */
 Kernel cuda_replay_reduce_float32, cuda_replay_reduce_float64;
 Kernel cuda_reduce_pairwise_float32, cuda_reduce_pairwise_float64;

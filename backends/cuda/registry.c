@@ -187,6 +187,7 @@ const Backend cuda_executor = {"cuda", .families = {
          .run = {.float32 = cuda_pointwise_float32}}),
     [FAMILY_BATCH_NORM] = batch_norm_kernels,
     [FAMILY_GEMM] = gemm_kernels,
+    [FAMILY_GROUPED_GEMM] = grouped_gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(RESIDENT_ROWS),
     [FAMILY_ATTENTION] = planned_attention_kernels,

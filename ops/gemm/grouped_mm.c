@@ -98,7 +98,31 @@ static Matrix matrix_of(const View *view) {
                     view->strides[rank - 2], view->strides[rank - 1]};
 }
 
-/* Whether a GroupedGemm can describe these. */
+static Gemm gemm_of(const GroupedMmArgs *args, int64_t rows, const View *results) {
+    const View *a = &args->input->view, *b = &args->mat2->view;
+    return (Gemm){tn_tensor_numel(args->offs),
+                  rows,
+                  size_from_end(b, 1),
+                  size_from_end(a, 1),
+                  matrix_of(a),
+                  matrix_of(b),
+                  .output = view_data(results),
+                  .output_dtype = results->dtype,
+                  .alpha = 1};
+}
+
+/* The host does not wait for the offsets, so it cannot refuse one that is out of range. */
+static tn_status multiply_without_waiting(Call *call, const GroupedMmArgs *args,
+                                          const View *output) {
+    const char *ends;
+    TRY(dense_data(call, &ends, args->offs->view, row_major(1)));
+    const GroupedGemm whole = {gemm_of(args, size_from_end(output, 2), output),
+                               (const int32_t *)ends, .has_device_ends = true,
+                               .shares_out_k = output->shape.rank == 3};
+    return call_kernel(call, FAMILY_GROUPED_GEMM, TN_FLOAT32, &whole);
+}
+
+/* Whether a GroupedGemm with its ends on the host can describe these. */
 static bool is_grouped_gemm(const Gemm *gemm, const View *results, const int32_t *ends) {
     const Matrix *a = &gemm->a, *b = &gemm->b;
     const bool b_has_rows = is_row_major(b, gemm->n);
@@ -126,11 +150,7 @@ static tn_status multiply_groups(Call *call, const GroupedMmArgs *args, View res
     const int32_t *ends;
     int64_t furthest;
     TRY(read_ends(call, &ends, &furthest, args->offs, limit));
-    const GroupedGemm whole = {{tn_tensor_numel(args->offs), furthest, size_from_end(&b.view, 1),
-                                size_from_end(&a.view, 1), matrix_of(&a.view), matrix_of(&b.view),
-                                .output = view_data(&results), .output_dtype = results.dtype,
-                                .alpha = 1},
-                               ends};
+    const GroupedGemm whole = {gemm_of(args, furthest, &results), .ends = ends};
     if (b.view.shape.rank == 3 && multiplies_groups_at_once(call, results.dtype) &&
         is_grouped_gemm(&whole.gemm, &results, ends)) {
         TRY(call_kernel(call, FAMILY_GROUPED_GEMM, TN_FLOAT32, &whole));
@@ -160,8 +180,12 @@ static tn_status define_grouped_mm(Call *call, const void *arguments) {
     const int64_t m = size_from_end(a, 2), n = size_from_end(b, 1);
     const Shape shape = a->shape.rank == b->shape.rank ? SHAPE(groups, m, n) : SHAPE(m, n);
     View output, results;
+    const bool needs_no_wait = a->shape.rank == 2 && groups > 0 && view_numel(a) > 0 && n > 0 &&
+                               reads_ends_on_device(call, a->dtype);
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){&shape, a->dtype, row_major(shape.rank), TAKES_ANY}));
+                    (ResultSpec){&shape, a->dtype, row_major(shape.rank),
+                                 needs_no_wait ? NEEDS_DENSE : TAKES_ANY}));
+    if (needs_no_wait) return multiply_without_waiting(call, args, &output);
     /* Each matmul may fail for want of memory, so none may write the caller's tensor. */
     const tn_dtype dtype = groups_sum_in_one_chain(call, a->dtype) ? TN_FLOAT32 : a->dtype;
     const bool writes_output =

@@ -232,7 +232,17 @@ bool rounds_lone_beta(const Call *call) {
 }
 
 bool multiplies_groups_at_once(const Call *call, tn_dtype dtype) {
-    return is_native_on_gpu(call) && is_16_bit_float(dtype) && call->settings->gemm != GEMM_WMMA;
+    const int engine = call->settings->gemm;
+    return is_native_on_gpu(call) && is_16_bit_float(dtype) && engine != GEMM_WMMA &&
+           engine != GEMM_WGMMA;
+}
+
+bool reads_ends_on_device(const Call *call, tn_dtype dtype) {
+    const bool wants_wgmma =
+        is_invariant(call) || (is_native_on_gpu(call) && call->settings->gemm == GEMM_WGMMA);
+    const tn_device_info *gpu;
+    return wants_wgmma && call->device.type == TN_DEVICE_CUDA && is_16_bit_float(dtype) &&
+           tn_device_describe(&gpu, call->device) == TN_OK && gpu->compute_capability == 90;
 }
 
 /* On an H100, PyTorch runs CUTLASS's grouped kernel (native/cuda/GroupMM.cu), which never splits K.

@@ -96,6 +96,8 @@ const tn_claim *onednn_rounding_rule(const struct EmulationTarget *target, tn_dt
 bool rounds_lone_beta(const struct Call *call);
 /* Whether _grouped_mm may give all its groups to one kernel. */
 bool multiplies_groups_at_once(const struct Call *call, tn_dtype dtype);
+/* Whether it has a kernel that reads the groups' ends on the device. */
+bool reads_ends_on_device(const struct Call *call, tn_dtype dtype);
 
 /* _grouped_mm asks this: whether each group's sums are one chain of tensor-core steps, as `mma`'s
  * are, and not a matmul's. */

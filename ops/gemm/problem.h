@@ -28,11 +28,17 @@ typedef struct Gemm {
     BiasShape bias_shape;
 } Gemm;
 
-/* One matrix a, whose rows fall into groups, times a matrix b for each group. The rows of a, and
- * the matrices of b and their lines, all start on 16 bytes, as do those of the output. */
+/* One matrix a, whose rows fall into groups, times a matrix b for each group.
+ *
+ * With the ends in the host's memory, they ascend, a is row-major, and the rows of a, the matrices
+ * of b and their lines all start on 16 bytes, as do those of the output. With the ends on the
+ * device, nothing is known of them or of the strides, and rows that no group has become zeros. */
 typedef struct GroupedGemm {
-    Gemm gemm;           /* `batch` counts the groups, and `m` all their rows; a is row-major */
-    const int32_t *ends; /* of each group's rows, ascending, in the host's memory */
+    Gemm gemm;           /* `batch` counts the groups, and `m` all their rows */
+    const int32_t *ends; /* of each group's rows */
+    bool has_device_ends;
+    /* Only with such ends: they cut K instead, b is one matrix, and each group has an output. */
+    bool shares_out_k;
 } GroupedGemm;
 
 /* Whether a or b, which has this many columns, is row-major rather than column-major. */

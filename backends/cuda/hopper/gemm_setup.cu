@@ -1,0 +1,234 @@
+// What comes before one of Hopper's large matmuls: its tiling, its tensor maps and its schedule.
+#include "backends/cuda/hopper/gemm_kernel.cuh"
+
+#include "dispatch/loop.h"
+
+#include <cinttypes>
+#include <utility>
+
+namespace hopper {
+namespace {
+
+// TMA's coordinates have 32 bits, and a cluster's tiles may reach a little past the edge.
+constexpr int64_t LONGEST_SIDE = INT32_MAX - 1024;
+
+// An operand as lines of K elements is a's own matrix, or the transpose of b's.
+Matrix transposed(Matrix matrix) {
+    std::swap(matrix.row_stride, matrix.column_stride);
+    return matrix;
+}
+
+int k_per_stage(const Gemm &gemm) {
+    return SWIZZLE_BYTES / dtype_size(gemm.a.dtype);
+}
+
+// For groups of rows this is an upper bound, since any of them may end in a partial tile.
+int64_t clusters_down(const Gemm &gemm, Tiling tiling, Grouping grouping) {
+    return ceil_div(gemm.m, TILE_ROWS * tiling.blocks_down()) +
+           (grouping == Grouping::ROWS ? gemm.batch : 0);
+}
+
+int64_t clusters_across(const Gemm &gemm, Tiling tiling) {
+    return ceil_div(gemm.n, tiling.width * tiling.blocks_across());
+}
+
+// A step takes the longer of the tensor cores' time and the L2 cache's. The constants are an
+// H100's, in cycles.
+double cycles_for(const Launch *launch, const Gemm &gemm, Tiling tiling, Grouping grouping) {
+    constexpr double PER_COLUMN = 4, PER_LOADED_LINE = 2.8, PER_STORED_COLUMN = 4, PER_TILE = 500;
+    const int64_t clusters = clusters_down(gemm, tiling, grouping) * clusters_across(gemm, tiling) *
+                             (grouping == Grouping::ROWS ? 1 : gemm.batch);
+    const int64_t waves =
+        ceil_div(clusters * tiling.cluster_blocks(), launch->hardware->processors);
+    const int lines = TILE_ROWS / tiling.blocks_across() + tiling.width / tiling.blocks_down();
+    const double step = fmax(PER_COLUMN * tiling.width, PER_LOADED_LINE * lines) + 0.1 * lines;
+    return waves * (ceil_div(gemm.k, k_per_stage(gemm)) * step + PER_STORED_COLUMN * tiling.width +
+                    PER_TILE);
+}
+
+bool suits_tma(const Matrix &lines, Major major, int64_t batch, int64_t count, int64_t k) {
+    const bool along_k = major == Major::K;
+    const int64_t dense = along_k ? lines.column_stride : lines.row_stride,
+                  leading = (along_k ? count : k) == 1 ? TMA_ALIGNMENT
+                            : along_k                  ? lines.row_stride
+                                                       : lines.column_stride,
+                  strides = leading | (batch == 1 ? 0 : lines.batch_stride);
+    return dense == 1 && leading > 0 &&
+           (uintptr_t(lines.data) | strides * dtype_size(lines.dtype)) % TMA_ALIGNMENT == 0;
+}
+
+struct Lines {
+    Matrix matrix;
+    int64_t batch, count, k;
+    int per_tile;
+    bool is_shared;
+};
+
+tn_status describe_source(Launch *launch, Source *source, Lines lines, Grouping grouping) {
+    Matrix &matrix = lines.matrix;
+    if (matrix.batch_stride == 0) lines.batch = 1;
+    const bool is_16_bit = is_16_bit_float(matrix.dtype);
+    const Major major =
+        grouping == Grouping::K || (is_16_bit && matrix.column_stride != 1) ? Major::MN : Major::K;
+    if (!suits_tma(matrix, major, lines.batch, lines.count, lines.k))
+        TRY(stage_matrix(launch, &matrix, lines.batch, lines.count, lines.k, major == Major::K));
+    source->major = major;
+    source->is_batched = lines.batch > 1;
+    source->is_shared = lines.is_shared;
+    const int sharers = lines.is_shared ? 2 : 1;
+    const MapDim matrices = {lines.batch, matrix.batch_stride, 1};
+    if (major == Major::MN)
+        return make_tensor_map(&source->map, matrix.data, matrix.dtype,
+                               {{lines.count, 1, PANEL_SIDE},
+                                {lines.k, matrix.column_stride, PANEL_SIDE / sharers},
+                                matrices});
+    return make_tensor_map(&source->map, matrix.data, matrix.dtype,
+                           {{lines.k, 1, int(SWIZZLE_BYTES / dtype_size(matrix.dtype))},
+                            {lines.count, matrix.row_stride, lines.per_tile / sharers},
+                            matrices},
+                           matrix.dtype == TN_FLOAT32);
+}
+
+tn_status describe_output(Destination *output, const Gemm &gemm, int64_t batch) {
+    const int64_t size = dtype_size(gemm.output_dtype);
+    output->data = gemm.output;
+    output->m = gemm.m;
+    output->n = gemm.n;
+    output->is_batched = batch > 1;
+    output->has_map = (uintptr_t(gemm.output) | gemm.n * size) % TMA_ALIGNMENT == 0;
+    if (!output->has_map) return TN_OK;
+    return make_tensor_map(&output->map, gemm.output, gemm.output_dtype,
+                           {{gemm.n, 1, int(SWIZZLE_BYTES / size)},
+                            {gemm.m, gemm.n, WARP_ROWS},
+                            {batch, gemm.m * gemm.n, 1}});
+}
+
+struct SurveyJob {
+    const int32_t *ends;
+    int groups, limit;
+    bool lists_rows;
+    GroupSurvey *survey;
+
+    // Where a group starts. Past the last group come the rows that none has.
+    __device__ int edge(int group) const {
+        return group == 0 ? 0 : min(max(ends[group - 1], 0), limit);
+    }
+
+    // The edges cut the rows into runs, and this is the one that starts at an edge. Should the ends
+    // not ascend, a run belongs to the last group that covers it.
+    __device__ GroupRows run_from(int own) const {
+        GroupRows run = {-1, edge(own), limit};
+        for (int other = 0; other <= groups; other++) {
+            const int at = edge(other);
+            if (at == run.row && other < own) return {}; // the earlier edge has it
+            if (at <= run.row) continue;
+            run.end = min(run.end, at);
+            if (edge(other - 1) <= run.row) run.group = other - 1;
+        }
+        return run;
+    }
+};
+
+__global__ void survey_groups(const __grid_constant__ SurveyJob job) {
+    __shared__ int tiles;
+    if (threadIdx.x == 0) tiles = 0;
+    __syncthreads();
+    wait_for_turn();
+    bool is_bad = false;
+    for (int own = threadIdx.x; own <= job.groups; own += blockDim.x) {
+        is_bad |= own > 0 && job.edge(own) != job.ends[own - 1];
+        if (!job.lists_rows) continue;
+        GroupRows run = job.run_from(own);
+        for (int i = atomicAdd(&tiles, int(ceil_div(run.end - run.row, TILE_ROWS)));
+             run.row < run.end; run.row += TILE_ROWS)
+            job.survey->rows[i++] = run;
+    }
+    is_bad = __syncthreads_or(is_bad);
+    if (threadIdx.x == 0) job.survey->has_bad_end = is_bad, job.survey->row_tiles = tiles;
+}
+
+tn_status queue_survey(Launch *launch, Schedule *schedule, int groups) {
+    const bool lists_rows = schedule->grouping == Grouping::ROWS;
+    void *memory;
+    TRY(launch->scratch(launch, &memory,
+                        sizeof(GroupSurvey) + lists_rows * schedule->down * sizeof(GroupRows)));
+    const SurveyJob job = {schedule->ends, groups, lists_rows ? schedule->m : schedule->k,
+                           lists_rows, static_cast<GroupSurvey *>(memory)};
+    schedule->survey = job.survey;
+    return launch_early(launch, survey_groups, 1, 1, power_of_two_within(groups + 1, 1024), job);
+}
+
+} // namespace
+
+Tiling choose_tiling(const Launch *launch, const Gemm &gemm, Grouping grouping,
+                     std::initializer_list<int> widths) {
+    Tiling best = {};
+    double fewest = INFINITY;
+    for (const int width : widths) {
+        for (const Pairing pairing : {Pairing::NONE, Pairing::SHARES_A, Pairing::SHARES_B}) {
+            // Tiles that lie one above the other may belong to different groups.
+            if (pairing == Pairing::SHARES_B && grouping == Grouping::ROWS) continue;
+            const double cycles = cycles_for(launch, gemm, {width, pairing}, grouping);
+            if (cycles < fewest) fewest = cycles, best = {width, pairing};
+        }
+    }
+    return best;
+}
+
+tn_status stage_matrix(Launch *launch, Matrix *matrix, int64_t batch, int64_t rows, int64_t columns,
+                       bool row_major) {
+    const Matrix from = row_major ? *matrix : transposed(*matrix);
+    if (!row_major) std::swap(rows, columns);
+    const int64_t size = dtype_size(from.dtype), pitch = round_up(columns, TMA_ALIGNMENT / size);
+    void *memory;
+    TRY(launch->scratch(launch, &memory, batch * rows * pitch * size));
+    const Matrix to = {static_cast<char *>(memory), from.dtype, rows * pitch, pitch, 1};
+    *matrix = row_major ? to : transposed(to);
+    const auto operand = [&](const Matrix &side) {
+        return Operand{
+            const_cast<char *>(side.data),
+            side.dtype,
+            {side.column_stride * size, side.row_stride * size, side.batch_stride * size}};
+    };
+    const Loop loop = {
+        3, 2, batch * rows * columns, {columns, rows, batch}, {operand(to), operand(from)}};
+    Launch copying = *launch; // the trace keeps the matmul's name
+    return cuda_copy(&copying, &loop);
+}
+
+tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tiling tiling,
+                       Grouping grouping, const int32_t *ends) {
+    constexpr unsigned BAND_TILES = 16;
+    const int64_t batch = grouping == Grouping::ROWS ? 1 : gemm.batch,
+                  down = clusters_down(gemm, tiling, grouping),
+                  across = clusters_across(gemm, tiling);
+    if (max_i64(max_i64(gemm.m, gemm.n), max_i64(gemm.k, batch * down * across)) > LONGEST_SIDE)
+        return FAIL(TN_ERROR_UNSUPPORTED,
+                    "a matmul of %" PRId64 " x %" PRId64 " x %" PRId64 " is too large for TMA",
+                    gemm.m, gemm.k, gemm.n);
+    tiled->schedule = {tiling,
+                       int(batch),
+                       int(gemm.m),
+                       int(gemm.n),
+                       int(gemm.k),
+                       k_per_stage(gemm),
+                       int(ceil_div(gemm.k, k_per_stage(gemm))),
+                       unsigned(down),
+                       unsigned(across),
+                       BAND_TILES / tiling.blocks_down(),
+                       grouping,
+                       ends,
+                       nullptr};
+    TRY(describe_source(
+        launch, &tiled->a,
+        {gemm.a, gemm.batch, gemm.m, gemm.k, TILE_ROWS, tiling.pairing == Pairing::SHARES_A},
+        grouping));
+    TRY(describe_source(launch, &tiled->b,
+                        {transposed(gemm.b), gemm.batch, gemm.n, gemm.k, tiling.width,
+                         tiling.pairing == Pairing::SHARES_B},
+                        grouping));
+    if (grouping != Grouping::NONE) TRY(queue_survey(launch, &tiled->schedule, gemm.batch));
+    return describe_output(&tiled->output, gemm, batch);
+}
+
+} // namespace hopper
