@@ -18,6 +18,7 @@ import llama
 import networks
 import sweep
 import training
+import wgmma
 import workloads
 from contender import Setup
 from libtenon import TenonError
@@ -45,6 +46,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "memory": workloads.gpu_memory(),
             "products": workloads.gpu_products(),
             "wmma": workloads.wmma(),
+            "wgmma": wgmma.gpu_workloads(),
             "models": [networks.resnet18(on_gpu)],
             "llama": llama.gpu_workloads(),
             "huge": workloads.gpu_huge(),
@@ -139,7 +141,7 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "attention, llama, training, sweep, tenfold, huge, portable, portable-product"
+    others = "attention, llama, training, sweep, wgmma, tenfold, huge, portable, portable-product"
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -178,7 +180,9 @@ def main() -> int:
         for name in options.groups or filter(groups.__contains__, DEFAULT_GROUPS)
     }
     if not any(tables.values()):
-        raise TenonError(f"no row of {', '.join(tables)} has {' or '.join(map(repr, options.only))}")
+        raise TenonError(
+            f"no row of {', '.join(tables)} has {' or '.join(map(repr, options.only))}"
+        )
     arena, agreed = Arena(setup, options.rounds, options.compile, options.baseline), True
     print(f"# CPU threads: {setup.threads}. Ratios above 1 favour Tenon.")
     for name, chosen in tables.items():
