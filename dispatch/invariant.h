@@ -10,7 +10,7 @@
 typedef bool InvariantPlanner(void *plan, const Machine *gpu, const Settings *settings,
                               const void *problem);
 
-InvariantPlanner plan_invariant_gemm, plan_invariant_scaled_gemm;
+InvariantPlanner plan_invariant_gemm, plan_invariant_scaled_gemm, plan_invariant_attention;
 
 /* The simulated GPU that has the device's tensor cores. For a CPU it is an H100, so that a planner
  * can tell which calls to refuse there. */

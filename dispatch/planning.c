@@ -56,6 +56,7 @@ static InvariantPlanner *const invariant_planners[FAMILY_COUNT] = {
     [FAMILY_GEMM] = plan_invariant_gemm,
     [FAMILY_GROUPED_GEMM] = plan_invariant_gemm,
     [FAMILY_SCALED_GEMM] = plan_invariant_scaled_gemm,
+    [FAMILY_ATTENTION] = plan_invariant_attention,
 };
 
 static const Planner *planner_of(Family family) {

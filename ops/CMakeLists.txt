@@ -9,6 +9,7 @@ target_sources(tenon_core PRIVATE
   attention/composite_backward.c
   attention/cudnn_plan.c
   attention/fused.c
+  attention/invariant_plan.c
   attention/native.c
   attention/plan.c
   attention/scores.c

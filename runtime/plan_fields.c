@@ -36,7 +36,7 @@ static const FieldDescriptor descriptors[FIELD_COUNT] = {
     [FIELD_FORMULA] = {{"formula",
                         "cpu|cpu_columns|cpu_strided|cpu_two_pass|portable|gpu|gpu_columns|"
                         "gpu_strided|gpu_packed|cudnn|cudnn_large|cudnn_columns|"
-                        "cudnn_decoding|cudnn_sliced|flash|efficient",
+                        "cudnn_decoding|cudnn_sliced|flash|efficient|invariant",
                         "the kernel variant, whose formula is one of several equal ones",
                         "formula"},
                        .type = TYPE_VARIANT},

@@ -37,10 +37,16 @@ tenon_add_kernels(tenon_cuda_int64 int64 ${common_sources} ${int64_functions}
 tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
+# These need sm_80's instructions. A build for sm_75 alone has them as PTX, for later GPUs.
+tenon_add_kernels(tenon_cuda_ampere float32 attention/mma_attention.cu attention/spans.cu)
+list(TRANSFORM architectures REPLACE "^7.*" 80-virtual OUTPUT_VARIABLE from_ampere)
+set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_ampere}")
+
 # wgmma exists only in sm_90a, whose code runs on no other GPU. Every build has these kernels in that
 # one form, and the registry offers them to compute capability 9.0 alone.
 tenon_add_kernels(tenon_cuda_hopper float32
   hopper/gemm.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
+  hopper/attention.cu
   hopper/tma.cu
 )
 set_target_properties(tenon_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
@@ -50,7 +56,8 @@ add_library(tenon_cuda MODULE attention_registry.c driver.c gemm_registry.c modu
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${TENON_ARCHITECTURE_DIR}/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
-  tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64 tenon_cuda_fused tenon_cuda_hopper
+  tenon_cuda_float32 tenon_cuda_float64 tenon_cuda_int64 tenon_cuda_fused
+  tenon_cuda_ampere tenon_cuda_hopper
   CUDA::cudart_static CUDA::cublas CUDA::cublasLt ${CMAKE_DL_LIBS})
 target_link_options(tenon_cuda PRIVATE
   LINKER:--no-undefined LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

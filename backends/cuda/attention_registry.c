@@ -1,5 +1,6 @@
 /* The GPU's attention kernels in order of preference, and the calls that each is for. */
 #include "backends/cuda/registry.h"
+#include "backends/replay/predicates.h"
 
 #ifndef TENON_HAS_CUDNN
 #define cudnn_attention without_cudnn
@@ -11,10 +12,19 @@ static bool follows_pytorch(const Launch *launch, const void *problem) {
     return imitates_pytorch(launch);
 }
 
+static bool suits_invariant_wgmma(const Launch *launch, const void *problem) {
+    return is_invariant_attention(launch, problem) && suits_hopper_attention(launch, problem);
+}
+
 // clang-format off
 const KernelEntry planned_attention_kernels[] = {
     {{"attention_cudnn", "fused attention, where PyTorch would call cuDNN"},
      .run = {.float32 = cudnn_attention}, .supports = follows_pytorch},
+    {{"attention_wgmma", "invariant attention on sm_90, for aligned heads of up to 128 elements"},
+     .run = {.float32 = hopper_attention}, .supports = suits_invariant_wgmma,
+     .is_default = fills_hopper_tiles},
+    {{"attention_mma", "any invariant attention, which it splits among thread blocks in decoding"},
+     .run = {.float32 = mma_attention}, .supports = is_invariant_attention},
     END_OF_KERNELS,
 };
 

@@ -50,6 +50,10 @@ Kernel cuda_scan_pairwise_float32, cuda_scan_pairwise_float64;
 Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
 Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 
+/* attention/ and hopper/: invariant attention, which needs no plan */
+Kernel mma_attention, hopper_attention;
+KernelPredicate suits_hopper_attention, fills_hopper_tiles;
+
 /* vendor/ */
 Kernel cublas_grouped_gemm;
 Kernel cublas_gemm, cublas_int8_gemm, cublas_scaled_gemm, cudnn_batch_norm, cudnn_conv;

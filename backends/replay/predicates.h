@@ -3,6 +3,7 @@
 
 #include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
+#include "ops/attention/plan.h"
 #include "ops/gemm/plan.h"
 #include "ops/scan/plan.h"
 #include "ops/scan/problem.h"
@@ -17,6 +18,12 @@ static inline bool is_portable_gemm(const Launch *launch, const void *problem) {
 static inline bool is_invariant_gemm(const Launch *launch, const void *problem) {
     return launch->plan && launch->settings->profile == PROFILE_INVARIANT &&
            !is_portable_gemm(launch, problem);
+}
+
+static inline bool is_invariant_attention(const Launch *launch, const void *problem) {
+    (void)problem;
+    return launch->settings->profile == PROFILE_INVARIANT ||
+           ((const AttentionPlan *)launch->plan)->variant == ATTENTION_INVARIANT;
 }
 
 static inline bool reduces_pairwise(const Launch *launch, const void *problem) {

@@ -44,7 +44,8 @@ static tn_status define_attention(Call *call, const void *arguments) {
     AttentionBackend backend;
     TRY(check_attention(args));
     TRY(find_attention_shapes(&shapes, args));
-    if (has_native_attention(call) && suits_kernels(args, &shapes, gives_logsumexp))
+    if ((has_native_attention(call) || has_invariant_attention(call, dtype)) &&
+        suits_kernels(args, &shapes, gives_logsumexp))
         return attend_natively(call, args, &shapes, gives_logsumexp);
     TRY(choose_backend(&backend, call, args));
     if (fuses_attention(call, backend)) return attend_fused(call, args, backend, gives_logsumexp);

@@ -30,6 +30,7 @@ static const char *const variants[] = {
     [ATTENTION_FLASH] = "flash",
     [ATTENTION_EFFICIENT] = "efficient",
     [ATTENTION_CPU] = "cpu",
+    [ATTENTION_INVARIANT] = "invariant",
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};

@@ -20,6 +20,7 @@ typedef enum AttentionVariant {
     ATTENTION_FLASH,          /* FlashAttention-2's flash_fwd_kernel.h and softmax.h */
     ATTENTION_EFFICIENT,      /* ATen's transformers/cuda/mem_eff_attention/kernel_forward.h */
     ATTENTION_CPU,            /* ATen's cpu/FlashAttentionKernel.cpp */
+    ATTENTION_INVARIANT,      /* our own, in invariant.h */
 } AttentionVariant;
 
 enum { MOST_BLOCK_KEYS = 512 };
@@ -50,6 +51,9 @@ TensorCore attention_tensor_core(const struct EmulationTarget *target, tn_dtype 
 
 /* Whether the call goes to the device's own kernels, which follow no plan. */
 bool has_native_attention(const struct Call *call);
+
+/* Whether inputs of `dtype` take the arithmetic of invariant.h, and not the portable profile's. */
+bool has_invariant_attention(const struct Call *call, tn_dtype dtype);
 
 /* The dtype of the composite's scores and weights, for inputs of `dtype`. */
 tn_dtype attention_dtype(const struct Call *call, tn_dtype dtype);

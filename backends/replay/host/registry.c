@@ -12,6 +12,7 @@ DECLARE_BUILDS(host_scaled_gemm);
 DECLARE_BUILDS(host_conv);
 DECLARE_BUILDS(host_depthwise);
 DECLARE_BUILDS(host_attention);
+DECLARE_BUILDS(host_invariant_attention);
 DECLARE_BUILDS(host_attention_backward);
 DECLARE_BUILDS(host_depthwise_backward);
 DECLARE_BUILDS(host_winograd);
@@ -99,6 +100,8 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
          .run = {IN_FLOAT32(host_scaled_gemm)}}),
     [FAMILY_ROWWISE] = rowwise_kernels,
     [FAMILY_ATTENTION] = KERNEL_LIST(
+        {{"replay_invariant_attention", "attention in the invariant profile's blocks"},
+         .run = {IN_FLOAT32(host_invariant_attention)}, .supports = is_invariant_attention},
         {{"replay_attention", "fused attention that follows a plan"},
          .run = {IN_FLOAT32(host_attention)}}),
     [FAMILY_ATTENTION_BACKWARD] = KERNEL_LIST(

@@ -107,7 +107,8 @@ static void add_weights(const Softmax *softmax, float *sums, float factor, float
         for (int t = 0; t < QUAD; t++)
             sums[t] = fma(factor, sums[t], fresh[t]);
         break;
-    case ATTENTION_CPU: break; /* which has its own file */
+    case ATTENTION_CPU:
+    case ATTENTION_INVARIANT: break; /* these have files of their own */
     case ATTENTION_CUDNN_SLICED: add_warps_weights(sums, factor, weights, count); break;
     case ATTENTION_FLASH:
         for (int64_t t = 0; t < QUAD; t++)
