@@ -11,6 +11,7 @@ typedef bool InvariantPlanner(void *plan, const Machine *gpu, const Settings *se
                               const void *problem);
 
 InvariantPlanner plan_invariant_gemm, plan_invariant_scaled_gemm, plan_invariant_attention;
+InvariantPlanner plan_invariant_attention_backward;
 
 /* The simulated GPU that has the device's tensor cores. For a CPU it is an H100, so that a planner
  * can tell which calls to refuse there. */

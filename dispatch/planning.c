@@ -57,6 +57,7 @@ static InvariantPlanner *const invariant_planners[FAMILY_COUNT] = {
     [FAMILY_GROUPED_GEMM] = plan_invariant_gemm,
     [FAMILY_SCALED_GEMM] = plan_invariant_scaled_gemm,
     [FAMILY_ATTENTION] = plan_invariant_attention,
+    [FAMILY_ATTENTION_BACKWARD] = plan_invariant_attention_backward,
 };
 
 static const Planner *planner_of(Family family) {

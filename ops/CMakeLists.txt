@@ -4,6 +4,7 @@ target_sources(tenon_core PRIVATE
   attention/backward.c
   attention/backward_fused.c
   attention/backward_plan.c
+  attention/backward_tiled.c
   attention/blocks_plan.c
   attention/composite.c
   attention/composite_backward.c

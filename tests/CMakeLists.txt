@@ -13,7 +13,7 @@ set(backend_suites
   portable recorded reduce rowwise scatter shortcuts sort training transcendental transformer)
 
 set(sources allocation conv_plans exact gpu_draw invariant properties recurrent registry streams
-  tiled_attention wgmma ${host_suites} ${backend_suites})
+  invariant_gradients tiled_attention wgmma ${host_suites} ${backend_suites})
 list(TRANSFORM sources REPLACE "(.+)" "test_\\1.c")
 
 # The tests link a copy of the static library whose allocations can be made to fail.
@@ -84,6 +84,8 @@ foreach(backend cpu cuda cudnn torch portable cuda_portable sim exact)
 endforeach()
 add_suite(invariant invariant)
 add_suite(invariant cuda_invariant)
+add_suite(invariant_gradients invariant)
+add_suite(invariant_gradients cuda_invariant)
 add_suite(streams cuda)
 foreach(backend avx2 avx512 neon)
   add_suite(gpu_draw ${backend})

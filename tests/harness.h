@@ -115,6 +115,7 @@ void add_gemm_plans_tests(TCase *tests);
 void add_imitation_tests(TCase *tests);
 void add_index_tests(TCase *tests);
 void add_invariant_tests(TCase *tests);
+void add_invariant_gradients_tests(TCase *tests);
 void add_limits_tests(TCase *tests);
 void add_machines_tests(TCase *tests);
 void add_math_tests(TCase *tests);

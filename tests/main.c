@@ -37,6 +37,7 @@ static const struct {
     {"imitation", add_imitation_tests},
     {"index", add_index_tests},
     {"invariant", add_invariant_tests},
+    {"invariant_gradients", add_invariant_gradients_tests},
     {"limits", add_limits_tests},
     {"machines", add_machines_tests},
     {"math", add_math_tests},

@@ -38,7 +38,8 @@ tenon_add_kernels(tenon_cuda_fused float64 replay/fused_math.cu)
 set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
 # These need sm_80's instructions. A build for sm_75 alone has them as PTX, for later GPUs.
-tenon_add_kernels(tenon_cuda_ampere float32 attention/mma_attention.cu attention/spans.cu)
+tenon_add_kernels(tenon_cuda_ampere float32 attention/mma_attention.cu attention/spans.cu
+  attention/gradients.cu attention/gradients_mma.cu)
 list(TRANSFORM architectures REPLACE "^7.*" 80-virtual OUTPUT_VARIABLE from_ampere)
 set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_ampere}")
 
@@ -46,6 +47,7 @@ set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_am
 # one form, and the registry offers them to compute capability 9.0 alone.
 tenon_add_kernels(tenon_cuda_hopper float32
   hopper/gemm.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
+  attention/gradients_wgmma.cu
   hopper/attention.cu
   hopper/tma.cu
 )

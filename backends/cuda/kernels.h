@@ -53,6 +53,7 @@ Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 /* attention/ and hopper/: invariant attention, which needs no plan */
 Kernel mma_attention, hopper_attention;
 KernelPredicate suits_hopper_attention, fills_hopper_tiles;
+Kernel mma_attention_backward, hopper_attention_backward;
 
 /* vendor/ */
 Kernel cublas_grouped_gemm;

@@ -147,6 +147,7 @@ const Backend cuda_backend = {"cuda", .families = {
         RESIDENT_ROWS,
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cuda_rowwise)}}),
+    [FAMILY_ATTENTION_BACKWARD] = attention_backward_kernels,
     [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
         {{"affine_gradients", "the gradients of a row norm's weight and bias"},
          .run = {IN_FLOATS(cuda_affine_gradients)}}),
@@ -191,7 +192,7 @@ const Backend cuda_executor = {"cuda", .families = {
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(RESIDENT_ROWS),
     [FAMILY_ATTENTION] = planned_attention_kernels,
-    [FAMILY_ATTENTION_BACKWARD] = planned_attention_backward_kernels,
+    [FAMILY_ATTENTION_BACKWARD] = attention_backward_kernels,
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cuda_interpolate)}}),

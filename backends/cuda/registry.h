@@ -4,7 +4,7 @@
 #include "backends/cuda/kernels.h"
 
 /* attention_registry.c */
-extern const KernelEntry planned_attention_kernels[], planned_attention_backward_kernels[];
+extern const KernelEntry planned_attention_kernels[], attention_backward_kernels[];
 
 /* gemm_registry.c */
 extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], scaled_gemm_kernels[];

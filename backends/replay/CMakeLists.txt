@@ -14,8 +14,9 @@ set(float80_sources
 set(float64_sources
   ${float80_sources} depthwise.c map.c reduce/dense_sums.c reduce/pairwise_sums.c scan/dense.c)
 set(float32_sources ${float64_sources} registry.c
-  attention/attention.c attention/backward.c attention/blocks.c attention/cpu_softmax.c
-  attention/invariant.c attention/online_softmax.c attention/products.c attention/score_gradients.c
+  attention/attention.c attention/backward.c attention/backward_tiled.c
+  attention/blocks.c attention/cpu_softmax.c
+  attention/invariant.c attention/online_softmax.c attention/products.c attention/score_gradients.c attention/shown_keys.c
   gemm/scaled_gemm.c gemm/streamed.c gemm/tensor_core.c gemm/winograd.c
   depthwise_backward.c rowwise/rowwise.c)
 foreach(value_type float32 float64 float80)

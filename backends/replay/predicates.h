@@ -3,6 +3,7 @@
 
 #include "backends/replay/planned_reduction.h"
 #include "dispatch/kernel.h"
+#include "ops/attention/backward_problem.h"
 #include "ops/attention/plan.h"
 #include "ops/gemm/plan.h"
 #include "ops/scan/plan.h"
@@ -24,6 +25,15 @@ static inline bool is_invariant_attention(const Launch *launch, const void *prob
     (void)problem;
     return launch->settings->profile == PROFILE_INVARIANT ||
            ((const AttentionPlan *)launch->plan)->variant == ATTENTION_INVARIANT;
+}
+
+static inline bool has_own_gradients(const Launch *launch, const void *problem) {
+    (void)launch;
+    return ((const AttentionBackward *)problem)->forward.backend == BACKEND_NONE;
+}
+
+static inline bool imitates_gradients(const Launch *launch, const void *problem) {
+    return !has_own_gradients(launch, problem);
 }
 
 static inline bool reduces_pairwise(const Launch *launch, const void *problem) {

@@ -1,7 +1,9 @@
-/* scaled_dot_product_attention's backward op: as the imitated GPU runs it, or else built from
- * other ops. */
+/* scaled_dot_product_attention's backward op: by Tenon's own kernels, as the imitated GPU runs it,
+ * or else built from other ops. */
 #include "dispatch/op_table.h"
 #include "ops/attention/backward_fused.h"
+#include "ops/attention/backward_plan.h"
+#include "ops/attention/backward_tiled.h"
 #include "ops/attention/composite_backward.h"
 #include "ops/attention/fused.h"
 #include "ops/attention/plan.h"
@@ -37,6 +39,15 @@ static tn_status check_gradient(const AttentionArgs *args, const Shape *shape) {
     return check_alike(&args->grad_out->view, "grad_out", &result, "the attention's result");
 }
 
+/* Kernels take no empty tensor, and count rows in an int. */
+static bool suits_tiles(const Call *call, const AttentionArgs *args) {
+    const View *query = &args->query->view, *key = &args->key->view, *dy = &args->grad_out->view;
+    return view_numel(key) > 0 && view_numel(dy) > 0 &&
+           max_i64(size_from_end(query, 2), size_from_end(key, 2)) <= 1 << 30 &&
+           differentiates_in_tiles(call, query->dtype,
+                                   max_i64(size_from_end(query, 1), size_from_end(dy, 1)));
+}
+
 static tn_status define_backward(Call *call, const void *arguments) {
     const AttentionArgs *args = arguments;
     const tn_tensor *const models[GRADIENTS] = {args->query, args->key, args->value,
@@ -48,6 +59,7 @@ static tn_status define_backward(Call *call, const void *arguments) {
     TRY(check_attention(args));
     TRY(find_attention_shapes(&shapes, args));
     TRY(check_gradient(args, &shapes.result));
+    if (suits_tiles(call, args)) return differentiate_in_tiles(call, args, &shapes);
     TRY(choose_backend(&backend, call, args));
     const bool is_fused = fuses_attention(call, backend) && backend != BACKEND_CPU_FLASH;
     TRY(is_fused ? differentiate_fused(call, found, args, backend)

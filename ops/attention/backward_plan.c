@@ -1,6 +1,8 @@
 #include "ops/attention/backward_plan.h"
 
+#include "dispatch/invariant.h"
 #include "dispatch/planner.h"
+#include "dispatch/profile.h"
 #include "ops/attention/backward_problem.h"
 #include "runtime/plan_layout.h"
 
@@ -18,6 +20,7 @@ static const char *const variants[] = {
     [GRADIENTS_BY_CUDNN] = "cudnn",
     [GRADIENTS_BY_FLASH] = "flash",
     [GRADIENTS_BY_EFFICIENT] = "efficient",
+    [GRADIENTS_INVARIANT] = "invariant",
 };
 
 static const PlanLayout layout = {PLAN_MEMBERS(members), PLAN_VARIANTS(variants)};
@@ -130,3 +133,41 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
 }
 
 const Planner attention_backward_planner = {&layout, imitate, PLANNER_RULES(rules)};
+
+static const AttentionBackwardPlan tiled_plan = {
+    .variant = GRADIENTS_INVARIANT,
+    .key_block = GRADIENT_TILE,
+    .rounds_weights = true,
+    .math_function = MATH_CUDA,
+    .splits = 1,
+};
+
+bool plan_invariant_attention_backward(void *storage, const Machine *gpu, const Settings *settings,
+                                       const void *problem) {
+    (void)settings;
+    AttentionBackwardPlan *plan = storage;
+    *plan = tiled_plan;
+    plan->tensor_core =
+        gpu->tensor_cores[((const AttentionBackward *)problem)->forward.query.dtype];
+    return true;
+}
+
+tn_status check_tiled_plan(const AttentionBackwardPlan *plan) {
+    if (plan->variant == tiled_plan.variant && plan->key_block == tiled_plan.key_block &&
+        plan->rounds_weights && plan->math_function == tiled_plan.math_function &&
+        plan->splits == tiled_plan.splits)
+        return TN_OK;
+    return FAIL(TN_ERROR_UNSUPPORTED,
+                "a plan can change only the tensor core of invariant attention's gradients");
+}
+
+/* Only Hopper's shared memory holds the tiles of heads that are wider than 128. */
+bool differentiates_in_tiles(const Call *call, tn_dtype dtype, int64_t head_size) {
+    const tn_device_info *gpu = NULL;
+    if (is_invariant(call))
+        gpu = &tensor_cores_of(call->device)->info;
+    else if (!is_native_on_gpu(call) || tn_device_describe(&gpu, call->device) != TN_OK)
+        return false;
+    return is_16_bit_float(dtype) && gpu->compute_capability >= 80 &&
+           head_size <= (gpu->compute_capability == 90 ? 256 : 128);
+}

@@ -11,6 +11,7 @@ typedef enum AttentionBackwardVariant {
     GRADIENTS_BY_CUDNN,     /* closed, and fitted to its results */
     GRADIENTS_BY_FLASH,     /* FlashAttention-2's flash_bwd_kernel.h */
     GRADIENTS_BY_EFFICIENT, /* ATen's transformers/cuda/mem_eff_attention/kernel_backward.h */
+    GRADIENTS_INVARIANT,    /* Tenon's own, with no sum shared: backends/replay/gradient_tiles.h */
 } AttentionBackwardVariant;
 
 typedef struct AttentionBackwardPlan {
@@ -30,3 +31,9 @@ typedef struct AttentionBackwardPlan {
 enum { MOST_DELTA_THREADS = 32 };
 
 extern const struct Planner attention_backward_planner;
+
+/* Whether Tenon's own kernels for tensor cores take the call, whose heads are at most this wide. */
+bool differentiates_in_tiles(const struct Call *call, tn_dtype dtype, int64_t head_size);
+
+/* Fails if a caller's plan has changed more of the invariant one than its tensor core. */
+tn_status check_tiled_plan(const AttentionBackwardPlan *plan);

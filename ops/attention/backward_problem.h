@@ -11,6 +11,11 @@
 
 typedef enum AttentionGradient { OF_QUERY, OF_KEY, OF_VALUE, OF_MASK, GRADIENTS } AttentionGradient;
 
+/* Of the queries or keys that Tenon's own kernels take at a time. */
+enum { GRADIENT_TILE = 64 };
+
+/* Tenon's own kernels, whose backend is none, need no output, log-sum-exp or delta. They take a
+ * gradient for each query head, and a float32 one for the mask, which starts as zeros. */
 typedef struct AttentionBackward {
     Attention forward; /* with its output and its log-sum-exp filled in */
     Heads grad_output;
@@ -19,3 +24,7 @@ typedef struct AttentionBackward {
      * kernel adds up those that share one. The mask's is not broadcast, and may have no data. */
     Heads gradients[GRADIENTS];
 } AttentionBackward;
+
+static inline int64_t widest_head(const Attention *attention) {
+    return max_i64(attention->head_size, attention->value_size);
+}

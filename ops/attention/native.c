@@ -6,9 +6,7 @@
 
 #include <string.h>
 
-/* Sees a tensor as [batch, heads, rows, columns], where the batch stands for all of the result's
- * dims before the last three. Only several such dims that do not merge take a copy. */
-static tn_status as_heads(Call *call, Heads *heads, View view, const Shape *result) {
+tn_status as_heads(Call *call, Heads *heads, View view, const Shape *result) {
     while (view.shape.rank < max_i64(result->rank, 4))
         view_insert_dim(&view, 0);
     const int batch_dims = view.shape.rank - 3;
@@ -29,10 +27,9 @@ static tn_status as_heads(Call *call, Heads *heads, View view, const Shape *resu
     return TN_OK;
 }
 
-tn_status attend_natively(Call *call, const AttentionArgs *args, const AttentionShapes *shapes,
-                          bool gives_logsumexp) {
+tn_status describe_natively(Call *call, Attention *problem, const AttentionArgs *args,
+                            const Shape *shape) {
     const View *query = &args->query->view, *key = &args->key->view, *value = &args->value->view;
-    const Shape *shape = &shapes->result;
     const int rank = shape->rank;
     Attention attention = {
         .backend = BACKEND_NONE,
@@ -49,6 +46,17 @@ tn_status attend_natively(Call *call, const AttentionArgs *args, const Attention
     TRY(as_heads(call, &attention.value, *value, shape));
     if (args->attn_mask) TRY(as_heads(call, &attention.bias, args->attn_mask->view, shape));
     attention.query.count = rank > 2 ? shape->sizes[rank - 3] : 1;
+    *problem = attention;
+    return TN_OK;
+}
+
+tn_status attend_natively(Call *call, const AttentionArgs *args, const AttentionShapes *shapes,
+                          bool gives_logsumexp) {
+    const View *query = &args->query->view;
+    const Shape *shape = &shapes->result;
+    const int rank = shape->rank;
+    Attention attention;
+    TRY(describe_natively(call, &attention, args, shape));
 
     View output, logsumexp;
     TRY(call_result(call, &output, 0,

@@ -6,7 +6,8 @@
 
 /* Replaces the NaNs among `count` dense elements of a floating dtype, float32 or narrower. */
 static inline void write_gpu_nans(char *data, tn_dtype dtype, int64_t count) {
-    uint32_t *words = (uint32_t *)data;
+    typedef uint32_t __attribute__((may_alias)) Word; /* they were written as floats */
+    Word *words = (Word *)data;
     uint16_t *halves = (uint16_t *)data;
     uint8_t *bytes = (uint8_t *)data;
     const int infinity = dtype == TN_FLOAT16 ? 0x7c00 : 0x7f80;

@@ -14,6 +14,7 @@ DECLARE_BUILDS(host_depthwise);
 DECLARE_BUILDS(host_attention);
 DECLARE_BUILDS(host_invariant_attention);
 DECLARE_BUILDS(host_attention_backward);
+DECLARE_BUILDS(host_attention_backward_tiled);
 DECLARE_BUILDS(host_depthwise_backward);
 DECLARE_BUILDS(host_winograd);
 Kernel BASELINE_BUILD(host_pool, float32), BASELINE_BUILD(host_pool, float64),
@@ -105,8 +106,10 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
         {{"replay_attention", "fused attention that follows a plan"},
          .run = {IN_FLOAT32(host_attention)}}),
     [FAMILY_ATTENTION_BACKWARD] = KERNEL_LIST(
+        {{"replay_invariant_attention_backward", "the gradients of invariant attention"},
+         .run = {IN_FLOAT32(host_attention_backward_tiled)}, .supports = has_own_gradients},
         {{"replay_attention_backward", "the gradients of fused attention that follows a plan"},
-         .run = {IN_FLOAT32(host_attention_backward)}}),
+         .run = {IN_FLOAT32(host_attention_backward)}, .supports = imitates_gradients}),
     [FAMILY_INTERPOLATE] = KERNEL_LIST(
         {{"interpolate", "any interpolation, and its gradient"},
          .run = {IN_FLOATS(cpu_interpolate), IN_FLOAT80(cpu_interpolate)}}),

@@ -269,6 +269,8 @@ tn_status host_attention_backward(Launch *launch, const void *problem) {
     const AttentionBackward *backward = problem;
     const Attention *forward = &backward->forward;
     const AttentionBackwardPlan *plan = launch->plan;
+    if (plan->variant == GRADIENTS_INVARIANT)
+        return FAIL(TN_ERROR_UNSUPPORTED, "these gradients need the invariant profile");
     const tn_dtype dtype = forward->query.dtype;
     BackwardJob job = {
         backward,

@@ -3,6 +3,7 @@
  * have the same first key take their blocks together. */
 #include "backends/replay/block_softmax.h"
 #include "backends/replay/host/attention/blocks.h"
+#include "backends/replay/host/attention/shown_keys.h"
 #include "backends/replay/host/gpu_nans.h"
 #include "runtime/parallel.h"
 
@@ -22,8 +23,7 @@ typedef struct InvariantJob {
 
 typedef struct Row {
     int64_t head, query;
-    int64_t first, end; /* of the keys that it is shown */
-    float lowest_shown;
+    ShownKeys shown;
     Tally tally;
     Rescaling factors; /* for the latest block */
     float *totals;
@@ -59,38 +59,6 @@ static void read_row(float *to, const Tile *tile, const Heads *heads, int64_t he
     copy_run(to, data + first * stride, heads->dtype, stride, count);
 }
 
-/* As an additive mask, whatever its dtype. */
-static void read_mask(float *biases, const Tile *tile, const Row *row, int64_t first,
-                      int64_t count) {
-    const Heads *mask = &tile->job->attention->bias;
-    read_row(biases, tile, mask, row->head, row->query, first, count);
-    for (int64_t j = 0; mask->dtype == TN_BOOL && j < count; j++)
-        biases[j] = biases[j] != 0 ? 0 : -INFINITY;
-}
-
-static void find_span(const Tile *tile, Row *row) {
-    const Attention *attention = tile->job->attention;
-    const int64_t keys = attention->keys;
-    row->end = attention->is_causal ? min_i64(row->query + 1, keys) : keys;
-    if (!attention->bias.data) return;
-    float biases[RUN], top = -INFINITY;
-    for (int64_t start = 0; start < keys; start += RUN) {
-        read_mask(biases, tile, row, start, min_i64(RUN, keys - start));
-        for (int64_t j = 0; j < min_i64(RUN, keys - start); j++)
-            top = biases[j] > top ? biases[j] : top;
-    }
-    row->lowest_shown = lowest_shown(top);
-    row->first = keys, row->end = 0;
-    for (int64_t start = 0; start < keys; start += RUN) {
-        read_mask(biases, tile, row, start, min_i64(RUN, keys - start));
-        for (int64_t j = 0; j < min_i64(RUN, keys - start); j++) {
-            if (biases[j] < row->lowest_shown) continue;
-            row->first = min_i64(row->first, start + j);
-            row->end = start + j + 1;
-        }
-    }
-}
-
 static float sum_of_weights(const float *weights, int64_t count) {
     float lanes[WEIGHT_LANES] = {0};
     for (int64_t j = 0; j < count; j++)
@@ -104,11 +72,12 @@ static float sum_of_weights(const float *weights, int64_t count) {
 /* Turns a row's scores for a block into weights, and merges their tally. */
 static void weigh_row(const Tile *tile, Row *row, float *scores, int64_t start, int64_t count) {
     const InvariantJob *job = tile->job;
-    const int64_t shown = min_i64(count, row->end - start);
+    const int64_t shown = min_i64(count, row->shown.end - start);
     float biases[MOST_BLOCK_KEYS] = {0}, largest = -INFINITY;
-    if (job->attention->bias.data) read_mask(biases, tile, row, start, shown);
+    if (job->attention->bias.data)
+        read_biases(biases, job->attention, tile->sample, row->head, row->query, start, shown);
     for (int64_t j = 0; j < shown; j++) {
-        scores[j] = biases[j] < row->lowest_shown
+        scores[j] = biases[j] < row->shown.lowest_bias
                         ? -INFINITY
                         : biased_exponent(scores[j], job->scale, biases[j]);
         largest = scores[j] > largest ? scores[j] : largest;
@@ -157,7 +126,7 @@ static void attend_block(const Tile *tile, Row *const *rows, int64_t row_count, 
     for (int64_t i = 0; i < row_count; i++) {
         float *own = row_of(sums, i);
         /* A value after the row's span must not reach it as 0 * NaN. */
-        const int64_t shown = rows[i]->end - start;
+        const int64_t shown = rows[i]->shown.end - start;
         if (shown < count && has_nan(own, width))
             multiply_blocks(matmul, zeros(own, 1, width), dense_block(row_of(scores, i), 1, shown),
                             dense_block(values.values, shown, width));
@@ -173,10 +142,10 @@ static int64_t attend_from(Tile *tile, int64_t origin) {
         Row *rows[TILE_ROWS];
         int64_t count = 0, end = 0, next = INT64_MAX;
         for (Row *row = tile->rows; row < tile->rows + tile->row_count; row++) {
-            if (row->first > origin) next = min_i64(next, row->first);
-            if (row->first != origin || row->end <= start) continue;
+            if (row->shown.first > origin) next = min_i64(next, row->shown.first);
+            if (row->shown.first != origin || row->shown.end <= start) continue;
             rows[count++] = row;
-            end = max_i64(end, row->end);
+            end = max_i64(end, row->shown.end);
         }
         if (count == 0) return next;
         attend_block(tile, rows, count, start, min_i64(key_block, end - start));
@@ -214,7 +183,8 @@ static void attend_tile(const void *shared, int64_t task, int worker) {
         tile.rows[i] =
             (Row){head % attention->query.count + (top + i) % job->group, (top + i) / job->group,
                   .tally = empty_tally(), .totals = tile.totals + i * attention->value_size};
-        find_span(&tile, &tile.rows[i]);
+        tile.rows[i].shown =
+            find_shown_keys(attention, tile.sample, tile.rows[i].head, tile.rows[i].query);
     }
     for (int64_t origin = 0; origin < attention->keys;)
         origin = attend_from(&tile, origin);

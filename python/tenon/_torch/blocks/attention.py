@@ -1,9 +1,10 @@
-"""Attention on CPU tensors, by the backend that the simulated GPU would take.
+"""Attention by the backend that a simulated GPU would take, and the invariant profile's gradients.
 
 The route follows scaled_dot_product_attention, in ATen's native/transformers/attention.cpp.
 """
 
 import math
+from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -125,7 +126,26 @@ def _on_this_cpu(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     return outcome.results
 
 
+def attention_gradients(call: AtenCall, gradient: Any, needs: Sequence[bool]) -> Any:
+    """By Tenon's backward op, which unlike ATen's needs nothing from the forward pass."""
+    given = call.named
+    options = given.get("is_causal", False), given.get("scale"), given.get("enable_gqa", False)
+    inputs = gradient, *call.args[:3], given.get("attn_mask"), *options, [*needs, False][:4]
+    try:
+        return torch.ops.tenon.scaled_dot_product_attention_backward(*inputs)[: len(needs)]
+    except NotImplementedError:  # after the block has ended
+        return None
+
+
 ROUTES: dict[Any, Route] = {aten.scaled_dot_product_attention.default: _attention}
+
+# It has no kernel, so it runs only where it is intercepted.
+_OWN_OPS = torch.library.Library("tenon", "FRAGMENT")
+_OWN_OPS.define(
+    "scaled_dot_product_attention_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value,"
+    " Tensor? attn_mask, bool is_causal, float? scale, bool enable_gqa, bool[4] output_mask)"
+    " -> (Tensor, Tensor, Tensor, Tensor)"
+)
 
 _CPU_KERNELS = torch.library.Library("aten", "IMPL", "CPU")
 for _name in FUSED_OPS:

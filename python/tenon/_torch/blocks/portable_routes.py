@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from tenon._torch.blocks import gpu_routes
+from tenon._torch.blocks.attention import attention_gradients
 from tenon._torch.blocks.casts import autocast, is_narrow, widened
 from tenon._torch.blocks.whole import in_one_piece
 from tenon._torch.interception.aten import AtenCall
@@ -69,7 +70,9 @@ def _attention(call: AtenCall) -> Any:
         with torch._C._DisableAutocast():
             return _attention_in_parts(call)
     if is_narrow(query) and is_routed_by(INVARIANT_KEY):
-        return in_one_piece(call, AtenCall.run_whole, _attention_in_parts)
+        return in_one_piece(
+            call, AtenCall.run_whole, _attention_in_parts, gradients=attention_gradients
+        )
     return in_one_piece(call, _attention_whole, _attention_in_parts)
 
 

@@ -222,6 +222,8 @@ RULES: dict[str, Rule] = {
 @cache
 def _rule_for(overload: Overload) -> tuple[Rule | None, dict[str, str]]:
     """And the op's name for each argument that it takes."""
+    if overload.is_tenons:
+        return partial(Translation, overload.name), {key: key for key in overload.keys}
     counterpart = COUNTERPARTS.get(overload.name)
     as_it_is = partial(Translation, counterpart.op.__name__) if counterpart else None
     renames = {"self": "input", **(counterpart.renames if counterpart else {})}

@@ -71,6 +71,8 @@ class Overload:
         self.is_in_place = name.endswith("_") and not name.endswith("__")
         self.name = name[:-1] if self.is_in_place else name
         self.is_aten: bool = function.namespace == "aten"
+        self.is_tenons: bool = function.namespace == "tenon"
+        """Whether it is one of Tenon's ops, declared to PyTorch because ATen has none like it."""
         self.keys = [argument.name for argument in arguments]
         self.written_keys = [argument.name for argument in arguments if argument.is_write]
         self.out_keys = [argument.name for argument in arguments if argument.is_out]
