@@ -27,6 +27,10 @@ static inline bool is_invariant_attention(const Launch *launch, const void *prob
            ((const AttentionPlan *)launch->plan)->variant == ATTENTION_INVARIANT;
 }
 
+static inline bool imitates_attention(const Launch *launch, const void *problem) {
+    return !is_invariant_attention(launch, problem);
+}
+
 static inline bool has_own_gradients(const Launch *launch, const void *problem) {
     (void)launch;
     return ((const AttentionBackward *)problem)->forward.backend == BACKEND_NONE;

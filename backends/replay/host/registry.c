@@ -104,7 +104,7 @@ const Backend FOR_ISA(cpu_executor) = {ISA_TEXT, .families = {
         {{"replay_invariant_attention", "attention in the invariant profile's blocks"},
          .run = {IN_FLOAT32(host_invariant_attention)}, .supports = is_invariant_attention},
         {{"replay_attention", "fused attention that follows a plan"},
-         .run = {IN_FLOAT32(host_attention)}}),
+         .run = {IN_FLOAT32(host_attention)}, .supports = imitates_attention}),
     [FAMILY_ATTENTION_BACKWARD] = KERNEL_LIST(
         {{"replay_invariant_attention_backward", "the gradients of invariant attention"},
          .run = {IN_FLOAT32(host_attention_backward_tiled)}, .supports = has_own_gradients},
