@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import attention
+import few_rows
 import llama
 import networks
 import sweep
@@ -39,7 +40,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
         "training": training.all_workloads(on_gpu),
         "sweep": sweep.all_workloads(seed),
         "portable": workloads.portable(on_gpu),
-        "portable-product": [workloads.portable_product(on_gpu)],
+        "portable-product": workloads.portable_products(on_gpu),
     }
     if on_gpu:
         return {
@@ -47,6 +48,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "products": workloads.gpu_products(),
             "wmma": workloads.wmma(),
             "wgmma": wgmma.gpu_workloads(),
+            "few-rows": few_rows.all_workloads(),
             "models": [networks.resnet18(on_gpu)],
             "llama": llama.gpu_workloads(),
             "huge": workloads.gpu_huge(),
@@ -141,7 +143,10 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = "attention, llama, training, sweep, wgmma, tenfold, huge, portable, portable-product"
+    others = (
+        "attention, llama, training, sweep, wgmma, few-rows, tenfold, huge, portable, "
+        "portable-product"
+    )
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

@@ -251,8 +251,9 @@ def portable(on_gpu: bool) -> Iterator[Workload]:
     return map(in_portable, gpu_memory() if on_gpu else cpu_memory())
 
 
-def portable_product(on_gpu: bool) -> Workload:
-    return in_portable(product("matmul", 4096 if on_gpu else 2048, "float32", **FLOAT_SUMS))
+def portable_products(on_gpu: bool) -> Iterator[Workload]:
+    for dtype in ("float32", "bfloat16"):
+        yield in_portable(product("matmul", 4096 if on_gpu else 2048, dtype, **FLOAT_SUMS))
 
 
 def in_portable(workload: Workload) -> Workload:

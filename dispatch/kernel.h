@@ -45,6 +45,7 @@ typedef enum Family {
     /* PlannedReduction: each output's mean, and its squared deviations from that. It is a short cut
      * for two reductions, which an executor may lack. */
     FAMILY_MOMENTS,
+    FAMILY_MIXED_GEMM, /* MixedGemm */
     FAMILY_COUNT,
 } Family;
 

@@ -13,7 +13,7 @@ typedef enum AccumulatorChoice {
     ACCUMULATE_FLOAT80,
 } AccumulatorChoice;
 typedef enum Autocast { AUTOCAST_OFF, AUTOCAST_FLOAT16, AUTOCAST_BFLOAT16 } Autocast;
-typedef enum GemmEngine { GEMM_CUBLAS, GEMM_WMMA, GEMM_WGMMA } GemmEngine;
+typedef enum GemmEngine { GEMM_AUTO, GEMM_CUBLAS, GEMM_WMMA, GEMM_WGMMA } GemmEngine;
 typedef enum BatchNormEngine { BATCH_NORM_OWN, BATCH_NORM_CUDNN } BatchNormEngine;
 
 /* All but `kernel` are ints, so that one table can address them. */

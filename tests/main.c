@@ -72,7 +72,7 @@ static const Backend backends[] = {
     {"avx2", "cpu", "isa", "avx2"},
     {"avx512", "cpu", "isa", "avx512"},
     {"neon", "cpu", "isa", "neon"},
-    {"cuda", "cuda", "gemm", "cublas"},
+    {"cuda", "cuda", "gemm", "auto"},
     {"wmma", "cuda", "gemm", "wmma"},
     {"cudnn", "cuda", "batch_norm", "cudnn"},
     {"torch", "cpu", "profile", "torch"},

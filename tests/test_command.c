@@ -122,7 +122,7 @@ END_TEST
 START_TEST(info_lists_dtypes_ops_and_settings) {
     says(0, "tenon info", "float32       float32   float64       float32");
     says(0, "tenon info ops", "var(input, dim=none, correction=1, keepdim=false)");
-    says(0, "tenon info settings", "gemm=cublas|wmma (default cublas)");
+    says(0, "tenon info settings", "gemm=auto|cublas|wmma|wgmma (default auto)");
 }
 END_TEST
 

@@ -266,6 +266,7 @@ END_TEST
 
 START_TEST(the_trace_names_engine_and_math_mode) {
     const tn_tensor *x = random_tensor(TN_INTS(16, 16), TN_FLOAT16, DENSE, -1, 1);
+    if (is_backend("cuda")) OK(tn_context_set(context, "gemm", "cublas"));
     OK(tn_matmul(context, slot(), x, x));
     if (is_backend("wmma"))
         ck_assert(strstr(last_kernel.kernel, "gemm_wmma")); /* with four stages or two */

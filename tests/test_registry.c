@@ -1,7 +1,7 @@
 /* Every kernel of the device's registry, asked for by name, against `exact`. */
 #include "tests/harness.h"
 
-enum { MOST_KERNELS = 64, MOST_TENSORS = 7, MOST_OUTPUTS = 4 };
+enum { MOST_KERNELS = 96, MOST_TENSORS = 7, MOST_OUTPUTS = 4 };
 
 typedef struct ProbeTensor {
     const char *name;
@@ -70,6 +70,14 @@ static const Probe probes[] = {
     {"linear",
      {{"input", .dims = {2, {1, 70}}}, {"weight", .dims = {2, {9, 70}}}},
      .is_exact = true},
+    {"linear",
+     {{"input", .dims = {2, {3, 64}}}, {"weight", .dims = {2, {9, 64}}}},
+     .is_exact = true,
+     .is_large = true},
+    {"mixed_linear",
+     {{"input", .dims = {2, {3, 64}}}, {"weight", {2, {9, 64}}, TN_INT8}},
+     .is_exact = true,
+     .is_large = true},
     {"_int_mm",
      {{"input", {2, {24, 40}}, TN_INT8}, {"mat2", {2, {40, 16}}, TN_INT8}},
      .is_exact = true},
@@ -290,6 +298,7 @@ static bool hardware_can_run(const char *kernel) {
     if (strcmp(kernel, "scaled_gemm_cublaslt") == 0) return capability >= 89;
     if (strcmp(kernel, "attention_backward_wgmma") == 0) return capability == 90;
     if (strcmp(kernel, "attention_backward_mma") == 0) return capability >= 80;
+    if (strcmp(kernel, "mixed_gemm_mma") == 0) return capability >= 80;
     if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
     return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;
 }
@@ -321,6 +330,7 @@ START_TEST(a_requested_kernel_replaces_the_default_or_refuses) {
     const char *usual = on_gpu() ? "gemm_cublas" : "gemm_thin",
                *other = on_gpu() ? "gemm_wmma_two_stages" : "gemm_packed",
                *unfit = on_gpu() ? "gemm_cublas_int8" : "gemm_thin";
+    OK(tn_context_set(context, "gemm", "cublas"));
     OK(tn_context_set(context, "kernel", other));
     OK(tn_matmul(context, slot(), row, square));
     ck_assert_str_eq(last_kernel.kernel, other);

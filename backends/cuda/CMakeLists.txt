@@ -21,13 +21,14 @@ set(floating_sources ${common_sources}
   native/batch_norm.cu native/conv.cu native/rowwise.cu
   native/nll.cu native/step.cu
   replay/gemm_and_conv.cu replay/reduce.cu replay/reduce_pairwise.cu replay/scan.cu
-  replay/scan_pairwise.cu)
+  replay/gemm_split.cu replay/scan_pairwise.cu)
 foreach(value_type float32 float64 int64)
   tenon_function_sources(${value_type}_functions CUDA_KERNELS ${value_type} cu
     backends/cuda/common/function_kernels.cuh)
 endforeach()
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
   common/clusters.cu native/batch_norm_resident.cu native/batch_norm_small.cu
+  native/gemm_int8_weights.cu replay/gemm_few_rows.cu
   native/batch_norm_tiled.cu native/gemm_wmma.cu native/pool_gradients.cu native/rowwise_resident.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}
   native/sequence.cu)
@@ -46,7 +47,7 @@ set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_am
 # wgmma exists only in sm_90a, whose code runs on no other GPU. Every build has these kernels in that
 # one form, and the registry offers them to compute capability 9.0 alone.
 tenon_add_kernels(tenon_cuda_hopper float32
-  hopper/gemm.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
+  hopper/gemm.cu hopper/gemm_few_rows.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
   attention/gradients_wgmma.cu
   hopper/attention.cu
   hopper/tma.cu

@@ -1,7 +1,17 @@
 /* The GPU's matmul kernels in order of preference, and the calls that each is for. */
 #include "backends/cuda/registry.h"
 #include "backends/replay/predicates.h"
-#include "ops/gemm/problem.h"
+#include "ops/gemm/mixed_problem.h"
+#include "ops/gemm/plan.h"
+
+static bool suits_few_row_chains(const Launch *launch, const void *problem) {
+    return is_portable_gemm(launch, problem) && ((const Gemm *)problem)->m <= MOST_MIXED_ROWS &&
+           ((const GemmPlan *)launch->plan)->tf32 == TF32_OFF;
+}
+
+static bool suits_split_chains(const Launch *launch, const void *problem) {
+    return is_portable_gemm(launch, problem) && ((const Gemm *)problem)->batch == 1;
+}
 
 static bool is_int8(const Launch *launch, const void *problem) {
     return ((const Gemm *)problem)->a.dtype == TN_INT8 && !is_portable_gemm(launch, problem);
@@ -44,6 +54,15 @@ static bool has_device_ends(const Launch *launch, const void *problem) {
 
 static bool has_host_ends(const Launch *launch, const void *problem) {
     return !has_device_ends(launch, problem);
+}
+
+static bool suits_few_rows(const Launch *launch, const void *problem) {
+    return is_hopper(launch) && suits_wgmma(launch, problem) && fits_hopper_few_rows(problem);
+}
+
+static bool wants_few_rows(const Launch *launch, const void *problem) {
+    return wants_wgmma(launch, problem) ||
+           (launch->settings->gemm == GEMM_AUTO && ((const Gemm *)problem)->m <= 16);
 }
 
 static bool suits_wmma(const Launch *launch, const void *problem) {
@@ -116,10 +135,19 @@ static tn_status run_grouped_cublas(Launch *launch, const void *problem) {
 
 // clang-format off
 const KernelEntry gemm_kernels[] = {
+    {{"gemm_chains_few_rows", "the portable profile's matmuls of up to 32 rows, in float32"},
+     .run = {.float32 = cuda_few_row_chains}, .supports = suits_few_row_chains},
+    {{"gemm_chains_split", "the portable profile's matmuls of one pair of matrices"},
+     .run = {IN_FLOATS(cuda_split_chains)}, .supports = suits_split_chains,
+     .is_default = chain_tiles_are_few},
     {{"gemm_chains", "the portable profile's matmuls"},
      .run = {IN_FLOATS(cuda_replay_gemm)}, .supports = is_portable_gemm},
     {{"gemm_cublas_int8", "int8 matmuls"},
      .run = {FOR_ANY_FLOAT(cublas_int8_gemm)}, .supports = is_int8},
+    {{"gemm_wgmma_few_rows", "float16, bfloat16 and TF32 matmuls of up to 256 aligned rows, on "
+                             "Hopper"},
+     .run = {.float32 = hopper_few_rows}, .supports = suits_few_rows,
+     .is_default = wants_few_rows},
     {{"gemm_wgmma", "native and invariant float16, bfloat16 and TF32 matmuls, on Hopper"},
      .run = {FOR_ANY_FLOAT(run_wgmma)}, .supports = suits_wgmma, .is_default = wants_wgmma},
     {{"gemm_wmma", "mma, and native float16, bfloat16 and TF32 matmuls, given 120 KiB of shared "
@@ -131,6 +159,15 @@ const KernelEntry gemm_kernels[] = {
      .is_default = wants_wmma},
     {{"gemm_cublas", "floating matmuls, in the native and torch profiles"},
      .run = {FOR_ANY_FLOAT(run_cublas)}, .supports = suits_cublas},
+    END_OF_KERNELS,
+};
+
+const KernelEntry mixed_gemm_kernels[] = {
+    {{"mixed_gemm_mma", "16-bit rows times an int8 weight, all aligned to 16 bytes, from compute "
+                        "capability 8.0 on"},
+     .run = {.float32 = cuda_int8_weights}, .supports = suits_int8_weights},
+    {{"mixed_gemm_chains", "a few rows times any narrower weight"},
+     .run = {.float32 = cuda_mixed_chains}},
     END_OF_KERNELS,
 };
 

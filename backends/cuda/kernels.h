@@ -20,6 +20,8 @@ Kernel cuda_batch_norm_float32, cuda_batch_norm_float64;
 Kernel cuda_tiled_batch_norm, cuda_small_batch_norm, cuda_resident_batch_norm;
 Kernel cuda_batch_norm_backward_float32, cuda_batch_norm_backward_float64;
 Kernel wmma_gemm_four_stages, wmma_gemm_two_stages;
+Kernel cuda_int8_weights;
+KernelPredicate suits_int8_weights;
 Kernel cuda_rowwise_float32, cuda_rowwise_float64, cuda_resident_rows;
 Kernel cuda_affine_gradients_float32, cuda_affine_gradients_float64;
 Kernel cuda_interpolate_float32, cuda_interpolate_float64;
@@ -39,6 +41,8 @@ bool has_room_for_four_stages(const Launch *launch);
 
 /* hopper/ */
 Kernel hopper_gemm, hopper_grouped_gemm, hopper_scaled_gemm;
+Kernel hopper_few_rows;
+bool fits_hopper_few_rows(const void *problem);
 
 /* replay/ */
 Kernel cuda_replay_reduce_float32, cuda_replay_reduce_float64;
@@ -48,6 +52,9 @@ bool needs_fused_math(Function function);
 Kernel cuda_replay_scan_float32, cuda_replay_scan_float64;
 Kernel cuda_scan_pairwise_float32, cuda_scan_pairwise_float64;
 Kernel cuda_replay_gemm_float32, cuda_replay_gemm_float64;
+Kernel cuda_split_chains_float32, cuda_split_chains_float64;
+Kernel cuda_few_row_chains, cuda_mixed_chains;
+KernelPredicate chain_tiles_are_few;
 Kernel cuda_replay_conv_float32, cuda_replay_conv_float64;
 
 /* attention/ and hopper/: invariant attention, which needs no plan */

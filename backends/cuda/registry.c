@@ -141,6 +141,7 @@ const Backend cuda_backend = {"cuda", .families = {
         {{"batch_norm_backward", "any batch norm's gradients"},
          .run = {IN_FLOATS(cuda_batch_norm_backward)}}),
     [FAMILY_GEMM] = gemm_kernels,
+    [FAMILY_MIXED_GEMM] = mixed_gemm_kernels,
     [FAMILY_GROUPED_GEMM] = grouped_gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(

@@ -7,7 +7,8 @@
 extern const KernelEntry planned_attention_kernels[], attention_backward_kernels[];
 
 /* gemm_registry.c */
-extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], scaled_gemm_kernels[];
+extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], mixed_gemm_kernels[],
+    scaled_gemm_kernels[];
 
 /* Whether it follows a plan of the portable or the invariant profile. */
 static inline bool is_reproducible(const Launch *launch, const void *problem) {

@@ -2,8 +2,8 @@
 #include "ops/gemm/matmul.h"
 
 #include "dispatch/promotion.h"
+#include "ops/gemm/mixed_problem.h"
 #include "ops/gemm/plan.h"
-#include "ops/gemm/problem.h"
 #include "ops/pointwise/elementwise.h"
 
 #include <tenon/ops.h>
@@ -58,6 +58,12 @@ static tn_status infer_shapes(Matmul *matmul, Shape *batch, Shape *result) {
 static Matrix matrix_of(const View *view) {
     return (Matrix){view_data(view), view->dtype, view->strides[0], view->strides[1],
                     view->strides[2]};
+}
+
+static Matrix row_of_scales(const tn_tensor *scales) {
+    if (!scales) return (Matrix){0};
+    const View *view = &scales->view;
+    return (Matrix){view_data(view), view->dtype, .column_stride = view->strides[0]};
 }
 
 /* The stride of a dim of size 1 is free to be whatever BLAS wants. */
@@ -152,7 +158,9 @@ static tn_status launch_gemm(Call *call, const Matmul *matmul, const Shape *batc
     /* Doubles hold sums of int8 products exactly, so a backend needs no integer kernel for them. */
     const tn_dtype accumulator =
         matmul->is_int8 ? TN_FLOAT64 : accumulator_type(gemm.a.dtype, call->device, call->settings);
-    return call_kernel(call, FAMILY_GEMM, accumulator, &gemm);
+    if (!matmul->streams_b) return call_kernel(call, FAMILY_GEMM, accumulator, &gemm);
+    const MixedGemm mixed = {gemm, row_of_scales(matmul->scales)};
+    return call_kernel(call, FAMILY_MIXED_GEMM, accumulator, &mixed);
 }
 
 tn_status run_matmul(Call *call, Matmul matmul) {

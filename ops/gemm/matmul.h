@@ -10,7 +10,9 @@ typedef struct Matmul {
     double alpha, beta;
     bool is_mma;
     bool is_int8;
-    bool is_mixed;    /* b may have another dtype than a: see multiplies_mixed_dtypes */
+    bool is_mixed;           /* b may have another dtype than a: see multiplies_mixed_dtypes */
+    bool streams_b;          /* a kernel of FAMILY_MIXED_GEMM runs: see streams_narrow_weight */
+    const tn_tensor *scales; /* for such a kernel, one for each column; or NULL */
     const View *into; /* a dense temporary of the product's shape, or NULL for the call's result */
 } Matmul;
 

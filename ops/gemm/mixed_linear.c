@@ -65,9 +65,12 @@ static tn_status define_mixed_linear(Call *call, const void *arguments) {
     const MixedLinearArgs *args = arguments;
     TRY(check_operands(args));
     Matmul matmul = {args->input->view, args->weight->view, .alpha = 1, .is_mixed = true};
-    if (!multiplies_mixed_dtypes(call)) TRY(ensure_dtype(call, &matmul.b, matmul.a.dtype));
+    matmul.streams_b = streams_narrow_weight(call, &matmul.a, matmul.b.dtype);
+    if (!matmul.streams_b && !multiplies_mixed_dtypes(call))
+        TRY(ensure_dtype(call, &matmul.b, matmul.a.dtype));
     view_transpose(&matmul.b, 0, 1);
-    if (!args->scales) {
+    if (!args->scales || matmul.streams_b) {
+        matmul.scales = args->scales;
         matmul.addend = args->bias;
         matmul.beta = 1;
         return run_matmul(call, matmul);

@@ -73,13 +73,14 @@ tn_status launch_with(const Launch *launch, cudaLaunchAttribute attribute, void 
 // For kernels that start with wait_for_turn.
 template <typename Job>
 tn_status launch_early(const Launch *launch, void (*kernel)(Job), int64_t blocks, int64_t splits,
-                       dim3 block, const Job &job) {
+                       dim3 block, const Job &job, size_t shared_bytes = 0) {
     if (!kernel || !can_launch_early(launch) || blocks > INT32_MAX)
-        return launch_kernel(launch, kernel, blocks, splits, block, job);
+        return launch_kernel(launch, kernel, blocks, splits, block, job, shared_bytes);
     cudaLaunchAttribute early = {};
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = true;
-    return launch_with(launch, early, kernel, dim3(unsigned(blocks), unsigned(splits)), block, job);
+    return launch_with(launch, early, kernel, dim3(unsigned(blocks), unsigned(splits)), block, job,
+                       shared_bytes);
 }
 
 template <typename Job>

@@ -10,8 +10,9 @@ namespace hopper {
 
 struct Grid {
     dim3 blocks;
-    int threads, shared_bytes; // a kernel asks for the same shared memory in every launch
-    int cluster = 1;           // blocks along x
+    int threads, shared_bytes;
+    int cluster = 1;                      // blocks along x
+    int most_shared_bytes = shared_bytes; // of all the kernel's launches
 };
 
 // The kernel must call wait_for_turn before it touches global memory.
@@ -19,7 +20,7 @@ template <auto KERNEL, typename Job>
 tn_status launch_grid(const Launch *launch, const Grid &grid, const Job &job) {
     static std::atomic<bool> has_room[MAX_GPUS];
     if (!has_room[launch->device_index]) {
-        TRY(allow_shared_bytes(KERNEL, grid.shared_bytes));
+        TRY(allow_shared_bytes(KERNEL, grid.most_shared_bytes));
         has_room[launch->device_index] = true;
     }
     cudaLaunchAttribute attributes[2] = {};

@@ -68,6 +68,13 @@ __device__ inline void multicast_box(void *to, const CUtensorMap &map, Mbarrier 
         : "memory");
 }
 
+// Asks the L2 cache for a box.
+__device__ inline void prefetch_box(const CUtensorMap &map, int x, int y, int z) {
+    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+                 "r"(x), "r"(y), "r"(z)
+                 : "memory");
+}
+
 // Loads plain bytes, with no map and no swizzle. Their addresses and number are multiples of 16.
 __device__ inline void load_bytes(void *to, const void *from, Mbarrier &barrier, uint32_t bytes) {
     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"

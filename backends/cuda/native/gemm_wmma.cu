@@ -1,11 +1,12 @@
-// Our own tensor-core GEMM, for float16, bfloat16 and TF32.
+// Our own tensor-core GEMM, for float16, bfloat16 and TF32. Every sum is one chain from k = 0, so
+// it is also the invariant profile's matmul on GPUs other than Hopper.
 //
 // A block of eight warps owns a 128 x 256 tile of the output: with a smaller one, the cache could
 // not feed the tensor cores. Slices of a and b pass through a ring of shared-memory stages, and
 // half a slice at a time through two sets of registers, so that loading and multiplying overlap.
 #include "backends/cuda/common/grid.cuh"
 #include "backends/cuda/native/wmma_fragments.cuh"
-#include "ops/gemm/formulas.h"
+#include "ops/gemm/invariant_formulas.h"
 
 #include <cuda/std/type_traits>
 #include <cuda_bf16.h>
@@ -207,7 +208,7 @@ struct WarpSums {
         const int lane = threadIdx.x % WARP_THREADS;
         for (int i = 0; i < HALF; i++)
             reinterpret_cast<Element *>(packs)[i] =
-                Element(float(gemm.alpha) * cells[lane * HALF + i]);
+                Element(invariant_scaling(cells[lane * HALF + i], float(gemm.alpha)));
         const int64_t row = corner.batch * gemm.m + corner.row + lane / 2;
         char *at = gemm.output + (row * gemm.n + corner.column + lane % 2 * HALF) * sizeof(Element);
         for (int p = 0; p < COUNT_OF(packs); p++)
@@ -237,16 +238,17 @@ struct WarpSums {
                     if (!inside) return;
                     const int64_t at = (corner.batch * gemm.m + row) * gemm.n + column;
                     if (gemm.is_mma) {
-                        reinterpret_cast<float *>(gemm.output)[at] = cells[cell];
+                        reinterpret_cast<float *>(gemm.output)[at] =
+                            invariant_scaling(cells[cell], 1);
                         return;
                     }
                     const Element *addend = reinterpret_cast<const Element *>(gemm.addend.data);
-                    reinterpret_cast<Element *>(gemm.output)[at] =
-                        Element(addend ? epilogue(cells[cell], alpha,
-                                                  float(addend[matrix_offset(
-                                                      &gemm.addend, corner.batch, row, column)]),
-                                                  beta)
-                                       : alpha * cells[cell]);
+                    reinterpret_cast<Element *>(gemm.output)[at] = Element(
+                        addend ? invariant_epilogue(cells[cell], alpha,
+                                                    float(addend[matrix_offset(
+                                                        &gemm.addend, corner.batch, row, column)]),
+                                                    beta)
+                               : invariant_scaling(cells[cell], alpha));
                 });
         }
     }

@@ -69,22 +69,39 @@ struct Loader {
     }
 };
 
-// A float32 matrix whose dense dim lies in aligned, whole packs.
+// A matrix whose dense dim lies in aligned, whole groups of four elements. Element is float, or
+// uint16_t for either 16-bit dtype.
+template <typename Element>
 struct PackedLines {
-    const float *data;
+    static constexpr int PACK = 4;
+    const Element *data;
+    tn_dtype dtype;
     int64_t batch_stride, line_stride, depth_stride;
     bool reads_along;
 };
 
-template <>
-struct Loader<PackedLines> {
-    static constexpr int PACK = 4;
-    const PackedLines &operand;
-    int row, column;
-    const float *next;
-    float4 values;
+__device__ inline float4 widen_pack(float4 pack, tn_dtype) {
+    return pack;
+}
 
-    __device__ Loader(const PackedLines &operand, int64_t batch, int64_t first_line,
+__device__ inline float4 widen_pack(uint2 pack, tn_dtype dtype) {
+    if (dtype == TN_FLOAT16)
+        return {widen_float16(pack.x), widen_float16(pack.x >> 16), widen_float16(pack.y),
+                widen_float16(pack.y >> 16)};
+    return {widen_bfloat16(pack.x), widen_bfloat16(pack.x >> 16), widen_bfloat16(pack.y),
+            widen_bfloat16(pack.y >> 16)};
+}
+
+template <typename Element>
+struct Loader<PackedLines<Element>> {
+    static constexpr int PACK = PackedLines<Element>::PACK;
+    using Pack = std::conditional_t<std::is_same_v<Element, float>, float4, uint2>;
+    const PackedLines<Element> &operand;
+    int row, column;
+    const Element *next;
+    Pack pack;
+
+    __device__ Loader(const PackedLines<Element> &operand, int64_t batch, int64_t first_line,
                       int64_t line_count)
         : operand(operand),
           row(operand.reads_along ? threadIdx.x % 2 * PACK : threadIdx.x / WARP_THREADS),
@@ -95,11 +112,12 @@ struct Loader<PackedLines> {
     }
 
     __device__ void fetch(int64_t start, int64_t k) {
-        values = start + row < k ? *reinterpret_cast<const float4 *>(next) : float4{};
+        pack = start + row < k ? *reinterpret_cast<const Pack *>(next) : Pack{};
         next += STAGE * operand.depth_stride;
     }
 
     __device__ void put(Panel &panel) const {
+        const float4 values = widen_pack(pack, operand.dtype);
         if (!operand.reads_along) {
             reinterpret_cast<float4 &>(panel[row][column]) = values;
             return;

@@ -28,7 +28,7 @@ struct Lines {
 
 template <typename Operand>
 struct MatrixProduct {
-    static constexpr int RESIDENT_BLOCKS = std::is_same_v<Operand, PackedLines> ? 2 : 1;
+    static constexpr int RESIDENT_BLOCKS = std::is_same_v<Operand, Lines> ? 1 : 2;
     int64_t batch, m, n, k;
     Operand a, b;
     Gemm gemm;
@@ -44,17 +44,22 @@ struct MatrixProduct {
 };
 
 [[maybe_unused]] bool lies_in_packs(const Lines &lines, int64_t count, int64_t depth) {
-    constexpr int PACK = PACK_BYTES / sizeof(float);
+    constexpr int PACK = PackedLines<float>::PACK;
     const int64_t dense_stride = lines.reads_along ? lines.depth_stride : lines.line_stride,
                   other_stride = lines.reads_along ? lines.line_stride : lines.depth_stride,
                   dense_size = lines.reads_along ? depth : count;
-    return lines.dtype == TN_FLOAT32 && !lines.truncates && is_aligned(lines.data) &&
+    return !lines.truncates && is_aligned(lines.data, PACK * dtype_size(lines.dtype)) &&
            dense_stride == 1 && (other_stride | lines.batch_stride | dense_size) % PACK == 0;
 }
 
-[[maybe_unused]] PackedLines packed(const Lines &lines) {
-    return {reinterpret_cast<const float *>(lines.data), lines.batch_stride, lines.line_stride,
-            lines.depth_stride, lines.reads_along};
+template <typename Element>
+PackedLines<Element> packed(const Lines &lines) {
+    return {reinterpret_cast<const Element *>(lines.data),
+            lines.dtype,
+            lines.batch_stride,
+            lines.line_stride,
+            lines.depth_stride,
+            lines.reads_along};
 }
 
 template <typename Operand>
@@ -251,10 +256,21 @@ tn_status VARIANT(cuda_replay_gemm)(Launch *launch, const void *problem) {
                            truncates};
 #ifdef VALUE_FLOAT32
     if (lies_in_packs(rows, gemm.m, gemm.k) && lies_in_packs(columns, gemm.n, gemm.k))
-        return multiply_matrices(launch, gemm, packed(rows), packed(columns));
+        return a.dtype == TN_FLOAT32
+                   ? multiply_matrices(launch, gemm, packed<float>(rows), packed<float>(columns))
+                   : multiply_matrices(launch, gemm, packed<uint16_t>(rows),
+                                       packed<uint16_t>(columns));
 #endif
     return multiply_matrices(launch, gemm, rows, columns);
 }
+
+#ifdef VALUE_FLOAT32
+bool chain_tiles_are_few(const Launch *launch, const void *problem) {
+    const Gemm &gemm = *static_cast<const Gemm *>(problem);
+    return gemm.k > CHAIN &&
+           2 * ceil_div(gemm.m, TILE) * ceil_div(gemm.n, TILE) <= launch->hardware->processors;
+}
+#endif
 
 // The profile has put channels first.
 tn_status VARIANT(cuda_replay_conv)(Launch *launch, const void *problem) {
