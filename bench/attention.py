@@ -35,6 +35,17 @@ def cpu_workloads() -> Iterator[Workload]:
                 yield in_float(workload)
 
 
+def gpu_workloads() -> Iterator[Workload]:
+    for dtype in ("bfloat16", "float32"):
+        yield attention(Data((4, 16, 4096, 128), dtype), 4096)
+        yield attention(Data((4, 16, 4096, 128), dtype), 4096, masking="causal")
+        yield attention(Data((8, 12, 1024, 64), dtype), 1024, masking="causal")
+        yield attention(Data((32, 12, 197, 64), dtype, HEADS_INSIDE), 197)
+        yield attention(Data((8, 32, 1, 128), dtype), 4096)
+        yield attention(Data((8, 32, 1, 128), dtype), 4096, group=4)
+        yield attention(Data((1, 32, 1, 64), dtype), 4096, group=4)
+
+
 def random_attention(draw: random.Random, kind: str, dtype: str) -> Workload:
     """Draws until the call has the size of one in a real network."""
     while True:

@@ -49,6 +49,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "wmma": workloads.wmma(),
             "wgmma": wgmma.gpu_workloads(),
             "few-rows": few_rows.all_workloads(),
+            "attention": attention.gpu_workloads(),
             "models": [networks.resnet18(on_gpu)],
             "llama": llama.gpu_workloads(),
             "huge": workloads.gpu_huge(),

@@ -331,8 +331,11 @@ START_TEST(attention_matches_a_naive_reference) {
         for (int64_t e = 0; total > 0 && e < WIDTH; e++)
             truths[row * WIDTH + e] = (Truth){truths[row * WIDTH + e].value / total, 1};
     }
-    /* Its steps round to opmath between them. */
-    check_truths(*y, truths, 8 * tn_dtype_describe(tn_dtype_describe(dtype)->opmath)->epsilon,
+    /* Its steps round to opmath between them, and a 16-bit tensor core takes rounded weights. */
+    const tn_dtype_info *format = tn_dtype_describe(dtype);
+    const double of_weights =
+        strcmp(last_kernel.math, "tensor_core") == 0 ? format->epsilon / 2 : 0;
+    check_truths(*y, truths, 8 * tn_dtype_describe(format->opmath)->epsilon + of_weights,
                  "attention");
 }
 END_TEST

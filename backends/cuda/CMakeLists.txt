@@ -17,6 +17,7 @@ set(common_sources common/function_table.c native/pool.cu native/reduce.cu nativ
   native/scatter.cu native/scatter_lines.cu)
 list(APPEND common_sources native/cast.cu native/histogram.cu)
 set(floating_sources ${common_sources}
+  native/attention.cu replay/attention.cu
   native/affine_gradients.cu native/interpolate.cu
   native/batch_norm.cu native/conv.cu native/rowwise.cu
   native/nll.cu native/step.cu

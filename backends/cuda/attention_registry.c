@@ -1,8 +1,12 @@
 /* The GPU's attention kernels in order of preference, and the calls that each is for. */
 #include "backends/cuda/registry.h"
 #include "backends/replay/predicates.h"
+#include "ops/attention/problem.h"
 
-#ifndef TENON_HAS_CUDNN
+#ifdef TENON_HAS_CUDNN
+enum { HAS_CUDNN = true };
+#else
+enum { HAS_CUDNN = false };
 #define cudnn_attention without_cudnn
 #define cudnn_attention_backward without_cudnn
 #endif
@@ -25,7 +29,71 @@ static bool suits_mma_gradients(const Launch *launch, const void *problem) {
            widest_head(&((const AttentionBackward *)problem)->forward) <= 128;
 }
 
+static bool is_native(const Launch *launch, const void *problem) {
+    (void)problem;
+    return launch->settings->profile == PROFILE_NATIVE;
+}
+
+static bool needs_portable_bits(const Launch *launch, const void *problem) {
+    return !is_native(launch, problem);
+}
+
+static bool suits_tf32x3(const Launch *launch, const void *problem) {
+    return is_native(launch, problem) && has_tf32_and_bfloat16(launch);
+}
+
+static bool suits_native_mma(const Launch *launch, const void *problem) {
+    return suits_tf32x3(launch, problem) &&
+           is_16_bit_float(((const Attention *)problem)->query.dtype);
+}
+
+static bool suits_native_wgmma(const Launch *launch, const void *problem) {
+    return suits_native_mma(launch, problem) && suits_hopper_attention(launch, problem);
+}
+
+/* cuDNN's kernel for one query does not repeat its bits. A mask would have to become a bias. */
+static bool suits_native_cudnn(const Launch *launch, const void *problem) {
+    const Attention *a = problem;
+    const int64_t largest_head = is_hopper(launch) ? 256 : 128;
+    return suits_native_mma(launch, problem) && launch->settings->cudnn && !a->bias.data &&
+           a->queries > 1 && a->keys > 1 && (a->head_size | a->value_size) % 8 == 0 &&
+           max_i64(a->head_size, a->value_size) <= largest_head && a->scale >= 0x1p-64 &&
+           a->scale <= 0x1p64;
+}
+
+/* cuDNN compiles a few kernels for each head size, and then still takes many milliseconds to plan
+ * each new shape. Only a large call whose shape will recur repays that. A causal prompt of a ragged
+ * length is somebody's text, and the next will have another. (cuDNN's kernel cache is no way out:
+ * in 9.19 it gives wrong results for attention of any but the first shape.) */
+static bool repays_cudnn(const Launch *launch, const void *problem) {
+    (void)launch;
+    enum { FEWEST_QUERIES = 64, ROUND_LENGTH = 128 };
+    const Attention *a = problem;
+    const double scores = (double)(a->batch * a->query.count * a->queries) * (double)a->keys;
+    const bool will_recur = !a->is_causal || (a->queries | a->keys) % ROUND_LENGTH == 0;
+    return HAS_CUDNN && a->queries >= FEWEST_QUERIES && scores >= 0x1p23 && will_recur;
+}
+
 // clang-format off
+const KernelEntry attention_kernels[] = {
+    {{"attention_portable", "the portable profile's attention"},
+     .run = {IN_FLOATS(cuda_portable_attention)}, .supports = needs_portable_bits},
+    {{"attention_cudnn", "16-bit attention of several queries with no mask, where cuDNN is "
+                         "permitted"},
+     .run = {.float32 = cudnn_attention}, .supports = suits_native_cudnn,
+     .is_default = repays_cudnn},
+    {{"attention_wgmma", "16-bit attention on sm_90, for aligned heads of up to 128 elements"},
+     .run = {.float32 = hopper_attention}, .supports = suits_native_wgmma,
+     .is_default = fills_hopper_tiles},
+    {{"attention_mma", "native and invariant 16-bit attention, from compute capability 8.0 on"},
+     .run = {.float32 = mma_attention}, .supports = suits_native_mma},
+    {{"attention_tf32x3", "native attention in float32, from compute capability 8.0 on"},
+     .run = {.float32 = cuda_attention_tf32x3}, .supports = suits_tf32x3},
+    {{"attention_fma", "any native attention"},
+     .run = {IN_FLOATS(cuda_attention_fma)}, .supports = is_native},
+    END_OF_KERNELS,
+};
+
 const KernelEntry planned_attention_kernels[] = {
     {{"attention_cudnn", "fused attention, where PyTorch would call cuDNN"},
      .run = {.float32 = cudnn_attention}, .supports = follows_pytorch},

@@ -148,6 +148,7 @@ const Backend cuda_backend = {"cuda", .families = {
         RESIDENT_ROWS,
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cuda_rowwise)}}),
+    [FAMILY_ATTENTION] = attention_kernels,
     [FAMILY_ATTENTION_BACKWARD] = attention_backward_kernels,
     [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
         {{"affine_gradients", "the gradients of a row norm's weight and bias"},

@@ -4,7 +4,8 @@
 #include "backends/cuda/kernels.h"
 
 /* attention_registry.c */
-extern const KernelEntry planned_attention_kernels[], attention_backward_kernels[];
+extern const KernelEntry attention_kernels[], planned_attention_kernels[],
+    attention_backward_kernels[];
 
 /* gemm_registry.c */
 extern const KernelEntry gemm_kernels[], grouped_gemm_kernels[], mixed_gemm_kernels[],

@@ -65,7 +65,7 @@ typedef struct tn_trace_event {
     const char *op;
     const char *kernel;
     const char *target; /* "scalar", "avx2", "avx512", "neon", "cuda" or "mpfr" */
-    const char *math;   /* "ieee", "tf32", "tensor_core" or "tensor_core_reduced" */
+    const char *math;   /* "ieee", "tf32", "tf32x3", "tensor_core" or "tensor_core_reduced" */
     tn_device device;
     tn_dtype accumulator;
     tn_fidelity fidelity;

@@ -1,7 +1,10 @@
 #include "ops/attention/native.h"
 
+#include "dispatch/iterator.h"
+#include "dispatch/profile.h"
 #include "dispatch/promotion.h"
 #include "ops/attention/fused.h"
+#include "ops/attention/plan.h"
 #include "ops/pointwise/launch.h"
 
 #include <string.h>
@@ -50,6 +53,18 @@ tn_status describe_natively(Call *call, Attention *problem, const AttentionArgs 
     return TN_OK;
 }
 
+/* On a GPU the output's dims lie in the order of the query's, as under PyTorch's fused kernels. So
+ * where a projection left the heads inside the rows, the next one needs no copy. Portable attention
+ * has the same layout on every device. */
+static DimOrder output_order(const Call *call, const View *query, int rank) {
+    const DimOrder own = stride_order_of(query);
+    const bool is_fused_on_gpu =
+        is_native_on_gpu(call) || has_invariant_attention(call, query->dtype);
+    return is_fused_on_gpu && query->shape.rank == rank && rank <= 4 && own.dims[0] == rank - 1
+               ? own
+               : row_major(rank);
+}
+
 tn_status attend_natively(Call *call, const AttentionArgs *args, const AttentionShapes *shapes,
                           bool gives_logsumexp) {
     const View *query = &args->query->view;
@@ -60,7 +75,7 @@ tn_status attend_natively(Call *call, const AttentionArgs *args, const Attention
 
     View output, logsumexp;
     TRY(call_result(call, &output, 0,
-                    (ResultSpec){shape, query->dtype, row_major(rank),
+                    (ResultSpec){shape, query->dtype, output_order(call, query, rank),
                                  rank > 4 ? NEEDS_DENSE : TAKES_STRIDES}));
     TRY(as_heads(call, &attention.output, output, shape));
     if (gives_logsumexp) {

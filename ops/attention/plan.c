@@ -283,14 +283,23 @@ static tn_status imitate(void *storage, const FidelityRule **rule, const Emulati
     return has_file ? follow_machine_file(plan, rule, target, attention) : TN_OK;
 }
 
-const Planner attention_planner = {&layout, imitate, PLANNER_RULES(rules)};
+/* Portable attention has no choices. Only CUDA has a kernel for it, among its own. */
+static bool plan_portably(void *plan, tn_dtype accumulator, const void *problem) {
+    (void)plan, (void)accumulator, (void)problem;
+    return false;
+}
+
+const Planner attention_planner = {&layout, imitate, plan_portably, PLANNER_RULES(rules)};
 
 /* A caller's plan describes the composite's matmuls and softmax, and only those have the other
  * accumulators. */
 bool has_native_attention(const Call *call) {
     const int accumulator = call->settings->accumulator;
-    return call->device.type == TN_DEVICE_CPU && call->settings->profile == PROFILE_NATIVE &&
-           !call->context->plan && accumulator != ACCUMULATE_FLOAT16 &&
+    const bool is_cuda = call->device.type == TN_DEVICE_CUDA;
+    if (call->context->plan) return false;
+    if (is_reproducible(call)) return is_cuda;
+    return (is_cuda || call->device.type == TN_DEVICE_CPU) &&
+           call->settings->profile == PROFILE_NATIVE && accumulator != ACCUMULATE_FLOAT16 &&
            accumulator != ACCUMULATE_FLOAT80;
 }
 

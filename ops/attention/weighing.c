@@ -3,6 +3,7 @@
  * before it. */
 #include "ops/attention/weighing.h"
 
+#include "ops/attention/masking.h"
 #include "ops/attention/plan.h"
 #include "ops/attention/scores.h"
 #include "ops/rowwise/softmax.h"
@@ -10,11 +11,6 @@
 
 #include <string.h>
 #include <tenon/ops.h>
-
-/* An additive mask hides a key from here down. This is BERT's -10000, as bfloat16 rounds it. */
-static const double HIGHEST_MASKING_VALUE = -9984;
-/* A score this far below its row's largest has a weight of exactly 0, in float and in double. */
-static const double VANISHING_GAP = 1000;
 
 /* Some rows of the scores, with the values that they weigh and their place in the result. */
 typedef struct Rows {
