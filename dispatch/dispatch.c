@@ -142,8 +142,8 @@ tn_status call_result_view(Call *call, const View **result, int index, const Res
         TRY(begin_use(call, *result));
         if (kernel_can_write(call, *result, spec)) return TN_OK;
     }
-    TRY(tensor_allocate(&call->results[index], call->context, spec->shape, spec->order, spec->dtype,
-                        call->device));
+    TRY(tensor_allocate_for(&call->results[index], call->context, &call->queue, spec->shape,
+                            spec->order, spec->dtype, call->device));
     *result = &call->results[index]->view;
     return TN_OK;
 }
@@ -167,7 +167,8 @@ tn_status call_temporary(Call *call, View *view, const Shape *shape, DimOrder or
     tn_tensor **temporary = call_slot(call);
     TRY(REQUIRE(temporary));
     TRY(check_storable(dtype));
-    TRY(tensor_allocate(temporary, call->context, shape, order, dtype, call->device));
+    TRY(tensor_allocate_for(temporary, call->context, &call->queue, shape, order, dtype,
+                            call->device));
     *view = (*temporary)->view;
     return TN_OK;
 }

@@ -5,17 +5,45 @@
 #include "runtime/interrupt.h"
 #include "runtime/parallel.h"
 
+#include <stdlib.h>
+
+/* Scratch memory from the caller's allocator. */
+typedef struct Loan {
+    void *owner;
+    struct Loan *next;
+} Loan;
+
 typedef struct LaunchState {
     Launch launch; /* first, so that a kernel's pointer to it leads back here */
-    tn_device device;
-    Queue queue;
+    const Call *call;
     Block *scratch_blocks;
+    Loan *loans;
 } LaunchState;
 
+static tn_status borrow_scratch(LaunchState *state, const CallersAllocator *allocator,
+                                void **memory, int64_t bytes) {
+    Loan *loan = malloc(sizeof *loan);
+    if (!loan) return OUT_OF_MEMORY();
+    *loan = (Loan){.next = state->loans};
+    const tn_status status = allocator->allocate(memory, &loan->owner, TN_INTS(max_i64(bytes, 1)),
+                                                 TN_INTS(1), TN_UINT8, allocator->user);
+    if (status == TN_OK)
+        state->loans = loan;
+    else
+        free(loan);
+    return status;
+}
+
+/* On the host the library's cache serves best, since its pages have been touched already. */
 static tn_status provide_scratch(Launch *launch, void **memory, int64_t bytes) {
     LaunchState *state = (LaunchState *)launch;
+    const Call *call = state->call;
+    if (call->device.type == TN_DEVICE_CUDA) {
+        const CallersAllocator *allocator = context_allocator(call->context, call->device);
+        if (allocator) return borrow_scratch(state, allocator, memory, bytes);
+    }
     Block *block;
-    TRY(block_acquire(&block, memory_of(state->device), state->queue, (size_t)bytes));
+    TRY(block_acquire(&block, memory_of(call->device), call->queue, (size_t)bytes));
     block->next = state->scratch_blocks;
     state->scratch_blocks = block;
     *memory = block->data;
@@ -27,6 +55,12 @@ static void release_scratch(LaunchState *state) {
         Block *block = state->scratch_blocks;
         state->scratch_blocks = block->next;
         block_release(block);
+    }
+    while (state->loans) {
+        Loan *loan = state->loans;
+        state->loans = loan->next;
+        state->call->context->allocator.release(loan->owner);
+        free(loan);
     }
 }
 
@@ -107,9 +141,9 @@ call_kernel(const Call *call, Family family, tn_dtype value_dtype, const void *p
                    .accumulator = value_dtype,
                    .library_version = 0,
                    .is_uncontended = false},
-        .device = call->device,
-        .queue = queue,
+        .call = call,
         .scratch_blocks = NULL,
+        .loans = NULL,
     };
     Planning planning; /* not initialised whole: small ops would pay for that */
     planning.layout = NULL;

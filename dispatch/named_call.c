@@ -132,6 +132,41 @@ tn_status tn_call_create(tn_call **call, const char *op) {
     return status;
 }
 
+static tn_status copy_list(tn_tensors *copy, tn_tensors list) {
+    *copy = (tn_tensors){0};
+    if (list.count == 0) return TN_OK;
+    const tn_tensor **entries = (const tn_tensor **)malloc((size_t)list.count * sizeof(void *));
+    if (!entries) return OUT_OF_MEMORY();
+    for (int i = 0; i < list.count; i++)
+        entries[i] = tn_tensor_retain(list.values[i]);
+    *copy = (tn_tensors){entries, list.count};
+    return TN_OK;
+}
+
+tn_status tn_call_clone(tn_call **call, const tn_call *original) {
+    TRY(REQUIRE(call));
+    TRY(REQUIRE(original));
+    tn_call *copy = malloc(sizeof *copy);
+    if (!copy) return OUT_OF_MEMORY();
+    atomic_init(&copy->references, 1);
+    copy->op = original->op;
+    copy->trusted = original->trusted;
+    tn_status status = TN_OK;
+    for (int i = 0; i < copy->op->param_count; i++) {
+        const Param *param = &copy->op->params[i];
+        Field *field = &copy->arguments[i].field;
+        copy->arguments[i] = original->arguments[i];
+        if (takes_tensor(param)) tn_tensor_retain(field->tensor);
+        if (param->info.type == TN_PARAM_TENSORS && copy_list(&field->tensors, field->tensors))
+            status = TN_ERROR_MEMORY;
+    }
+    if (status == TN_OK)
+        *call = copy;
+    else
+        tn_call_release(copy);
+    return status;
+}
+
 tn_call *tn_call_retain(tn_call *call) {
     if (call) ref_acquire(&call->references);
     return call;

@@ -10,6 +10,7 @@ typedef struct Capture {
     Cache *cache;
     Storage **held;
     size_t held_count, held_capacity;
+    bool is_ours; /* tn_graph_begin started it */
 } Capture;
 
 tn_status capture_open(Capture *capture);

@@ -28,7 +28,8 @@ tn_status tn_context_clone(tn_context **context, const tn_context *original) {
                          .tracer = original->tracer,
                          .tracer_user = original->tracer_user,
                          .interrupt_check = original->interrupt_check,
-                         .interrupt_user = original->interrupt_user};
+                         .interrupt_user = original->interrupt_user,
+                         .allocator = original->allocator};
     *context = copy;
     return TN_OK;
 }
@@ -82,6 +83,21 @@ tn_status tn_context_set_interrupt_check(tn_context *context, tn_interrupt_check
     return TN_OK;
 }
 
+tn_status tn_context_set_allocator(tn_context *context, tn_device device, tn_allocator *allocate,
+                                   tn_deleter *release, void *user) {
+    TRY(REQUIRE(context));
+    if (allocate) TRY(REQUIRE(release));
+    context->allocator = (CallersAllocator){allocate, release, user, device};
+    return TN_OK;
+}
+
+const CallersAllocator *context_allocator(const tn_context *context, tn_device device) {
+    const bool applies = context && context->allocator.allocate &&
+                         same_device(context->allocator.device, device) &&
+                         !is_capturing(context, device);
+    return applies ? &context->allocator : NULL;
+}
+
 Queue context_queue(const tn_context *context, tn_device device) {
     if (is_capturing(context, device)) return context->capture->queue;
     if (context && context->stream && same_device(context->stream->device, device))
@@ -106,5 +122,6 @@ void context_borrow(tn_context *copy, const tn_context *original) {
                          .tracer_user = original->tracer_user,
                          .interrupt_check = original->interrupt_check,
                          .interrupt_user = original->interrupt_user,
-                         .allowance = original->allowance};
+                         .allowance = original->allowance,
+                         .allocator = original->allocator};
 }

@@ -36,12 +36,12 @@ static tn_status wrap_foreign(tn_tensor **tensor, const DLTensor *foreign, tn_de
 
 static void delete_versioned(void *owner) {
     DLManagedTensorVersioned *managed = owner;
-    if (managed->deleter) managed->deleter(managed);
+    managed->deleter(managed);
 }
 
 static void delete_legacy(void *owner) {
     DLManagedTensor *managed = owner;
-    if (managed->deleter) managed->deleter(managed);
+    managed->deleter(managed);
 }
 
 tn_status tn_from_dlpack(tn_tensor **tensor, DLManagedTensorVersioned *managed) {
@@ -49,14 +49,16 @@ tn_status tn_from_dlpack(tn_tensor **tensor, DLManagedTensorVersioned *managed) 
     if (managed->major != DL_MAJOR_VERSION)
         return FAIL(TN_ERROR_UNSUPPORTED, "from_dlpack: version %u is not supported",
                     managed->major);
-    TRY(blame(wrap_foreign(tensor, &managed->dl_tensor, delete_versioned, managed), "from_dlpack"));
+    tn_deleter *deleter = managed->deleter ? delete_versioned : NULL;
+    TRY(blame(wrap_foreign(tensor, &managed->dl_tensor, deleter, managed), "from_dlpack"));
     (*tensor)->view.storage->read_only = managed->flags & DL_FLAG_READ_ONLY;
     return TN_OK;
 }
 
 tn_status tn_from_dlpack_legacy(tn_tensor **tensor, DLManagedTensor *managed) {
     TRY(REQUIRE(managed));
-    return blame(wrap_foreign(tensor, &managed->dl_tensor, delete_legacy, managed), "from_dlpack");
+    tn_deleter *deleter = managed->deleter ? delete_legacy : NULL;
+    return blame(wrap_foreign(tensor, &managed->dl_tensor, deleter, managed), "from_dlpack");
 }
 
 /* The shape and strides point into the tensor, which the export retains. */

@@ -32,3 +32,13 @@ typedef struct DLManagedTensorVersioned {
     uint64_t flags;
     DLTensor dl_tensor;
 } DLManagedTensorVersioned;
+
+/* The table behind a Python type's __dlpack_c_exchange_api__. Its functions return 0 on success,
+ * and otherwise set a Python exception. */
+typedef struct DLPackExchangeAPI {
+    uint32_t major, minor;
+    const void *prev_api;
+    void (*unused[3])(void); /* those for managed tensors */
+    int (*dltensor_from_py_object_no_sync)(void *py_object, DLTensor *out);
+    int (*current_work_stream)(int device_type, int32_t device_id, void **stream);
+} DLPackExchangeAPI;

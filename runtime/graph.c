@@ -7,6 +7,7 @@ static tn_status start_recording(tn_graph *graph) {
     graph->queue = graph->stream->queue;
     graph->queue.capture = &graph->capture;
     TRY(capture_open(&graph->capture));
+    graph->capture.is_ours = true;
     DeviceScope scope;
     TRY(device_enter(&scope, graph->device));
     return device_leave(&scope, scope.driver->capture_begin(graph->queue.native));

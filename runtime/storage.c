@@ -16,8 +16,8 @@ static tn_status storage_create(Storage **storage, tn_device device, int64_t byt
     return TN_OK;
 }
 
-tn_status storage_allocate(Storage **storage, const tn_context *context, tn_device device,
-                           int64_t bytes, size_t room) {
+tn_status storage_allocate(Storage **storage, tn_device device, const Queue *queue, int64_t bytes,
+                           size_t room) {
     const Driver *driver;
     if (!same_device(device, tn_cpu())) TRY(device_driver(&driver, device));
     if (device.type != TN_DEVICE_CUDA && bytes <= INLINE_BYTES) {
@@ -26,10 +26,8 @@ tn_status storage_allocate(Storage **storage, const tn_context *context, tn_devi
         (*storage)->data = tail + (-(uintptr_t)tail % INLINE_ALIGNMENT);
         return TN_OK;
     }
-    Queue queue;
     Block *block;
-    TRY(queue_for_work(&queue, context, device));
-    TRY(block_acquire(&block, memory_of(device), queue, (size_t)bytes));
+    TRY(block_acquire(&block, memory_of(device), *queue, (size_t)bytes));
     const tn_status status = storage_create(storage, device, bytes, room);
     if (status != TN_OK) {
         block_release(block);
@@ -60,6 +58,9 @@ void storage_release(Storage *storage) {
 
 tn_status storage_begin_use(Storage *storage, Queue queue) {
     Block *block = storage->block;
+    if (!block && !storage->deleter) return TN_OK; /* the caller keeps the memory alive */
+    /* The caller's allocator knows of the caller's streams and graphs, but not of our graphs. */
+    if (storage->from_callers_allocator && !(queue.capture && queue.capture->is_ours)) return TN_OK;
     if (queue.capture && !(block && block->cache == queue.capture->cache))
         return capture_hold(queue.capture, storage);
     if (block) block_note_use(block, queue.id);

@@ -1,6 +1,7 @@
 /* Creating tensors, and asking about them. */
 #include "runtime/tensor.h"
 
+#include "runtime/capture.h"
 #include "runtime/context.h"
 
 #include <stdlib.h>
@@ -26,13 +27,53 @@ tn_status tensor_from_view(tn_tensor **tensor, const View *view) {
     return adopt(tensor, view);
 }
 
+/* What an empty tensor points to, so that no tensor's data is NULL. */
+static max_align_t nothing;
+
+static tn_status allocate_from_caller(tn_tensor **tensor, const CallersAllocator *allocator,
+                                      View *view, int64_t bytes) {
+    TRY(storage_wrap(&view->storage, allocator->device, &nothing, bytes));
+    void *data = NULL, *owner = NULL;
+    const tn_ints strides = {view->strides, view->shape.rank};
+    const tn_status status = allocator->allocate(&data, &owner, shape_ints(&view->shape), strides,
+                                                 view->dtype, allocator->user);
+    if (status != TN_OK) {
+        storage_release(view->storage);
+        return status;
+    }
+    if (bytes > 0) view->storage->data = data;
+    view->storage->from_callers_allocator = true;
+    view->storage->deleter = allocator->release;
+    view->storage->owner = owner;
+    return adopt(tensor, view);
+}
+
+/* This stays out of line, so that the way to a small result on the host is short. */
+static __attribute__((noinline)) tn_status
+allocate_dense_from_caller(tn_tensor **tensor, const CallersAllocator *allocator,
+                           const Shape *shape, DimOrder order, tn_dtype dtype) {
+    View view = {.dtype = dtype, .shape = *shape};
+    dense_strides(view.strides, shape, order);
+    return allocate_from_caller(tensor, allocator, &view, shape_numel(shape) * dtype_size(dtype));
+}
+
 tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const Shape *shape,
                           DimOrder order, tn_dtype dtype, tn_device device) {
+    Queue queue;
+    TRY(queue_for_work(&queue, context, device));
+    return tensor_allocate_for(tensor, context, &queue, shape, order, dtype, device);
+}
+
+tn_status tensor_allocate_for(tn_tensor **tensor, const tn_context *context, const Queue *queue,
+                              const Shape *shape, DimOrder order, tn_dtype dtype,
+                              tn_device device) {
     TRY(REQUIRE(tensor));
     TRY(shape_check(shape));
     if (context && context->allowance) TRY(allowance_spend(context->allowance, shape_numel(shape)));
+    const CallersAllocator *allocator = context_allocator(context, device);
+    if (allocator) return allocate_dense_from_caller(tensor, allocator, shape, order, dtype);
     Storage *storage;
-    TRY(storage_allocate(&storage, context, device, shape_numel(shape) * dtype_size(dtype),
+    TRY(storage_allocate(&storage, device, queue, shape_numel(shape) * dtype_size(dtype),
                          sizeof(tn_tensor)));
     tn_tensor *created = (tn_tensor *)(storage + 1);
     created->lies_in_storage = true;
@@ -73,7 +114,11 @@ tn_status tn_empty_strided(const tn_context *context, tn_tensor **tensor, tn_int
     View view;
     int64_t bytes;
     TRY(describe_view(&view, &bytes, shape, strides, dtype));
-    TRY(storage_allocate(&view.storage, context, device, bytes, 0));
+    const CallersAllocator *allocator = context_allocator(context, device);
+    if (allocator) return allocate_from_caller(tensor, allocator, &view, bytes);
+    Queue queue;
+    TRY(queue_for_work(&queue, context, device));
+    TRY(storage_allocate(&view.storage, device, &queue, bytes, 0));
     return adopt(tensor, &view);
 }
 
@@ -88,7 +133,6 @@ tn_status tn_wrap(tn_tensor **tensor, void *data, tn_ints shape, tn_ints strides
     View view;
     int64_t bytes;
     TRY(describe_view(&view, &bytes, shape, strides, dtype));
-    static max_align_t nothing;
     if (bytes == 0) data = &nothing;
     TRY(REQUIRE(data));
     if ((uintptr_t)data % (uintptr_t)dtype_size(dtype) != 0)
@@ -149,6 +193,10 @@ int64_t tn_tensor_numel(const tn_tensor *tensor) {
 }
 void *tn_tensor_data(const tn_tensor *tensor) {
     return tensor ? view_data(&tensor->view) : NULL;
+}
+void *tn_tensor_owner(const tn_tensor *tensor) {
+    const Storage *storage = tensor ? tensor->view.storage : NULL;
+    return storage && storage->from_callers_allocator ? storage->owner : NULL;
 }
 
 bool tn_tensor_is_contiguous(const tn_tensor *tensor, tn_memory_format format) {

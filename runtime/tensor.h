@@ -15,3 +15,6 @@ tn_status tensor_from_view(tn_tensor **tensor, const View *view);
 /* A new tensor with no gaps, laid out in `order`. */
 tn_status tensor_allocate(tn_tensor **tensor, const tn_context *context, const Shape *shape,
                           DimOrder order, tn_dtype dtype, tn_device device);
+/* The same for a caller who has found the context's queue already, which on a GPU takes a while. */
+tn_status tensor_allocate_for(tn_tensor **tensor, const tn_context *context, const Queue *queue,
+                              const Shape *shape, DimOrder order, tn_dtype dtype, tn_device device);

@@ -47,6 +47,22 @@ START_TEST(numbers_in_text_keep_their_kind) {
 }
 END_TEST
 
+START_TEST(a_clone_has_the_arguments_and_changes_by_itself) {
+    tn_call *original, *clone;
+    tn_tensor **shorter = slot(), **longer = slot();
+    OK(tn_call_create(&original, "cat"));
+    OK(tn_call_set_tensor(original, "tensors.0", VECTOR(TN_FLOAT32, 1)));
+    OK(tn_call_clone(&clone, original));
+    OK(tn_call_set_tensor(clone, "tensors.1", VECTOR(TN_FLOAT32, 2)));
+    OK(tn_call_run(context, shorter, original));
+    tn_call_release(original);
+    OK(tn_call_run(context, longer, clone));
+    tn_call_release(clone);
+    HOLDS(*shorter, 1);
+    HOLDS(*longer, 1, 2);
+}
+END_TEST
+
 START_TEST(only_training_updates_the_running_statistics) {
     tn_call *call;
     OK(tn_call_create(&call, "batch_norm"));
@@ -112,6 +128,7 @@ void add_call_tests(TCase *tests) {
     tcase_add_loop_test(tests, every_op_in_the_table_names_its_missing_argument, 0, op_count());
     tcase_add_loop_test(tests, lists_parse_in_their_usual_spellings, 0, 4);
     tcase_add_loop_test(tests, numbers_in_text_keep_their_kind, 0, 3);
+    tcase_add_test(tests, a_clone_has_the_arguments_and_changes_by_itself);
     tcase_add_test(tests, only_training_updates_the_running_statistics);
     tcase_add_test(tests, mistakes_get_suggestions);
     tcase_add_test(tests, settings_have_pytorchs_defaults_and_belong_to_their_context);

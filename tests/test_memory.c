@@ -51,6 +51,53 @@ START_TEST(running_out_of_memory_is_an_error_and_the_next_call_works) {
 }
 END_TEST
 
+/* A caller's allocator, which gets its own memory from the library's. */
+static struct { int given, outstanding, most; } lender;
+
+static tn_status lend(void **data, void **owner, tn_ints shape, tn_ints strides, tn_dtype dtype,
+                      void *user) {
+    ck_assert_ptr_eq(user, &lender);
+    if (lender.given == lender.most) return tn_fail(TN_ERROR_MEMORY, "the lender has no more");
+    tn_tensor *memory;
+    OK(tn_empty_strided(NULL, &memory, shape, strides, dtype, device));
+    *data = tn_tensor_data(memory);
+    *owner = memory;
+    lender.given++;
+    lender.outstanding++;
+    return TN_OK;
+}
+
+static void take_back(void *memory) {
+    tn_tensor_release(memory);
+    lender.outstanding--;
+}
+
+/* The op has temporaries, and on a GPU scratch memory. The lender fails at each request in turn. */
+START_TEST(a_callers_allocator_provides_the_memory_and_gets_all_of_it_back) {
+    const tn_tensor *x = random_tensor(TN_INTS(30, 30), TN_FLOAT32, GAPPED, 0, 1);
+    tn_tensor **expected = slot(), *y = NULL;
+    OK(tn_cdist(context, expected, x, x, 2, TN_CDIST_MATMUL));
+    tn_context *lent;
+    OK(tn_context_clone(&lent, context));
+    FAILS(tn_context_set_allocator(lent, device, lend, NULL, NULL), TN_ERROR_ARGUMENT, "release");
+    OK(tn_context_set_allocator(lent, device, lend, take_back, &lender));
+    for (lender.most = 0;; lender.most++) {
+        lender.given = 0;
+        if (tn_cdist(lent, &y, x, x, 2, TN_CDIST_MATMUL) == TN_OK) break;
+        ck_assert_ptr_nonnull(strstr(tn_last_error(), "the lender has no more"));
+        ck_assert_int_eq(lender.outstanding, 0);
+    }
+    ck_assert_int_gt(lender.given, 1);
+    ck_assert_int_eq(lender.outstanding, 1);
+    ck_assert_ptr_eq(tn_tensor_data(tn_tensor_owner(y)), tn_tensor_data(y));
+    ck_assert_ptr_null(tn_tensor_owner(*expected));
+    ck_assert(same_bits(y, *expected));
+    tn_tensor_release(y);
+    ck_assert_int_eq(lender.outstanding, 0);
+    tn_context_release(lent);
+}
+END_TEST
+
 START_TEST(an_absent_device_is_named) {
     FAILS(tn_empty(context, slot(), TN_INTS(1), TN_FLOAT32, (tn_device){device.type, 63}),
           TN_ERROR_DEVICE, "there is no device");
@@ -119,6 +166,7 @@ void add_memory_tests(TCase *tests) {
     tcase_add_test(tests, released_memory_is_reused_until_the_cache_is_emptied);
     tcase_add_test(tests, calls_give_back_all_that_they_borrow);
     tcase_add_test(tests, running_out_of_memory_is_an_error_and_the_next_call_works);
+    tcase_add_test(tests, a_callers_allocator_provides_the_memory_and_gets_all_of_it_back);
     tcase_add_test(tests, an_absent_device_is_named);
     tcase_add_test(tests, a_timer_must_be_started);
     if (on_gpu()) {

@@ -97,6 +97,8 @@ TN_CHECKED tn_status tn_op_draw_sample(const tn_op_info *op, const tn_sampler *s
 typedef struct tn_call tn_call;
 
 TN_CHECKED tn_status tn_call_create(tn_call **call, const char *op);
+/* Creates a copy of `original`, which is quicker than setting its arguments again. */
+TN_CHECKED tn_status tn_call_clone(tn_call **call, const tn_call *original);
 TN_API tn_call *tn_call_retain(tn_call *call);
 TN_API void tn_call_release(tn_call *call);
 TN_API const tn_op_info *tn_call_op(const tn_call *call);

@@ -13,7 +13,8 @@ struct DLManagedTensorVersioned; /* DLPack 1.x */
 struct DLManagedTensor;          /* before that */
 
 /* On success the tensor owns `managed`, and calls its deleter once it and its views are released.
- * On failure `managed` is still the caller's. Ops refuse to write to what is flagged read-only. */
+ * On failure `managed` is still the caller's, and so is one that has no deleter. Ops refuse to
+ * write to what is flagged read-only. */
 TN_CHECKED tn_status tn_from_dlpack(tn_tensor **tensor, struct DLManagedTensorVersioned *managed);
 TN_CHECKED tn_status tn_from_dlpack_legacy(tn_tensor **tensor, struct DLManagedTensor *managed);
 

@@ -3,6 +3,7 @@
 #define TENON_TENON_H
 
 #include <tenon/activations.h>
+#include <tenon/allocator.h>
 #include <tenon/call.h>
 #include <tenon/dlpack.h>
 #include <tenon/elementwise.h>

@@ -171,7 +171,7 @@ tn_status tn_reshape(const tn_context *context, tn_tensor **result, const tn_ten
     View view;
     TRY(blame(shape_infer(&target, shape, view_numel(&input->view)), "reshape"));
     if (view_reshape(&view, &input->view, &target)) return tn_view(result, input, shape);
-    tn_tensor *dense;
+    tn_tensor *dense = NULL;
     TRY(tn_contiguous(context, &dense, input, TN_CONTIGUOUS));
     const tn_status status = tn_view(result, dense, shape);
     tn_tensor_release(dense);
