@@ -2,6 +2,7 @@
 
 set(extension_sources
   extension/bench.c
+  extension/binding.c
   extension/compare.c
   extension/context.c
   extension/dlpack.c
@@ -14,7 +15,11 @@ set(extension_sources
   extension/module.c
   extension/op.c
   extension/peer.c
+  extension/pytorch.c
+  extension/quick_route.c
+  extension/recipe.c
   extension/remedies.c
+  extension/signature.c
   extension/tensor.c)
 add_library(tenon_python MODULE ${extension_sources})
 # On the stable ABI, one build serves every Python from 3.10 on.

@@ -21,8 +21,8 @@ typedef struct Context {
     PyObject *tracer;
 } Context;
 
-extern PyType_Spec tensor_spec, context_spec, op_spec;
-extern PyTypeObject *tensor_type, *context_type;
+extern PyType_Spec tensor_spec, context_spec, op_spec, recipe_spec, quick_route_spec;
+extern PyTypeObject *tensor_type, *context_type, *recipe_type;
 extern PyObject *error_type;
 /* For calls that are given no context: the defaults, under which Ctrl-C works too. */
 extern tn_context *default_context;
@@ -75,6 +75,8 @@ bool add_machines(PyObject *module);
 bool add_benchmarks(PyObject *module);
 
 /* The module's functions. */
+PyObject *core_attach_torch(PyObject *module, PyObject *args);
+PyObject *core_signature(PyObject *module, PyObject *const *args, Py_ssize_t count);
 PyObject *core_from_capsule(PyObject *module, PyObject *capsule);
 PyObject *core_from_bytes(PyObject *module, PyObject *args);
 PyObject *core_op_names(PyObject *module, PyObject *unused);

@@ -2,7 +2,7 @@
  */
 #include "python/extension/core.h"
 
-PyTypeObject *tensor_type, *context_type;
+PyTypeObject *tensor_type, *context_type, *recipe_type;
 PyObject *error_type;
 tn_context *default_context;
 
@@ -114,6 +114,8 @@ static PyObject *attention_backend(PyObject *module, PyObject *args) {
 
 static PyMethodDef functions[] = {
     {"attention_backend", attention_backend, METH_VARARGS, NULL},
+    {"attach_torch", core_attach_torch, METH_VARARGS, NULL},
+    {"signature", AS_METHOD(core_signature), METH_FASTCALL, NULL},
     {"describe_device", describe_device, METH_VARARGS, NULL},
     {"synchronize", synchronize, METH_VARARGS, NULL},
     {"from_capsule", core_from_capsule, METH_O, NULL},
@@ -148,8 +150,10 @@ static bool fill_module(PyObject *module) {
         return false;
     tensor_type = add_type(module, &tensor_spec);
     context_type = tensor_type ? add_type(module, &context_spec) : NULL;
-    return context_type && add_type(module, &op_spec) && add_judging(module) &&
-           add_remedies(module) && add_machines(module) && add_benchmarks(module) &&
+    recipe_type = context_type ? add_type(module, &recipe_spec) : NULL;
+    return recipe_type && add_type(module, &op_spec) && add_type(module, &quick_route_spec) &&
+           add_judging(module) && add_remedies(module) && add_machines(module) &&
+           add_benchmarks(module) &&
            PyModule_AddStringConstant(module, "version", tn_version()) == 0;
 }
 

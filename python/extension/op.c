@@ -1,142 +1,6 @@
 /* A row of the op table as a callable. Nothing here names an op. */
-#include "python/extension/core.h"
-
-typedef struct Op {
-    PyObject base;
-    const tn_op_info *info;
-} Op;
-
-/* Arguments on their way into a call. */
-typedef struct Binding {
-    tn_call *call;
-    const tn_device *device; /* that tensors are seen as, or NULL */
-    bool met_foreign;        /* a tensor of another library, which stops the binding */
-} Binding;
-
-static bool stop_at_foreign(Binding *binding) {
-    binding->met_foreign = true;
-    return false;
-}
-
-/* A new reference. */
-static tn_tensor *placed(const Binding *binding, PyObject *value) {
-    tn_tensor *view;
-    if (!binding->device || !is_tensor(value)) return operand_of(value);
-    return succeeded(tn_view_on(&view, handle_of(value), *binding->device)) ? view : NULL;
-}
-
-static bool bind_tensor(Binding *binding, const char *name, PyObject *value, bool takes_number) {
-    if (!is_tensor(value) && !(takes_number && is_number(value))) return stop_at_foreign(binding);
-    tn_tensor *tensor = placed(binding, value);
-    const bool fine = tensor && succeeded(tn_call_set_tensor(binding->call, name, tensor));
-    tn_tensor_release(tensor);
-    return fine;
-}
-
-static bool bind_list(Binding *binding, const char *name, PyObject *values) {
-    bool fine = PyList_Check(values) || PyTuple_Check(values) || stop_at_foreign(binding);
-    for (Py_ssize_t i = 0; fine && i < PySequence_Size(values); i++) {
-        char entry[64];
-        snprintf(entry, sizeof entry, "%s.%zd", name, i);
-        PyObject *value = PySequence_GetItem(values, i);
-        fine = value == Py_None ? succeeded(tn_call_set_tensor(binding->call, entry, NULL))
-                                : value && bind_tensor(binding, entry, value, false);
-        Py_XDECREF(value);
-    }
-    return fine;
-}
-
-/* With no `param`, the library says what is wrong with the name. */
-static bool bind(Binding *binding, const tn_param_info *param, const char *name, PyObject *value) {
-    if (param && value != Py_None) {
-        if (param->type == TN_PARAM_TENSORS) return bind_list(binding, name, value);
-        if (param->type <= TN_PARAM_OPERAND)
-            return bind_tensor(binding, name, value, param->type == TN_PARAM_OPERAND);
-    }
-    PyObject *holder = NULL;
-    const char *text = text_of(&holder, value);
-    const bool fine = text && succeeded(tn_call_set(binding->call, name, text));
-    Py_XDECREF(holder);
-    return fine;
-}
-
-/* The first `taken` params were given by position. */
-static bool bind_keywords(Binding *binding, PyObject *keywords, Py_ssize_t taken) {
-    const tn_op_info *op = tn_call_op(binding->call);
-    PyObject *key, *value;
-    for (Py_ssize_t at = 0; keywords && PyDict_Next(keywords, &at, &key, &value);) {
-        const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
-        if (!name) return false;
-        if (strcmp(name, "context") == 0 || strcmp(name, "out") == 0) continue;
-        int index = 0;
-        while (tn_op_param(op, index) && strcmp(tn_op_param(op, index)->name, name) != 0)
-            index++;
-        if (index < taken && tn_op_param(op, index))
-            return PyErr_Format(PyExc_TypeError, "%s got '%s' twice", op->name, name);
-        if (!bind(binding, tn_op_param(op, index), name, value)) return false;
-    }
-    return true;
-}
-
-static bool bind_all(Binding *binding, const char *op, PyObject *args, PyObject *keywords) {
-    const Py_ssize_t count = args ? PyTuple_Size(args) : 0;
-    if (!succeeded(tn_call_create(&binding->call, op)) ||
-        (binding->device && !succeeded(tn_call_set_device(binding->call, *binding->device))))
-        return false;
-    for (int i = 0; i < count; i++) {
-        const tn_param_info *param = tn_op_param(tn_call_op(binding->call), i);
-        if (!param)
-            return PyErr_Format(PyExc_TypeError, "%s takes %d arguments, not %zd", op, i, count);
-        if (!bind(binding, param, param->name, PyTuple_GetItem(args, i))) return false;
-    }
-    return bind_keywords(binding, keywords, count);
-}
-
-tn_call *make_call(const char *op, PyObject *arguments, tn_device device) {
-    Binding binding = {.device = &device};
-    if (bind_all(&binding, op, NULL, arguments)) return binding.call;
-    if (binding.met_foreign)
-        PyErr_Format(PyExc_TypeError, "%s needs a tensor where it got something else", op);
-    tn_call_release(binding.call);
-    return NULL;
-}
-
-static PyObject *adopt_results(tn_tensor **results, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; i < count; i++) {
-        PyObject *item = adopt_tensor(TN_OK, results[i]);
-        if (tuple && item)
-            PyTuple_SetItem(tuple, i, item);
-        else {
-            Py_XDECREF(item);
-            Py_CLEAR(tuple);
-        }
-    }
-    return tuple;
-}
-
-/* After a failure, the results are released. */
-static bool run_call(const tn_context *context, tn_tensor **results, const tn_call *call) {
-    PyThreadState *thread = PyEval_SaveThread();
-    const tn_status status = tn_call_run(context, results, call);
-    PyEval_RestoreThread(thread);
-    if (!PyErr_Occurred() && succeeded(status)) return true;
-    for (int i = 0; i < TN_MAX_RESULTS; i++)
-        tn_tensor_release(results[i]);
-    return false;
-}
-
-/* Gives one tensor, or a tuple of them. */
-static PyObject *run(Binding *binding, const Context *context, PyObject *out) {
-    const int count = tn_call_op(binding->call)->result_count;
-    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
-    if (out && count > 1) return PyErr_Format(PyExc_TypeError, "'out' is for ops with one result");
-    if (out && !(results[0] = placed(binding, out))) return NULL;
-    if (!run_call(context ? context->handle : default_context, results, binding->call)) return NULL;
-    if (!out) return count == 1 ? adopt_tensor(TN_OK, results[0]) : adopt_results(results, count);
-    tn_tensor_release(results[0]);
-    return Py_NewRef(out);
-}
+#include "python/extension/binding.h"
+#include "python/extension/pytorch.h"
 
 enum { NO_KERNEL = TN_VERIFIED + 1 };
 
@@ -147,23 +11,46 @@ static void note_weakest(const tn_trace_event *event, void *user) {
 
 /* A tracer in Python would take longer than most of a model's ops do. */
 static PyObject *run_labelled(PyObject *self, PyObject *args) {
-    const tn_op_info *op = ((Op *)self)->info;
+    const Op *op = (Op *)self;
     const Context *context;
     PyObject *arguments;
     if (!PyArg_ParseTuple(args, "O!O!", context_type, &context, &PyDict_Type, &arguments))
         return NULL;
-    tn_call *bound = make_call(op->name, arguments, context->device);
-    tn_context *traced = NULL;
+    Binding binding = {.device = &context->device};
+    const bool is_bound =
+        bind_defaults(&binding, op->defaults) && bind_all(&binding, NULL, arguments);
+    if (binding.met & MET_FOREIGN)
+        PyErr_Format(PyExc_TypeError, "%s needs tensors that hold their values", op->info->name);
+    tn_context *traced = is_bound ? context_for_torch(context->handle, &context->device) : NULL;
     tn_tensor *results[TN_MAX_RESULTS] = {NULL};
     int weakest = NO_KERNEL;
-    const bool fine = bound && succeeded(tn_context_clone(&traced, context->handle)) &&
-                      succeeded(tn_context_set_tracer(traced, note_weakest, &weakest)) &&
-                      run_call(traced, results, bound);
+    const bool fine = traced && succeeded(tn_context_set_tracer(traced, note_weakest, &weakest)) &&
+                      succeeded(run_binding(results, traced, &binding));
     tn_context_release(traced);
-    tn_call_release(bound);
+    release_binding(&binding);
     if (!fine) return NULL;
-    return Py_BuildValue("Nz", adopt_results(results, op->result_count),
+    return Py_BuildValue("Nz", tuple_of_results(results, op->info->result_count, adopt_for_torch),
                          weakest == NO_KERNEL ? NULL : tn_fidelity_name((tn_fidelity)weakest));
+}
+
+static PyObject *adopt_own(tn_tensor *result) {
+    return adopt_tensor(TN_OK, result);
+}
+
+static PyObject *run(const tn_context *context, const Binding *binding, PyObject *out,
+                     Adopter *adopt) {
+    tn_tensor *results[TN_MAX_RESULTS] = {NULL};
+    if (!succeeded(run_binding(results, context, binding))) return NULL;
+    return out ? Py_NewRef(out)
+               : adopt_results(results, tn_call_op(binding->call)->result_count, adopt);
+}
+
+static PyObject *run_for_torch(const tn_context *context, const Binding *binding, PyObject *out) {
+    tn_context *shared = context_for_torch(context, &binding->gpu);
+    PyObject *result = shared ? run(shared, binding, out, adopt_for_torch) : NULL;
+    tn_context_release(shared);
+    if (result && out && !note_overwritten(out)) Py_CLEAR(result);
+    return result;
 }
 
 static PyObject *option(PyObject *keywords, const char *name) {
@@ -171,31 +58,47 @@ static PyObject *option(PyObject *keywords, const char *name) {
     return value == Py_None ? NULL : value;
 }
 
+/* A call on Tenon's tensors alone runs here, and so does one on PyTorch's alone if it is for a GPU.
+ * For any other, Python lends the tensors and orders the two libraries' work. */
 static PyObject *call(PyObject *self, PyObject *args, PyObject *keywords) {
     PyObject *given_context = option(keywords, "context"), *out = option(keywords, "out");
     if (given_context && !PyObject_TypeCheck(given_context, context_type))
         return PyErr_Format(PyExc_TypeError, "'context' is %R, not a tenon.Context", given_context);
     const Context *context = (Context *)given_context;
-    Binding binding = {.device = context && context->has_device ? &context->device : NULL,
-                       .met_foreign = out && !is_tensor(out)};
+    const tn_context *handle = context ? context->handle : default_context;
+    Binding binding = {.device = context && context->has_device ? &context->device : NULL};
+    const bool is_bound = bind_defaults(&binding, ((Op *)self)->defaults) &&
+                          bind_all(&binding, args, keywords) && (!out || bind_out(&binding, out));
     PyObject *result = NULL;
-    if (!binding.met_foreign && bind_all(&binding, ((Op *)self)->info->name, args, keywords))
-        result = run(&binding, context, out);
-    tn_call_release(binding.call);
-    return binding.met_foreign ? PyObject_CallMethod(self, "_call_foreign", "OO", args,
-                                                     keywords ? keywords : Py_None)
-                               : result;
+    if (is_bound && !(binding.met & ~(unsigned)MET_OWN))
+        result = run(handle, &binding, out, adopt_own);
+    else if (is_bound && binding.met == (MET_TORCH | MET_TORCH_GPU))
+        result = run_for_torch(handle, &binding, out);
+    else if (!PyErr_Occurred())
+        result =
+            PyObject_CallMethod(self, "_call_foreign", "OO", args, keywords ? keywords : Py_None);
+    release_binding(&binding);
+    return result;
 }
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     const char *name;
-    tn_call *probe;
-    if (!PyArg_ParseTuple(args, "s", &name) || !succeeded(tn_call_create(&probe, name)))
+    tn_call *defaults;
+    if (!PyArg_ParseTuple(args, "s", &name) || !succeeded(tn_call_create(&defaults, name)))
         return NULL;
-    PyObject *self = PyType_GenericAlloc(type, 0);
-    if (self) ((Op *)self)->info = tn_call_op(probe);
-    tn_call_release(probe);
-    return self;
+    Op *op = (Op *)PyType_GenericAlloc(type, 0);
+    if (!op) {
+        tn_call_release(defaults);
+        return NULL;
+    }
+    op->info = tn_call_op(defaults);
+    op->defaults = defaults;
+    return &op->base;
+}
+
+static void dealloc(PyObject *self) {
+    tn_call_release(((Op *)self)->defaults);
+    free_instance(self);
 }
 
 /* Takes `item` over. Where that is NULL, the list is dropped. */
@@ -232,7 +135,7 @@ static PyMethodDef methods[] = {{"_run_labelled", run_labelled, METH_VARARGS, NU
                                 {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, create},
-                              {Py_tp_dealloc, free_instance},
+                              {Py_tp_dealloc, dealloc},
                               {Py_tp_call, call},
                               {Py_tp_methods, methods},
                               {0}};

@@ -61,19 +61,64 @@ class Context:
     def settings(self) -> dict[str, str]: ...
 
 class Op:
-    """Hands a call with another library's tensors to `self._call_foreign(args, keywords)`."""
+    """Hands a call with another library's tensors to `self._call_foreign(args, keywords)`, unless
+    they are all an attached PyTorch's and on a GPU."""
 
     def __new__(cls: type[_Self], name: str) -> _Self: ...
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
     def _run_labelled(
         self, context: Context, arguments: dict[str, Any], /
     ) -> tuple[tuple[Any, ...], str | None]:
-        """The results, and the weakest label of the kernels that ran, if any did."""
+        """Of PyTorch's tensors: the results, and the weakest label of the kernels, if any ran."""
     def _describe(self) -> tuple[str, int, list[tuple[str, int, str | None]]]:
         """The summary, the number of results, and each param's name, type and default."""
     def _facts(self) -> tuple[str, int, int, int, int, int]:
         """Of tn_op_info: aten, both autocast policies, rounding, is_exact_on_integers and noise."""
 
+@final
+class Recipe:
+    """How the ATen calls of one signature become a call of `op`. `names` has the op's name for each
+    of their arguments, or None. A call in place writes its result into its first argument."""
+
+    def __new__(
+        cls, op: str, names: list[str | None], constants: dict[str, Any], is_in_place: bool, /
+    ) -> Recipe: ...
+    def run(self, context: Context, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """NotImplemented if the op refuses the call, and then nothing has changed."""
+
+class QuickRoute:
+    """Runs ATen calls as a block's handler would. NotImplemented leaves a call to the handler.
+
+    It finds a call's way in `_ways` by its signature, or else asks `self._learn(signature, *call)`.
+    A way is None; or PyTorch's function; or a recipe, its context or a function that gives one,
+    whether the ATen op is composite, and whether the call rounds.
+    """
+
+    @property
+    def _ways(self) -> dict[bytes, Any]: ...
+    @property
+    def rounding_calls(self) -> int: ...
+    def run(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """For a call that has passed autograd."""
+    def compute(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        """For a call that needs no autograd. Only Tenon runs it, and a composite op stays whole."""
+
+def signature(function: object, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> bytes | None:
+    """It holds the function's address; each tensor's dtype, device and rank; each number's type,
+    and whether a float is 0; and any other argument. None for long lists and unusual tensors."""
+
+def attach_torch(
+    tensor: type,
+    parameter: type,
+    dlpack_exchange_api: object,
+    dtypes: dict[str, Any],
+    empty_on_cpu: Callable[..., Any],
+    empty_on_current_gpu: Callable[..., Any],
+    exchange_gpu: Callable[[int], int],
+    restore_gpu: Callable[[int], int],
+    increment_version: Callable[[Any], None],
+    /,
+) -> None: ...
 def op_names() -> list[str]: ...
 def from_capsule(capsule: object, /) -> Tensor: ...
 def from_bytes(words: bytes, are_integers: bool, /) -> Tensor:

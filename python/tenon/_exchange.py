@@ -8,9 +8,12 @@ from typing import Any, Protocol
 
 from tenon import _core
 from tenon._core import Error, Tensor
+from tenon._releases import is_supported
 
 DL_CUDA = 2
 DEFAULT_STREAM = 1
+
+_is_attached = False
 
 
 class Array(Protocol):
@@ -29,6 +32,29 @@ def is_torch(value: object) -> bool:
 
 def _is_numpy_scalar(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("numpy"), "generic", ()))
+
+
+def attach_torch() -> bool:
+    """Gives the extension PyTorch's stream and allocator. Returns whether this call did so."""
+    global _is_attached
+    torch = sys.modules.get("torch")
+    if _is_attached or not torch or not is_supported(torch.__version__):
+        return False
+    # Compiled code allocates with these too. They are quick, and no dispatch mode sees them.
+    allocators = torch._C._dynamo.guards
+    _core.attach_torch(
+        torch.Tensor,
+        torch.nn.Parameter,
+        torch.Tensor.__dlpack_c_exchange_api__,
+        {name: value for name, value in vars(torch).items() if type(value) is torch.dtype},
+        allocators._empty_strided_cpu,
+        allocators._empty_strided_cuda,
+        torch.cuda._exchange_device,
+        torch.cuda._maybe_exchange_device,
+        torch.autograd.graph.increment_version,
+    )
+    _is_attached = True
+    return True
 
 
 def borrow(value: Any) -> Tensor:
@@ -107,7 +133,9 @@ def _import(value: Any) -> Tensor:
     cuda = sys.modules["torch"].cuda
     with cuda.device(value.device):  # PyTorch exports only from its current GPU
         if cuda.is_current_stream_capturing():
-            raise Error("a CUDA graph cannot capture Tenon's ops from Python; call them outside it")
+            raise Error(
+                "a CUDA graph cannot capture this call; pass only plain tensors of PyTorch's"
+            )
         return _core.from_capsule(_capsule_of(value))
 
 

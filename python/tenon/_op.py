@@ -7,11 +7,13 @@ from typing import Any
 
 from tenon import _core
 from tenon._exchange import (
+    attach_torch,
     borrow,
     borrow_to_write,
     converter_like,
     finish_work,
     is_array,
+    is_torch,
     note_overwritten,
 )
 
@@ -79,6 +81,9 @@ class Op(_core.Op):
     def _call_foreign(self, args: tuple[Any, ...], keywords: dict[str, Any] | None) -> Any:
         """The results are of the first foreign tensor's library."""
         arguments = self.bind(args, keywords or {})
+        given = [x for v in arguments.values() for x in (v if isinstance(v, list | tuple) else [v])]
+        if any(map(is_torch, given)) and attach_torch():
+            return self(**arguments)
         with ExitStack() as writes:
             results = self(
                 **self.borrow_tensors(arguments, lambda x: writes.enter_context(borrow_to_write(x)))
@@ -91,7 +96,6 @@ class Op(_core.Op):
             # its backward pass.
             note_overwritten(arguments["out"])
             return arguments["out"]
-        given = [x for v in arguments.values() for x in (v if isinstance(v, list | tuple) else [v])]
         foreign = (x for x in given if is_array(x) and not isinstance(x, _core.Tensor))
         convert = converter_like(next(foreign, None))
         converted = tuple(tensor and convert(tensor) for tensor in tensors)

@@ -1,11 +1,6 @@
-from contextlib import nullcontext
-
 import pytest
 import tenon
 import torch
-from tenon._side import Side
-from tenon._torch.execution.computer import Computer, Contexts
-from tenon._torch.interception.aten import AtenCall
 from torch import nn
 from torch.nn import functional as f
 
@@ -103,31 +98,16 @@ def test_a_failure_is_not_taken_for_a_missing_op(monkeypatch, status):
 
     monkeypatch.setattr(type(tenon.exp), "_run_labelled", fail)
     with pytest.raises(tenon.Error, match="machine failed"), tenon.portable(strict=False) as run:
-        torch.ones(3).exp()
+        torch.exp(torch.ones(3), out=torch.empty(3))
     assert not run.uncovered
 
 
-def test_a_full_gpu_gets_pytorchs_cache_back(monkeypatch):
-    """The CPU stands in for a GPU whose allocations fail until the cache has been emptied."""
-    emptied, op = [], type(tenon.exp)
-    run = op._run_labelled
-
-    def run_if_emptied(*args):
-        error = tenon.Error("out of memory")
-        error.status = "memory"
-        if not emptied:
-            raise error
-        return run(*args)
-
-    x = torch.randn(100)
-    expected = tenon.exp(x, context=PORTABLE)
-    monkeypatch.setattr(op, "_run_labelled", run_if_emptied)
-    monkeypatch.setattr(Side, "on_gpu", True)
-    monkeypatch.setattr(torch.cuda, "device", nullcontext)
-    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append(True))
-    call = AtenCall(torch.ops.aten.exp.default, (x,), {})
-    compute = Computer(call, Contexts(Side("cpu", {"profile": "portable"})))
-    assert torch.equal(compute("exp", {"input": x})[0], expected)
+def test_running_out_of_memory_raises_in_both_modes():
+    tall, wide = torch.ones(1, 1).expand(1 << 24, 1), torch.ones(1).expand(1 << 24)
+    for strict in (True, False):
+        with tenon.portable(strict=strict), pytest.raises(tenon.Error, match="add") as caught:
+            tall + wide
+        assert caught.value.status == "memory"
 
 
 def test_integer_inputs_with_float_results_get_the_profiles_bits():

@@ -14,7 +14,7 @@ from tenon._torch.blocks.whole import Gradients, in_one_piece
 from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.counterparts import Cast, aten_ops
 from tenon._torch.interception.exactness import names
-from tenon._torch.interception.routing import GPU_KEY, Route, RouteTable, unrouted
+from tenon._torch.interception.routing import GPU_KEY, Direct, Route, RouteTable, unrouted
 
 aten = torch.ops.aten
 
@@ -150,13 +150,15 @@ def _autocast_overloads(ops: frozenset[str], key: str = "AutocastCUDA") -> Itera
 
 
 ROUTES: dict[Any, Route] = {
-    **dict.fromkeys(_autocast_overloads(WIDENED), _in_float32),
-    **dict.fromkeys(_autocast_overloads(GIVEN_DTYPE), partial(_with_float32_result, unrouted)),
+    **dict.fromkeys(_autocast_overloads(WIDENED), Direct(_in_float32)),
+    **dict.fromkeys(
+        _autocast_overloads(GIVEN_DTYPE), Direct(partial(_with_float32_result, unrouted))
+    ),
     **{getattr(aten, name).default: _as_given for name in NOT_WIDENED},
     **recurrent.ROUTES,
     **training.ROUTES,
-    aten.softmax.int: partial(_with_float32_result, _softmax),
-    aten.log_softmax.int: partial(_with_float32_result, _softmax),
+    aten.softmax.int: Direct(partial(_with_float32_result, _softmax)),
+    aten.log_softmax.int: Direct(partial(_with_float32_result, _softmax)),
     aten.rms_norm.default: partial(rms_norm, gradients=_rms_norm_gradients),
     **dict.fromkeys((aten.index_put.default, aten.scatter_add.default), _promoted),
     aten.allclose.default: _allclose,

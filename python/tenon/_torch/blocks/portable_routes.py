@@ -13,6 +13,7 @@ from tenon._torch.interception.aten import AtenCall
 from tenon._torch.interception.routing import (
     INVARIANT_KEY,
     PORTABLE_KEY,
+    Direct,
     RouteTable,
     is_routed_by,
     unrouted,
@@ -32,8 +33,9 @@ def _with_bias(call: AtenCall) -> Any:
 
 
 def _linear(call: AtenCall) -> Any:
-    """PyTorch adds the bias before rounding only if the input happens to be contiguous."""
-    return _with_bias(call.having(input=call.args[0].contiguous()))
+    """PyTorch adds the bias before rounding only if it and the input happen to be contiguous."""
+    dense = {k: x.contiguous() for k, x in call.named.items() if k != "weight" and x is not None}
+    return _with_bias(call.having(**dense))
 
 
 def _cast_as_on_gpu(call: AtenCall) -> Any:
@@ -60,6 +62,10 @@ def _dropout(call: AtenCall) -> Any:
     return values * torch.empty_like(values).bernoulli_(1 - p).div_(1 - p)
 
 
+def _takes_tensor_cores(query: Any) -> bool:
+    return is_narrow(query) and is_routed_by(INVARIANT_KEY)
+
+
 def _attention(call: AtenCall) -> Any:
     call = autocast(call)
     query, mask = call.args[0], call.named.get("attn_mask")
@@ -69,7 +75,7 @@ def _attention(call: AtenCall) -> Any:
     if call.named.get("dropout_p"):
         with torch._C._DisableAutocast():
             return _attention_in_parts(call)
-    if is_narrow(query) and is_routed_by(INVARIANT_KEY):
+    if _takes_tensor_cores(query):
         return in_one_piece(
             call, AtenCall.run_whole, _attention_in_parts, gradients=attention_gradients
         )
@@ -99,15 +105,15 @@ PORTABLE_ROUTES = RouteTable(
     PORTABLE_KEY,
     {
         **gpu_routes.ROUTES,
-        **{op.default: _with_bias for op in _BIASED},
+        **{op.default: Direct(_with_bias) for op in _BIASED},
         aten.conv_transpose2d.input: _with_bias,
         aten.conv_transpose3d.input: _with_bias,
-        aten.linear.default: _linear,
+        aten.linear.default: Direct(_linear),
         aten.tensordot.default: _tensordot,
         aten.einsum.default: _einsum,
         aten.dropout.default: _dropout,
-        aten.rms_norm.default: gpu_routes.rms_norm,  # whose portable gradients come from its parts
-        aten.scaled_dot_product_attention.default: _attention,
+        aten.rms_norm.default: Direct(gpu_routes.rms_norm),  # whose gradients come from its parts
+        aten.scaled_dot_product_attention.default: Direct(_attention, _takes_tensor_cores),
     },
 )
 # These promote alike on every device, and are too frequent to be slowed by a route.

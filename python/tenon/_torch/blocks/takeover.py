@@ -15,6 +15,7 @@ from tenon._torch.blocks.attention import simulated_side
 from tenon._torch.blocks.cuda_autocast import cuda_autocast_on_cpu
 from tenon._torch.blocks.gpu_routes import GPU_ROUTES
 from tenon._torch.blocks.portable_routes import INVARIANT_ROUTES, PORTABLE_ROUTES
+from tenon._torch.blocks.quick import Quick
 from tenon._torch.blocks.training import routed_optimizers
 from tenon._torch.execution.computer import FIDELITIES
 from tenon._torch.execution.memory import faithful_copy
@@ -25,7 +26,7 @@ from tenon._torch.interception.threads import passed_to_threads
 from tenon._torch.interception.unseen import enclosing_recurrent
 
 
-def enter_side(stack: ExitStack, side: Side) -> Watch:
+def enter_side(stack: ExitStack, side: Side) -> None:
     """Sets up, for this thread, what lies above ATen: autocast, and the side's routes."""
     if (dtype := side.context().settings["autocast"] if not side.is_pytorch else "off") != "off":
         stack.enter_context(torch.autocast("cuda" if side.on_gpu else "cpu", getattr(torch, dtype)))
@@ -34,20 +35,18 @@ def enter_side(stack: ExitStack, side: Side) -> Watch:
         stack.enter_context(cuda_autocast_on_cpu())
     if side.is_reproducible:
         routes = INVARIANT_ROUTES if side.is_invariant else PORTABLE_ROUTES
-        return stack.enter_context(routes.in_force())
-    if side.is_simulated:
+        stack.enter_context(routes.in_force())
+    elif side.is_simulated:
         stack.callback(simulated_side.reset, simulated_side.set(side))
         stack.enter_context(cuda_autocast_on_cpu())
-        return stack.enter_context(GPU_ROUTES.in_force())
-    return Watch()
+        stack.enter_context(GPU_ROUTES.in_force())
 
 
 class Takeover:
     def __init__(self, side: Side, strict: bool = False) -> None:
         """If `strict`, a call that Tenon lacks raises. Otherwise PyTorch runs it."""
         side.check()
-        self.fidelity: Counter[str] = Counter()
-        """The calls that Tenon ran, by label."""
+        self._fidelity: Counter[str] = Counter()
         self.unverified: dict[str, Counter[str]] = {
             label: Counter() for label in FIDELITIES[-2::-1]
         }
@@ -56,8 +55,14 @@ class Takeover:
         """The calls that it lacks, which PyTorch ran."""
         self._side, self._is_strict = side, strict
         self._runners: dict[str, Runner] = {}  # by device
+        self._quick = Quick(side, self._runner_on) if side.is_reproducible else None
         self._lock = threading.Lock()
         self._entries: dict[int, list[Any]] = {}  # by thread
+
+    @property
+    def fidelity(self) -> Counter[str]:
+        """The calls that Tenon ran, by label."""
+        return self._fidelity + Counter(none=self._quick.rounding_calls if self._quick else 0)
 
     def __enter__(self) -> "Takeover":
         self._runners = {}  # which have read the environment
@@ -76,7 +81,9 @@ class Takeover:
     def _in_this_thread(self) -> Iterator[None]:
         with ExitStack() as stack:
             enter_side(stack, self._side)
-            stack.enter_context(Interception(self.handle))
+            if not self._side.is_reproducible:
+                stack.enter_context(Watch())
+            stack.enter_context(Interception(self.handle, self._quick))
             stack.enter_context(passed_to_threads(self._in_this_thread))
             yield
 
@@ -98,7 +105,7 @@ class Takeover:
         if outcome.fidelity:
             is_stand_in = enclosing_recurrent.get() and not self._side.is_reproducible
             label = "approximate" if is_stand_in else outcome.fidelity
-            self._count(self.fidelity, label)
+            self._count(self._fidelity, label)
             if label in self.unverified:
                 self._count(self.unverified[label], call.label)
         return outcome.results

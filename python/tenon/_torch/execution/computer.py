@@ -5,14 +5,11 @@ from typing import Any
 
 import torch
 
-from tenon import _core
 from tenon._context import Context
-from tenon._core import Error, Tensor
-from tenon._exchange import borrow, finish_work
 from tenon._op import OPS, Kind
 from tenon._side import Side
 from tenon._torch.execution.attention import backends_for
-from tenon._torch.execution.flags import installed_flags, is_true, switched_flags
+from tenon._torch.execution.flags import installed_flags, is_true, matmuls_use_tf32, switched_flags
 from tenon._torch.execution.memory import aligned
 from tenon._torch.execution.translation import Arguments
 from tenon._torch.interception.aten import AtenCall
@@ -50,11 +47,17 @@ class Contexts:
         self.side = side
         self._installed = installed_flags()
         self._made: dict[tuple[Any, ...], Context] = {}
+        self._by_tf32: dict[bool | None, Context] = {}
 
     def of(self, dtype: Any, is_recurrent: bool = False, **settings: Any) -> Context:
         flags = flags_for(dtype, is_recurrent, self.side.settings, self._installed) | settings
         key = tuple(flags.items())
         return self._made.get(key) or self._made.setdefault(key, self.side.context(flags))
+
+    def reproducible(self, obeys_tf32: bool) -> Context:
+        """A quicker `of`, for the profiles that obey no flag of PyTorch's but matmuls' TF32."""
+        key = matmuls_use_tf32() if obeys_tf32 else None
+        return self._by_tf32.get(key) or self._by_tf32.setdefault(key, self.of(None))
 
 
 class Computer:
@@ -66,21 +69,8 @@ class Computer:
         self.context = contexts.of(*bearing_on(call), attention=attention)
         self.labels = ["approximate"] if is_cpus_detour.get() else []
         """Of each op that ran a kernel."""
-        self._side = contexts.side
 
-    def __call__(self, op: str, arguments: Arguments) -> list[Any]:
-        if not self._side.on_gpu:
-            return self._run(op, arguments)
-        with torch.cuda.device(self._side.device):  # PyTorch lends only its current GPU's tensors
-            try:
-                return self._run(op, arguments)
-            except Error as error:
-                if error.status != "memory":
-                    raise
-            torch.cuda.empty_cache()  # PyTorch's allocator may hold the GPU's free memory
-            return self._run(op, arguments)
-
-    def _run(self, name: str, arguments: Arguments) -> list[Any]:
+    def __call__(self, name: str, arguments: Arguments) -> list[Any]:
         op, lent = OPS[name], dict(arguments)
         for key, value in arguments.items():
             if isinstance(value, torch.Tensor):
@@ -90,21 +80,12 @@ class Computer:
         results, fidelity = op._run_labelled(self.context, lent)
         if fidelity:
             self.labels.append(fidelity)
-        if self._side.on_gpu:
-            finish_work(self._side.device)
-        return [result and owned(result) for result in results]
+        return list(results)
 
 
 _UPDATED, _LIST = Kind.UPDATED_TENSOR, Kind.TENSORS
 
 
-def lend(tensor: Any) -> Tensor:
-    """A CPU's tensor has no stream to order, and an intercepted one is known to be plain."""
-    if tensor.is_cpu and not tensor.is_neg():
-        return _core.from_capsule(torch._C._to_dlpack(tensor))
-    return borrow(tensor)
-
-
-def owned(result: Tensor) -> Any:
-    """A copy, since PyTorch cannot resize borrowed memory."""
-    return torch._C._from_dlpack(result.__dlpack__()).clone()
+def lend(tensor: Any) -> Any:
+    """An intercepted tensor is known to be plain, though it may be negated lazily."""
+    return tensor.resolve_neg() if tensor.is_neg() else tensor

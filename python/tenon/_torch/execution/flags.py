@@ -56,12 +56,16 @@ def installed_flags() -> dict[str, bool]:
     return flags
 
 
+def matmuls_use_tf32() -> bool:
+    return bool(_precision("cuda", "matmul") == "tf32")
+
+
 def switched_flags(dtype: Any, is_recurrent: bool) -> dict[str, bool]:
     """Those that a program can switch between two calls. PyTorch's own getters are the quickest."""
     reduces, splits_k = _reduction(dtype)
     is_deterministic = _C._get_deterministic_algorithms()
     flags = {
-        "matmul_tf32": _precision("cuda", "matmul") == "tf32",
+        "matmul_tf32": matmuls_use_tf32(),
         "conv_tf32": _precision("cuda", "rnn" if is_recurrent else "conv") == "tf32",
         "cudnn": _C._get_cudnn_enabled(),
         "reduced_precision_reduction": reduces,

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tenon import _core
-from tenon._torch.execution.computer import Computer, lend
+from tenon._torch.execution.computer import Computer
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Source:
         state = self.generator.seed, self.generator.offset
         draw = distribution, a, b, *bounds, vector_width
         self.generator.offset, label = _core.draw_as_gpu(
-            self.compute.context, lend(tensor), state, draw
+            self.compute.context, _core.from_capsule(torch._C._to_dlpack(tensor)), state, draw
         )
         self.compute.labels.append(label)
         return tensor

@@ -22,6 +22,7 @@ from tenon._torch.execution.draws import draw_portably
 from tenon._torch.execution.flags import current_cpu, installed_flags, pytorch_set_to
 from tenon._torch.execution.lists import Executor, UnsupportedError, is_list_op, run_over_lists
 from tenon._torch.execution.memory import faithful_copy, placed_on
+from tenon._torch.execution.recipes import way_for
 from tenon._torch.execution.shortcut import take_shortcut
 from tenon._torch.execution.translation import is_readable, translate
 from tenon._torch.interception.aten import AtenCall, is_plain
@@ -64,7 +65,10 @@ class Runner:
         """None if the call is PyTorch's to run, and then nothing has changed."""
         if self.side.is_pytorch:
             return None
-        if not self.side.on_gpu and (found := take_shortcut(call, self.contexts)):
+        if self.side.is_reproducible:
+            if outcome := self._follow_recipe(call):
+                return outcome
+        elif not self.side.on_gpu and (found := take_shortcut(call, self.contexts)):
             return Outcome(*found)
         if call.name == "_addmm_activation" and not call.outs:
             return _addmm_activation(call, self)
@@ -76,6 +80,14 @@ class Runner:
         if self.side.is_reproducible and leaves_bits_open(call):
             return self.run_in_tenon(call, is_complete) or _run_canonically(call)
         return None
+
+    def _follow_recipe(self, call: AtenCall) -> Outcome | None:
+        way = way_for(call.function, call.args, call.kwargs)
+        if way.recipe is None:
+            return None
+        context = self.contexts.reproducible(way.obeys_tf32)
+        results = way.recipe.run(context, call.args, call.kwargs)
+        return None if results is NotImplemented else Outcome(results, "none")
 
     def run_in_tenon(self, call: AtenCall, is_complete: bool = False) -> Outcome | None:
         """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""

@@ -11,7 +11,7 @@ import torch
 
 from tenon._core import Error
 from tenon._op import OPS, Op
-from tenon._torch.execution.computer import REFUSALS, Contexts, lend, owned
+from tenon._torch.execution.computer import REFUSALS, Contexts, lend
 from tenon._torch.execution.lists import is_list_op
 from tenon._torch.execution.memory import aligned
 from tenon._torch.execution.translation import fits, plain_translation
@@ -66,4 +66,4 @@ def take_shortcut(call: AtenCall, contexts: Contexts) -> tuple[Any, str] | None:
         if error.status in (*REFUSALS, "unsupported"):
             return None
         raise
-    return owned(result), fidelity or "none"
+    return result, fidelity or "none"

@@ -24,10 +24,14 @@ DTYPES = frozenset(
 )
 
 
+def as_they_are(results: list[Any], compute: Compute) -> list[Any]:
+    return results
+
+
 class Translation(NamedTuple):
     op: str
     arguments: Arguments
-    finish: Callable[[list[Any], Compute], list[Any]] = lambda results, compute: results
+    finish: Callable[[list[Any], Compute], list[Any]] = as_they_are
     """From Tenon's results to ATen's. Those that it leaves out are PyTorch's to give."""
 
 
@@ -70,6 +74,9 @@ def dropout_backward(given: Arguments) -> Translation:
 def conversion(given: Arguments) -> Translation:
     arguments = {"input": given["input"], "dtype": given.get("dtype", given["input"].dtype)}
     place = {name: given[name] for name in ("device", "memory_format") if name in given}
+    unchanged = {"device": given["input"].device, "memory_format": torch.preserve_format}
+    if place.items() <= unchanged.items():
+        return Translation("to", arguments)
     return Translation("to", arguments, lambda results, _: [results[0].to(**place)])
 
 
@@ -78,8 +85,8 @@ def converting_copy(given: Arguments) -> Translation | None:
     if not torch.is_tensor(source):
         return None
     source = source.to(target.device) if source.is_cpu else source
-    arguments = {"input": source.expand_as(target), "dtype": target.dtype}
-    return Translation("to", arguments)
+    source = source if source.shape == target.shape else source.expand_as(target)
+    return Translation("to", {"input": source, "dtype": target.dtype})
 
 
 def sequence(op: str) -> Rule:
@@ -218,6 +225,10 @@ RULES: dict[str, Rule] = {
     "_euclidean_dist": lambda given: distance({**given, "compute_mode": 1}),
 }
 
+# The rules that do no work of their own, and look at no number's value. What one decides for a call
+# holds for all calls of the same dtypes and devices, unless the op then refuses their shapes.
+_STEADY_RULES = names("_softmax _log_softmax _to_copy copy max min")
+
 
 @cache
 def _rule_for(overload: Overload) -> tuple[Rule | None, dict[str, str]]:
@@ -238,6 +249,12 @@ def plain_translation(overload: Overload) -> tuple[str, list[str]] | None:
     if rule is None or overload.name in RULES or "reduction" in names:
         return None
     return COUNTERPARTS[overload.name].op.__name__, names
+
+
+def steady_names(overload: Overload) -> dict[str, str] | None:
+    """The op's name for each argument, if one call's translation holds for the calls like it."""
+    is_steady = overload.name in _STEADY_RULES or plain_translation(overload)
+    return _rule_for(overload)[1] if is_steady else None
 
 
 def translate(call: AtenCall) -> Translation | None:

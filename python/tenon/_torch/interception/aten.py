@@ -15,7 +15,7 @@ from torch._ops import OpOverload
 from torch.utils import _python_dispatch
 from torch.utils._pytree import tree_map
 
-from tenon._core import Error
+from tenon._core import Error, QuickRoute
 from tenon._torch.interception.control_flow import run_higher_order_op
 from tenon._torch.interception.exactness import is_exact, names
 from tenon._torch.interception.patch import Patch
@@ -220,9 +220,9 @@ class Interception(_python_dispatch.TorchDispatchMode):
 
     supports_higher_order_operators = True
 
-    def __init__(self, handle: Handler) -> None:
+    def __init__(self, handle: Handler, quick: QuickRoute | None = None) -> None:
         super().__init__()
-        self.handle = handle
+        self.handle, self.quick = handle, quick
         self._undo = ExitStack()
 
     @classmethod
@@ -250,9 +250,12 @@ class Interception(_python_dispatch.TorchDispatchMode):
             return self._intercepting(lambda: run_higher_order_op(function, *args))
         if types and any(kind.__torch_dispatch__ is not _PLAIN_DISPATCH for kind in types):
             return NotImplemented  # a tensor subclass first turns it into calls on plain tensors
-        call = AtenCall(function, args, kwargs or {})
+        kwargs = kwargs or {}
+        if self.quick and (results := self.quick.run(function, args, kwargs)) is not NotImplemented:
+            return results
+        call = AtenCall(function, args, kwargs)
         # Autograd takes composite ops apart, but inference mode goes without it.
-        if _is_composite(function) and not _stays_whole(call):
+        if is_composite(function) and not _stays_whole(call):
             return self._intercepting(call.run_in_parts)
         return self.handle(call)
 
@@ -271,7 +274,7 @@ def _stays_whole(call: AtenCall) -> bool:
 
 
 @cache
-def _is_composite(function: Any) -> bool:
+def is_composite(function: Any) -> bool:
     name, has_kernel = function.name(), torch._C._dispatch_has_kernel_for_dispatch_key
     is_known = torch._C._dispatch_has_kernel(name)
     return is_known and has_kernel(name, COMPOSITE) and not has_kernel(name, "CPU")

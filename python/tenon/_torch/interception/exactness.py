@@ -66,6 +66,8 @@ def is_exact(call: "AtenCall") -> bool:
     if call.name in _CONVERSIONS:
         return _converts_exactly(call)
     if condition := _CONDITIONS.get(call.name):
+        if depends_on_ties(call.name) and _is_captured(call):
+            return False  # a graph will run on other values, and cannot wait for a look at them
         return all(map(is_ordinary, call.tensors)) and condition(call)
     may_be = call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
     return may_be and all(map(is_ordinary, call.tensors))
@@ -74,6 +76,16 @@ def is_exact(call: "AtenCall") -> bool:
 def always_rounds_floats(name: str) -> bool:
     """Whether no call of the ATen op on floats is exact, whatever their values."""
     return not any(name in exact for exact in (MOVES, SELECTIONS, _CONDITIONS, _CONVERSIONS))
+
+
+def depends_on_ties(name: str) -> bool:
+    """Whether the ATen op is exact unless two of its values, or two of its writes, tie."""
+    return name in _TIES
+
+
+def depends_on_arguments(name: str) -> bool:
+    """Whether two calls of the ATen op with the same dtypes may differ in being exact."""
+    return name == "gather" or name in _CONDITIONS.keys() - {"div"}
 
 
 def leaves_bits_open(call: "AtenCall") -> bool:
@@ -91,6 +103,10 @@ def is_ordinary(tensor: Any) -> bool:
     is_fp8 = tensor.is_floating_point() and tensor.itemsize == 1
     special = tensor.is_nested or tensor.is_quantized or tensor.is_complex() or is_fp8
     return tensor.layout == torch.strided and not special
+
+
+def _is_captured(call: "AtenCall") -> bool:
+    return bool(call.device.type == "cuda" and torch.cuda.is_current_stream_capturing())
 
 
 def _is_misread(index: Any) -> bool:
@@ -201,11 +217,7 @@ def _writes_agree(call: "AtenCall") -> bool:
     return landed.numel() == 0 or bool(_are_equal(landed, source.to(landed.device)).all())
 
 
-_CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
-    "arange": _counts_exactly,
-    "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
-    "threshold": _holds_threshold,
-    "threshold_backward": _holds_threshold,
+_TIES: dict[str, Callable[["AtenCall"], bool]] = {
     **dict.fromkeys(aten_ops_with(Rounding.SELECTS_INDEX), _has_one_winner),
     "median": _has_one_winner,
     "sort": _sorts_without_ties,
@@ -215,4 +227,11 @@ _CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
         ("scatter", "index_copy", "index_put", "_index_put_impl", "_unsafe_index_put"),
         _writes_agree,
     ),
+}
+_CONDITIONS: dict[str, Callable[["AtenCall"], bool]] = {
+    "arange": _counts_exactly,
+    "div": lambda call: bool(call.named.get("rounding_mode")) and _is_integral(call),
+    "threshold": _holds_threshold,
+    "threshold_backward": _holds_threshold,
+    **_TIES,
 }

@@ -23,6 +23,8 @@ class Patch:
                 self._original = getattr(self._owner, self._name)
                 call = partial(self._wrapper, self._original)
                 self._installed = wraps(self._original)(lambda *args, **kw: call(*args, **kw))
+                # TorchScript compiles the original in its place.
+                vars(self._installed)["__prepare_scriptable__"] = lambda: self._original
                 setattr(self._owner, self._name, self._installed)
             self._users += 1
 

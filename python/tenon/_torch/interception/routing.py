@@ -7,17 +7,20 @@ and the backward pass make, so a checkpointed function takes the same route when
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import torch
+from torch import _C
 from torch._decomp import decompositions
 from torch._functorch.autograd_function import custom_function_call
 from torch._ops import HigherOrderOperator
+from torch.autograd import forward_ad
 from torch.nn.attention.bias import CausalBias, CausalVariant
 from torch.overrides import TorchFunctionMode
 
-from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.aten import AtenCall, Interception
 from tenon._torch.interception.control_flow import run_higher_order_op
 from tenon._torch.interception.patch import Patch
 from tenon._torch.interception.unseen import is_cpus_detour
@@ -52,6 +55,18 @@ def unrouted(call: AtenCall) -> Any:
         return call.run()
 
 
+@dataclass(frozen=True)
+class Direct:
+    """A route that comes to Tenon's op of the same name, if there is nothing to cast, record or
+    transform, and if `applies` to the call's first argument. Such a call skips the route."""
+
+    route: Route
+    applies: Callable[[Any], bool] | None = None
+
+    def __call__(self, call: AtenCall) -> Any:
+        return self.route(call)
+
+
 class RouteTable:
     def __init__(
         self, key: str, routes: Mapping[Any, Route], base: "RouteTable | None" = None
@@ -64,22 +79,26 @@ class RouteTable:
         # torch.func runs an autograd.Function through this op, which Python dispatches.
         custom_function_call.fallthrough(_KEYS[key])
         for op, route in routes.items():
-            self._ops.impl(op, partial(_take_route, route, op))
+            if isinstance(route, Direct):
+                self._ops.impl(op, _kernel_of_direct(route, op))
+            else:
+                self._ops.impl(op, partial(_take_route, route, op))
 
     @contextmanager
-    def in_force(self) -> Iterator["Watch"]:
+    def in_force(self) -> Iterator[None]:
         """In this thread, and in place of an enclosing block's table."""
         before = list(filter(is_routed_by, KEY_NAMES))
         _turn_on(self._keys)
         try:
             with (
-                Watch() as watch,
+                _HIGHER_ORDER_OPS,
+                _FAST_PATHS,
                 _FUSED_ATTENTION,
                 _FUSED_ENCODER_LAYER,
                 _INDEXED_RESIZE,
                 CAUSAL_BIAS,
             ):
-                yield watch
+                yield
         finally:
             _turn_on(before)
 
@@ -91,13 +110,40 @@ def _take_route(route: Route, op: Any, /, *args: Any, **kwargs: Any) -> Any:
         return route(call) if is_strided else unrouted(call)
 
 
+def _kernel_of_direct(route: Direct, op: Any) -> Callable[..., Any]:
+    """Most of a model's calls come here, so it is one function with no helpers."""
+    applies = route.applies
+
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        depth = _C._len_torch_dispatch_stack()
+        mode = _C._get_dispatch_stack_at(depth - 1) if depth else None
+        if (
+            isinstance(mode, Interception)
+            and mode.quick
+            and not (_C.is_grad_enabled() and _C._any_requires_grad(*args, **kwargs))
+            and not _C._is_any_autocast_enabled()
+            and not _C._are_functorch_transforms_active()
+            and not _C._is_tracing()
+            and forward_ad._current_level < 0
+            and (applies is None or applies(args[0]))
+            and (results := mode.quick.compute(op, args, kwargs)) is not NotImplemented
+        ):
+            return results
+        return _take_route(route, op, *args, **kwargs)
+
+    return kernel
+
+
 def _turn_on(names: list[str]) -> None:
     for name in KEY_NAMES:
         set_routed_by(name, name in names)
 
 
 class Watch(TorchFunctionMode):
-    """Notes autocast, and runs control flow before autograd would trace it."""
+    """Notes autocast, and runs control flow before autograd would trace it.
+
+    It slows every call of PyTorch's, so `portable` and `invariant` have patches in its place.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -115,16 +161,24 @@ class Watch(TorchFunctionMode):
 
 
 def _call_unwatched(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Any mode keeps these layers off their fused paths.
-
-    That suits the portable profile. A GPU takes those paths, unless autocast is on.
-    """
+    """Any mode keeps these layers off their fused paths, which a GPU takes without autocast."""
     is_as_on_gpu = torch._C._dispatch_tls_is_dispatch_key_included(_KEYS[GPU_KEY])
     is_watched = isinstance(torch.overrides._get_current_function_mode(), Watch)
     if not is_as_on_gpu or not is_watched or torch.is_autocast_enabled("cpu"):
         return call(*args, **kwargs)
     with torch.overrides._pop_mode_temporarily():
         return call(*args, **kwargs)
+
+
+def _call_higher_order_op(call: Callable[..., Any], op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if is_routed_by(PORTABLE_KEY) and op is not custom_function_call:
+        return run_higher_order_op(op, *args)
+    return call(op, *args, **kwargs)
+
+
+def _allows_fast_paths(ask: Callable[[], bool]) -> bool:
+    """Portable transformer layers are built from their parts."""
+    return ask() and not is_routed_by(PORTABLE_KEY)
 
 
 def _resize_portably(by_indexing: Callable[..., Any], image: Any, *args: Any) -> Any:
@@ -147,6 +201,8 @@ def _note_detour(attend: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 CAUSAL_BIAS = Patch(CausalBias, "_dispatch", _note_detour)
+_HIGHER_ORDER_OPS = Patch(HigherOrderOperator, "__call__", _call_higher_order_op)
+_FAST_PATHS = Patch(torch.backends.mha, "get_fastpath_enabled", _allows_fast_paths)
 _INDEXED_RESIZE = Patch(decompositions, "_upsample_linear_vec", _resize_portably)
 _FUSED_ATTENTION = Patch(torch.nn.MultiheadAttention, "__call__", _call_unwatched)
 _FUSED_ENCODER_LAYER = Patch(torch.nn.TransformerEncoderLayer, "__call__", _call_unwatched)

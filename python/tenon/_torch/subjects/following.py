@@ -26,7 +26,9 @@ def following(side: Side, handle: Handler) -> Iterator[Watch]:
     @contextmanager
     def in_this_thread() -> Iterator[Watch]:
         with ExitStack() as stack:
-            watch = enter_side(stack, side)
+            enter_side(stack, side)
+            is_routed = side.is_reproducible or side.is_simulated
+            watch = stack.enter_context(Watch()) if is_routed else Watch()
             stack.enter_context(Interception(in_turn))
             stack.enter_context(passed_to_threads(in_this_thread))
             yield watch
