@@ -15,6 +15,7 @@ from pathlib import Path
 
 import attention
 import few_rows
+import from_python
 import llama
 import networks
 import sweep
@@ -52,6 +53,8 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "attention": attention.gpu_workloads(),
             "models": [networks.resnet18(on_gpu)],
             "llama": llama.gpu_workloads(),
+            "python": from_python.ops(),
+            "invariant-llama": from_python.invariant_llama(),
             "huge": workloads.gpu_huge(),
             **shared,
         }
@@ -99,7 +102,7 @@ class Arena:
             workload = workload.also_compiled()
         ready = {}
         for name in ("tenon", "baseline") if self.baseline else ("tenon", *workload.peers):
-            if worker := self.worker(name):
+            if worker := self.worker(f"{name} in Python" if workload.op == "python" else name):
                 try:
                     ready[name] = worker, worker.ask("prepare", workload)
                 except Exception as error:  # such as torch.compile without a compiler
@@ -146,7 +149,7 @@ def parse_options() -> argparse.Namespace:
     add = parser.add_argument
     others = (
         "attention, llama, training, sweep, wgmma, few-rows, tenfold, huge, portable, "
-        "portable-product"
+        "portable-product, python, invariant-llama"
     )
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")

@@ -17,6 +17,8 @@ CONTENDERS = {
     "native": ("tenon_contender", "Native"),
     "eager": ("torch_contender", "Eager"),
     "compile": ("torch_contender", "Compiled"),
+    "tenon in Python": ("python_programs", "Tenon"),
+    "eager in Python": ("python_programs", "Eager"),
     "llama.cpp-bf16": ("llama_cpp_contender", "Bfloat16"),
     "llama.cpp-f16": ("llama_cpp_contender", "Float16"),
     "llama.cpp-q8_0": ("llama_cpp_contender", "Int8"),

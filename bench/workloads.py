@@ -91,8 +91,8 @@ class Workload:
         return replace(self, peers=(*self.peers, "compile")) if wanted else self
 
 
-# Tenon runs these from C, as the examples of the same names.
-PROGRAMS = ("overhead", "resnet18", "gpt2", "llama")
+# Tenon runs these from C, as the examples of the same names. For the last, see from_python.py.
+PROGRAMS = ("overhead", "resnet18", "gpt2", "llama", "python")
 
 
 def random_size(draw: random.Random, low: int, high: int) -> int:
