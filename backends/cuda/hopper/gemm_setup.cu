@@ -61,15 +61,20 @@ struct Lines {
     Matrix matrix;
     int64_t batch, count, k;
     int per_tile;
-    bool is_shared;
+    bool is_shared, are_grouped;
 };
+
+// TMA starts a box anywhere but in the dense dim, so groups must cut the other one.
+Major major_for(const Lines &lines, Grouping grouping) {
+    if (grouping == Grouping::K) return Major::MN;
+    if (lines.are_grouped || !is_16_bit_float(lines.matrix.dtype)) return Major::K;
+    return lines.matrix.column_stride == 1 ? Major::K : Major::MN;
+}
 
 tn_status describe_source(Launch *launch, Source *source, Lines lines, Grouping grouping) {
     Matrix &matrix = lines.matrix;
     if (matrix.batch_stride == 0) lines.batch = 1;
-    const bool is_16_bit = is_16_bit_float(matrix.dtype);
-    const Major major =
-        grouping == Grouping::K || (is_16_bit && matrix.column_stride != 1) ? Major::MN : Major::K;
+    const Major major = major_for(lines, grouping);
     if (!suits_tma(matrix, major, lines.batch, lines.count, lines.k))
         TRY(stage_matrix(launch, &matrix, lines.batch, lines.count, lines.k, major == Major::K));
     source->major = major;
@@ -116,8 +121,10 @@ struct SurveyJob {
 
     // The edges cut the rows into runs, and this is the one that starts at an edge. Should the ends
     // not ascend, a run belongs to the last group that covers it.
-    __device__ GroupRows run_from(int own) const {
+    __device__ GroupRows run_from(int own, bool ascends) const {
+        if (ascends && own < groups) return {own, edge(own), edge(own + 1)};
         GroupRows run = {-1, edge(own), limit};
+        if (ascends) return run;
         for (int other = 0; other <= groups; other++) {
             const int at = edge(other);
             if (at == run.row && other < own) return {}; // the earlier edge has it
@@ -132,13 +139,15 @@ struct SurveyJob {
 __global__ void survey_groups(const __grid_constant__ SurveyJob job) {
     __shared__ int tiles;
     if (threadIdx.x == 0) tiles = 0;
-    __syncthreads();
     wait_for_turn();
-    bool is_bad = false;
-    for (int own = threadIdx.x; own <= job.groups; own += blockDim.x) {
-        is_bad |= own > 0 && job.edge(own) != job.ends[own - 1];
-        if (!job.lists_rows) continue;
-        GroupRows run = job.run_from(own);
+    bool is_bad = false, ascends = true;
+    for (int group = threadIdx.x; group < job.groups; group += blockDim.x) {
+        is_bad |= job.edge(group + 1) != job.ends[group];
+        ascends &= job.edge(group + 1) >= job.edge(group);
+    }
+    ascends = __syncthreads_and(ascends);
+    for (int own = threadIdx.x; job.lists_rows && own <= job.groups; own += blockDim.x) {
+        GroupRows run = job.run_from(own, ascends);
         for (int i = atomicAdd(&tiles, int(ceil_div(run.end - run.row, TILE_ROWS)));
              run.row < run.end; run.row += TILE_ROWS)
             job.survey->rows[i++] = run;
@@ -192,8 +201,10 @@ tn_status stage_matrix(Launch *launch, Matrix *matrix, int64_t batch, int64_t ro
     };
     const Loop loop = {
         3, 2, batch * rows * columns, {columns, rows, batch}, {operand(to), operand(from)}};
-    Launch copying = *launch; // the trace keeps the matmul's name
-    return cuda_copy(&copying, &loop);
+    const char *name = launch->kernel;
+    TRY(cuda_copy(launch, &loop));
+    launch->kernel = name; // the trace keeps the matmul's
+    return TN_OK;
 }
 
 tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tiling tiling,
@@ -219,13 +230,13 @@ tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tilin
                        grouping,
                        ends,
                        nullptr};
-    TRY(describe_source(
-        launch, &tiled->a,
-        {gemm.a, gemm.batch, gemm.m, gemm.k, TILE_ROWS, tiling.pairing == Pairing::SHARES_A},
-        grouping));
+    TRY(describe_source(launch, &tiled->a,
+                        {gemm.a, gemm.batch, gemm.m, gemm.k, TILE_ROWS,
+                         tiling.pairing == Pairing::SHARES_A, grouping == Grouping::ROWS},
+                        grouping));
     TRY(describe_source(launch, &tiled->b,
                         {transposed(gemm.b), gemm.batch, gemm.n, gemm.k, tiling.width,
-                         tiling.pairing == Pairing::SHARES_B},
+                         tiling.pairing == Pairing::SHARES_B, false},
                         grouping));
     if (grouping != Grouping::NONE) TRY(queue_survey(launch, &tiled->schedule, gemm.batch));
     return describe_output(&tiled->output, gemm, batch);

@@ -91,8 +91,7 @@ tn_status hopper_scaled_gemm(Launch *launch, const void *problem) {
     ScaledJob job = {{}, scaled};
     if (scaled.bias && scaled.bias_dtype != TN_FLOAT32) {
         char *bias;
-        Launch converting = *launch; // the trace keeps the matmul's name
-        TRY(stage_dense(&converting, &bias, TN_FLOAT32, scaled.bias, scaled.bias_dtype, scaled.n));
+        TRY(stage_dense(launch, &bias, TN_FLOAT32, scaled.bias, scaled.bias_dtype, scaled.n));
         job.gemm.bias = bias;
     }
     // A tile must fill a panel of the output.
@@ -101,6 +100,7 @@ tn_status hopper_scaled_gemm(Launch *launch, const void *problem) {
     const Gemm gemm = without_scales(scaled);
     const Tiling tiling = choose_tiling(launch, gemm, Grouping::NONE, {widest, 128, narrowest});
     TRY(prepare_gemm(launch, &job.tiled, gemm, tiling));
+    launch->kernel = "scaled_gemm_wgmma"; // a copy may have put its own name there
     launch->math = "tensor_core";
     return tiling.width == 256   ? launch_gemm<multiply_scaled_tiles<256>, 256>(launch, job)
            : tiling.width == 128 ? launch_gemm<multiply_scaled_tiles<128>, 128>(launch, job)
