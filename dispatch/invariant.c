@@ -1,9 +1,13 @@
 #include "dispatch/invariant.h"
 
-/* A generation's tensor cores are those of the next GPU that is built in: a T4 adds as an A100
- * does, and an A10 as an L40S. */
+/* A T4 has no simulator. Its tensor cores add float16 products as an A100's do. */
+static const Machine turing = {{.compute_capability = 75},
+                               .tensor_cores = {[TN_FLOAT16] = {8, 24, -132}}};
+
+/* Any other GPU has the tensor cores of the next that is built in, as an A10 has an L40S's. */
 static const Machine *machine_of_generation(int compute_capability) {
-    static const int by_age[] = {TN_SIM_V100, TN_SIM_A100, TN_SIM_ADA, TN_SIM_H100};
+    static const int by_age[] = {TN_SIM_A100, TN_SIM_ADA, TN_SIM_H100};
+    if (compute_capability < 80) return &turing;
     for (int i = 0; i < COUNT_OF(by_age); i++)
         if (machine_at(by_age[i])->info.compute_capability >= compute_capability)
             return machine_at(by_age[i]);

@@ -13,6 +13,6 @@ typedef bool InvariantPlanner(void *plan, const Machine *gpu, const Settings *se
 InvariantPlanner plan_invariant_gemm, plan_invariant_scaled_gemm, plan_invariant_attention;
 InvariantPlanner plan_invariant_attention_backward;
 
-/* The simulated GPU that has the device's tensor cores. For a CPU it is an H100, so that a planner
+/* The description of the device's tensor cores. For a CPU it is an H100, so that a planner
  * can tell which calls to refuse there. */
 const Machine *tensor_cores_of(tn_device device);

@@ -1,4 +1,4 @@
-"""`tenon.invariant()`, in the simulator. The same tool runs on a GPU, with far more mixes."""
+"""`tenon.invariant()`, mostly in the simulator. check_invariance.py runs far more mixes."""
 
 import importlib.util
 import random
@@ -14,6 +14,7 @@ _spec = importlib.util.spec_from_file_location(
 )
 tool = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(tool)
+HAS_HOPPER = torch.cuda.is_available() and torch.cuda.get_device_capability() == (9, 0)
 
 
 def on_h100():
@@ -33,6 +34,14 @@ def digests_of(model, tokens, count, block=on_h100):
 
 def test_a_prompt_has_one_digest_in_every_mix(llama):
     assert list(digests_of(llama, 140, 12).values()) == [12]
+
+
+@pytest.mark.skipif(not HAS_HOPPER, reason="needs an H100")
+@pytest.mark.parametrize("name", ["llama", "mistral", "mixtral"])
+def test_a_gpu_gives_the_simulators_digest(name):
+    model = tool.build(name, 128, torch.bfloat16)
+    [simulated] = digests_of(model, 300, 0)
+    assert digests_of(model.cuda(), 300, 20, tenon.invariant) == {simulated: 20}
 
 
 def test_pytorchs_own_kernels_give_several(llama):
