@@ -5,16 +5,21 @@ draw differs whose label is better than approximate.
 """
 
 import argparse
+import itertools
+import json
 import math
 import random
 import sys
 import warnings
+import zlib
 from collections import Counter
+from pathlib import Path
 
 import torch
 from tenon._side import Side, simulated_device
 from tenon._torch.execution.gpu_draws import Philox, draw_as_gpu
 from tenon._torch.execution.memory import faithful_copy
+from tenon._torch.execution.philox import Distribution
 from tenon._torch.execution.runner import Runner, as_list
 from tenon._torch.interception.aten import AtenCall
 
@@ -81,11 +86,15 @@ ARGUMENTS = {
 }
 
 
-def on_gpu(call, generator):
-    """The results on the CPU, and the offset."""
+def gpus_generator(state):
     torch.cuda.init()
     real = torch.cuda.default_generators[torch.cuda.current_device()]
-    real.manual_seed(generator.seed).set_offset(generator.offset)
+    return real.manual_seed(state.seed).set_offset(state.offset)
+
+
+def on_gpu(call, generator):
+    """The results on the CPU, and the offset."""
+    real = gpus_generator(generator)
     call = call.map(lambda x: faithful_copy(x, "cuda"))
     results = (call if call.tensors else call.having(device="cuda")).run()
     return [faithful_copy(x, "cpu") for x in as_list(results)], real.get_offset()
@@ -112,16 +121,48 @@ def check(call, runner, tallies):
         print(f"{call.function} differs: {words}")
 
 
+def recordings():
+    """Lines for tests/recorded/h100-draws.jsonl."""
+    draws = [
+        (Distribution.UNIFORM, "uniform_", {"a": -1.5, "b": 2.0}),
+        (Distribution.NORMAL, "normal_", {"a": 0.25, "b": 3.0}),
+        (Distribution.LOG_NORMAL, "log_normal_", {"a": 0.5, "b": 1.5}),
+        (Distribution.EXPONENTIAL, "exponential_", {"a": 0.75}),
+        (Distribution.BERNOULLI, "bernoulli_", {"a": 0.3}),
+        (Distribution.RANDOM, "random_", {}),
+    ]
+    for (distribution, method, parameters), dtype in itertools.product(draws, FLOATS):
+        # The longer draw takes a second call of Philox in some of an H100's threads.
+        length = 1_100_001 if (method, dtype) == ("normal_", torch.float32) else 3001
+        start = Philox(random.getrandbits(63), 4 * count(2**40))
+        real = gpus_generator(start)
+        target = torch.empty(length, dtype=dtype, device="cuda")
+        getattr(target, method)(*parameters.values())
+        yield {
+            "distribution": distribution.value,
+            **parameters,
+            "dtype": str(dtype).removeprefix("torch."),
+            "count": length,
+            "seed": start.seed,
+            "offset": start.offset,
+            "next_offset": real.get_offset(),
+            "crc": zlib.crc32(target.double().cpu().numpy()),
+        }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", default="h100", help="this GPU's simulator, or its machine file")
     parser.add_argument("--count", type=int, default=40, help="of each op's calls")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--large", action="store_true", help="also fill a tensor of 4 GiB")
+    parser.add_argument("--record", type=Path, help="also write some of the GPU's draws there")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     random.seed(options.seed)
     torch.manual_seed(options.seed)
+    if options.record:
+        options.record.write_text("".join(json.dumps(line) + "\n" for line in recordings()))
 
     runner, tallies = Runner(Side.parse(simulated_device(options.gpu))), Counter()
     for op, arguments in ARGUMENTS.items():
