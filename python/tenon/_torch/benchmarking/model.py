@@ -86,7 +86,7 @@ def _measure(meter: Meter, call: AtenCall) -> Row:
     results = call.map(faithful_copy).run() if call.written else call.run()
     cost = cost_of(call, results)
     truth = truth_of(call, cost, is_patient=False)
-    dtype = dtype_name(next(tensors_in([call.tensors, results]), torch.empty(0)))
+    dtype = dtype_name(next(tensors_in([call.tensors, results]), torch.empty(0, device="cpu")))
     in_tf32 = cost.flops and call.device.type == "cuda" and dtype == "float32"
     math = "tf32" if in_tf32 and allows_tf32(call.name) else "ieee"
     computed_in = dtype if math == "ieee" else math

@@ -41,7 +41,7 @@ def _attention_weights(given: dict[str, Any]) -> tuple[Any, Any]:
     query, key, value = (
         _heads_of(x, heads) for x in (qkv.to(wide) + given["qkv_bias"]).chunk(3, -1)
     )
-    scale = torch.tensor(1 / math.sqrt(query.shape[-1]), dtype=dtype).item()
+    scale = torch.tensor(1 / math.sqrt(query.shape[-1]), dtype=dtype, device="cpu").item()
     scores = (query * scale).to(dtype) @ key.to(dtype).transpose(2, 3)
     if mask is not None:
         mask = mask[:, None, None] if given.get("mask_type") == _KEY_PADDING_MASK else mask

@@ -89,7 +89,7 @@ class Alignment:
         counts = [sum(call.rounds for call in trace.calls) for trace in traces]
         self.lead = int(counts[1] < counts[0])
         """The run whose order the report follows: the one that is not cut into steps."""
-        self.found = {x: torch.zeros(len(rows), dtype=torch.bool) for x, rows in sketches.items()}
+        self.found = {x: torch.zeros(len(rows), dtype=torch.bool, device="cpu") for x, rows in sketches.items()}
         """Which rows of each output the other run has too."""
         self._partners: dict[Output, list[Output]] = defaultdict(list)
         self._guesses: dict[tuple[int, int], Any] = {}
@@ -205,7 +205,7 @@ class Alignment:
         mapped = map_rows(few, many, tolerance, guess)
         if mapped.near.all() and few.width >= _NARROWEST_ROW and len(few.probes):
             self._guesses[counts] = mapped.indices
-        rows = torch.arange(len(few)), mapped.indices
+        rows = torch.arange(len(few), device="cpu"), mapped.indices
         own, others = rows if few is ours else rows[::-1]
         if self.lead:
             return Link((output, other), (own, others), mapped.near)

@@ -81,7 +81,7 @@ class Positions:
         """Whether the results change when the positions that only this run has do."""
         if not shared:
             return True
-        replay, kept = self._study.replays[side], torch.tensor(sorted(shared))
+        replay, kept = self._study.replays[side], torch.tensor(sorted(shared), device="cpu")
         others = {
             x: x.tensor.cpu().where(torch.isin(x.tensor.cpu(), kept), min(shared))
             for _, x in lookups

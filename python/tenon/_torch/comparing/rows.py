@@ -29,7 +29,7 @@ def rows_of(tensor: Any) -> Any:
 @cache
 def _projection(width: int) -> Any:
     generator = torch.Generator().manual_seed(width)
-    return torch.randn(width, _PROJECTIONS, dtype=torch.float64, generator=generator)
+    return torch.randn(width, _PROJECTIONS, dtype=torch.float64, generator=generator, device="cpu")
 
 
 @dataclass(eq=False)
@@ -67,7 +67,7 @@ class Sketch:
 def _spread(indices: Any, count: int) -> Any:
     if len(indices) <= count:
         return indices
-    return indices[torch.arange(count) * (len(indices) - 1) // (count - 1)]
+    return indices[torch.arange(count, device="cpu") * (len(indices) - 1) // (count - 1)]
 
 
 def nearest(rows: Any, scales: Any, others: Any) -> tuple[Any, Any]:
@@ -89,7 +89,7 @@ class RowMap(NamedTuple):
 
 def map_rows(few: Sketch, many: Sketch, tolerance: float, guess: Any = None) -> RowMap:
     """Equal rows abound, so the guess comes first, then one shift for all, and then a search."""
-    in_order = torch.arange(len(few))
+    in_order = torch.arange(len(few), device="cpu")
     indices = in_order if guess is None else guess
     distances = few.distances(many, indices)
 
@@ -115,20 +115,20 @@ class Pool:
     """Sketches of one width, among which those are found that share rows with another."""
 
     def __init__(self, sketches: list[Sketch]) -> None:
-        places = torch.arange(len(sketches))
+        places = torch.arange(len(sketches), device="cpu")
         self._count = len(sketches)
         self._rows = torch.cat([x.rows for x in sketches])
         self._scales = torch.cat([x.scales for x in sketches])
-        self._owners = places.repeat_interleave(torch.tensor([len(x) for x in sketches]))
+        self._owners = places.repeat_interleave(torch.tensor([len(x) for x in sketches], device="cpu"))
         self._probes = torch.cat([x.rows[x.probes] for x in sketches])
         self._probe_scales = torch.cat([x.scales[x.probes] for x in sketches])
         self._probe_owners = places.repeat_interleave(
-            torch.tensor([len(x.probes) for x in sketches])
+            torch.tensor([len(x.probes) for x in sketches], device="cpu")
         )
 
     def search(self, sketch: Sketch, tolerance: float) -> dict[int, float]:
         """By their places. Either of two tensors may be the smaller, so each one probes."""
-        best = torch.full((self._count,), torch.inf, dtype=torch.float64)
+        best = torch.full((self._count,), torch.inf, dtype=torch.float64, device="cpu")
         if len(sketch.probes):
             found = nearest(self._rows, self._scales, sketch.rows[sketch.probes])[0]
             best.scatter_reduce_(0, self._owners, found, "amin")

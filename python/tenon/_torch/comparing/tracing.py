@@ -196,7 +196,7 @@ class Tracer:
         if self._bytes_kept < MEMORY_BUDGET or raw.nbytes() < SMALLEST_FILE:
             return None if raw.device.type == "cpu" else raw.cpu()
         with tempfile.NamedTemporaryFile(prefix="tenon-") as file:
-            file.write(torch.empty(0, dtype=torch.uint8).set_(raw.cpu()).numpy().data)
+            file.write(torch.empty(0, dtype=torch.uint8, device="cpu").set_(raw.cpu()).numpy().data)
             file.flush()
             return torch.UntypedStorage.from_file(file.name, False, raw.nbytes())
 
@@ -211,7 +211,7 @@ def as_tensor(value: Any) -> Any:
         return value.detach()
     if is_array(value):
         return torch.from_dlpack(borrow(value), copy=True)
-    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
 
 
 def _carries_data(call: Call) -> bool:

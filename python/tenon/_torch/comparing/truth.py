@@ -116,7 +116,7 @@ class Replay:
         index = operand.place.storage
         if index not in self._memory:
             memory = self.trace.memories[index]
-            self._memory[index] = torch.zeros(memory.size, dtype=torch.float64)
+            self._memory[index] = torch.zeros(memory.size, dtype=torch.float64, device="cpu")
             if memory.initial is not None:
                 self._memory[index][: len(memory.initial)] = memory.initial
         return operand.place.view(self._memory[index])

@@ -100,7 +100,7 @@ class History:
             return
         self.copies += 1
         flat = [weight.to("cpu", torch.float64).flatten() for weight in weights]
-        self.steps.append(torch.cat([torch.zeros(0, dtype=torch.float64), *flat]))
+        self.steps.append(torch.cat([torch.zeros(0, dtype=torch.float64, device="cpu"), *flat]))
 
     def drift_to(self, other: "History") -> Drift | None:
         """Over the steps that both have. None if they train weights of other sizes."""
@@ -117,10 +117,10 @@ def _sketch(weights: list[Any]) -> Any:
     It is linear and keeps norms, so it measures a difference however few elements that lies in.
     """
     signs = torch.Generator().manual_seed(0)
-    total = torch.zeros(_SKETCH_WIDTH, dtype=torch.float64)
+    total = torch.zeros(_SKETCH_WIDTH, dtype=torch.float64, device="cpu")
     for weight in weights:
         for block in weight.cpu().flatten().split(_SKETCH_WIDTH):
-            sign, shift = torch.randint(_SKETCH_WIDTH, (2,), generator=signs).tolist()
+            sign, shift = torch.randint(_SKETCH_WIDTH, (2,), generator=signs, device="cpu").tolist()
             start = min(shift, _SKETCH_WIDTH - len(block))
             total[start : start + len(block)].add_(block, alpha=1 if sign % 2 else -1)
     return total

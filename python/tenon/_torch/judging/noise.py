@@ -161,7 +161,7 @@ def as_doubles(tensor: Any) -> _core.Tensor:
 
 def _fresh(values: Any) -> Any:
     wide = torch.complex128 if values.is_complex() else torch.float64
-    return torch.empty(values.shape, dtype=wide).copy_(values)
+    return torch.empty(values.shape, dtype=wide, device="cpu").copy_(values)
 
 
 def _real(values: Any) -> Any:
