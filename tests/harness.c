@@ -124,6 +124,23 @@ void check_holds(const tn_tensor *tensor, const double *expected, int count, con
 bool on_gpu(void) {
     return device.type == TN_DEVICE_CUDA;
 }
+int compute_capability(void) {
+    const tn_device_info *info;
+    OK(tn_device_describe(&info, device));
+    return info->compute_capability;
+}
+tn_device simulator(void) {
+    const int capability = compute_capability();
+    return tn_sim(capability == 80   ? TN_SIM_A100
+                  : capability < 90  ? TN_SIM_ADA
+                  : capability == 90 ? TN_SIM_H100
+                                     : TN_SIM_B200);
+}
+const tn_tensor *moved_to(tn_device to, const tn_tensor *tensor) {
+    tn_tensor **moved = slot();
+    OK(tn_to_device(context, moved, tensor, to));
+    return *moved;
+}
 bool is_backend(const char *name) {
     return strcmp(backend->name, name) == 0;
 }

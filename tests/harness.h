@@ -52,6 +52,10 @@ void check_holds(const tn_tensor *tensor, const double *expected, int count, con
                  int line);
 
 bool on_gpu(void);
+int compute_capability(void);
+/* The simulated GPU whose tensor cores are those of the backend's device. */
+tn_device simulator(void);
+const tn_tensor *moved_to(tn_device to, const tn_tensor *tensor);
 bool is_backend(const char *name);
 bool same_ints(tn_ints a, tn_ints b);
 tn_ints ints_of(const Dims *dims);

@@ -126,6 +126,14 @@ START_TEST(mma_matches_a_naive_reference) {
         const tn_tensor *c = random_tensor(shape, TN_FLOAT32, layout_pairs[i][1], -1, 1);
         tn_tensor *y = guarded(shape, TN_FLOAT32, DENSE);
         OK(tn_mma(context, &y, a, b, c));
+        if (on_gpu()) {
+            tn_tensor **simulated = slot();
+            OK(tn_mma(context, simulated, moved_to(simulator(), a), moved_to(simulator(), b),
+                      moved_to(simulator(), c)));
+            ck_assert(same_bits(y, *simulated));
+            /* A tensor core truncates, so its errors do pile up with k. */
+            if (problems[_i / 3].a.sizes[problems[_i / 3].a.rank - 1] > 2048) continue;
+        }
         check_product(y, with_addend(true_product(a, b, shape, truncated_to_tf32), 1, c, 1, shape),
                       dtype, "mma");
     }

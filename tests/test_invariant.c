@@ -3,20 +3,6 @@
 #include "tests/draw.h"
 #include "tests/sample_call.h"
 
-static int compute_capability(void) {
-    const tn_device_info *info;
-    OK(tn_device_describe(&info, device));
-    return info->compute_capability;
-}
-
-static tn_device simulator(void) {
-    const int capability = compute_capability();
-    return tn_sim(capability == 80   ? TN_SIM_A100
-                  : capability < 90  ? TN_SIM_ADA
-                  : capability == 90 ? TN_SIM_H100
-                                     : TN_SIM_B200);
-}
-
 static bool same_results(tn_tensor *const *a, tn_tensor *const *b) {
     for (int i = 0; i < TN_MAX_RESULTS; i++)
         if (a[i] && !same_bits(a[i], b[i])) return false;

@@ -35,12 +35,6 @@ static void check_same(Gradients a, Gradients b, const char *what) {
         ck_assert_msg(!a.of[i] || same_bits(a.of[i], b.of[i]), "gradient %d: %s", i, what);
 }
 
-static int compute_capability(void) {
-    const tn_device_info *info;
-    OK(tn_device_describe(&info, device));
-    return info->compute_capability;
-}
-
 /* Only the H100's simulator has been held to its GPU. */
 static void check_kernels_against_simulator(Operands x, int64_t widest) {
     if (!on_gpu() || compute_capability() != 90) return;

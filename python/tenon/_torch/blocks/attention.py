@@ -53,7 +53,9 @@ def _choose_backend(call: AtenCall) -> str | None:
 def _outline(tensor: Any) -> _core.Tensor:
     """All that the choice depends on. One of torch.func's tensors has no memory to lend."""
     if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or type(tensor) is not torch.Tensor:
-        tensor = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
+        tensor = torch.empty_strided(
+            tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu"
+        )
     return borrow(tensor.detach())
 
 

@@ -89,7 +89,10 @@ class Alignment:
         counts = [sum(call.rounds for call in trace.calls) for trace in traces]
         self.lead = int(counts[1] < counts[0])
         """The run whose order the report follows: the one that is not cut into steps."""
-        self.found = {x: torch.zeros(len(rows), dtype=torch.bool, device="cpu") for x, rows in sketches.items()}
+        self.found = {
+            x: torch.zeros(len(rows), dtype=torch.bool, device="cpu")
+            for x, rows in sketches.items()
+        }
         """Which rows of each output the other run has too."""
         self._partners: dict[Output, list[Output]] = defaultdict(list)
         self._guesses: dict[tuple[int, int], Any] = {}

@@ -119,7 +119,9 @@ class Pool:
         self._count = len(sketches)
         self._rows = torch.cat([x.rows for x in sketches])
         self._scales = torch.cat([x.scales for x in sketches])
-        self._owners = places.repeat_interleave(torch.tensor([len(x) for x in sketches], device="cpu"))
+        self._owners = places.repeat_interleave(
+            torch.tensor([len(x) for x in sketches], device="cpu")
+        )
         self._probes = torch.cat([x.rows[x.probes] for x in sketches])
         self._probe_scales = torch.cat([x.scales[x.probes] for x in sketches])
         self._probe_owners = places.repeat_interleave(

@@ -211,7 +211,9 @@ def as_tensor(value: Any) -> Any:
         return value.detach()
     if is_array(value):
         return torch.from_dlpack(borrow(value), copy=True)
-    return torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu")
+    return torch.tensor(
+        value, dtype=torch.float64 if isinstance(value, float) else None, device="cpu"
+    )
 
 
 def _carries_data(call: Call) -> bool:

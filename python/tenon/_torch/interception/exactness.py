@@ -152,7 +152,10 @@ def _counts_exactly(call: "AtenCall") -> bool:
 def _holds_threshold(call: "AtenCall") -> bool:
     """Some kernels round the threshold to a 16-bit tensor's dtype, and some do not."""
     dtype, threshold = call.args[0].dtype, call.named["threshold"]
-    return bool(dtype.itemsize != 2 or torch.tensor(threshold, dtype=dtype, device="cpu").item() == threshold)
+    return bool(
+        dtype.itemsize != 2
+        or torch.tensor(threshold, dtype=dtype, device="cpu").item() == threshold
+    )
 
 
 def _are_equal(a: Any, b: Any) -> Any:

@@ -108,7 +108,11 @@ class Tape:
         index = self._indices.get(storage)
         if index is None or self._storages[index].dtype != element:  # new, or seen as raw bits
             index = self._indices[storage] = len(self._storages)
-            initial = None if is_result else torch.empty(0, dtype=element, device="cpu").set_(storage).clone()
+            initial = (
+                None
+                if is_result
+                else torch.empty(0, dtype=element, device="cpu").set_(storage).clone()
+            )
             self._storages.append(TapedStorage(element, 0, initial))
         taped = self._storages[index]
         taped.size = max(taped.size, storage.nbytes() // element.itemsize)
