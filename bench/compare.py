@@ -55,6 +55,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "llama": llama.gpu_workloads(),
             "python": from_python.ops(),
             "invariant-llama": from_python.invariant_llama(),
+            "invariant-training": from_python.invariant_training(),
             "huge": workloads.gpu_huge(),
             **shared,
         }

@@ -3,6 +3,8 @@
 It is timed by the wall clock, since the host's share is what is in question.
 """
 
+from typing import Any
+
 from workloads import Workload
 
 
@@ -28,4 +30,17 @@ def invariant_llama() -> list[Workload]:
         program("Llama-3.2-1B, a token after 1x512", "decoding", batch=1, length=512),
         program("Llama-3.2-1B, a token after 16x512", "decoding", batch=16, length=512),
         program("Llama-3.2-1B, a token after 1x512, as a graph", "graph", batch=1, length=512),
+    ]
+
+
+def invariant_training() -> list[Workload]:
+    step: dict[str, Any] = {"name": "training", "batch": 4, "length": 1024}
+    heads = (4, 32, 1024, 64), (4, 16, 4096, 128)
+    return [
+        program("Llama-3.2-1B, a training step of 4x1024", **step, fused=False),
+        program("Llama-3.2-1B, the same with fused AdamW", **step, fused=True),
+        *(
+            program(f"causal attention's gradients {list(x)}", "attention_gradients", shape=x)
+            for x in heads
+        ),
     ]

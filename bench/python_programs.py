@@ -1,5 +1,6 @@
 """The programs that from_python.py names, which both sides run. Tenon's has `ours` set."""
 
+import copy
 import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -144,3 +145,31 @@ def graph(ours: bool, batch: int, length: int) -> Program:
         return logits
 
     return Program(work, calls=DECODING_STEPS)
+
+
+def training(ours: bool, batch: int, length: int, fused: bool) -> Program:
+    model, ids = copy.deepcopy(llama()).train(), tokens(batch, length)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=fused or None)
+
+    def work() -> Any:
+        with torch.enable_grad(), block(ours):
+            model(ids, labels=ids).loss.backward()
+            optimizer.step()
+        gradient = model.model.layers[0].self_attn.v_proj.weight.grad
+        optimizer.zero_grad()
+        return gradient
+
+    return Program(work)
+
+
+def attention_gradients(ours: bool, shape: tuple[int, ...]) -> Program:
+    """PyTorch's backward op has the output and the log-sum-exp that its forward op saved."""
+    slope, *inputs = torch.randn(4, *shape, device="cuda", dtype=torch.bfloat16)
+    if ours:
+        op = partial(tenon.scaled_dot_product_attention_backward, slope, *inputs, is_causal=True)
+    else:
+        leaves = [x.detach().requires_grad_() for x in inputs]
+        with torch.enable_grad():
+            output = torch.nn.functional.scaled_dot_product_attention(*leaves, is_causal=True)
+        op = partial(torch.autograd.grad, output, leaves, slope, retain_graph=True)
+    return Program(lambda: op()[0], calls=10)
