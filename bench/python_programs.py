@@ -165,8 +165,9 @@ def training(ours: bool, batch: int, length: int, fused: bool) -> Program:
 def attention_gradients(ours: bool, shape: tuple[int, ...]) -> Program:
     """PyTorch's backward op has the output and the log-sum-exp that its forward op saved."""
     slope, *inputs = torch.randn(4, *shape, device="cuda", dtype=torch.bfloat16)
+    op: Callable[..., Any] = tenon.scaled_dot_product_attention_backward
     if ours:
-        op = partial(tenon.scaled_dot_product_attention_backward, slope, *inputs, is_causal=True)
+        op = partial(op, slope, *inputs, is_causal=True)
     else:
         leaves = [x.detach().requires_grad_() for x in inputs]
         with torch.enable_grad():

@@ -115,13 +115,24 @@ bool bind_all(Binding *binding, PyObject *args, PyObject *keywords) {
 bool bind_out(Binding *binding, PyObject *out) {
     if (tn_call_op(binding->call)->result_count > 1)
         return PyErr_Format(PyExc_TypeError, "'out' is for ops with one result");
-    binding->out = placed(binding, out);
-    return binding->out;
+    binding->outs[0] = placed(binding, out);
+    return binding->outs[0];
+}
+
+bool bind_outs(Binding *binding, PyObject *outs) {
+    if (PyList_Size(outs) > tn_call_op(binding->call)->result_count)
+        return PyErr_Format(PyExc_TypeError, "the op has fewer results than that");
+    for (Py_ssize_t i = 0; i < PyList_Size(outs); i++) {
+        PyObject *out = PyList_GetItem(outs, i);
+        if (out != Py_None && !(binding->outs[i] = placed(binding, out))) return false;
+    }
+    return true;
 }
 
 void release_binding(Binding *binding) {
     tn_call_release(binding->call);
-    tn_tensor_release(binding->out);
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
+        if (binding->outs[i]) tn_tensor_release(binding->outs[i]);
 }
 
 tn_call *make_call(const char *op, PyObject *arguments, tn_device device) {
@@ -138,11 +149,12 @@ tn_call *make_call(const char *op, PyObject *arguments, tn_device device) {
 }
 
 tn_status run_binding(tn_tensor **results, const tn_context *context, const Binding *binding) {
-    results[0] = binding->out;
+    memcpy(results, binding->outs, sizeof binding->outs);
     PyThreadState *thread = PyEval_SaveThread();
     const tn_status status = tn_call_run(context, results, binding->call);
     PyEval_RestoreThread(thread);
-    if (binding->out) results[0] = NULL;
+    for (int i = 0; i < TN_MAX_RESULTS; i++)
+        if (binding->outs[i]) results[i] = NULL;
     if (!PyErr_Occurred()) return status;
     for (int i = 0; i < TN_MAX_RESULTS; i++)
         tn_tensor_release(results[i]);

@@ -16,8 +16,8 @@ typedef struct Binding {
     tn_call *call;
     const tn_device *device; /* that tensors are seen as, or NULL */
     unsigned met;
-    tn_device gpu;  /* of a tensor that set MET_TORCH_GPU */
-    tn_tensor *out; /* for the first result, or NULL */
+    tn_device gpu;                   /* of a tensor that set MET_TORCH_GPU */
+    tn_tensor *outs[TN_MAX_RESULTS]; /* for the results, or NULL */
 } Binding;
 
 /* The functions that bind return false with no exception at a foreign tensor, which is one that
@@ -28,13 +28,15 @@ bool bind(Binding *binding, const tn_param_info *param, const char *name, PyObje
 /* Either may be NULL. This skips the keywords `context` and `out`. */
 bool bind_all(Binding *binding, PyObject *args, PyObject *keywords);
 bool bind_out(Binding *binding, PyObject *out);
+/* A list with a tensor, or None, for each of the first results. */
+bool bind_outs(Binding *binding, PyObject *outs);
 void release_binding(Binding *binding);
 
 /* Returns NULL if the op has no such param. */
 const tn_param_info *param_named(const tn_op_info *op, const char *name);
 
 /* Runs the call without the GIL. After a failure there are no results, and no exception unless a
- * callback raised one. The binding keeps its reference to `out`. */
+ * callback raised one. The binding keeps its `outs`, which are not among the results. */
 tn_status run_binding(tn_tensor **results, const tn_context *context, const Binding *binding);
 
 /* Takes a new tensor over. NULL gives None. */

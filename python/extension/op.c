@@ -13,12 +13,14 @@ static void note_weakest(const tn_trace_event *event, void *user) {
 static PyObject *run_labelled(PyObject *self, PyObject *args) {
     const Op *op = (Op *)self;
     const Context *context;
-    PyObject *arguments;
-    if (!PyArg_ParseTuple(args, "O!O!", context_type, &context, &PyDict_Type, &arguments))
+    PyObject *arguments, *outs = NULL;
+    if (!PyArg_ParseTuple(args, "O!O!|O!", context_type, &context, &PyDict_Type, &arguments,
+                          &PyList_Type, &outs))
         return NULL;
     Binding binding = {.device = &context->device};
-    const bool is_bound =
-        bind_defaults(&binding, op->defaults) && bind_all(&binding, NULL, arguments);
+    const bool is_bound = bind_defaults(&binding, op->defaults) &&
+                          bind_all(&binding, NULL, arguments) &&
+                          (!outs || bind_outs(&binding, outs));
     if (binding.met & MET_FOREIGN)
         PyErr_Format(PyExc_TypeError, "%s needs tensors that hold their values", op->info->name);
     tn_context *traced = is_bound ? context_for_torch(context->handle, &context->device) : NULL;

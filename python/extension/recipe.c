@@ -89,8 +89,8 @@ PyObject *follow_recipe(PyObject *recipe, PyObject *context, PyObject *args, PyO
     Binding binding = {.device = &((Context *)context)->device};
     PyObject *results = NULL;
     if (bind_call(&binding, (Recipe *)recipe, args, keywords))
-        results =
-            run_bound(&binding, (Context *)context, binding.out ? PyTuple_GetItem(args, 0) : NULL);
+        results = run_bound(&binding, (Context *)context,
+                            binding.outs[0] ? PyTuple_GetItem(args, 0) : NULL);
     else if (!PyErr_Occurred() || PyErr_ExceptionMatches(error_type)) {
         PyErr_Clear();
         results = Py_NewRef(Py_NotImplemented);

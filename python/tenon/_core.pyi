@@ -67,7 +67,7 @@ class Op:
     def __new__(cls: type[_Self], name: str) -> _Self: ...
     def __call__(self, *args: Any, **keywords: Any) -> Any: ...
     def _run_labelled(
-        self, context: Context, arguments: dict[str, Any], /
+        self, context: Context, arguments: dict[str, Any], outs: list[Any] = ..., /
     ) -> tuple[tuple[Any, ...], str | None]:
         """Of PyTorch's tensors: the results, and the weakest label of the kernels, if any ran."""
     def _describe(self) -> tuple[str, int, list[tuple[str, int, str | None]]]:

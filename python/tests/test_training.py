@@ -122,3 +122,18 @@ def test_every_loss_and_its_gradient_are_portable(reduction):
     with tenon.portable():
         ours = run()
     torch.testing.assert_close(ours, run())
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_step_on_lists_works_in_place(fused):
+    """Copying each result over its tensor would double a step's traffic."""
+    parameters = [nn.Parameter(torch.randn(size)) for size in ((3, 4), (5,))]
+    optimizer = torch.optim.AdamW(parameters, fused=fused, foreach=not fused)
+    for parameter in parameters:
+        parameter.grad = torch.ones_like(parameter)
+    before = [parameter.detach().clone() for parameter in parameters]
+    with torch.profiler.profile(acc_events=True) as profile, tenon.portable():
+        optimizer.step()
+    copies = [event for event in profile.events() if event.name == "aten::copy_"]
+    assert not copies
+    assert all((new < old).all() for new, old in zip(parameters, before, strict=True))

@@ -1,6 +1,6 @@
 """Running Tenon's ops on PyTorch's tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -70,14 +70,15 @@ class Computer:
         self.labels = ["approximate"] if is_cpus_detour.get() else []
         """Of each op that ran a kernel."""
 
-    def __call__(self, name: str, arguments: Arguments) -> list[Any]:
+    def __call__(self, name: str, arguments: Arguments, outs: Iterable[Any] = ()) -> list[Any]:
+        """A result that is written into one of `outs` is returned as None."""
         op, lent = OPS[name], dict(arguments)
         for key, value in arguments.items():
             if isinstance(value, torch.Tensor):
                 lent[key] = lend(value if op.kinds[key] == _UPDATED else aligned(value))
             elif op.kinds[key] == _LIST:
                 lent[key] = [None if entry is None else lend(entry) for entry in value]
-        results, fidelity = op._run_labelled(self.context, lent)
+        results, fidelity = op._run_labelled(self.context, lent, list(outs))
         if fidelity:
             self.labels.append(fidelity)
         return list(results)

@@ -1,6 +1,8 @@
 """ATen's ops on lists of tensors: the `_foreach_` ops, the fused optimizers, and GradScaler's.
 
-Each is computed one position at a time. Nothing is written until all have been computed.
+Each is computed one position at a time. A call that is refused must have written nothing. So
+results wait in temporaries until all have been computed, unless the positions are so alike that
+only the first can be refused. An optimizer's are, and it then works in place.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,8 +11,10 @@ from typing import Any
 
 import torch
 
+from tenon._core import Error
 from tenon._op import OPS
-from tenon._torch.execution.translation import Arguments, Compute
+from tenon._torch.execution.computer import REFUSALS, Computer
+from tenon._torch.execution.translation import Arguments
 from tenon._torch.interception.aten import AtenCall, Overload
 
 aten = torch.ops.aten
@@ -26,8 +30,8 @@ class UnsupportedError(Exception):
 @dataclass(frozen=True)
 class Executor:
     run: Callable[[AtenCall], Any]
-    """Gives the result of a call on single tensors, which writes none of them."""
-    compute: Compute
+    """Gives the result of a call on single tensors."""
+    compute: Computer
     imitates_gpu: bool
 
 
@@ -59,7 +63,7 @@ def _positions(lists: Arguments) -> list[Arguments]:
 
 
 def _is_dense(tensor: Any) -> bool:
-    return bool(aten.is_non_overlapping_and_dense(tensor))
+    return bool(tensor.is_contiguous() or aten.is_non_overlapping_and_dense(tensor))
 
 
 def _layout(tensor: Any) -> list[tuple[int, int]]:
@@ -78,22 +82,53 @@ def _suits_one_kernel(rows: list[Arguments]) -> bool:
     )
 
 
-def _single_call(name: str, given: Arguments) -> AtenCall:
-    """The single-tensor op's call. Its arguments have other names, but the same order."""
+def _are_alike(rows: list[Arguments]) -> bool:
+    """Whether all have dense tensors of one floating dtype, and each of one shape."""
+    keys = [key for key, x in rows[0].items() if torch.is_tensor(x) and key != "step"]
+    dtype = rows[0][keys[0]].dtype
+    return dtype.is_floating_point and all(
+        x.dtype == dtype and x.shape == row[keys[0]].shape and _is_dense(x)
+        for row in rows
+        for x in map(row.__getitem__, keys)
+    )
+
+
+def _update_each(rows: list[Arguments], update: Callable[[Arguments], Any]) -> None:
+    """Once a position has been written, PyTorch must not be given the call."""
+    update(rows[0])
+    try:
+        for row in rows[1:]:
+            update(row)
+    except (UnsupportedError, Error) as error:
+        if isinstance(error, Error) and error.status not in REFUSALS:
+            raise
+        raise Error(
+            f"Tenon updated a list's first tensors, and then refused one: {error}"
+        ) from None
+
+
+def _single_arguments(name: str, given: Arguments) -> tuple[tuple[Any, ...], Arguments]:
+    """The single-tensor op's arguments have other names, but the same order."""
     keywords = {key: given[key] for key in given.keys() & {"alpha", "value"}}
     first, *rest = (value for key, value in given.items() if key not in keywords)
     if name in ("addcmul", "addcdiv") and len(rest) == 3:
         keywords["value"] = rest.pop()
-    if name in ("maximum", "minimum") and not torch.is_tensor(rest[0]):
+    return (first, *rest), keywords
+
+
+def _single_call(name: str, given: Arguments, is_in_place: bool = False) -> AtenCall:
+    args, keywords = _single_arguments(name, given)
+    if name in ("maximum", "minimum") and not torch.is_tensor(args[1]):
         name = "clamp_min" if name == "maximum" else "clamp_max"
+    name += "_" if is_in_place else ""
     if not hasattr(aten, name):
         raise UnsupportedError
     packet = getattr(aten, name)
     try:
-        overload = torch._C._jit_resolve_packet(packet._qualified_op_name, first, *rest, **keywords)
+        overload = torch._C._jit_resolve_packet(packet._qualified_op_name, *args, **keywords)
     except RuntimeError:
         raise UnsupportedError from None
-    return AtenCall(getattr(packet, overload), (first, *rest), keywords)
+    return AtenCall(getattr(packet, overload), args, keywords)
 
 
 def _with_numbers_as_tensors(single: AtenCall, executor: Executor) -> Any:
@@ -119,6 +154,13 @@ def _foreach(call: AtenCall, executor: Executor) -> Iterator[Write]:
     rows = _positions({key: x for key, x in given.items() if isinstance(x, list | tuple)})
     has_own_kernel = executor.imitates_gpu and _suits_one_kernel(rows)
     has_own_formula = has_own_kernel and (name == "pow" or (name == "div" and "scalars" in given))
+    has_in_place_form = name != "copy" and not has_own_formula and hasattr(aten, f"{name}_")
+    if call.is_in_place and has_in_place_form and _are_alike(rows):
+        op = _single_call(name, given | rows[0], is_in_place=True).function
+        _update_each(
+            rows, lambda row: executor.run(AtenCall(op, *_single_arguments(name, given | row)))
+        )
+        return
     for row in rows:
         entry = given | row
         if name == "norm":
@@ -144,8 +186,13 @@ def _fused_step(call: AtenCall, executor: Executor, state: Arguments) -> Iterato
     options["lr"] = float(options["lr"])
     written = {"param": given["self"], **state, "grad": given["grads"]}
     steps = {"step": given["state_steps"]} if "state_steps" in given else {}
-    for row in _positions({k: v for k, v in written.items() if v is not None} | steps):
-        results = executor.compute(call.name.removeprefix("_"), row | options)
+    rows = _positions({k: v for k, v in written.items() if v is not None} | steps)
+    name = call.name.removeprefix("_")
+    if _are_alike(rows):
+        _update_each(rows, lambda row: executor.compute(name, row | options, map(row.get, written)))
+        return
+    for row in rows:
+        results = executor.compute(name, row | options)
         yield from ((row[k], x) for k, x in zip(written, results, strict=True) if x is not None)
 
 
