@@ -46,6 +46,8 @@ typedef enum Family {
      * for two reductions, which an executor may lack. */
     FAMILY_MOMENTS,
     FAMILY_MIXED_GEMM, /* MixedGemm */
+    FAMILY_ROTATION, /* Rotation */
+    FAMILY_ADD_NORM, /* AddNorm */
     FAMILY_COUNT,
 } Family;
 

@@ -50,9 +50,10 @@ static tn_tensor *attend(const Generation *g, const Step *step, int64_t index, c
 
     const tn_tensor *heads = transposed(m, qkv, 1, 2); /* [B, H + 2 K, T, D] */
     tn_tensor *cache = select_from(m, g->cache, index), **attended = temporary(m);
-    check(tn_index_copy(m->context, &cache, cache, 2, step->positions,
-                        slice_of(m, heads, 1, H, H + 2 * K)));
-    const tn_tensor *past = slice_of(m, cache, 2, 0, step->visible);
+    const tn_tensor *kv = slice_of(m, heads, 1, H, H + 2 * K),
+                    *past = slice_of(m, cache, 2, 0, step->visible);
+    check(step->mask ? tn_index_copy(m->context, &cache, cache, 2, step->positions, kv)
+                     : tn_copy(m->context, slice_of(m, past, 2, -T, step->visible), kv));
     check(tn_scaled_dot_product_attention(
         m->context, attended, slice_of(m, heads, 1, 0, H), slice_of(m, past, 1, 0, K),
         slice_of(m, past, 1, K, 2 * K), step->mask, T > 1, TN_DEFAULT, true));

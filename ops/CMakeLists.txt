@@ -109,5 +109,6 @@ target_sources(tenon_core PRIVATE
   sort/slices.c
   sort/sort.c
   transformer/add_rms_norm.c
+  transformer/plan.c
   transformer/rotary.c
   transformer/sample_logits.c)

@@ -45,15 +45,20 @@ static bool suits_own_batch_norm(const Launch *launch, const void *problem) {
 }
 
 static bool suits_tiled_batch_norm(const Launch *launch, const void *problem) {
-    return !imitates_pytorch(launch) && batch_norm_suits_tiles(problem);
+    return !launch->plan && batch_norm_suits_tiles(problem);
 }
 
 static bool suits_small_batch_norm(const Launch *launch, const void *problem) {
-    return !imitates_pytorch(launch) && batch_norm_is_small(problem);
+    const bool sums_by_plan = launch->plan && ((const BatchNorm *)problem)->training;
+    return !imitates_pytorch(launch) && !sums_by_plan && batch_norm_is_small(problem);
+}
+
+static bool suits_batch_norm_in_registers(const Launch *launch, const void *problem) {
+    return !imitates_pytorch(launch) && channels_fit_registers(launch, problem);
 }
 
 static bool suits_resident_batch_norm(const Launch *launch, const void *problem) {
-    return !imitates_pytorch(launch) && channels_can_reside(launch, problem);
+    return !launch->plan && channels_can_reside(launch, problem);
 }
 
 /* cuDNN takes only an output with every window that fits. */
@@ -65,6 +70,17 @@ static bool suits_cudnn_conv(const Launch *launch, const void *problem) {
 static bool suits_direct_conv(const Launch *launch, const void *problem) {
     return !launch->plan ||
            (!suits_cudnn_conv(launch, problem) && !is_reproducible(launch, problem));
+}
+
+/* Reductions. */
+
+static bool is_finished_sum(const Launch *launch, const void *problem) {
+    (void)launch;
+    const Reduction *reduction = problem;
+    const Formula *formula = &reduction->formula;
+    return (formula->reduce_op == REDUCE_SUM || formula->reduce_op == REDUCE_MOMENTS) &&
+           formula->term != TERM_POWER && (formula->root == 1 || formula->root == 2) &&
+           reduction->reduced.count > 0;
 }
 
 /* NVTX ranges, which show each op and its kernels in Nsight. Without a profiler they do nothing. */
@@ -82,6 +98,10 @@ static const KernelEntry batch_norm_kernels[] = {
     {{"batch_norm_cudnn", "batch norms, where cuDNN is permitted"},
      .run = {FOR_ANY_FLOAT(run_cudnn_batch_norm)}, .supports = suits_cudnn_batch_norm,
      .is_default = wants_cudnn_batch_norm},
+    {{"batch_norm_registers", "a training batch norm in float32 whose channels fit a cluster's "
+                              "registers"},
+     .run = {.float32 = cuda_batch_norm_in_registers}, .supports = suits_batch_norm_in_registers,
+     .is_default = registers_are_quickest},
     {{"batch_norm_tiled", "a training batch norm of a mid-sized channels-last input, in float32"},
      .run = {.float32 = cuda_tiled_batch_norm}, .supports = suits_tiled_batch_norm},
     {{"batch_norm_small", "a batch norm of a small input, in float32"},
@@ -116,6 +136,8 @@ static const KernelEntry pool_kernels[] = {
 };
 
 static const KernelEntry scatter_kernels[] = {
+    {{"scatter_few", "assigns up to 16 slices"},
+     .run = {.float32 = cuda_scatter_few}, .supports = assigns_few_slices},
     {{"scatter_lines", "natively adds single elements to lines that fit shared memory"},
      .run = {IN_ALL_TYPES(cuda_scatter_lines)}, .supports = lines_fit_shared_memory,
      .is_default = lines_are_short_or_many},
@@ -150,6 +172,10 @@ const Backend cuda_backend = {"cuda", .families = {
          .run = {IN_FLOATS(cuda_rowwise)}}),
     [FAMILY_ATTENTION] = attention_kernels,
     [FAMILY_ATTENTION_BACKWARD] = attention_backward_kernels,
+    [FAMILY_ADD_NORM] = KERNEL_LIST(
+        {{"add_norm", "a native add_rms_norm of dense rows"}, .run = {.float32 = cuda_add_norm}}),
+    [FAMILY_ROTATION] = KERNEL_LIST(
+        {{"rotate", "a native rotary embedding"}, .run = {.float32 = cuda_rotate}}),
     [FAMILY_AFFINE_GRADIENTS] = KERNEL_LIST(
         {{"affine_gradients", "the gradients of a row norm's weight and bias"},
          .run = {IN_FLOATS(cuda_affine_gradients)}}),
@@ -188,6 +214,9 @@ const Backend cuda_executor = {"cuda", .families = {
     [FAMILY_POINTWISE] = KERNEL_LIST(
         {{"pointwise", "the portable profile's functions that round once, in float32"},
          .run = {.float32 = cuda_pointwise_float32}}),
+    [FAMILY_REDUCE] = KERNEL_LIST(
+        {{"sum_pairwise", "the portable profile's sums, means, variances and usual norms"},
+         .run = {IN_FLOATS(cuda_sum_pairwise)}, .supports = is_finished_sum}),
     [FAMILY_BATCH_NORM] = batch_norm_kernels,
     [FAMILY_GEMM] = gemm_kernels,
     [FAMILY_GROUPED_GEMM] = grouped_gemm_kernels,

@@ -49,9 +49,8 @@ static void write_batch_norm(Replay r, const BatchNorm *norm, const Statistics *
     Elements inputs[1 + COUNT_OF(transform->coefficients)] = {whole(norm, norm->input)};
     for (int i = 0; i < COUNT_OF(transform->coefficients); i++)
         inputs[1 + i] = spread(norm, transform->coefficients[i]);
-    if (transform->function != NO_FUNCTION)
-        map_into(transform->unfused ? unfused(r) : r, whole(norm, norm->output),
-                 transform->function, inputs);
+    map_into(transform->unfused ? unfused(r) : r, whole(norm, norm->output), transform->function,
+             inputs);
     store(r, per_channel(norm, &norm->save_mean), statistics->mean);
     store(r, per_channel(norm, &norm->save_invstd), statistics->invstd);
     if (!norm->training) return;
@@ -80,8 +79,8 @@ tn_status replay_batch_norm(Launch *launch, const void *problem) {
     const BatchNormPlan *plan = launch->plan;
     BatchNormFormulas *const formulas = formulas_of(plan->variant);
     const bool by_cudnn = formulas == cudnn_batch_norm_formulas;
-    /* A real GPU's executor has cuDNN itself. */
-    if (by_cudnn &&
+    /* A real GPU's executor has cuDNN itself, and kernels with the portable bits. */
+    if ((by_cudnn || plan->variant == BN_PORTABLE) &&
         has_kernel(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm))
         return launch_on(launch->executor, launch, FAMILY_BATCH_NORM, launch->accumulator, norm);
 

@@ -50,8 +50,7 @@ typedef struct Transform {
     bool unfused;
 } Transform;
 
-/* Computes the statistics, and says how the output follows from them. A transform with NO_FUNCTION
- * means that the output is already written. */
+/* Computes the statistics, and says how the output follows from them. */
 typedef Transform BatchNormFormulas(Replay r, Statistics *statistics, const BatchNorm *norm);
 
 BatchNormFormulas cpu_batch_norm_formulas, cudnn_batch_norm_formulas, portable_batch_norm_formulas;

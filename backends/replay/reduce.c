@@ -79,6 +79,10 @@ tn_status replay_reduction(Launch *launch, const void *problem) {
     const ReduceOp reduce_op = reduction->formula.reduce_op;
     const bool is_portable = plan->variant == REDUCE_PORTABLE;
     const Elements output = operand_elements(&reduction->kept, 0);
+    /* A GPU's executor finishes a portable sum in the kernel that adds it up. */
+    if (is_portable && launch->accumulator == value_type(output.dtype) &&
+        has_kernel(launch->executor, launch, FAMILY_REDUCE, launch->accumulator, reduction))
+        return launch_on(launch->executor, launch, FAMILY_REDUCE, launch->accumulator, reduction);
     tn_status status;
     Replay r =
         with_sums(replay_start(launch, &status, output.dtype, plan->sums.fma, plan->math_function),

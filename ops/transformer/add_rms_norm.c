@@ -1,8 +1,12 @@
-/* A residual connection and the norm that follows it, built from those two ops. */
+/* A residual connection and the norm that follows it. */
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
+#include "ops/rowwise/norm.h"
 #include "ops/samples.h"
+#include "ops/transformer/plan.h"
+#include "ops/transformer/problem.h"
 
+#include <math.h>
 #include <tenon/nn.h>
 #include <tenon/transformer.h>
 
@@ -18,6 +22,29 @@ static const Param params[] = {
     PARAM(AddNormArgs, eps, FLOAT, "1e-6"),
 };
 
+static bool suits_one_kernel(const Call *call, const AddNormArgs *args, const View *output,
+                             const View *sum) {
+    const View *const views[] = {&args->input->view, &args->residual->view, output, sum};
+    bool suits = fuses_transformer_ops(call, sum->dtype) && view_numel(sum) > 0 &&
+                 size_from_end(sum, 1) <= LONGEST_ADD_NORM && !isnan(args->eps);
+    for (int i = 0; i < COUNT_OF(views); i++)
+        suits = suits && view_is_dense_in(views[i], row_major(sum->shape.rank));
+    return suits;
+}
+
+static tn_status add_and_normalise(Call *call, const AddNormArgs *args, const View *output,
+                                   const View *sum) {
+    AddNorm norm = {.residual = view_data(&args->residual->view), .sum = view_data(sum)};
+    Shape row_shape;
+    TRY(trailing_rows(&norm.rows, &row_shape, sum, TN_INTS(size_from_end(sum, 1))));
+    TRY(take_affine(call, &norm.rows, &norm.rows.weight, args->weight, "weight", &row_shape));
+    norm.rows.function = ROW_RMS_NORM;
+    norm.rows.input = view_data(&args->input->view);
+    norm.rows.output = view_data(output);
+    norm.rows.eps = args->eps;
+    return call_kernel(call, FAMILY_ADD_NORM, TN_FLOAT32, &norm);
+}
+
 static tn_status define_add_rms_norm(Call *call, const void *arguments) {
     const AddNormArgs *args = arguments;
     const View *input = &args->input->view;
@@ -28,6 +55,8 @@ static tn_status define_add_rms_norm(Call *call, const void *arguments) {
     View output, result, sum;
     TRY(call_result(call, &output, 0, spec));
     TRY(call_result(call, &result, 1, spec));
+    if (suits_one_kernel(call, args, &output, &result))
+        return add_and_normalise(call, args, &output, &result);
     /* The norm may still fail, so the caller's own tensor gets the sum only afterwards. */
     sum = result;
     if (!is_new_result(call, 1))

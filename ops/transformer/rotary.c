@@ -1,8 +1,11 @@
-/* Rotary position embedding (Su et al., "RoFormer"), as one elementwise pass for each half. */
+/* Rotary position embedding (Su et al., "RoFormer"). */
+#include "dispatch/iterator.h"
 #include "dispatch/op_table.h"
 #include "dispatch/promotion.h"
 #include "ops/pointwise/launch.h"
 #include "ops/samples.h"
+#include "ops/transformer/plan.h"
+#include "ops/transformer/problem.h"
 
 #include <tenon/transformer.h>
 
@@ -44,25 +47,49 @@ static View members_of(View view, int member, const RotaryArgs *args) {
     return view;
 }
 
-static tn_status define_rotary_embedding(Call *call, const void *arguments) {
-    const RotaryArgs *args = arguments;
-    View input = args->input->view, output;
-    const View *cos = &args->cos->view, *sin = &args->sin->view;
-    TRY(check_angles(&input, cos, sin));
-    TRY(call_result(
-        call, &output, 0,
-        (ResultSpec){&input.shape, input.dtype, row_major(input.shape.rank), TAKES_STRIDES}));
+static tn_status rotate_each_member(const Call *call, const View *output, const RotaryArgs *args) {
+    const View *input = &args->input->view, *cos = &args->cos->view, *sin = &args->sin->view;
     for (int member = 0; member < 2; member++) {
-        const View rotated = members_of(output, member, args),
-                   own = members_of(input, member, args),
-                   partner = members_of(input, 1 - member, args);
+        const View rotated = members_of(*output, member, args),
+                   own = members_of(*input, member, args),
+                   partner = members_of(*input, 1 - member, args);
         Pointwise rotation;
         pointwise_init(&rotation, FUNCTION_two_products, 4);
         rotation.scalars[0] = scalar_of_double(member == 0 ? -1 : 1);
-        TRY(launch_pointwise(call, &rotation, value_type(input.dtype), &rotated,
+        TRY(launch_pointwise(call, &rotation, value_type(input->dtype), &rotated,
                              (const View *[]){&own, cos, &partner, sin}, 4));
     }
-    const int64_t turned = 2 * size_from_end(cos, 1), rest = size_from_end(&input, 1) - turned;
+    return TN_OK;
+}
+
+static int64_t bytes_to_partner(const View *view, const RotaryArgs *args) {
+    const int64_t apart = args->interleaved ? 1 : size_from_end(&args->cos->view, 1);
+    return apart * view->strides[view->shape.rank - 1] * dtype_size(view->dtype);
+}
+
+static tn_status rotate_pairs(const Call *call, const View *output, const RotaryArgs *args) {
+    const View rotated = members_of(*output, 0, args), own = members_of(args->input->view, 0, args);
+    Rotation rotation = {.to_output_partner = bytes_to_partner(output, args),
+                         .to_input_partner = bytes_to_partner(&args->input->view, args)};
+    loop_build(&rotation.loop, &rotated.shape, stride_order_of(&rotated),
+               (const View *[]){&rotated, &own, &args->cos->view, &args->sin->view},
+               ROTATION_OPERANDS);
+    return rotation.loop.count == 0 ? TN_OK
+                                    : call_kernel(call, FAMILY_ROTATION, TN_FLOAT32, &rotation);
+}
+
+static tn_status define_rotary_embedding(Call *call, const void *arguments) {
+    const RotaryArgs *args = arguments;
+    View input = args->input->view, output;
+    TRY(check_angles(&input, &args->cos->view, &args->sin->view));
+    const bool is_fused = fuses_transformer_ops(call, input.dtype);
+    TRY(call_result(call, &output, 0,
+                    (ResultSpec){&input.shape, input.dtype, row_major(input.shape.rank),
+                                 is_fused ? TAKES_ANY : TAKES_STRIDES}));
+    TRY((is_fused ? rotate_pairs : rotate_each_member)(call, &output, args));
+    if (same_elements(&output, &input)) return TN_OK;
+    const int64_t turned = 2 * size_from_end(&args->cos->view, 1),
+                  rest = size_from_end(&input, 1) - turned;
     view_narrow(&input, input.shape.rank - 1, turned, rest);
     view_narrow(&output, output.shape.rank - 1, turned, rest);
     return call_copy(call, &output, &input);

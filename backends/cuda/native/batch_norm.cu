@@ -3,6 +3,7 @@
 #include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/native/batch_norm.cuh"
 #include "backends/cuda/native/reduce_partials.cuh"
+#include "backends/cuda/replay/reduce_pairwise.cuh"
 
 namespace {
 
@@ -31,6 +32,25 @@ __global__ void derive_coefficients(const __grid_constant__ DeriveJob job) {
     if (channel >= job.norm.channels || threadIdx.x != 0) return;
     job.coefficients[channel] = {BACKWARD ? backward_coefficients(&job.norm, channel, total)
                                           : forward_coefficients(&job.norm, channel, total)};
+}
+
+struct PortableDeriveJob {
+    BatchNorm norm;
+    PairwiseMoments moments; // only in training
+    ChannelCoefficients *coefficients;
+};
+
+__global__ void derive_portably(const __grid_constant__ PortableDeriveJob job) {
+    const BatchNorm &norm = job.norm;
+    const int64_t channel = thread_in_grid();
+    if (channel < norm.channels) prefetch_channel(norm, channel);
+    wait_for_turn();
+    if (channel >= norm.channels) return;
+    Partial moments = {};
+    if (norm.training)
+        moments = {job.moments.means[channel], job.moments.squares[channel],
+                   norm.outer * norm.inner};
+    job.coefficients[channel] = {finish_channel(norm, channel, moments, true)};
 }
 
 struct NormaliseJob {
@@ -196,10 +216,23 @@ tn_status run(Launch *launch, const BatchNorm &norm) {
     return norm.output ? launch_map<BACKWARD>(launch, norm, job.coefficients) : TN_OK;
 }
 
+tn_status run_portably(Launch *launch, const BatchNorm &norm) {
+    void *coefficients;
+    TRY(launch->scratch(launch, &coefficients, norm.channels * sizeof(ChannelCoefficients)));
+    PortableDeriveJob job = {norm, {}, static_cast<ChannelCoefficients *>(coefficients)};
+    if (norm.training)
+        TRY(VARIANT(find_pairwise_moments)(launch, &job.moments,
+                                           column_reduction(&norm, REDUCE_MOMENTS, norm.inner)));
+    TRY(launch_early(launch, derive_portably, ceil_div(norm.channels, BLOCK_THREADS), 1,
+                     BLOCK_THREADS, job));
+    return launch_map<false>(launch, norm, job.coefficients);
+}
+
 } // namespace
 
 tn_status VARIANT(cuda_batch_norm)(Launch *launch, const void *problem) {
-    return run<false>(launch, *static_cast<const BatchNorm *>(problem));
+    const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
+    return launch->plan ? run_portably(launch, norm) : run<false>(launch, norm);
 }
 
 tn_status VARIANT(cuda_batch_norm_backward)(Launch *launch, const void *problem) {

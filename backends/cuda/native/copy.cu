@@ -18,6 +18,7 @@ __global__ void copy_words(const __grid_constant__ WordCopyJob<Index> job) {
     const int64_t first = int64_t(blockIdx.x) * BLOCK_THREADS * WORDS_PER_THREAD + threadIdx.x;
     Word words[WORDS_PER_THREAD];
     int64_t destinations[WORDS_PER_THREAD];
+    wait_for_turn();
 #pragma unroll
     for (int i = 0; i < WORDS_PER_THREAD; i++) {
         const auto offsets = job.indexer.at(min_i64(first + i * BLOCK_THREADS, job.count - 1));
@@ -50,8 +51,9 @@ tn_status launch_words(const Launch *launch, const Loop &loop, int64_t size) {
     const WordCopyJob<Index> job = {loop.operands[0].data, loop.operands[1].data, loop.count,
                                     Index::over(loop)};
     return with_word(size, [&](auto word) {
-        return launch_threads(launch, copy_words<decltype(word), Index>,
-                              ceil_div(loop.count, WORDS_PER_THREAD), job);
+        return launch_early(launch, copy_words<decltype(word), Index>,
+                            ceil_div(loop.count, WORDS_PER_THREAD * BLOCK_THREADS), 1,
+                            BLOCK_THREADS, job);
     });
 }
 

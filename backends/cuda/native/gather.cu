@@ -19,6 +19,7 @@ __global__ void gather_words(const __grid_constant__ GpuGatherJob job) {
     const Word *source = reinterpret_cast<const Word *>(job.gather.source);
     const int64_t width = job.words_per_entry.divisor;
     int64_t given[WORDS], origins[WORDS];
+    wait_for_turn();
 #pragma unroll
     for (int i = 0; i < WORDS; i++) {
         const int64_t word = min_i64(item_of_thread<WORDS>(i), job.words - 1),
@@ -92,8 +93,8 @@ tn_status cuda_gather(Launch *launch, const void *problem) {
         const GpuGatherJob job = {gather, Divider::by(width), Divider::by(count),
                                   gather.outer * count * width, alarm};
         return with_word(word, [&](auto type) {
-            return launch_threads(launch, gather_words<decltype(type)>, ceil_div(job.words, WORDS),
-                                  job);
+            return launch_early(launch, gather_words<decltype(type)>,
+                                ceil_div(job.words, WORDS * BLOCK_THREADS), 1, BLOCK_THREADS, job);
         });
     });
 }

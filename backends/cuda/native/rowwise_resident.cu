@@ -2,10 +2,11 @@
 // once. Except in native_softmax, sums and formulas are the portable profile's, so this serves it
 // too.
 #include "backends/cuda/common/canonical_nan.cuh"
-#include "backends/cuda/common/thread_group.cuh"
+#include "backends/cuda/native/resident_row.cuh"
 #include "backends/cuda/native/rowwise.cuh"
 #include "functions/exp.h"
 #include "functions/log.h"
+#include "ops/transformer/problem.h"
 
 #include <cfloat>
 
@@ -13,96 +14,59 @@ namespace {
 
 template <typename Access>
 constexpr int VALUES_PER_THREAD = Access::LANES > 1 ? 32 : 8;
-constexpr int CLUSTERED_BLOCK = 512; // two of those fit an SM, and take turns
 
 struct ResidentRowsJob : RowJob {
     bool is_portable;
 };
 
-// A warp has a stretch of the row, and its lanes take that stretch's packs in turn.
 template <typename Access>
-struct ResidentRow {
-    static constexpr int LANES = Access::LANES, VALUES = VALUES_PER_THREAD<Access>,
-                         PACKS = VALUES / LANES;
+struct TensorRow : ResidentRow<Access, VALUES_PER_THREAD<Access>> {
     const ResidentRowsJob &job;
-    int64_t index;
-    int lanes, first, length; // the length is 0 past the last row
-    Values<LANES> packs[PACKS];
 
-    __device__ ResidentRow(const ResidentRowsJob &job, Value padding)
-        : job(job), index(int64_t(blockIdx.x) * blockDim.y + threadIdx.y),
-          lanes(min(blockDim.x, WARP_THREADS)),
-          length(index < job.rows.rows ? int(job.rows.length) : 0) {
-        const int lane = threadIdx.x % WARP_THREADS;
-        first = (blockIdx.y * blockDim.x + threadIdx.x - lane) * VALUES + lane * LANES;
-        announce_start();
-        Values<LANES> absent;
-        for (Value &x : absent.lane)
-            x = padding;
-        typename Access::Raw raw[PACKS];
-#pragma unroll
-        for (int p = 0; p < PACKS; p++) {
-            raw[p] = Access::pack(absent);
-            if (has(p)) raw[p] = Access::fetch(job.rows.input + offset(p), job.rows.dtype);
-        }
-        wait_for_starts();
-#pragma unroll
-        for (int p = 0; p < PACKS; p++)
-            packs[p] = Access::unpack(raw[p]);
+    __device__ explicit TensorRow(const ResidentRowsJob &job)
+        : TensorRow::ResidentRow(index() < job.rows.rows ? int(job.rows.length) : 0), job(job) {}
+
+    __device__ TensorRow(const ResidentRowsJob &job, Value padding) : TensorRow(job) {
+        wait_for_turn();
+        this->load(padding, [&](int position) { return fetch(job.rows.input, position); });
     }
 
-    __device__ int position(int p) const {
-        return first + p * lanes * LANES;
+    __device__ static int64_t index() {
+        return int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     }
-    __device__ bool has(int p) const {
-        return position(p) < length;
+    __device__ int64_t offset(int position) const {
+        return (index() * this->length + position) * dtype_size(Access::dtype(job.rows.dtype));
     }
-    __device__ int64_t offset(int p) const {
-        return (index * length + position(p)) * dtype_size(Access::dtype(job.rows.dtype));
+    __device__ typename Access::Raw fetch(const char *data, int position) const {
+        return Access::fetch(data + offset(position), job.rows.dtype);
     }
 
     // It may overlook a NaN, which the sum of the exponentials will not.
     __device__ Value largest_in_warp() const {
         Value most = VALUE_LOWEST;
 #pragma unroll
-        for (int i = 0; i < VALUES; i++)
-            most = fmax(most, packs[i / LANES].lane[i % LANES]);
-        return reduce_lanes<REDUCE_MAX>(most, lanes);
-    }
-
-    // `term` may also change the element that it is given.
-    template <int EXCHANGE, typename Term>
-    __device__ Value sum(Term term) {
-        Value sums[PACKS];
+        for (const auto &pack : this->packs)
 #pragma unroll
-        for (int p = 0; p < PACKS; p++) {
-            Value terms[LANES];
-#pragma unroll
-            for (int i = 0; i < LANES; i++)
-                terms[i] = term(packs[p].lane[i]);
-            sums[p] =
-                reduce_lanes<REDUCE_SUM>(has(p) ? tree_of<REDUCE_SUM, LANES>(terms) : 0, lanes);
-        }
-        return reduce_warps<REDUCE_SUM, EXCHANGE>(tree_of<REDUCE_SUM, PACKS>(sums)) + 0;
+            for (const Value x : pack.lane)
+                most = fmax(most, x);
+        return reduce_lanes<REDUCE_MAX>(most, this->lanes);
     }
 
     // `finish` turns a pack, at its position, into results.
     template <typename Finish>
     __device__ void store(Finish finish) {
-#pragma unroll
-        for (int p = 0; p < PACKS; p++) {
-            if (!has(p)) break;
-            char *at = job.rows.output + offset(p);
-            finish(packs[p], position(p));
-            Access::store(at, job.rows.dtype, packs[p]);
-            if (job.is_portable) canonicalise_nans(at, job.rows.dtype, packs[p].lane);
-        }
+        this->for_each_pack([&](auto &pack, int position) {
+            char *at = job.rows.output + offset(position);
+            finish(pack, position);
+            Access::store(at, job.rows.dtype, pack);
+            if (job.is_portable) canonicalise_nans(at, job.rows.dtype, pack.lane);
+        });
     }
 
     __device__ void record(char *statistics, Value x) const {
         const tn_dtype dtype = job.rows.statistic_dtype;
-        if (statistics && first == 0 && length > 0)
-            store_canonical(statistics + index * dtype_size(dtype), dtype, x);
+        if (statistics && this->first == 0 && this->length > 0)
+            store_canonical(statistics + index() * dtype_size(dtype), dtype, x);
     }
 };
 
@@ -145,10 +109,10 @@ struct Mass {
 template <typename Access>
 __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     native_softmax(const __grid_constant__ ResidentRowsJob job) {
-    ResidentRow<Access> row(job, VALUE_LOWEST);
+    TensorRow<Access> row(job, VALUE_LOWEST);
     Mass own = {row.largest_in_warp(), 0};
 #pragma unroll
-    for (int p = 0; p < ResidentRow<Access>::PACKS; p++) {
+    for (int p = 0; p < TensorRow<Access>::PACKS; p++) {
         if (Access::LANES == 1 && p * row.lanes >= job.rows.length) break;
         auto &pack = row.packs[p];
 #pragma unroll
@@ -169,7 +133,7 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
 template <typename Access, bool TAKES_LOG>
 __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     exponentiate(const __grid_constant__ ResidentRowsJob job) {
-    ResidentRow<Access> row(job, VALUE_LOWEST);
+    TensorRow<Access> row(job, VALUE_LOWEST);
     const Value shift = shift_of(job, reduce_warps<REDUCE_MAX, 0>(row.largest_in_warp()));
     const Value total = row.template sum<1>([&](Value &x) {
         const Value e = portable_exp(x - shift);
@@ -187,10 +151,13 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
 // weight and bias.
 __device__ void prefetch_affine(const ResidentRowsJob &job) {
     constexpr int SECTOR_BYTES = 32;
-    const int64_t offset = (threadIdx.y * blockDim.x + threadIdx.x) * SECTOR_BYTES;
-    if (offset >= job.plane.quotient(job.rows.length) * dtype_size(job.rows.affine_dtype)) return;
-    if (job.rows.weight) prefetch(job.rows.weight + offset);
-    if (job.rows.bias) prefetch(job.rows.bias + offset);
+    const int bytes = int(job.plane.quotient(job.rows.length) * dtype_size(job.rows.affine_dtype));
+#pragma unroll 1
+    for (int offset = (threadIdx.y * blockDim.x + threadIdx.x) * SECTOR_BYTES; offset < bytes;
+         offset += blockDim.y * blockDim.x * SECTOR_BYTES) {
+        if (job.rows.weight) prefetch(job.rows.weight + offset);
+        if (job.rows.bias) prefetch(job.rows.bias + offset);
+    }
 }
 
 template <typename Access>
@@ -198,7 +165,7 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     normalise(const __grid_constant__ ResidentRowsJob job) {
     const Rowwise &rows = job.rows;
     if (blockIdx.x == 0) prefetch_affine(job);
-    ResidentRow<Access> row(job, 0);
+    TensorRow<Access> row(job, 0);
     Value mean = 0;
     if (rows.function == ROW_LAYER_NORM)
         mean = row.template sum<0>([](Value x) { return x; }) / Value(rows.length);
@@ -208,7 +175,7 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     }));
     row.record(rows.centre, mean);
     row.record(rows.rstd, rstd);
-    const int64_t start = affine_start(rows, row.index);
+    const int64_t start = affine_start(rows, row.index());
     row.store([&](auto &pack, int position) {
         const auto weight = load_affine<Access>(job, rows.weight, start + position, 1),
                    bias = load_affine<Access>(job, rows.bias, start + position, 0);
@@ -218,26 +185,63 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     });
 }
 
+struct AddNormJob : ResidentRowsJob {
+    const char *residual;
+    char *sum;
+};
+
+// It has the bits of an addition and a norm. Its rows fit a block.
+template <typename Access>
+__global__ void __launch_bounds__(LONGEST_ADD_NORM / VALUES_PER_THREAD<Access>)
+    add_and_normalise(const __grid_constant__ AddNormJob job) {
+    const Rowwise &rows = job.rows;
+    if (blockIdx.x == 0) prefetch_affine(job);
+    TensorRow<Access> row(job), residual(job), weights(job);
+    wait_for_turn();
+    row.load(0, [&](int position) { return row.fetch(rows.input, position); });
+    residual.load(0, [&](int position) { return row.fetch(job.residual, position); });
+    weights.load(1, [&](int position) {
+        return Access::pack(load_affine<Access>(job, rows.weight, position, 1));
+    });
+#pragma unroll
+    for (int p = 0; p < row.PACKS; p++)
+#pragma unroll
+        for (int i = 0; i < Access::LANES; i++) {
+            Value &x = row.packs[p].lane[i];
+            x = round_as(Access::dtype(rows.dtype), x + residual.packs[p].lane[i]);
+        }
+    row.for_each_pack([&](const auto &pack, int position) {
+        Access::store(job.sum + row.offset(position), rows.dtype, pack);
+    });
+    const Value rstd = inverse_deviation(&rows, row.template sum<0>([](Value x) { return x * x; }));
+#pragma unroll
+    for (int p = 0; p < row.PACKS; p++)
+#pragma unroll
+        for (int i = 0; i < Access::LANES; i++) {
+            Value &x = row.packs[p].lane[i];
+            x = normalise_element(x, 0, rstd, weights.packs[p].lane[i], 0);
+        }
+    row.store([](auto &, int) {});
+}
+
+template <typename Access>
+int64_t threads_for_row(const Launch *launch, const Rowwise &rows) {
+    // Few lanes would take too little of each sector at once. Few rows can spare one for each pack.
+    const bool are_few = rows.rows <= launch->hardware->processors * WARP_THREADS / 4;
+    const int64_t spread = are_few             ? rows.length / Access::LANES
+                           : Access::LANES > 1 ? 0
+                                               : ceil_div(rows.length, 4);
+    return max_i64(ceil_div(rows.length, VALUES_PER_THREAD<Access>), min_i64(spread, WARP_THREADS));
+}
+
 template <typename Access>
 tn_status launch_rows(const Launch *launch, const ResidentRowsJob &job) {
     const auto kernel = job.rows.function == ROW_LOG_SOFTMAX ? exponentiate<Access, true>
                         : job.rows.function != ROW_SOFTMAX   ? normalise<Access>
                         : job.is_portable                    ? exponentiate<Access, false>
                                                              : native_softmax<Access>;
-    const int64_t threads = ceil_div(job.rows.length, VALUES_PER_THREAD<Access>);
-    if (threads > MOST_GROUP_THREADS) {
-        const int width =
-            threads > CLUSTERED_BLOCK * largest_cluster() ? MOST_GROUP_THREADS : CLUSTERED_BLOCK;
-        return launch_groups(launch, kernel, job.rows.rows, int(ceil_div(threads, width)), width,
-                             job);
-    }
-    // Few lanes would take too little of each sector at once. Few rows can spare one for each pack.
-    const bool are_few = job.rows.rows <= launch->hardware->processors * WARP_THREADS / 4;
-    const int64_t spread = are_few             ? job.rows.length / Access::LANES
-                           : Access::LANES > 1 ? 0
-                                               : ceil_div(job.rows.length, 4);
-    const dim3 block = block_for_group(max_i64(threads, min_i64(spread, WARP_THREADS)));
-    return launch_groups(launch, kernel, ceil_div(job.rows.rows, block.y), 1, block, job);
+    return launch_resident(launch, kernel, job.rows.rows, threads_for_row<Access>(launch, job.rows),
+                           job);
 }
 
 } // namespace
@@ -248,9 +252,8 @@ bool rows_can_reside(const Launch *launch, const void *problem) {
                             rows.function != ROW_WEIGHT_NORM;
     const int values =
         packs_fit(rows) ? VALUES_PER_THREAD<Packed<TN_FLOAT32>> : VALUES_PER_THREAD<Single>;
-    const int64_t blocks = ceil_div(rows.length, MOST_GROUP_THREADS * values);
     return has_kernel && launch->accumulator == TN_FLOAT32 && rows.dtype != TN_FLOAT64 &&
-           (blocks == 1 || blocks <= largest_cluster());
+           group_fits(ceil_div(rows.length, values));
 }
 
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {
@@ -258,4 +261,16 @@ tn_status cuda_resident_rows(Launch *launch, const void *problem) {
     const ResidentRowsJob job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
     return with_access(rows.dtype, packs_fit(rows),
                        [&](auto access) { return launch_rows<decltype(access)>(launch, job); });
+}
+
+tn_status cuda_add_norm(Launch *launch, const void *problem) {
+    const AddNorm &norm = *static_cast<const AddNorm *>(problem);
+    const Rowwise &rows = norm.rows;
+    const AddNormJob job = {{{rows, Divider::by(1)}, false}, norm.residual, norm.sum};
+    const bool fit = packs_fit(rows) && is_aligned(norm.residual) && is_aligned(norm.sum);
+    return with_access(rows.dtype, fit, [&](auto access) {
+        using Access = decltype(access);
+        return launch_resident(launch, add_and_normalise<Access>, rows.rows,
+                               threads_for_row<Access>(launch, rows), job);
+    });
 }

@@ -1,6 +1,9 @@
 // Reductions in ORDER_PAIRWISE. Each pass replaces aligned stretches by their subtrees, until one
 // is left for each output. Missing elements count as the identity, which changes no sum or product.
+#include "backends/cuda/replay/reduce_pairwise.cuh"
+
 #include "backends/cuda/common/access.cuh"
+#include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/replay/element_value.h"
 #include "backends/replay/planned_reduction.h"
@@ -9,6 +12,16 @@ namespace {
 
 constexpr int LOADS_IN_FLIGHT = 4;
 constexpr int ROWS_PER_THREAD = 4 * LOADS_IN_FLIGHT;
+
+// What becomes of the totals: they are divided, perhaps have their square roots taken, and are
+// stored.
+struct Finish {
+    char *data;
+    tn_dtype dtype;
+    Indexer<1> offsets;
+    Value divisor;
+    bool takes_root;
+};
 
 struct PairwisePassJob {
     const char *input, *gradient; // with the latter, terms are dy * (x - centre)
@@ -19,7 +32,9 @@ struct PairwisePassJob {
     int64_t outputs, count;
     Indexer<1> starts, positions;
     int64_t stretch, stretches; // how long they are, and how many an output has
-    Value *subtrees;            // [stretches][outputs]
+    int warps;                  // that share a stretch, in reduce_along: a power of two
+    Value *subtrees;            // [stretches][outputs], or NULL in the last pass
+    Finish finish;
 };
 
 // Packs that are put together element by element, since they are not aligned, or not dense. One may
@@ -77,8 +92,8 @@ struct Reader {
           centres() {
         if (count == 0 || !(job.squares || job.gradient)) return;
         const Elements &all = job.centres;
-        const bool are_dense = all.dtype == VALUE_DTYPE && all.strides[0] == sizeof(Value) &&
-                               all.sizes[0] == job.outputs;
+        const bool are_dense = all.data && all.dtype == VALUE_DTYPE &&
+                               all.strides[0] == sizeof(Value) && all.sizes[0] == job.outputs;
 #pragma unroll
         for (int i = 0; i < LANES; i++)
             centres.lane[i] = are_dense
@@ -122,28 +137,40 @@ struct Reader {
     }
 };
 
+__device__ __noinline__ void finish_output(const Finish &finish, int64_t output, Value total) {
+    const Value quotient = total / finish.divisor;
+    store_canonical(finish.data + finish.offsets.at(output).of[0], finish.dtype,
+                    finish.takes_root ? sqrt(quotient) : quotient);
+}
+
 // Adding zero takes the sign from a zero.
 __device__ void deliver(const PairwisePassJob &job, int64_t stretch, int64_t output,
                         Value subtree) {
-    if (output < job.outputs) job.subtrees[stretch * job.outputs + output] = subtree + 0;
+    if (output >= job.outputs) return;
+    if (job.subtrees)
+        job.subtrees[stretch * job.outputs + output] = subtree + 0;
+    else
+        finish_output(job.finish, output, subtree + 0);
 }
 
-// A row of the block, which is a warp at most, takes a stretch in rounds. Each lane keeps the
-// subtree of one round.
+// A row of the block, which is a warp at most, takes its part of a stretch in rounds. Each lane
+// keeps the subtree of one round.
 template <ReduceOp REDUCE_OP, typename Access>
 __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     reduce_along(const __grid_constant__ PairwisePassJob job) {
     wait_for_turn();
-    const int64_t group = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
+    const int shift = __ffs(job.warps) - 1, part = threadIdx.y & (job.warps - 1);
+    const int64_t group = (int64_t(blockIdx.x) * blockDim.y + threadIdx.y) >> shift;
     const int64_t output = group / job.stretches, stretch = group - output * job.stretches;
     const Reader<REDUCE_OP, Access> reader(job, output, 0);
     const int step = blockDim.x * Access::LANES;
-    const int end = int(min_i64(job.stretch, job.count));
+    const int64_t span = job.stretch >> shift, first = stretch * job.stretch + part * span;
+    const int end = int(min_i64(span, job.count));
     Value own = reduce_identity(REDUCE_OP).value;
     for (int round = 0, done = 0; done < end; round++, done += LOADS_IN_FLIGHT * step) {
         Values<Access::LANES> terms[LOADS_IN_FLIGHT];
         Value subtrees[LOADS_IN_FLIGHT];
-        reader.read(terms, stretch * job.stretch + done + threadIdx.x * Access::LANES, step);
+        reader.read(terms, first + done + threadIdx.x * Access::LANES, step);
 #pragma unroll
         for (int p = 0; p < LOADS_IN_FLIGHT; p++)
             subtrees[p] = reduce_lanes<REDUCE_OP>(tree_of<REDUCE_OP, Access::LANES>(terms[p].lane),
@@ -151,7 +178,13 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 4)
         if (round == threadIdx.x) own = tree_of<REDUCE_OP, LOADS_IN_FLIGHT>(subtrees);
     }
     own = reduce_lanes<REDUCE_OP>(own, blockDim.x);
-    if (threadIdx.x == 0) deliver(job, stretch, output, own);
+    if (job.warps > 1) {
+        __shared__ Value of_warps[BLOCK_THREADS / WARP_THREADS];
+        if (threadIdx.x == 0) of_warps[threadIdx.y] = own;
+        __syncthreads();
+        own = reduce_shared<REDUCE_OP>(of_warps + threadIdx.y - part, job.warps);
+    }
+    if (threadIdx.x == 0 && part == 0) deliver(job, stretch, output, own);
 }
 
 template <ReduceOp REDUCE_OP, int LANES>
@@ -211,6 +244,24 @@ Indexer<1> indexer_of(const Elements &elements) {
     return Indexer<1>::over(loop);
 }
 
+Elements elements_of(const Loop &loop, int operand) {
+    const Operand &source = loop.operands[operand];
+    Elements elements = {source.data, source.dtype, loop.rank, {}, {}, 0};
+    for (int dim = 0; dim < loop.rank; dim++) {
+        elements.sizes[dim] = loop.sizes[dim];
+        elements.strides[dim] = source.strides[dim];
+    }
+    return elements;
+}
+
+Elements values_at(void *data, int64_t count, int64_t step = 1) {
+    return {static_cast<char *>(data), VALUE_DTYPE, 1, {count}, {step * int64_t(sizeof(Value))}, 0};
+}
+
+Finish finish_into(const Elements &output, double divisor = 1, bool takes_root = false) {
+    return {output.data, output.dtype, indexer_of(output), Value(divisor), takes_root};
+}
+
 bool packs_fit(const PairwisePassJob &job, const Elements &dense, const Elements &other) {
     const int64_t size = dtype_size(job.dtype);
     bool fit = is_aligned(job.input) && is_aligned(job.gradient) && dense.strides[0] == size &&
@@ -222,11 +273,12 @@ bool packs_fit(const PairwisePassJob &job, const Elements &dense, const Elements
     return fit;
 }
 
-// Sets the job's stretches and subtrees, which are `results` if this pass is the last.
+// Sets the job's stretches and subtrees.
 template <ReduceOp REDUCE_OP, typename Access>
-tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *results) {
+tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across) {
     constexpr int64_t LANES = Access::LANES, ROUNDS = 4, DEEP_ROWS = 16;
     dim3 block;
+    job.warps = 1;
     if (across) {
         const int rows = power_of_two_within(ceil_div(job.count, ROWS_PER_THREAD), DEEP_ROWS);
         block = block_of_width(job.outputs / LANES, BLOCK_THREADS / rows);
@@ -236,15 +288,18 @@ tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *
         const int64_t round = block.x * LANES * LOADS_IN_FLIGHT;
         const bool takes_whole = job.count <= WARP_THREADS * round &&
                                  job.outputs >= launch->hardware->processors * WARP_THREADS;
-        job.stretch = round * (takes_whole ? WARP_THREADS : ROUNDS);
+        if (!takes_whole) job.warps = power_of_two_within(ceil_div(job.count, round), block.y);
+        const int64_t at_once = round * job.warps;
+        job.stretch = at_once * power_of_two_within(ceil_div(job.count, at_once),
+                                                    takes_whole ? WARP_THREADS : ROUNDS);
     }
     job.stretches = ceil_div(job.count, job.stretch);
-    void *memory = results;
+    void *memory = nullptr;
     if (job.stretches > 1)
         TRY(launch->scratch(launch, &memory, job.stretches * job.outputs * sizeof(Value)));
     job.subtrees = static_cast<Value *>(memory);
     const int64_t blocks = across ? job.stretches * ceil_div(job.outputs / LANES, block.x)
-                                  : ceil_div(job.stretches * job.outputs, block.y);
+                                  : ceil_div(job.stretches * job.outputs * job.warps, block.y);
     auto kernel = reduce_along<REDUCE_OP, Access>;
     if constexpr (!IS_GATHERED<Access>)
         if (across) kernel = reduce_across<REDUCE_OP, Access>;
@@ -252,17 +307,39 @@ tn_status launch_pass(Launch *launch, PairwisePassJob &job, bool across, Value *
 }
 
 tn_status launch_sums(Launch *launch, PairwisePassJob &job, const Elements &starts,
-                      const Elements &positions, bool across, Value *results) {
+                      const Elements &positions, bool across) {
     const bool fit = across ? packs_fit(job, starts, positions) : packs_fit(job, positions, starts);
     const bool can_gather =
         !across && positions.rank <= 2 && positions.sizes[0] * dtype_size(job.dtype) >= PACK_BYTES;
     return with_access(job.dtype, fit || can_gather, [&](auto access) {
         using Access = decltype(access);
         if constexpr (Access::LANES > 1)
-            if (!fit)
-                return launch_pass<REDUCE_SUM, Gathered<Access>>(launch, job, across, results);
-        return launch_pass<REDUCE_SUM, Access>(launch, job, across, results);
+            if (!fit) return launch_pass<REDUCE_SUM, Gathered<Access>>(launch, job, across);
+        return launch_pass<REDUCE_SUM, Access>(launch, job, across);
     });
+}
+
+// Completes a job that has its input, its terms and its finish.
+tn_status launch_passes(Launch *launch, PairwisePassJob job, Elements starts, Elements positions,
+                        bool multiplies = false) {
+    job.dtype = positions.dtype;
+    job.outputs = element_count(&starts);
+    for (;;) {
+        job.count = element_count(&positions);
+        job.starts = indexer_of(starts);
+        job.positions = indexer_of(positions);
+        const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
+        TRY(multiplies ? (launch_pass<REDUCE_PRODUCT, Single>(launch, job, across))
+                       : launch_sums(launch, job, starts, positions, across));
+        if (job.stretches == 1) return TN_OK;
+        job.input = reinterpret_cast<const char *>(job.subtrees);
+        job.gradient = nullptr;
+        job.dtype = VALUE_DTYPE;
+        job.term = TERM_ITSELF;
+        job.squares = false;
+        starts = values_at(nullptr, job.outputs);
+        positions = values_at(nullptr, job.stretches, job.outputs);
+    }
 }
 
 tn_status reduce_part(Launch *launch, const PlannedReduction &planned, int part) {
@@ -271,30 +348,34 @@ tn_status reduce_part(Launch *launch, const PlannedReduction &planned, int part)
     PairwisePassJob job = {};
     job.input = step == UPDATE_PAIR && part == 0 ? planned.gradient : planned.input.data;
     job.gradient = is_dot ? planned.gradient : nullptr;
-    job.dtype = planned.input.dtype;
     job.term = planned.term == TERM_POWER ? TERM_ITSELF : planned.term; // powers come mapped
     job.squares = step == UPDATE_SQUARES || planned.term == TERM_SQUARE;
     job.centres = planned.centres;
-    job.outputs = element_count(&planned.starts);
-    Value *results = reinterpret_cast<Value *>(planned.results[part]);
-    for (Elements starts = planned.starts, positions = planned.input;;) {
-        job.count = element_count(&positions);
-        job.starts = indexer_of(starts);
-        job.positions = indexer_of(positions);
-        const bool across = job.outputs > 1 && starts.strides[0] < positions.strides[0];
-        TRY(step == UPDATE_PRODUCT
-                ? (launch_pass<REDUCE_PRODUCT, Single>(launch, job, across, results))
-                : launch_sums(launch, job, starts, positions, across, results));
-        if (job.stretches == 1) return TN_OK;
-        job.input = reinterpret_cast<const char *>(job.subtrees);
-        job.gradient = nullptr;
-        job.dtype = VALUE_DTYPE;
-        job.term = TERM_ITSELF;
-        job.squares = false;
-        starts = {nullptr, VALUE_DTYPE, 1, {job.outputs}, {sizeof(Value)}, 0};
-        positions = {
-            nullptr, VALUE_DTYPE, 1, {job.stretches}, {job.outputs * int64_t(sizeof(Value))}, 0};
-    }
+    job.finish = finish_into(values_at(planned.results[part], element_count(&planned.starts)));
+    return launch_passes(launch, job, planned.starts, planned.input, step == UPDATE_PRODUCT);
+}
+
+tn_status sum_terms(Launch *launch, const Reduction &reduction, Term term, const Elements &centres,
+                    const Finish &finish) {
+    PairwisePassJob job = {};
+    job.input = reduction.reduced.operands[0].data;
+    job.term = term;
+    job.squares = term == TERM_SQUARE;
+    job.centres = centres;
+    job.finish = finish;
+    return launch_passes(launch, job, elements_of(reduction.kept, 1),
+                         elements_of(reduction.reduced, 0));
+}
+
+// Leaves the means in scratch memory.
+tn_status sum_squared_deviations(Launch *launch, Elements *means, const Reduction &reduction,
+                                 const Finish &finish) {
+    void *memory;
+    TRY(launch->scratch(launch, &memory, reduction.kept.count * sizeof(Value)));
+    *means = values_at(memory, reduction.kept.count);
+    TRY(sum_terms(launch, reduction, TERM_ITSELF, {},
+                  finish_into(*means, double(reduction.reduced.count))));
+    return sum_terms(launch, reduction, TERM_SQUARE, *means, finish);
 }
 
 } // namespace
@@ -305,5 +386,27 @@ tn_status VARIANT(cuda_reduce_pairwise)(Launch *launch, const void *problem) {
         return FAIL(TN_ERROR_UNSUPPORTED, "cuda has only sums and products in pairwise order");
     for (int part = 0; part < planned.reducer.parts; part++)
         TRY(reduce_part(launch, planned, part));
+    return TN_OK;
+}
+
+tn_status VARIANT(cuda_sum_pairwise)(Launch *launch, const void *problem) {
+    const Reduction &reduction = *static_cast<const Reduction *>(problem);
+    const Formula &formula = reduction.formula;
+    const Finish finish =
+        finish_into(elements_of(reduction.kept, 0), formula.divisor, formula.root == 2);
+    Elements means;
+    return formula.reduce_op == REDUCE_MOMENTS
+               ? sum_squared_deviations(launch, &means, reduction, finish)
+               : sum_terms(launch, reduction, formula.term, values_at(nullptr, 1), finish);
+}
+
+tn_status VARIANT(find_pairwise_moments)(Launch *launch, PairwiseMoments *moments,
+                                         const Reduction &reduction) {
+    void *squares;
+    Elements means;
+    TRY(launch->scratch(launch, &squares, reduction.kept.count * sizeof(Value)));
+    TRY(sum_squared_deviations(launch, &means, reduction,
+                               finish_into(values_at(squares, reduction.kept.count))));
+    *moments = {reinterpret_cast<const Value *>(means.data), static_cast<const Value *>(squares)};
     return TN_OK;
 }
