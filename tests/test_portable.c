@@ -88,6 +88,36 @@ START_TEST(long_rows_have_the_scalar_kernels_bits) {
 }
 END_TEST
 
+/* A GPU holds these channels in a warp, a block or a cluster, in packs or singly, or reads them
+ * several times. */
+static const Dims images[] = {{3, {3, 5, 8}},    {3, {9, 3, 49}},    {3, {11, 2, 392}},
+                              {3, {170, 1, 200}}, {3, {350, 1, 49}}, {3, {2, 1, 131080}}};
+
+START_TEST(a_training_batch_norm_takes_pairwise_moments) {
+    const tn_ints shape = ints_of(&images[_i / 2]), channels = TN_INTS(shape.values[1]);
+    const tn_tensor *x = random_tensor(shape, _i % 2 ? TN_BFLOAT16 : TN_FLOAT32, DENSE, -1, 3),
+                    *weight = random_tensor(channels, TN_FLOAT32, DENSE, -2, 2);
+    tn_tensor *running_var = random_tensor(channels, TN_FLOAT32, DENSE, 1, 2),
+              *running_mean = random_tensor(channels, TN_FLOAT32, DENSE, 1, 2);
+    tn_tensor **wide = slot(), **mean = slot(), **variance = slot(), **unbiased = slot(),
+              **y = slot(), **saved_mean = slot(), **expected = slot();
+    const double *before = values_of(running_var);
+    use_portable();
+    OK(tn_native_batch_norm(context, y, saved_mean, slot(), x, weight, weight, running_mean,
+                            running_var, true, 0.3, 1e-5));
+    OK(tn_to(context, wide, x, TN_FLOAT32));
+    OK(tn_mean(context, mean, *wide, TN_INTS(0, 2), false, TN_NO_DTYPE));
+    OK(tn_var(context, variance, *wide, TN_INTS(0, 2), 0, false));
+    OK(tn_var(context, unbiased, *wide, TN_INTS(0, 2), 1, false));
+    OK(tn_batch_norm(context, expected, x, *mean, *variance, weight, weight, false, 0, 1e-5));
+    ck_assert(same_bits(*y, *expected));
+    ck_assert(same_bits(*saved_mean, *mean));
+    for (int64_t c = 0; c < shape.values[1]; c++)
+        ck_assert((float)values_of(running_var)[c] ==
+                  fmaf(0.3F, (float)values_of(*unbiased)[c], (float)before[c] * (float)(1 - 0.3)));
+}
+END_TEST
+
 static const int64_t odd_widths[] = {1, 17, 139, 531};
 
 /* The first rows have one special value each, and then come three that are special throughout. */
@@ -368,6 +398,8 @@ void add_portable_tests(TCase *tests) {
     tcase_add_loop_test(tests, no_device_layout_or_setting_changes_an_op, 0, op_count());
     tcase_add_loop_test(tests, long_rows_have_the_scalar_kernels_bits, 0,
                         COUNT_OF(widths) * FLOAT_DTYPES);
+    tcase_add_loop_test(tests, a_training_batch_norm_takes_pairwise_moments, 0,
+                        2 * COUNT_OF(images));
     const int odd_cases = COUNT_OF(odd_widths) * FLOAT_DTYPES;
     tcase_add_loop_test(tests, odd_rows_have_the_scalar_kernels_bits, 0, odd_cases);
     tcase_add_loop_test(tests, rows_and_columns_are_summed_alike, 0, odd_cases);

@@ -25,6 +25,45 @@ START_TEST(a_residual_is_added_in_place_and_then_normalised) {
 }
 END_TEST
 
+static const int64_t widths[] = {40, 577, 2048, 8192, 8200};
+
+START_TEST(add_rms_norm_has_the_bits_of_its_two_ops) {
+    const int64_t width = widths[_i / FLOAT_DTYPES];
+    const tn_dtype dtype = dtypes[_i % FLOAT_DTYPES];
+    const tn_tensor *x = random_tensor(TN_INTS(3, width), dtype, DENSE, -2, 2),
+                    *weight = random_tensor(TN_INTS(width), dtype, DENSE, -2, 2);
+    tn_tensor *stream = random_tensor(TN_INTS(3, width), dtype, DENSE, -2, 2),
+              *y = guarded(TN_INTS(3, width), dtype, DENSE), **sum = slot(), **normed = slot();
+    OK(tn_add(context, sum, x, stream, 1));
+    OK(tn_rms_norm(context, normed, *sum, TN_INTS(width), weight, 1e-5));
+    OK(tn_add_rms_norm(context, &y, &stream, x, stream, weight, 1e-5));
+    ck_assert(same_bits(stream, *sum));
+    ck_assert(same_bits(y, *normed));
+}
+END_TEST
+
+/* As a Llama turns its queries and keys, which lie beside its values. */
+START_TEST(some_heads_rotate_in_place) {
+    enum { TOKENS = 3, HEADS = 5, TURNED = 4, PAIRS = 16, WIDTH = 2 * PAIRS };
+    const tn_dtype dtype = dtypes[_i], wide = tn_dtype_describe(dtype)->opmath;
+    tn_tensor *heads = random_tensor(TN_INTS(TOKENS, HEADS, WIDTH), dtype, DENSE, -2, 2),
+              **some = slot();
+    const tn_tensor *cos = random_tensor(TN_INTS(TOKENS, 1, PAIRS), wide, DENSE, -1, 1),
+                    *sin = random_tensor(TN_INTS(TOKENS, 1, PAIRS), wide, DENSE, -1, 1);
+    const double *x = values_of(heads), *c = values_of(cos), *s = values_of(sin);
+    Truth *truths = zeroed(tn_tensor_numel(heads), sizeof *truths);
+    for (int i = 0; i < TOKENS * HEADS * WIDTH; i++) {
+        const int angle = i / (HEADS * WIDTH) * PAIRS + i % PAIRS;
+        const double partner = i % WIDTH < PAIRS ? -x[i + PAIRS] : x[i - PAIRS];
+        truths[i] = i / WIDTH % HEADS < TURNED ? (Truth){x[i] * c[angle] + partner * s[angle], 4}
+                                               : (Truth){x[i], 0};
+    }
+    OK(tn_slice(some, heads, 1, 0, TURNED, 1));
+    OK(tn_rotary_embedding(context, some, *some, cos, sin, false));
+    check_truths(heads, truths, tn_dtype_describe(wide)->epsilon, "rotary_embedding");
+}
+END_TEST
+
 START_TEST(swiglu_gates_its_second_operand) {
     tn_tensor **y = slot();
     OK(tn_swiglu(context, y, VECTOR(TN_BFLOAT16, 0, 1, 64, -200),
@@ -206,6 +245,9 @@ void add_transformer_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_rotation_takes_halves_or_neighbours_and_keeps_the_rest, 0,
                         FLOAT_DTYPES);
     tcase_add_loop_test(tests, a_residual_is_added_in_place_and_then_normalised, 0, FLOAT_DTYPES);
+    tcase_add_loop_test(tests, add_rms_norm_has_the_bits_of_its_two_ops, 0,
+                        COUNT_OF(widths) * FLOAT_DTYPES);
+    tcase_add_loop_test(tests, some_heads_rotate_in_place, 0, FLOAT_DTYPES);
     tcase_add_test(tests, swiglu_gates_its_second_operand);
     tcase_add_test(tests, sampling_follows_the_probabilities_that_are_kept);
     tcase_add_loop_test(tests, a_narrow_weight_does_not_round_the_input, 0, 2);

@@ -20,6 +20,10 @@ LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="the examples are not built")
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+# The simulator takes a graph's steps too.
+DEVICES = ["cpu", "sim:h100", pytest.param("cuda", marks=NEEDS_GPU)]
+
 
 class Saved:
     """A model that is stored in bfloat16 and in shards, and what transformers makes of it."""
@@ -31,11 +35,13 @@ class Saved:
             torch.nn.init.normal_(parameter, mean="norm" in name, std=0.2)
         model.bfloat16().save_pretrained(folder, max_shard_size="50KB")
         model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        prompt = torch.tensor([PROMPT])
-        self.folder = folder
-        self.logits = model(prompt).logits[0, -1].detach()
-        generated = model.generate(prompt, max_new_tokens=TOKENS, do_sample=False)
-        self.tokens = generated[0, len(PROMPT) :].tolist()
+        self.model, self.folder = model, folder
+        self.logits = model(torch.tensor([PROMPT])).logits[0, -1].detach()
+        self.tokens = self.continued(PROMPT)
+
+    def continued(self, prompt):
+        ids = self.model.generate(torch.tensor([prompt]), max_new_tokens=TOKENS, do_sample=False)
+        return ids[0, len(prompt) :].tolist()
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +78,7 @@ def with_config(folder, copy, **changes):
     return copy
 
 
-@pytest.mark.parametrize("device", ["cpu", "sim:h100"])  # the latter takes a graph's steps
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", ["llama3", "qwen2"])
 def test_float32_gives_transformers_tokens(request, tmp_path, family, device):
     saved, logits = request.getfixturevalue(family), tmp_path / "logits.npy"
@@ -80,6 +86,16 @@ def test_float32_gives_transformers_tokens(request, tmp_path, family, device):
     options = "--dtype", "float32", "--device", device, "--logits", logits
     assert generate(saved.folder, *options) == saved.tokens
     torch.testing.assert_close(torch.from_numpy(numpy.load(logits)), saved.logits)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_batch_continues_each_of_its_prompts(llama3, device):
+    other = PROMPT[::-1]
+    ran = run(llama3.folder, *other, "--batch", 2, "--dtype", "float32", "--device", device)
+    steps = [map(int, step.split(",")) for step in ran.stdout.split()]
+    first, second = map(list, zip(*steps, strict=True))
+    assert (first, second) == (llama3.tokens, llama3.continued(other))
+    assert "do not make 3 prompts" in run(llama3.folder, "--batch", 3).stderr
 
 
 def test_float64_gives_the_same_tokens(qwen2):
@@ -122,6 +138,13 @@ def test_sampling_keeps_to_the_top_k_and_follows_its_seed(llama3):
     draws = [generate(llama3.folder, *options, "--seed", seed) for seed in (0, *range(12))]
     assert draws[0] == draws[1] != draws[2]
     assert {tokens[0] for tokens in draws} == set(llama3.logits.topk(3).indices.tolist())
+
+
+@NEEDS_GPU
+def test_a_graph_on_cuda_samples_as_the_cpu_does(llama3):
+    options = "--dtype", "float32", "--top-k", 20, "--top-p", 0.9, "--temperature", 3
+    tokens = generate(llama3.folder, *options, "--device", "cuda")
+    assert tokens == generate(llama3.folder, *options) != llama3.tokens
 
 
 @pytest.mark.parametrize(
