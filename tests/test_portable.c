@@ -90,7 +90,7 @@ END_TEST
 
 /* A GPU holds these channels in a warp, a block or a cluster, in packs or singly, or reads them
  * several times. */
-static const Dims images[] = {{3, {3, 5, 8}},    {3, {9, 3, 49}},    {3, {11, 2, 392}},
+static const Dims images[] = {{3, {3, 5, 8}},     {3, {9, 3, 49}},   {3, {11, 2, 392}},
                               {3, {170, 1, 200}}, {3, {350, 1, 49}}, {3, {2, 1, 131080}}};
 
 START_TEST(a_training_batch_norm_takes_pairwise_moments) {

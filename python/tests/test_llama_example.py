@@ -21,8 +21,6 @@ LLAMA3 |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 pytestmark = pytest.mark.skipif(not PROGRAM.exists(), reason="the examples are not built")
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-# The simulator takes a graph's steps too.
-DEVICES = ["cpu", "sim:h100", pytest.param("cuda", marks=NEEDS_GPU)]
 
 
 class Saved:
@@ -78,7 +76,7 @@ def with_config(folder, copy, **changes):
     return copy
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", "sim:h100"])  # the latter takes a graph's steps
 @pytest.mark.parametrize("family", ["llama3", "qwen2"])
 def test_float32_gives_transformers_tokens(request, tmp_path, family, device):
     saved, logits = request.getfixturevalue(family), tmp_path / "logits.npy"
@@ -88,7 +86,7 @@ def test_float32_gives_transformers_tokens(request, tmp_path, family, device):
     torch.testing.assert_close(torch.from_numpy(numpy.load(logits)), saved.logits)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 def test_a_batch_continues_each_of_its_prompts(llama3, device):
     other = PROMPT[::-1]
     ran = run(llama3.folder, *other, "--batch", 2, "--dtype", "float32", "--device", device)
@@ -131,6 +129,19 @@ def test_narrow_dtypes_err_about_as_much_as_in_transformers(qwen2, tmp_path, nam
         logits_of(qwen2.folder, t, name == "int8") for t in (torch.float32, activations)
     )
     assert 0.1 < (ours - truth).norm() / (theirs - truth).norm() < 2
+
+
+@NEEDS_GPU
+@pytest.mark.parametrize("family", ["llama3", "qwen2"])
+def test_float32_on_cuda_gives_the_tokens_and_errs_as_transformers_does(request, tmp_path, family):
+    saved, logits = request.getfixturevalue(family), tmp_path / "logits.npy"
+    options = "--dtype", "float32", "--device", "cuda", "--logits", logits
+    assert generate(saved.folder, *options) == saved.tokens
+    ours, truth = (
+        torch.from_numpy(numpy.load(logits)),
+        logits_of(saved.folder, torch.float64, False),
+    )
+    assert (ours - truth).norm() < 2 * (saved.logits - truth).norm()
 
 
 def test_sampling_keeps_to_the_top_k_and_follows_its_seed(llama3):

@@ -34,7 +34,8 @@ __global__ void assign_slices(const __grid_constant__ FewSlicesJob job) {
 
 bool assigns_few_slices(const Launch *launch, const void *problem) {
     const Scatter &scatter = *static_cast<const Scatter *>(problem);
-    const bool imitates_atomics = launch->plan && static_cast<const ScatterPlan *>(launch->plan)->harmless_terms;
+    const bool imitates_atomics =
+        launch->plan && static_cast<const ScatterPlan *>(launch->plan)->harmless_terms;
     return scatter.op == SCATTER_ASSIGN && scatter.count <= MOST_ENTRIES && scatter.blocks == 1 &&
            !imitates_atomics;
 }
