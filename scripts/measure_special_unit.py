@@ -1,7 +1,6 @@
 """Measures this GPU's approximate instructions, in the formats that fit_special_unit.py reads.
 
-It needs nvcc, and writes measurements.xz, logarithms.xz and tangents.xz into a folder. A fourth
-file, sines.xz, has the steps of sin.approx at the 2^23 positions of a quarter turn.
+It needs nvcc, and writes measurements.xz, logarithms.xz, tangents.xz and sines.xz into a folder.
 """
 
 import argparse

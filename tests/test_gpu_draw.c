@@ -16,10 +16,9 @@ START_TEST(the_numbers_are_those_that_an_h100_printed) {
     tn_gpu_generator generator = {0};
     const double *found = values_of(
         drawn(context, &generator, (tn_gpu_draw){TN_DRAW_NORMAL, .b = 1}, 300000, TN_FLOAT32));
-    ck_assert_int_eq(last_kernel.fidelity, TN_APPROXIMATE);
     for (int i = 0; i < COUNT_OF(normals); i++)
-        ck_assert_double_eq_tol(found[i], normals[i], 0x1p-21);
-    ck_assert_double_eq_tol(found[299999], -0.19216391444206238, 0x1p-21);
+        ck_assert_double_eq(found[i], normals[i]);
+    ck_assert_double_eq(found[299999], -0.19216391444206238);
     HOLDS(drawn(context, &generator, (tn_gpu_draw){TN_DRAW_UNIFORM, .b = 1}, 5, TN_FLOAT32),
           0.972241222858429, 0.7909693121910095, 0.46904081106185913, 0.3299998342990875,
           0.3344794809818268);

@@ -21,8 +21,9 @@ typedef struct SpecialTable {
 /* 2^x on [0, 1) in 64 segments, 1/x on [1, 2) in 128, and 1/sqrt(x) on [1, 2) and [2, 4) in 64
  * each. The first counts floats up from 1, the others from 1/2. */
 extern const SpecialTable special_exp2_table, special_reciprocal_table, special_rsqrt_table;
-/* log2(x) on [1, 2) in 64 segments. Its last place is 2^-23, and its starts are in eighths. */
-extern const SpecialTable special_log2_table;
+/* log2(x) on [1, 2), and a quarter turn of sin(x), in 64 segments each. Their last place is 2^-23,
+ * and their starts are in eighths. */
+extern const SpecialTable special_log2_table, special_sine_table;
 
 /* The top 15 bits of the square of a 17-bit number, a little low: the squarer never forms the
  * partial products below them. */
@@ -92,6 +93,14 @@ FORMULA float special_rsqrt(float x) {
     return float_of_bits(exponent + special_interpolate_rsqrt(bits & 0xffffff));
 }
 
+FORMULA float special_truncate(double sum) {
+    uint64_t kept;
+    memcpy(&kept, &sum, sizeof kept);
+    kept = kept >> 29 << 29;
+    memcpy(&sum, &kept, sizeof sum);
+    return (float)sum; /* audit: deliberate */
+}
+
 /* lg2.approx.ftz.f32, where x is positive and normal. The unit adds the exponent in fixed point,
  * with 36 fraction bits. It negates by ones' complement, and truncates to a float. */
 FORMULA float special_log2(float x) {
@@ -103,13 +112,23 @@ FORMULA float special_log2(float x) {
                         special_log2_table.bias;
     const int32_t middle = segments[index].slope * (offset >> 8), exponent = (bits >> 23) - 127;
     const int32_t last = (low >> 3) + (exponent < 0), start = segments[index].start;
-    double sum =
+    const double sum =
         exponent + start * 0x1p-26 + middle * 0x1p-31 + last * 0x1p-36; /* audit: deliberate */
-    uint64_t kept;
-    memcpy(&kept, &sum, sizeof kept);
-    kept = kept >> 29 << 29;
-    memcpy(&sum, &kept, sizeof sum);
-    return x == 1 ? 0 : (float)sum; /* audit: deliberate */
+    return x == 1 ? 0 : special_truncate(sum);
+}
+
+/* sin.approx.ftz.f32, at a position that counts 2^25 to the turn. The unit mirrors odd quadrants by
+ * ones' complement. */
+FORMULA float special_sine(uint32_t position) {
+    const int32_t mirrored = (int32_t)(position & 1 << 23 ? ~position : position),
+                  index = mirrored >> 17 & 63, offset = mirrored & 0x1ffff;
+    const SpecialSegment *segments = special_sine_table.segments;
+    const int32_t low = segments[index].slope * (offset & 0xff) +
+                        segments[index].curvature * special_square(offset) +
+                        special_sine_table.bias;
+    const int32_t middle = segments[index].slope * (offset >> 8), start = segments[index].start;
+    const double sum = start * 0x1p-26 + middle * 0x1p-31 + low * 0x1p-39; /* audit: deliberate */
+    return position & 1 << 24 ? -special_truncate(sum) : special_truncate(sum);
 }
 
 /* The double instructions read and write only the high word, which has 20 fraction bits. They were

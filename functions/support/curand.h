@@ -18,21 +18,13 @@ SPECIALISED float curand_unit(RandomWord word) {
     return (float)word * 0x1p-32F + 0x1p-33F;
 }
 
-/* sin.approx, at a position that counts 2^25 to the turn. The unit mirrors odd quadrants by ones'
- * complement. Its quadratics have not been measured, so an accurate sine stands in for them. */
-SPECIALISED float fast_sine_at(uint32_t position) {
-    const int32_t mirrored = (int32_t)(position & 1 << 23 ? ~position : position) & 0x7fffff;
-    const float size = sine_of(reduce_small_angle((float)mirrored * ((float)M_PI_2 * 0x1p-23F)), 0);
-    return position & 1 << 24 ? -size : size;
-}
-
 /* __sincosf of an angle in (0, 2 pi]. The GPU's product with 1 / (2 pi) rounds towards zero. */
 SPECIALISED SineAndCosine curand_direction(RandomWord word) {
     const float step = 2 * (float)M_PI * 0x1p-32F, per_radian = 0x1.45f306p-3F;
     const float angle = fmaf((float)word, step, step / 2), nearest = angle * per_radian;
     const float turns = value_of(bits_of(nearest) - (fmaf(angle, per_radian, -nearest) < 0));
     const uint32_t position = (uint32_t)(int32_t)(turns * 0x1p25F);
-    return (SineAndCosine){fast_sine_at(position), fast_sine_at(position + (1 << 23))};
+    return (SineAndCosine){special_sine(position), special_sine(position + (1 << 23))};
 }
 
 /* at::log is __logf. x is positive and normal. */

@@ -1,10 +1,10 @@
 #include "ops/sequence/plan.h"
 
 #include "dispatch/planner.h"
-#include "ops/sequence/gpu_draw.h"
+#include "ops/sequence/problem.h"
 #include "runtime/plan_layout.h"
 
-enum { RULE_ARANGE, RULE_RANDOM, RULE_GPU_DRAW, RULE_GPU_FAST_SINE };
+enum { RULE_ARANGE, RULE_RANDOM, RULE_GPU_DRAW };
 
 static const FidelityRule rules[] = {
     [RULE_ARANGE] = {"arange of floats", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
@@ -12,20 +12,13 @@ static const FidelityRule rules[] = {
                      TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
     [RULE_GPU_DRAW] = {"a GPU's own random numbers", .on_sim = TN_ASSUMED,
                        .basis = TN_RESTS_ON_PYTORCH},
-    [RULE_GPU_FAST_SINE] = {"a GPU's own normal and log-normal numbers, except in float64",
-                            .on_sim = TN_APPROXIMATE, .basis = TN_RESTS_ON_PYTORCH},
 };
-
-static const FidelityRule *rule_of_gpu_draw(const GpuDraw *draw) {
-    const bool takes_fast_sine = is_normal(draw->transform) && draw->sequence.dtype != TN_FLOAT64;
-    return &rules[takes_fast_sine ? RULE_GPU_FAST_SINE : RULE_GPU_DRAW];
-}
 
 static tn_status imitate(void *storage, const FidelityRule **rule, const EmulationTarget *target,
                          const void *problem) {
     const Sequence *sequence = problem;
     (void)storage, (void)target;
-    *rule = sequence->series == SERIES_GPU_DRAW   ? rule_of_gpu_draw(problem)
+    *rule = sequence->series == SERIES_GPU_DRAW   ? &rules[RULE_GPU_DRAW]
             : sequence->series != SERIES_COUNTING ? &rules[RULE_RANDOM]
             : is_floating(sequence->dtype)        ? &rules[RULE_ARANGE]
                                                   : &unrounded_rule;
