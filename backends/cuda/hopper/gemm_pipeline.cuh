@@ -123,10 +123,9 @@ struct Consumer {
     // One chain of tensor-core blocks over all of the tile's K.
     template <typename A, typename B, Major A_MAJOR = Major::K, Major B_MAJOR = Major::K>
     __device__ void sum_in_one_chain(const Tile &tile) {
-        __builtin_assume(tile.steps > 0);
-        int previous = 0;
+        int step = 0, previous = 0;
 #pragma unroll 1
-        for (int step = 0; step < tile.steps; step++) {
+        do { // were there a way around the loop, CUDA 12's ptxas would serialise the wgmmas
             wait_for_stage();
             if constexpr (A_MAJOR == Major::MN && B_MAJOR == Major::MN)
                 if (tile.stray_k > 0 && step == tile.steps - 1) erase_stray_k(tile.stray_k);
@@ -134,7 +133,7 @@ struct Consumer {
             wait_for_wgmma<1>();
             if (step > 0) release(previous);
             previous = stage;
-        }
+        } while (++step < tile.steps);
         wait_for_wgmma<0>();
         pin_registers(sums);
         release(previous);
