@@ -8,11 +8,7 @@ static tn_tensor *normal(tn_ints shape, tn_dtype dtype, Layout layout) {
 }
 
 static const tn_tensor *simulated(const tn_tensor *tensor) {
-    if (!tensor) return NULL;
-    tn_tensor **on_host = slot(), **view = slot();
-    OK(tn_to_device(NULL, on_host, tensor, tn_cpu()));
-    OK(tn_view_on(view, *on_host, tn_sim(TN_SIM_H100)));
-    return *view;
+    return tensor ? moved_to(simulator(), tensor) : NULL;
 }
 
 /* The last two dims lie transposed if it is to be column-major. */
@@ -187,13 +183,8 @@ START_TEST(another_gpu_says_that_it_has_none) {
 }
 END_TEST
 
-static bool has_hopper(void) {
-    const tn_device_info *info;
-    return tn_device_describe(&info, device) == TN_OK && info->compute_capability == 90;
-}
-
 void add_wgmma_tests(TCase *tests) {
-    if (!has_hopper()) {
+    if (compute_capability() != 90) {
         tcase_add_test(tests, another_gpu_says_that_it_has_none);
         return;
     }

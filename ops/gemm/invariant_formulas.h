@@ -17,12 +17,16 @@ FORMULA Value invariant_epilogue(Value sum, Value alpha, Value addend, Value bet
     return epilogue(sum + 0, alpha, addend, beta);
 }
 
-/* This one is cuBLASLt's too. */
+/* This one is cuBLASLt's too. With no bias, add -0. */
+FORMULA Value scale_sum(Value sum, bool is_rowwise, Value scale_a, Value scale_b, Value bias) {
+    sum += 0;
+    return (is_rowwise ? sum * scale_b * scale_a : sum * (scale_a * scale_b)) + bias;
+}
+
 FORMULA Value scaled_epilogue(const ScaledGemm *gemm, Value sum, int64_t row, int64_t column) {
     const Value bias = gemm->bias ? load_value(gemm->bias + column * dtype_size(gemm->bias_dtype),
                                                gemm->bias_dtype)
                                   : -0.0F;
-    sum += 0;
-    if (gemm->is_rowwise) return sum * gemm->scale_b[column] * gemm->scale_a[row] + bias;
-    return sum * (*gemm->scale_a * *gemm->scale_b) + bias;
+    return scale_sum(sum, gemm->is_rowwise, gemm->scale_a[gemm->is_rowwise ? row : 0],
+                     gemm->scale_b[gemm->is_rowwise ? column : 0], bias);
 }

@@ -28,52 +28,66 @@ __device__ void sum_tile(Consumer<WIDTH> &consumer, const TiledGemm &gemm, const
     consumer.template sum_in_one_chain<E, E>(tile);
 }
 
-template <typename Element, typename Pair>
-__device__ float2 widen_pair(Pair pair) {
-    if constexpr (std::is_same_v<Element, half>)
-        return __half22float2(reinterpret_cast<const half2 &>(pair));
-    else if constexpr (std::is_same_v<Element, nv_bfloat16>)
-        return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000)};
-    else
-        return pair;
-}
+// What one of a thread's rows has of the addend.
+template <typename Element, int WIDTH>
+struct Addends {
+    using Pair = std::conditional_t<sizeof(Element) == 2, uint32_t, float2>;
+    Pair pairs[WIDTH / 8];
 
-template <typename Element, int COUNT>
-__device__ void apply_epilogue(float (&sums)[COUNT], const GemmJob &job, const Tile &tile) {
-    if (!job.addend.data) {
+    __device__ void load(const GemmJob &job, const Tile &tile, int first_sum) {
+        const int row = min(tile.row_of(first_sum), tile.end_row - 1),
+                  column = tile.column + column_of_sum(0), columns = job.tiled.schedule.n - column;
+        const Element *from = reinterpret_cast<const Element *>(job.addend.data) +
+                              matrix_offset(&job.addend, tile.matrix, row, 0) + column;
+#pragma unroll
+        for (int x = 0; x < WIDTH; x += 8)
+            pairs[x / 8] = x < columns ? *reinterpret_cast<const Pair *>(from + x) : Pair{};
+    }
+
+    __device__ float2 widened(int i) const {
+        if constexpr (std::is_same_v<Element, half>)
+            return __half22float2(reinterpret_cast<const half2 &>(pairs[i]));
+        else if constexpr (std::is_same_v<Element, nv_bfloat16>)
+            return {__uint_as_float(pairs[i] << 16), __uint_as_float(pairs[i] & 0xffff0000)};
+        else
+            return pairs[i];
+    }
+
+    __device__ void add_to(float (&sums)[WIDTH / 2], const GemmJob &job, int first_sum) const {
+#pragma unroll
+        for (int i = first_sum; i < WIDTH / 2; i += 4) {
+            sums[i] = invariant_epilogue(sums[i], job.alpha, widened(i / 4).x, job.beta);
+            sums[i + 1] = invariant_epilogue(sums[i + 1], job.alpha, widened(i / 4).y, job.beta);
+        }
+    }
+};
+
+template <typename Element, int WIDTH>
+__device__ void multiply_tile(Consumer<WIDTH> &consumer, const GemmJob &job, const Tile &tile) {
+    constexpr int UPPER_ROW = 0, LOWER_ROW = 2; // their first sums
+    Addends<Element, WIDTH> addends = {};
+    if (job.addend.data) addends.load(job, tile, UPPER_ROW); // it arrives during the sums
+    sum_tile<Element>(consumer, job.tiled, tile);
+    if (job.addend.data) {
+        addends.add_to(consumer.sums, job, UPPER_ROW);
+        if (job.addend.row_stride != 0) addends.load(job, tile, LOWER_ROW);
+        addends.add_to(consumer.sums, job, LOWER_ROW);
+    } else {
         // The host does not wait to hear of a bad end, so the results show it.
         const GroupSurvey *survey = job.tiled.schedule.survey;
         const float alpha = survey && survey->has_bad_end ? NAN : job.alpha;
 #pragma unroll
-        for (float &sum : sums)
+        for (float &sum : consumer.sums)
             sum = invariant_scaling(sum, alpha);
-        return;
     }
-    using Pair = std::conditional_t<sizeof(Element) == 2, uint32_t, float2>;
-    const int column = tile.column + column_of_sum(0), columns = job.tiled.schedule.n - column;
-#pragma unroll
-    for (int first = 0; first < 4; first += 2) { // a thread has two rows
-        const int row = min(tile.row_of(first), tile.end_row - 1);
-        const Element *addends = reinterpret_cast<const Element *>(job.addend.data) +
-                                 matrix_offset(&job.addend, tile.matrix, row, 0) + column;
-#pragma unroll
-        for (int i = first; i < COUNT; i += 4) {
-            const int x = i / 4 * 8;
-            const float2 pair = widen_pair<Element>(
-                x < columns ? *reinterpret_cast<const Pair *>(addends + x) : Pair{});
-            sums[i] = invariant_epilogue(sums[i], job.alpha, pair.x, job.beta);
-            sums[i + 1] = invariant_epilogue(sums[i + 1], job.alpha, pair.y, job.beta);
-        }
-    }
+    job.tiled.output.store<Element>(consumer, tile);
 }
 
 template <typename Element, int WIDTH>
 __global__ void __launch_bounds__(GEMM_THREADS, 1)
     multiply_tiles(const __grid_constant__ GemmJob job) {
     run_gemm<WIDTH>(job.tiled, [&](Consumer<WIDTH> &consumer, const Tile &tile) {
-        sum_tile<Element>(consumer, job.tiled, tile);
-        apply_epilogue<Element>(consumer.sums, job, tile);
-        job.tiled.output.store<Element>(consumer, tile);
+        multiply_tile<Element>(consumer, job, tile);
     });
 }
 

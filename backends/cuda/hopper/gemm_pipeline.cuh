@@ -20,7 +20,8 @@ constexpr int PANEL_SIDE = SWIZZLE_BYTES / 2, SQUARE_PANEL_BYTES = PANEL_SIDE * 
 template <int WIDTH>
 struct GemmMemory {
     static constexpr int STAGE_BYTES = (TILE_ROWS + WIDTH) * SWIZZLE_BYTES;
-    static constexpr int OUTPUT_PANELS = WIDTH / PANEL_SIDE;
+    static constexpr int OUTPUT_PANELS =
+        WIDTH == 256 ? 2 : WIDTH / PANEL_SIDE; // for a fourth stage
     using Outbox = char[OUTPUT_PANELS][WARP_ROWS * SWIZZLE_BYTES];
     static constexpr int STAGES = (224 * 1024 - CONSUMER_WARPS * sizeof(Outbox)) / STAGE_BYTES;
 
@@ -35,9 +36,9 @@ struct GemmMemory {
 struct Source {
     CUtensorMap map;
     Major major;
+    int lines; // in a stage: fewer than a tile's in a narrow operand, and the rest is never stored
     bool is_batched, is_shared; // with the other block of the cluster
 
-    template <int LINES>
     __device__ void load(char *to, Mbarrier &full, int line, int k, int matrix) const {
         const int half = is_shared ? blockIdx.x % 2 : 0;
         const auto load_rows = [&](char *panel, int skipped, int x, int y) {
@@ -47,9 +48,9 @@ struct Source {
             else
                 load_box(rows, map, full, x, y, is_batched * matrix);
         };
-        if (major == Major::K) return load_rows(to, half * LINES / 2, k, line);
-#pragma unroll
-        for (int first = 0; first < LINES; first += PANEL_SIDE)
+        if (major == Major::K) return load_rows(to, half * lines / 2, k, line);
+#pragma unroll 1
+        for (int first = 0; first < lines; first += PANEL_SIDE)
             load_rows(to + first * SWIZZLE_BYTES, half * PANEL_SIDE / 2, line + first, k);
     }
 };
@@ -64,9 +65,9 @@ __device__ void produce(GemmMemory<WIDTH> &memory, const Source &a, const Source
             const int k = tile.k + step * schedule.k_per_stage;
             Mbarrier &full = memory.full[at.stage];
             memory.empty[at.stage].wait(at.parity ^ 1);
-            full.arrive_expecting(memory.STAGE_BYTES);
-            a.load<TILE_ROWS>(memory.stages[at.stage].a, full, tile.row, k, tile.matrix);
-            b.load<WIDTH>(memory.stages[at.stage].b, full, tile.column, k, tile.matrix);
+            full.arrive_expecting((a.lines + b.lines) * SWIZZLE_BYTES);
+            a.load(memory.stages[at.stage].a, full, tile.row, k, tile.matrix);
+            b.load(memory.stages[at.stage].b, full, tile.column, k, tile.matrix);
         }
     });
     // The block must stay until the other one has made its last arrival here.
@@ -76,31 +77,28 @@ __device__ void produce(GemmMemory<WIDTH> &memory, const Source &a, const Source
 
 template <int WIDTH>
 struct Consumer {
-    using Sums = float[WIDTH / 2];
-
     GemmMemory<WIDTH> &memory;
     const int warp, cluster_blocks;
     RingPosition<GemmMemory<WIDTH>::STAGES> at = {};
-    Sums sums = {}; // they outlast a tile, or ptxas would keep a second set for the epilogue
+    // The sums outlast a tile, or ptxas would keep a second set of them for the epilogue.
+    float sums[WIDTH / 2] = {};
 
     __device__ void wait_for_stage() {
         memory.full[at.stage].wait(at.parity);
     }
 
-    // Starts to multiply the stage, and returns its number.
-    template <typename A, typename B, Major A_MAJOR, Major B_MAJOR>
-    __device__ int start_stage(Sums &into, bool accumulates) {
-        const int stage = at.stage;
-        const Descriptor a = describe(memory.stages[stage].a + warp / 4 * SQUARE_PANEL_BYTES),
-                         b = describe(memory.stages[stage].b, SQUARE_PANEL_BYTES);
+    // Starts to multiply the stage, for as many columns as there are sums.
+    template <typename A, typename B, Major A_MAJOR, Major B_MAJOR, int COUNT>
+    __device__ void start_stage(float (&into)[COUNT], int column, bool accumulates) {
+        const auto &stage = memory.stages[at.stage];
+        const Descriptor a = describe(stage.a + warp / 4 * SQUARE_PANEL_BYTES),
+                         b = describe(stage.b + column * SWIZZLE_BYTES, SQUARE_PANEL_BYTES);
         fence_wgmma();
 #pragma unroll
         for (int i = 0; i < SWIZZLE_BYTES / WGMMA_K_BYTES; i++)
             wgmma<A, A_MAJOR, B_MAJOR, B>(into, a + i * K_STEP_BYTES<A_MAJOR>,
                                           b + i * K_STEP_BYTES<B_MAJOR>, accumulates || i > 0);
         commit_wgmma();
-        at.advance();
-        return stage;
     }
 
     // Both blocks of a cluster write into each one's stages, so both must hear of it.
@@ -129,10 +127,11 @@ struct Consumer {
             wait_for_stage();
             if constexpr (A_MAJOR == Major::MN && B_MAJOR == Major::MN)
                 if (tile.stray_k > 0 && step == tile.steps - 1) erase_stray_k(tile.stray_k);
-            const int stage = start_stage<A, B, A_MAJOR, B_MAJOR>(sums, step > 0);
+            start_stage<A, B, A_MAJOR, B_MAJOR>(sums, 0, step > 0);
             wait_for_wgmma<1>();
             if (step > 0) release(previous);
-            previous = stage;
+            previous = at.stage;
+            at.advance();
         } while (++step < tile.steps);
         wait_for_wgmma<0>();
         pin_registers(sums);
@@ -142,20 +141,25 @@ struct Consumer {
     // A chain for each stage, whose results are added in turn in float32.
     template <typename A, typename B>
     __device__ void sum_with_promotion(const Tile &tile) {
-        Sums chain;
+        constexpr int COLUMNS = WIDTH < 128 ? WIDTH : 128; // the registers hold no more chains
 #pragma unroll
         for (float &sum : sums)
-            sum = -0.0F;
+            sum = 0;
 #pragma unroll 1
-        for (int step = 0; step < tile.steps; step++) {
+        for (int step = 0; step < tile.steps; step++, at.advance()) {
             wait_for_stage();
-            const int stage = start_stage<A, B, Major::K, Major::K>(chain, false);
-            wait_for_wgmma<0>();
-            pin_registers(chain);
-            release(stage);
 #pragma unroll
-            for (int i = 0; i < WIDTH / 2; i++)
-                sums[i] += chain[i];
+            for (int column = 0; column < WIDTH; column += COLUMNS) {
+                float chains[COLUMNS / 2];
+                start_stage<A, B, Major::K, Major::K>(chains, column, false);
+                wait_for_wgmma<0>();
+                pin_registers(chains);
+                if (column + COLUMNS == WIDTH) release(at.stage);
+#pragma unroll
+                for (int i = 0; i < COLUMNS / 2; i++)
+                    sums[column / 2 + i] += chains[i];
+                pin_registers(sums);
+            }
         }
     }
 };

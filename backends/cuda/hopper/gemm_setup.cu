@@ -3,6 +3,7 @@
 
 #include "dispatch/loop.h"
 
+#include <algorithm>
 #include <cinttypes>
 #include <utility>
 
@@ -32,18 +33,23 @@ int64_t clusters_across(const Gemm &gemm, Tiling tiling) {
     return ceil_div(gemm.n, tiling.width * tiling.blocks_across());
 }
 
-// A step takes the longer of the tensor cores' time and the L2 cache's. The constants are an
-// H100's, in cycles.
+// A step takes the longest of the tensor cores' time, the loads' and shared memory's. The constants
+// are an H100's, in cycles.
 double cycles_for(const Launch *launch, const Gemm &gemm, Tiling tiling, Grouping grouping) {
-    constexpr double PER_COLUMN = 4, PER_LOADED_LINE = 2.8, PER_STORED_COLUMN = 4, PER_TILE = 500;
+    constexpr double PER_COLUMN = 4, PER_STEP = 40, PER_LOADED_LINE = 2.4, SHORTEST_STEP = 400,
+                     PER_STORED_COLUMN = 3, TO_FORM_CLUSTERS = 800;
+    // Loads cost power even where they keep up, and the clock then falls.
+    constexpr double POWER_PER_LINE = 0.05;
     const int64_t clusters = clusters_down(gemm, tiling, grouping) * clusters_across(gemm, tiling) *
-                             (grouping == Grouping::ROWS ? 1 : gemm.batch);
-    const int64_t waves =
-        ceil_div(clusters * tiling.cluster_blocks(), launch->hardware->processors);
+                             (grouping == Grouping::ROWS ? 1 : gemm.batch),
+                  waves =
+                      ceil_div(clusters * tiling.cluster_blocks(), launch->hardware->processors),
+                  steps = ceil_div(gemm.k, k_per_stage(gemm));
     const int lines = TILE_ROWS / tiling.blocks_across() + tiling.width / tiling.blocks_down();
-    const double step = fmax(PER_COLUMN * tiling.width, PER_LOADED_LINE * lines) + 0.1 * lines;
-    return waves * (ceil_div(gemm.k, k_per_stage(gemm)) * step + PER_STORED_COLUMN * tiling.width +
-                    PER_TILE);
+    const double step =
+        std::max({PER_COLUMN * tiling.width + PER_STEP, PER_LOADED_LINE * lines, SHORTEST_STEP});
+    return waves * (steps * (step + POWER_PER_LINE * lines) + PER_STORED_COLUMN * tiling.width) +
+           (tiling.pairing == Pairing::NONE ? 0 : TO_FORM_CLUSTERS);
 }
 
 bool suits_tma(const Matrix &lines, Major major, int64_t batch, int64_t count, int64_t k) {
@@ -71,6 +77,15 @@ Major major_for(const Lines &lines, Grouping grouping) {
     return lines.matrix.column_stride == 1 ? Major::K : Major::MN;
 }
 
+// A tile's lines start on a multiple of this, and come in multiples of it.
+int line_multiple(Major major) {
+    return major == Major::MN ? PANEL_SIDE : WARP_ROWS;
+}
+
+int last_start(const Source &source, int64_t count) {
+    return int(round_up(count, line_multiple(source.major)) - source.lines);
+}
+
 tn_status describe_source(Launch *launch, Source *source, Lines lines, Grouping grouping) {
     Matrix &matrix = lines.matrix;
     if (matrix.batch_stride == 0) lines.batch = 1;
@@ -78,6 +93,7 @@ tn_status describe_source(Launch *launch, Source *source, Lines lines, Grouping 
     if (!suits_tma(matrix, major, lines.batch, lines.count, lines.k))
         TRY(stage_matrix(launch, &matrix, lines.batch, lines.count, lines.k, major == Major::K));
     source->major = major;
+    source->lines = int(min_i64(lines.per_tile, round_up(lines.count, line_multiple(major))));
     source->is_batched = lines.batch > 1;
     source->is_shared = lines.is_shared;
     const int sharers = lines.is_shared ? 2 : 1;
@@ -89,7 +105,7 @@ tn_status describe_source(Launch *launch, Source *source, Lines lines, Grouping 
                                 matrices});
     return make_tensor_map(&source->map, matrix.data, matrix.dtype,
                            {{lines.k, 1, int(SWIZZLE_BYTES / dtype_size(matrix.dtype))},
-                            {lines.count, matrix.row_stride, lines.per_tile / sharers},
+                            {lines.count, matrix.row_stride, source->lines / sharers},
                             matrices},
                            matrix.dtype == TN_FLOAT32);
 }
@@ -217,6 +233,14 @@ tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tilin
         return FAIL(TN_ERROR_UNSUPPORTED,
                     "a matmul of %" PRId64 " x %" PRId64 " x %" PRId64 " is too large for TMA",
                     gemm.m, gemm.k, gemm.n);
+    TRY(describe_source(launch, &tiled->a,
+                        {gemm.a, gemm.batch, gemm.m, gemm.k, TILE_ROWS,
+                         tiling.pairing == Pairing::SHARES_A, grouping == Grouping::ROWS},
+                        grouping));
+    TRY(describe_source(launch, &tiled->b,
+                        {transposed(gemm.b), gemm.batch, gemm.n, gemm.k, tiling.width,
+                         tiling.pairing == Pairing::SHARES_B, false},
+                        grouping));
     tiled->schedule = {tiling,
                        int(batch),
                        int(gemm.m),
@@ -227,17 +251,11 @@ tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tilin
                        unsigned(down),
                        unsigned(across),
                        BAND_TILES / tiling.blocks_down(),
+                       last_start(tiled->a, gemm.m),
+                       last_start(tiled->b, gemm.n),
                        grouping,
                        ends,
                        nullptr};
-    TRY(describe_source(launch, &tiled->a,
-                        {gemm.a, gemm.batch, gemm.m, gemm.k, TILE_ROWS,
-                         tiling.pairing == Pairing::SHARES_A, grouping == Grouping::ROWS},
-                        grouping));
-    TRY(describe_source(launch, &tiled->b,
-                        {transposed(gemm.b), gemm.batch, gemm.n, gemm.k, tiling.width,
-                         tiling.pairing == Pairing::SHARES_B, false},
-                        grouping));
     if (grouping != Grouping::NONE) TRY(queue_survey(launch, &tiled->schedule, gemm.batch));
     return describe_output(&tiled->output, gemm, batch);
 }

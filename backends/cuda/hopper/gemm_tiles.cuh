@@ -60,6 +60,9 @@ struct Schedule {
     unsigned down, across; // in clusters
     // Clusters run down bands this tall, so that those at work together share operands in L2.
     unsigned band;
+    // TMA is slow to fill in zeros, so a tile at an edge moves back to start here. Where it then
+    // overlaps another, both store the same bits.
+    int last_row, last_column;
 
     Grouping grouping;
     const int32_t *ends;
@@ -76,14 +79,10 @@ struct Schedule {
         const unsigned matrix = index / (rows * across), in_matrix = index % (rows * across);
         const unsigned top = in_matrix / (band * across) * band, in_band = in_matrix - top * across;
         const unsigned height = min(rows - top, band);
-        const int y = top + in_band % height, x = in_band / height, rank = blockIdx.x % 2;
-        Tile tile = {int(matrix),
-                     (tiling.pairing == Pairing::SHARES_B ? 2 * y + rank : y) * TILE_ROWS,
-                     m,
-                     (tiling.pairing == Pairing::SHARES_A ? 2 * x + rank : x) * tiling.width,
-                     0,
-                     steps,
-                     0};
+        const unsigned y = top + in_band % height, x = in_band / height, rank = blockIdx.x % 2;
+        const int row = (tiling.pairing == Pairing::SHARES_B ? 2 * y + rank : y) * TILE_ROWS,
+                  column = (tiling.pairing == Pairing::SHARES_A ? 2 * x + rank : x) * tiling.width;
+        Tile tile = {int(matrix), min(row, last_row), m, min(column, last_column), 0, steps, 0};
         if (grouping == Grouping::ROWS) {
             const GroupRows own = survey->rows[y];
             tile.matrix = max(own.group, 0), tile.row = own.row, tile.end_row = own.end;

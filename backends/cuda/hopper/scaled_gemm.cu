@@ -13,9 +13,6 @@ namespace {
 
 using namespace hopper;
 
-// A wider tile has no registers for a second set of sums.
-constexpr int WIDEST_PROMOTED = 128;
-
 struct ScaledJob {
     TiledGemm tiled;
     ScaledGemm gemm; // its bias is in float32
@@ -23,8 +20,7 @@ struct ScaledJob {
 
 template <typename A, typename B, int WIDTH>
 __device__ void sum_formats(Consumer<WIDTH> &consumer, const ScaledGemm &gemm, const Tile &tile) {
-    if constexpr (WIDTH <= WIDEST_PROMOTED)
-        if (!gemm.accumulates_fast) return consumer.template sum_with_promotion<A, B>(tile);
+    if (!gemm.accumulates_fast) return consumer.template sum_with_promotion<A, B>(tile);
     consumer.template sum_in_one_chain<A, B>(tile);
 }
 
@@ -38,13 +34,29 @@ __device__ void sum_tile(Consumer<WIDTH> &consumer, const ScaledGemm &gemm, cons
     sum_formats<E4m3, E4m3>(consumer, gemm, tile);
 }
 
-template <bool IS_ROWWISE, int COUNT>
-__device__ void apply_scales(float (&sums)[COUNT], ScaledGemm gemm, const Tile &tile) {
-    gemm.is_rowwise = IS_ROWWISE, gemm.bias_dtype = TN_FLOAT32; // now known to the compiler
+template <bool IS_ROWWISE, bool HAS_BIAS, int COUNT>
+__device__ void apply_scales(float (&sums)[COUNT], const ScaledGemm &gemm, const Tile &tile) {
+    const int left = tile.column + column_of_sum(0), columns = int(gemm.n) - left;
+    const float *scales = gemm.scale_b + (IS_ROWWISE ? left : 0),
+                *biases = reinterpret_cast<const float *>(gemm.bias) + (HAS_BIAS ? left : 0);
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        sums[i] = scaled_epilogue(&gemm, sums[i], min(tile.row_of(i), tile.end_row - 1),
-                                  min(tile.column + column_of_sum(i), int(gemm.n) - 1));
+    for (int i = 0; i < COUNT; i++) {
+        const int row = min(tile.row_of(i), tile.end_row - 1),
+                  x = i / 4 * 8 + i % 2; // from the thread's first column
+        sums[i] = scale_sum(sums[i], IS_ROWWISE, gemm.scale_a[IS_ROWWISE ? row : 0],
+                            !IS_ROWWISE   ? *scales
+                            : x < columns ? scales[x]
+                                          : 0,
+                            HAS_BIAS && x < columns ? biases[x] : -0.0F);
+    }
+}
+
+template <int COUNT>
+__device__ void apply_epilogue(float (&sums)[COUNT], const ScaledGemm &gemm, const Tile &tile) {
+    if (gemm.is_rowwise && gemm.bias) return apply_scales<true, true>(sums, gemm, tile);
+    if (gemm.is_rowwise) return apply_scales<true, false>(sums, gemm, tile);
+    if (gemm.bias) return apply_scales<false, true>(sums, gemm, tile);
+    apply_scales<false, false>(sums, gemm, tile);
 }
 
 template <int WIDTH>
@@ -66,10 +78,7 @@ __global__ void __launch_bounds__(GEMM_THREADS, 1)
     multiply_scaled_tiles(const __grid_constant__ ScaledJob job) {
     run_gemm<WIDTH>(job.tiled, [&](Consumer<WIDTH> &consumer, const Tile &tile) {
         sum_tile(consumer, job.gemm, tile);
-        if (job.gemm.is_rowwise)
-            apply_scales<true>(consumer.sums, job.gemm, tile);
-        else
-            apply_scales<false>(consumer.sums, job.gemm, tile);
+        apply_epilogue(consumer.sums, job.gemm, tile);
         store_tile(consumer, job, tile);
     });
 }
@@ -95,10 +104,9 @@ tn_status hopper_scaled_gemm(Launch *launch, const void *problem) {
         job.gemm.bias = bias;
     }
     // A tile must fill a panel of the output.
-    const int narrowest = is_float8(scaled.output_dtype) ? SWIZZLE_BYTES : 64,
-              widest = scaled.accumulates_fast ? 256 : WIDEST_PROMOTED;
+    const int narrowest = is_float8(scaled.output_dtype) ? SWIZZLE_BYTES : 64;
     const Gemm gemm = without_scales(scaled);
-    const Tiling tiling = choose_tiling(launch, gemm, Grouping::NONE, {widest, 128, narrowest});
+    const Tiling tiling = choose_tiling(launch, gemm, Grouping::NONE, {256, 128, narrowest});
     TRY(prepare_gemm(launch, &job.tiled, gemm, tiling));
     launch->kernel = "scaled_gemm_wgmma"; // a copy may have put its own name there
     launch->math = "tensor_core";
