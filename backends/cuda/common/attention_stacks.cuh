@@ -4,9 +4,7 @@
 #pragma once
 
 #include "backends/cuda/common/access.cuh"
-#include "ops/attention/problem.h"
-
-#include <numeric>
+#include "ops/attention/invariant.h"
 
 namespace {
 
@@ -18,9 +16,7 @@ struct Stacks {
     Divider per_key_head, per_value_head; // stacks
 
     static Stacks of(const Attention &attention) {
-        const int64_t all_heads = attention.query.count,
-                      per_sample = std::lcm(attention.key.count, attention.value.count),
-                      heads = all_heads / per_sample;
+        const int64_t heads = shared_heads(&attention), per_sample = attention.query.count / heads;
         return {attention,
                 attention.batch * per_sample,
                 heads * attention.queries,

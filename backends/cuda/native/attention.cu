@@ -4,7 +4,9 @@
 // block's values arrive while its scores are computed, and the next keys while the values are
 // weighed. Where there are too few tiles to fill the GPU, the keys are split among thread blocks,
 // and a second kernel merges the splits in order.
+#include "backends/cuda/native/attention_softmax.cuh"
 #include "backends/cuda/native/attention_tiles.cuh"
+#include "ops/rowwise/formulas.h"
 
 namespace {
 
@@ -36,119 +38,8 @@ struct TiledJob {
     }
 };
 
-__device__ inline Value quick_exp(Value x) {
-    if constexpr (VALUE_DTYPE == TN_FLOAT32)
-        return __expf(float(x));
-    else
-        return exp(x);
-}
-
-// What to subtract from the scores before exp. A row that is all hidden gets weights of 0.
-__device__ inline Value shift_of(Value largest) {
-    return largest == VALUE_LOWEST ? 0 : largest;
-}
-
-__device__ inline Value inverse_of(Value total) {
-    return total == 0 ? 0 : 1 / total;
-}
-
 __device__ __noinline__ void store_logsumexp(Stack stack, int64_t row, Value largest, Value total) {
     store_value(stack.logsumexp_of(row), stack.logsumexp_dtype(), largest + log(total));
-}
-
-// The running state of a thread's two rows.
-template <int CHUNKS>
-struct OnlineSoftmax {
-    Value largest[HALVES] = {VALUE_LOWEST, VALUE_LOWEST};
-    Value total[HALVES] = {}; // of this thread's keys
-    Fragment sums[CHUNKS] = {};
-
-    template <typename Products>
-    __device__ void take(Fragment scores, Tile values, int columns) {
-        Value decay[HALVES];
-#pragma unroll
-        for (int half = 0; half < HALVES; half++) {
-            Value most = largest[half], added = 0;
-            for (const Value score : scores.of[half])
-                most = fmax(most, score);
-            for (int distance = 1; distance < QUAD; distance *= 2)
-                most = fmax(most, __shfl_xor_sync(~0U, most, distance));
-            for (Value &score : scores.of[half]) {
-                score = quick_exp(score - shift_of(most));
-                added += score;
-            }
-            decay[half] = quick_exp(largest[half] - shift_of(most));
-            largest[half] = most;
-            total[half] = fma(total[half], decay[half], added);
-        }
-        const Products weights(scores);
-#pragma unroll
-        for (int chunk = 0; chunk < CHUNKS; chunk++) {
-            if (chunk * CHUNK >= columns) break;
-            const Fragment added = weights.weigh(values, chunk * CHUNK);
-#pragma unroll
-            for (int i = 0; i < HALVES * SLOTS; i++) {
-                Value &sum = sums[chunk].of[i / SLOTS][i % SLOTS];
-                sum = fma(sum, decay[i / SLOTS], added.of[i / SLOTS][i % SLOTS]);
-            }
-        }
-    }
-};
-
-// What the mask adds to a thread's scores. It is -inf for every key that a row does not see.
-struct Masking {
-    const Attention &attention;
-    const char *rows[HALVES];
-    int64_t ends[HALVES];
-
-    template <typename Read>
-    __device__ Fragment read(int64_t start, Read bias_at) const {
-        Fragment biases;
-#pragma unroll
-        for (int half = 0; half < HALVES; half++) {
-            const int seen = int(max_i64(min_i64(ends[half] - start, BLOCK_KEYS), 0));
-#pragma unroll
-            for (int slot = 0; slot < SLOTS; slot++) {
-                const int key = key_of_slot(slot);
-                biases.of[half][slot] =
-                    key < seen ? bias_at(rows[half], (start + key) * attention.bias.column_stride)
-                               : VALUE_LOWEST;
-            }
-        }
-        return biases;
-    }
-
-    __device__ Fragment of_block(int64_t start) const {
-        if (!attention.bias.data)
-            return read(start, [](const char *, int64_t) { return Value(0); });
-        if (attention.bias.dtype == TN_BOOL)
-            return read(start,
-                        [](const char *row, int64_t i) { return row[i] ? 0 : VALUE_LOWEST; });
-        Fragment biases;
-        with_element(attention.bias.dtype, [&](auto element) {
-            biases = read(start, [](const char *row, int64_t i) {
-                return element_at<decltype(element)>(row, i);
-            });
-        });
-        return biases;
-    }
-};
-
-__device__ inline bool hides_warp(const Fragment &biases) {
-    bool hides = true;
-#pragma unroll
-    for (int i = 0; i < HALVES * SLOTS; i++)
-        hides &= biases.of[i / SLOTS][i % SLOTS] == VALUE_LOWEST;
-    return __all_sync(~0U, hides);
-}
-
-__device__ inline void scale_and_mask(Fragment &scores, Value scale, const Fragment &biases) {
-#pragma unroll
-    for (int i = 0; i < HALVES * SLOTS; i++) {
-        Value &score = scores.of[i / SLOTS][i % SLOTS];
-        const Value bias = biases.of[i / SLOTS][i % SLOTS];
-        score = bias == VALUE_LOWEST ? bias : fma(score, scale, bias);
-    }
 }
 
 __device__ __noinline__ void store_elements(char *row, const Heads &output, int64_t column,
@@ -245,12 +136,13 @@ struct Task {
         const Heads &output = attention().output;
         Value *partial = job.partials_of(stack_index, row) + blockIdx.y * job.partial_pitch();
         char *to = is_split ? reinterpret_cast<char *>(partial) : stack.row_in(output, row);
-        for_packs(softmax.sums, half, is_split ? 1 : inverse_of(total), [&](int column, Pack pack) {
-            if (is_split || job.packs_output)
-                *reinterpret_cast<Pack *>(to + (first + column) * sizeof(Value)) = pack;
-            else
-                store_elements(to, output, first + column, value_columns.count - column, pack);
-        });
+        for_packs(
+            softmax.sums, half, is_split ? 1 : softmax_scale(total), [&](int column, Pack pack) {
+                if (is_split || job.packs_output)
+                    *reinterpret_cast<Pack *>(to + (first + column) * sizeof(Value)) = pack;
+                else
+                    store_elements(to, output, first + column, value_columns.count - column, pack);
+            });
         if (leads && is_split)
             *reinterpret_cast<Pack *>(partial + job.partial_pitch() -
                                       PACK) = {{softmax.largest[half], total}};
@@ -332,7 +224,7 @@ __global__ void merge_splits(const __grid_constant__ TiledJob job) {
     }
     const Stack stack(job.stacks, index);
     store_elements(stack.row_in(attention.output, row), attention.output, column, 1,
-                   {{sum * inverse_of(total)}});
+                   {{sum * softmax_scale(total)}});
     if (column == 0 && attention.logsumexp) store_logsumexp(stack, row, largest, total);
 }
 
@@ -384,8 +276,8 @@ tn_status launch_tiles(Launch *launch, const Attention &attention) {
                             rows * job.splits * job.partial_pitch() * int64_t(sizeof(Value))));
     launch->math = Products::MATH;
     TRY(allow_shared_bytes(kernel, shared_limit));
-    TRY(launch_kernel(launch, kernel, tasks, job.splits, job.warps * WARP_THREADS, job,
-                      job.shared_bytes()));
+    TRY(launch_early(launch, kernel, tasks, job.splits, job.warps * WARP_THREADS, job,
+                     job.shared_bytes()));
     if (job.splits == 1) return TN_OK;
     return launch_early(launch, merge_splits, ceil_div(rows * attention.value_size, BLOCK_THREADS),
                         1, BLOCK_THREADS, job);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cuda/common/attention_stacks.cuh"
+#include "backends/cuda/common/mma_sync.cuh"
 #include "backends/cuda/native/attention_products.cuh"
 
 #include <cuda_pipeline.h>
@@ -47,31 +48,46 @@ __device__ __noinline__ void stage_elements(Value *to, const char *from, tn_dtyp
         to[i] = 0;
 }
 
+__device__ inline void stage_pack(Value *to, const Value *from, bool is_present) {
+#if __CUDA_ARCH__ >= 800
+    copy_async(to, from, is_present ? PACK_BYTES : 0);
+#else
+    *reinterpret_cast<Pack *>(to) = is_present ? *reinterpret_cast<const Pack *>(from) : Pack{};
+#endif
+}
+
+__device__ inline void stage_packs(Value *to, const Value *from, int count, int width) {
+    constexpr int STEP = ROW_LANES * PACK, AT_ONCE = 4;
+    const int own = threadIdx.x % ROW_LANES * PACK;
+#pragma unroll 1
+    for (int start = 0; start < width; start += AT_ONCE * STEP)
+#pragma unroll
+        for (int i = 0; i < AT_ONCE * STEP; i += STEP)
+            if (i < width - start)
+                stage_pack(to + own + start + i, from + own + start + i, i < count - own - start);
+}
+
 // The whole block starts to copy `rows` rows, of which those from `present` on become zeros.
 // `address_of` gives the start of a row in the tensor.
 template <typename Addressing>
 __device__ __forceinline__ void stage(Tile tile, int rows, int present, const Columns &columns,
                                       Addressing address_of) {
     const Heads &heads = columns.heads;
-    const int64_t offset = columns.first * heads.column_stride * dtype_size(heads.dtype);
     const int width = columns.width();
+    const auto for_rows = [&](auto stage_row) {
 #pragma unroll 1
-    for (int row = threadIdx.x / ROW_LANES; row < rows; row += blockDim.x / ROW_LANES) {
-        const char *from = address_of(row) + offset;
-        const int count = row < present ? columns.count : 0;
-        Value *to = tile.at(row, 0);
-        if (!columns.is_packed) {
-            stage_elements(to, from, heads.dtype, heads.column_stride, count, width);
-            continue;
-        }
-        int i = threadIdx.x % ROW_LANES * PACK;
-#pragma unroll 1
-        for (; i < count; i += ROW_LANES * PACK)
-            __pipeline_memcpy_async(to + i, from + i * sizeof(Value), PACK_BYTES);
-#pragma unroll 1
-        for (; i < width; i += ROW_LANES * PACK)
-            *reinterpret_cast<Pack *>(to + i) = {};
-    }
+        for (int row = threadIdx.x / ROW_LANES; row < rows; row += blockDim.x / ROW_LANES)
+            stage_row(tile.at(row, 0), address_of(row), row < present ? columns.count : 0);
+    };
+    if (columns.is_packed)
+        for_rows([&](Value *to, const char *row, int count) {
+            stage_packs(to, reinterpret_cast<const Value *>(row) + columns.first, count, width);
+        });
+    else
+        for_rows([&](Value *to, const char *row, int count) {
+            stage_elements(to, row + columns.first * heads.column_stride * dtype_size(heads.dtype),
+                           heads.dtype, heads.column_stride, count, width);
+        });
     __pipeline_commit();
 }
 
