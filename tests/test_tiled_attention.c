@@ -136,8 +136,9 @@ START_TEST(kernels_round_once_from_their_accumulator) {
     const Inputs x = draw_inputs(problem, dtype);
     const Results truths = find_truths(x);
     check_attention(x, truths, problem->layout, "accumulator", "auto");
-    if (dtype != TN_FLOAT32) return;
-    check_attention(x, truths, problem->layout, "accumulator", on_gpu() ? "float64" : "float32");
+    if (dtype == TN_FLOAT32)
+        check_attention(x, truths, problem->layout, "accumulator",
+                        on_gpu() ? "float64" : "float32");
     if (on_gpu()) check_attention(x, truths, problem->layout, "kernel", "attention_fma");
 }
 END_TEST

@@ -38,12 +38,12 @@ static bool needs_portable_bits(const Launch *launch, const void *problem) {
     return !is_native(launch, problem);
 }
 
-static bool suits_tf32x3(const Launch *launch, const void *problem) {
+static bool is_native_from_sm_80(const Launch *launch, const void *problem) {
     return is_native(launch, problem) && has_tf32_and_bfloat16(launch);
 }
 
 static bool suits_native_mma(const Launch *launch, const void *problem) {
-    return suits_tf32x3(launch, problem) &&
+    return is_native_from_sm_80(launch, problem) &&
            is_16_bit_float(((const Attention *)problem)->query.dtype);
 }
 
@@ -88,7 +88,9 @@ const KernelEntry attention_kernels[] = {
     {{"attention_mma", "native and invariant 16-bit attention, from compute capability 8.0 on"},
      .run = {.float32 = mma_attention}, .supports = suits_native_mma},
     {{"attention_tf32x3", "native attention in float32, from compute capability 8.0 on"},
-     .run = {.float32 = cuda_attention_tf32x3}, .supports = suits_tf32x3},
+     .run = {.float32 = cuda_attention_tf32x3}, .supports = is_native_from_sm_80},
+    {{"attention_float64_mma", "native attention in float64, from compute capability 8.0 on"},
+     .run = {.float64 = cuda_attention_float64_mma}, .supports = is_native_from_sm_80},
     {{"attention_fma", "any native attention"},
      .run = {IN_FLOATS(cuda_attention_fma)}, .supports = is_native},
     END_OF_KERNELS,

@@ -40,7 +40,8 @@ bool batch_norm_is_small(const void *problem);
 KernelPredicate channels_can_reside, rows_can_reside, suits_pool_gradients;
 KernelPredicate lines_fit_shared_memory, lines_are_short_or_many;
 bool has_room_for_four_stages(const Launch *launch);
-Kernel cuda_attention_tf32x3, cuda_attention_fma_float32, cuda_attention_fma_float64;
+Kernel cuda_attention_tf32x3, cuda_attention_float64_mma;
+Kernel cuda_attention_fma_float32, cuda_attention_fma_float64;
 
 /* hopper/ */
 Kernel hopper_gemm, hopper_grouped_gemm, hopper_scaled_gemm;

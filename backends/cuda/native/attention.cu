@@ -5,6 +5,7 @@
 // weighed. Where there are too few tiles to fill the GPU, the keys are split among thread blocks,
 // and a second kernel merges the splits in order.
 #include "backends/cuda/native/attention_softmax.cuh"
+#include "backends/cuda/native/attention_tensor_products.cuh"
 #include "backends/cuda/native/attention_tiles.cuh"
 #include "ops/rowwise/formulas.h"
 
@@ -292,8 +293,14 @@ tn_status VARIANT(cuda_attention_fma)(Launch *launch, const void *problem) {
 #ifdef VALUE_FLOAT32
 tn_status cuda_attention_tf32x3(Launch *launch, const void *problem) {
     const Attention &attention = *static_cast<const Attention *>(problem);
-    if (attention.value_size <= 2 * CHUNK) return launch_tiles<Tf32Products, 2>(launch, attention);
-    if (attention.value_size <= 4 * CHUNK) return launch_tiles<Tf32Products, 4>(launch, attention);
-    return launch_tiles<Tf32Products, 8>(launch, attention);
+    if (attention.value_size <= 2 * CHUNK)
+        return launch_tiles<TensorProducts, 2>(launch, attention);
+    if (attention.value_size <= 4 * CHUNK)
+        return launch_tiles<TensorProducts, 4>(launch, attention);
+    return launch_tiles<TensorProducts, 8>(launch, attention);
+}
+#else
+tn_status cuda_attention_float64_mma(Launch *launch, const void *problem) {
+    return launch_tiles<TensorProducts, 2>(launch, *static_cast<const Attention *>(problem));
 }
 #endif
