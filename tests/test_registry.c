@@ -309,8 +309,9 @@ static bool hardware_can_run(const char *kernel) {
     if (strcmp(kernel, "gemm_bfloat16") == 0) return strstr(info->features, "avx512bf16");
     if (strstr(kernel, "wgmma")) return capability == 90;
     if (strcmp(kernel, "scaled_gemm_cublaslt") == 0) return capability >= 89;
-    if (strcmp(kernel, "attention_backward_wgmma") == 0) return capability == 90;
-    if (strcmp(kernel, "attention_backward_mma") == 0) return capability >= 80;
+    if (strstr(kernel, "attention") &&
+        (strstr(kernel, "mma") || strstr(kernel, "tf32") || strstr(kernel, "cudnn")))
+        return capability >= 80;
     if (strcmp(kernel, "mixed_gemm_mma") == 0) return capability >= 80;
     if (strcmp(kernel, "gemm_wmma") == 0) return capability == 80 || is_hopper_or_blackwell;
     return strcmp(kernel, "batch_norm_resident") != 0 || is_hopper_or_blackwell;
