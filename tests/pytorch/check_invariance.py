@@ -190,7 +190,7 @@ def main():
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--tf32", action="store_true")
     parser.add_argument("--attention", default="sdpa")
-    parser.add_argument("--width", type=int, default=1024)
+    parser.add_argument("--width", type=int, default=512)
     parser.add_argument("--tokens", type=int, default=300)
     parser.add_argument("--largest-batch", type=int, default=32)
     parser.add_argument("--mixes", type=int, default=1000)
