@@ -158,7 +158,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", action="append", metavar="TEXT", help="the rows with this in their names")
     add("--compile", action="store_true", help="torch.compile every memory-bound workload")
     add("--rounds", type=int, default=5, help="the turns that each contender takes")
-    add("--seconds", type=float, default=0.04, help="the length of a turn")
+    add("--seconds", type=float, default=Setup.turn_seconds, help="the length of a turn")
     add("--seed", type=int, default=0, help="of the sweep's shapes")
     add("--build", type=Path, default=Path(__file__).parents[1] / "build", metavar="DIRECTORY")
     add("--baseline", type=Path, metavar="DIRECTORY", help="another build, in place of the peers")

@@ -20,7 +20,7 @@ class Setup:
     build: Path
     device: str
     threads: int
-    turn_seconds: float
+    turn_seconds: float = 0.04
 
     @property
     def on_gpu(self) -> bool:

@@ -42,8 +42,8 @@ END_TEST
 
 static const int64_t widths[] = {24, 776, 5000, 32768, 70008};
 
-static const char *const row_ops[] = {"softmax", "log_softmax", "layer_norm", "rms_norm",
-                                      "var",     "cumsum",      "gelu",       "logsumexp"};
+static const char *const row_ops[] = {"softmax", "log_softmax", "layer_norm", "rms_norm", "var",
+                                      "cumsum",  "gelu",        "logsumexp",  "mean"};
 
 /* Along the last dim of a matrix. */
 static SampleCall call_on_rows(const char *name, tn_tensor *x, tn_tensor *weight) {
@@ -90,8 +90,8 @@ END_TEST
 
 /* A GPU holds these channels in a warp, a block or a cluster, in packs or singly, or reads them
  * several times. */
-static const Dims images[] = {{3, {3, 5, 8}},     {3, {9, 3, 49}},   {3, {11, 2, 392}},
-                              {3, {170, 1, 200}}, {3, {350, 1, 49}}, {3, {2, 1, 131080}}};
+static const Dims images[] = {{3, {3, 5, 8}},     {3, {9, 3, 49}},   {3, {11, 2, 196}},
+                              {3, {170, 1, 200}}, {3, {700, 1, 49}}, {3, {2, 1, 131080}}};
 
 START_TEST(a_training_batch_norm_takes_pairwise_moments) {
     const tn_ints shape = ints_of(&images[_i / 2]), channels = TN_INTS(shape.values[1]);

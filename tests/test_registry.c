@@ -29,6 +29,7 @@ static const Probe probes[] = {
     {"sum", {{"input", .dims = {2, {7, 300}}}}, "dim", "1", .is_exact = true},
     {"prod", {{"input", .dims = {2, {70, 3}}}}, "dim", "1", .is_exact = true},
     {"var", {{"input", .dims = {2, {24, 200}}}}, "dim", "1", .layout = DENSE},
+    {"var", {{"input", .dims = {2, {3, 1000}}}}, "dim", "1", .is_large = true},
     {"cumsum", {{"input", .dims = {2, {9, 300}}}}, "dim", "1", .layout = GAPPED, .is_exact = true},
     {"max", {{"input", .dims = {2, {9, 30}}}}, "dim", "1", .is_exact = true},
     {"argsort", {{"input", .dims = {2, {9, 30}}}}, "stable", "true", .is_exact = true},

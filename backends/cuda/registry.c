@@ -83,6 +83,10 @@ static bool is_finished_sum(const Launch *launch, const void *problem) {
            reduction->reduced.count > 0;
 }
 
+static bool is_sum_of_resident_rows(const Launch *launch, const void *problem) {
+    return is_finished_sum(launch, problem) && summed_rows_can_reside(problem);
+}
+
 /* NVTX ranges, which show each op and its kernels in Nsight. Without a profiler they do nothing. */
 
 static void push_range(const char *name) {
@@ -215,6 +219,9 @@ const Backend cuda_executor = {"cuda", .families = {
         {{"pointwise", "the portable profile's functions that round once, in float32"},
          .run = {.float32 = cuda_pointwise_float32}}),
     [FAMILY_REDUCE] = KERNEL_LIST(
+        {{"sum_resident", "the portable profile's sums, means and variances of rows that fit in "
+                          "registers"},
+         .run = {.float32 = cuda_sum_resident}, .supports = is_sum_of_resident_rows},
         {{"sum_pairwise", "the portable profile's sums, means, variances and usual norms"},
          .run = {IN_FLOATS(cuda_sum_pairwise)}, .supports = is_finished_sum}),
     [FAMILY_BATCH_NORM] = batch_norm_kernels,

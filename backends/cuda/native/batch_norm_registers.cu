@@ -5,15 +5,15 @@
 
 namespace {
 
-// For planes that do not fill packs. It takes single elements, of the dtype that `Packs` has.
-template <typename Packs>
+constexpr int VALUES_PER_THREAD = 32, FEWEST_LANES = 4; // the latter in a pack
+
+// Single elements, of a dtype that is known when the kernel is built.
+template <tn_dtype DTYPE>
 struct Unpacked : Single {
-    __device__ static tn_dtype dtype(tn_dtype given) {
-        return Packs::dtype(given);
+    __device__ static tn_dtype dtype(tn_dtype) {
+        return DTYPE;
     }
 };
-
-constexpr int PACKED_VALUES = 32, SINGLE_VALUES = 16; // for each thread
 
 struct ChannelJob {
     BatchNorm norm;
@@ -28,11 +28,11 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     const tn_dtype dtype = Access::dtype(norm.dtype);
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const int count = int(norm.outer * norm.inner);
-    ResidentRow<Access, (Access::LANES > 1 ? PACKED_VALUES : SINGLE_VALUES)> row(
-        channel < norm.channels ? count : 0);
+    ResidentRow<Access, VALUES_PER_THREAD> row(channel < norm.channels ? count : 0);
     const bool keeps_statistics = row.first == 0 && row.length > 0;
     if (keeps_statistics) prefetch_channel(norm, channel);
-    const int64_t start = channel * norm.inner, between_planes = (norm.channels - 1) * norm.inner;
+    const unsigned start = unsigned(channel * norm.inner),
+                   between_planes = unsigned((norm.channels - 1) * norm.inner);
     const auto offset = [&](int position) {
         return (start + position + job.inner.quotient(position) * between_planes) *
                dtype_size(dtype);
@@ -50,6 +50,9 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     const Value invstd =
         job.is_portable ? portable_invstd(norm, moments) : batch_invstd(&norm, moments);
     const Coefficients coefficients = coefficients_of(&norm, channel, 0, invstd);
+    // This keeps the compiler from saving the loads' offsets for the stores, which would spill
+    // them.
+    asm volatile("" : "+r"(row.first));
     row.for_each_pack([&](auto &pack, int position) {
         for (Value &x : pack.lane)
             x = normalise(x, coefficients);
@@ -60,19 +63,24 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     if (keeps_statistics) finish_channel(norm, channel, moments, job.is_portable);
 }
 
-bool packs_fit(const BatchNorm &norm) {
-    return planes_fill_packs(norm) && is_aligned(norm.input) && is_aligned(norm.output);
+// How many elements a pack can have, given the planes and the addresses.
+int64_t lanes_of(const BatchNorm &norm) {
+    const int64_t size = dtype_size(norm.dtype);
+    return common_word(norm.input, norm.output, norm.inner * size) / size;
 }
 
 int64_t threads_for_channel(const BatchNorm &norm) {
-    return ceil_div(norm.outer * norm.inner, packs_fit(norm) ? PACKED_VALUES : SINGLE_VALUES);
+    return max_i64(ceil_div(norm.outer * norm.inner, VALUES_PER_THREAD), WARP_THREADS);
 }
 
-template <typename Packs>
+template <tn_dtype DTYPE>
 tn_status launch_channels(const Launch *launch, const BatchNorm &norm) {
+    const int64_t lanes = lanes_of(norm);
+    const auto kernel = lanes > FEWEST_LANES    ? normalise_channel<Packed<DTYPE>>
+                        : lanes == FEWEST_LANES ? normalise_channel<Packed<DTYPE, FEWEST_LANES>>
+                                                : normalise_channel<Unpacked<DTYPE>>;
     return launch_resident(
-        launch, packs_fit(norm) ? normalise_channel<Packs> : normalise_channel<Unpacked<Packs>>,
-        norm.channels, max_i64(threads_for_channel(norm), WARP_THREADS),
+        launch, kernel, norm.channels, threads_for_channel(norm),
         ChannelJob{norm, NarrowDivider::by(norm.inner), launch->plan != nullptr});
 }
 
@@ -80,21 +88,28 @@ tn_status launch_channels(const Launch *launch, const BatchNorm &norm) {
 
 bool channels_fit_registers(const Launch *, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    return norm.training && norm.dtype != TN_FLOAT64 && group_fits(threads_for_channel(norm));
+    return norm.training && norm.dtype != TN_FLOAT64 &&
+           norm.outer * norm.channels * norm.inner <= INT32_MAX &&
+           group_fits(threads_for_channel(norm));
 }
 
+// The portable profile's other way reads the input three times, in at least four kernels. Natively,
+// this one wins where all the channels are in registers at once, and are too long for
+// batch_norm_small to spread more thinly.
 bool registers_are_quickest(const Launch *launch, const void *problem) {
-    constexpr int64_t SECTOR_BYTES = 32;
+    constexpr int64_t SECTOR_BYTES = 32, FEW_ELEMENTS = 1 << 19, SHORT_CHANNEL = 4096;
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    const int64_t count = norm.outer * norm.inner, elements = count * norm.channels;
-    if (launch->plan)
-        return norm.inner * dtype_size(norm.dtype) >= SECTOR_BYTES || elements <= 1 << 19;
-    return packs_fit(norm) && count > 4096 && elements <= 1 << 23;
+    const int64_t count = norm.outer * norm.inner;
+    const bool fills_sectors = norm.inner * dtype_size(norm.dtype) >= SECTOR_BYTES;
+    if (launch->plan) return fills_sectors || count * norm.channels <= FEW_ELEMENTS;
+    return fills_sectors && lanes_of(norm) >= FEWEST_LANES && count > SHORT_CHANNEL &&
+           threads_for_channel(norm) * norm.channels <=
+               launch->hardware->processors * MOST_GROUP_THREADS;
 }
 
 tn_status cuda_batch_norm_in_registers(Launch *launch, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    if (norm.dtype == TN_FLOAT32) return launch_channels<Packed<TN_FLOAT32>>(launch, norm);
-    return norm.dtype == TN_FLOAT16 ? launch_channels<Packed<TN_FLOAT16>>(launch, norm)
-                                    : launch_channels<Packed<TN_BFLOAT16>>(launch, norm);
+    return (norm.dtype == TN_FLOAT32   ? launch_channels<TN_FLOAT32>
+            : norm.dtype == TN_FLOAT16 ? launch_channels<TN_FLOAT16>
+                                       : launch_channels<TN_BFLOAT16>)(launch, norm);
 }

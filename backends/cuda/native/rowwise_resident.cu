@@ -19,8 +19,8 @@ struct ResidentRowsJob : RowJob {
     bool is_portable;
 };
 
-template <typename Access>
-struct TensorRow : ResidentRow<Access, VALUES_PER_THREAD<Access>> {
+template <typename Access, int VALUES = VALUES_PER_THREAD<Access>>
+struct TensorRow : ResidentRow<Access, VALUES> {
     const ResidentRowsJob &job;
 
     __device__ explicit TensorRow(const ResidentRowsJob &job)
@@ -190,13 +190,16 @@ struct AddNormJob : ResidentRowsJob {
     char *sum;
 };
 
-// It has the bits of an addition and a norm. Its rows fit a block.
+// A decoding step waits for this kernel twice in each layer, so a row is spread over many threads.
+constexpr int ADD_NORM_VALUES = LONGEST_ADD_NORM / MOST_GROUP_THREADS;
+
+// It has the bits of an addition and a norm.
 template <typename Access>
-__global__ void __launch_bounds__(LONGEST_ADD_NORM / VALUES_PER_THREAD<Access>)
+__global__ void __launch_bounds__(MOST_GROUP_THREADS)
     add_and_normalise(const __grid_constant__ AddNormJob job) {
     const Rowwise &rows = job.rows;
     if (blockIdx.x == 0) prefetch_affine(job);
-    TensorRow<Access> row(job), residual(job), weights(job);
+    TensorRow<Access, ADD_NORM_VALUES> row(job), residual(job), weights(job);
     wait_for_turn();
     row.load(0, [&](int position) { return row.fetch(rows.input, position); });
     residual.load(0, [&](int position) { return row.fetch(job.residual, position); });
@@ -271,6 +274,6 @@ tn_status cuda_add_norm(Launch *launch, const void *problem) {
     return with_access(rows.dtype, fit, [&](auto access) {
         using Access = decltype(access);
         return launch_resident(launch, add_and_normalise<Access>, rows.rows,
-                               threads_for_row<Access>(launch, rows), job);
+                               ceil_div(rows.length, ADD_NORM_VALUES), job);
     });
 }

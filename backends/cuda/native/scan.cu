@@ -6,7 +6,7 @@
 
 namespace {
 
-constexpr int MOST_SEGMENTS = 1024;
+constexpr int MOST_SEGMENTS = 2048;
 
 struct SegmentedScanJob {
     Scan scan;
@@ -179,11 +179,12 @@ __global__ void __launch_bounds__(BLOCK_THREADS)
 // `stride` is the steps that a block takes at once.
 tn_status launch_segments(Launch *launch, void (*kernel)(SegmentedScanJob), SegmentedScanJob job,
                           int64_t blocks, dim3 block, int64_t stride) {
-    constexpr int64_t BLOCKS_PER_SM = 4, FEWEST_STRIDES = 4;
+    constexpr int64_t THREADS_PER_SM = 1024, FEWEST_STRIDES = 4;
     const Scan &scan = job.scan;
     const int64_t processors = launch->hardware->processors;
     // Segments cost a third pass over memory, which is worth it only on a mostly idle GPU.
-    const int64_t wanted = blocks >= processors ? 1 : BLOCKS_PER_SM * processors / blocks;
+    const int64_t wanted =
+        blocks >= processors ? 1 : THREADS_PER_SM * processors / (blocks * block.x * block.y);
     const int64_t most = clamp_i64(scan.length / (FEWEST_STRIDES * stride), 1, MOST_SEGMENTS);
     job.segment_length = round_up(ceil_div(scan.length, min_i64(wanted, most)), stride);
     const int64_t segments = ceil_div(scan.length, job.segment_length);
@@ -199,8 +200,9 @@ tn_status launch_segments(Launch *launch, void (*kernel)(SegmentedScanJob), Segm
 
 template <typename Access>
 tn_status launch_rows(Launch *launch, const Scan &scan) {
-    const dim3 block =
-        block_of_width(ceil_div(scan.length, Access::LANES * ROW_LOADS), WARP_THREADS);
+    dim3 block = block_of_width(ceil_div(scan.length, Access::LANES * ROW_LOADS), WARP_THREADS);
+    // Warps without a row would take the room of other segments.
+    if (block.x == WARP_THREADS) block.y = unsigned(min_i64(block.y, scan.outer));
     launch->kernel = "scan_rows";
     return launch_segments(launch, scan_rows<Access>, {scan, 0, 0, nullptr, false},
                            ceil_div(scan.outer, block.y), block,

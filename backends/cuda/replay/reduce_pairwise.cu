@@ -3,7 +3,6 @@
 #include "backends/cuda/replay/reduce_pairwise.cuh"
 
 #include "backends/cuda/common/access.cuh"
-#include "backends/cuda/common/canonical_nan.cuh"
 #include "backends/cuda/common/thread_group.cuh"
 #include "backends/replay/element_value.h"
 #include "backends/replay/planned_reduction.h"
@@ -12,16 +11,6 @@ namespace {
 
 constexpr int LOADS_IN_FLIGHT = 4;
 constexpr int ROWS_PER_THREAD = 4 * LOADS_IN_FLIGHT;
-
-// What becomes of the totals: they are divided, perhaps have their square roots taken, and are
-// stored.
-struct Finish {
-    char *data;
-    tn_dtype dtype;
-    Indexer<1> offsets;
-    Value divisor;
-    bool takes_root;
-};
 
 struct PairwisePassJob {
     const char *input, *gradient; // with the latter, terms are dy * (x - centre)
@@ -138,9 +127,7 @@ struct Reader {
 };
 
 __device__ __noinline__ void finish_output(const Finish &finish, int64_t output, Value total) {
-    const Value quotient = total / finish.divisor;
-    store_canonical(finish.data + finish.offsets.at(output).of[0], finish.dtype,
-                    finish.takes_root ? sqrt(quotient) : quotient);
+    finish.store(output, total);
 }
 
 // Adding zero takes the sign from a zero.
@@ -234,32 +221,8 @@ __global__ void __launch_bounds__(BLOCK_THREADS, 3)
         deliver(job, stretch, output + i, own.lane[i]);
 }
 
-Indexer<1> indexer_of(const Elements &elements) {
-    Loop loop = {};
-    loop.rank = elements.rank;
-    for (int dim = 0; dim < elements.rank; dim++) {
-        loop.sizes[dim] = elements.sizes[dim];
-        loop.operands[0].strides[dim] = elements.strides[dim];
-    }
-    return Indexer<1>::over(loop);
-}
-
-Elements elements_of(const Loop &loop, int operand) {
-    const Operand &source = loop.operands[operand];
-    Elements elements = {source.data, source.dtype, loop.rank, {}, {}, 0};
-    for (int dim = 0; dim < loop.rank; dim++) {
-        elements.sizes[dim] = loop.sizes[dim];
-        elements.strides[dim] = source.strides[dim];
-    }
-    return elements;
-}
-
 Elements values_at(void *data, int64_t count, int64_t step = 1) {
     return {static_cast<char *>(data), VALUE_DTYPE, 1, {count}, {step * int64_t(sizeof(Value))}, 0};
-}
-
-Finish finish_into(const Elements &output, double divisor = 1, bool takes_root = false) {
-    return {output.data, output.dtype, indexer_of(output), Value(divisor), takes_root};
 }
 
 bool packs_fit(const PairwisePassJob &job, const Elements &dense, const Elements &other) {
@@ -392,8 +355,7 @@ tn_status VARIANT(cuda_reduce_pairwise)(Launch *launch, const void *problem) {
 tn_status VARIANT(cuda_sum_pairwise)(Launch *launch, const void *problem) {
     const Reduction &reduction = *static_cast<const Reduction *>(problem);
     const Formula &formula = reduction.formula;
-    const Finish finish =
-        finish_into(elements_of(reduction.kept, 0), formula.divisor, formula.root == 2);
+    const Finish finish = finish_of(reduction);
     Elements means;
     return formula.reduce_op == REDUCE_MOMENTS
                ? sum_squared_deviations(launch, &means, reduction, finish)
