@@ -56,6 +56,8 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "python": from_python.ops(),
             "invariant-llama": from_python.invariant_llama(),
             "invariant-training": from_python.invariant_training(),
+            "batch-norm": workloads.middling_batch_norms(),
+            "portable-steps": workloads.portable_steps(),
             "huge": workloads.gpu_huge(),
             **shared,
         }
@@ -148,10 +150,8 @@ def run_group(arena: Arena, chosen: list[Workload]) -> bool:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add = parser.add_argument
-    others = (
-        "attention, llama, training, sweep, wgmma, few-rows, tenfold, huge, portable, "
-        "portable-product, python, invariant-llama"
-    )
+    every = groups_for(False, 0) | groups_for(True, 0)
+    others = ", ".join(name for name in every if name not in DEFAULT_GROUPS)
     add("groups", nargs="*", help=f"{', '.join(DEFAULT_GROUPS)}; and, only if named, {others}")
     add("--device", default="cpu", help="cpu, cuda or cuda:N")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)))

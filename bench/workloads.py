@@ -99,7 +99,7 @@ def random_size(draw: random.Random, low: int, high: int) -> int:
     return round(math.exp(draw.uniform(math.log(low), math.log(high))))
 
 
-def streaming(op: str, x: Data, passes: int, title: str = "", **rest: object) -> Workload:
+def streaming(op: str, x: Data, passes: float, title: str = "", **rest: object) -> Workload:
     title = title or " ".join([op, *(f"{name}={value}" for name, value in rest.items())])
     return Workload(title, op, {"input": x, **rest}, bytes=passes * x.bytes)
 
@@ -222,6 +222,13 @@ def gpu_huge() -> Iterator[Workload]:
     return (each for each in gpu_memory(scale=21) if "float16" in each.label)
 
 
+def middling_batch_norms() -> Iterator[Workload]:
+    """A ResNet's layers at small batches, where a launch is a large part of the time."""
+    for batch in (4, 16, 64):
+        for image in ((64, 56, 56), (128, 28, 28), (256, 14, 14), (512, 7, 7)):
+            yield batch_norm(Data((batch, *image), "float16"), training=True)
+
+
 def cpu_products() -> Iterator[Workload]:
     yield replace(product("matmul", 2048, "float32"), peers=("dgemm",))
     yield replace(product("matmul", 2048, "float32", **FLOAT_SUMS), peers=("eager", "sgemm"))
@@ -249,6 +256,21 @@ def wmma() -> Iterator[Workload]:
 def portable(on_gpu: bool) -> Iterator[Workload]:
     """What the profile costs, on the memory-bound workloads."""
     return map(in_portable, gpu_memory() if on_gpu else cpu_memory())
+
+
+def portable_steps() -> Iterator[Workload]:
+    """What the profile costs in the small ops of a transformer's layer, and in one long scan."""
+    x, hidden = Data((4096, 2048)), Data((4096, 8192), "bfloat16")
+    for workload in (
+        streaming("to", x, 1.5, dtype="bfloat16"),
+        streaming("to", replace(x, dtype="bfloat16"), 3, dtype="float32"),
+        streaming("mean", x, 1, dim=1),
+        streaming("rsqrt", replace(x, between=(1, 2)), 2),
+        streaming("sin", x, 2),
+        streaming("silu", hidden, 2),
+        streaming("cumsum", Data((1, 1 << 24)), 2, dim=1),
+    ):
+        yield in_portable(workload)
 
 
 def portable_products(on_gpu: bool) -> Iterator[Workload]:

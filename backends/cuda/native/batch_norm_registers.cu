@@ -5,13 +5,32 @@
 
 namespace {
 
-constexpr int VALUES_PER_THREAD = 32, FEWEST_LANES = 4; // the latter in a pack
+constexpr int FEWEST_LANES = 4; // of a pack
+
+// Single elements need more registers for their addresses.
+__host__ __device__ constexpr int values_per_thread(int64_t lanes) {
+    return lanes >= FEWEST_LANES ? 32 : 16;
+}
 
 // Single elements, of a dtype that is known when the kernel is built.
 template <tn_dtype DTYPE>
-struct Unpacked : Single {
+struct Unpacked {
+    static constexpr int LANES = 1;
+    using Raw = std::conditional_t<DTYPE == TN_FLOAT32, float, uint16_t>;
+
     __device__ static tn_dtype dtype(tn_dtype) {
         return DTYPE;
+    }
+    __device__ static Raw fetch(const char *at, tn_dtype) {
+        return *reinterpret_cast<const Raw *>(at);
+    }
+    __device__ static Values<1> unpack(Raw raw) {
+        return {{load_value(&raw, DTYPE)}};
+    }
+    __device__ static Raw pack(const Values<1> &values) {
+        Raw raw;
+        store_value(&raw, DTYPE, values.lane[0]);
+        return raw;
     }
 };
 
@@ -28,14 +47,16 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     const tn_dtype dtype = Access::dtype(norm.dtype);
     const int64_t channel = int64_t(blockIdx.x) * blockDim.y + threadIdx.y;
     const int count = int(norm.outer * norm.inner);
-    ResidentRow<Access, VALUES_PER_THREAD> row(channel < norm.channels ? count : 0);
+    ResidentRow<Access, values_per_thread(Access::LANES)> row(channel < norm.channels ? count : 0);
     const bool keeps_statistics = row.first == 0 && row.length > 0;
     if (keeps_statistics) prefetch_channel(norm, channel);
-    const unsigned start = unsigned(channel * norm.inner),
-                   between_planes = unsigned((norm.channels - 1) * norm.inner);
+    // Offsets of 32 bits are kept for the stores. Packs have no registers to spare for that.
+    using Offset = std::conditional_t<Access::LANES == 1, unsigned, int64_t>;
+    const Offset start = Offset(channel * norm.inner),
+                 between_planes = Offset((norm.channels - 1) * norm.inner);
     const auto offset = [&](int position) {
         return (start + position + job.inner.quotient(position) * between_planes) *
-               dtype_size(dtype);
+               Offset(dtype_size(dtype));
     };
     wait_for_turn();
     row.load(0, [&](int position) { return Access::fetch(norm.input + offset(position), dtype); });
@@ -50,15 +71,16 @@ __global__ void __launch_bounds__(MOST_GROUP_THREADS)
     const Value invstd =
         job.is_portable ? portable_invstd(norm, moments) : batch_invstd(&norm, moments);
     const Coefficients coefficients = coefficients_of(&norm, channel, 0, invstd);
-    // This keeps the compiler from saving the loads' offsets for the stores, which would spill
-    // them.
-    asm volatile("" : "+r"(row.first));
     row.for_each_pack([&](auto &pack, int position) {
         for (Value &x : pack.lane)
             x = normalise(x, coefficients);
         char *at = norm.output + offset(position);
-        Access::store(at, dtype, pack);
-        if (job.is_portable) canonicalise_nans(at, dtype, pack.lane);
+        if constexpr (Access::LANES == 1) {
+            store_canonical(at, dtype, pack.lane[0]);
+        } else {
+            Access::store(at, dtype, pack);
+            if (job.is_portable) canonicalise_nans(at, dtype, pack.lane);
+        }
     });
     if (keeps_statistics) finish_channel(norm, channel, moments, job.is_portable);
 }
@@ -70,7 +92,8 @@ int64_t lanes_of(const BatchNorm &norm) {
 }
 
 int64_t threads_for_channel(const BatchNorm &norm) {
-    return max_i64(ceil_div(norm.outer * norm.inner, VALUES_PER_THREAD), WARP_THREADS);
+    return max_i64(ceil_div(norm.outer * norm.inner, values_per_thread(lanes_of(norm))),
+                   WARP_THREADS);
 }
 
 template <tn_dtype DTYPE>
@@ -88,8 +111,8 @@ tn_status launch_channels(const Launch *launch, const BatchNorm &norm) {
 
 bool channels_fit_registers(const Launch *, const void *problem) {
     const BatchNorm &norm = *static_cast<const BatchNorm *>(problem);
-    return norm.training && norm.dtype != TN_FLOAT64 &&
-           norm.outer * norm.channels * norm.inner <= INT32_MAX &&
+    const int64_t bytes = norm.outer * norm.channels * norm.inner * dtype_size(norm.dtype);
+    return norm.training && norm.dtype != TN_FLOAT64 && bytes <= UINT32_MAX &&
            group_fits(threads_for_channel(norm));
 }
 

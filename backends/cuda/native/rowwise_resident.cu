@@ -262,7 +262,9 @@ bool rows_can_reside(const Launch *launch, const void *problem) {
 tn_status cuda_resident_rows(Launch *launch, const void *problem) {
     const Rowwise &rows = *static_cast<const Rowwise *>(problem);
     const ResidentRowsJob job = {{rows, Divider::by(rows.plane)}, launch->plan != nullptr};
-    return with_access(rows.dtype, packs_fit(rows),
+    const bool fit = packs_fit(rows);
+    if (!fit && rows.dtype == TN_FLOAT32) return launch_rows<SingleFloat>(launch, job);
+    return with_access(rows.dtype, fit,
                        [&](auto access) { return launch_rows<decltype(access)>(launch, job); });
 }
 
