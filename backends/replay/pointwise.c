@@ -34,9 +34,22 @@ static tn_status imitate(Launch *launch, const PointwisePlan *plan, const Pointw
     return status;
 }
 
+/* The gradient of every square takes one. In double its error is too small to change a float. */
+static bool is_first_power(const Launch *launch, const Pointwise *work) {
+    return work->function == FUNCTION_pow && launch->accumulator == TN_FLOAT32 &&
+           !operand_elements(&work->loop, 2).data && work->constants[1].real == 1 &&
+           operand_elements(&work->loop, 1).dtype == operand_elements(&work->loop, 0).dtype;
+}
+
 /* The portable profile takes each formula as it stands. */
 static tn_status evaluate_portably(Launch *launch, const PointwisePlan *plan,
                                    const Pointwise *work) {
+    Pointwise product;
+    if (is_first_power(launch, work)) {
+        product = *work;
+        product.function = FUNCTION_mul;
+        work = &product;
+    }
     const FunctionInfo *info = &function_table[work->function];
     if (info->flags & ROUNDS_ONCE &&
         has_kernel(launch->executor, launch, FAMILY_POINTWISE, launch->accumulator, work))

@@ -1,5 +1,6 @@
 """A composite op that is computed in one piece, and differentiated through its parts."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -102,6 +103,10 @@ class _Whole(torch.autograd.Function):
         )
         results = [_Whole.apply(*sample) for sample in samples]
         return tree_map(lambda *each: torch.stack(each), *results), 0
+
+
+# Function.apply would work this out for every call.
+vars(_Whole.forward)["__signature__"] = inspect.signature(_Whole.forward)
 
 
 def _of_some(

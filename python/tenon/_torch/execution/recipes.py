@@ -59,12 +59,12 @@ def way_for(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Way
 def _decide(call: AtenCall) -> Way:
     """A signature holds the function's address, and AtenCall's cache keeps the function alive."""
     if not call.overload.is_aten:
-        return _GENERAL
+        return _by_tenon(call, rounds=True) if call.overload.is_tenons else _GENERAL
     if is_composite(call.function):
         if call.name in _RESHAPES:
             return _PYTORCHS
         return _by_tenon(call, rounds=True) if _can_stay_whole(call) else _GENERAL
-    if call.is_bookkeeping:
+    if call.is_bookkeeping or call.name == "zeros":
         return _PYTORCHS
     if call.overload.is_seeded or call.is_draw or not call.tensors:
         return _GENERAL

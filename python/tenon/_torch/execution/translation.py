@@ -253,7 +253,7 @@ def plain_translation(overload: Overload) -> tuple[str, list[str]] | None:
 
 def steady_names(overload: Overload) -> dict[str, str] | None:
     """The op's name for each argument, if one call's translation holds for the calls like it."""
-    is_steady = overload.name in _STEADY_RULES or plain_translation(overload)
+    is_steady = overload.is_tenons or overload.name in _STEADY_RULES or plain_translation(overload)
     return _rule_for(overload)[1] if is_steady else None
 
 

@@ -159,6 +159,8 @@ class AtenCall:
         for value in (*self.args, *self.kwargs.values()):
             if isinstance(value, torch.Tensor):
                 found.append(value)
+            elif isinstance(value, list) and all(isinstance(x, torch.Tensor) for x in value):
+                found += value
             elif isinstance(value, list | tuple | dict):
                 found += tensors_in(value)
         return found
