@@ -5,8 +5,9 @@ results wait in temporaries until all have been computed, unless the positions a
 only the first can be refused. An optimizer's are, and it then works in place.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -31,6 +32,8 @@ class UnsupportedError(Exception):
 class Executor:
     run: Callable[[AtenCall], Any]
     """Gives the result of a call on single tensors."""
+    follow_recipe: Callable[[Any, tuple[Any, ...], Arguments], Any]
+    """The same in less time, from the call's parts. It may return NotImplemented."""
     compute: Computer
     imitates_gpu: bool
 
@@ -82,29 +85,34 @@ def _suits_one_kernel(rows: list[Arguments]) -> bool:
     )
 
 
-def _are_alike(rows: list[Arguments]) -> bool:
-    """Whether all have dense tensors of one floating dtype, and each of one shape."""
-    keys = [key for key, x in rows[0].items() if torch.is_tensor(x) and key != "step"]
-    dtype = rows[0][keys[0]].dtype
-    return dtype.is_floating_point and all(
-        x.dtype == dtype and x.shape == row[keys[0]].shape and _is_dense(x)
-        for row in rows
-        for x in map(row.__getitem__, keys)
-    )
+def _are_alike(lists: Iterable[Any]) -> bool:
+    """Whether the tensors all have one floating dtype, and those of each position one shape."""
+    first, *others = (x for x in lists if torch.is_tensor(x[0]))
+    shapes = [x.shape for x in first]
+    dtypes = {x.dtype for tensors in (first, *others) for x in tensors}
+    is_uniform = len(dtypes) == 1 and first[0].is_floating_point() and all(map(_is_dense, first))
+    return is_uniform and all([x.shape for x in tensors] == shapes for tensors in others)
 
 
-def _update_each(rows: list[Arguments], update: Callable[[Arguments], Any]) -> None:
+def _update_each(updates: Iterator[Any]) -> None:
     """Once a position has been written, PyTorch must not be given the call."""
-    update(rows[0])
+    next(updates)
     try:
-        for row in rows[1:]:
-            update(row)
+        list(updates)
     except (UnsupportedError, Error) as error:
         if isinstance(error, Error) and error.status not in REFUSALS:
             raise
-        raise Error(
-            f"Tenon updated a list's first tensors, and then refused one: {error}"
-        ) from None
+        raise Error(f"Tenon updated part of a list, and refused the rest: {error}") from None
+
+
+def _run_each(op: Any, name: str, given: Arguments, executor: Executor) -> Iterator[Any]:
+    """An optimizer comes here for a thousand tensors, so the loop does as little as it can."""
+    args, keywords = _single_arguments(name, given)
+    columns = (x if isinstance(x, list | tuple) else repeat(x) for x in (*args, *keywords.values()))
+    for row in zip(*columns, strict=False):
+        own = row[: len(args)], dict(zip(keywords, row[len(args) :], strict=True))
+        result = executor.follow_recipe(op, *own)
+        yield executor.run(AtenCall(op, *own)) if result is NotImplemented else result
 
 
 def _single_arguments(name: str, given: Arguments) -> tuple[tuple[Any, ...], Arguments]:
@@ -151,15 +159,18 @@ def _foreach(call: AtenCall, executor: Executor) -> Iterator[Write]:
         given["scalars"] = given["scalars"].tolist()
     if torch.is_tensor(given.get("other")) and given["other"].dim():
         raise UnsupportedError
-    rows = _positions({key: x for key, x in given.items() if isinstance(x, list | tuple)})
+    lists = {key: x for key, x in given.items() if isinstance(x, list | tuple)}
+    rows = _positions(lists)
     has_own_kernel = executor.imitates_gpu and _suits_one_kernel(rows)
     has_own_formula = has_own_kernel and (name == "pow" or (name == "div" and "scalars" in given))
-    has_in_place_form = name != "copy" and not has_own_formula and hasattr(aten, f"{name}_")
-    if call.is_in_place and has_in_place_form and _are_alike(rows):
-        op = _single_call(name, given | rows[0], is_in_place=True).function
-        _update_each(
-            rows, lambda row: executor.run(AtenCall(op, *_single_arguments(name, given | row)))
-        )
+    is_plain = name != "copy" and not has_own_formula and hasattr(aten, f"{name}_")
+    if is_plain and _are_alike(lists.values()):
+        op = _single_call(name, given | rows[0], call.is_in_place).function
+        results = _run_each(op, name, given, executor)
+        if call.is_in_place:
+            _update_each(results)
+        else:
+            yield from zip(repeat(None), results)
         return
     for row in rows:
         entry = given | row
@@ -186,10 +197,10 @@ def _fused_step(call: AtenCall, executor: Executor, state: Arguments) -> Iterato
     options["lr"] = float(options["lr"])
     written = {"param": given["self"], **state, "grad": given["grads"]}
     steps = {"step": given["state_steps"]} if "state_steps" in given else {}
-    rows = _positions({k: v for k, v in written.items() if v is not None} | steps)
-    name = call.name.removeprefix("_")
-    if _are_alike(rows):
-        _update_each(rows, lambda row: executor.compute(name, row | options, map(row.get, written)))
+    lists = {k: v for k, v in written.items() if v is not None}
+    name, rows = call.name.removeprefix("_"), _positions(lists | steps)
+    if _are_alike(lists.values()):
+        _update_each(executor.compute(name, row | options, map(row.get, written)) for row in rows)
         return
     for row in rows:
         results = executor.compute(name, row | options)

@@ -66,8 +66,9 @@ class Runner:
         if self.side.is_pytorch:
             return None
         if self.side.is_reproducible:
-            if outcome := self._follow_recipe(call):
-                return outcome
+            results = self.follow_recipe(call.function, call.args, call.kwargs)
+            if results is not NotImplemented:
+                return Outcome(results, "none")
         elif not self.side.on_gpu and (found := take_shortcut(call, self.contexts)):
             return Outcome(*found)
         if call.name == "_addmm_activation" and not call.outs:
@@ -81,13 +82,11 @@ class Runner:
             return self.run_in_tenon(call, is_complete) or _run_canonically(call)
         return None
 
-    def _follow_recipe(self, call: AtenCall) -> Outcome | None:
-        way = way_for(call.function, call.args, call.kwargs)
-        if way.recipe is None:
-            return None
-        context = self.contexts.reproducible(way.obeys_tf32)
-        results = way.recipe.run(context, call.args, call.kwargs)
-        return None if results is NotImplemented else Outcome(results, "none")
+    def follow_recipe(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """NotImplemented unless the call has a recipe that works, and then nothing has changed."""
+        if not self.side.is_reproducible or (way := way_for(function, args, kwargs)).recipe is None:
+            return NotImplemented
+        return way.recipe.run(self.contexts.reproducible(way.obeys_tf32), args, kwargs)
 
     def run_in_tenon(self, call: AtenCall, is_complete: bool = False) -> Outcome | None:
         """None if Tenon lacks the op or refuses its arguments, and then nothing has changed."""
@@ -213,7 +212,9 @@ def _run_over_lists(call: AtenCall, runner: Runner) -> Outcome | None:
     if not all(map(is_readable, call.tensors)):
         return None
     try:
-        results = run_over_lists(call, Executor(run, compute, side.imitates_gpu))
+        results = run_over_lists(
+            call, Executor(run, runner.follow_recipe, compute, side.imitates_gpu)
+        )
     except UnsupportedError:
         return None
     except Error as error:
