@@ -149,10 +149,15 @@ def _autocast_overloads(ops: frozenset[str], key: str = "AutocastCUDA") -> Itera
     return (op for op in overloads if op.name() in listed)
 
 
+def _only_for_autocast(route: Route) -> Direct:
+    return Direct(route, records_as_usual=lambda _: True)
+
+
 ROUTES: dict[Any, Route] = {
-    **dict.fromkeys(_autocast_overloads(WIDENED), Direct(_in_float32)),
+    **dict.fromkeys(_autocast_overloads(WIDENED), _only_for_autocast(_in_float32)),
     **dict.fromkeys(
-        _autocast_overloads(GIVEN_DTYPE), Direct(partial(_with_float32_result, unrouted))
+        _autocast_overloads(GIVEN_DTYPE),
+        _only_for_autocast(partial(_with_float32_result, unrouted)),
     ),
     **{getattr(aten, name).default: _as_given for name in NOT_WIDENED},
     **recurrent.ROUTES,

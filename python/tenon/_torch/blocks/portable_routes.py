@@ -44,6 +44,10 @@ def _cast_as_on_gpu(call: AtenCall) -> Any:
     return gpu_routes.CASTS.get(call.function, unrouted)(call) if is_simulated else unrouted(call)
 
 
+def _is_contiguous(tensor: Any) -> bool:
+    return bool(tensor.layout == torch.strided and tensor.is_contiguous())
+
+
 def _tensordot(call: AtenCall) -> Any:
     """PyTorch contracts all dims with `dot` only if the operands happen to be contiguous."""
     return _cast_as_on_gpu(call.map(lambda tensor: tensor.contiguous()))
@@ -108,7 +112,7 @@ PORTABLE_ROUTES = RouteTable(
         **{op.default: Direct(_with_bias) for op in _BIASED},
         aten.conv_transpose2d.input: _with_bias,
         aten.conv_transpose3d.input: _with_bias,
-        aten.linear.default: Direct(_linear),
+        aten.linear.default: Direct(_linear, records_as_usual=_is_contiguous),
         aten.tensordot.default: _tensordot,
         aten.einsum.default: _einsum,
         aten.dropout.default: _dropout,

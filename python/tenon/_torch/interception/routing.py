@@ -62,6 +62,9 @@ class Direct:
 
     route: Route
     applies: Callable[[Any], bool] | None = None
+    records_as_usual: Callable[[Any], bool] | None = None
+    """Whether, with this first argument and nothing to cast or transform, the route would leave a
+    call that autograd records to PyTorch. Such a call skips the route too."""
 
     def __call__(self, call: AtenCall) -> Any:
         return self.route(call)
@@ -112,7 +115,7 @@ def _take_route(route: Route, op: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _kernel_of_direct(route: Direct, op: Any) -> Callable[..., Any]:
     """Most of a model's calls come here, so it is one function with no helpers."""
-    applies = route.applies
+    applies, records_as_usual = route.applies, route.records_as_usual
 
     def kernel(*args: Any, **kwargs: Any) -> Any:
         depth = _C._len_torch_dispatch_stack()
@@ -120,15 +123,19 @@ def _kernel_of_direct(route: Direct, op: Any) -> Callable[..., Any]:
         if (
             isinstance(mode, Interception)
             and mode.quick
-            and not (_C.is_grad_enabled() and _C._any_requires_grad(*args, **kwargs))
             and not _C._is_any_autocast_enabled()
             and not _C._are_functorch_transforms_active()
             and not _C._is_tracing()
             and forward_ad._current_level < 0
-            and (applies is None or applies(args[0]))
-            and (results := mode.quick.compute(op, args, kwargs)) is not NotImplemented
         ):
-            return results
+            if _C.is_grad_enabled() and _C._any_requires_grad(*args, **kwargs):
+                with _C.DisableTorchFunction(), without_routes():
+                    if records_as_usual and records_as_usual(args[0]):
+                        return op._op(*args, **kwargs)
+            elif (applies is None or applies(args[0])) and (
+                results := mode.quick.compute(op, args, kwargs)
+            ) is not NotImplemented:
+                return results
         return _take_route(route, op, *args, **kwargs)
 
     return kernel
