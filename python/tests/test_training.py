@@ -137,3 +137,12 @@ def test_a_step_on_lists_works_in_place(fused):
     copies = [event for event in profile.events() if event.name == "aten::copy_"]
     assert not copies
     assert all((new < old).all() for new, old in zip(parameters, before, strict=True))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_the_first_power_of_a_squares_gradient_has_the_bits_of_any_power(dtype):
+    x = torch.randint(256, (1 << 18,), dtype=torch.uint8).view(dtype)
+    x[:3] = torch.tensor([-0.0, -torch.inf, -torch.nan])
+    with tenon.portable():
+        by_number, by_tensor = x.pow(1), x.pow(torch.ones_like(x))
+    assert torch.equal(by_number.view(torch.uint8), by_tensor.view(torch.uint8))
