@@ -115,10 +115,10 @@ def decoding(ours: bool, batch: int, length: int) -> Program:
     """Each pass repeats the same lengths, so PyTorch need not plan cuDNN's attention again."""
     model, ids = llama(), tokens(batch, length + DECODING_STEPS)
     with block(ours):
-        past = model(ids[:, :length], logits_to_keep=1).past_key_values
+        past = model(ids, logits_to_keep=1).past_key_values
 
     def work() -> Any:
-        past.crop(length)
+        past.crop(-DECODING_STEPS)
         with block(ours):
             for step in ids[:, length:].split(1, dim=1):
                 logits = model(step, past_key_values=past).logits
