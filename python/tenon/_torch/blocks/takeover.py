@@ -21,6 +21,7 @@ from tenon._torch.execution.computer import FIDELITIES
 from tenon._torch.execution.memory import faithful_copy
 from tenon._torch.execution.runner import Outcome, Runner
 from tenon._torch.interception.aten import META, AtenCall, Interception, is_plain
+from tenon._torch.interception.bypass import bypassing
 from tenon._torch.interception.routing import Watch
 from tenon._torch.interception.threads import passed_to_threads
 from tenon._torch.interception.unseen import enclosing_recurrent
@@ -81,8 +82,7 @@ class Takeover:
     def _in_this_thread(self) -> Iterator[None]:
         with ExitStack() as stack:
             enter_side(stack, self._side)
-            if not self._side.is_reproducible:
-                stack.enter_context(Watch())
+            stack.enter_context(bypassing() if self._quick else Watch())
             stack.enter_context(Interception(self.handle, self._quick))
             stack.enter_context(passed_to_threads(self._in_this_thread))
             yield

@@ -225,6 +225,8 @@ class Interception(_python_dispatch.TorchDispatchMode):
     def __init__(self, handle: Handler, quick: QuickRoute | None = None) -> None:
         super().__init__()
         self.handle, self.quick = handle, quick
+        self.was_called = False
+        """By PyTorch, since bypass.py last looked."""
         self._undo = ExitStack()
 
     @classmethod
@@ -246,6 +248,7 @@ class Interception(_python_dispatch.TorchDispatchMode):
     def __torch_dispatch__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
+        self.was_called = True
         if not isinstance(function, OpOverload):  # a higher-order op
             if torch.is_grad_enabled() and function.name() in ("cond", "while_loop"):
                 raise Error(f"Tenon can follow {function.name()} here only under torch.no_grad()")
@@ -255,9 +258,12 @@ class Interception(_python_dispatch.TorchDispatchMode):
         kwargs = kwargs or {}
         if self.quick and (results := self.quick.run(function, args, kwargs)) is not NotImplemented:
             return results
-        call = AtenCall(function, args, kwargs)
+        return self.take(AtenCall(function, args, kwargs))
+
+    def take(self, call: AtenCall) -> Any:
+        """For a call on plain tensors, while this mode is set aside."""
         # Autograd takes composite ops apart, but inference mode goes without it.
-        if is_composite(function) and not _stays_whole(call):
+        if is_composite(call.function) and not _stays_whole(call):
             return self._intercepting(call.run_in_parts)
         return self.handle(call)
 
