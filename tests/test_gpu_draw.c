@@ -22,7 +22,7 @@ START_TEST(the_numbers_are_those_that_an_h100_printed) {
     HOLDS(drawn(context, &generator, (tn_gpu_draw){TN_DRAW_UNIFORM, .b = 1}, 5, TN_FLOAT32),
           0.972241222858429, 0.7909693121910095, 0.46904081106185913, 0.3299998342990875,
           0.3344794809818268);
-    ck_assert_int_eq(last_kernel.fidelity, TN_ASSUMED);
+    ck_assert_int_eq(last_kernel.fidelity, TN_VERIFIED);
     ck_assert_str_eq(last_kernel.kernel, "gpu_draw");
     ck_assert_uint_eq(generator.offset, 8);
 }

@@ -305,6 +305,38 @@ START_TEST(the_cpu_gives_pytorchs_bits) {
 }
 END_TEST
 
+static int64_t integer_in(const json_t *recording, const char *name) {
+    return json_integer_value(json_object_get(recording, name));
+}
+
+/* A line that tests/pytorch/check_draws.py recorded. */
+static void check_draw(const json_t *recording, Observations *seen) {
+    const tn_gpu_draw draw = {(tn_gpu_distribution)integer_in(recording, "distribution"),
+                              .a = json_number_value(json_object_get(recording, "a")),
+                              .b = json_number_value(json_object_get(recording, "b"))};
+    tn_gpu_generator generator = {(uint64_t)integer_in(recording, "seed"),
+                                  (uint64_t)integer_in(recording, "offset")};
+    tn_dtype dtype;
+    tn_context *own;
+    tn_tensor **numbers = slot();
+    OK(tn_dtype_parse(&dtype, json_string_value(json_object_get(recording, "dtype"))));
+    OK(tn_empty(context, numbers, TN_INTS(integer_in(recording, "count")), dtype, device));
+    OK(tn_context_clone(&own, context));
+    OK(tn_context_set_tracer(own, observe, seen));
+    OK(tn_draw_as_gpu(own, *numbers, &generator, &draw));
+    tn_context_release(own);
+    ck_assert_int_eq(crc_of(0, *numbers), integer_in(recording, "crc"));
+    ck_assert_int_eq((int64_t)generator.offset, integer_in(recording, "next_offset"));
+}
+
+static void check_all_draws(Observations *seen) {
+    json_t *recording;
+    for (int line = 0; (recording = read_line("h100-draws", line)); line++) {
+        check_draw(recording, seen);
+        json_decref(recording);
+    }
+}
+
 static void run_all_recordings(const char *file, Observations *seen) {
     json_t *recording;
     for (int line = 0; (recording = read_line(file, line)); line++) {
@@ -321,6 +353,7 @@ START_TEST(every_verified_rule_has_a_recording) {
     const bool of_gpu = _i;
     Observations seen = {0};
     if (of_gpu) device = tn_sim(TN_SIM_H100);
+    if (of_gpu) check_all_draws(&seen);
     run_all_recordings(of_gpu ? "h100" : "cpu", &seen);
     char missing[2000] = "";
     const tn_claim *rule;

@@ -10,7 +10,7 @@ static const FidelityRule rules[] = {
     [RULE_ARANGE] = {"arange of floats", TN_ASSUMED, TN_ASSUMED, TN_ASSUMED, TN_RESTS_ON_PYTORCH},
     [RULE_RANDOM] = {"uniform, normal: the same distribution from another generator",
                      TN_APPROXIMATE, TN_APPROXIMATE, TN_APPROXIMATE, TN_RESTS_ON_PYTORCH},
-    [RULE_GPU_DRAW] = {"a GPU's own random numbers", .on_sim = TN_ASSUMED,
+    [RULE_GPU_DRAW] = {"a GPU's own random numbers", .on_sim = TN_VERIFIED,
                        .basis = TN_RESTS_ON_PYTORCH},
 };
 

@@ -330,7 +330,7 @@ def check_a_draw_that_is_not_modelled_spoils_those_after_it():
 
 
 def check_the_reproducers():
-    """Each runs, and prints what an H100 printed if that has been recorded."""
+    """Each prints what an H100 printed."""
     scripts = sorted(Path(__file__).parents[2].glob("tests/pytorch/scripts/*.py"))
     assert len(scripts) >= 10
     for script in scripts:
@@ -340,9 +340,7 @@ def check_the_reproducers():
             stack.callback(torch.set_printoptions, profile="default")
             printed = stack.enter_context(redirect_stdout(io.StringIO()))
             runpy.run_path(str(script), run_name="__main__")
-        recording = script.with_suffix(".h100.txt")
-        assert printed.getvalue(), script
-        assert not recording.exists() or printed.getvalue() == recording.read_text(), script
+        assert printed.getvalue() == script.with_suffix(".h100.txt").read_text(), script
 
 
 def outcome(check):

@@ -1,6 +1,7 @@
 """Public reports of two variants that differ, put to `compare`."""
 
 import hashlib
+from pathlib import Path
 
 import pytest
 import tenon
@@ -52,6 +53,12 @@ def test_a_report_gets_its_verdict_and_the_h100s_differences(build, verdict, op,
             a, b = (run() for run in runs)
         assert (digest(a), digest(b)) == ON_THE_H100[build]
         assert report.gap.differing == (a != b).sum()
+
+
+def test_calibration_settles_an_unknown_verdict():
+    """tenon.calibrate made the machine file from this report, on an H100."""
+    calibrated = Path(__file__).with_name("unet_in_a_batch.tenon")
+    assert tenon.compare(*reports.unet_in_a_batch(), on=f"sim:{calibrated}").verdict == "identical"
 
 
 def test_a_cpu_heeds_the_output_scale_that_the_gpu_ignores():

@@ -235,7 +235,7 @@ def test_multinomial_races_or_searches():
 
 def test_a_draw_that_is_not_modelled_leaves_later_ones_unlabelled():
     generator, rates = Philox(1), torch.full([50], 9.0)
-    assert outcome(aten.rand.default, [3], generator=generator).fidelity == "assumed"
+    assert outcome(aten.rand.default, [3], generator=generator).fidelity == "verified"
     first, second = (outcome(aten.poisson.default, rates, generator=generator) for _ in range(2))
     assert first.fidelity is None
     assert not torch.equal(first.results, second.results)
