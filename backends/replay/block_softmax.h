@@ -51,8 +51,16 @@ typedef struct Rescaling {
     float so_far, block;
 } Rescaling;
 
+SOFTMAX_FORMULA float rescaled(Rescaling factors, float so_far) {
+    return so_far * factors.so_far;
+}
+
+SOFTMAX_FORMULA float with_block(Rescaling factors, float rescaled_so_far, float block) {
+    return fmaf(block, factors.block, rescaled_so_far);
+}
+
 SOFTMAX_FORMULA float merged_sum(Rescaling factors, float so_far, float block) {
-    return fmaf(block, factors.block, so_far * factors.so_far);
+    return with_block(factors, rescaled(factors, so_far), block);
 }
 
 SOFTMAX_FORMULA Rescaling merge_tally(Tally *so_far, Tally block) {

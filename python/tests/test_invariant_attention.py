@@ -1,5 +1,6 @@
 """The invariant profile's attention: in the simulator, and on a GPU against that simulator."""
 
+import itertools
 import math
 
 import pytest
@@ -161,14 +162,15 @@ SHAPES = {
     "large_heads": (1, 2, 2, 40, 200, 256, 200),
 }
 MASKS = "none", "causal", "padding", "lowest", "window", "packed", "holes", "gaps", "bias", "ends"
+CASES = [*itertools.product(SHAPES, MASKS), ("long_prompts", "causal"), ("long_prompts", "packed")]
+SHAPES["long_prompts"] = 1, 272, 17, 256, 260, 8, 8  # too large to simulate with every mask
 
 
 @pytest.mark.skipif(
     not torch.cuda.is_available() or torch.cuda.get_device_capability() != (9, 0),
     reason="needs a Hopper GPU",
 )
-@pytest.mark.parametrize("kind", MASKS)
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("shape", "kind"), CASES)
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_each_gpu_kernel_has_the_simulators_bits(dtype, shape, kind):
     batch, heads, key_heads, queries, keys, size, value_size = SHAPES[shape]

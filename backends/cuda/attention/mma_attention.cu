@@ -1,35 +1,67 @@
 // Invariant attention (ops/attention/invariant.h) with mma.sync, for any shape, layout and mask.
 // With few queries it is the kernel for decoding: it reads a shared head of keys once, and splits
 // the keys among thread blocks to fill the GPU.
-#include "backends/cuda/attention/mma_tile.cuh"
+#include "backends/cuda/attention/mma_consumer.cuh"
+#include "backends/cuda/attention/mma_producer.cuh"
 #include "backends/cuda/hopper/launch.cuh"
 
 namespace {
 
-constexpr int TALL_GROUPS = 4, TALL_ROWS = 16 * TALL_GROUPS;
-constexpr int MOST_CLUSTERED_SPLITS = 8;
-// Every warp scans a mask of up to so many bytes for itself, which is quicker than another launch.
-constexpr int MOST_SCANNED_BYTES = 8192;
+constexpr int TALL_GROUPS = 2, TALL_ROWS = 16 * TALL_GROUPS;
+// With more rows for a head of keys, the partial sums would take more memory than the keys do.
+constexpr int MOST_SPLIT_ROWS = 128;
+constexpr int MOST_CLUSTERED_BLOCKS = 8;
+// Each thread block scans a mask of up to so many bytes, which is quicker than another launch.
+constexpr int MOST_SCANNED_BYTES = 16384;
+
+// The splits of a tile are a cluster, or else merge_splits follows.
+template <typename Element>
+__device__ void finish_split(const MmaTile<1> &tile) {
+    const MmaJob &job = tile.job;
+    const int blocks = blocks_in(tile.span), lane = threadIdx.x % WARP_THREADS;
+    if (!job.merges_in_cluster) {
+        if (job.attention.bias.data && tile.split + tile.left == 0 && threadIdx.x < tile.rows)
+            job.partials.counts[index_of(job.attention, tile.row_at(lane))] = blocks;
+        return;
+    }
+#if __CUDA_ARCH__ >= 900
+    constexpr int PARTS = TILE_COLUMNS / WARP_THREADS;
+    const int splits = job.splits.divisor, warp = threadIdx.x / WARP_THREADS;
+    hopper::sync_cluster();
+    for (int i = warp * splits + tile.split; i < tile.rows * PARTS;
+         i += MMA_THREADS / WARP_THREADS * splits)
+        if (const int column = i % PARTS * WARP_THREADS; column < tile.columns)
+            merge_partials<Element>(job.attention, job.partials, tile.row_at(i / PARTS),
+                                    tile.left + column + lane, __shfl_sync(~0U, blocks, i / PARTS));
+#endif
+}
 
 template <typename Element, int GROUPS>
-__global__ void __launch_bounds__(STREAM_THREADS, 2)
+__global__ void __launch_bounds__(MMA_THREADS, 2)
     attend_with_mma(const __grid_constant__ MmaJob job) {
-    MmaTile<Element, GROUPS> tile(job);
-    if (GROUPS == 1) tile.prefetch();
+    MmaTile<GROUPS> tile(job);
+    const bool loads = hopper::warp_index() >= ROLE_WARPS;
+    if (GROUPS == 1 && loads) MmaProducer<GROUPS>(tile).prefetch();
     wait_for_turn();
-    tile.attend();
+    tile.template find_spans<Element>();
+    if (loads)
+        MmaProducer<GROUPS>(tile).run();
+    else
+        MmaConsumer<Element, GROUPS>(tile).run();
+    if constexpr (GROUPS == 1)
+        if (job.splits.divisor > 1) finish_split<Element>(tile);
 }
 
 template <typename Element>
 __global__ void merge_splits(const __grid_constant__ MmaJob job) {
-    wait_for_turn();
     const Attention &attention = job.attention;
     const int index = blockIdx.x, column = blockIdx.y * blockDim.x + threadIdx.x,
               queries = int(attention.queries), heads = int(attention.query.count);
-    if (column < attention.value_size)
-        merge_partials<Element>(attention, job.partials,
-                                {index / queries / heads, index / queries % heads, index % queries},
-                                column, job.partials.counts[index]);
+    const Row row = {index / queries / heads, index / queries % heads, index % queries};
+    wait_for_turn();
+    merge_partials<Element>(attention, job.partials, row, column,
+                            attention.bias.data ? job.partials.counts[index]
+                                                : blocks_in(span_of(attention, {}, row)));
 }
 
 // Tiles that take all the keys, with `rows` rows each.
@@ -39,21 +71,17 @@ int64_t count_tiles(const Attention &attention, int rows) {
            ceil_div(attention.queries * group, rows) * ceil_div(attention.value_size, TILE_COLUMNS);
 }
 
-// The number that takes the least time, counted in blocks of keys.
+// A thread block on each SM uses all of the memory's bandwidth, and more splits only add work.
 int choose_splits(const Launch *launch, const Attention &attention) {
-    constexpr int START = 1, MERGE = 2, MOST_WAVES = 8;
-    // With more rows, the partial sums would take more memory than the keys do.
-    if (attention.queries * shared_heads(&attention) > TALL_ROWS) return 1;
-    const int64_t tiles = count_tiles(attention, 16), places = 2 * launch->hardware->processors,
-                  blocks = ceil_div(attention.keys, KEY_BLOCK);
-    int64_t best = 1, least = ceil_div(tiles, places) * (START + blocks);
-    for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
-        const int64_t each = ceil_div(blocks, max_i64(waves * places / tiles, 1)),
-                      splits = ceil_div(blocks, each),
-                      time = ceil_div(tiles * splits, places) * (START + each) + MERGE;
-        if (time < least) best = splits, least = time;
-    }
-    return int(best);
+    if (attention.queries * shared_heads(&attention) > MOST_SPLIT_ROWS) return 1;
+    const int64_t blocks = ceil_div(attention.keys, KEY_BLOCK),
+                  most = max_i64(launch->hardware->processors / count_tiles(attention, 16), 1);
+    return int(ceil_div(blocks, ceil_div(blocks, most)));
+}
+
+// A cluster saves a launch, but in a long call it finds room later than single thread blocks do.
+bool forms_clusters(const Launch *launch, const Attention &attention, int splits) {
+    return is_hopper(launch) && splits > 1 && attention.keys <= MOST_CLUSTERED_BLOCKS * KEY_BLOCK;
 }
 
 bool has_one_short_mask_row(const Attention &attention, int group) {
@@ -63,42 +91,44 @@ bool has_one_short_mask_row(const Attention &attention, int group) {
 }
 
 template <typename Element, int GROUPS>
-tn_status launch_tiles(Launch *launch, const Attention &attention, int splits, bool clusters) {
+tn_status launch_tiles(Launch *launch, const Attention &attention, int splits) {
+    const int group = shared_heads(&attention);
+    const int64_t heads = attention.query.count,
+                  tiles = ceil_div(attention.queries * group, 16 * GROUPS);
     MmaJob job = {};
     job.attention = attention;
     job.scale = exponent_scale(attention.scale);
-    job.group = shared_heads(&attention);
-    job.tiles = int(ceil_div(attention.queries * job.group, 16 * GROUPS));
-    job.splits = splits;
+    job.splits = NarrowDivider::by(splits);
+    job.tiles = NarrowDivider::by(tiles);
+    job.groups = NarrowDivider::by(heads / group);
+    job.group = NarrowDivider::by(group);
+    job.key_heads = NarrowDivider::by(heads / attention.key.count);
+    job.value_heads = NarrowDivider::by(heads / attention.value.count);
     job.is_invariant = launch->plan || splits > 1;
-    job.scans_mask =
-        GROUPS == 1 && attention.bias.data && has_one_short_mask_row(attention, job.group);
-    job.merges_in_cluster = splits > 1 && clusters;
+    job.scans_mask = GROUPS == 1 && attention.bias.data && has_one_short_mask_row(attention, group);
+    job.merges_in_cluster = forms_clusters(launch, attention, splits);
     job.has_aligned_queries = has_aligned_rows(attention.query);
     job.has_aligned_keys = has_aligned_rows(attention.key);
     job.has_aligned_values = has_aligned_rows(attention.value);
     if (splits > 1) TRY(allocate_partials(launch, &job.partials, attention));
     if (attention.bias.data && !job.scans_mask) TRY(find_spans(launch, &job.table, attention));
 
-    const int64_t heads = attention.batch * attention.query.count,
-                  chunks = ceil_div(attention.value_size, TILE_COLUMNS);
-    const hopper::Grid grid = {
-        dim3(unsigned(heads / job.group * job.tiles * splits), unsigned(chunks)), STREAM_THREADS,
-        hopper::shared_bytes_for<MmaMemory<GROUPS>>, job.merges_in_cluster ? splits : 1};
+    const dim3 blocks(unsigned(attention.batch * heads / group * tiles * splits),
+                      unsigned(ceil_div(attention.value_size, TILE_COLUMNS)));
+    const hopper::Grid grid = {blocks, MMA_THREADS, hopper::shared_bytes_for<MmaMemory<GROUPS>>,
+                               job.merges_in_cluster ? splits : 1};
     TRY((hopper::launch_grid<attend_with_mma<Element, GROUPS>>(launch, grid, job)));
     if (splits == 1 || job.merges_in_cluster) return TN_OK;
-    return launch_early(launch, merge_splits<Element>, heads * attention.queries, chunks,
-                        TILE_COLUMNS, job);
+    return launch_early(launch, merge_splits<Element>, attention.batch * heads * attention.queries,
+                        job.partials.width / PARTIAL_COLUMNS, PARTIAL_COLUMNS, job);
 }
 
 template <typename Element>
 tn_status attend(Launch *launch, const Attention &attention) {
     if (attention.queries * shared_heads(&attention) > 16 &&
         count_tiles(attention, TALL_ROWS) >= launch->hardware->processors)
-        return launch_tiles<Element, TALL_GROUPS>(launch, attention, 1, false);
-    const int splits = choose_splits(launch, attention);
-    return launch_tiles<Element, 1>(launch, attention, splits,
-                                    is_hopper(launch) && splits <= MOST_CLUSTERED_SPLITS);
+        return launch_tiles<Element, TALL_GROUPS>(launch, attention, 1);
+    return launch_tiles<Element, 1>(launch, attention, choose_splits(launch, attention));
 }
 
 } // namespace

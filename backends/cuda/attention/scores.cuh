@@ -47,7 +47,7 @@ __device__ void scale_within_span(float (&sums)[COUNT], int h, int key, float sc
     }
 }
 
-// The same for a span that is not plain.
+// The same for any span of a mask.
 template <int STEP, typename Entry, int COUNT>
 __device__ void scale_with_mask(float (&sums)[COUNT], int h, int key, float scale, const Span &span,
                                 const MaskRow<Entry> &mask) {
@@ -122,6 +122,11 @@ __device__ void weigh_rows_apart(float *sums, Loader load_weights, const char *p
         for (int i = 0; i < 8; i++)
             if (hopper::row_of_sum(i) % 16 == row) sums[i] = alone[i];
     }
+}
+
+template <typename Element>
+__device__ Element *output_of(const Attention &attention, Row row) {
+    return reinterpret_cast<Element *>(attention.output.data) + offset_of(attention.output, row);
 }
 
 __device__ inline void store_logsumexp(const Attention &attention, Row row, Tally tally) {

@@ -68,22 +68,22 @@ struct MaskRow {
         : entries(reinterpret_cast<const Entry *>(mask.data) + offset_of(mask, row)),
           stride(mask.column_stride) {}
 
-    // A warp calls visit(key, entries) for each run of keys, which is 16 bytes where it can be.
-    template <typename Visitor>
+    // So many threads call visit(key, entries) for each run of keys: 16 bytes where it can be.
+    template <int THREADS, typename Visitor>
     __device__ void for_each_run(int keys, Visitor visit) const {
         constexpr int RUN = sizeof(uint4) / sizeof(Entry);
-        const int lane = threadIdx.x % WARP_THREADS,
+        const int thread = threadIdx.x % THREADS,
                   unaligned = int(-uintptr_t(entries) % sizeof(uint4) / sizeof(Entry)),
                   head = stride == 1 ? min(unaligned, keys) : keys, runs = (keys - head) / RUN;
-#pragma unroll 4
-        for (int i = lane; i < runs; i += WARP_THREADS) {
+#pragma unroll 2
+        for (int i = thread; i < runs; i += THREADS) {
             const uint4 words = reinterpret_cast<const uint4 *>(entries + head)[i];
             Entry run[RUN];
             memcpy(run, &words, sizeof run);
             visit(head + i * RUN, run);
         }
 #pragma unroll 1
-        for (int i = lane; i < keys - runs * RUN; i += WARP_THREADS) {
+        for (int i = thread; i < keys - runs * RUN; i += THREADS) {
             const int key = i < head ? i : i + runs * RUN;
             const Entry run[] = {entries[key * stride]};
             visit(key, run);
@@ -99,22 +99,37 @@ __device__ auto with_mask_row(const Heads &mask, Row row, User use) {
     return use(MaskRow<Element>(mask, row));
 }
 
-// A whole warp reads the row.
-template <typename Entry>
+// Combines what the warps of a block have found, and gives that to every thread.
+template <int THREADS, typename Found, typename Combiner>
+__device__ Found across_warps(Found own, Combiner combine) {
+    if constexpr (THREADS > WARP_THREADS) {
+        __shared__ Found warps[THREADS / WARP_THREADS];
+        if (threadIdx.x % WARP_THREADS == 0) warps[threadIdx.x / WARP_THREADS] = own;
+        __syncthreads();
+        own = warps[0];
+        for (int i = 1; i < COUNT_OF(warps); i++)
+            own = combine(own, warps[i]);
+    }
+    return own;
+}
+
+// A warp reads the row, or a whole block.
+template <int THREADS, typename Entry>
 __device__ Span scan_span(const MaskRow<Entry> &mask, int keys) {
     Span span;
     if constexpr (!mask.IS_BOOL) {
         float top = -INFINITY;
-        mask.for_each_run(keys, [&](int, const auto &run) {
+        mask.template for_each_run<THREADS>(keys, [&](int, const auto &run) {
             for (const Entry entry : run)
                 top = fmaxf(top, float(entry));
         });
         for (int distance = 1; distance < WARP_THREADS; distance *= 2)
             top = fmaxf(top, __shfl_xor_sync(~0U, top, distance));
-        span.lowest_shown = lowest_shown(top);
+        span.lowest_shown =
+            lowest_shown(across_warps<THREADS>(top, [](float a, float b) { return fmaxf(a, b); }));
     }
     int unbiased = 0; // among the shown keys
-    mask.for_each_run(keys, [&](int key, const auto &run) {
+    mask.template for_each_run<THREADS>(keys, [&](int key, const auto &run) {
         uint32_t shown = 0;
 #pragma unroll
         for (int i = 0; i < COUNT_OF(run); i++) {
@@ -130,10 +145,12 @@ __device__ Span scan_span(const MaskRow<Entry> &mask, int keys) {
         span.first = min(span.first, key + __ffs(shown) - 1);
         span.end = max(span.end, key + 32 - __clz(shown));
     });
-    span.first = __reduce_min_sync(~0U, span.first);
-    span.end = __reduce_max_sync(~0U, span.end);
-    span.is_plain = __reduce_add_sync(~0U, unbiased) >= span.end - span.first;
-    return span;
+    const int3 of_warp = {__reduce_min_sync(~0U, span.first), __reduce_max_sync(~0U, span.end),
+                          __reduce_add_sync(~0U, unbiased)};
+    const auto [first, end, plain] = across_warps<THREADS>(of_warp, [](int3 a, int3 b) {
+        return int3{min(a.x, b.x), max(a.y, b.y), a.z + b.z};
+    });
+    return {first, end, span.lowest_shown, plain >= end - first};
 }
 
 // A tile's rows take the blocks of keys together only if their blocks start at the same key. So a

@@ -30,6 +30,14 @@ __device__ inline void copy_async(void *to, const void *from, uint32_t bytes = 1
                  : "memory");
 }
 
+// Copies 16 bytes, and has the L2 cache fetch all the 256 around them, which DRAM is quicker at.
+__device__ inline void copy_async_in_wide_row(void *to, const void *from) {
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(
+                     uint32_t(__cvta_generic_to_shared(to))),
+                 "l"(from)
+                 : "memory");
+}
+
 // Makes a group of this thread's copies since the last group.
 __device__ inline void commit_copies() {
     asm volatile("cp.async.commit_group;" ::: "memory");

@@ -44,7 +44,7 @@ __device__ void produce(const AttentionJob &job, Memory &memory) {
     }
 }
 
-template <typename Element, int SIZE, int CONSUMERS, int TOKEN, int PARTS>
+template <typename Element, int SIZE, int CONSUMERS>
 __global__ void __launch_bounds__((1 + CONSUMERS) * WARPGROUP_THREADS, 1)
     attend_with_wgmma(const __grid_constant__ AttentionJob job) {
     using Memory = AttentionMemory<SIZE, CONSUMERS>;
@@ -66,7 +66,7 @@ __global__ void __launch_bounds__((1 + CONSUMERS) * WARPGROUP_THREADS, 1)
         if (warp_index() == 0) produce(job, memory);
     } else {
         grow_registers<CONSUMERS == 2 ? 232 : 160>();
-        AttentionConsumer<Element, SIZE, CONSUMERS, TOKEN, PARTS>(job, memory, warpgroup - 1).run();
+        AttentionConsumer<Element, SIZE, CONSUMERS>(job, memory, warpgroup - 1).run();
     }
 }
 
@@ -93,7 +93,7 @@ int packs_in_section(const Launch *launch, const AttentionJob &job) {
     return int(ceil_div(job.packs, ceil_div(job.packs, wanted)));
 }
 
-template <typename Element, int SIZE, int CONSUMERS, int TOKEN, int PARTS>
+template <typename Element, int SIZE, int CONSUMERS>
 tn_status launch_tiles(Launch *launch, const Attention &attention) {
     using Memory = AttentionMemory<SIZE, CONSUMERS>;
     const int pack = packed_heads(attention), tile_queries = Memory::ROWS / pack;
@@ -114,15 +114,19 @@ tn_status launch_tiles(Launch *launch, const Attention &attention) {
     if (attention.bias.data) TRY(find_spans(launch, &job.table, attention));
     const Grid grid = {unsigned(min_i64(job.packs * job.tiles, launch->hardware->processors)),
                        (1 + CONSUMERS) * WARPGROUP_THREADS, shared_bytes_for<Memory>};
-    return launch_grid<attend_with_wgmma<Element, SIZE, CONSUMERS, TOKEN, PARTS>>(launch, grid,
-                                                                                  job);
+    return launch_grid<attend_with_wgmma<Element, SIZE, CONSUMERS>>(launch, grid, job);
 }
 
+// Small heads leave registers for a third warpgroup, whose larger tiles suit long prompts.
 template <typename Element>
 tn_status attend(Launch *launch, const Attention &attention) {
-    return max_i64(attention.head_size, attention.value_size) <= 64
-               ? launch_tiles<Element, 64, 2, 1, 2>(launch, attention)
-               : launch_tiles<Element, LARGEST_SIZE, 2, 1, 2>(launch, attention);
+    const int64_t rows = attention.queries * packed_heads(attention),
+                  all_rows = attention.batch * attention.query.count * attention.queries;
+    if (max_i64(attention.head_size, attention.value_size) > 64)
+        return launch_tiles<Element, LARGEST_SIZE, 2>(launch, attention);
+    return rows >= 2048 && all_rows >= 512 * launch->hardware->processors
+               ? launch_tiles<Element, 64, 3>(launch, attention)
+               : launch_tiles<Element, 64, 2>(launch, attention);
 }
 
 // A tensor map broadcasts no dim.
@@ -149,12 +153,12 @@ bool suits_hopper_attention(const Launch *launch, const void *problem) {
 // With fewer rows for each head of keys, or with few tiles, splitting the keys is quicker.
 bool fills_hopper_tiles(const Launch *launch, const void *problem) {
     const Attention &attention = *static_cast<const Attention *>(problem);
-    const int64_t rows = attention.queries * shared_heads(&attention),
-                  packs = attention.batch * attention.query.count / hopper::packed_heads(attention);
-    return rows > 64 || (rows > 16 && 2 * packs >= launch->hardware->processors);
+    const int pack = hopper::packed_heads(attention);
+    const int64_t packs = attention.batch * attention.query.count / pack;
+    return attention.queries * shared_heads(&attention) > 128 ||
+           (attention.queries * pack > 16 && 2 * packs >= launch->hardware->processors);
 }
 
-#ifndef VARIANTS
 tn_status hopper_attention(Launch *launch, const void *problem) {
     const Attention &attention = *static_cast<const Attention *>(problem);
     TRY(check_sizes(attention));
@@ -162,4 +166,3 @@ tn_status hopper_attention(Launch *launch, const void *problem) {
     return attention.query.dtype == TN_FLOAT16 ? hopper::attend<half>(launch, attention)
                                                : hopper::attend<nv_bfloat16>(launch, attention);
 }
-#endif

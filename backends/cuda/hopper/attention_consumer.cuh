@@ -1,26 +1,22 @@
 // A warpgroup of attention.cu that takes 64 rows through their blocks of keys.
-//
-// As in FlashAttention-3, the warpgroups take turns at their exponentials, so that the tensor cores
-// work for one while another is at its softmax.
 #pragma once
 
 #include "backends/cuda/hopper/attention_tiles.cuh"
 
 namespace hopper {
 
-template <typename Element, int SIZE, int CONSUMERS, int TOKEN, int PARTS>
+template <typename Element, int SIZE, int CONSUMERS>
 class AttentionConsumer {
     using Memory = AttentionMemory<SIZE, CONSUMERS>;
     using Scores = float[KEY_BLOCK / 2];
+    using Sums = float[SIZE / 2];
     // The weights reach the tensor cores in parts, while the rest are still being computed.
-    static constexpr int PART_STEPS = KEY_BLOCK / 16 / PARTS;
+    static constexpr int PARTS = 2, PART_STEPS = KEY_BLOCK / 16 / PARTS;
     using Weights = uint32_t[PARTS][4 * PART_STEPS];
 
-    // A block's weighted values, which are merged while the next block's scores are computed.
-    struct Pending {
-        float sums[SIZE / 2];
-        Rescaling factors[2];
-    };
+    // Small heads are bound by their exponentials. As in FlashAttention-3, the warpgroups then take
+    // turns at those, so that one's matmuls run beside another's softmax.
+    static constexpr bool TAKES_TURNS = SIZE == 64;
 
     const AttentionJob &job;
     Memory &memory;
@@ -30,17 +26,17 @@ class AttentionConsumer {
     RingPosition<Memory::STAGES> block;
     Span spans[2];
     Tally tallies[2];
-    float totals[SIZE / 2];
+    Sums totals;
 
   public:
     __device__ AttentionConsumer(const AttentionJob &of, Memory &in, int index)
         : job(of), memory(in), consumer(index) {}
 
     __device__ void run() {
-        if (TOKEN && consumer == CONSUMERS - 1) end_turn();
+        if (TAKES_TURNS && consumer == CONSUMERS - 1) end_turn();
         for (int round = 0; tile.find(job, round); round++)
             attend_tile();
-        if (TOKEN && consumer == 0) await_turn();
+        if (TAKES_TURNS && consumer == 0) await_turn();
     }
 
   private:
@@ -62,7 +58,6 @@ class AttentionConsumer {
     }
 
     __device__ void attend_tile() {
-        Pending pending = {};
         for (float &total : totals)
             total = 0;
         tallies[0] = tallies[1] = empty_tally();
@@ -75,31 +70,36 @@ class AttentionConsumer {
             }
 #pragma unroll 1
             for (int start = pass.origin; start < pass.end; start += KEY_BLOCK)
-                attend_block(pending, start);
+                attend_block(start);
         }
-        merge(pending);
         store_results();
     }
 
-    __device__ void attend_block(Pending &pending, int start) {
-        Scores scores;
-        start_scoring(scores);
-        if (TOKEN == 2) end_turn();
+    __device__ void attend_block(int start) {
         const auto shows_all = [&](Span span) {
             return span.is_plain && covers_block(span, start);
         };
+        Scores scores;
+        start_scoring(scores);
         const bool is_whole = __all_sync(~0U, shows_all(spans[0]) && shows_all(spans[1]));
-        merge(pending);
-        pin_registers(totals);
         wait_for_wgmma<0>();
         pin_registers(scores);
         release_block();
         scale(scores, start, is_whole);
+
+        Sums sums;
         Weights weights;
-        weigh_values(pending, weights, scores);
-        if (!is_whole && has_spoilt_column(pending.sums))
-            mend_columns(pending.sums, weights, start);
+        Rescaling factors[2];
+        start_weighing(sums, weights, factors, scores);
+        for (int i = 0; i < SIZE / 2; i++)
+            totals[i] = rescaled(factors[i / 2 % 2], totals[i]);
+        pin_registers(totals);
+        wait_for_wgmma<0>();
+        pin_registers(sums);
+        if (!is_whole && has_spoilt_column(sums)) mend_columns(sums, weights, start);
         release_block();
+        for (int i = 0; i < SIZE / 2; i++)
+            totals[i] = with_block(factors[i / 2 % 2], totals[i], sums[i]);
     }
 
     __device__ void start_scoring(Scores &scores) {
@@ -107,7 +107,6 @@ class AttentionConsumer {
                                       consumer * WGMMA_ROWS * SWIZZLE_BYTES),
                          b = describe(memory.blocks[block.stage]);
         memory.full[block.stage].wait(block.parity);
-        if (TOKEN == 2) await_turn();
         fence_wgmma();
 #pragma unroll
         for (int step = 0; step < SIZE / 16; step++) {
@@ -116,12 +115,6 @@ class AttentionConsumer {
                            b + (panel * int(sizeof memory.blocks[0][0]) + bytes), step > 0);
         }
         commit_wgmma();
-    }
-
-    __device__ void merge(const Pending &pending) {
-#pragma unroll
-        for (int i = 0; i < SIZE / 2; i++)
-            totals[i] = merged_sum(pending.factors[i / 2 % 2], totals[i], pending.sums[i]);
     }
 
     __device__ void scale(Scores &scores, int start, bool is_whole) const {
@@ -146,12 +139,14 @@ class AttentionConsumer {
         __syncwarp();
     }
 
-    __device__ void weigh_values(Pending &pending, Weights &weights, Scores &exponents) {
+    __device__ void start_weighing(Sums &sums, Weights &weights, Rescaling (&factors)[2],
+                                   const Scores &exponents) {
         float largest[] = {largest_in_row(exponents, 0), largest_in_row(exponents, 1)};
-        float sums[SIZE / 2], lanes[2][WEIGHT_LANES / QUAD];
+        float lanes[2][WEIGHT_LANES / QUAD];
         const Descriptor values = describe(memory.blocks[block.stage], sizeof memory.blocks[0][0]);
+        pin_registers(largest);
         memory.full[block.stage].wait(block.parity);
-        if (TOKEN == 1) await_turn();
+        if (TAKES_TURNS) await_turn();
         pin_registers(largest);
 #pragma unroll
         for (int part = 0; part < PARTS; part++) {
@@ -165,7 +160,7 @@ class AttentionConsumer {
                 weights[part][i] = pack_pair<Element>(even, odd);
             }
             pin_registers(weights[part]);
-            if (TOKEN == 1 && part == PARTS - 1) end_turn();
+            if (TAKES_TURNS && part == PARTS - 1) end_turn();
             fence_wgmma();
 #pragma unroll
             for (int i = 0; i < PART_STEPS; i++) {
@@ -177,15 +172,11 @@ class AttentionConsumer {
             pin_registers(largest);
         }
         for (int h = 0; h < 2; h++)
-            pending.factors[h] = merge_tally(&tallies[h], {largest[h], sum_of_lanes(lanes[h])});
-        wait_for_wgmma<0>();
-        pin_registers(sums);
-        for (int i = 0; i < SIZE / 2; i++)
-            pending.sums[i] = sums[i];
+            factors[h] = merge_tally(&tallies[h], {largest[h], sum_of_lanes(lanes[h])});
     }
 
     // This is so rare that it works on copies in local memory, and spares the registers.
-    __device__ void mend_columns(float (&sums)[SIZE / 2], const Weights &weights, int start) const {
+    __device__ void mend_columns(Sums &sums, const Weights &weights, int start) const {
         uint32_t steps[KEY_BLOCK / 16][4];
         float squares[SIZE / 16][8];
         memcpy(steps, weights, sizeof steps);
@@ -222,9 +213,7 @@ class AttentionConsumer {
         for (int h = 0; h < 2; h++) {
             const Row row = tile.row_at(job, own_row(h));
             if (row.query >= attention.queries) continue;
-            uint4 *to =
-                reinterpret_cast<uint4 *>(reinterpret_cast<Element *>(attention.output.data) +
-                                          offset_of(attention.output, row));
+            uint4 *to = reinterpret_cast<uint4 *>(output_of<Element>(attention, row));
 #pragma unroll
             for (int i = 0; i < CHUNKS; i += QUAD)
                 if (const int chunk = i + lane % QUAD; 8 * chunk < int(attention.value_size))
