@@ -46,6 +46,21 @@ def gpu_workloads() -> Iterator[Workload]:
         yield attention(Data((1, 32, 1, 64), dtype), 4096, group=4)
 
 
+def invariant_workloads() -> Iterator[Workload]:
+    """The last three are Llama-3.2-1B's. PyTorch's side of them all is cuDNN."""
+    long_prompt = Data((4, 16, 4096, 128), "bfloat16")
+    steps = [Data((batch, 32, 1, 128), "bfloat16") for batch in (1, 8, 32)]
+    for workload in (
+        attention(long_prompt, 4096, masking="causal"),
+        attention(replace(long_prompt, dtype="float16"), 4096, masking="causal"),
+        attention(long_prompt, 4096),
+        *(attention(query, 4096, group) for query in steps for group in (1, 4)),
+        attention(Data((4, 32, 1024, 64), "bfloat16", HEADS_INSIDE), 1024, 4, "causal"),
+        *(attention(Data((1, 32, 1, 64), "bfloat16"), keys, 4) for keys in (100, 1024)),
+    ):
+        yield replace(workload, settings={"profile": "invariant"})
+
+
 def random_attention(draw: random.Random, kind: str, dtype: str) -> Workload:
     """Draws until the call has the size of one in a real network."""
     while True:

@@ -54,6 +54,7 @@ def groups_for(on_gpu: bool, seed: int) -> dict[str, Iterable[Workload]]:
             "models": [networks.resnet18(on_gpu)],
             "llama": llama.gpu_workloads(),
             "python": from_python.ops(),
+            "invariant-attention": attention.invariant_workloads(),
             "invariant-llama": from_python.invariant_llama(),
             "invariant-training": from_python.invariant_training(),
             "batch-norm": workloads.middling_batch_norms(),
