@@ -23,6 +23,7 @@ struct TiledJob {
     int slab, panel, warps;
     int splits;
     int64_t split_keys;
+    Divider row_packs, stack_rows; // of the output, for the merge
     Value *partials; // [stacks, rows, splits, partial_pitch()], if there are several splits
 
     // A split's weighted sums, and in a last pack its largest score and the sum of its weights.
@@ -50,6 +51,15 @@ __device__ __noinline__ void store_elements(char *row, const Heads &output, int6
         if (i < count)
             store_value(row + (column + i) * output.column_stride * dtype_size(output.dtype),
                         output.dtype, pack.lane[i]);
+}
+
+__device__ inline void store_pack(const TiledJob &job, char *row, int64_t column, Pack pack) {
+    const Attention &attention = job.stacks.attention;
+    if (job.packs_output)
+        *reinterpret_cast<Pack *>(row + column * sizeof(Value)) = pack;
+    else
+        store_elements(row, attention.output, column,
+                       int(min_i64(attention.value_size - column, PACK)), pack);
 }
 
 // One thread block's part of the work.
@@ -134,16 +144,15 @@ struct Task {
         const int64_t row = own_row(half), first = value_columns.first;
         if (row >= job.stacks.rows) return;
         const bool is_split = job.splits > 1, leads = first == 0 && lane_in_quad() == 0;
-        const Heads &output = attention().output;
         Value *partial = job.partials_of(stack_index, row) + blockIdx.y * job.partial_pitch();
-        char *to = is_split ? reinterpret_cast<char *>(partial) : stack.row_in(output, row);
-        for_packs(
-            softmax.sums, half, is_split ? 1 : softmax_scale(total), [&](int column, Pack pack) {
-                if (is_split || job.packs_output)
-                    *reinterpret_cast<Pack *>(to + (first + column) * sizeof(Value)) = pack;
-                else
-                    store_elements(to, output, first + column, value_columns.count - column, pack);
-            });
+        char *to = stack.row_in(attention().output, row);
+        for_packs(softmax.sums, half, is_split ? 1 : softmax_scale(total),
+                  [&](int column, Pack pack) {
+                      if (is_split)
+                          *reinterpret_cast<Pack *>(partial + first + column) = pack;
+                      else
+                          store_pack(job, to, first + column, pack);
+                  });
         if (leads && is_split)
             *reinterpret_cast<Pack *>(partial + job.partial_pitch() -
                                       PACK) = {{softmax.largest[half], total}};
@@ -204,29 +213,62 @@ __global__ void __launch_bounds__(MOST_WARPS *WARP_THREADS, resident_blocks(CHUN
     task.finish(softmax, 1);
 }
 
-// A thread for each element of the output.
+// What some splits contribute to a pack of the output.
+struct SplitSum {
+    Value largest, total;
+    Pack sums;
+
+    // The loads of several splits are in flight together.
+    template <int COUNT>
+    __device__ void merge(const Value *row, int64_t pitch, int64_t column, int count) {
+        SplitSum splits[COUNT];
+        Value most = largest;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            const Value *own = row + min(i, count - 1) * pitch;
+            const Pack statistics = *reinterpret_cast<const Pack *>(own + pitch - PACK);
+            splits[i].largest = statistics.lane[0];
+            splits[i].total = statistics.lane[1];
+            splits[i].sums = *reinterpret_cast<const Pack *>(own + column);
+            most = fmax(most, splits[i].largest);
+        }
+        SplitSum merged = {most, 0, {}};
+        merged.add(*this);
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            if (i < count) merged.add(splits[i]);
+        *this = merged;
+    }
+
+    __device__ void add(const SplitSum &other) {
+        const Value decay = quick_exp(other.largest - shift_of(largest));
+        total = fma(other.total, decay, total);
+        for (int i = 0; i < PACK; i++)
+            sums.lane[i] = fma(other.sums.lane[i], decay, sums.lane[i]);
+    }
+};
+
+// A thread for each pack of the output.
+template <int AT_ONCE>
 __global__ void merge_splits(const __grid_constant__ TiledJob job) {
     const Attention &attention = job.stacks.attention;
-    const int64_t column = thread_in_grid() % attention.value_size,
-                  place = thread_in_grid() / attention.value_size, index = place / job.stacks.rows,
-                  row = place % job.stacks.rows, pitch = job.partial_pitch();
+    const int64_t thread = int64_t(blockIdx.x) * blockDim.x + threadIdx.x,
+                  place = job.row_packs.quotient(thread),
+                  column = job.row_packs.remainder(thread) * PACK,
+                  index = job.stack_rows.quotient(place), row = job.stack_rows.remainder(place),
+                  pitch = job.partial_pitch();
+    const Stack stack(job.stacks, index);
+    char *to = stack.row_in(attention.output, row);
     wait_for_turn();
     if (index >= job.stacks.count) return;
-    const Value *partials = job.partials_of(index, row), *statistics = partials + pitch - PACK;
-    Value largest = VALUE_LOWEST, total = 0, sum = 0;
-#pragma unroll 16
-    for (int split = 0; split < job.splits; split++)
-        largest = fmax(largest, statistics[split * pitch]);
-#pragma unroll 8
-    for (int split = 0; split < job.splits; split++) {
-        const Value decay = quick_exp(statistics[split * pitch] - shift_of(largest));
-        total = fma(statistics[split * pitch + 1], decay, total);
-        sum = fma(partials[split * pitch + column], decay, sum);
-    }
-    const Stack stack(job.stacks, index);
-    store_elements(stack.row_in(attention.output, row), attention.output, column, 1,
-                   {{sum * softmax_scale(total)}});
-    if (column == 0 && attention.logsumexp) store_logsumexp(stack, row, largest, total);
+    SplitSum all = {VALUE_LOWEST, 0, {}};
+    for (int first = 0; first < job.splits; first += AT_ONCE)
+        all.merge<AT_ONCE>(job.partials_of(index, row) + first * pitch, pitch, column,
+                           job.splits - first);
+    for (Value &sum : all.sums.lane)
+        sum *= softmax_scale(all.total);
+    store_pack(job, to, column, all.sums);
+    if (column == 0 && attention.logsumexp) store_logsumexp(stack, row, all.largest, all.total);
 }
 
 TiledJob cut_into_tiles(const Attention &a, int widest_slab, int shared_limit) {
@@ -239,6 +281,8 @@ TiledJob cut_into_tiles(const Attention &a, int widest_slab, int shared_limit) {
     job.packs_output = lies_in_packs(a.output, a.value_size);
     job.warps = int(min_i64(ceil_div(job.stacks.rows, WARP_ROWS), MOST_WARPS));
     job.tiles = Divider::by(ceil_div(job.stacks.rows, job.warps * WARP_ROWS));
+    job.row_packs = Divider::by(ceil_div(a.value_size, PACK));
+    job.stack_rows = Divider::by(job.stacks.rows);
     job.slabs = Divider::by(ceil_div(a.value_size, widest_slab));
     job.slab = int(round_up(ceil_div(a.value_size, job.slabs.divisor), CHUNK));
     job.panel = int(round_up(min_i64(a.head_size, shared_limit / BLOCK_KEYS), CHUNK));
@@ -250,10 +294,10 @@ TiledJob cut_into_tiles(const Attention &a, int widest_slab, int shared_limit) {
 // Short splits are worth their merge where they fill an idle GPU. Long ones are also worth it where
 // they shorten a last wave that would be partly empty.
 void split_keys(TiledJob &job, int64_t tasks, int64_t places) {
-    constexpr int SHORT_SPLIT = 2 * BLOCK_KEYS, LONG_SPLIT = 512, MOST_SPLITS = 64, WAVES = 4;
-    const int64_t keys = job.stacks.attention.keys,
-                  to_fill = min_i64(places / tasks, ceil_div(keys, SHORT_SPLIT)),
-                  to_balance = min_i64(WAVES * places / tasks, keys / LONG_SPLIT),
+    constexpr int LONG_SPLIT = 512, MOST_SPLITS = 64, WAVES = 4;
+    const int64_t keys = job.stacks.attention.keys, to_fill = places / tasks,
+                  to_balance =
+                      tasks > places ? min_i64(WAVES * places / tasks, keys / LONG_SPLIT) : 1,
                   wanted = min_i64(max_i64(max_i64(to_fill, to_balance), 1), MOST_SPLITS);
     job.split_keys = round_up(ceil_div(keys, wanted), BLOCK_KEYS);
     job.splits = int(ceil_div(keys, job.split_keys));
@@ -280,8 +324,10 @@ tn_status launch_tiles(Launch *launch, const Attention &attention) {
     TRY(launch_early(launch, kernel, tasks, job.splits, job.warps * WARP_THREADS, job,
                      job.shared_bytes()));
     if (job.splits == 1) return TN_OK;
-    return launch_early(launch, merge_splits, ceil_div(rows * attention.value_size, BLOCK_THREADS),
-                        1, BLOCK_THREADS, job);
+    constexpr int MERGING_THREADS = 64, FEW_SPLITS = 4;
+    return launch_early(
+        launch, job.splits > FEW_SPLITS ? merge_splits<16> : merge_splits<FEW_SPLITS>,
+        ceil_div(rows * job.row_packs.divisor, MERGING_THREADS), 1, MERGING_THREADS, job);
 }
 
 } // namespace
@@ -301,6 +347,9 @@ tn_status cuda_attention_tf32x3(Launch *launch, const void *problem) {
 }
 #else
 tn_status cuda_attention_float64_mma(Launch *launch, const void *problem) {
-    return launch_tiles<TensorProducts, 2>(launch, *static_cast<const Attention *>(problem));
+    const Attention &attention = *static_cast<const Attention *>(problem);
+    if (attention.value_size <= 2 * CHUNK)
+        return launch_tiles<TensorProducts, 2>(launch, attention);
+    return launch_tiles<TensorProducts, 4>(launch, attention);
 }
 #endif
