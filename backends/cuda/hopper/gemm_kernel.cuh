@@ -48,7 +48,7 @@ __device__ void run_gemm(const TiledGemm &gemm, Consume consume) {
     wait_for_turn();
     if (warp >= CONSUMER_WARPS) {
         shrink_registers<PRODUCER_REGISTERS>();
-        if (warp == CONSUMER_WARPS && elect_one()) produce(memory, gemm.a, gemm.b, gemm.schedule);
+        if (elect_one()) produce(memory, gemm.a, gemm.b, gemm.schedule, warp - CONSUMER_WARPS);
     } else {
         grow_registers<CONSUMER_REGISTERS>();
         Consumer<WIDTH> consumer = {memory, warp, cluster_blocks};

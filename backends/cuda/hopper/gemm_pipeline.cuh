@@ -1,6 +1,6 @@
 // The ring of shared-memory stages through which a matmul's operands reach the tensor cores.
 //
-// One thread, the producer, keeps the ring full by TMA, running ahead into the block's next tile.
+// One warpgroup, the producer, keeps the ring full by TMA, running ahead into the next tile.
 // Two warpgroups, the consumers, each multiply 64 rows of every stage.
 #pragma once
 
@@ -55,13 +55,19 @@ struct Source {
     }
 };
 
+// One thread of each warp runs this, for its own stages. A single thread could not keep up with
+// narrow tiles.
 template <int WIDTH>
 __device__ void produce(GemmMemory<WIDTH> &memory, const Source &a, const Source &b,
-                        const Schedule &schedule) {
+                        const Schedule &schedule, int warp) {
     constexpr int STAGES = GemmMemory<WIDTH>::STAGES;
     RingPosition<STAGES> at;
+    const auto is_own = [&] {
+        return unsigned(at.stage) % (WARPGROUP_THREADS / WARP_THREADS) == warp;
+    };
     schedule.for_each_tile([&](const Tile &tile) {
         for (int step = 0; step < tile.steps; step++, at.advance()) {
+            if (!is_own()) continue;
             const int k = tile.k + step * schedule.k_per_stage;
             Mbarrier &full = memory.full[at.stage];
             memory.empty[at.stage].wait(at.parity ^ 1);
@@ -72,7 +78,7 @@ __device__ void produce(GemmMemory<WIDTH> &memory, const Source &a, const Source
     });
     // The block must stay until the other one has made its last arrival here.
     for (int i = 0; i < STAGES; i++, at.advance())
-        memory.empty[at.stage].wait(at.parity ^ 1);
+        if (is_own()) memory.empty[at.stage].wait(at.parity ^ 1);
 }
 
 template <int WIDTH>

@@ -33,22 +33,31 @@ int64_t clusters_across(const Gemm &gemm, Tiling tiling) {
     return ceil_div(gemm.n, tiling.width * tiling.blocks_across());
 }
 
+// What a line of a stage costs to load, by how it lies across the cache's lines and sectors.
+double cycles_per_line(const Matrix &matrix) {
+    const int64_t pitch =
+        max_i64(matrix.row_stride, matrix.column_stride) * dtype_size(matrix.dtype);
+    return pitch % 128 == 0 ? 2.4 : pitch % 32 == 0 ? 3.2 : 5;
+}
+
 // A step takes the longest of the tensor cores' time, the loads' and shared memory's. The constants
 // are an H100's, in cycles.
 double cycles_for(const Launch *launch, const Gemm &gemm, Tiling tiling, Grouping grouping) {
-    constexpr double PER_COLUMN = 4, PER_STEP = 40, PER_LOADED_LINE = 2.4, SHORTEST_STEP = 400,
-                     PER_STORED_COLUMN = 3, TO_FORM_CLUSTERS = 800;
+    constexpr double PER_COLUMN = 4, PER_STEP = 40, SHORTEST_STEP = 400, PER_STORED_COLUMN = 3,
+                     TO_FORM_CLUSTERS = 800;
     // Loads cost power even where they keep up, and the clock then falls.
-    constexpr double POWER_PER_LINE = 0.05;
+    constexpr double POWER_PER_LINE = 0.3;
     const int64_t clusters = clusters_down(gemm, tiling, grouping) * clusters_across(gemm, tiling) *
                              (grouping == Grouping::ROWS ? 1 : gemm.batch),
                   waves =
                       ceil_div(clusters * tiling.cluster_blocks(), launch->hardware->processors),
                   steps = ceil_div(gemm.k, k_per_stage(gemm));
-    const int lines = TILE_ROWS / tiling.blocks_across() + tiling.width / tiling.blocks_down();
-    const double step =
-        std::max({PER_COLUMN * tiling.width + PER_STEP, PER_LOADED_LINE * lines, SHORTEST_STEP});
-    return waves * (steps * (step + POWER_PER_LINE * lines) + PER_STORED_COLUMN * tiling.width) +
+    const int a_lines = TILE_ROWS / tiling.blocks_across(),
+              b_lines = tiling.width / tiling.blocks_down();
+    const double loads = cycles_per_line(gemm.a) * a_lines + cycles_per_line(gemm.b) * b_lines;
+    const double step = std::max({PER_COLUMN * tiling.width + PER_STEP, loads, SHORTEST_STEP});
+    return waves * (steps * (step + POWER_PER_LINE * (a_lines + b_lines)) +
+                    PER_STORED_COLUMN * tiling.width) +
            (tiling.pairing == Pairing::NONE ? 0 : TO_FORM_CLUSTERS);
 }
 

@@ -44,7 +44,7 @@ tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
     static thread_local const cudaError_t binding = bind_context();
     TRY(cuda_status(binding, "use the GPU from this thread"));
 
-    cuuint64_t sizes[MOST_DIMS], strides[MOST_DIMS];
+    cuuint64_t sizes[MOST_DIMS], strides[MOST_DIMS] = {};
     cuuint32_t box[MOST_DIMS], steps[MOST_DIMS], rank = 0;
     for (const MapDim &dim : dims) {
         sizes[rank] = dim.size;
@@ -53,11 +53,14 @@ tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
         box[rank] = dim.box;
         steps[rank++] = 1;
     }
+    // Fetching 256 bytes at a time slows rows that straddle the cache's lines.
+    const CUtensorMapL2promotion promotion = strides[1] % 128 == 0
+                                                 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
+                                                 : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     const CUresult result = encode(
         map, rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : word_type(dtype_size(dtype)), rank,
         const_cast<void *>(data), sizes, strides + 1, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-        CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        CU_TENSOR_MAP_SWIZZLE_128B, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result == CUDA_SUCCESS) return TN_OK;
     return FAIL(TN_ERROR_DEVICE, "CUDA could not make a tensor map: error %d", int(result));
 }
