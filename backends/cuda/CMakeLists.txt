@@ -49,7 +49,7 @@ set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_am
 # wgmma exists only in sm_90a, whose code runs on no other GPU. Every build has these kernels in that
 # one form, and the registry offers them to compute capability 9.0 alone.
 tenon_add_kernels(tenon_cuda_hopper float32
-  hopper/gemm.cu hopper/gemm_few_rows.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
+  hopper/gemm.cu hopper/gemm_few_rows.cu hopper/gemm_groups.cu hopper/gemm_setup.cu hopper/scaled_gemm.cu
   attention/gradients_wgmma.cu
   hopper/attention.cu
   hopper/tma.cu

@@ -24,6 +24,9 @@ Tiling choose_tiling(const Launch *launch, const Gemm &gemm, Grouping grouping,
 tn_status prepare_gemm(Launch *launch, TiledGemm *tiled, const Gemm &gemm, Tiling tiling,
                        Grouping grouping = Grouping::NONE, const int32_t *ends = nullptr);
 
+// Queues the kernel that makes the schedule's GroupSurvey.
+tn_status queue_survey(Launch *launch, Schedule *schedule, int groups);
+
 // Replaces a matrix with a copy whose rows, or else columns, are dense and start on 16 bytes.
 tn_status stage_matrix(Launch *launch, Matrix *matrix, int64_t batch, int64_t rows, int64_t columns,
                        bool row_major);

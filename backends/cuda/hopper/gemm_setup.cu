@@ -12,6 +12,7 @@ namespace {
 
 // TMA's coordinates have 32 bits, and a cluster's tiles may reach a little past the edge.
 constexpr int64_t LONGEST_SIDE = INT32_MAX - 1024;
+constexpr int CACHE_LINE_BYTES = 128, SECTOR_BYTES = 32;
 
 // An operand as lines of K elements is a's own matrix, or the transpose of b's.
 Matrix transposed(Matrix matrix) {
@@ -33,11 +34,16 @@ int64_t clusters_across(const Gemm &gemm, Tiling tiling) {
     return ceil_div(gemm.n, tiling.width * tiling.blocks_across());
 }
 
+// The bytes between a copy's rows. Long ones can afford to start on a line of the cache.
+int64_t staged_pitch(int64_t row_bytes) {
+    return round_up(row_bytes, row_bytes < 4 * CACHE_LINE_BYTES ? TMA_ALIGNMENT : CACHE_LINE_BYTES);
+}
+
 // What a line of a stage costs to load, by how it lies across the cache's lines and sectors.
 double cycles_per_line(const Matrix &matrix) {
-    const int64_t pitch =
-        max_i64(matrix.row_stride, matrix.column_stride) * dtype_size(matrix.dtype);
-    return pitch % 128 == 0 ? 2.4 : pitch % 32 == 0 ? 3.2 : 5;
+    int64_t pitch = max_i64(matrix.row_stride, matrix.column_stride) * dtype_size(matrix.dtype);
+    if (pitch % TMA_ALIGNMENT != 0) pitch = staged_pitch(pitch);
+    return pitch % CACHE_LINE_BYTES == 0 ? 2.4 : pitch % SECTOR_BYTES == 0 ? 3.2 : 5;
 }
 
 // A step takes the longest of the tensor cores' time, the loads' and shared memory's. The constants
@@ -133,65 +139,6 @@ tn_status describe_output(Destination *output, const Gemm &gemm, int64_t batch) 
                             {batch, gemm.m * gemm.n, 1}});
 }
 
-struct SurveyJob {
-    const int32_t *ends;
-    int groups, limit;
-    bool lists_rows;
-    GroupSurvey *survey;
-
-    // Where a group starts. Past the last group come the rows that none has.
-    __device__ int edge(int group) const {
-        return group == 0 ? 0 : min(max(ends[group - 1], 0), limit);
-    }
-
-    // The edges cut the rows into runs, and this is the one that starts at an edge. Should the ends
-    // not ascend, a run belongs to the last group that covers it.
-    __device__ GroupRows run_from(int own, bool ascends) const {
-        if (ascends && own < groups) return {own, edge(own), edge(own + 1)};
-        GroupRows run = {-1, edge(own), limit};
-        if (ascends) return run;
-        for (int other = 0; other <= groups; other++) {
-            const int at = edge(other);
-            if (at == run.row && other < own) return {}; // the earlier edge has it
-            if (at <= run.row) continue;
-            run.end = min(run.end, at);
-            if (edge(other - 1) <= run.row) run.group = other - 1;
-        }
-        return run;
-    }
-};
-
-__global__ void survey_groups(const __grid_constant__ SurveyJob job) {
-    __shared__ int tiles;
-    if (threadIdx.x == 0) tiles = 0;
-    wait_for_turn();
-    bool is_bad = false, ascends = true;
-    for (int group = threadIdx.x; group < job.groups; group += blockDim.x) {
-        is_bad |= job.edge(group + 1) != job.ends[group];
-        ascends &= job.edge(group + 1) >= job.edge(group);
-    }
-    ascends = __syncthreads_and(ascends);
-    for (int own = threadIdx.x; job.lists_rows && own <= job.groups; own += blockDim.x) {
-        GroupRows run = job.run_from(own, ascends);
-        for (int i = atomicAdd(&tiles, int(ceil_div(run.end - run.row, TILE_ROWS)));
-             run.row < run.end; run.row += TILE_ROWS)
-            job.survey->rows[i++] = run;
-    }
-    is_bad = __syncthreads_or(is_bad);
-    if (threadIdx.x == 0) job.survey->has_bad_end = is_bad, job.survey->row_tiles = tiles;
-}
-
-tn_status queue_survey(Launch *launch, Schedule *schedule, int groups) {
-    const bool lists_rows = schedule->grouping == Grouping::ROWS;
-    void *memory;
-    TRY(launch->scratch(launch, &memory,
-                        sizeof(GroupSurvey) + lists_rows * schedule->down * sizeof(GroupRows)));
-    const SurveyJob job = {schedule->ends, groups, lists_rows ? schedule->m : schedule->k,
-                           lists_rows, static_cast<GroupSurvey *>(memory)};
-    schedule->survey = job.survey;
-    return launch_early(launch, survey_groups, 1, 1, power_of_two_within(groups + 1, 1024), job);
-}
-
 } // namespace
 
 Tiling choose_tiling(const Launch *launch, const Gemm &gemm, Grouping grouping,
@@ -213,7 +160,7 @@ tn_status stage_matrix(Launch *launch, Matrix *matrix, int64_t batch, int64_t ro
                        bool row_major) {
     const Matrix from = row_major ? *matrix : transposed(*matrix);
     if (!row_major) std::swap(rows, columns);
-    const int64_t size = dtype_size(from.dtype), pitch = round_up(columns, TMA_ALIGNMENT / size);
+    const int64_t size = dtype_size(from.dtype), pitch = staged_pitch(columns * size) / size;
     void *memory;
     TRY(launch->scratch(launch, &memory, batch * rows * pitch * size));
     const Matrix to = {static_cast<char *>(memory), from.dtype, rows * pitch, pitch, 1};
