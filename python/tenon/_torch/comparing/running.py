@@ -10,9 +10,10 @@ from tenon._exchange import is_array
 from tenon._side import Side
 from tenon._structure import leaves_of
 from tenon._torch.comparing.trace import Trace
-from tenon._torch.comparing.tracing import Tracer, is_strided
+from tenon._torch.comparing.tracing import Tracer
 from tenon._torch.courses.training import History, Updates
 from tenon._torch.courses.transcript import Transcript
+from tenon._torch.execution.memory import is_strided
 from tenon._torch.execution.runner import Runner
 from tenon._torch.explaining.paths import ModulePaths
 from tenon._torch.interception.aten import tensors_in

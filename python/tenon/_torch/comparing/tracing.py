@@ -17,7 +17,7 @@ from tenon._torch.comparing.trace import Call, Memory, Operand, Output, Trace
 from tenon._torch.execution.attention import backends_for
 from tenon._torch.execution.computer import bearing_on, flags_for
 from tenon._torch.execution.flags import flags_among
-from tenon._torch.execution.memory import faithful_copy, view_in
+from tenon._torch.execution.memory import faithful_copy, is_strided, view_in
 from tenon._torch.execution.runner import Runner
 from tenon._torch.execution.translation import translate
 from tenon._torch.explaining.comparison import describe_inputs
@@ -229,11 +229,6 @@ def _same_numbers(a: Any, b: Any) -> bool:
 
 def _is_trainable(tensor: Any) -> bool:
     return bool(tensor.requires_grad and not tensor._is_view() and tensor.is_leaf)
-
-
-def is_strided(tensor: Any) -> bool:
-    is_special = tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor.is_neg()
-    return tensor.layout == torch.strided and not is_special and not tensor._is_zerotensor()
 
 
 def _with_operands(value: Any, operands: dict[int, Operand]) -> Any:

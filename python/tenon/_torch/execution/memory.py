@@ -7,6 +7,12 @@ import torch
 ALIGNMENT = 64  # bytes
 
 
+def is_strided(tensor: Any) -> bool:
+    """Whether its values are just what its storage holds at its strides."""
+    is_special = tensor.is_nested or tensor.is_quantized or tensor.is_meta or tensor.is_neg()
+    return tensor.layout == torch.strided and not is_special and not tensor._is_zerotensor()
+
+
 def view_in(storage: Any, tensor: Any, offset: int | None = None) -> Any:
     """The elements of `storage` that lie where `tensor` lies in its own."""
     blank = torch.empty(0, dtype=tensor.dtype, device=storage.device)

@@ -14,6 +14,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
+from tenon._torch.execution.memory import is_strided
 from tenon._torch.interception.aten import AtenCall, tensors_in
 from tenon._torch.judging.noise import CallNoise, Disturbance, noise_of
 
@@ -79,14 +80,14 @@ class Tape:
         if call.is_bookkeeping:
             return call.run()
         if not _can_replay(call):
-            for tensor in filter(_is_strided, call.written):
+            for tensor in filter(_can_be_taped, call.written):
                 self._indices.pop(tensor.untyped_storage(), None)
             return call.run()
         for tensor in call.tensors:
             self.place(tensor)  # before the call writes to it
         noise = noise_of(call)
         results = call.run()
-        if not all(map(_is_strided, tensors_in(results))):
+        if not all(map(_can_be_taped, tensors_in(results))):
             return results
 
         def taped(value: Any) -> Any:
@@ -137,15 +138,14 @@ class Tape:
         return [view(tensor) for tensor in wanted]
 
 
-def _is_strided(tensor: Any) -> bool:
-    is_special = tensor.is_nested or tensor.is_quantized or tensor.is_neg()
-    return tensor.layout == torch.strided and tensor.is_cpu and not is_special
+def _can_be_taped(tensor: Any) -> bool:
+    return tensor.is_cpu and is_strided(tensor)
 
 
 def _can_replay(call: AtenCall) -> bool:
     tags = getattr(call.function, "tags", ())
     follows_values = torch.Tag.dynamic_output_shape in tags and call.name not in TAKE_MASKS
-    return not call.is_random and not follows_values and all(map(_is_strided, call.tensors))
+    return not call.is_random and not follows_values and all(map(_can_be_taped, call.tensors))
 
 
 def _replay_call(
