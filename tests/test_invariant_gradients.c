@@ -15,12 +15,8 @@ typedef struct Gradients {
 
 static Gradients differentiate_on(tn_device on, Operands given) {
     const tn_tensor **x = given.tensors;
-    for (int i = 0; i < OPERANDS; i++) {
-        if (!x[i] || on.type == device.type) continue;
-        tn_tensor **moved = slot();
-        OK(tn_to_device(context, moved, x[i], on));
-        x[i] = *moved;
-    }
+    for (int i = 0; i < OPERANDS; i++)
+        if (x[i] && on.type != device.type) x[i] = moved_to(on, x[i]);
     tn_tensor **found[] = {slot(), slot(), slot(), slot()};
     const bool is_grouped = tn_tensor_shape(x[OF_KEY]).count > 2;
     OK(tn_scaled_dot_product_attention_backward(
@@ -169,7 +165,9 @@ START_TEST(padding_and_the_batch_change_no_bit) {
     for (int i = 0; i < OPERANDS; i++) {
         if (i == OF_MASK) continue;
         const tn_ints shape = TN_INTS(2, 1, ALL, SIZE);
-        double *values = values_of(random_tensor(shape, TN_FLOAT16, DENSE, -2, 2));
+        /* An offset in the keys cancels, which lets another order of the sums show in 16 bits. */
+        const double offset = i == OF_KEY ? 60 : 0;
+        double *values = values_of(random_tensor(shape, TN_FLOAT16, DENSE, offset - 2, offset + 2));
         for (int64_t k = 0; k < count_of(shape) && i == GRAD_OUT && padding != HIDDEN_ROWS; k++)
             values[k] *= k / SIZE % ALL >= LEFT && k / SIZE % ALL < LEFT + TOKENS;
         batch.tensors[i] = filled(guarded(shape, TN_FLOAT16, REVERSED), values);
