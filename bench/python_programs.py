@@ -42,6 +42,7 @@ class Eager(Contender):
         torch.manual_seed(0)
         self.program = make(self.ours, **arguments)
         result = self.program.work().detach()
+        torch.cuda.empty_cache()
         return list(result.flatten()[:: digest_step(result.numel())].double().tolist())
 
     def take_turn(self) -> list[float]:
@@ -50,6 +51,7 @@ class Eager(Contender):
             wall_seconds(work, calls) + wall_seconds(torch.cuda.synchronize) / calls
             for _ in range(1 + PASSES)
         ]
+        torch.cuda.empty_cache()  # a training step's activations would crowd the other side out
         return [statistics.median(passes[1:]) / self.program.steps]
 
 
