@@ -31,18 +31,6 @@ static void check_same(Gradients a, Gradients b, const char *what) {
         ck_assert_msg(!a.of[i] || same_bits(a.of[i], b.of[i]), "gradient %d: %s", i, what);
 }
 
-/* Only the H100's simulator has been held to its GPU. */
-static void check_kernels_against_simulator(Operands x, int64_t widest) {
-    if (!on_gpu() || compute_capability() != 90) return;
-    const Gradients expected = differentiate_on(tn_sim(TN_SIM_H100), x);
-    static const char *const kernels[] = {"attention_backward_wgmma", "attention_backward_mma"};
-    for (int i = 0; i < (widest <= 128 ? 2 : 1); i++) {
-        OK(tn_context_set(context, "kernel", kernels[i]));
-        check_same(expected, differentiate_on(device, x), kernels[i]);
-    }
-    OK(tn_context_set(context, "kernel", "auto"));
-}
-
 typedef enum MaskKind { NO_MASK, CAUSAL, WINDOW, HOLES, BIAS, LOWEST } MaskKind;
 
 typedef struct Case {
@@ -86,6 +74,18 @@ static Operands operands_for(const Case *c, tn_dtype dtype) {
         c->mask == BIAS};
 }
 
+/* Only the H100's simulator has been held to its GPU. */
+static void check_kernels_against_simulator(Operands x, const Case *c) {
+    if (!on_gpu() || compute_capability() != 90) return;
+    const Gradients expected = differentiate_on(tn_sim(TN_SIM_H100), x);
+    static const char *const kernels[] = {"attention_backward_wgmma", "attention_backward_mma"};
+    for (int i = 0; i < (c->head_size <= 128 && c->value_size <= 128 ? 2 : 1); i++) {
+        OK(tn_context_set(context, "kernel", kernels[i]));
+        check_same(expected, differentiate_on(device, x), kernels[i]);
+    }
+    OK(tn_context_set(context, "kernel", "auto"));
+}
+
 /* A gradient is rounded as a factor, for a head and for its group, and its truth is rounded too. */
 static void check_against_exact(Operands x) {
     const Gradients found = differentiate_on(device, x), truth = differentiate_on(tn_exact(), x);
@@ -109,7 +109,7 @@ START_TEST(gradients_are_accurate_and_the_simulators) {
     for (int k = 0; k < (on_gpu() ? 2 : 1); k++) {
         const Operands x = operands_for(c, (_i + k) % 2 ? TN_FLOAT16 : TN_BFLOAT16);
         check_against_exact(x);
-        check_kernels_against_simulator(x, (int64_t)fmax(c->head_size, c->value_size));
+        check_kernels_against_simulator(x, c);
     }
 }
 END_TEST
@@ -125,7 +125,7 @@ START_TEST(the_simulator_follows_what_is_not_finite) {
         double *values = values_of(*victim);
         values[draw_between(0, tn_tensor_numel(*victim) - 1)] = specials[draw_between(0, 4)];
         *victim = tensor_of(tn_tensor_shape(*victim), tn_tensor_dtype(*victim), values);
-        check_kernels_against_simulator(x, (int64_t)fmax(c->head_size, c->value_size));
+        check_kernels_against_simulator(x, c);
     }
 }
 END_TEST
@@ -174,7 +174,7 @@ START_TEST(padding_and_the_batch_change_no_bit) {
         const tn_tensor *own = narrowed(narrowed(batch.tensors[i], 0, 1, 1), 2, LEFT, TOKENS);
         alone.tensors[i] = tensor_of(tn_tensor_shape(own), TN_FLOAT16, values_of(own));
     }
-    double *entries = zeroed(ALL * ALL, sizeof *entries);
+    double *entries = zeroed((int64_t)ALL * ALL, sizeof *entries);
     for (int i = 0; i < ALL; i++)
         for (int j = 0; j < ALL; j++) {
             const bool is_shown = j >= LEFT && j < LEFT + TOKENS &&

@@ -36,3 +36,8 @@ endforeach()
 
 tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tile_chain.c host/gemm/tiles.c
   host/reduce/output_tile.c host/reduce/reduce.c host/reduce/tree.c)
+
+# Its time goes into the tensor core's kernels, and its own loops are scalar.
+if(NOT TENON_SANITIZE)
+  set_property(SOURCE host/attention/backward_tiled.c APPEND PROPERTY COMPILE_OPTIONS -Os)
+endif()

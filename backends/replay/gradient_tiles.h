@@ -32,7 +32,7 @@ typedef struct TileStarts {
 
 /* Enough for any start. */
 FORMULA int64_t most_tiles(int64_t rows) {
-    return (rows + 2 * (GRADIENT_TILE - 1)) / GRADIENT_TILE;
+    return (rows + GRADIENT_TILE - 2) / GRADIENT_TILE + 1;
 }
 
 /* The tiles that hold any of these rows. */

@@ -102,8 +102,11 @@ static float bias_of(const Worker *worker, int query, int key) {
 
 static bool has_gradient(const Worker *worker, int query) {
     const Heads *heads = &worker->job->problem->grad_output;
-    for (int64_t i = 0; i < worker->job->attention->value_size; i++)
-        if (load_value(address_of(worker, heads, query, i), heads->dtype) != 0) return true;
+    for (int64_t i = 0; i < worker->job->attention->value_size; i++) {
+        float element;
+        copy_run(&element, address_of(worker, heads, query, i), heads->dtype, 0, 1);
+        if (element != 0) return true;
+    }
     return false;
 }
 
@@ -230,7 +233,7 @@ static void find_statistics(Worker *worker, Range tiles) {
 static void store(const Worker *worker, const Heads *heads, int64_t row, int64_t column,
                   float value) {
     char *at = address_of(worker, heads, row, column);
-    store_value(at, heads->dtype, value);
+    write_run(at, heads->dtype, 0, &value, 1);
     write_gpu_nans(at, heads->dtype, 1);
 }
 
