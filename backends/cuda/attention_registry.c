@@ -62,16 +62,17 @@ static bool suits_native_cudnn(const Launch *launch, const void *problem) {
 }
 
 /* cuDNN compiles a few kernels for each head size, and then still takes many milliseconds to plan
- * each new shape. Only a large call whose shape will recur repays that. A causal prompt of a ragged
- * length is somebody's text, and the next will have another. (cuDNN's kernel cache is no way out:
- * in 9.19 it gives wrong results for attention of any but the first shape.) */
+ * each new shape. (Its kernel cache is no way out: in 9.19 that gives wrong results for attention
+ * of any but the first shape.) A large call repays the planning if its shape recurs, which that of
+ * a causal prompt of a ragged length will not. Without wgmma our kernels are so much slower that
+ * the layers of one huge prompt repay it too. */
 static bool repays_cudnn(const Launch *launch, const void *problem) {
-    (void)launch;
-    enum { FEWEST_QUERIES = 64, ROUND_LENGTH = 128 };
+    enum { FEWEST_QUERIES = 64, ROUND_LENGTH = 128, LARGE = 1 << 23, HUGE_CALL = 1 << 27 };
     const Attention *a = problem;
     const double scores = (double)(a->batch * a->query.count * a->queries) * (double)a->keys;
-    const bool will_recur = !a->is_causal || (a->queries | a->keys) % ROUND_LENGTH == 0;
-    return HAS_CUDNN && a->queries >= FEWEST_QUERIES && scores >= 0x1p23 && will_recur;
+    if (!HAS_CUDNN || a->queries < FEWEST_QUERIES || scores < LARGE) return false;
+    return !a->is_causal || (a->queries | a->keys) % ROUND_LENGTH == 0 ||
+           (scores >= HUGE_CALL && !suits_hopper_attention(launch, problem));
 }
 
 // clang-format off

@@ -41,19 +41,20 @@ def test_float32_is_as_accurate_as_float32_matmuls(mean):
     ],
 )
 def test_cudnn_takes_only_large_shapes_that_recur(queries, keys, is_causal, by_cudnn):
+    """The graph comes first, so cuDNN plans while it is being recorded."""
     if torch.cuda.get_device_capability() < (8, 0):
         pytest.skip("needs compute capability 8.0")
     query = draw(2, queries, 8, 64, dtype=torch.float16)[0].transpose(1, 2)
     _, key, value = draw(2, 2, keys, 64, dtype=torch.float16)
     options = {"is_causal": is_causal, "enable_gqa": True}
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = attend(query, key, value, **options)
     kernels = []
     context = tenon.Context("cuda", tracer=kernels.append)
     found = attend(query, key, value, **options, context=context)
     assert ([k.kernel for k in kernels] == ["attention_cudnn"]) == by_cudnn
     assert error_of(found, query, key, value, **options) < torch.finfo(torch.float16).eps / 2
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        replayed = attend(query, key, value, **options)
     graph.replay()
     assert torch.equal(replayed, found)
 
