@@ -81,9 +81,9 @@ static Results attend(Inputs x, tn_tensor *output) {
 /* A bool stays as it is. */
 static tn_tensor *on_cpu(const tn_tensor *tensor, tn_dtype dtype) {
     if (!tensor) return NULL;
-    tn_tensor **moved = slot(), **converted = slot();
-    OK(tn_to_device(NULL, moved, tensor, tn_cpu()));
-    OK(tn_to(NULL, converted, *moved, tn_tensor_dtype(tensor) == TN_BOOL ? TN_BOOL : dtype));
+    tn_tensor **converted = slot();
+    OK(tn_to(NULL, converted, moved_to(tn_cpu(), tensor),
+             tn_tensor_dtype(tensor) == TN_BOOL ? TN_BOOL : dtype));
     return *converted;
 }
 
