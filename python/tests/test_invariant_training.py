@@ -49,6 +49,15 @@ def test_a_backward_pass_after_the_block_is_pytorchs():
     torch.testing.assert_close(torch.autograd.grad(y, query, slope)[0], expected, atol=0.02, rtol=0)
 
 
+def test_the_simulator_initialises_a_layer_with_the_portable_numbers():
+    def initialised(block):
+        torch.manual_seed(0)
+        with block:
+            return torch.nn.Embedding(5, 4).weight
+
+    assert torch.equal(initialised(tenon.invariant("h100")), initialised(tenon.portable()))
+
+
 @pytest.fixture(scope="module")
 def llama():
     transformers = pytest.importorskip("transformers")

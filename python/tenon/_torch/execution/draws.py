@@ -92,8 +92,7 @@ def _bernoulli(source: _Source) -> Any:
 
 def _normal(source: _Source) -> Any:
     seed = int(source.blank(torch.int64, ()).random_(generator=source.generator))
-    shape, device = list(source.result.shape), str(source.result.device)
-    values = source("normal", size=shape, seed=seed, dtype=source.wide, device=device)
+    values = source("normal", size=list(source.result.shape), seed=seed, dtype=source.wide)
     scale, shift = source.parameter("std", 1.0), source.parameter("mean", 0.0)
     return source.rounded(source.affine(values, scale, shift))
 
