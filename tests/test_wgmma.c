@@ -27,10 +27,11 @@ static void ran(const char *kernel) {
 static const struct {
     int64_t batch, m, k, n;
 } shapes[] = {
-    {1, 264, 1000, 72},  /* more stages than the ring has */
-    {3, 301, 77, 131},   /* no row starts on 16 bytes */
-    {1, 1400, 72, 1400}, /* one wave of each wider tile */
-    {1, 1400, 72, 2104}, {1, 1400, 72, 2808}, {40, 264, 24, 520}, /* several tiles for each block */
+    {1, 264, 1000, 72},   /* more stages than the ring has */
+    {3, 301, 77, 131},    /* no row starts on 16 bytes */
+    {1, 1400, 200, 1400}, /* one wave of each wider tile */
+    {1, 1400, 72, 2104},  {1, 1400, 72, 2808},
+    {40, 264, 24, 520}, /* several tiles for each block */
 };
 
 START_TEST(every_layout_has_the_simulators_bits) {

@@ -40,6 +40,7 @@ __device__ void run_gemm(const TiledGemm &gemm, Consume consume) {
     if (threadIdx.x == 0) {
         prefetch_map(gemm.a.map);
         prefetch_map(gemm.b.map);
+        if (gemm.output.has_map) prefetch_map(gemm.output.map);
         for (int stage = 0; stage < memory.STAGES; stage++) {
             memory.full[stage].init(1);
             memory.empty[stage].init(cluster_blocks * CONSUMER_WARPS);

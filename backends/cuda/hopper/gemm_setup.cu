@@ -149,6 +149,8 @@ Tiling choose_tiling(const Launch *launch, const Gemm &gemm, Grouping grouping,
         for (const Pairing pairing : {Pairing::NONE, Pairing::SHARES_A, Pairing::SHARES_B}) {
             // Tiles that lie one above the other may belong to different groups.
             if (pairing == Pairing::SHARES_B && grouping == Grouping::ROWS) continue;
+            // The narrowest tiles' steps are too short to hide their waiting for each other.
+            if (pairing != Pairing::NONE && width < TILE_ROWS) continue;
             const double cycles = cycles_for(launch, gemm, {width, pairing}, grouping);
             if (cycles < fewest) fewest = cycles, best = {width, pairing};
         }
