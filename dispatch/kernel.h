@@ -46,8 +46,8 @@ typedef enum Family {
      * for two reductions, which an executor may lack. */
     FAMILY_MOMENTS,
     FAMILY_MIXED_GEMM, /* MixedGemm */
-    FAMILY_ROTATION, /* Rotation */
-    FAMILY_ADD_NORM, /* AddNorm */
+    FAMILY_ROTATION,   /* Rotation */
+    FAMILY_ADD_NORM,   /* AddNorm */
     FAMILY_COUNT,
 } Family;
 
@@ -71,9 +71,11 @@ typedef struct Launch {
     const char *kernel;
     bool ran_requested; /* the kernel that the setting `kernel` names */
     const char *math;
-    tn_dtype accumulator; /* starts as the value type */
-    int library_version;  /* of cuBLAS or cuDNN, as they number it, if the kernel called one */
-    bool is_uncontended;  /* the kernel found that the imitated one's atomics could not race */
+    tn_dtype accumulator;    /* starts as the value type */
+    int library_version;     /* of cuBLAS or cuDNN, as they number it, if the kernel called one */
+    bool is_uncontended;     /* the kernel found that the imitated one's atomics could not race */
+    bool has_canonical_nans; /* a portable matmul's kernel wrote them so, and needs no pass after it
+                              */
 } Launch;
 
 /* Never given an empty output. It gets all its scratch memory before it writes anything. */

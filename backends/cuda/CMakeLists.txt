@@ -29,7 +29,7 @@ foreach(value_type float32 float64 int64)
 endforeach()
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
   common/clusters.cu native/batch_norm_resident.cu native/batch_norm_small.cu
-  native/gemm_int8_weights.cu replay/gemm_few_rows.cu
+  replay/gemm_few_rows.cu
   native/batch_norm_registers.cu native/rotate.cu native/scatter_few.cu replay/sum_resident.cu
   native/batch_norm_tiled.cu native/gemm_wmma.cu native/pool_gradients.cu native/rowwise_resident.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}
@@ -42,7 +42,7 @@ set_target_properties(tenon_cuda_fused PROPERTIES TENON_FUSES ON)
 
 # These need sm_80's instructions. A build for sm_75 alone has them as PTX, for later GPUs.
 tenon_add_kernels(tenon_cuda_ampere float32 attention/mma_attention.cu attention/spans.cu
-  attention/gradients.cu attention/gradients_mma.cu)
+  attention/gradients.cu attention/gradients_mma.cu native/gemm_int8_weights.cu)
 list(TRANSFORM architectures REPLACE "^7.*" 80-virtual OUTPUT_VARIABLE from_ampere)
 set_target_properties(tenon_cuda_ampere PROPERTIES CUDA_ARCHITECTURES "${from_ampere}")
 

@@ -1,11 +1,11 @@
 /* The GPU's matmul kernels in order of preference, and the calls that each is for. */
 #include "backends/cuda/registry.h"
 #include "backends/replay/predicates.h"
-#include "ops/gemm/mixed_problem.h"
 #include "ops/gemm/plan.h"
+#include "ops/gemm/problem.h"
 
 static bool suits_few_row_chains(const Launch *launch, const void *problem) {
-    return is_portable_gemm(launch, problem) && ((const Gemm *)problem)->m <= MOST_MIXED_ROWS &&
+    return is_portable_gemm(launch, problem) && ((const Gemm *)problem)->m <= 32 &&
            ((const GemmPlan *)launch->plan)->tf32 == TF32_OFF;
 }
 
@@ -61,8 +61,8 @@ static bool suits_few_rows(const Launch *launch, const void *problem) {
 }
 
 static bool wants_few_rows(const Launch *launch, const void *problem) {
-    return wants_wgmma(launch, problem) ||
-           (launch->settings->gemm == GEMM_AUTO && ((const Gemm *)problem)->m <= 16);
+    if (wants_wgmma(launch, problem)) return few_rows_outrun_large_tiles(launch, problem);
+    return launch->settings->gemm == GEMM_AUTO && few_rows_outrun_cublas(problem);
 }
 
 static bool suits_wmma(const Launch *launch, const void *problem) {

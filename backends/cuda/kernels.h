@@ -47,6 +47,8 @@ Kernel cuda_attention_fma_float32, cuda_attention_fma_float64;
 Kernel hopper_gemm, hopper_grouped_gemm, hopper_scaled_gemm;
 Kernel hopper_few_rows;
 bool fits_hopper_few_rows(const void *problem);
+bool few_rows_outrun_cublas(const void *problem);
+KernelPredicate few_rows_outrun_large_tiles;
 
 /* replay/ */
 Kernel cuda_portable_attention_float32, cuda_portable_attention_float64;

@@ -42,7 +42,9 @@ static tn_status replay_gemm(Launch *launch, const void *problem) {
     /* A portable `mma` is an ordinary GEMM, whose plan truncates the inputs. */
     Gemm gemm = *(const Gemm *)problem;
     gemm.is_mma = false;
+    launch->has_canonical_nans = false;
     TRY(run_executor(launch, FAMILY_GEMM, &gemm));
+    if (launch->has_canonical_nans) return TN_OK;
     return canonicalise_dense(launch, gemm.output, gemm.output_dtype, gemm.batch * gemm.m * gemm.n);
 }
 

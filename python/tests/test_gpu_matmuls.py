@@ -40,11 +40,12 @@ def check_bits(kernel, reference, tensors, **settings):
     assert {each.kernel for each in ran} == {kernel}
 
 
-# Every width of tile, several laps of the ring, a K that ends within a panel, and clusters.
+# Every width of tile, several laps of the ring, a K that ends within a panel, and several waves.
 FEW_ROWS = [
     (1, 8, 8),
     (1, 4160, 264),
     (3, 200, 9000),
+    (20, 64, 17000),
     (16, 2624, 1096),
     (17, 72, 40),
     (50, 1984, 200),
@@ -99,7 +100,7 @@ def test_portable_kernels_have_the_cpus_bits(kernel, sizes, by_rows, dtype):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 16, 2), (8, 2320, 50), (9, 4096, 33), (32, 272, 70)], ids=str
+    "sizes", [(1, 16, 2), (8, 2320, 50), (9, 4096, 33), (61, 272, 70)], ids=str
 )
 @pytest.mark.parametrize(
     ("kernel", "dtype", "stored"),

@@ -38,7 +38,8 @@ CUtensorMapDataType word_type(int64_t bytes) {
 } // namespace
 
 tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
-                          std::initializer_list<MapDim> dims, bool rounds_to_tf32) {
+                          std::initializer_list<MapDim> dims, bool rounds_to_tf32,
+                          CUtensorMapL2promotion promotion) {
     static const Encoder encode = find_encoder();
     if (!encode) return FAIL(TN_ERROR_DEVICE, "the CUDA driver cannot make tensor maps");
     static thread_local const cudaError_t binding = bind_context();

@@ -23,7 +23,8 @@ struct MapDim {
 // Describes a tensor of 2 to 5 dims, whose boxes are swizzled panels. With `rounds_to_tf32`, a load
 // rounds float32 elements to the nearest TF32.
 tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
-                          std::initializer_list<MapDim> dims, bool rounds_to_tf32 = false);
+                          std::initializer_list<MapDim> dims, bool rounds_to_tf32 = false,
+                          CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 
 __device__ inline void prefetch_map(const CUtensorMap &map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
@@ -66,13 +67,6 @@ __device__ inline void multicast_box(void *to, const CUtensorMap &map, Mbarrier 
         ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(shared_address(to)),
         "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z), "h"(ranks)
         : "memory");
-}
-
-// Asks the L2 cache for a box.
-__device__ inline void prefetch_box(const CUtensorMap &map, int x, int y, int z) {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-                 "r"(x), "r"(y), "r"(z)
-                 : "memory");
 }
 
 // Loads plain bytes, with no map and no swizzle. Their addresses and number are multiples of 16.

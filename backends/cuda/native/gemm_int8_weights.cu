@@ -5,6 +5,7 @@
 // time. That permutes K in the same way for both, so nothing passes through shared memory but the
 // sums of the block's warps, which take turns along K.
 #include "backends/cuda/common/access.cuh"
+#include "backends/cuda/common/mma_sync.cuh"
 #include "backends/cuda/common/widening.cuh"
 
 namespace {
@@ -13,24 +14,6 @@ constexpr int WARPS = BLOCK_THREADS / WARP_THREADS;
 constexpr int MMA_M = 16, MMA_N = 8, LANES_ALONG_K = 4;
 constexpr int STEP = LANES_ALONG_K * PACK_BYTES;
 constexpr int STEPS_IN_FLIGHT = 4, TURN = STEPS_IN_FLIGHT * STEP;
-
-template <tn_dtype DTYPE>
-__device__ void mma(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (DTYPE == TN_FLOAT16)
-        asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-    else
-        asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-            : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
-#else
-    __trap(); // the registry offers this kernel to no older build
-#endif
-}
 
 // Both 16-bit dtypes hold every int8 exactly.
 template <tn_dtype DTYPE>
@@ -43,11 +26,15 @@ __device__ uint32_t widen_pair(uint32_t word, int first_byte) {
 // A block has BANDS x 16 of the output's columns, and up to GROUPS x 8 rows.
 template <tn_dtype DTYPE, int BANDS, int GROUPS>
 __global__ __launch_bounds__(BLOCK_THREADS) void multiply(const __grid_constant__ MixedGemm mixed) {
+    using Element = std::conditional_t<DTYPE == TN_FLOAT16, half, nv_bfloat16>;
     constexpr int COLUMNS = BANDS * MMA_M, ROWS = GROUPS * MMA_N, LINES = 2 * BANDS;
     const Gemm &gemm = mixed.gemm;
     const int warp = threadIdx.x / WARP_THREADS, line = threadIdx.x % WARP_THREADS / LANES_ALONG_K,
               place = threadIdx.x % LANES_ALONG_K;
-    const int64_t left = int64_t(blockIdx.x) * COLUMNS, first = warp * TURN + place * PACK_BYTES;
+    // Blocks that read the same weights run side by side, so that those come from memory once.
+    const unsigned down = ceil_div(gemm.m, ROWS);
+    const int64_t top = blockIdx.x % down * ROWS, left = int64_t(blockIdx.x / down) * COLUMNS,
+                  first = warp * TURN + place * PACK_BYTES;
 
     // Columns past the last repeat it, and their sums are dropped.
     const char *weights[LINES];
@@ -75,7 +62,7 @@ __global__ __launch_bounds__(BLOCK_THREADS) void multiply(const __grid_constant_
             uint4 inputs[GROUPS][2];
 #pragma unroll
             for (int i = 0; i < 2 * GROUPS; i++) {
-                const int row = i / 2 * MMA_N + line;
+                const int64_t row = top + i / 2 * MMA_N + line;
                 const char *at = gemm.a.data + (row * gemm.a.row_stride + k) * sizeof(uint16_t);
                 inputs[i / 2][i % 2] = row < gemm.m && k < gemm.k
                                            ? reinterpret_cast<const uint4 *>(at)[i % 2]
@@ -91,7 +78,7 @@ __global__ __launch_bounds__(BLOCK_THREADS) void multiply(const __grid_constant_
 #pragma unroll
                 for (int group = 0; group < GROUPS; group++) {
                     const uint32_t *b = &inputs[group][word / 2].x + word % 2 * 2;
-                    mma<DTYPE>(sums[band][group], a, b[0], b[1]);
+                    mma_sync<Element>(sums[band][group], a, b);
                 }
             }
         }
@@ -105,33 +92,32 @@ __global__ __launch_bounds__(BLOCK_THREADS) void multiply(const __grid_constant_
             sums[band][group][i % 4];
     }
     __syncthreads();
-    for (int cell = threadIdx.x; cell < gemm.m * COLUMNS; cell += BLOCK_THREADS) {
-        const int64_t row = cell / COLUMNS, column = left + cell % COLUMNS;
+    for (int cell = threadIdx.x; cell < ROWS * COLUMNS; cell += BLOCK_THREADS) {
+        const int64_t row = top + cell / COLUMNS, column = left + cell % COLUMNS;
         float total = 0;
         for (const auto &partial : partials)
-            total += partial[row][cell % COLUMNS];
-        if (column < gemm.n)
+            total += partial[cell / COLUMNS][cell % COLUMNS];
+        if (row < gemm.m && column < gemm.n)
             store_value(gemm.output + (row * gemm.n + column) * sizeof(uint16_t), DTYPE,
                         mixed_epilogue(mixed, 0, row, column, total));
     }
 }
 
-// Every block reads all the input, so with more rows it takes more columns too.
-template <tn_dtype DTYPE>
-tn_status launch_dtype(const Launch *launch, const MixedGemm &mixed) {
-    const bool has_one_group = mixed.gemm.m <= MMA_N;
-    return launch_early(
-        launch, has_one_group ? multiply<DTYPE, 1, 1> : multiply<DTYPE, 2, MOST_MIXED_ROWS / MMA_N>,
-        ceil_div(mixed.gemm.n, has_one_group ? MMA_M : 2 * MMA_M), 1, BLOCK_THREADS, mixed);
+template <tn_dtype DTYPE, int BANDS, int GROUPS>
+tn_status launch_tiles(const Launch *launch, const MixedGemm &mixed) {
+    const Gemm &gemm = mixed.gemm;
+    return launch_early(launch, multiply<DTYPE, BANDS, GROUPS>,
+                        ceil_div(gemm.m, GROUPS * MMA_N) * ceil_div(gemm.n, BANDS * MMA_M), 1,
+                        BLOCK_THREADS, mixed);
 }
 
-// The driver may run a build for sm_75 on a later GPU.
-bool is_built_for_mma(const Launch *launch) {
-    bool is_built = false;
-    for (const int architecture : {__CUDA_ARCH_LIST__})
-        is_built |=
-            architecture >= 800 && architecture <= 10 * launch->hardware->compute_capability;
-    return is_built;
+// A block reads its rows of the input in full, so with more rows it takes more columns too.
+template <tn_dtype DTYPE>
+tn_status launch_dtype(const Launch *launch, const MixedGemm &mixed) {
+    const int64_t rows = mixed.gemm.m;
+    return (rows <= MMA_N       ? launch_tiles<DTYPE, 1, 1>
+            : rows <= 2 * MMA_N ? launch_tiles<DTYPE, 2, 2>
+                                : launch_tiles<DTYPE, 2, 4>)(launch, mixed);
 }
 
 } // namespace
@@ -139,7 +125,7 @@ bool is_built_for_mma(const Launch *launch) {
 bool suits_int8_weights(const Launch *launch, const void *problem) {
     const Gemm &gemm = static_cast<const MixedGemm *>(problem)->gemm;
     const Matrix &a = gemm.a, &b = gemm.b;
-    return is_built_for_mma(launch) && is_16_bit_float(a.dtype) && b.dtype == TN_INT8 &&
+    return has_tf32_and_bfloat16(launch) && is_16_bit_float(a.dtype) && b.dtype == TN_INT8 &&
            a.column_stride == 1 && b.row_stride == 1 && is_aligned(a.data) && is_aligned(b.data) &&
            (a.row_stride * sizeof(uint16_t) | b.column_stride | gemm.k) % PACK_BYTES == 0;
 }

@@ -15,4 +15,4 @@ typedef struct ChainSums {
 tn_status VARIANT(reserve_chain_sums)(Launch *launch, ChainSums *sums, const MixedGemm *mixed);
 
 /* Adds each output's chains in order, and writes the GEMM's result. */
-tn_status VARIANT(add_chain_sums)(const Launch *launch, const ChainSums *sums);
+tn_status VARIANT(add_chain_sums)(Launch *launch, const ChainSums *sums);

@@ -14,7 +14,7 @@
 
 namespace {
 
-constexpr int TILE_COLUMNS = 64, CACHE_LINE_BYTES = 128;
+constexpr int TILE_ROWS = 32, TILE_COLUMNS = 64, CACHE_LINE_BYTES = 128;
 
 template <typename Element>
 constexpr int PACK = PACK_BYTES / sizeof(Element);
@@ -99,17 +99,24 @@ union WeightTile {
     }
 };
 
-// Widens a piece of each of the block's rows of a. What lies outside a reads as zero.
-template <typename Input, int DEPTH>
-__device__ void widen_rows(float (*inputs)[DEPTH], int rows, const Gemm &gemm, int64_t batch,
+// The ACROSS threads that share these rows of a widen a piece of each. Past the end of K it reads
+// as zero. Rows past the last repeat it, and their sums are dropped.
+template <typename Input, int ROWS, int ACROSS, int DEPTH>
+__device__ void widen_rows(float (*inputs)[DEPTH], const Gemm &gemm, int64_t batch, int64_t top,
                            int64_t start) {
-    const Input *data =
-        reinterpret_cast<const Input *>(gemm.a.data) + matrix_offset(&gemm.a, batch, 0, start);
-#pragma unroll 4
-    for (int i = thread_in_block(); i < rows * DEPTH; i += blockDim.x * blockDim.y) {
-        const int row = i / DEPTH, k = i % DEPTH;
-        const bool is_inside = row < gemm.m && start + k < gemm.k;
-        inputs[row][k] = is_inside ? float(__ldcg(data + matrix_offset(&gemm.a, 0, row, k))) : 0;
+    constexpr int RUNS = DEPTH / ACROSS;
+    const Input *data = reinterpret_cast<const Input *>(gemm.a.data);
+    Input elements[ROWS * RUNS];
+#pragma unroll
+    for (int i = 0; i < ROWS * RUNS; i++) {
+        const int64_t row = top + i / RUNS, k = start + i % RUNS * ACROSS + threadIdx.x;
+        elements[i] =
+            data[matrix_offset(&gemm.a, batch, min_i64(row, gemm.m - 1), min_i64(k, gemm.k - 1))];
+    }
+#pragma unroll
+    for (int i = 0; i < ROWS * RUNS; i++) {
+        const int k = i % RUNS * ACROSS + threadIdx.x;
+        inputs[i / RUNS][k] = start + k < gemm.k ? float(elements[i]) : 0;
     }
 }
 
@@ -119,11 +126,12 @@ __global__ __launch_bounds__(BLOCK_THREADS) void run_chains(const __grid_constan
     constexpr int DEPTH = PIECE<Element>, ACROSS = TILE_COLUMNS / COLUMNS;
     __shared__ WeightTile<Element> tile;
     extern __shared__ float4 input_packs[];
-    const auto inputs = reinterpret_cast<float(*)[DEPTH]>(input_packs);
+    const auto inputs = reinterpret_cast<float(*)[DEPTH]>(input_packs) + threadIdx.y * ROWS;
     const Gemm &gemm = job.mixed.gemm;
     const unsigned chains = job.chains, across = ceil_div(gemm.n, TILE_COLUMNS);
     const int64_t chain = blockIdx.x % chains, batch = blockIdx.x / chains / across,
-                  left = int64_t(blockIdx.x / chains % across) * TILE_COLUMNS;
+                  left = int64_t(blockIdx.x / chains % across) * TILE_COLUMNS,
+                  top = blockIdx.y * TILE_ROWS + threadIdx.y * ROWS;
     const bool is_by_k = is_row_major(&gemm.b, gemm.n);
     prefetch_lines(lines_of<Element>(gemm, batch, chain * CHAIN, CHAIN, left));
     wait_for_turn();
@@ -136,13 +144,12 @@ __global__ __launch_bounds__(BLOCK_THREADS) void run_chains(const __grid_constan
             request_tile<TILE_COLUMNS>(tile.by_k, lines);
         else
             request_tile<DEPTH>(tile.by_column, lines);
-        const int rows = blockDim.y * ROWS;
         if (gemm.a.dtype == TN_FLOAT32)
-            widen_rows<float>(inputs, rows, gemm, batch, start);
+            widen_rows<float, ROWS, ACROSS>(inputs, gemm, batch, top, start);
         else if (gemm.a.dtype == TN_FLOAT16)
-            widen_rows<half>(inputs, rows, gemm, batch, start);
+            widen_rows<half, ROWS, ACROSS>(inputs, gemm, batch, top, start);
         else
-            widen_rows<nv_bfloat16>(inputs, rows, gemm, batch, start);
+            widen_rows<nv_bfloat16, ROWS, ACROSS>(inputs, gemm, batch, top, start);
         __pipeline_wait_prior(0);
         __syncthreads();
 #pragma unroll 2
@@ -156,8 +163,7 @@ __global__ __launch_bounds__(BLOCK_THREADS) void run_chains(const __grid_constan
 #pragma unroll
                 for (int s = 0; s < ROWS * COLUMNS; s++) {
                     const int r = s / COLUMNS, c = s % COLUMNS;
-                    sums[r][c] =
-                        fma(inputs[threadIdx.y * ROWS + r][k + i], weights[c][i], sums[r][c]);
+                    sums[r][c] = fma(inputs[r][k + i], weights[c][i], sums[r][c]);
                 }
         }
         __syncthreads();
@@ -165,7 +171,7 @@ __global__ __launch_bounds__(BLOCK_THREADS) void run_chains(const __grid_constan
 #pragma unroll
     for (int s = 0; s < ROWS * COLUMNS; s++) {
         const int r = s / COLUMNS, c = s % COLUMNS;
-        const int64_t row = threadIdx.y * ROWS + r, column = left + c * ACROSS + threadIdx.x;
+        const int64_t row = top + r, column = left + c * ACROSS + threadIdx.x;
         if (row < gemm.m && column < gemm.n)
             job.sums[chain * job.outputs + (batch * gemm.m + row) * gemm.n + column] = sums[r][c];
     }
@@ -174,9 +180,10 @@ __global__ __launch_bounds__(BLOCK_THREADS) void run_chains(const __grid_constan
 template <typename Element, int ROWS, int COLUMNS>
 tn_status launch_chains(const Launch *launch, const ChainSums &job) {
     const Gemm &gemm = job.mixed.gemm;
-    const dim3 block(TILE_COLUMNS / COLUMNS, ceil_div(gemm.m, ROWS));
+    const dim3 block(TILE_COLUMNS / COLUMNS, ceil_div(min_i64(gemm.m, TILE_ROWS), ROWS));
     return launch_early(launch, run_chains<Element, ROWS, COLUMNS>,
-                        gemm.batch * ceil_div(gemm.n, TILE_COLUMNS) * job.chains, 1, block, job,
+                        gemm.batch * ceil_div(gemm.n, TILE_COLUMNS) * job.chains,
+                        ceil_div(gemm.m, TILE_ROWS), block, job,
                         block.y * ROWS * PIECE<Element> * sizeof(float));
 }
 

@@ -47,7 +47,8 @@ tn_status VARIANT(reserve_chain_sums)(Launch *launch, ChainSums *sums, const Mix
                            sums->chains * sums->outputs * sizeof(Value));
 }
 
-tn_status VARIANT(add_chain_sums)(const Launch *launch, const ChainSums *sums) {
+tn_status VARIANT(add_chain_sums)(Launch *launch, const ChainSums *sums) {
+    launch->has_canonical_nans = true;
     return launch_early(launch, add_chains, ceil_div(sums->outputs, BLOCK_THREADS), 1,
                         BLOCK_THREADS, *sums);
 }
