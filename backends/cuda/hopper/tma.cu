@@ -55,9 +55,7 @@ tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
         steps[rank++] = 1;
     }
     // Fetching 256 bytes at a time slows rows that straddle the cache's lines.
-    const CUtensorMapL2promotion promotion = strides[1] % 128 == 0
-                                                 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B
-                                                 : CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
+    if (strides[1] % 128 != 0) promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
     const CUresult result = encode(
         map, rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : word_type(dtype_size(dtype)), rank,
         const_cast<void *>(data), sizes, strides + 1, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,

@@ -21,7 +21,8 @@ struct MapDim {
 };
 
 // Describes a tensor of 2 to 5 dims, whose boxes are swizzled panels. With `rounds_to_tf32`, a load
-// rounds float32 elements to the nearest TF32.
+// rounds float32 elements to the nearest TF32. `promotion` is how much the L2 cache fetches at
+// once.
 tn_status make_tensor_map(CUtensorMap *map, const void *data, tn_dtype dtype,
                           std::initializer_list<MapDim> dims, bool rounds_to_tf32 = false,
                           CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
