@@ -83,7 +83,7 @@ const KernelEntry attention_kernels[] = {
                          "permitted"},
      .run = {.float32 = cudnn_attention}, .supports = suits_native_cudnn,
      .is_default = repays_cudnn},
-    {{"attention_wgmma", "16-bit attention on sm_90, for aligned heads of up to 128 elements"},
+    {{"attention_wgmma", "16-bit attention on sm_90, for aligned heads of up to 256 elements"},
      .run = {.float32 = hopper_attention}, .supports = suits_native_wgmma,
      .is_default = fills_hopper_tiles},
     {{"attention_mma", "native and invariant 16-bit attention, from compute capability 8.0 on"},
@@ -100,7 +100,7 @@ const KernelEntry attention_kernels[] = {
 const KernelEntry planned_attention_kernels[] = {
     {{"attention_cudnn", "fused attention, where PyTorch would call cuDNN"},
      .run = {.float32 = cudnn_attention}, .supports = follows_pytorch},
-    {{"attention_wgmma", "invariant attention on sm_90, for aligned heads of up to 128 elements"},
+    {{"attention_wgmma", "invariant attention on sm_90, for aligned heads of up to 256 elements"},
      .run = {.float32 = hopper_attention}, .supports = suits_invariant_wgmma,
      .is_default = fills_hopper_tiles},
     {{"attention_mma", "any invariant attention, which it splits among thread blocks in decoding"},

@@ -159,7 +159,9 @@ SHAPES = {
     "decoding": (2, 8, 2, 1, 900, 64, 64),
     "long_cache": (1, 2, 1, 3, 9000, 128, 128),
     "odd": (1, 3, 3, 21, 261, 17, 5),
-    "large_heads": (1, 2, 2, 40, 200, 256, 200),
+    "large_heads": (1, 2, 2, 140, 400, 256, 200),
+    "large_keys": (1, 2, 1, 40, 200, 192, 128),
+    "huge_heads": (1, 1, 1, 5, 150, 576, 512),
 }
 MASKS = "none", "causal", "padding", "lowest", "window", "packed", "holes", "gaps", "bias", "ends"
 CASES = [*itertools.product(SHAPES, MASKS), ("long_prompts", "causal"), ("long_prompts", "packed")]
@@ -183,7 +185,7 @@ def test_each_gpu_kernel_has_the_simulators_bits(dtype, shape, kind):
     inputs.append(draw_mask(kind, batch, heads, queries, keys, dtype))
     expected = attend(*inputs, is_causal=kind == "causal")
     on_gpu = [None if tensor is None else tensor.cuda() for tensor in inputs]
-    suits_wgmma = size % 8 == 0 and size <= 128 and (kind != "holes" or queries == 1)
+    suits_wgmma = size % 8 == 0 and size <= 256 and (kind != "holes" or queries == 1)
     for kernel in ["attention_mma"] + suits_wgmma * ["attention_wgmma"]:
         found = attend(*on_gpu, is_causal=kind == "causal", device="cuda", kernel=kernel)
         assert same(found, expected), kernel

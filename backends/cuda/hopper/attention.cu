@@ -8,7 +8,7 @@
 namespace hopper {
 namespace {
 
-constexpr int LARGEST_SIZE = 128, MOST_PACKED_HEADS = 16;
+constexpr int LARGEST_SIZE = 2 * WIDEST_STAGE, MOST_PACKED_HEADS = 16;
 
 template <typename Memory>
 __device__ void produce(const AttentionJob &job, Memory &memory) {
@@ -17,37 +17,40 @@ __device__ void produce(const AttentionJob &job, Memory &memory) {
     AttentionTile<Memory::ROWS> tile;
     RingPosition<Memory::QUERY_STAGES> queries;
     RingPosition<Memory::STAGES> block;
-    const auto load = [&](auto &panels, Mbarrier &full, const CUtensorMap &map, int head, int row) {
+    const auto load = [&](auto &panels, Mbarrier &full, const CUtensorMap &map, int left, int head,
+                          int row) {
         if (!issues) return;
         full.arrive_expecting(sizeof panels);
         for (int i = 0; i < Memory::PANELS; i++)
-            load_box(panels[i], map, full, i * PANEL_COLUMNS, head, row, tile.corner.sample);
+            load_box(panels[i], map, full, left + i * PANEL_COLUMNS, head, row, tile.corner.sample);
     };
-    const auto load_block = [&](const CUtensorMap &map, int head, int start) {
+    const auto load_block = [&](const CUtensorMap &map, int left, int head, int start) {
         memory.empty[block.stage].wait(block.parity ^ 1);
-        load(memory.blocks[block.stage], memory.full[block.stage], map, head, start);
+        load(memory.blocks[block.stage], memory.full[block.stage], map, left, head, start);
         block.advance();
     };
     for (int round = 0; tile.find(job, round); round++) {
         const int head = tile.corner.head, heads = int(attention.query.count),
                   key_head = head / (heads / int(attention.key.count)),
                   value_head = head / (heads / int(attention.value.count));
-        memory.queries_empty[queries.stage].wait(queries.parity ^ 1);
-        load(memory.queries[queries.stage], memory.queries_full[queries.stage], job.query_map, head,
-             tile.corner.query);
-        queries.advance();
+        for (int half = 0; half < Memory::HALVES; half++, queries.advance()) {
+            memory.queries_empty[queries.stage].wait(queries.parity ^ 1);
+            load(memory.queries[queries.stage], memory.queries_full[queries.stage], job.query_map,
+                 half * Memory::SIZE, head, tile.corner.query);
+        }
         for (Pass pass = tile.pass_after(job, {}); pass.exists(); pass = tile.pass_after(job, pass))
             for (int start = pass.origin; start < pass.end; start += KEY_BLOCK) {
-                load_block(job.key_map, key_head, start);
-                load_block(job.value_map, value_head, start);
+                for (int half = 0; half < Memory::HALVES; half++)
+                    load_block(job.key_map, half * Memory::SIZE, key_head, start);
+                load_block(job.value_map, tile.left, value_head, start);
             }
     }
 }
 
-template <typename Element, int SIZE, int CONSUMERS>
+template <typename Element, int HEAD_SIZE, int CONSUMERS>
 __global__ void __launch_bounds__((1 + CONSUMERS) * WARPGROUP_THREADS, 1)
     attend_with_wgmma(const __grid_constant__ AttentionJob job) {
-    using Memory = AttentionMemory<SIZE, CONSUMERS>;
+    using Memory = AttentionMemory<HEAD_SIZE, CONSUMERS>;
     constexpr int CONSUMING_WARPS = CONSUMERS * WARPGROUP_THREADS / WARP_THREADS;
     Memory &memory = shared_as<Memory>();
     if (threadIdx.x == 0) {
@@ -66,8 +69,12 @@ __global__ void __launch_bounds__((1 + CONSUMERS) * WARPGROUP_THREADS, 1)
         if (warp_index() == 0) produce(job, memory);
     } else {
         grow_registers<CONSUMERS == 2 ? 232 : 160>();
-        AttentionConsumer<Element, SIZE, CONSUMERS>(job, memory, warpgroup - 1).run();
+        AttentionConsumer<Element, HEAD_SIZE, CONSUMERS>(job, memory, warpgroup - 1).run();
     }
+}
+
+int64_t size_of(const Attention &attention) {
+    return max_i64(attention.head_size, attention.value_size);
 }
 
 int packed_heads(const Attention &attention) {
@@ -88,20 +95,21 @@ int packs_in_section(const Launch *launch, const AttentionJob &job) {
     const Attention &attention = job.attention;
     const int64_t head_bytes = 2 * attention.keys * (attention.head_size + attention.value_size),
                   fitting = launch->hardware->cache_bytes / 2 / head_bytes *
-                            (shared_heads(&attention) >> job.pack_bits),
+                            (shared_heads(&attention) >> job.pack_bits << job.halves_bit),
                   wanted = max_i64(fitting, ceil_div(2 * launch->hardware->processors, job.tiles));
     return int(ceil_div(job.packs, ceil_div(job.packs, wanted)));
 }
 
-template <typename Element, int SIZE, int CONSUMERS>
+template <typename Element, int HEAD_SIZE, int CONSUMERS>
 tn_status launch_tiles(Launch *launch, const Attention &attention) {
-    using Memory = AttentionMemory<SIZE, CONSUMERS>;
+    using Memory = AttentionMemory<HEAD_SIZE, CONSUMERS>;
     const int pack = packed_heads(attention), tile_queries = Memory::ROWS / pack;
     AttentionJob job = {};
     job.attention = attention;
     job.scale = exponent_scale(attention.scale);
     job.pack_bits = ceil_log2(pack);
-    job.packs = int(attention.batch * attention.query.count / pack);
+    job.halves_bit = attention.value_size > WIDEST_STAGE;
+    job.packs = int(attention.batch * attention.query.count / pack) << job.halves_bit;
     job.tiles = int(ceil_div(attention.queries, tile_queries));
     job.section_packs = packs_in_section(launch, job);
     job.is_invariant = launch->plan;
@@ -114,7 +122,7 @@ tn_status launch_tiles(Launch *launch, const Attention &attention) {
     if (attention.bias.data) TRY(find_spans(launch, &job.table, attention));
     const Grid grid = {unsigned(min_i64(job.packs * job.tiles, launch->hardware->processors)),
                        (1 + CONSUMERS) * WARPGROUP_THREADS, shared_bytes_for<Memory>};
-    return launch_grid<attend_with_wgmma<Element, SIZE, CONSUMERS>>(launch, grid, job);
+    return launch_grid<attend_with_wgmma<Element, HEAD_SIZE, CONSUMERS>>(launch, grid, job);
 }
 
 // Small heads leave registers for a third warpgroup, whose larger tiles suit long prompts.
@@ -122,8 +130,8 @@ template <typename Element>
 tn_status attend(Launch *launch, const Attention &attention) {
     const int64_t rows = attention.queries * packed_heads(attention),
                   all_rows = attention.batch * attention.query.count * attention.queries;
-    if (max_i64(attention.head_size, attention.value_size) > 64)
-        return launch_tiles<Element, LARGEST_SIZE, 2>(launch, attention);
+    if (size_of(attention) > 128) return launch_tiles<Element, 256, 2>(launch, attention);
+    if (size_of(attention) > 64) return launch_tiles<Element, 128, 2>(launch, attention);
     return rows >= 2048 && all_rows >= 512 * launch->hardware->processors
                ? launch_tiles<Element, 64, 3>(launch, attention)
                : launch_tiles<Element, 64, 2>(launch, attention);
@@ -141,8 +149,7 @@ bool has_tensor_map(const Attention &attention, const Heads &heads, int64_t rows
 bool suits_hopper_attention(const Launch *launch, const void *problem) {
     using namespace hopper;
     const Attention &attention = *static_cast<const Attention *>(problem);
-    return is_hopper(launch) &&
-           max_i64(attention.head_size, attention.value_size) <= LARGEST_SIZE &&
+    return is_hopper(launch) && size_of(attention) <= LARGEST_SIZE &&
            has_tensor_map(attention, attention.query, attention.queries) &&
            has_tensor_map(attention, attention.key, attention.keys) &&
            has_tensor_map(attention, attention.value, attention.keys) &&
@@ -153,6 +160,9 @@ bool suits_hopper_attention(const Launch *launch, const void *problem) {
 // With fewer rows for each head of keys, or with few tiles, splitting the keys is quicker.
 bool fills_hopper_tiles(const Launch *launch, const void *problem) {
     const Attention &attention = *static_cast<const Attention *>(problem);
+    // The models with wide heads have sliding windows, whose many passes suit smaller tiles.
+    if (launch->plan && attention.bias.data && attention.value_size > hopper::WIDEST_STAGE)
+        return false;
     const int pack = hopper::packed_heads(attention);
     const int64_t packs = attention.batch * attention.query.count / pack;
     return attention.queries * shared_heads(&attention) > 128 ||

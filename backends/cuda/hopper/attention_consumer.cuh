@@ -5,9 +5,10 @@
 
 namespace hopper {
 
-template <typename Element, int SIZE, int CONSUMERS>
+template <typename Element, int HEAD_SIZE, int CONSUMERS>
 class AttentionConsumer {
-    using Memory = AttentionMemory<SIZE, CONSUMERS>;
+    using Memory = AttentionMemory<HEAD_SIZE, CONSUMERS>;
+    static constexpr int SIZE = Memory::SIZE, HALVES = Memory::HALVES;
     using Scores = float[KEY_BLOCK / 2];
     using Sums = float[SIZE / 2];
     // The weights reach the tensor cores in parts, while the rest are still being computed.
@@ -62,7 +63,8 @@ class AttentionConsumer {
             total = 0;
         tallies[0] = tallies[1] = empty_tally();
         Pass pass = tile.pass_after(job, {});
-        memory.queries_full[queries.stage].wait(queries.parity);
+        for (int half = 0; half < HALVES; half++)
+            memory.queries_full[queries.stage + half].wait(queries.parity);
         for (; pass.exists(); pass = tile.pass_after(job, pass)) {
             for (int h = 0; h < 2; h++) {
                 spans[h] = tile.span_at(job, own_row(h));
@@ -84,7 +86,8 @@ class AttentionConsumer {
         const bool is_whole = __all_sync(~0U, shows_all(spans[0]) && shows_all(spans[1]));
         wait_for_wgmma<0>();
         pin_registers(scores);
-        release_block();
+        for (int half = 0; half < HALVES; half++)
+            release_block();
         scale(scores, start, is_whole);
 
         Sums sums;
@@ -103,18 +106,23 @@ class AttentionConsumer {
     }
 
     __device__ void start_scoring(Scores &scores) {
-        const Descriptor a = describe(memory.queries[queries.stage][0] +
-                                      consumer * WGMMA_ROWS * SWIZZLE_BYTES),
-                         b = describe(memory.blocks[block.stage]);
-        memory.full[block.stage].wait(block.parity);
-        fence_wgmma();
+        RingPosition<Memory::STAGES> keys = block;
 #pragma unroll
-        for (int step = 0; step < SIZE / 16; step++) {
-            const int panel = step / 4, bytes = step % 4 * K_STEP_BYTES<Major::K>;
-            wgmma<Element>(scores, a + (panel * int(sizeof memory.queries[0][0]) + bytes),
-                           b + (panel * int(sizeof memory.blocks[0][0]) + bytes), step > 0);
+        for (int half = 0; half < HALVES; half++, keys.advance()) {
+            const Descriptor a = describe(memory.queries[queries.stage + half][0] +
+                                          consumer * WGMMA_ROWS * SWIZZLE_BYTES),
+                             b = describe(memory.blocks[keys.stage]);
+            memory.full[keys.stage].wait(keys.parity);
+            fence_wgmma();
+#pragma unroll
+            for (int step = 0; step < SIZE / 16; step++) {
+                const int panel = step / 4, bytes = step % 4 * K_STEP_BYTES<Major::K>;
+                wgmma<Element>(scores, a + (panel * int(sizeof memory.queries[0][0]) + bytes),
+                               b + (panel * int(sizeof memory.blocks[0][0]) + bytes),
+                               half + step > 0);
+            }
+            commit_wgmma();
         }
-        commit_wgmma();
     }
 
     __device__ void scale(Scores &scores, int start, bool is_whole) const {
@@ -126,15 +134,15 @@ class AttentionConsumer {
         const int key = start + column_of_sum(0);
 #pragma unroll
         for (int h = 0; h < 2; h++) {
+            const auto scale_with = [&](auto mask) {
+                mask.stride = 1; // as suits_hopper_attention demands
+                scale_with_mask<8>(scores, h, key, job.scale, tile.span_at(job, own_row(h)), mask);
+            };
             if (spans[h].is_plain)
                 scale_within_span<8>(scores, h, key, job.scale, spans[h]);
             else
                 with_mask_row<Element>(job.attention.bias, tile.row_at(job, own_row(h)),
-                                       [&](auto mask) {
-                                           mask.stride = 1; // as suits_hopper_attention demands
-                                           scale_with_mask<8>(scores, h, key, job.scale,
-                                                              tile.span_at(job, own_row(h)), mask);
-                                       });
+                                       scale_with);
         }
         __syncwarp();
     }
@@ -195,7 +203,7 @@ class AttentionConsumer {
         constexpr int CHUNKS = SIZE / 8;
         const Attention &attention = job.attention;
         const float normalisers[] = {normaliser_of(tallies[0]), normaliser_of(tallies[1])};
-        const int top = own_row(0) / 16 * 16;
+        const int top = own_row(0) / 16 * 16, columns = int(attention.value_size) - tile.left;
         const auto chunk_at = [&](int row, int chunk) {
             return memory.queries[queries.stage][chunk / 8] + swizzled(top + row, chunk % 8 * 16);
         };
@@ -213,17 +221,17 @@ class AttentionConsumer {
         for (int h = 0; h < 2; h++) {
             const Row row = tile.row_at(job, own_row(h));
             if (row.query >= attention.queries) continue;
-            uint4 *to = reinterpret_cast<uint4 *>(output_of<Element>(attention, row));
+            uint4 *to = reinterpret_cast<uint4 *>(output_of<Element>(attention, row) + tile.left);
 #pragma unroll
             for (int i = 0; i < CHUNKS; i += QUAD)
-                if (const int chunk = i + lane % QUAD; 8 * chunk < int(attention.value_size))
+                if (const int chunk = i + lane % QUAD; 8 * chunk < columns)
                     to[chunk] = *reinterpret_cast<const uint4 *>(chunk_at(own_row(h) % 16, chunk));
-            if (lane % QUAD == 0) store_logsumexp(attention, row, tallies[h]);
+            if (lane % QUAD + tile.left == 0) store_logsumexp(attention, row, tallies[h]);
         }
         fence_async_proxy();
         __syncwarp();
-        if (lane == 0) memory.queries_empty[queries.stage].arrive();
-        queries.advance();
+        for (int half = 0; half < HALVES; half++, queries.advance())
+            if (lane == 0) memory.queries_empty[queries.stage].arrive();
     }
 };
 

@@ -4,9 +4,13 @@
 #include "backends/cuda/attention/scores.cuh"
 #include "backends/cuda/hopper/tma.cuh"
 
+#include <algorithm>
+
 namespace hopper {
 
 constexpr int PANEL_COLUMNS = SWIZZLE_BYTES / 2;
+// Wider heads come in two halves. Wider values make two tiles, which each compute the scores.
+constexpr int WIDEST_STAGE = 128;
 
 // The rows of a tile are some queries of a pack of heads that share their keys, query by query.
 struct AttentionJob {
@@ -15,14 +19,16 @@ struct AttentionJob {
     SpanTable table;
     float scale;
     int pack_bits;     // a pack has 2^this heads
+    int halves_bit;    // 1 if each pack is listed twice, for the halves of its values
     int packs, tiles;  // in the batch, and for each pack
     int section_packs; // so many packs' keys and values stay in the L2 cache together
     bool is_invariant;
 };
 
-// Heads and values have up to SIZE elements. Each consuming warpgroup takes 64 rows.
-template <int SIZE, int CONSUMERS>
+// Heads and values have up to HEAD_SIZE elements. Each consuming warpgroup takes 64 rows.
+template <int HEAD_SIZE, int CONSUMERS>
 struct AttentionMemory {
+    static constexpr int SIZE = std::min(HEAD_SIZE, WIDEST_STAGE), HALVES = HEAD_SIZE / SIZE;
     static constexpr int PANELS = SIZE / PANEL_COLUMNS, ROWS = CONSUMERS * WGMMA_ROWS;
     static constexpr int STAGES = SIZE == 64 ? 8 : 5, QUERY_STAGES = 2;
 
@@ -34,6 +40,7 @@ struct AttentionMemory {
 template <int ROWS>
 struct AttentionTile {
     Row corner;
+    int left; // its first column of the values
 
     // Thread blocks stay, and sweep to and fro over a list of the tiles, which evens out their work
     // where a mask is causal. For that the list goes up and down in the queries, a section of packs
@@ -46,9 +53,10 @@ struct AttentionTile {
         const uint32_t back = packs * tiles - 1 - i, section = back / (in_section * tiles),
                        place = back - section * in_section * tiles,
                        own_packs = min(in_section, packs - section * in_section),
-                       step = place / own_packs,
-                       head = (section * in_section + place % own_packs) << job.pack_bits,
+                       step = place / own_packs, pack = section * in_section + place % own_packs,
+                       head = pack >> job.halves_bit << job.pack_bits,
                        heads = uint32_t(job.attention.query.count);
+        left = int(pack & job.halves_bit) * WIDEST_STAGE;
         corner = {int(head / heads), int(head % heads),
                   int(section % 2 ? tiles - 1 - step : step) * (ROWS >> job.pack_bits)};
         return true;
