@@ -120,7 +120,7 @@ class MmaConsumer {
 
     __device__ void scale(Scores &scores, int start) const {
         const int key = start + 8 * warp + lane % QUAD * 2;
-        if (is_plain) {
+        if (__builtin_expect(is_plain, true)) {
 #pragma unroll
             for (int i = 0; i < OWN_ROWS; i++)
                 scale_within_span<KEY_STEP>(scores[i / 2], i % 2, key, job.scale,

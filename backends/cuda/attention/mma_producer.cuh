@@ -105,7 +105,7 @@ class MmaProducer {
                      top + i * CHUNK_ROW_STEP < rows ? count : 0);
         };
         const int64_t stride = source.heads.column_stride;
-        if (!source.is_aligned)
+        if (__builtin_expect(!source.is_aligned, false))
             for_each_chunk([&](char *to, const uint16_t *row, int own) {
                 copy_strided(to, row + column * stride, stride, own);
             });

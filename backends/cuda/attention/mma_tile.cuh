@@ -41,9 +41,10 @@ struct MmaMemory {
     Span spans[ROWS]; // empty for a row that is not in the pass
 };
 
-// Here the next panel is ready, and the one before it has been used.
+// Here the next panel is ready, and the one before it has been used. Unlike __syncthreads, this
+// barrier lets the two roles reach it by different instructions.
 __device__ inline void hand_over_panel() {
-    hopper::sync_named(1, MMA_THREADS);
+    asm volatile("barrier.sync 1;" ::: "memory");
 }
 
 __device__ inline int panels_of(int columns) {

@@ -94,7 +94,7 @@ __device__ bool has_spoilt_column(const float (&sums)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT / 2; i++)
         zeros[i % 2] = fmaf(sums[sum_of_row(0, i)], 0, zeros[i % 2]);
-    return __any_sync(~0U, zeros[0] != zeros[1]);
+    return __builtin_expect(__any_sync(~0U, zeros[0] != zeros[1]), false);
 }
 
 // Then a square of the sums is computed again, each row with only the values in its span. The

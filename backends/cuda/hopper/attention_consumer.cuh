@@ -138,7 +138,7 @@ class AttentionConsumer {
                 mask.stride = 1; // as suits_hopper_attention demands
                 scale_with_mask<8>(scores, h, key, job.scale, tile.span_at(job, own_row(h)), mask);
             };
-            if (spans[h].is_plain)
+            if (__builtin_expect(spans[h].is_plain, true))
                 scale_within_span<8>(scores, h, key, job.scale, spans[h]);
             else
                 with_mask_row<Element>(job.attention.bias, tile.row_at(job, own_row(h)),
