@@ -46,8 +46,23 @@ def gpu_workloads() -> Iterator[Workload]:
         yield attention(Data((1, 32, 1, 64), dtype), 4096, group=4)
 
 
+def within_window(workload: Workload, window: int) -> Workload:
+    """A causal prompt as a boolean mask, in which each query sees the latest `window` keys."""
+    queries = workload.tensors["query"]
+    assert isinstance(queries, Data)
+    length = queries.shape[2]
+    every = Workload(
+        "gt", "gt", {"input": Data((length, length), mean=1, std=0), "other": Data((), std=0)}
+    )
+    causal = Workload("tril", "tril", {"input": Result(every)})
+    band = Workload("triu", "triu", {"input": Result(causal), "diagonal": 1 - window})
+    arguments = {**workload.arguments, "attn_mask": Result(band), "is_causal": False}
+    return replace(workload, title=f"window {window} {workload.title}", arguments=arguments)
+
+
 def invariant_workloads() -> Iterator[Workload]:
-    """The last three are Llama-3.2-1B's. PyTorch's side of them all is cuDNN."""
+    """Heads of 64 elements are Llama-3.2-1B's. PyTorch's side of them all is cuDNN."""
+    llama = attention(Data((4, 32, 1024, 64), "bfloat16", HEADS_INSIDE), 1024, 4, "causal")
     long_prompt = Data((4, 16, 4096, 128), "bfloat16")
     steps = [Data((batch, 32, 1, 128), "bfloat16") for batch in (1, 8, 32)]
     for workload in (
@@ -55,7 +70,9 @@ def invariant_workloads() -> Iterator[Workload]:
         attention(replace(long_prompt, dtype="float16"), 4096, masking="causal"),
         attention(long_prompt, 4096),
         *(attention(query, 4096, group) for query in steps for group in (1, 4)),
-        attention(Data((4, 32, 1024, 64), "bfloat16", HEADS_INSIDE), 1024, 4, "causal"),
+        attention(Data((4, 8, 4096, 256), "bfloat16"), 4096, 2, "causal"),
+        llama,
+        *(within_window(llama, window) for window in (1024, 256)),
         *(attention(Data((1, 32, 1, 64), "bfloat16"), keys, 4) for keys in (100, 1024)),
     ):
         yield replace(workload, settings={"profile": "invariant"})
