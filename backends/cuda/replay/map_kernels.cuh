@@ -85,7 +85,9 @@ __host__ __device__ inline bool is_uniform_in_vec8s(const Elements &elements) {
 }
 
 [[maybe_unused]] inline bool suits_vec8s(const Map &map) {
+    constexpr int64_t FEW_ELEMENTS = 1 << 20; // which would not pay for a remainder's own launch
     bool suits = map.math == MATH_PORTABLE && map.begin == 0 && map.end >= VEC8_LANES &&
+                 (map.end % VEC8_LANES == 0 || map.end > FEW_ELEMENTS) &&
                  map.input_count <= MOST_PACKED_INPUTS && lies_in_vec8s(map.output);
     for (const Elements *input = map.inputs; input < map.inputs + map.input_count; input++) {
         const bool wraps_within_vec8 =
