@@ -36,6 +36,7 @@ static const Probe probes[] = {
     {"histc", {{"input", .dims = {1, {99}}}}, "bins", "7", .is_exact = true},
     {"linspace", .argument = "steps", "65", {{"start", "-1"}, {"end", "3"}}, .is_exact = true},
     {"softmax", {{"input", .dims = {2, {1600, 24}}}}, "dim", "1", .layout = DENSE},
+    {"softmax", {{"input", .dims = {2, {9, 197}}}}, "dim", "1", .is_large = true},
     {"layer_norm", {{"input", .dims = {2, {9, 200}}}}, "normalized_shape", "200", .layout = DENSE},
     {"add_rms_norm",
      {{"input", .dims = {2, {9, 200}}}, {"residual", .dims = {2, {9, 200}}}},

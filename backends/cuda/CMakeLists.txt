@@ -30,6 +30,7 @@ endforeach()
 tenon_add_kernels(tenon_cuda_float32 float32 ${floating_sources} ${float32_functions}
   common/clusters.cu native/batch_norm_resident.cu native/batch_norm_small.cu
   replay/gemm_few_rows.cu
+  native/softmax_short.cu
   native/batch_norm_registers.cu native/rotate.cu native/scatter_few.cu replay/sum_resident.cu
   native/batch_norm_tiled.cu native/gemm_wmma.cu native/pool_gradients.cu native/rowwise_resident.cu)
 tenon_add_kernels(tenon_cuda_float64 float64 ${floating_sources} ${float64_functions}

@@ -33,8 +33,10 @@ Kernel cuda_sort, cuda_pick, cuda_linspace;
 Kernel cuda_histogram_float32, cuda_histogram_float64, cuda_histogram_int64;
 Kernel cuda_conv_float32, cuda_conv_float64;
 Kernel cuda_pool_float32, cuda_pool_float64, cuda_pool_int64, cuda_pool_gradients;
-Kernel cuda_batch_norm_in_registers, cuda_rotate, cuda_add_norm, cuda_scatter_few;
-KernelPredicate channels_fit_registers, registers_are_quickest, assigns_few_slices;
+Kernel cuda_batch_norm_in_registers, cuda_rotate, cuda_add_norm, cuda_scatter_few,
+    cuda_short_softmax;
+KernelPredicate channels_fit_registers, registers_are_quickest, assigns_few_slices,
+    is_short_softmax;
 bool batch_norm_suits_tiles(const void *problem);
 bool batch_norm_is_small(const void *problem);
 KernelPredicate channels_can_reside, rows_can_reside, suits_pool_gradients;

@@ -171,6 +171,8 @@ const Backend cuda_backend = {"cuda", .families = {
     [FAMILY_GROUPED_GEMM] = grouped_gemm_kernels,
     [FAMILY_SCALED_GEMM] = scaled_gemm_kernels,
     [FAMILY_ROWWISE] = KERNEL_LIST(
+        {{"softmax_short", "a softmax in float32 of rows of 33 to 1,024 elements that fill no packs"},
+         .run = {.float32 = cuda_short_softmax}, .supports = is_short_softmax},
         RESIDENT_ROWS,
         {{"rowwise", "any softmax or row norm, and their gradients"},
          .run = {IN_FLOATS(cuda_rowwise)}}),
