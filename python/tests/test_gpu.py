@@ -134,6 +134,24 @@ def test_a_graph_replays_ops_and_blocks(block):
     assert torch.equal(replayed, step())
 
 
+def test_a_graph_skips_the_checks_that_it_cannot_wait_for():
+    x, graph = torch.rand(64, device="cuda"), torch.cuda.CUDAGraph()
+    expected = tenon.binary_cross_entropy(x, x)
+    with torch.cuda.graph(graph):
+        loss = tenon.binary_cross_entropy(x, x)
+    graph.replay()
+    assert torch.equal(loss, expected)
+
+
+@pytest.mark.parametrize("draw", [torch.rand_like, torch.randn_like, torch.nn.functional.dropout])
+def test_a_graph_does_not_freeze_a_blocks_draws(draw):
+    x = torch.ones(64, device="cuda")
+    with tenon.portable(), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        with pytest.raises(RuntimeError, match="graph"):
+            draw(x)
+        x += 1
+
+
 @pytest.mark.parametrize("sms", [2, 4, 16])
 def test_a_few_sms_give_the_same_results(sms):
     pytest.importorskip("cuda.bindings")

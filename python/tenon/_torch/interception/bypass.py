@@ -27,8 +27,8 @@ _KEY = _C._dispatch_key_parse(_KEY_NAME)
 _PYTHON_KEYS = _PYTHON, _SNAPSHOT = _C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot
 _FROM_PYTHON_UP = _C._dispatch_keyset_full() - _C._dispatch_keyset_full_after(_PYTHON)
 _ABOVE_PYTHON = _FROM_PYTHON_UP.remove(_PYTHON).remove(_SNAPSHOT)
-# In a release of PyTorch that does use the key, the mode sees each call.
-_IS_KEY_FREE = not _C._dispatch_has_backend_fallback(_KEY)
+# Later releases of PyTorch use the key, and have moved it. There the mode sees each call.
+_IS_KEY_FREE = _ABOVE_PYTHON.has(_KEY) and not _C._dispatch_has_backend_fallback(_KEY)
 
 _include = _C._dispatch_tls_set_dispatch_key_included
 
