@@ -40,8 +40,7 @@ static tn_status check_probabilities(Call *call, const tn_tensor *tensor, const 
 /* A term is NaN where either operand is out of range, so only a loss with a NaN needs a closer
  * look. A graph cannot wait for that, and keeps the NaN. */
 static tn_status check_range(Call *call, const LossArgs *args, const tn_tensor *loss) {
-    if (view_numel(&args->input->view) == 0 || call->queue.capture)
-        return TN_OK;
+    if (view_numel(&args->input->view) == 0 || call->queue.capture) return TN_OK;
     double largest;
     TRY(read_extreme(call, &largest, tn_amax, loss));
     if (!isnan(largest)) return TN_OK;
