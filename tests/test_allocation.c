@@ -163,7 +163,7 @@ END_TEST
 static tn_status use_handles(void *tensor) {
     tn_context *own = NULL;
     tn_plan *plan = NULL;
-    tn_call *call = NULL;
+    tn_call *call = NULL, *clone = NULL;
     tn_timer *timer = NULL;
     tn_scope *scope = NULL;
     tn_tensor *reshaped = NULL, *on_host = NULL, *imported = NULL;
@@ -178,6 +178,7 @@ static tn_status use_handles(void *tensor) {
     if (status == TN_OK) status = tn_call_create(&call, "cat");
     if (status == TN_OK) status = tn_call_set_tensor(call, "tensors.0", tensor);
     if (status == TN_OK) status = tn_call_set_tensor(call, "tensors.1", tensor);
+    if (status == TN_OK) status = tn_call_clone(&clone, call);
     if (status == TN_OK) status = tn_reshape(context, &reshaped, tensor, TN_INTS(-1));
     if (status == TN_OK) status = tn_to_device(context, &on_host, tensor, tn_exact());
     if (status == TN_OK) status = tn_to_dlpack(&exported, on_host);
@@ -186,6 +187,7 @@ static tn_status use_handles(void *tensor) {
     tn_tensor_release(imported);
     tn_tensor_release(on_host);
     tn_tensor_release(reshaped);
+    tn_call_release(clone);
     tn_call_release(call);
     tn_scope_release(scope);
     tn_timer_release(timer);

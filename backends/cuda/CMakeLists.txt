@@ -58,7 +58,8 @@ tenon_add_kernels(tenon_cuda_hopper float32
 set_target_properties(tenon_cuda_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
 
 add_library(tenon_cuda MODULE attention_registry.c driver.c gemm_registry.c module.c registry.c
-  vendor/cublas.c vendor/cublas_float8.c vendor/cublas_int8.c vendor/staging.c
+  vendor/cublas.c vendor/cublas_choices.c vendor/cublas_float8.c vendor/cublas_int8.c
+  vendor/staging.c
   ${PROJECT_SOURCE_DIR}/runtime/dtype.c ${TENON_ARCHITECTURE_DIR}/float_mode.c
   ${PROJECT_SOURCE_DIR}/runtime/text.c)
 target_link_libraries(tenon_cuda PRIVATE tenon_conventions
