@@ -166,6 +166,7 @@ def test_threads_share_its_decisions():
         assert all(pool.map(work, range(1, 9)))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="needs TorchScript")
 def test_layers_can_be_scripted_inside_the_block():
     layer, x = nn.MultiheadAttention(8, 2).eval(), torch.randn(3, 1, 8)
     with tenon.portable(), torch.no_grad():
