@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 
+from tenon._core import Error
 from tenon._torch.execution.translation import DTYPES, Compute
 from tenon._torch.interception.aten import AtenCall
+from tenon._torch.interception.exactness import is_captured
 
 _generator_lock = threading.Lock()
 
@@ -23,6 +25,8 @@ def draw_portably(call: AtenCall, compute: Compute) -> Any | None:
     dtypes = {tensor.dtype for tensor in call.tensors} | {call.named.get("dtype") or torch.float32}
     if call.name not in _DISTRIBUTIONS or generator.device.type != "cpu" or dtypes - DTYPES:
         return None
+    if is_captured(call):
+        raise Error(f"a CUDA graph would replay the same {call.name}; draw outside the graph")
     with _generator_lock:
         # PyTorch checks the arguments, and makes or finds the tensor to fill.
         state = generator.get_state()

@@ -66,7 +66,7 @@ def is_exact(call: "AtenCall") -> bool:
     if call.name in _CONVERSIONS:
         return _converts_exactly(call)
     if condition := _CONDITIONS.get(call.name):
-        if depends_on_ties(call.name) and _is_captured(call):
+        if depends_on_ties(call.name) and is_captured(call):
             return False  # a graph will run on other values, and cannot wait for a look at them
         return all(map(is_ordinary, call.tensors)) and condition(call)
     may_be = call.name in SELECTIONS or (call.name in INTEGER_ARITHMETIC and _is_integral(call))
@@ -105,7 +105,7 @@ def is_ordinary(tensor: Any) -> bool:
     return tensor.layout == torch.strided and not special
 
 
-def _is_captured(call: "AtenCall") -> bool:
+def is_captured(call: "AtenCall") -> bool:
     return bool(call.device.type == "cuda" and torch.cuda.is_current_stream_capturing())
 
 
