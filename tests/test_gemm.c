@@ -32,8 +32,6 @@ static const Layout layout_pairs[][2] = {{DENSE, DENSE},
                                          {REVERSED, REVERSED},
                                          {MISALIGNED, GAPPED}};
 
-enum { EPSILONS = 16 }; /* of a sum's scale, that it may be off by */
-
 static double keep_as_is(double x) {
     return x;
 }
@@ -55,13 +53,6 @@ static tn_ints leading(tn_ints shape, int dropped) {
     return (tn_ints){shape.values, shape.count > dropped ? shape.count - dropped : 0};
 }
 
-/* A GPU sums TF32 products in blocks of four or more, and truncates the running sum after each.
- * Those errors do not cancel, and each is under two epsilons of that sum. */
-static long double truncation_scale(long double running_sum, int64_t position) {
-    enum { BLOCK = 4 };
-    return position % BLOCK == BLOCK - 1 ? 2 * fabsl(running_sum) / EPSILONS : 0;
-}
-
 static Truth *true_product(const tn_tensor *a, const tn_tensor *b, tn_ints shape,
                            double (*prepare)(double)) {
     const tn_ints a_shape = tn_tensor_shape(a), b_shape = tn_tensor_shape(b);
@@ -70,8 +61,6 @@ static Truth *true_product(const tn_tensor *a, const tn_tensor *b, tn_ints shape
     const int64_t n = b_shape.count > 1 ? b_shape.values[b_shape.count - 1] : 1;
     const tn_ints batch = leading(shape, (a_shape.count > 1) + (b_shape.count > 1));
     const double *as = inputs_of(a, prepare), *bs = inputs_of(b, prepare);
-    const bool is_tf32_on_gpu =
-        on_gpu() && prepare != keep_as_is && tn_tensor_dtype(a) == TN_FLOAT32;
     Truth *truths = zeroed(count_of(shape), sizeof *truths);
     for (int64_t i = 0; i < count_of(shape); i++) {
         const double *row =
@@ -82,7 +71,6 @@ static Truth *true_product(const tn_tensor *a, const tn_tensor *b, tn_ints shape
         for (int64_t p = 0; p < k; p++) {
             sum += (long double)row[p] * column[p * n];
             scale += fabs(row[p] * column[p * n]);
-            if (is_tf32_on_gpu) scale += truncation_scale(sum, p);
         }
         truths[i] = (Truth){sum, scale};
     }
@@ -104,7 +92,7 @@ static Truth *with_addend(Truth *truths, double alpha, const tn_tensor *addend, 
 /* The terms' signs are random, so their errors do not pile up with k. */
 static void check_product(const tn_tensor *result, const Truth *truths, tn_dtype dtype,
                           const char *what) {
-    check_truths(result, truths, EPSILONS * accumulator_epsilon(dtype), what);
+    check_truths(result, truths, 16 * accumulator_epsilon(dtype), what);
 }
 
 static void round_partial_sums_once(void) {
