@@ -269,7 +269,7 @@ static void try_kernel(Coverage *kernel, const Probe *probe, const tn_call *call
 
 static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     static const char *const profiles[] = {"native", "torch", "portable", "invariant"};
-    /* A GPU fuses only 16-bit attention. The matmuls that stand in for the rest would take TF32. */
+    /* Of the attention kernels that PyTorch fuses, `cuda` has only the 16-bit ones. */
     if (probe->is_simulated && on_gpu() && tn_dtype_describe(dtype)->size > 2) return;
     tn_tensor *tensors[MOST_TENSORS + 1] = {NULL}, *truths[MOST_OUTPUTS] = {NULL};
     for (int i = 0; i < MOST_TENSORS && probe->tensors[i].name; i++)
@@ -278,7 +278,7 @@ static void try_kernels(Coverage *kernels, const Probe *probe, tn_dtype dtype) {
     tn_call *referee = call_on(tn_exact(), probe, tensors), *call = call_on(on, probe, tensors);
     OK(tn_call_run(NULL, truths, referee));
     /* Permitting TF32 opens WMMA to float32, and changes no small integer. */
-    OK(tn_context_set(context, "matmul_tf32", probe->is_simulated ? "false" : "true"));
+    OK(tn_context_set(context, "matmul_tf32", probe->is_exact ? "true" : "false"));
     OK(tn_context_set(context, "conv_tf32", "false"));
     tn_plan *plan = NULL;
     if (probe->plan && !on_gpu()) OK(tn_plan_from_text(&plan, probe->plan));
