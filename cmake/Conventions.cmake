@@ -70,6 +70,6 @@ endfunction()
 # the tests spend most of their time in them.
 function(tenon_optimise_when_sanitized)
   if(TENON_SANITIZE)
-    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
   endif()
 endfunction()
