@@ -11,6 +11,7 @@ from typing import Any
 import tenon
 import torch
 from contender import Contender, digest_step, wall_seconds
+from tenon._op import OPS
 from workloads import Workload
 
 PASSES = 3
@@ -66,13 +67,13 @@ class Tenon(Eager):
 
 def add(ours: bool) -> Program:
     x = torch.randn(16, device="cuda")
-    return Program(partial(tenon.add if ours else torch.add, x, x), CALLS)
+    return Program(partial(OPS["add"] if ours else torch.add, x, x), CALLS)
 
 
 def linear(ours: bool, rows: int, inputs: int, outputs: int) -> Program:
     shapes = (rows, inputs), (outputs, inputs), (outputs,)
     operands = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for shape in shapes)
-    return Program(partial(tenon.linear if ours else torch.nn.functional.linear, *operands), CALLS)
+    return Program(partial(OPS["linear"] if ours else torch.nn.functional.linear, *operands), CALLS)
 
 
 def block(ours: bool) -> AbstractContextManager[Any]:
@@ -167,7 +168,7 @@ def training(ours: bool, batch: int, length: int, fused: bool) -> Program:
 def attention_gradients(ours: bool, shape: tuple[int, ...]) -> Program:
     """PyTorch's backward op has the output and the log-sum-exp that its forward op saved."""
     slope, *inputs = torch.randn(4, *shape, device="cuda", dtype=torch.bfloat16)
-    op: Callable[..., Any] = tenon.scaled_dot_product_attention_backward
+    op: Callable[..., Any] = OPS["scaled_dot_product_attention_backward"]
     if ours:
         op = partial(op, slope, *inputs, is_causal=True)
     else:
