@@ -43,9 +43,11 @@ add_custom_command(TARGET tenon POST_BUILD
   VERBATIM)
 
 # Joining the objects first lets their internal names be hidden, so that they clash with no user's.
+# CMake lists precompiled headers among the objects.
 set(joined ${PROJECT_BINARY_DIR}/tenon_joined.o)
 add_custom_command(OUTPUT ${joined}
-  COMMAND ${CMAKE_LINKER} -r -o ${joined} ${objects} $<TARGET_OBJECTS:tenon_embedded>
+  COMMAND ${CMAKE_LINKER} -r -o ${joined} "$<FILTER:${objects},EXCLUDE,/cmake_pch>"
+    $<TARGET_OBJECTS:tenon_embedded>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${joined}
   DEPENDS tenon tenon_embedded ${objects} $<TARGET_OBJECTS:tenon_embedded>
   COMMAND_EXPAND_LISTS VERBATIM)

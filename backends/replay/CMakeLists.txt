@@ -39,5 +39,6 @@ tenon_optimise_when_sanitized(host/elements.c host/gemm/chain.c host/gemm/tile_c
 
 # Its time goes into the tensor core's kernels, and its own loops are scalar.
 if(NOT TENON_SANITIZE)
-  set_property(SOURCE host/attention/backward_tiled.c APPEND PROPERTY COMPILE_OPTIONS -Os)
+  set_source_files_properties(host/attention/backward_tiled.c
+    PROPERTIES COMPILE_OPTIONS -Os SKIP_PRECOMPILE_HEADERS ON)
 endif()
