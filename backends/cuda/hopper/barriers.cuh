@@ -112,12 +112,6 @@ __device__ inline void arrive_named(int barrier, int threads) {
     asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-__device__ inline uint32_t rank_in_cluster() {
-    uint32_t rank;
-    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-    return rank;
-}
-
 // A block must not exit while another can still write to its shared memory.
 __device__ inline void sync_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");

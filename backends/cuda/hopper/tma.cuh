@@ -70,14 +70,6 @@ __device__ inline void multicast_box(void *to, const CUtensorMap &map, Mbarrier 
         : "memory");
 }
 
-// Loads plain bytes, with no map and no swizzle. Their addresses and number are multiples of 16.
-__device__ inline void load_bytes(void *to, const void *from, Mbarrier &barrier, uint32_t bytes) {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1], %3, [%2];" ::"r"(shared_address(to)),
-                 "l"(from), "r"(shared_address(&barrier)), "r"(bytes)
-                 : "memory");
-}
-
 __device__ inline void store_box(const CUtensorMap &map, const void *from, int x, int y, int z) {
     asm volatile(
         "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];" ::"l"(
